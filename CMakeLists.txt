@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.22)
+project(dodiff VERSION 0.1.0 DESCRIPTION "A computation-graph engine with derivatives of every order" LANGUAGES CXX)
+
+option(DODIFF_BUILD_TESTS "Build the test suite and the examples" OFF)
+option(DODIFF_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(tools/cmake/Targets.cmake)
+add_subdirectory(src)
+
+if(DODIFF_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(graph_tests)
+endif()

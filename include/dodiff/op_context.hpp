@@ -1,0 +1,177 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dodiff/attribute.hpp"
+#include "dodiff/graph.hpp"
+#include "dodiff/kernel.hpp"
+
+// What the rules of an op record are given.
+namespace dodiff {
+
+/// What is known of a value before it is computed.
+struct Facts {
+  TensorType type{};
+  /// The value itself, for a constant.
+  Tensor value{};
+  /// The elements of a short integer tensor of rank 0 or 1 that is made of sizes, such as shape_of's result.
+  std::optional<Dims> contents{};
+};
+
+/// The attributes of the node that a rule is about.
+class OpContext {
+ public:
+  OpContext(const OpDef& op, std::span<const Attribute> attributes) : op_(&op), attributes_(attributes) {}
+
+  const OpDef& op() const { return *op_; }
+  /// The attribute as it is, to inspect or to pass on. It may be a variable.
+  const Attribute& attribute(std::string_view name) const;
+  /// Its value. Throws NotYetKnown if it comes from a variable.
+  template <class T>
+  const T& attribute(std::string_view name) const {
+    return attribute(name).as<T>();
+  }
+  /// All of them, to pass on to a related op.
+  Attributes attributes() const;
+
+ private:
+  const OpDef* op_;
+  std::span<const Attribute> attributes_;
+};
+
+/// Given to a shape rule: when a node is added, and again on concrete shapes.
+class InferContext : public OpContext {
+ public:
+  InferContext(const OpContext& node, std::span<const Facts* const> inputs,
+               std::span<const std::string_view> names = {})
+      : OpContext(node), inputs_(inputs), names_(names) {}
+
+  std::size_t input_count() const { return inputs_.size(); }
+  const Facts& facts(std::size_t input) const { return *inputs_[input]; }
+  const TensorType& type(std::size_t input) const { return facts(input).type; }
+  DType dtype(std::size_t input) const { return type(input).dtype; }
+  const Shape& shape(std::size_t input) const { return type(input).shape; }
+  /// `"x" float32[batch, 3]`, for a message.
+  std::string describe(std::size_t input) const;
+
+  /// An attribute of one or more integers, as far as it is known where it comes from a variable. Throws
+  /// NotYetKnown if not even their number is.
+  Dims dims(std::string_view attribute) const;
+
+ private:
+  std::span<const Facts* const> inputs_;
+  std::span<const std::string_view> names_;
+};
+
+/// Where a tensor's elements lie in a buffer, counted in elements. A stride may be 0 or negative.
+struct Layout {
+  Sizes strides{};
+  std::int64_t offset = 0;
+};
+
+/// Turns subgraphs into kernels: a plan's compiler, or the interpreter.
+class SubgraphBinder {
+ public:
+  /// The kernel throws unless the subgraph's results have the types `outputs`.
+  virtual Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs,
+                      const std::vector<TensorType>& outputs) const = 0;
+
+ protected:
+  ~SubgraphBinder() = default;
+};
+
+/// Given to the rules that make a kernel. Every shape and attribute is concrete, and has passed the shape rule.
+class KernelContext : public InferContext {
+ public:
+  KernelContext(const InferContext& node, std::span<const TensorType> outputs, const SubgraphBinder& binder,
+                std::span<const Sizes> strides = {})
+      : InferContext(node), outputs_(outputs), binder_(&binder), strides_(strides) {}
+
+  Sizes sizes(std::size_t input) const { return shape(input).sizes(); }
+  /// In elements. Row-major, unless the op has Trait::strided.
+  Sizes strides(std::size_t input) const;
+
+  std::size_t output_count() const { return outputs_.size(); }
+  const TensorType& output_type(std::size_t output = 0) const { return outputs_[output]; }
+  Sizes output_sizes(std::size_t output = 0) const { return outputs_[output].shape.sizes(); }
+
+  const SubgraphBinder& binder() const { return *binder_; }
+
+ private:
+  std::span<const TensorType> outputs_;
+  const SubgraphBinder* binder_;
+  std::span<const Sizes> strides_;
+};
+
+/// Given to a rule that adds nodes, such as a decomposition.
+class BuildContext : public OpContext {
+ public:
+  BuildContext(const OpContext& node, Graph graph, const Variables& inputs)
+      : OpContext(node), graph_(std::move(graph)), inputs_(&inputs) {}
+
+  const Graph& graph() const { return graph_; }
+  const Variables& inputs() const { return *inputs_; }
+  const Variable& input(std::size_t index) const { return inputs_->at(index); }
+
+ private:
+  Graph graph_;
+  const Variables* inputs_;
+};
+
+/// One for each input. No variable, or a list that ends early, means zero. A gradient may have the broadcast
+/// shape: the differentiator sums it down to its input's.
+using Gradients = std::vector<Variable>;
+
+/// Given to doDiff.
+class DiffContext : public BuildContext {
+ public:
+  using BuildContext::BuildContext;
+
+  virtual Variable output(std::size_t index = 0) const = 0;
+  /// The gradient at an output: zeros, unless has_gradient(index).
+  virtual Variable gradient(std::size_t index = 0) const = 0;
+  virtual bool has_gradient(std::size_t index) const = 0;
+  /// Whether an input's gradient is needed. Nodes added for one that is not are dropped.
+  virtual bool wants(std::size_t input) const = 0;
+
+  /// The gradients of `xs` under `cotangents` at `ys`, among nodes that the rule added; no variable where it is
+  /// zero. The `xs` count as independent, even if one is computed from another.
+  virtual Gradients backpropagate(const Variables& ys, const Variables& xs, const Variables& cotangents) const = 0;
+
+ protected:
+  ~DiffContext() = default;
+};
+
+/// A value under vmap: with one more axis in front, or the same for the whole batch.
+struct Batched {
+  Batched(Variable value, bool has_batch_axis = true) : variable(std::move(value)), batched(has_batch_axis) {}
+  Variable variable;
+  bool batched;
+};
+
+/// Given to a batching rule. At least one input is batched; the attributes are the original node's.
+class BatchContext : public BuildContext {
+ public:
+  using BuildContext::BuildContext;
+
+  /// Whether input(index) has the batch axis.
+  virtual bool batched(std::size_t index) const = 0;
+  /// input(index) with the batch axis, broadcast to it if need be.
+  virtual Variable batched_input(std::size_t index) const = 0;
+  /// The batch size, as int64[1].
+  virtual Variable size() const = 0;
+  /// The batch size and then `sizes`, as an attribute.
+  virtual Integers with_batch(const Integers& sizes) const = 0;
+  /// Maps `function` over the arguments that are batched.
+  virtual std::vector<Batched> vmap(const GraphFunction& function, const std::vector<Batched>& arguments) const = 0;
+
+ protected:
+  ~BatchContext() = default;
+};
+
+}  // namespace dodiff

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "dodiff/shape.hpp"
+#include "dodiff/tensor.hpp"
+
+namespace dodiff {
+
+class Graph;
+class Node;
+struct GraphData;
+
+enum class VariableKind : std::uint8_t {
+  placeholder,  ///< fed on each run
+  parameter,    ///< stored, and trained
+  state,        ///< stored and updated, but not trained: moments, counters, running statistics
+  constant,
+  result,  ///< computed by a node
+};
+
+/// "placeholder", "parameter", "state", "constant" or "result".
+std::string_view to_string(VariableKind kind);
+
+/// A cheap handle to one value of a graph. It keeps the graph alive.
+class Variable {
+ public:
+  /// No variable: only assignment, comparison and operator bool may be used.
+  Variable() = default;
+  explicit operator bool() const { return graph_ != nullptr; }
+
+  Graph graph() const;
+  /// Unique in the graph, and never reused.
+  std::uint32_t id() const { return id_; }
+  std::string name() const;
+  VariableKind kind() const;
+  TensorType type() const;
+  DType dtype() const;
+  Shape shape() const;
+  int rank() const;
+  /// The node that computes it. Throws unless it is a result.
+  Node node() const;
+
+  /// Renames it, inside the open name scopes, and returns it. Throws if the name is taken.
+  Variable named(std::string_view name) const;
+
+  /// A copy of the value of a parameter, state or constant.
+  Tensor value() const;
+  /// Stores a copy of `value` in a parameter or state. Compiled functions see it on their next call.
+  void set_value(const Tensor& value) const;
+
+  /// Whether both handles are the same variable. equal() compares elements.
+  bool operator==(const Variable&) const = default;
+
+ private:
+  friend struct Access;
+  std::shared_ptr<GraphData> graph_;
+  std::uint32_t id_ = 0;
+};
+
+/// `"x" float32[batch, 3]`.
+std::string to_string(const Variable& variable);
+
+/// A place in the caller's source.
+struct SourceLocation {
+  const char* file = nullptr;
+  int line = 0;
+
+#ifdef DODIFF_BUILDING_LIBRARY
+  // Nodes that the library adds belong to the line of its caller.
+  static constexpr SourceLocation current(const char* file = nullptr, int line = 0){
+#else
+  static constexpr SourceLocation current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+#endif
+      return {
+        file,
+        line
+      };
+}
+};  // namespace dodiff
+
+/// An op's argument: a Variable, which also notes the caller's line for the nodes that the call adds.
+class Input : public Variable {
+ public:
+  Input(const Variable& variable, SourceLocation where = SourceLocation::current());
+};
+
+/// An op's argument that may also be a plain number, which takes the type of the other arguments.
+class Operand {
+ public:
+  Operand(const Variable& variable, SourceLocation where = SourceLocation::current());
+  template <Number T>
+  Operand(T number) : number_(Tensor::scalar(number)) {}
+
+  /// The variable, or no variable for a number.
+  const Variable& variable() const { return variable_; }
+  /// The variable, or the number as a constant with the graph and type of `like`. Throws if an integer type
+  /// cannot hold the number.
+  Variable beside(const Variable& like) const;
+
+ private:
+  Variable variable_;
+  Tensor number_;
+};
+
+}  // namespace dodiff

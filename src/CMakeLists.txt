@@ -1,0 +1,28 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(hwy REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(dodiff ${sources})
+add_library(dodiff::dodiff ALIAS dodiff)
+dodiff_configure(dodiff)
+set_target_properties(dodiff PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(dodiff PUBLIC cxx_std_20)
+target_compile_definitions(dodiff PRIVATE DODIFF_BUILDING_LIBRARY ${DODIFF_HIGHWAY_DEFINITIONS})
+target_compile_options(dodiff PRIVATE -fno-math-errno -fno-semantic-interposition -ffunction-sections -fdata-sections)
+target_include_directories(dodiff PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
+target_link_libraries(dodiff PRIVATE
+  OpenMP::OpenMP_CXX hwy::hwy $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size.
+foreach(source IN LISTS sources)
+  file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
+  if(name MATCHES "^(kernels|runtime)/")
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
+  elseif(name MATCHES "^(ops|formats|train)/")
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+  else()
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  endif()
+endforeach()

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "base/message.hpp"
+#include "base/sizes.hpp"
+#include "dodiff/op.hpp"
+
+// What the op families share.
+namespace dodiff::ops {
+
+using OpDefs = std::vector<OpDef>;
+
+// Checks for shape rules. Each throws a message that names the input.
+void require_floating(const InferContext& op, std::size_t input);
+void require_integer(const InferContext& op, std::size_t input);
+void require_numeric(const InferContext& op, std::size_t input);  // not bool
+void require_dtype(const InferContext& op, std::size_t input, DType dtype);
+void require_same_dtype(const InferContext& op, std::size_t a, std::size_t b);
+// Throws if the input's shape provably differs from `shape`.
+void require_shape(const InferContext& op, std::size_t input, const Shape& shape);
+
+// The shape to which all inputs broadcast.
+Shape broadcast_inputs(const InferContext& op);
+
+// Adds a node whose plain numbers take the type of the first variable among the operands.
+Variable apply_operands(std::string_view op, std::initializer_list<Operand> operands,
+                        const Attributes& attributes = {});
+
+// A scalar constant with the graph and type of `like`.
+Variable scalar_like(const Variable& like, double value);
+// x's shape as an attribute: literal where it is static, and shape_of(x) where it is not.
+Integers sizes_of(const Variable& x);
+// Integers as an int64 variable of rank 1.
+Variable as_variable(const Graph& graph, const Integers& integers);
+
+Attributes with(Attributes attributes, const Attributes& changes);
+
+// For batching rules: the same axes once the batch axis stands in front.
+constexpr std::int64_t behind_batch(std::int64_t axis) { return axis < 0 ? axis : axis + 1; }
+Sizes behind_batch(Sizes axes);
+// input(index), with axes of size 1 after its batch axis, if it has one, so that it broadcasts as `rank` axes did.
+Variable aligned_input(const BatchContext& op, std::size_t index, int rank);
+// The batching rule of an op whose inputs all take the batch axis and whose only axis is the attribute "axis".
+std::vector<Batched> batch_along_axis(const BatchContext& op);
+// The permute rule of such an op.
+std::optional<Attributes> permute_axis(const InferContext& op, const Sizes& axes);
+// [a, b, ...] to [a * b, ...], and back given a variable that starts with [a, b].
+Variable merge_leading_axes(const Variable& x);
+Variable split_leading_axis(const Variable& x, const Variable& like);
+
+}  // namespace dodiff::ops

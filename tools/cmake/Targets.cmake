@@ -1,0 +1,13 @@
+# The settings of every target of ours. All are private, so a consumer inherits none.
+function(dodiff_configure target)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wshadow
+    -ffp-contract=off # FMA is explicit, so that results do not depend on what the compiler fuses
+    $<$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Highway builds AVX-512, AVX2, NEON and one fallback.
+set(DODIFF_HIGHWAY_DEFINITIONS
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
