@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "dodiff/graph.hpp"
+
+// Pooling of [batch, channels, spatial...] or [batch, spatial..., channels], over 1 to 3 spatial axes.
+namespace dodiff {
+
+enum class PoolType : std::uint8_t {
+  max,    ///< Padding never wins, a NaN always does, and the first of tied cells takes the gradient.
+  avg,    ///< The overhang of `ceil` is never counted.
+  pnorm,  ///< (sum of abs(x)^p)^(1/p), whose derivative is 0 at a window of zeros.
+};
+
+/// In a list, one value stands for every spatial axis.
+struct PoolOptions {
+  Integers strides = 1;
+  Integers dilations = 1;
+  /// All the starts and then all the ends, or one value an axis for both.
+  Integers pads = 0;
+  /// Pads for ceil(size / stride) outputs, with the odd pad at the end, whatever `pads` and `ceil` say.
+  bool same = false;
+  /// Adds a last, partial window, if it starts before the input ends.
+  bool ceil = false;
+  /// Whether an average divides by the padding too.
+  bool count_pads = false;
+  /// The exponent of pnorm: any positive number.
+  double p = 2;
+  bool channels_last = false;
+};
+
+/// Reduces each window. `kernel` has a size for each spatial axis: `max_pool(x, {2, 2}, {.strides = 2})`.
+/// A window that holds only padding gives -inf for max, and otherwise 0.
+Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolOptions& options = {});
+Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+Variable avg_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+
+}  // namespace dodiff

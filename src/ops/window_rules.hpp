@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/window.hpp"
+#include "ops/rules.hpp"
+
+// What pooling and convolution share: the attributes "strides", "dilations", "pads", "same" and "channels_last".
+// A list of one value stands for every axis. "pads" has all the starts and then all the ends, or one value an axis
+// for both, and `same` overrides it.
+namespace dodiff::ops {
+
+// Those five with their defaults, and then `others`.
+std::vector<AttributeDef> window_attributes(const std::vector<AttributeDef>& others = {});
+
+// An image's shape in parts, whichever its layout.
+struct ImageDims {
+  Dim batch;
+  Dim channels;
+  Dims spatial;
+};
+// Throws unless there are 1 to 3 spatial axes.
+ImageDims image_dims(const Shape& shape, bool channels_last);
+Shape image_shape(const ImageDims& image, bool channels_last);
+
+// The attributes for one spatial axis. Those that come from a variable may not be static yet.
+struct SlidingAxis {
+  Dim kernel;
+  Dim stride;
+  Dim dilation;
+  Dim pad_before;
+  Dim pad_after;
+
+  Dim span() const { return (kernel - 1) * dilation + 1; }
+};
+// One for each size in `kernel`. Throws if a list has the wrong length or a value is out of range.
+std::vector<SlidingAxis> sliding_axes(const InferContext& op, const Dims& kernel);
+
+// The number of windows along each spatial axis of `input`. Throws if a window provably does not fit. With `ceil`
+// there is a last, partial window, if it starts before the input ends.
+Dims window_output_dims(const InferContext& op, const Dims& input, const Dims& kernel, bool ceil = false);
+
+// The geometry over an image of static shape, in the op's layout, with the pads of `same` worked out.
+kernels::Window make_window(const InferContext& op, const Shape& image, const Dims& kernel, bool ceil = false);
+
+// The permute rule of an op whose inputs and outputs are all images: it flips "channels_last".
+std::optional<Attributes> permute_channels(const InferContext& op, const Sizes& axes);
+
+}  // namespace dodiff::ops
