@@ -1,0 +1,99 @@
+#include "base/sizes.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/message.hpp"
+
+namespace dodiff {
+namespace {
+
+// Leaves room to count in bytes, and to add a few buffers together.
+constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
+
+}  // namespace
+
+std::int64_t product(std::span<const std::int64_t> sizes) {
+  // An empty tensor's other sizes are held to the limit too, since its strides multiply them.
+  std::int64_t result = 1;
+  bool empty = false;
+  for (const std::int64_t size : sizes) {
+    if (size < 0) fail("the shape {} has a negative size", Sizes(sizes.begin(), sizes.end()));
+    empty = empty || size == 0;
+    if (__builtin_mul_overflow(result, std::max<std::int64_t>(size, 1), &result) || result > kMostElements) {
+      fail("the shape {} is too large", Sizes(sizes.begin(), sizes.end()));
+    }
+  }
+  return empty ? 0 : result;
+}
+
+std::size_t byte_count(const TensorType& type) {
+  return static_cast<std::size_t>(product(type.shape.sizes())) * size_of(type.dtype);
+}
+
+Sizes row_major_strides(const Sizes& sizes) {
+  Sizes strides(sizes.size());
+  std::int64_t stride = 1;
+  for (std::size_t axis = sizes.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    if (__builtin_mul_overflow(stride, sizes[axis], &stride)) fail("the shape {} is too large", sizes);
+  }
+  return strides;
+}
+
+bool is_row_major(const Sizes& sizes, const Sizes& strides) {
+  if (std::ranges::find(sizes, 0) != sizes.end()) return true;
+  std::int64_t stride = 1;
+  for (std::size_t axis = sizes.size(); axis-- > 0;) {
+    if (sizes[axis] != 1 && strides[axis] != stride) return false;
+    stride *= sizes[axis];
+  }
+  return true;
+}
+
+Sizes broadcast_strides(const Sizes& sizes, const Sizes& strides, std::size_t rank) {
+  Sizes result(rank, 0);
+  const std::size_t added = rank - sizes.size();
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] != 1) result[added + axis] = strides[axis];
+  }
+  return result;
+}
+
+int normalize_axis(std::int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Sizes normalize_axes(const Sizes& axes, int rank) {
+  Sizes result;
+  result.reserve(axes.size());
+  for (const std::int64_t given : axes) {
+    const int axis = normalize_axis(given, rank);
+    if (std::ranges::find(result, axis) != result.end()) fail("axis {} is repeated in {}", axis, axes);
+    result.push_back(axis);
+  }
+  return result;
+}
+
+AroundAxis around_axis(const Sizes& sizes, std::int64_t axis) {
+  const auto index = static_cast<std::size_t>(normalize_axis(axis, static_cast<int>(sizes.size())));
+  const std::span<const std::int64_t> all(sizes);
+  return {.outer = product(all.first(index)), .size = all[index], .inner = product(all.subspan(index + 1))};
+}
+
+Sizes iota(std::int64_t count) {
+  Sizes result(static_cast<std::size_t>(std::max<std::int64_t>(count, 0)));
+  std::iota(result.begin(), result.end(), std::int64_t{0});
+  return result;
+}
+
+Sizes inverse_permutation(const Sizes& axes) {
+  Sizes result(axes.size());
+  for (std::size_t index = 0; index < axes.size(); ++index) {
+    result[static_cast<std::size_t>(axes[index])] = static_cast<std::int64_t>(index);
+  }
+  return result;
+}
+
+}  // namespace dodiff

@@ -1,0 +1,55 @@
+#include <cmath>
+#include <numbers>
+#include <random>
+#include <utility>
+
+#include "base/elements.hpp"
+#include "base/message.hpp"
+#include "dodiff/tensor.hpp"
+
+namespace dodiff {
+namespace {
+
+// From [0, 1). The standard fixes an engine's output, but not its distributions'.
+double unit_draw(std::mt19937_64& engine) { return static_cast<double>(engine() >> 11) * 0x1p-53; }
+
+}  // namespace
+
+Tensor Tensor::uniform(DType dtype, Sizes shape, std::uint64_t seed, double low, double high) {
+  if (!std::isfinite(high - low) || low > high) fail("cannot draw uniformly from [{}, {})", low, high);
+  Tensor result = empty(dtype, std::move(shape));
+  std::mt19937_64 engine(seed);
+  with_element(dtype, [&]<class T>(T) {
+    // Rounding may carry a draw out of the range. The tries are bounded, as the type may have no value inside it.
+    constexpr int kTries = 16;
+    for (T& element : result.values<T>()) {
+      for (int attempt = 0; attempt < kTries; ++attempt) {
+        const double draw = low + ((high - low) * unit_draw(engine));
+        element = convert<T>(std::is_integral_v<T> ? std::floor(draw) : draw);
+        const auto stored = convert<double>(element);
+        if (stored >= low && stored < high) break;
+      }
+    }
+  });
+  return result;
+}
+
+Tensor Tensor::normal(DType dtype, Sizes shape, std::uint64_t seed, double mean, double deviation) {
+  if (!is_floating(dtype)) fail("normal draws need a floating type, not {}", dtype);
+  if (!std::isfinite(mean) || !std::isfinite(deviation) || deviation < 0) {
+    fail("cannot draw from a normal distribution of mean {} and deviation {}", mean, deviation);
+  }
+  const Tensor draws = empty(float64, std::move(shape));
+  const std::span<double> values = draws.values<double>();
+  std::mt19937_64 engine(seed);
+  for (std::size_t index = 0; index < values.size(); index += 2) {
+    // Box and Muller's transform.
+    const double radius = deviation * std::sqrt(-2 * std::log(1 - unit_draw(engine)));
+    const double angle = 2 * std::numbers::pi * unit_draw(engine);
+    values[index] = mean + (radius * std::cos(angle));
+    if (index + 1 < values.size()) values[index + 1] = mean + (radius * std::sin(angle));
+  }
+  return dtype == float64 ? draws : draws.astype(dtype);
+}
+
+}  // namespace dodiff
