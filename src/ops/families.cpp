@@ -4,10 +4,15 @@
 // The list of op families. Nothing registers itself: a static library's linker would drop it.
 namespace dodiff {
 
-namespace ops {}  // namespace ops
+namespace ops {
+void add_reduction_ops(OpDefs& all);
+void add_cumulative_ops(OpDefs& all);
+}  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
   ops::OpDefs all;
+  ops::add_reduction_ops(all);
+  ops::add_cumulative_ops(all);
   return all;
 }
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ops/rules.hpp"
+
+// What the ops that reduce along axes share.
+namespace dodiff::ops {
+
+// The attributes "axes" and "keep_dims".
+std::vector<AttributeDef> reduction_attributes();
+// The first input's shape once it is reduced as they say.
+Shape reduced_shape(const InferContext& op);
+// The reduced axes, counted from the front.
+Sizes reduced_axes(const InferContext& op);
+std::vector<Batched> batch_reduction(const BatchContext& op);
+std::optional<Attributes> permute_reduction(const InferContext& op, const Sizes& axes);
+
+// Throws if the attribute "axis" is provably not one of the first input's.
+void check_axis(const InferContext& op);
+
+// A value in the shape of the op's result, made to broadcast against its input.
+Variable with_reduced_axes(const OpContext& op, const Variable& result);
+
+// x as float32 if it is float16 or bfloat16, so that a decomposition rounds once, as a kernel does.
+Variable widened(const Variable& x);
+
+// How many elements of x went into each of `result`, as a float64 scalar. It reads only their shapes.
+Variable terms_of(const Variable& x, const Variable& result);
+// x over a float64 scalar, which may be too large for x's own type.
+Variable divide_by_count(const Variable& x, const Variable& count);
+
+// x less its mean along `axes`. Equal elements give exactly zero, however large they are.
+Variable centered(const Variable& x, const Integers& axes);
+
+// log(sum(exp(x))) in parts that neither overflow nor cancel. The reduced axes are kept.
+struct ShiftedExponentials {
+  Variable largest;  // a constant to the differentiator
+  Variable shifted;  // x less `largest`, where that is finite
+  Variable terms;    // exp(shifted)
+  Variable total;    // their sum, or 1 where every x is -inf
+};
+ShiftedExponentials shifted_exponentials(const Variable& x, const Integers& axes);
+
+}  // namespace dodiff::ops
