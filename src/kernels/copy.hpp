@@ -34,6 +34,9 @@ class StridedCopy {
   Axis rows_{1, 0, 0};
   Axis columns_{1, 1, 1};
   MatrixCopy copy_;
+  // Blocks are runs of pieces: `piece_` rows, or columns, of one matrix.
+  bool cuts_columns_ = false;
+  std::int64_t piece_ = 1;
   Blocks blocks_{0, 0};
 };
 
@@ -42,5 +45,7 @@ StridedCopy::MatrixCopy matrix_copy(std::size_t element_bytes);
 
 // Sets bytes to zero, in parallel if there are many.
 void fill_zeros(const KernelCall& call, void* target, std::size_t bytes);
+// How fill_zeros shares out its work, for Kernel::parallel.
+Blocks zeroing_blocks(std::size_t bytes);
 
 }  // namespace dodiff::kernels

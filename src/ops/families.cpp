@@ -5,12 +5,22 @@
 namespace dodiff {
 
 namespace ops {
+void add_creation_ops(OpDefs& all);
+void add_reshape_ops(OpDefs& all);
+void add_rearrange_ops(OpDefs& all);
+void add_slice_ops(OpDefs& all);
+void add_concatenate_ops(OpDefs& all);
 void add_reduction_ops(OpDefs& all);
 void add_cumulative_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
   ops::OpDefs all;
+  ops::add_creation_ops(all);
+  ops::add_reshape_ops(all);
+  ops::add_rearrange_ops(all);
+  ops::add_slice_ops(all);
+  ops::add_concatenate_ops(all);
   ops::add_reduction_ops(all);
   ops::add_cumulative_ops(all);
   return all;
