@@ -12,6 +12,10 @@ void add_slice_ops(OpDefs& all);
 void add_concatenate_ops(OpDefs& all);
 void add_reduction_ops(OpDefs& all);
 void add_cumulative_ops(OpDefs& all);
+void add_arithmetic_ops(OpDefs& all);
+void add_math_ops(OpDefs& all);
+void add_logic_ops(OpDefs& all);
+void add_activation_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -23,6 +27,10 @@ std::vector<OpDef> builtin_ops() {
   ops::add_concatenate_ops(all);
   ops::add_reduction_ops(all);
   ops::add_cumulative_ops(all);
+  ops::add_arithmetic_ops(all);
+  ops::add_math_ops(all);
+  ops::add_logic_ops(all);
+  ops::add_activation_ops(all);
   return all;
 }
 
