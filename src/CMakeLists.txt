@@ -2,18 +2,22 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(hwy REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(dodiff ${sources})
 add_library(dodiff::dodiff ALIAS dodiff)
 dodiff_configure(dodiff)
-set_target_properties(dodiff PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# With no symbol defined for a shared build, both kinds compile to the same objects.
+set_target_properties(dodiff PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL ""
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(dodiff PUBLIC cxx_std_20)
 target_compile_definitions(dodiff PRIVATE DODIFF_BUILDING_LIBRARY ${DODIFF_HIGHWAY_DEFINITIONS})
 target_compile_options(dodiff PRIVATE -fno-math-errno -fno-semantic-interposition -ffunction-sections -fdata-sections)
 target_include_directories(dodiff PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(dodiff PRIVATE
-  OpenMP::OpenMP_CXX hwy::hwy $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  OpenMP::OpenMP_CXX hwy::hwy ZLIB::ZLIB
+  $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size.
 foreach(source IN LISTS sources)

@@ -6,6 +6,7 @@
 #include "dodiff/eval.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/graph.hpp"
+#include "dodiff/io.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"

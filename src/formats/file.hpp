@@ -1,0 +1,65 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <fstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/message.hpp"
+#include "dodiff/io.hpp"
+
+namespace dodiff {
+
+static_assert(std::endian::native == std::endian::little, "files hold elements as a little-endian machine does");
+
+// Runs `action`, and puts the file's name before the message of any Error.
+template <class Action>
+auto naming_file(const FilePath& path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+// A file that is read in order, and whose size is known, so that a reader can check what a header claims.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path);
+
+  std::uint64_t remaining() const { return remaining_; }
+  // Its first bytes, for reject_format.
+  const std::string& head() const { return head_; }
+
+  // Each throws, before it allocates, if the file ends too soon. `what` names the part that is read.
+  std::string read(std::uint64_t count, std::string_view what);
+  Tensor read_tensor(DType dtype, const Sizes& shape, std::string_view what);
+
+ private:
+  void require(std::uint64_t count, std::string_view what) const;
+  void read_into(void* target, std::uint64_t count);
+
+  std::ifstream stream_;
+  std::uint64_t remaining_ = 0;
+  std::string head_;
+};
+
+// All of a file, which may be a pipe.
+std::string read_file(const std::string& path);
+
+// Puts `parts` in the place of the file, whole or not at all, and on the disk before it returns.
+void write_file(const std::string& path, const std::vector<std::string_view>& parts);
+
+// Throws that a file that starts with `head` is not `wanted`, and says what it is, where that shows.
+[[noreturn]] void reject_format(std::string_view head, std::string_view wanted);
+[[noreturn]] void reject_truncated(std::string_view what, std::uint64_t needed, std::uint64_t left);
+
+std::string_view bytes_of(const Tensor& tensor);
+std::uint64_t little_endian(std::string_view bytes);
+std::string little_endian_bytes(std::uint64_t value, std::size_t count);
+// Turns big-endian elements into ours.
+void swap_bytes(const Tensor& tensor);
+
+}  // namespace dodiff

@@ -1,0 +1,85 @@
+// Two zeros, a type code, a rank, the sizes, and the elements, all big-endian.
+#include <zlib.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/sizes.hpp"
+#include "formats/file.hpp"
+
+namespace dodiff {
+namespace {
+
+// A file that is unzipped as it is read, if it is gzipped.
+class ZippedFile {
+ public:
+  explicit ZippedFile(const std::string& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
+    if (!file_) fail("cannot open it");
+  }
+
+  // Up to `count` bytes. The result grows as they arrive, since a header may claim any size.
+  std::string read_some(std::size_t count) {
+    constexpr std::size_t kBlock = 1 << 20;
+    std::string bytes;
+    while (bytes.size() < count && gzeof(file_.get()) == 0) {
+      const std::size_t start = bytes.size();
+      bytes.resize(std::min(count, start + kBlock));
+      const int received = gzread(file_.get(), &bytes[start], static_cast<unsigned>(bytes.size() - start));
+      int status = Z_OK;
+      gzerror(file_.get(), &status);
+      if (status == Z_BUF_ERROR) fail("it is truncated: its gzip stream has no end");
+      if (received < 0) fail("it is damaged: its gzip stream cannot be read");
+      bytes.resize(start + static_cast<std::size_t>(received));
+    }
+    return bytes;
+  }
+
+  std::string read(std::size_t count, std::string_view what) {
+    std::string bytes = read_some(count);
+    if (bytes.size() < count) reject_truncated(what, count, bytes.size());
+    return bytes;
+  }
+
+ private:
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+};
+
+DType dtype_of_code(char code) {
+  switch (code) {
+    case 0x08: return uint8;
+    case 0x09: return int8;
+    case 0x0B: return int16;
+    case 0x0C: return int32;
+    case 0x0D: return float32;
+    case 0x0E: return float64;
+    default: fail("it is not an IDX file: {} is no element type's code", static_cast<std::uint8_t>(code));
+  }
+}
+
+}  // namespace
+
+Tensor load_idx(const FilePath& path) {
+  return naming_file(path, [&] {
+    const InputFile readable(path.string());  // it says why a file cannot be opened, and zlib does not
+    ZippedFile file(path.string());
+    const std::string head = file.read_some(4);
+    if (head.size() < 4 || head[0] != 0 || head[1] != 0) reject_format(head + file.read_some(60), "an IDX file");
+    const DType dtype = dtype_of_code(head[2]);
+
+    Sizes shape(static_cast<std::uint8_t>(head[3]));
+    for (std::int64_t& size : shape) {
+      std::string bytes = file.read(4, "a size");
+      std::ranges::reverse(bytes);
+      size = static_cast<std::int64_t>(little_endian(bytes));
+    }
+    const TensorType type{dtype, shape};
+    const std::string elements = file.read(byte_count(type), to_string(type));
+    if (!file.read_some(1).empty()) fail("more bytes follow its {}", type);
+    Tensor tensor = Tensor::empty(dtype, shape);
+    std::ranges::copy(elements, static_cast<char*>(tensor.bytes()));
+    swap_bytes(tensor);
+    return tensor;
+  });
+}
+
+}  // namespace dodiff
