@@ -19,3 +19,8 @@ foreach(folder base kernels runtime graph ops interpreter transforms compiler fo
     add_test(NAME ${folder} COMMAND ${folder}_tests)
   endif()
 endforeach()
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
+
+add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
