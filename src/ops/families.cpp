@@ -16,6 +16,8 @@ void add_arithmetic_ops(OpDefs& all);
 void add_math_ops(OpDefs& all);
 void add_logic_ops(OpDefs& all);
 void add_activation_ops(OpDefs& all);
+void add_matmul_ops(OpDefs& all);
+void add_convolution_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -31,6 +33,8 @@ std::vector<OpDef> builtin_ops() {
   ops::add_math_ops(all);
   ops::add_logic_ops(all);
   ops::add_activation_ops(all);
+  ops::add_matmul_ops(all);
+  ops::add_convolution_ops(all);
   return all;
 }
 
