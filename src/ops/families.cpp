@@ -18,6 +18,10 @@ void add_logic_ops(OpDefs& all);
 void add_activation_ops(OpDefs& all);
 void add_matmul_ops(OpDefs& all);
 void add_convolution_ops(OpDefs& all);
+void add_pooling_ops(OpDefs& all);
+void add_lrn_ops(OpDefs& all);
+void add_indexing_ops(OpDefs& all);
+void add_selection_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -35,6 +39,10 @@ std::vector<OpDef> builtin_ops() {
   ops::add_activation_ops(all);
   ops::add_matmul_ops(all);
   ops::add_convolution_ops(all);
+  ops::add_pooling_ops(all);
+  ops::add_lrn_ops(all);
+  ops::add_indexing_ops(all);
+  ops::add_selection_ops(all);
   return all;
 }
 

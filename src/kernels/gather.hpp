@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "dodiff/kernel.hpp"
+#include "dodiff/shape.hpp"
+
+// Kernels that follow indices. Each checks them all before it writes, and throws at the first that is out of range.
+namespace dodiff::kernels {
+
+struct Indexing {
+  DType dtype = float32;
+  DType index_dtype = int64;
+  // Of the tensor that is indexed.
+  Sizes sizes{};
+  Sizes index_sizes{};
+  // Of what is picked from it.
+  Sizes picked_sizes{};
+  std::int64_t axis = 0;
+  // How many leading axes the indices share with the tensor.
+  std::int64_t batch_axes = 0;
+  // Whether an index picks one element, as in take_along_axis, rather than a slice.
+  bool elements = false;
+};
+
+// From x and indices to what they pick.
+Kernel gather(const Indexing& indexing);
+// From x, indices and updates to x with the updates added, in the order of the indices.
+Kernel scatter_add(const Indexing& indexing);
+// From `count` indices to as many rows of `depth`.
+Kernel one_hot(DType index_dtype, std::int64_t count, std::int64_t depth, DType dtype);
+
+}  // namespace dodiff::kernels

@@ -1,0 +1,255 @@
+#include "dodiff/ops/indexing.hpp"
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "kernels/gather.hpp"
+#include "ops/rules.hpp"
+
+namespace dodiff {
+namespace ops {
+namespace {
+
+int axis_of(const InferContext& op) { return normalize_axis(op.attribute<std::int64_t>("axis"), op.shape(0).rank()); }
+
+// An attribute that gives the size of an axis.
+Dim size_attribute(const InferContext& op, std::string_view name) {
+  const Dim size = op.dims(name).front();
+  if (size.is_static() && size.size() < 0) fail("\"{}\" is {}, but must not be negative", name, size);
+  return size;
+}
+
+Shape gathered_shape(const InferContext& op) {
+  require_integer(op, 1);
+  const Dims& dims = op.shape(0).dims();
+  const Dims& index_dims = op.shape(1).dims();
+  const int axis = axis_of(op);
+  const auto shared = op.attribute<std::int64_t>("batch_axes");
+  if (shared < 0 || shared > axis || shared > std::ssize(index_dims)) {
+    fail("\"batch_axes\" is {}, but must be from 0 to the axis ({}) and the indices' rank ({})", shared, axis,
+         index_dims.size());
+  }
+  if (provably_different(Dims(dims.begin(), dims.begin() + shared),
+                         Dims(index_dims.begin(), index_dims.begin() + shared))) {
+    fail("{} and {} must agree in their first {} axes", op.describe(0), op.describe(1), shared);
+  }
+  Dims result(dims.begin(), dims.begin() + axis);
+  result.insert(result.end(), index_dims.begin() + shared, index_dims.end());
+  result.insert(result.end(), dims.begin() + axis + 1, dims.end());
+  return result;
+}
+
+Shape gathered_elements_shape(const InferContext& op) {
+  require_integer(op, 1);
+  Dims dims = op.shape(0).dims();
+  if (op.shape(1).rank() != op.shape(0).rank()) {
+    fail("{} must have the rank of {}", op.describe(1), op.describe(0));
+  }
+  dims[static_cast<std::size_t>(axis_of(op))] = 1;
+  return broadcast(Shape(dims), op.shape(1));
+}
+
+TensorTypes infer_scatter(const InferContext& op, Shape (*picked_shape)(const InferContext&)) {
+  require_numeric(op, 0);
+  require_same_dtype(op, 0, 2);
+  require_shape(op, 2, picked_shape(op));
+  return {op.type(0)};
+}
+
+kernels::Indexing indexing_of(const KernelContext& op, bool elements) {
+  return {.dtype = op.dtype(0),
+          .index_dtype = op.dtype(1),
+          .sizes = op.sizes(0),
+          .index_sizes = op.sizes(1),
+          .picked_sizes = op.input_count() == 3 ? op.sizes(2) : op.output_sizes(),
+          .axis = axis_of(op),
+          .batch_axes = elements ? 0 : op.attribute<std::int64_t>("batch_axes"),
+          .elements = elements};
+}
+
+// Sizes picked from a shape stay known.
+std::optional<Dims> gathered_contents(const InferContext& op) {
+  const std::optional<Dims>& from = op.facts(0).contents;
+  const std::optional<Dims>& indices = op.facts(1).contents;
+  if (!from || !indices) return std::nullopt;
+  const std::int64_t size = std::ssize(*from);
+  Dims picked;
+  for (const Dim index : *indices) {
+    if (!index.is_static() || index.size() < -size || index.size() >= size) return std::nullopt;
+    picked.push_back((*from)[static_cast<std::size_t>((index.size() + size) % size)]);
+  }
+  return picked;
+}
+
+std::function<Gradients(const DiffContext&)> gather_gradient(const char* adjoint) {
+  return [adjoint](const DiffContext& op) -> Gradients {
+    return {apply_op(adjoint, {zeros_like(op.input(0)), op.input(1), op.gradient()}, op.attributes())};
+  };
+}
+
+std::function<Gradients(const DiffContext&)> scatter_gradient(const char* adjoint) {
+  return [adjoint](const DiffContext& op) -> Gradients {
+    return {op.gradient(), {}, apply_op(adjoint, {op.gradient(), op.input(1)}, op.attributes())};
+  };
+}
+
+// For gather and scatter_add.
+std::vector<Batched> batch_slices(const BatchContext& op) {
+  const auto axis = op.attribute<std::int64_t>("axis");
+  const auto shared = op.attribute<std::int64_t>("batch_axes");
+  if (op.inputs().size() == 2 && !op.batched(0) && shared == 0) {
+    const Variable picked = gather(op.input(0), op.input(1), axis);
+    return {axis == 0 ? picked : move_axis(picked, axis > 0 ? axis : axis + op.input(0).rank(), 0)};
+  }
+  const bool same_indices = !op.batched(1) && shared == 0;
+  Variables inputs;
+  for (std::size_t i = 0; i < op.inputs().size(); ++i) {
+    inputs.push_back(i == 1 && same_indices ? op.input(i) : op.batched_input(i));
+  }
+  return {
+      apply_op(op.op().name, inputs, {{"axis", behind_batch(axis)}, {"batch_axes", same_indices ? 0 : shared + 1}})};
+}
+
+Variables decompose_dynamic_slice(const BuildContext& op) {
+  const auto axis = op.attribute<std::int64_t>("axis");
+  const Variable size = size_at(op.input(0), axis);
+  const Variable start = cast(op.input(1), int64);
+  // Counting from the front keeps a slice that is too long from wrapping around, so that gather rejects it.
+  const Variable first = where(logical_and(start < 0, start >= -size), start + size, start);
+  return {gather(op.input(0), first + arange(op.graph(), op.attribute("size")), axis)};
+}
+
+}  // namespace
+
+void add_indexing_ops(OpDefs& all) {
+  const std::vector<AttributeDef> slice_attributes{{"axis", 0}, {"batch_axes", 0}};
+
+  all.push_back({
+      .name = "gather",
+      .summary = "The slices at the given indices along `axis`; both inputs share their first `batch_axes` axes.",
+      .onnx_name = "Gather",
+      .tensorflow_name = "GatherV2",
+      .samediff_names = {"SDBaseOps.gather", "SDMath.embeddingLookup"},
+      .inputs = 2,
+      .attributes = slice_attributes,
+      .traits = Trait::any_dtype,
+      .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_shape(op)}}; },
+      .contents = gathered_contents,
+      .doDiff = gather_gradient("scatter_add"),
+      .batch = batch_slices,
+      .kernel = [](const KernelContext& op) { return kernels::gather(indexing_of(op, false)); },
+  });
+
+  all.push_back({
+      .name = "scatter_add",
+      .summary = "Adds updates to the slices that gather would read; repeated indices accumulate.",
+      .samediff_names = {"SDBaseOps.scatterAdd"},
+      .inputs = 3,
+      .attributes = slice_attributes,
+      .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
+      .doDiff = scatter_gradient("gather"),
+      .batch = batch_slices,
+      .kernel = [](const KernelContext& op) { return kernels::scatter_add(indexing_of(op, false)); },
+  });
+
+  all.push_back({
+      .name = "gather_elements",
+      .summary = "For each index, the element at the same place but at that index along `axis`.",
+      .onnx_name = "GatherElements",
+      .inputs = 2,
+      .attributes = {{"axis", 0}},
+      .traits = Trait::any_dtype,
+      .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_elements_shape(op)}}; },
+      .doDiff = gather_gradient("scatter_add_elements"),
+      .batch = [](const BatchContext& op) -> std::vector<Batched> {
+        const auto aligned = [&](std::size_t i) { return op.batched(i) ? op.input(i) : expand_dims(op.input(i), 0); };
+        return {gather_elements(aligned(0), aligned(1), behind_batch(op.attribute<std::int64_t>("axis")))};
+      },
+      .kernel = [](const KernelContext& op) { return kernels::gather(indexing_of(op, true)); },
+  });
+
+  all.push_back({
+      .name = "scatter_add_elements",
+      .summary = "Adds updates to the elements that gather_elements would read; repeated indices accumulate.",
+      .inputs = 3,
+      .attributes = {{"axis", 0}},
+      .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
+      .doDiff = scatter_gradient("gather_elements"),
+      .batch = batch_along_axis,
+      .kernel = [](const KernelContext& op) { return kernels::scatter_add(indexing_of(op, true)); },
+  });
+
+  all.push_back({
+      .name = "one_hot",
+      .summary = "Adds a last axis of size `depth`, which is 1 at the index and 0 elsewhere.",
+      .onnx_name = "OneHot",
+      .tensorflow_name = "OneHot",
+      .samediff_names = {"SDBaseOps.oneHot"},
+      .attributes = {{"depth", AttributeKind::integer}, {"dtype", float32}},
+      .traits = Trait::any_dtype | Trait::not_differentiable,
+      .infer = [](const InferContext& op) -> TensorTypes {
+        require_integer(op, 0);
+        Dims dims = op.shape(0).dims();
+        dims.push_back(size_attribute(op, "depth"));
+        return {{op.attribute<DType>("dtype"), dims}};
+      },
+      .dtypes = [](const InferContext& op) { return std::vector{op.attribute<DType>("dtype")}; },
+      .batch = [](const BatchContext& op) -> std::vector<Batched> {
+        return {apply_op("one_hot", op.inputs(), op.attributes())};
+      },
+      .kernel =
+          [](const KernelContext& op) {
+            return kernels::one_hot(op.dtype(0), product(op.sizes(0)), op.attribute<std::int64_t>("depth"),
+                                    op.output_type().dtype);
+          },
+  });
+
+  all.push_back({
+      .name = "dynamic_slice",
+      .summary = "`size` positions of `axis`, from a start that is a scalar input.",
+      .inputs = 2,
+      .attributes = {{"size", AttributeKind::integer}, {"axis", 0}},
+      .infer = [](const InferContext& op) -> TensorTypes {
+        require_integer(op, 1);
+        require_shape(op, 1, {});
+        Dims dims = op.shape(0).dims();
+        Dim& sliced = dims[static_cast<std::size_t>(axis_of(op))];
+        const Dim size = size_attribute(op, "size");
+        if (size.is_static() && sliced.is_static() && size.size() > sliced.size()) {
+          fail("cannot take {} positions from an axis of size {}", size, sliced);
+        }
+        sliced = size;
+        return {{op.dtype(0), dims}};
+      },
+      .decompose = decompose_dynamic_slice,
+  });
+}
+
+}  // namespace ops
+
+Variable gather(const Input& x, const Input& indices, std::int64_t axis) {
+  return apply_op("gather", {x, indices}, {{"axis", axis}});
+}
+
+Variable scatter_add(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+  return apply_op("scatter_add", {x, indices, updates}, {{"axis", axis}});
+}
+
+Variable gather_elements(const Input& x, const Input& indices, std::int64_t axis) {
+  return apply_op("gather_elements", {x, indices}, {{"axis", axis}});
+}
+
+Variable scatter_add_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+  return apply_op("scatter_add_elements", {x, indices, updates}, {{"axis", axis}});
+}
+
+Variable one_hot(const Input& indices, const Integers& depth, DType dtype) {
+  return apply_op("one_hot", {indices}, {{"depth", depth}, {"dtype", dtype}});
+}
+
+Variable dynamic_slice(const Input& x, const Input& start, const Integers& size, std::int64_t axis) {
+  return apply_op("dynamic_slice", {x, start}, {{"size", size}, {"axis", axis}});
+}
+
+}  // namespace dodiff

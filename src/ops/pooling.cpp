@@ -1,0 +1,210 @@
+#include "dodiff/ops/pooling.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "kernels/pool.hpp"
+#include "ops/window_rules.hpp"
+
+namespace dodiff {
+namespace ops {
+namespace {
+
+constexpr std::array<const char*, 3> kTypeNames{"max", "avg", "pnorm"};
+// Where extract_windows puts the cells of each window.
+constexpr std::int64_t kTapAxis = 1;
+
+PoolType pool_type(const OpContext& op) {
+  const auto& name = op.attribute<std::string>("type");
+  const auto* const found = std::ranges::find(kTypeNames, name);
+  if (found == kTypeNames.end()) fail(R"(the type is "{}", but must be "max", "avg" or "pnorm")", name);
+  return static_cast<PoolType>(found - kTypeNames.begin());
+}
+
+Shape pooled_shape(const InferContext& op, std::size_t input) {
+  require_floating(op, input);
+  const bool channels_last = op.attribute<bool>("channels_last");
+  ImageDims image = image_dims(op.shape(input), channels_last);
+  image.spatial = window_output_dims(op, image.spatial, op.dims("kernel"), op.attribute<bool>("ceil"));
+  return image_shape(image, channels_last);
+}
+
+Shape windows_shape(const InferContext& op, std::size_t input) {
+  Dims dims = pooled_shape(op, input).dims();
+  dims.insert(dims.begin() + kTapAxis, Shape(op.dims("kernel")).element_count());
+  return dims;
+}
+
+TensorTypes infer_pool(const InferContext& op) {
+  const double p = op.attribute<double>("p");
+  if (pool_type(op) == PoolType::pnorm && (p <= 0 || !std::isfinite(p))) {
+    fail("p is {}, but must be positive and finite", p);
+  }
+  return {{op.dtype(0), pooled_shape(op, 0)}};
+}
+
+kernels::Window window_over(const KernelContext& op, std::size_t input) {
+  return make_window(op, op.shape(input), op.dims("kernel"), op.attribute<bool>("ceil"));
+}
+
+kernels::Pooling pooling_of(const KernelContext& op) {
+  return {.dtype = op.dtype(0),
+          .window = window_over(op, 0),
+          .type = pool_type(op),
+          .count_pads = op.attribute<bool>("count_pads"),
+          .p = op.attribute<double>("p")};
+}
+
+// The attributes that place the windows.
+Attributes geometry(const OpContext& op) {
+  Attributes attributes = op.attributes();
+  for (const char* other : {"type", "count_pads", "p"}) attributes.erase(other);
+  return attributes;
+}
+
+Variable windows_of(const OpContext& op, const Variable& x) { return apply_op("extract_windows", {x}, geometry(op)); }
+
+// Marks the cell of each window that takes a maximum's gradient.
+Variable winners(const OpContext& op, const Variable& x) {
+  const Variable cells = windows_of(op, x);
+  const Variable best = expand_dims(apply_op("pool", {x}, op.attributes()), kTapAxis);
+  const Variable present = windows_of(op, ones_like(x)) > 0;
+  const Variable tied = logical_and(present, logical_or(equal(cells, best), is_nan(cells)));
+  return logical_and(tied, equal(cumsum(cast(tied, float32), kTapAxis), 1));
+}
+
+// The derivative of each window's p-norm by each of its cells.
+Variable norm_slopes(const OpContext& op, const Variable& x) {
+  const double p = op.attribute<double>("p");
+  const Variable cells = windows_of(op, x);
+  const Variable norm = expand_dims(apply_op("pool", {x}, op.attributes()), kTapAxis);
+  // Only an even power is smooth where one cell is zero.
+  const bool even = std::fmod(p, 2) == 0;
+  const Variable flat = equal(even ? norm : cells, 0);
+  const Variable ratio = where(flat, 1, cells) / where(flat, 1, norm);
+  return where(flat, 0, even ? pow(ratio, p - 1) : sign(ratio) * pow(abs(ratio), p - 1));
+}
+
+// pool_bp is linear in the pooled gradient, and only a p-norm's depends smoothly on x.
+Gradients differentiate_pool_bp(const DiffContext& op) {
+  const Variable& x = op.input(0);
+  const PoolType type = pool_type(op);
+  if (type == PoolType::avg) return {{}, apply_op("pool", {op.gradient()}, op.attributes())};
+  const Variable cells = windows_of(op, op.gradient());
+  if (type == PoolType::max) return {{}, sum(where(winners(op, x), cells, 0), kTapAxis)};
+  const Variable slopes = norm_slopes(op, x);
+  Gradients gradients{{}, sum(chain(cells, slopes), kTapAxis)};
+  if (op.wants(0)) {
+    gradients[0] = op.backpropagate({slopes}, {x}, {chain(cells, expand_dims(op.input(1), kTapAxis))}).front();
+  }
+  return gradients;
+}
+
+// vmap's batch joins the images' own.
+std::vector<Batched> batch_images(const BatchContext& op) {
+  Variables merged;
+  for (std::size_t i = 0; i < op.inputs().size(); ++i) merged.push_back(merge_leading_axes(op.batched_input(i)));
+  return {split_leading_axis(apply_op(op.op().name, merged, op.attributes()), op.batched_input(0))};
+}
+
+}  // namespace
+
+void add_pooling_ops(OpDefs& all) {
+  const AttributeDef kernel{"kernel", AttributeKind::integers};
+  const std::vector<AttributeDef> attributes =
+      window_attributes({{"type", AttributeKind::text}, kernel, {"ceil", false}, {"count_pads", false}, {"p", 2.0}});
+
+  all.push_back({
+      .name = "pool",
+      .summary = "The maximum, average or p-norm of each window over 1 to 3 spatial axes.",
+      .onnx_name = "MaxPool",
+      .tensorflow_name = "MaxPool",
+      .samediff_names = {"SDCNN.avgPooling2d", "SDCNN.avgPooling3d", "SDCNN.maxPooling2d", "SDCNN.maxPooling3d"},
+      .attributes = attributes,
+      .traits = Trait::tiled,
+      .infer = infer_pool,
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        return {apply_op("pool_bp", {op.input(0), op.gradient()}, op.attributes())};
+      },
+      .batch = batch_images,
+      .permute = permute_channels,
+      .kernel = [](const KernelContext& op) { return kernels::pool_forward(pooling_of(op)); },
+  });
+
+  all.push_back({
+      .name = "pool_bp",
+      .summary = "The gradient of pool's input, from that input and the gradient of the result.",
+      .inputs = 2,
+      .attributes = attributes,
+      .traits = Trait::tiled,
+      .infer = [](const InferContext& op) -> TensorTypes {
+        require_same_dtype(op, 0, 1);
+        require_shape(op, 1, infer_pool(op).front().shape);
+        return {op.type(0)};
+      },
+      .doDiff = differentiate_pool_bp,
+      .batch = batch_images,
+      .permute = permute_channels,
+      .kernel = [](const KernelContext& op) { return kernels::pool_backward(pooling_of(op)); },
+  });
+
+  all.push_back({
+      .name = "extract_windows",
+      .summary = "The cells of each of pool's windows, along a new axis 1, with zeros for padding.",
+      .attributes = window_attributes({kernel, {"ceil", false}}),
+      .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), windows_shape(op, 0)}}; },
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        return {apply_op("fold_windows", {op.gradient(), op.input(0)}, geometry(op))};
+      },
+      .batch = batch_images,
+      .kernel = [](const KernelContext& op) { return kernels::extract_windows(op.dtype(0), window_over(op, 0)); },
+  });
+
+  all.push_back({
+      .name = "fold_windows",
+      .summary = "Adds the cells that extract_windows gives back into zeros shaped like the second input.",
+      .inputs = 2,
+      .attributes = window_attributes({kernel, {"ceil", false}}),
+      .infer = [](const InferContext& op) -> TensorTypes {
+        require_same_dtype(op, 0, 1);
+        require_shape(op, 0, windows_shape(op, 1));
+        return {op.type(1)};
+      },
+      .doDiff = [](const DiffContext& op) -> Gradients { return {windows_of(op, op.gradient())}; },
+      .batch = batch_images,
+      .kernel = [](const KernelContext& op) { return kernels::fold_windows(op.dtype(0), window_over(op, 1)); },
+  });
+}
+
+}  // namespace ops
+
+Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolOptions& options) {
+  return apply_op("pool", {x},
+                  {{"type", ops::kTypeNames.at(static_cast<std::size_t>(type))},
+                   {"kernel", kernel},
+                   {"strides", options.strides},
+                   {"dilations", options.dilations},
+                   {"pads", options.pads},
+                   {"same", options.same},
+                   {"ceil", options.ceil},
+                   {"count_pads", options.count_pads},
+                   {"p", options.p},
+                   {"channels_last", options.channels_last}});
+}
+
+Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options) {
+  return pool(x, PoolType::max, kernel, options);
+}
+
+Variable avg_pool(const Input& x, const Integers& kernel, const PoolOptions& options) {
+  return pool(x, PoolType::avg, kernel, options);
+}
+
+}  // namespace dodiff
