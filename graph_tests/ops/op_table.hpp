@@ -7,10 +7,11 @@
 #include "dodiff/attribute.hpp"
 #include "dodiff/tensor.hpp"
 
-// The op test table. Each family has a file of rows, and op_table.cpp runs every check on every row: values against
+// The op test table. Each family has a file of rows, and table_*_test.cpp run every check on every row: values against
 // the reference in float64, float32 and float16; first and second derivatives against finite differences; optimised
 // against unoptimised; each instruction set; the same bits on any number of threads; the kernel against the
 // decomposition; symbolic dimensions; jvp; vmap against a loop; and the JSON round trip.
+// `DODIFF_OP=NAME ops_tests "[table]"` checks the rows of one op or one family.
 namespace dodiff::testing {
 
 using Tensors = std::vector<Tensor>;
