@@ -51,15 +51,16 @@ TensorTypes infer_position(const InferContext& op) {
   return {{int64, dims}};
 }
 
-// Adds an op with the rules of one that works along the attribute "axis".
-void add_along_axis(OpDefs& all, OpDef op) {
+// The op, with the rules of one that works along the attribute "axis".
+OpDef along_axis(OpDef op) {
   op.traits = op.traits | Trait::infallible;
   op.batch = batch_along_axis;
   if (!op.permute) op.permute = permute_axis;
-  all.push_back(std::move(op));
+  return op;
 }
 
-void add_position(OpDefs& all, Combine combine, OpDef op) {
+template <Combine kHow>
+OpDef position(OpDef op) {
   op.attributes = {{"axis", -1}, {"keep_dims", false}};
   op.traits = Trait::not_differentiable;
   op.infer = infer_position;
@@ -67,10 +68,8 @@ void add_position(OpDefs& all, Combine combine, OpDef op) {
   op.permute = [](const InferContext& node, const Sizes& axes) {
     return node.attribute<bool>("keep_dims") ? permute_axis(node, axes) : std::nullopt;
   };
-  op.kernel = [combine](const KernelContext& node) {
-    return kernels::position_of(combine, node.dtype(0), around(node));
-  };
-  add_along_axis(all, std::move(op));
+  op.kernel = [](const KernelContext& node) { return kernels::position_of(kHow, node.dtype(0), around(node)); };
+  return along_axis(std::move(op));
 }
 
 Variable accumulate(std::string_view op, const Variable& x, std::int64_t axis, const CumulativeOptions& options) {
@@ -81,70 +80,66 @@ Variable accumulate(std::string_view op, const Variable& x, std::int64_t axis, c
 
 void add_cumulative_ops(OpDefs& all) {
   const std::vector<AttributeDef> attributes{{"axis", 0}, {"exclusive", false}, {"reverse", false}};
-  add_along_axis(all,
-                 {
-                     .name = "cumsum",
-                     .summary = "Running sums along an axis.",
-                     .onnx_name = "CumSum",
-                     .tensorflow_name = "Cumsum",
-                     .samediff_names = {"SDBaseOps.cumsum"},
-                     .attributes = attributes,
-                     .infer = infer_cumulative,
-                     .doDiff = [](const DiffContext& op) -> Gradients {
-                       const bool reverse = op.attribute<bool>("reverse");
-                       return {apply_op("cumsum", {op.gradient()}, with(op.attributes(), {{"reverse", !reverse}}))};
-                     },
-                     .kernel = cumulative_kernel<Combine::sum>,
-                 });
-  add_along_axis(all, {
-                          .name = "cumprod",
-                          .summary = "Running products along an axis.",
-                          .tensorflow_name = "Cumprod",
-                          .samediff_names = {"SDBaseOps.cumprod"},
-                          .attributes = attributes,
-                          .infer = infer_cumulative,
-                          .doDiff = differentiate_cumprod,
-                          .kernel = cumulative_kernel<Combine::product>,
-                      });
+  all.push_back(along_axis({
+      .name = "cumsum",
+      .summary = "Running sums along an axis.",
+      .onnx_name = "CumSum",
+      .tensorflow_name = "Cumsum",
+      .samediff_names = {"SDBaseOps.cumsum"},
+      .attributes = attributes,
+      .infer = infer_cumulative,
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        const bool reverse = op.attribute<bool>("reverse");
+        return {apply_op("cumsum", {op.gradient()}, with(op.attributes(), {{"reverse", !reverse}}))};
+      },
+      .kernel = cumulative_kernel<Combine::sum>,
+  }));
+  all.push_back(along_axis({
+      .name = "cumprod",
+      .summary = "Running products along an axis.",
+      .tensorflow_name = "Cumprod",
+      .samediff_names = {"SDBaseOps.cumprod"},
+      .attributes = attributes,
+      .infer = infer_cumulative,
+      .doDiff = differentiate_cumprod,
+      .kernel = cumulative_kernel<Combine::product>,
+  }));
   // It is its own adjoint, so products have every derivative in linear time and with no division.
-  add_along_axis(all, {
-                          .name = "linear_recurrence",
-                          .summary = "y[0] = 0 and y[i + 1] = a[i] y[i] + b[i] along an axis, from (a, b).",
-                          .inputs = 2,
-                          .attributes = {{"axis", 0}, {"reverse", false}},
-                          .infer =
-                              [](const InferContext& op) {
-                                require_floating(op, 0);
-                                require_same_dtype(op, 0, 1);
-                                require_shape(op, 1, op.shape(0));
-                                return infer_cumulative(op);
-                              },
-                          .doDiff = [](const DiffContext& op) -> Gradients {
-                            const Variable adjoint = recur_backwards(op, op.input(0), op.gradient());
-                            return {chain(adjoint, op.output()), adjoint};
-                          },
-                          .kernel =
-                              [](const KernelContext& op) {
-                                return kernels::linear_recurrence(op.dtype(0), around(op),
-                                                                  op.attribute<bool>("reverse"));
-                              },
-                      });
-  add_position(all, Combine::max,
-               {
-                   .name = "argmax",
-                   .summary = "The position of the first greatest element, or the first NaN, along an axis.",
-                   .onnx_name = "ArgMax",
-                   .tensorflow_name = "ArgMax",
-                   .samediff_names = {"SDBaseOps.argmax"},
-               });
-  add_position(all, Combine::min,
-               {
-                   .name = "argmin",
-                   .summary = "The position of the first least element, or the first NaN, along an axis.",
-                   .onnx_name = "ArgMin",
-                   .tensorflow_name = "ArgMin",
-                   .samediff_names = {"SDBaseOps.argmin"},
-               });
+  all.push_back(along_axis({
+      .name = "linear_recurrence",
+      .summary = "y[0] = 0 and y[i + 1] = a[i] y[i] + b[i] along an axis, from (a, b).",
+      .inputs = 2,
+      .attributes = {{"axis", 0}, {"reverse", false}},
+      .infer =
+          [](const InferContext& op) {
+            require_floating(op, 0);
+            require_same_dtype(op, 0, 1);
+            require_shape(op, 1, op.shape(0));
+            return infer_cumulative(op);
+          },
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        const Variable adjoint = recur_backwards(op, op.input(0), op.gradient());
+        return {chain(adjoint, op.output()), adjoint};
+      },
+      .kernel =
+          [](const KernelContext& op) {
+            return kernels::linear_recurrence(op.dtype(0), around(op), op.attribute<bool>("reverse"));
+          },
+  }));
+  all.push_back(position<Combine::max>({
+      .name = "argmax",
+      .summary = "The position of the first greatest element, or the first NaN, along an axis.",
+      .onnx_name = "ArgMax",
+      .tensorflow_name = "ArgMax",
+      .samediff_names = {"SDBaseOps.argmax"},
+  }));
+  all.push_back(position<Combine::min>({
+      .name = "argmin",
+      .summary = "The position of the first least element, or the first NaN, along an axis.",
+      .onnx_name = "ArgMin",
+      .tensorflow_name = "ArgMin",
+      .samediff_names = {"SDBaseOps.argmin"},
+  }));
 }
 
 }  // namespace ops

@@ -22,6 +22,9 @@ void add_pooling_ops(OpDefs& all);
 void add_lrn_ops(OpDefs& all);
 void add_indexing_ops(OpDefs& all);
 void add_selection_ops(OpDefs& all);
+void add_normalization_ops(OpDefs& all);
+void add_loss_ops(OpDefs& all);
+void add_attention_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -43,6 +46,9 @@ std::vector<OpDef> builtin_ops() {
   ops::add_lrn_ops(all);
   ops::add_indexing_ops(all);
   ops::add_selection_ops(all);
+  ops::add_normalization_ops(all);
+  ops::add_loss_ops(all);
+  ops::add_attention_ops(all);
   return all;
 }
 

@@ -107,116 +107,112 @@ std::vector<AttributeDef> variance_attributes() {
   return attributes;
 }
 
-// Adds an op with the rules that every reduction has.
-void add_reduction(OpDefs& all, OpDef op) {
+// The op, with the rules that every reduction has.
+OpDef reduction(OpDef op) {
   if (op.attributes.empty()) op.attributes = reduction_attributes();
   if (op.kernel) op.traits = op.traits | Trait::infallible;
   op.batch = batch_reduction;
   op.permute = permute_reduction;
-  all.push_back(std::move(op));
+  return op;
 }
 
 void add_arithmetic_reductions(OpDefs& all) {
-  add_reduction(all, {
-                         .name = "sum",
-                         .summary = "The sum along some axes.",
-                         .onnx_name = "ReduceSum",
-                         .tensorflow_name = "Sum",
-                         .samediff_names = {"SDBaseOps.sum"},
-                         .infer = infer_numeric,
-                         .contents = reduce_contents<Combine::sum>,
-                         .doDiff = [](const DiffContext& op) -> Gradients { return {spread(op, op.gradient())}; },
-                         .kernel = reduce_kernel<Combine::sum>,
-                     });
-  add_reduction(
-      all,
-      {
-          .name = "mean",
-          .summary = "The arithmetic mean along some axes.",
-          .onnx_name = "ReduceMean",
-          .tensorflow_name = "Mean",
-          .samediff_names = {"SDBaseOps.mean"},
-          .infer = infer_numeric,
-          .doDiff = [](const DiffContext& op) -> Gradients {
-            return {spread(op, divide_by_count(op.gradient(), terms_of(op.input(0), op.output())))};
-          },
-          .decompose = [](const BuildContext& op) -> Variables {
-            const Variable& x = op.input(0);
-            const Variable total = apply_op("sum", {cast(x, float64)}, op.attributes());
-            return {cast(total / terms_of(x, total), x.dtype())};
-          },
-          .kernel = [](const KernelContext& op) { return kernels::mean(op.dtype(0), op.sizes(0), reduced_axes(op)); },
-          .accepts = [](const InferContext& op) { return is_floating(op.dtype(0)); },
-      });
-  add_reduction(all, {
-                         .name = "prod",
-                         .summary = "The product along some axes.",
-                         .onnx_name = "ReduceProd",
-                         .tensorflow_name = "Prod",
-                         .samediff_names = {"SDBaseOps.prod"},
-                         .infer = infer_numeric,
-                         .contents = reduce_contents<Combine::product>,
-                         .doDiff = differentiate_product,
-                         .kernel = reduce_kernel<Combine::product>,
-                     });
+  all.push_back(reduction({
+      .name = "sum",
+      .summary = "The sum along some axes.",
+      .onnx_name = "ReduceSum",
+      .tensorflow_name = "Sum",
+      .samediff_names = {"SDBaseOps.sum"},
+      .infer = infer_numeric,
+      .contents = reduce_contents<Combine::sum>,
+      .doDiff = [](const DiffContext& op) -> Gradients { return {spread(op, op.gradient())}; },
+      .kernel = reduce_kernel<Combine::sum>,
+  }));
+  all.push_back(reduction({
+      .name = "mean",
+      .summary = "The arithmetic mean along some axes.",
+      .onnx_name = "ReduceMean",
+      .tensorflow_name = "Mean",
+      .samediff_names = {"SDBaseOps.mean"},
+      .infer = infer_numeric,
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        return {spread(op, divide_by_count(op.gradient(), terms_of(op.input(0), op.output())))};
+      },
+      .decompose = [](const BuildContext& op) -> Variables {
+        const Variable& x = op.input(0);
+        const Variable total = apply_op("sum", {cast(x, float64)}, op.attributes());
+        return {cast(total / terms_of(x, total), x.dtype())};
+      },
+      .kernel = [](const KernelContext& op) { return kernels::mean(op.dtype(0), op.sizes(0), reduced_axes(op)); },
+      .accepts = [](const InferContext& op) { return is_floating(op.dtype(0)); },
+  }));
+  all.push_back(reduction({
+      .name = "prod",
+      .summary = "The product along some axes.",
+      .onnx_name = "ReduceProd",
+      .tensorflow_name = "Prod",
+      .samediff_names = {"SDBaseOps.prod"},
+      .infer = infer_numeric,
+      .contents = reduce_contents<Combine::product>,
+      .doDiff = differentiate_product,
+      .kernel = reduce_kernel<Combine::product>,
+  }));
 }
 
 void add_ordering_reductions(OpDefs& all) {
-  add_reduction(all, {
-                         .name = "max",
-                         .summary = "The greatest element along some axes. Ties share the gradient.",
-                         .onnx_name = "ReduceMax",
-                         .tensorflow_name = "Max",
-                         .samediff_names = {"SDBaseOps.max"},
-                         .infer = infer_any_type,
-                         .doDiff = share_among_ties,
-                         .kernel = reduce_kernel<Combine::max>,
-                     });
-  add_reduction(all, {
-                         .name = "min",
-                         .summary = "The least element along some axes. Ties share the gradient.",
-                         .onnx_name = "ReduceMin",
-                         .tensorflow_name = "Min",
-                         .samediff_names = {"SDBaseOps.min"},
-                         .infer = infer_any_type,
-                         .doDiff = share_among_ties,
-                         .kernel = reduce_kernel<Combine::min>,
-                     });
-  add_reduction(all, {
-                         .name = "any",
-                         .summary = "Whether some element along some axes is true.",
-                         .tensorflow_name = "Any",
-                         .samediff_names = {"SDBaseOps.any"},
-                         .traits = Trait::not_differentiable,
-                         .infer = infer_logical,
-                         .kernel = reduce_kernel<Combine::max>,
-                     });
-  add_reduction(all, {
-                         .name = "all",
-                         .summary = "Whether every element along some axes is true.",
-                         .tensorflow_name = "All",
-                         .samediff_names = {"SDBaseOps.all"},
-                         .traits = Trait::not_differentiable,
-                         .infer = infer_logical,
-                         .kernel = reduce_kernel<Combine::min>,
-                     });
+  all.push_back(reduction({
+      .name = "max",
+      .summary = "The greatest element along some axes. Ties share the gradient.",
+      .onnx_name = "ReduceMax",
+      .tensorflow_name = "Max",
+      .samediff_names = {"SDBaseOps.max"},
+      .infer = infer_any_type,
+      .doDiff = share_among_ties,
+      .kernel = reduce_kernel<Combine::max>,
+  }));
+  all.push_back(reduction({
+      .name = "min",
+      .summary = "The least element along some axes. Ties share the gradient.",
+      .onnx_name = "ReduceMin",
+      .tensorflow_name = "Min",
+      .samediff_names = {"SDBaseOps.min"},
+      .infer = infer_any_type,
+      .doDiff = share_among_ties,
+      .kernel = reduce_kernel<Combine::min>,
+  }));
+  all.push_back(reduction({
+      .name = "any",
+      .summary = "Whether some element along some axes is true.",
+      .tensorflow_name = "Any",
+      .samediff_names = {"SDBaseOps.any"},
+      .traits = Trait::not_differentiable,
+      .infer = infer_logical,
+      .kernel = reduce_kernel<Combine::max>,
+  }));
+  all.push_back(reduction({
+      .name = "all",
+      .summary = "Whether every element along some axes is true.",
+      .tensorflow_name = "All",
+      .samediff_names = {"SDBaseOps.all"},
+      .traits = Trait::not_differentiable,
+      .infer = infer_logical,
+      .kernel = reduce_kernel<Combine::min>,
+  }));
 }
 
 void add_norm2(OpDefs& all) {
-  add_reduction(
-      all,
-      {
-          .name = "norm2",
-          .summary = "The Euclidean norm along some axes. Every derivative is 0 at 0.",
-          .onnx_name = "ReduceL2",
-          .tensorflow_name = "EuclideanNorm",
-          .samediff_names = {"SDBaseOps.norm2"},
-          .infer = infer_floating,
-          .doDiff = [](const DiffContext& op) -> Gradients {
-            return {norm2_bp(op.input(0), with_reduced_axes(op, op.output()), with_reduced_axes(op, op.gradient()))};
-          },
-          .kernel = [](const KernelContext& op) { return kernels::norm2(op.dtype(0), op.sizes(0), reduced_axes(op)); },
-      });
+  all.push_back(reduction({
+      .name = "norm2",
+      .summary = "The Euclidean norm along some axes. Every derivative is 0 at 0.",
+      .onnx_name = "ReduceL2",
+      .tensorflow_name = "EuclideanNorm",
+      .samediff_names = {"SDBaseOps.norm2"},
+      .infer = infer_floating,
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        return {norm2_bp(op.input(0), with_reduced_axes(op, op.output()), with_reduced_axes(op, op.gradient()))};
+      },
+      .kernel = [](const KernelContext& op) { return kernels::norm2(op.dtype(0), op.sizes(0), reduced_axes(op)); },
+  }));
   all.push_back({
       .name = "norm2_bp",
       .summary = "norm2's gradient from (x, norm, gradient): gradient * x / norm, and 0 where any of them is 0.",
@@ -240,49 +236,45 @@ void add_norm2(OpDefs& all) {
 }
 
 void add_statistics(OpDefs& all) {
-  add_reduction(
-      all,
-      {
-          .name = "variance",
-          .summary = "The sum of squared distances from the mean along some axes, over their count less a correction.",
-          .samediff_names = {"SDBaseOps.variance"},
-          .attributes = variance_attributes(),
-          .infer = infer_floating,
-          .decompose = [](const BuildContext& op) -> Variables {
-            const Integers axes = op.attribute("axes");
-            const Variable squares = square(centered(widened(op.input(0)), axes));
-            const Variable total = sum(squares, axes, op.attribute<bool>("keep_dims"));
-            return {cast(divide_by_count(total, degrees_of_freedom(op, total)), op.input(0).dtype())};
-          },
-      });
-  add_reduction(all,
-                {
-                    .name = "standard_deviation",
-                    .summary = "The square root of the variance along some axes. Every derivative is 0 at 0.",
-                    .samediff_names = {"SDBaseOps.standardDeviation"},
-                    .attributes = variance_attributes(),
-                    .infer = infer_floating,
-                    .decompose = [](const BuildContext& op) -> Variables {
-                      const Integers axes = op.attribute("axes");
-                      const Variable norm =
-                          norm2(centered(widened(op.input(0)), axes), axes, op.attribute<bool>("keep_dims"));
-                      return {cast(divide_by_count(norm, sqrt(degrees_of_freedom(op, norm))), op.input(0).dtype())};
-                    },
-                });
-  add_reduction(all, {
-                         .name = "logsumexp",
-                         .summary = "The logarithm of the sum of exponentials along some axes, with no overflow.",
-                         .onnx_name = "ReduceLogSumExp",
-                         .samediff_names = {"SDMath.logSumExp"},
-                         .infer = infer_floating,
-                         .decompose = [](const BuildContext& op) -> Variables {
-                           const Integers axes = op.attribute("axes");
-                           const ShiftedExponentials parts = shifted_exponentials(widened(op.input(0)), axes);
-                           const Variable kept = cast(log(parts.total) + parts.largest, op.input(0).dtype());
-                           // A sum drops axes of size 1, however they are given.
-                           return {op.attribute<bool>("keep_dims") ? kept : sum(kept, axes)};
-                         },
-                     });
+  all.push_back(reduction({
+      .name = "variance",
+      .summary = "The sum of squared distances from the mean along some axes, over their count less a correction.",
+      .samediff_names = {"SDBaseOps.variance"},
+      .attributes = variance_attributes(),
+      .infer = infer_floating,
+      .decompose = [](const BuildContext& op) -> Variables {
+        const Integers axes = op.attribute("axes");
+        const Variable squares = square(centered(widened(op.input(0)), axes));
+        const Variable total = sum(squares, axes, op.attribute<bool>("keep_dims"));
+        return {cast(divide_by_count(total, degrees_of_freedom(op, total)), op.input(0).dtype())};
+      },
+  }));
+  all.push_back(reduction({
+      .name = "standard_deviation",
+      .summary = "The square root of the variance along some axes. Every derivative is 0 at 0.",
+      .samediff_names = {"SDBaseOps.standardDeviation"},
+      .attributes = variance_attributes(),
+      .infer = infer_floating,
+      .decompose = [](const BuildContext& op) -> Variables {
+        const Integers axes = op.attribute("axes");
+        const Variable norm = norm2(centered(widened(op.input(0)), axes), axes, op.attribute<bool>("keep_dims"));
+        return {cast(divide_by_count(norm, sqrt(degrees_of_freedom(op, norm))), op.input(0).dtype())};
+      },
+  }));
+  all.push_back(reduction({
+      .name = "logsumexp",
+      .summary = "The logarithm of the sum of exponentials along some axes, with no overflow.",
+      .onnx_name = "ReduceLogSumExp",
+      .samediff_names = {"SDMath.logSumExp"},
+      .infer = infer_floating,
+      .decompose = [](const BuildContext& op) -> Variables {
+        const Integers axes = op.attribute("axes");
+        const ShiftedExponentials parts = shifted_exponentials(widened(op.input(0)), axes);
+        const Variable kept = cast(log(parts.total) + parts.largest, op.input(0).dtype());
+        // A sum drops axes of size 1, however they are given.
+        return {op.attribute<bool>("keep_dims") ? kept : sum(kept, axes)};
+      },
+  }));
 }
 
 Variable reduce(std::string_view op, const Variable& x, const Integers& axes, bool keep_dims) {
