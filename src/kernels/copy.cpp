@@ -128,25 +128,47 @@ HWY_INLINE void transpose_tile(D tag, const T* source, std::int64_t source_strid
   }
 }
 
-// The source is contiguous along rows and the target along columns. Tiles at the edges overlap their neighbours.
+// At least one tile each way. Tiles at the edges overlap their neighbours.
+template <class D, class T>
+HWY_INLINE void transpose_patch(D tag, const T* source, T* target, Axis rows, Axis columns) {
+  constexpr auto kWidth = static_cast<std::int64_t>(hn::MaxLanes(D()));
+  for (std::int64_t next_row = 0; next_row < rows.size; next_row += kSquare<T>) {
+    const std::int64_t row = std::min(next_row, rows.size - kSquare<T>);
+    for (std::int64_t next_column = 0; next_column < columns.size; next_column += kWidth) {
+      const std::int64_t column = std::min(next_column, columns.size - kWidth);
+      transpose_tile(tag, source + row + (column * columns.source), columns.source,
+                     target + (row * rows.target) + column, rows.target);
+    }
+  }
+}
+
+// The source is contiguous along rows and the target along columns.
 template <class D, class T>
 void transpose(D tag, const T* source, T* target, Axis rows, Axis columns) {
   constexpr auto kWidth = static_cast<std::int64_t>(hn::MaxLanes(D()));
-  // A patch's lines of the source stay in cache until all of each has been read.
-  constexpr std::int64_t kPatchRows = 64;
+  constexpr auto kBytes = static_cast<std::int64_t>(sizeof(T));
+  // A patch's lines of the source stay in cache until all of each has been read, unless their stride crowds them
+  // into a few of the cache's sets. Then they are first copied together.
+  constexpr std::int64_t kPatchRows = 256 / kBytes;
   constexpr std::int64_t kPatchColumns = 64;
-  for (std::int64_t top = 0; top < rows.size; top += kPatchRows) {
-    const std::int64_t bottom = std::min(top + kPatchRows, rows.size);
-    for (std::int64_t left = 0; left < columns.size; left += kPatchColumns) {
-      const std::int64_t right = std::min(left + kPatchColumns, columns.size);
-      for (std::int64_t next_row = top; next_row < bottom; next_row += kSquare<T>) {
-        const std::int64_t row = std::min(next_row, rows.size - kSquare<T>);
-        for (std::int64_t next_column = left; next_column < right; next_column += kWidth) {
-          const std::int64_t column = std::min(next_column, columns.size - kWidth);
-          transpose_tile(tag, source + row + (column * columns.source), columns.source,
-                         target + (row * rows.target) + column, rows.target);
-        }
+  constexpr std::int64_t kCrowdingStride = 1024 / kBytes;
+  const bool crowded = columns.source % kCrowdingStride == 0 && columns.size > 8;
+  alignas(kAlignment) T staged[kPatchRows * kPatchColumns];
+  for (std::int64_t next_top = 0; next_top < rows.size; next_top += kPatchRows) {
+    const std::int64_t top = std::min(next_top, rows.size - kSquare<T>);
+    const Axis down{.size = std::min(kPatchRows, rows.size - top), .source = 1, .target = rows.target};
+    for (std::int64_t next_left = 0; next_left < columns.size; next_left += kPatchColumns) {
+      const std::int64_t left = std::min(next_left, columns.size - kWidth);
+      Axis across{.size = std::min(kPatchColumns, columns.size - left), .source = columns.source, .target = 1};
+      const T* patch = source + top + (left * columns.source);
+      if (crowded) {
+        copy_rows(reinterpret_cast<const std::byte*>(patch), reinterpret_cast<std::byte*>(staged),
+                  {.size = across.size, .source = columns.source * kBytes, .target = kPatchRows * kBytes},
+                  down.size * kBytes);
+        patch = staged;
+        across.source = kPatchRows;
       }
+      transpose_patch(tag, patch, target + (top * rows.target) + left, down, across);
     }
   }
 }
