@@ -88,6 +88,9 @@ class Graph {
   Variables outputs() const;
   void set_outputs(const Variables& outputs) const;
 
+  /// Restarts the graph's random draws from this seed. A new graph has seed 0.
+  void set_seed(std::uint64_t seed) const;
+
   /// Checks the graph's own invariants, inferring every node again. Throws at the first that is broken.
   void verify() const;
 
@@ -98,6 +101,9 @@ class Graph {
   explicit Graph(std::shared_ptr<GraphData> data) : data_(std::move(data)) {}
   std::shared_ptr<GraphData> data_;
 };
+
+/// `variables` and every variable from which they are computed, each after those that it reads.
+Variables dependencies(const Variables& variables);
 
 /// Adds a node of a registered op to `graph`, and returns its outputs.
 Variables add_node(const Graph& graph, std::string_view op, const Variables& inputs, const Attributes& attributes = {},

@@ -1,0 +1,279 @@
+#include "graph/builder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/message.hpp"
+#include "graph/cell.hpp"
+#include "graph/inference.hpp"
+#include "graph/named_sizes.hpp"
+
+namespace dodiff {
+namespace {
+
+// The id keeps made-up names apart from each other, and from those that people choose.
+std::string made_up_name(const GraphData& graph, std::string_view stem, std::size_t id) {
+  if (graph.anonymous) return graph.label;
+  std::string name = graph.scope;
+  name.append(stem).append(1, '_').append(std::to_string(id));
+  while (graph.names.contains(name)) name += '_';
+  return name;
+}
+
+void require_open(const GraphData& graph) {
+  if (graph.closed) {
+    fail("a variable made inside a branch, loop or other lambda is used after it; return the variable instead");
+  }
+}
+
+void require_free(const GraphData& graph, std::string_view name) {
+  if (graph.names.contains(name)) fail("the graph already has a variable named \"{}\"", name);
+}
+
+Id append(GraphData& graph, VariableData variable) {
+  if (graph.variables.size() >= kNoId) fail("the graph has too many variables");
+  const auto id = static_cast<Id>(graph.variables.size());
+  const VariableData& stored = graph.variables.emplace_back(std::move(variable));
+  if (!graph.anonymous) graph.names.emplace(stored.name, id);
+  return id;
+}
+
+// Turns attributes that come from variables into literals where their values are known, and into inputs where not.
+void attach_attributes(GraphData& graph, NodeData& node) {
+  for (std::size_t i = 0; i < node.attributes.size(); ++i) {
+    Attribute& attribute = node.attributes[i];
+    if (attribute.kind() != AttributeKind::variable) continue;
+    const Variable source = attribute.as<Variable>();
+    if (std::optional<Attribute> literal = literal_attribute(node.op->attributes[i], Access::data(source).facts)) {
+      attribute = std::move(*literal);
+    } else {
+      node.inputs.push_back(localize(graph, source));
+      attribute = Variable();
+    }
+  }
+}
+
+// A graph knows the streams and the depth of everything inside it.
+void absorb(GraphData& graph, const NodeData& node) {
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.kind() != AttributeKind::subgraph) continue;
+    const GraphData& inner = *Access::data(attribute.as<Subgraph>()).graph;
+    if (inner.nesting >= kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
+    graph.nesting = std::max(graph.nesting, inner.nesting + 1);
+    graph.next_stream = std::max(graph.next_stream, inner.next_stream);
+  }
+  if (node.op->has(Trait::random)) {
+    const std::int64_t stream = node.context().attribute<std::int64_t>("stream");
+    if (stream >= graph.next_stream && stream < std::numeric_limits<std::int64_t>::max()) {
+      graph.next_stream = stream + 1;
+    }
+  }
+}
+
+std::string describe_next_node(const GraphData& graph, std::string_view op) {
+  return message("{} \"{}\"", op, made_up_name(graph, op, graph.variables.size()));
+}
+
+Id build_by_name(GraphData& graph, std::string_view op, const Variables& inputs, const Attributes& attributes) {
+  const OpDef& record = op_named(op);
+  std::vector<Attribute> all;
+  try {
+    all = complete_attributes(record, attributes);
+  } catch (const Error&) {
+    rethrow_within(describe_next_node(graph.innermost(), op));
+  }
+  return build_node(graph, record, inputs, std::move(all));
+}
+
+}  // namespace
+
+Id add_leaf(GraphData& graph, VariableData leaf) {
+  require_open(graph);
+  if (leaf.name.empty()) leaf.name = made_up_name(graph, to_string(leaf.kind), graph.variables.size());
+  require_free(graph, leaf.name);
+  return append(graph, std::move(leaf));
+}
+
+Variable add_placeholder(GraphData& graph, TensorType type, std::string name) {
+  VariableData leaf{.name = std::move(name), .facts = {.type = std::move(type)}, .kind = VariableKind::placeholder};
+  return Access::variable(graph, add_leaf(graph, std::move(leaf)));
+}
+
+Variable add_constant(GraphData& graph, const Tensor& value, std::string name) {
+  VariableData leaf{.name = std::move(name), .facts = facts_of(value), .kind = VariableKind::constant};
+  return Access::variable(graph, add_leaf(graph, std::move(leaf)));
+}
+
+Id localize(GraphData& graph, const Variable& variable) {
+  const GraphData& home = Access::graph_of(variable);
+  if (&home == &graph) return variable.id();
+  require_open(home);
+  if (!graph.parent) fail("{} belongs to another graph", variable);
+  const Id outer = localize(*graph.parent, variable);
+  if (const auto found = graph.local_of_outer.find(outer); found != graph.local_of_outer.end()) return found->second;
+
+  const VariableData& source = graph.parent->variables[outer];
+  // Short integers are copied, as they may be sizes. Other constants stay outside, where they can be thawed or fed.
+  const bool copied = source.kind == VariableKind::constant && may_hold_sizes(source.facts.type);
+  VariableData leaf{
+      .name = graph.names.contains(source.name) ? "" : source.name,
+      .facts = copied ? source.facts : Facts{.type = source.facts.type, .contents = source.facts.contents},
+      .kind = copied ? VariableKind::constant : VariableKind::placeholder,
+      .captured = true};
+  const Id local = add_leaf(graph, std::move(leaf));
+  graph.local_of_outer.emplace(outer, local);
+  if (!copied) graph.captures.emplace_back(outer, local);
+  return local;
+}
+
+Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes) {
+  GraphData& target = graph.innermost();
+  NodeData node{.op = &op,
+                .operand_count = static_cast<std::uint32_t>(inputs.size()),
+                .attributes = std::move(attributes),
+                .location = target.location,
+                .origin = target.origin};
+  std::optional<Transaction> size_nodes;
+  std::vector<Facts> results;
+  try {
+    require_open(target);
+    node.inputs.reserve(inputs.size());
+    for (const Variable& input : inputs) node.inputs.push_back(localize(target, input));
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.kind() != AttributeKind::dims) continue;
+      if (!size_nodes) size_nodes.emplace(target);
+      attribute = sizes_variable(target, attribute.as<Dims>(), inputs);
+    }
+    attach_attributes(target, node);
+    results = infer_node(target, node);
+    absorb(target, node);
+  } catch (const Error&) {
+    rethrow_within(describe_next_node(target, op.name));
+  }
+  if (size_nodes) size_nodes->commit();
+
+  const auto id = static_cast<Id>(target.nodes.size());
+  node.first_output = static_cast<Id>(target.variables.size());
+  node.output_count = static_cast<std::uint32_t>(results.size());
+  target.nodes.push_back(std::move(node));
+  for (Facts& result : results) {
+    append(target,
+           {.name = made_up_name(target, op.name, target.variables.size()), .facts = std::move(result), .node = id});
+  }
+  return id;
+}
+
+Variables build_outputs(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes) {
+  GraphData& target = graph.innermost();
+  const Id node = build_node(target, op, inputs, std::move(attributes));
+  return Access::variables(target, target.nodes[node].outputs());
+}
+
+std::vector<Attribute> attributes_of(GraphData& graph, const NodeData& node) {
+  std::vector<Attribute> attributes = node.attributes;
+  std::size_t next = node.operand_count;
+  for (Attribute& attribute : attributes) {
+    if (attribute.kind() == AttributeKind::variable) attribute = Access::variable(graph, node.inputs[next++]);
+  }
+  return attributes;
+}
+
+void set_name(GraphData& graph, Id variable, std::string name) {
+  std::string& stored = graph.variables[variable].name;
+  if (name == stored) return;
+  require_open(graph);
+  if (name.empty()) fail("\"{}\" cannot be given an empty name", stored);
+  require_free(graph, name);
+  graph.names.erase(stored);
+  stored = std::move(name);
+  if (!graph.anonymous) graph.names.emplace(stored, variable);
+}
+
+void erase_variable(GraphData& graph, Id variable) {
+  VariableData& data = graph.variables[variable];
+  if (data.erased) return;
+  graph.names.erase(data.name);
+  if (!graph.outputs.empty()) std::erase(graph.outputs, variable);
+  data = {.name = std::move(data.name), .erased = true};
+}
+
+void erase_node(GraphData& graph, Id node) {
+  NodeData& data = graph.nodes[node];
+  for (const Id output : data.outputs()) erase_variable(graph, output);
+  data = {.first_output = data.first_output};
+}
+
+void note_location(GraphData& graph, SourceLocation where) {
+  if (where.file != nullptr && !graph.closed) graph.innermost().location = where;
+}
+
+Transaction::Transaction(GraphData& graph)
+    : graph_(graph.innermost().shared_from_this()),
+      first_variable_(static_cast<Id>(graph_->variables.size())),
+      first_node_(static_cast<Id>(graph_->nodes.size())) {}
+
+Transaction::~Transaction() {
+  if (committed_) return;
+  for (Id node = first_node_; node < graph_->nodes.size(); ++node) erase_node(*graph_, node);
+  for (Id variable = first_variable_; variable < graph_->variables.size(); ++variable) {
+    if (!graph_->variables[variable].captured) erase_variable(*graph_, variable);
+  }
+}
+
+void Transaction::keep(const Variables& results) {
+  committed_ = true;
+  std::vector<bool> needed(graph_->variables.size() - first_variable_);
+  Ids pending;
+  const auto need = [&](Id variable) {
+    if (variable < first_variable_ || needed[variable - first_variable_]) return;
+    needed[variable - first_variable_] = true;
+    pending.push_back(variable);
+  };
+  for (const Variable& result : results) {
+    if (result && &Access::graph_of(result) == graph_.get()) need(result.id());
+  }
+  while (!pending.empty()) {
+    const NodeData* node = graph_->producer(pending.back());
+    pending.pop_back();
+    if (node == nullptr) continue;
+    std::ranges::for_each(node->outputs(), need);
+    std::ranges::for_each(node->inputs, need);
+  }
+  for (Id variable = first_variable_; variable < graph_->variables.size(); ++variable) {
+    const VariableData& data = graph_->variables[variable];
+    if (needed[variable - first_variable_] || data.erased || data.captured) continue;
+    if (data.node != kNoId) {
+      erase_node(*graph_, data.node);
+    } else if (data.kind == VariableKind::constant) {
+      erase_variable(*graph_, variable);
+    }
+  }
+}
+
+OriginScope::OriginScope(GraphData& graph, SourceLocation location, Id origin)
+    : graph_(graph),
+      outer_location_(std::exchange(graph.location, location)),
+      outer_origin_(std::exchange(graph.origin, origin)) {}
+
+OriginScope::~OriginScope() {
+  graph_.location = outer_location_;
+  graph_.origin = outer_origin_;
+}
+
+Variables add_node(const Graph& graph, std::string_view op, const Variables& inputs, const Attributes& attributes,
+                   SourceLocation where) {
+  GraphData& target = Access::data(graph).innermost();
+  note_location(target, where);
+  const Id node = build_by_name(target, op, inputs, attributes);
+  return Access::variables(target, target.nodes[node].outputs());
+}
+
+Variable apply_op(std::string_view op, const Variables& inputs, const Attributes& attributes, SourceLocation where) {
+  if (inputs.empty()) fail("{}: apply_op needs an input to find the graph; use add_node", op);
+  GraphData& target = Access::graph_of(inputs.front()).innermost();
+  note_location(target, where);
+  const Id node = build_by_name(target, op, inputs, attributes);
+  return Access::variable(target, target.nodes[node].first_output);
+}
+
+}  // namespace dodiff

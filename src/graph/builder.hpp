@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph_data.hpp"
+
+// Adding to a graph and taking from it.
+namespace dodiff {
+
+// How deeply subgraphs may nest. It bounds every recursion over them.
+inline constexpr int kMaxNesting = 64;
+
+// Adds a variable that no node computes, to this very graph. `name` is a full name, or empty to make one up.
+Id add_leaf(GraphData& graph, VariableData leaf);
+Variable add_placeholder(GraphData& graph, TensorType type, std::string name = {});
+// The tensor is shared, so it must never be written again.
+Variable add_constant(GraphData& graph, const Tensor& value, std::string name = {});
+
+// Adds a node to the innermost open graph of `graph`, and returns the node's id there. `attributes` are complete
+// and in the op's order.
+Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes);
+// The same, returning the outputs.
+Variables build_outputs(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes);
+
+// A node's attributes, with handles for those that come from variables.
+std::vector<Attribute> attributes_of(GraphData& graph, const NodeData& node);
+
+// The variable's id in `graph`. One of an enclosing graph is captured.
+Id localize(GraphData& graph, const Variable& variable);
+
+// Gives a variable a full name. Throws if it is taken.
+void set_name(GraphData& graph, Id variable, std::string name);
+
+void erase_variable(GraphData& graph, Id variable);
+// With its outputs.
+void erase_node(GraphData& graph, Id node);
+
+// Notes where the caller is, for the nodes that are added next.
+void note_location(GraphData& graph, SourceLocation where);
+
+// Makes a call that adds many nodes all or nothing: unless committed, it erases what the innermost open graph has
+// gained during its life.
+class Transaction {
+ public:
+  explicit Transaction(GraphData& graph);
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction();
+
+  void commit() { committed_ = true; }
+  // Commits, but erases the new nodes and constants that `results` do not need. Null results are passed over.
+  void keep(const Variables& results);
+
+ private:
+  std::shared_ptr<GraphData> graph_;
+  Id first_variable_;
+  Id first_node_;
+  bool committed_ = false;
+};
+
+// Gives the nodes that are added during its life a forward op and its line.
+class OriginScope {
+ public:
+  OriginScope(GraphData& graph, SourceLocation location, Id origin);
+  OriginScope(const OriginScope&) = delete;
+  OriginScope& operator=(const OriginScope&) = delete;
+  ~OriginScope();
+
+ private:
+  GraphData& graph_;
+  SourceLocation outer_location_;
+  Id outer_origin_;
+};
+
+}  // namespace dodiff

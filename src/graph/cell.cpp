@@ -1,0 +1,43 @@
+#include "graph/cell.hpp"
+
+#include <utility>
+
+namespace dodiff {
+namespace {
+
+std::atomic<std::uint64_t> all_changes = 0;
+
+}  // namespace
+
+Tensor Cell::read() {
+  const std::scoped_lock lock(access);
+  return value;
+}
+
+void Cell::write(Tensor replacement) {
+  const std::scoped_lock no_step(writer);
+  const std::scoped_lock lock(access);
+  value = std::move(replacement);
+  note_change();
+}
+
+Tensor Cell::take_locked() {
+  if (!counts_runs) return value;
+  if (!previous_ || !previous_.is_unique()) previous_ = Tensor::empty(int64, {2});
+  const auto* now = value.data<std::int64_t>();
+  auto* next = previous_.data<std::int64_t>();
+  next[0] = now[0];
+  next[1] = static_cast<std::int64_t>(static_cast<std::uint64_t>(now[1]) + 1);
+  std::swap(value, previous_);
+  note_change();
+  return previous_;
+}
+
+void Cell::note_change() {
+  ++version;
+  ++all_changes;
+}
+
+std::uint64_t Cell::changes() { return all_changes; }
+
+}  // namespace dodiff

@@ -1,0 +1,111 @@
+#include "dodiff/graph.hpp"
+
+#include <algorithm>
+
+#include "base/message.hpp"
+#include "graph/builder.hpp"
+#include "graph/cell.hpp"
+#include "graph/random_state.hpp"
+#include "graph/traversal.hpp"
+
+namespace dodiff {
+namespace {
+
+std::string scoped(GraphData& graph, std::string_view name) {
+  return name.empty() ? "" : graph.innermost().scope + std::string(name);
+}
+
+Tensor owned(Tensor value) { return value.is_unique() ? std::move(value) : value.clone(); }
+
+// What is fed or stored belongs to the outermost graph, even if a lambda asks for it.
+Variable add_stored(GraphData& graph, VariableKind kind, std::string_view name, Tensor value) {
+  VariableData leaf{.name = scoped(graph, name), .facts = {.type = value.type()}, .kind = kind};
+  const bool is_random_state = leaf.name == kRandomStateName;
+  if (is_random_state && (kind != VariableKind::state || leaf.facts.type != TensorType{int64, {2}})) {
+    fail("the name \"{}\" is kept for a state of type int64[2]", kRandomStateName);
+  }
+  leaf.cell = std::make_shared<Cell>(owned(std::move(value)), is_random_state);
+  return Access::variable(graph.outermost(), add_leaf(graph.outermost(), std::move(leaf)));
+}
+
+}  // namespace
+
+NameScope::NameScope(const Graph& graph, std::string_view name)
+    : graph_(Access::data(graph).innermost().shared_from_this()), outer_length_(graph_->scope.size()) {
+  if (!name.empty()) graph_->scope.append(name).append(1, '/');
+}
+
+NameScope::~NameScope() { graph_->scope.resize(std::min(outer_length_, graph_->scope.size())); }
+
+Graph::Graph() : data_(std::make_shared<GraphData>()) {}
+
+Variable Graph::placeholder(std::string_view name, DType dtype, Shape shape) const {
+  if (shape.has_rank()) {
+    if (shape.rank() > kMaxRank) fail("placeholder \"{}\" has {} axes; the most is {}", name, shape.rank(), kMaxRank);
+    if (std::ranges::any_of(shape.dims(), [](Dim dim) { return dim.is_static() && dim.size() < 0; })) {
+      fail("placeholder \"{}\" has a negative size in {}; name a size that varies, as in [\"batch\", 3]", name, shape);
+    }
+  }
+  return add_placeholder(data_->outermost(), {.dtype = dtype, .shape = std::move(shape)}, scoped(*data_, name));
+}
+
+Variable Graph::parameter(std::string_view name, Tensor value) const {
+  return add_stored(*data_, VariableKind::parameter, name, std::move(value));
+}
+
+Variable Graph::state(std::string_view name, Tensor value) const {
+  return add_stored(*data_, VariableKind::state, name, std::move(value));
+}
+
+Variable Graph::constant(std::string_view name, Tensor value) const {
+  return add_constant(data_->innermost(), owned(std::move(value)), scoped(*data_, name));
+}
+
+Variable Graph::operator[](std::string_view name) const {
+  const auto found = data_->names.find(name);
+  if (found != data_->names.end()) return Access::variable(*data_, found->second);
+  std::vector<std::string> names;
+  for (const Variable& variable : variables()) names.push_back(variable.name());
+  fail("the graph has no variable named \"{}\"{}", name, suggestion(name, names));
+}
+
+bool Graph::contains(std::string_view name) const { return data_->names.contains(name); }
+
+Variables Graph::variables() const {
+  Variables all;
+  for (Id id = 0; id < data_->variables.size(); ++id) {
+    if (!data_->variables[id].erased) all.push_back(Access::variable(*data_, id));
+  }
+  return all;
+}
+
+Variables Graph::variables(VariableKind kind) const {
+  Variables all = variables();
+  std::erase_if(all, [kind](const Variable& variable) { return variable.kind() != kind; });
+  return all;
+}
+
+std::vector<Node> Graph::nodes() const {
+  std::vector<Node> all;
+  for (const Id node : all_nodes(*data_)) all.push_back(Access::node(*data_, node));
+  return all;
+}
+
+Variables Graph::outputs() const {
+  if (data_->outputs_were_set || !data_->outputs.empty()) return Access::variables(*data_, data_->outputs);
+  std::vector<bool> read(data_->variables.size());
+  for (const NodeData& node : data_->nodes) {
+    for (const Id input : node.inputs) read[input] = true;
+  }
+  Variables sinks = variables(VariableKind::result);
+  std::erase_if(sinks, [&](const Variable& variable) { return read[variable.id()]; });
+  return sinks;
+}
+
+void Graph::set_outputs(const Variables& outputs) const {
+  if (data_->closed) fail("a subgraph cannot be edited");
+  data_->outputs = ids_in(*data_, outputs);
+  data_->outputs_were_set = !outputs.empty();
+}
+
+}  // namespace dodiff

@@ -1,0 +1,89 @@
+#include "graph/graph_data.hpp"
+
+#include "base/message.hpp"
+#include "graph/traversal.hpp"
+
+namespace dodiff {
+
+GraphData& GraphData::innermost() {
+  GraphData* graph = this;
+  while (graph->open_child != nullptr) graph = graph->open_child;
+  return *graph;
+}
+
+GraphData& GraphData::outermost() {
+  GraphData* graph = this;
+  while (graph->parent) graph = graph->parent.get();
+  return *graph;
+}
+
+SubgraphData::SubgraphData(std::shared_ptr<GraphData> nodes, Ids arguments, Ids results)
+    : graph(std::move(nodes)),
+      inputs(std::move(arguments)),
+      outputs(std::move(results)),
+      order(nodes_needed(*graph, outputs)) {}
+
+GraphData& Access::graph_of(const Variable& variable) {
+  if (!variable.graph_) fail("a Variable is used that was never given a value");
+  if (variable.graph_->variables[variable.id_].erased) {
+    fail("variable \"{}\" has been removed from its graph", variable.graph_->variables[variable.id_].name);
+  }
+  return *variable.graph_;
+}
+
+VariableData& Access::data(const Variable& variable) { return graph_of(variable).variables[variable.id_]; }
+
+NodeData& Access::data(const Node& node) {
+  NodeData& data = node.graph_->nodes[node.id_];
+  if (data.op == nullptr) {
+    fail("node \"{}\" has been removed from its graph", node.graph_->variables[data.first_output].name);
+  }
+  return data;
+}
+
+const SubgraphData& Access::data(const Subgraph& subgraph) {
+  if (!subgraph.data_) fail("a Subgraph is used that was never given a value");
+  return *subgraph.data_;
+}
+
+Variable Access::variable(GraphData& graph, Id id) {
+  Variable result;
+  result.graph_ = graph.shared_from_this();
+  result.id_ = id;
+  return result;
+}
+
+Node Access::node(GraphData& graph, Id id) {
+  Node result;
+  result.graph_ = graph.shared_from_this();
+  result.id_ = id;
+  return result;
+}
+
+Subgraph Access::subgraph(SubgraphData data) {
+  Subgraph result;
+  result.data_ = std::make_shared<const SubgraphData>(std::move(data));
+  return result;
+}
+
+Ids ids_in(const GraphData& graph, const Variables& variables) {
+  Ids ids;
+  ids.reserve(variables.size());
+  for (const Variable& variable : variables) {
+    if (&Access::graph_of(variable) != &graph) fail("{} belongs to another graph", variable);
+    ids.push_back(variable.id());
+  }
+  return ids;
+}
+
+std::string describe_node(const GraphData& graph, const NodeData& node) {
+  return message("{} \"{}\"", node.op->name, graph.variables[node.first_output].name);
+}
+
+Graph anonymous_graph() {
+  Graph graph;
+  Access::data(graph).anonymous = true;
+  return graph;
+}
+
+}  // namespace dodiff

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "dodiff/op.hpp"
+
+// What stands behind the public handles.
+namespace dodiff {
+
+struct Cell;
+
+using Id = std::uint32_t;
+using Ids = std::vector<Id>;
+inline constexpr Id kNoId = std::numeric_limits<Id>::max();
+
+struct VariableData {
+  std::string name{};
+  Facts facts{};
+  std::shared_ptr<Cell> cell{};  // of a parameter or state
+  Id node = kNoId;               // of a result
+  VariableKind kind = VariableKind::result;
+  bool erased = false;
+  bool captured = false;  // stands for a variable of an outer graph
+};
+
+struct NodeData {
+  const OpDef* op = nullptr;  // null once erased
+  // The operands, and then one variable for each attribute of the kind `variable`, in the op's order.
+  Ids inputs{};
+  std::uint32_t operand_count = 0;
+  // In the op's order. One that comes from a variable holds a null Variable: a handle would keep its graph alive.
+  std::vector<Attribute> attributes{};
+  Id first_output = 0;
+  std::uint32_t output_count = 0;
+  SourceLocation location{};
+  Id origin = kNoId;
+
+  std::span<const Id> operands() const { return std::span(inputs).first(operand_count); }
+  auto outputs() const { return std::views::iota(first_output, first_output + output_count); }
+  bool has_variable_attributes() const { return inputs.size() > operand_count; }
+  OpContext context() const { return {*op, attributes}; }
+  bool is(std::string_view op_name) const { return op->name == op_name; }
+};
+
+struct GraphData : std::enable_shared_from_this<GraphData> {
+  // Indexed by id. Erased entries stay, so that no id is reused; references survive growth.
+  std::deque<VariableData> variables;
+  std::deque<NodeData> nodes;
+  // Whether an edit has made some node read a later one.
+  bool reordered = false;
+
+  std::unordered_map<std::string_view, Id> names;  // views of the variables' own names
+  std::string scope;
+  // A graph that only a plan or the interpreter sees keeps no index of names; its new variables are called `label`.
+  bool anonymous = false;
+  std::string label;
+
+  Ids outputs;
+  bool outputs_were_set = false;
+
+  // Given to the nodes that are added next.
+  SourceLocation location;
+  Id origin = kNoId;
+
+  // While a lambda is traced, new nodes go to the innermost open graph, whichever graph their inputs belong to.
+  std::shared_ptr<GraphData> parent;
+  GraphData* open_child = nullptr;
+  std::unordered_map<Id, Id> local_of_outer;
+  std::vector<std::pair<Id, Id>> captures;  // the parent's variable and our placeholder, in order
+  bool closed = false;                      // a finished subgraph
+  int nesting = 0;                          // how deep subgraphs go below this graph
+
+  std::int64_t next_stream = 0;
+  std::vector<std::function<Variable()>> loop_indices;  // of the loops being built, outermost first
+
+  // What eval remembers. An edit drops it.
+  std::shared_ptr<void> memo;
+
+  GraphData& innermost();
+  GraphData& outermost();
+  const NodeData* producer(Id variable) const {
+    return variables[variable].node == kNoId ? nullptr : &nodes[variables[variable].node];
+  }
+  const TensorType& type(Id variable) const { return variables[variable].facts.type; }
+};
+
+// A graph seen as a function. Every leaf that it reads is an input or a constant.
+struct SubgraphData {
+  // Finds `order`.
+  SubgraphData(std::shared_ptr<GraphData> nodes, Ids arguments, Ids results);
+
+  std::shared_ptr<GraphData> graph;
+  Ids inputs;
+  Ids outputs;
+  Ids order;  // the nodes that the outputs need, each after those that it reads
+};
+
+// The way between handles and what they stand for. Each accessor throws for a null or erased handle.
+struct Access {
+  static GraphData& data(const Graph& graph) { return *graph.data_; }
+  static GraphData& graph_of(const Variable& variable);
+  static VariableData& data(const Variable& variable);
+  static GraphData& graph_of(const Node& node) { return *node.graph_; }
+  static NodeData& data(const Node& node);
+  static Id id(const Node& node) { return node.id_; }
+  static const SubgraphData& data(const Subgraph& subgraph);
+
+  static Graph graph(GraphData& data) { return Graph(data.shared_from_this()); }
+  static Variable variable(GraphData& graph, Id id);
+  static Node node(GraphData& graph, Id id);
+  static Subgraph subgraph(SubgraphData data);
+
+  template <class Range>
+  static Variables variables(GraphData& graph, const Range& ids) {
+    Variables result;
+    result.reserve(ids.size());
+    for (const Id id : ids) result.push_back(variable(graph, id));
+    return result;
+  }
+};
+
+// The ids of variables that must all belong to `graph`.
+Ids ids_in(const GraphData& graph, const Variables& variables);
+
+// `matmul "dense1/out"`, as messages name a node.
+std::string describe_node(const GraphData& graph, const NodeData& node);
+
+// A graph for the library's own use, with no index of names.
+Graph anonymous_graph();
+
+}  // namespace dodiff

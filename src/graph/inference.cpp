@@ -1,0 +1,268 @@
+#include "graph/inference.hpp"
+
+#include <algorithm>
+
+#include "base/message.hpp"
+#include "base/sizes.hpp"
+
+namespace dodiff {
+namespace {
+
+std::optional<Attribute> converted(const Attribute& value, AttributeKind kind) {
+  using enum AttributeKind;
+  const AttributeKind from = value.kind();
+  if (from == kind) return value;
+  if ((from == variable || from == dims) && (kind == integer || kind == integers)) return value;
+  if (from == integer && kind == real) return static_cast<double>(value.as<std::int64_t>());
+  if (from == integer && kind == integers) return Sizes{value.as<std::int64_t>()};
+  if (from == integer && kind == reals) return std::vector{static_cast<double>(value.as<std::int64_t>())};
+  if (from == real && kind == reals) return std::vector{value.as<double>()};
+  if (from == flag && kind == flags) return std::vector{value.as<bool>()};
+  if (from == type && kind == types) return std::vector{value.as<DType>()};
+  if (from == integers) {
+    const auto& list = value.as<Sizes>();
+    if (kind == integer && list.size() == 1) return list.front();
+    if (kind == reals) return std::vector<double>(list.begin(), list.end());
+    if (kind == flags && list.empty()) return std::vector<bool>{};
+    if (kind == types && list.empty()) return std::vector<DType>{};
+  }
+  return std::nullopt;
+}
+
+std::string count_of(const Arity& arity) {
+  if (arity.least == arity.most) return std::to_string(arity.least);
+  return arity.most == Arity::kAny ? message("at least {}", arity.least) : message("{} to {}", arity.least, arity.most);
+}
+
+void check_result(const TensorType& type) {
+  if (!type.shape.has_rank()) return;
+  if (type.shape.rank() > kMaxRank) fail("the result would have {} axes; the most is {}", type.shape.rank(), kMaxRank);
+  for (const Dim dim : type.shape.dims()) {
+    if (dim.is_static() && dim.size() < 0) fail("the result would have a negative size: {}", type.shape);
+  }
+}
+
+TensorTypes result_types(const InferContext& op) {
+  const OpDef& record = op.op();
+  try {
+    return record.infer(op);
+  } catch (const NotYetKnown&) {
+    if (!record.dtypes && op.input_count() == 0) throw;
+    TensorTypes types;
+    for (const DType dtype : record.dtypes ? record.dtypes(op) : std::vector(record.outputs.least, op.dtype(0))) {
+      types.push_back({.dtype = dtype, .shape = Shape::unknown_rank()});
+    }
+    return types;
+  }
+}
+
+std::optional<Dims> result_contents(const InferContext& op, const TensorType& type) {
+  if (!op.op().contents || !may_hold_sizes(type)) return std::nullopt;
+  try {
+    std::optional<Dims> contents = op.op().contents(op);
+    if (contents && std::ssize(*contents) == type.shape.element_count().size()) return contents;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what cannot be worked out now is left to the kernel
+  }
+  return std::nullopt;
+}
+
+// A message that names none of the inputs gets them all.
+[[noreturn]] void rethrow_with_inputs(const InferContext& op, std::string_view text) {
+  std::vector<std::string> inputs;
+  for (std::size_t i = 0; i < op.input_count(); ++i) {
+    inputs.push_back(op.describe(i));
+    if (text.find(inputs.back()) != std::string_view::npos) throw;
+  }
+  if (inputs.empty()) throw;
+  fail("{} (given {})", text, join(inputs));
+}
+
+}  // namespace
+
+bool may_hold_sizes(const TensorType& type) {
+  return is_integer(type.dtype) && type.shape.is_static() &&
+         (type.shape.rank() == 0 || (type.shape.rank() == 1 && type.shape[0].size() <= kMaxContents));
+}
+
+Facts facts_of(const Tensor& value) {
+  Facts facts{.type = value.type(), .value = value};
+  if (may_hold_sizes(facts.type)) {
+    const Sizes sizes = value.to_vector<std::int64_t>();
+    // A Dim holds only the upper three quarters of int64's range.
+    const auto fits = [](std::int64_t size) { return Dim(size).size() == size; };
+    if (std::ranges::all_of(sizes, fits)) facts.contents.emplace(sizes.begin(), sizes.end());
+  }
+  return facts;
+}
+
+std::size_t attribute_index(const OpDef& op, std::string_view name) {
+  for (std::size_t i = 0; i < op.attributes.size(); ++i) {
+    if (op.attributes[i].name == name) return i;
+  }
+  std::vector<std::string> names;
+  for (const AttributeDef& attribute : op.attributes) names.push_back(attribute.name);
+  const std::string nearest = suggestion(name, names);
+  fail("unknown attribute \"{}\"{}", name,
+       !nearest.empty() ? nearest : message("; {} takes {}", op.name, names.empty() ? "none" : join(names)));
+}
+
+std::vector<Attribute> complete_attributes(const OpDef& op, const Attributes& given) {
+  for (const auto& [name, value] : given) attribute_index(op, name);
+  std::vector<Attribute> all;
+  all.reserve(op.attributes.size());
+  for (const AttributeDef& attribute : op.attributes) {
+    const auto found = given.find(attribute.name);
+    if (found == given.end()) {
+      if (!attribute.default_value) fail("attribute \"{}\" ({}) is required", attribute.name, attribute.kind);
+      all.push_back(*attribute.default_value);
+    } else if (std::optional<Attribute> value = converted(found->second, attribute.kind)) {
+      all.push_back(std::move(*value));
+    } else {
+      fail("attribute \"{}\" must be {}, not {}", attribute.name, attribute.kind, found->second);
+    }
+  }
+  return all;
+}
+
+std::optional<Attribute> literal_attribute(const AttributeDef& attribute, const Facts& variable) {
+  const Shape& shape = variable.type.shape;
+  const bool single = attribute.kind == AttributeKind::integer;
+  if (!is_integer(variable.type.dtype) ||
+      (shape.has_rank() && (shape.rank() > 1 || (single && provably_different(shape.element_count(), 1))))) {
+    fail("attribute \"{}\" must be {}, but comes from a variable of type {}", attribute.name, attribute.kind,
+         variable.type);
+  }
+  if (variable.value) return converted(variable.value.to_vector<std::int64_t>(), attribute.kind);
+  if (variable.contents && std::ranges::all_of(*variable.contents, &Dim::is_static)) {
+    return converted(Integers(*variable.contents), attribute.kind);
+  }
+  return std::nullopt;
+}
+
+std::vector<Attribute> resolve_attributes(const NodeData& node, std::span<const Facts* const> inputs) {
+  std::vector<Attribute> attributes = node.attributes;
+  std::size_t next = node.operand_count;
+  for (std::size_t i = 0; i < attributes.size(); ++i) {
+    if (attributes[i].kind() != AttributeKind::variable) continue;
+    const AttributeDef& attribute = node.op->attributes[i];
+    const Facts& source = *inputs[next++];
+    if (std::optional<Attribute> literal = literal_attribute(attribute, source)) {
+      attributes[i] = std::move(*literal);
+    } else if (source.contents) {
+      attributes[i] = *source.contents;
+    } else if (attribute.kind == AttributeKind::integer) {
+      attributes[i] = Dims{Dim::unknown()};
+    } else if (may_hold_sizes(source.type)) {
+      attributes[i] = Dims(static_cast<std::size_t>(source.type.shape.element_count().size()), Dim::unknown());
+    }
+  }
+  return attributes;
+}
+
+std::vector<Facts> infer_results(const InferContext& op) {
+  const OpDef& record = op.op();
+  if (op.input_count() < record.inputs.least || op.input_count() > record.inputs.most) {
+    fail("the number of inputs must be {}, not {}", count_of(record.inputs), op.input_count());
+  }
+  TensorTypes types;
+  try {
+    types = result_types(op);
+    std::ranges::for_each(types, check_result);
+  } catch (const Error& error) {
+    rethrow_with_inputs(op, error.what());
+  }
+  if (types.empty() || types.size() < record.outputs.least || types.size() > record.outputs.most) {
+    fail("its shape rule gave {} results, where the op has {}", types.size(), count_of(record.outputs));
+  }
+  std::vector<Facts> results(types.size());
+  for (std::size_t i = 0; i < types.size(); ++i) results[i].type = std::move(types[i]);
+  if (results.size() == 1) results[0].contents = result_contents(op, results[0].type);
+  return results;
+}
+
+std::vector<Facts> infer_node(const GraphData& graph, const NodeData& node, std::span<const Facts* const> inputs) {
+  std::vector<std::string_view> names;
+  names.reserve(node.operand_count);
+  for (const Id operand : node.operands()) names.emplace_back(graph.variables[operand].name);
+  if (!node.has_variable_attributes()) return infer_results({node.context(), inputs, names});
+  const std::vector<Attribute> attributes = resolve_attributes(node, inputs);
+  return infer_results({{*node.op, attributes}, inputs.first(node.operand_count), names});
+}
+
+std::vector<Facts> infer_node(const GraphData& graph, const NodeData& node) {
+  std::vector<const Facts*> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Id input : node.inputs) inputs.push_back(&graph.variables[input].facts);
+  return infer_node(graph, node, inputs);
+}
+
+std::vector<Facts> infer_subgraph(const Subgraph& subgraph, const std::vector<Facts>& inputs) {
+  const SubgraphData& body = Access::data(subgraph);
+  const GraphData& graph = *body.graph;
+  if (inputs.size() != body.inputs.size()) {
+    fail("its subgraph takes {} inputs, but is given {}", body.inputs.size(), inputs.size());
+  }
+  // Only what follows from an input that differs from its declaration is inferred again.
+  std::unordered_map<Id, Facts> changed;
+  const auto facts = [&](Id variable) {
+    const auto found = changed.find(variable);
+    return found == changed.end() ? &graph.variables[variable].facts : &found->second;
+  };
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const VariableData& declared = graph.variables[body.inputs[i]];
+    if (inputs[i].type.dtype != declared.facts.type.dtype ||
+        provably_different(inputs[i].type.shape, declared.facts.type.shape)) {
+      fail("its subgraph's input \"{}\" is {}, but is given {}", declared.name, declared.facts.type, inputs[i].type);
+    }
+    if (inputs[i].value || inputs[i].type != declared.facts.type || inputs[i].contents != declared.facts.contents) {
+      changed.emplace(body.inputs[i], inputs[i]);
+    }
+  }
+  std::vector<const Facts*> operands;
+  for (const Id id : body.order) {
+    const NodeData& node = graph.nodes[id];
+    if (std::ranges::none_of(node.inputs, [&](Id input) { return changed.contains(input); })) continue;
+    operands.clear();
+    for (const Id input : node.inputs) operands.push_back(facts(input));
+    try {
+      Id output = node.first_output;
+      for (Facts& result : infer_node(graph, node, operands)) changed.emplace(output++, std::move(result));
+    } catch (const Error&) {
+      rethrow_within(describe_node(graph, node));
+    }
+  }
+  std::vector<Facts> outputs;
+  outputs.reserve(body.outputs.size());
+  for (const Id output : body.outputs) outputs.push_back(*facts(output));
+  return outputs;
+}
+
+void rethrow_within(std::string_view context) {
+  try {
+    throw;
+  } catch (const NotYetKnown& error) {
+    throw NotYetKnown(message("{}: {}", context, error.what()));
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
+  }
+}
+
+TensorTypes infer_op(std::string_view op, const TensorTypes& inputs, const Attributes& attributes) {
+  const OpDef& record = op_named(op);
+  std::vector<Facts> facts(inputs.size());
+  std::vector<const Facts*> operands;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    facts[i].type = inputs[i];
+    operands.push_back(&facts[i]);
+  }
+  try {
+    const std::vector<Attribute> all = complete_attributes(record, attributes);
+    TensorTypes types;
+    for (Facts& result : infer_results({{record, all}, operands})) types.push_back(std::move(result.type));
+    return types;
+  } catch (const Error&) {
+    rethrow_within(op);
+  }
+}
+
+}  // namespace dodiff

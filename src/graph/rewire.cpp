@@ -1,0 +1,60 @@
+#include "graph/rewire.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/message.hpp"
+#include "graph/inference.hpp"
+#include "graph/traversal.hpp"
+
+namespace dodiff {
+namespace {
+
+using OldFacts = std::vector<std::pair<Id, Facts>>;
+
+void infer_downstream(GraphData& graph, const std::vector<Wire>& wires, OldFacts& old) {
+  std::vector<bool> rewired(graph.nodes.size());
+  std::vector<bool> changed(graph.variables.size());
+  for (const Wire& wire : wires) rewired[wire.node] = true;
+  for (const Id id : all_nodes(graph)) {
+    const NodeData& node = graph.nodes[id];
+    if (!rewired[id] && std::ranges::none_of(node.inputs, [&](Id input) { return changed[input]; })) continue;
+    try {
+      std::vector<Facts> results = infer_node(graph, node);
+      if (results.size() != node.output_count) fail("it would have {} results", results.size());
+      for (const Id output : node.outputs()) {
+        Facts& facts = graph.variables[output].facts;
+        Facts& result = results[output - node.first_output];
+        changed[output] = result.type != facts.type || result.contents != facts.contents;
+        if (changed[output]) old.emplace_back(output, std::exchange(facts, std::move(result)));
+      }
+    } catch (const Error&) {
+      rethrow_within(describe_node(graph, node));
+    }
+  }
+}
+
+}  // namespace
+
+void rewire(GraphData& graph, std::vector<Wire> wires) {
+  if (graph.closed) fail("a subgraph cannot be edited");
+  const bool was_reordered = graph.reordered;
+  const auto exchange = [&](Wire& wire) { std::swap(graph.nodes[wire.node].inputs[wire.input], wire.variable); };
+  for (Wire& wire : wires) {
+    const Id producer = graph.variables[wire.variable].node;
+    if (producer != kNoId && producer >= wire.node) graph.reordered = true;
+    exchange(wire);
+  }
+  OldFacts old;
+  try {
+    infer_downstream(graph, wires, old);
+  } catch (...) {
+    std::ranges::for_each(wires | std::views::reverse, exchange);
+    for (auto& [variable, facts] : old) graph.variables[variable].facts = std::move(facts);
+    graph.reordered = was_reordered;
+    throw;
+  }
+  graph.memo.reset();
+}
+
+}  // namespace dodiff

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "dodiff/kernel.hpp"
+
+namespace dodiff::runtime {
+
+// The threads of a run. One OpenMP region spans it: the caller's thread leads, going through the steps in order, and
+// the others help with any step that has several blocks. The leader waits only for blocks that have been begun, so a
+// helper that the system does not schedule holds nothing up.
+class Team {
+ public:
+  // `threads` may be 0 for OpenMP's default.
+  Team(int threads, std::size_t scratch_bytes);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  // Makes each thread's scratch at least this large. It is called between runs, or by the leader between steps.
+  void reserve_scratch(std::size_t bytes);
+  std::size_t scratch_bytes() const;
+
+  struct Mode {
+    bool parallel = false;
+    bool flush_subnormals = false;
+  };
+
+  // Calls `leader(workers)`, and restores the caller's floating-point mode. No region is opened unless the mode is
+  // parallel. An exception is rethrown once the region has closed.
+  template <class Leader>
+  void run(Mode mode, const Leader& leader) {
+    run_erased(
+        mode, [](const void* closure, Workers& workers) { (*static_cast<const Leader*>(closure))(workers); }, &leader);
+  }
+
+ private:
+  class State;
+  void run_erased(Mode mode, void (*leader)(const void*, Workers&), const void* closure);
+  std::unique_ptr<State> state_;
+};
+
+// Runs every block on the calling thread: for kernels that run inside a block of another.
+class SerialWorkers final : public Workers {
+ public:
+  explicit SerialWorkers(std::byte* scratch) : scratch_(scratch) {}
+  void run(std::int64_t blocks, Task task, const void* closure) override {
+    for (std::int64_t block = 0; block < blocks; ++block) task(closure, block, scratch_);
+  }
+
+ private:
+  std::byte* scratch_;
+};
+
+// The number of threads that `threads` stands for. Throws if it is negative or absurd.
+int thread_count(int threads);
+
+}  // namespace dodiff::runtime
