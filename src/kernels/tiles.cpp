@@ -48,20 +48,23 @@ HWY_NOINLINE void write_partial(const T* sums, std::int64_t rows, T* c, const st
 template <class T, int kRows, int kVectors>
 HWY_INLINE void write_tile(Vector<T> (&sums)[kRows][kVectors], T* c, const std::int64_t* c_rows,
                            std::int64_t last_lanes, bool accumulate) {
-  const bool whole = last_lanes == kLanes<T>;
-  const auto write = [&](int vector) HWY_ATTR __attribute__((always_inline)) {
+  const auto write = [&]<int kCount>(std::integral_constant<int, kCount>) HWY_ATTR __attribute__((always_inline)) {
+    if (accumulate) {
+#pragma GCC unroll 32
+      for (int n = 0; n < kRows * kCount; ++n) {
+        Vector<T>& sum = sums[n / kCount][n % kCount];
+        sum = hn::Add(sum, load(c + c_rows[n / kCount] + n % kCount * kLanes<T>));
+      }
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
-      T* target = c + c_rows[i] + vector * kLanes<T>;
-      store(accumulate ? hn::Add(sums[i][vector], load(target)) : sums[i][vector], target);
+      T* row = c + c_rows[i];
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) store(sums[i][v], row + v * kLanes<T>);
     }
   };
-#pragma GCC unroll 8
-  for (int v = 0; v < kVectors - 1; ++v) write(v);
-  if (whole) {
-    write(kVectors - 1);
-    return;
-  }
+  if (last_lanes == kLanes<T>) return write(std::integral_constant<int, kVectors>());
+  if constexpr (kVectors > 1) write(std::integral_constant<int, kVectors - 1>());
   T partial[kRows * kLanes<T>];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) store(sums[i][kVectors - 1], partial + i * kLanes<T>);
