@@ -8,6 +8,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "kernels/elementwise.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -21,8 +22,8 @@ bool is_moderate(Dim dim) { return !dim.is_static() || (dim.size() > -(1LL << 31
 // The `contents` rule of an op that `combine`s its first and last inputs' elements.
 auto combined_contents(Dim (*combine)(Dim, Dim)) {
   return [combine](const InferContext& op) -> std::optional<Dims> {
-    const std::optional<Dims>& a = op.facts(0).contents;
-    const std::optional<Dims>& b = op.facts(op.input_count() - 1).contents;
+    const std::optional<Dims> a = contents_of(op, 0);
+    const std::optional<Dims> b = contents_of(op, op.input_count() - 1);
     if (op.dtype(0) != int64 || !a || !b || a->empty() || b->empty()) return std::nullopt;
     Dims result;
     for (std::size_t index = 0; index < std::max(a->size(), b->size()); ++index) {

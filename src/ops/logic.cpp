@@ -5,6 +5,7 @@
 
 #include "kernels/elementwise.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -38,7 +39,7 @@ void add_where(OpDefs& all) {
 // Imported models pass sizes around as int32 too.
 std::optional<Dims> cast_contents(const InferContext& op) {
   const DType to = op.attribute<DType>("to");
-  const std::optional<Dims>& contents = op.facts(0).contents;
+  std::optional<Dims> contents = contents_of(op, 0);
   const auto fits = [](Dim dim) { return !dim.is_static() || std::in_range<std::int32_t>(dim.size()); };
   if (contents && (to == int64 || (to == int32 && std::ranges::all_of(*contents, fits)))) return contents;
   return std::nullopt;

@@ -1,0 +1,174 @@
+#include "dodiff/ops/random.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "graph/random_state.hpp"
+#include "kernels/random.hpp"
+#include "ops/shape_rules.hpp"
+
+namespace dodiff::ops {
+namespace {
+
+// The axes before a key's two words, which vmap adds.
+Dims key_batch(const InferContext& op) {
+  require_dtype(op, 0, int64);
+  Dims dims = op.shape(0).dims();
+  if (dims.empty() || provably_different(dims.back(), 2)) fail("the key {} must end in an axis of size 2", op.describe(0));
+  dims.pop_back();
+  return dims;
+}
+
+TensorTypes infer_draws(const InferContext& op) {
+  const DType dtype = op.attribute<DType>("dtype");
+  if (!is_floating(dtype)) fail("the type must be floating, not {}", dtype);
+  Dims dims = key_batch(op);
+  const Shape shape = shape_attribute(op, "shape");
+  dims.insert(dims.end(), shape.dims().begin(), shape.dims().end());
+  return {{.dtype = dtype, .shape = std::move(dims)}};
+}
+
+OpDef draws_op(OpDef record, kernels::Distribution distribution) {
+  record.attributes = {{"dtype", float32}, {"shape", AttributeKind::integers}, {"stream", 0}};
+  record.traits = Trait::random | Trait::not_differentiable | Trait::infallible;
+  record.infer = infer_draws;
+  record.dtypes = [](const InferContext& op) { return std::vector{op.attribute<DType>("dtype")}; };
+  record.batch = [](const BatchContext& op) -> std::vector<Batched> { return {apply_op(op.op().name, {op.batched_input(0)}, op.attributes())}; };
+  record.kernel = [distribution](const KernelContext& op) {
+    return kernels::random_kernel({.distribution = distribution,
+                                   .dtype = op.output_type().dtype,
+                                   .stream = op.attribute<std::int64_t>("stream"),
+                                   .keys = product(op.sizes(0)) / 2,
+                                   .count = product(op.attribute<Sizes>("shape"))});
+  };
+  return record;
+}
+
+TensorTypes infer_fold(const InferContext& op) {
+  const Shape batch = key_batch(op);
+  require_dtype(op, 1, int64);
+  if (op.shape(1).rank() != 0) require_shape(op, 1, batch);
+  return {op.type(0)};
+}
+
+std::vector<Batched> batch_fold(const BatchContext& op) {
+  const Variable key = op.batched_input(0);
+  if (!op.batched(1) && op.input(1).rank() == 0) return {apply_op("random_fold", {key, op.input(1)})};
+  const Variable index = op.batched(1) ? aligned_input(op, 1, key.rank() - 2) : op.input(1);
+  return {apply_op("random_fold", {key, broadcast_to(index, sizes_of(select(key, -1, 0)))})};
+}
+
+// The operand's value, unless it is a variable.
+std::optional<double> number_of(const Operand& operand) {
+  if (operand.variable()) return std::nullopt;
+  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
+}
+
+void check_operand(std::string_view function, const Graph& graph, const Operand& operand, std::optional<DType> dtype) {
+  const Variable& variable = operand.variable();
+  if (!variable) {
+    if (!std::isfinite(number_of(operand).value_or(0))) fail("{}: {} is not finite", function, number_of(operand).value_or(0));
+  } else if (variable.graph() != graph) {
+    fail("{}: {} belongs to another graph", function, variable);
+  } else if (dtype ? variable.dtype() != *dtype : !is_floating(variable.dtype())) {
+    fail("{}: {} must have the type {}", function, variable, dtype ? to_string(*dtype) : "of a real");
+  }
+}
+
+void check_probability(std::string_view function, const Graph& graph, const Operand& probability) {
+  check_operand(function, graph, probability, std::nullopt);
+  if (const double number = number_of(probability).value_or(0); number < 0 || number > 1) {
+    fail("{}: a probability must be from 0 to 1, but is {}", function, number);
+  }
+}
+
+Variable draw(std::string_view op, const Graph& graph, DType dtype, const Integers& shape) {
+  // A mistake must not use up a stream.
+  if (const std::optional<Sizes> sizes = literal(shape); sizes || !is_floating(dtype)) {
+    infer_op(op, {{.dtype = int64, .shape = {2}}}, {{"dtype", dtype}, {"shape", sizes.value_or(Sizes{})}});
+  }
+  const auto [key, stream] = next_random_source(graph);
+  return apply_op(op, {key}, {{"dtype", dtype}, {"shape", shape}, {"stream", stream}});
+}
+
+Variable scaled_and_shifted(Variable draws, const Operand& scale, const Operand& shift) {
+  if (number_of(scale) != 1) draws *= scale;
+  if (number_of(shift) != 0) draws += shift;
+  return draws;
+}
+
+// Whether a uniform draw of the type `dtype` falls below the probability.
+Variable happens(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability) {
+  const Variable uniform = draw("random_uniform", graph, dtype, shape);
+  return uniform < (probability.variable() ? cast(probability.variable(), dtype) : probability.beside(uniform));
+}
+
+}  // namespace
+
+void add_random_ops(OpDefs& all) {
+  all.push_back(draws_op({.name = "random_uniform",
+                          .summary = "Draws from [0, 1), which depend on a key, `stream` and their position alone.",
+                          .onnx_name = "RandomUniform",
+                          .tensorflow_name = "RandomUniform",
+                          .samediff_names = {"SDRandom.uniform"}},
+                         kernels::Distribution::uniform));
+  all.push_back(draws_op({.name = "random_normal",
+                          .summary = "Standard normal draws, which depend on a key, `stream` and their position alone.",
+                          .onnx_name = "RandomNormal",
+                          .tensorflow_name = "RandomStandardNormal",
+                          .samediff_names = {"SDRandom.normal"}},
+                         kernels::Distribution::normal));
+  all.push_back({
+      .name = "random_fold",
+      .summary = "Hashes a key and an index into a new key.",
+      .inputs = 2,
+      .traits = Trait::not_differentiable | Trait::infallible,
+      .infer = infer_fold,
+      .batch = batch_fold,
+      .kernel = [](const KernelContext& op) { return kernels::random_fold_kernel(product(op.sizes(0)) / 2, op.shape(1).rank() == 0); },
+  });
+}
+
+}  // namespace dodiff::ops
+
+namespace dodiff {
+
+Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low, const Operand& high) {
+  ops::check_operand("random_uniform", graph, low, dtype);
+  ops::check_operand("random_uniform", graph, high, dtype);
+  const std::optional<double> least = ops::number_of(low);
+  const std::optional<double> most = ops::number_of(high);
+  if (least && most && *least > *most) fail("random_uniform: low {} is above high {}", *least, *most);
+  const Variable uniform = ops::draw("random_uniform", graph, dtype, shape);
+  return ops::scaled_and_shifted(uniform, least && most ? Operand(*most - *least) : Operand(high - low), low);
+}
+
+Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean, const Operand& deviation) {
+  ops::check_operand("random_normal", graph, mean, dtype);
+  ops::check_operand("random_normal", graph, deviation, dtype);
+  if (const double number = ops::number_of(deviation).value_or(0); number < 0) fail("random_normal: the deviation {} is negative", number);
+  return ops::scaled_and_shifted(ops::draw("random_normal", graph, dtype, shape), deviation, mean);
+}
+
+Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability) {
+  ops::check_probability("random_bernoulli", graph, probability);
+  // float32 draws are twice as fast, but lie 2^-23 apart, which is too coarse for rare events.
+  const double number = ops::number_of(probability).value_or(0.5);
+  const bool fine = probability.variable() ? probability.variable().dtype() == float64 : std::min(number, 1 - number) < 1e-3;
+  return cast(ops::happens(graph, fine ? float64 : float32, shape, probability), dtype);
+}
+
+Variable dropout(const Input& x, const Operand& rate) {
+  if (!is_floating(x.dtype())) fail("dropout: {} must have a floating type", x);
+  ops::check_probability("dropout", x.graph(), rate);
+  const std::optional<double> number = ops::number_of(rate);
+  if (number == 0) return x;
+  const Variable kept = number ? x * (1 / (1 - *number)) : x * cast(1 / (1 - rate), x.dtype());
+  return where(ops::happens(x.graph(), float32, ops::sizes_of(x), rate), 0, kept);
+}
+
+}  // namespace dodiff
