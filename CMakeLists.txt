@@ -13,6 +13,10 @@ endif()
 include(tools/cmake/Targets.cmake)
 add_subdirectory(src)
 
+if(DODIFF_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+
 if(DODIFF_INSTALL)
   include(tools/cmake/Install.cmake)
 endif()

@@ -12,7 +12,7 @@ target_link_libraries(dodiff_test_support PUBLIC dodiff::dodiff Catch2::Catch2)
 # One program for each folder.
 foreach(folder base kernels runtime graph ops interpreter transforms compiler formats train cli)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
+  if(sources AND (DODIFF_BUILD_TOOLS OR NOT folder STREQUAL "cli"))
     add_executable(${folder}_tests ${sources})
     dodiff_configure(${folder}_tests)
     target_link_libraries(${folder}_tests PRIVATE dodiff_test_support)
@@ -24,3 +24,17 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
+
+if(DODIFF_BUILD_TOOLS)
+  set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_PROGRAMS="${PROJECT_BINARY_DIR}")
+  add_dependencies(cli_tests dodiff_command dodiff_bench dodiff_demo)
+endif()
+
+if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL)
+  add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed
+    -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/install/install_test.cmake)
+endif()
+# That test builds the program; this target gives the linter its flags.
+add_library(consumer_program OBJECT EXCLUDE_FROM_ALL install/program.cpp)
+target_link_libraries(consumer_program PRIVATE dodiff::dodiff)

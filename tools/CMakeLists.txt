@@ -1,0 +1,29 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# A program made of one folder, at the top of the build tree. Its time is spent in the library.
+function(dodiff_add_tool target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${target} ${ARGN} ${sources})
+  dodiff_configure(${target})
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  target_link_libraries(${target} PRIVATE dodiff::dodiff CLI11::CLI11 fmt::fmt-header-only)
+endfunction()
+
+add_library(dodiff_timing STATIC timing/timing.cpp)
+dodiff_configure(dodiff_timing)
+target_include_directories(dodiff_timing PUBLIC timing)
+target_link_libraries(dodiff_timing PRIVATE dodiff::dodiff fmt::fmt-header-only)
+
+dodiff_add_tool(dodiff_command cli)
+set_target_properties(dodiff_command PROPERTIES OUTPUT_NAME dodiff)
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(dodiff_command PRIVATE dodiff_timing nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+
+dodiff_add_tool(dodiff_bench bench EXCLUDE_FROM_ALL)
+target_link_libraries(dodiff_bench PRIVATE dodiff_timing)
+
+dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)

@@ -1,0 +1,40 @@
+#include <fmt/format.h>
+
+#include <dodiff/error.hpp>
+#include <dodiff/optimizers.hpp>
+
+#include "commands.hpp"
+
+namespace dodiff::tools {
+
+void BenchCommand::operator()() const {
+  const Graph graph = load_model(model);
+  const bool trains = !loss.empty();
+  const Variables wanted = trains ? Variables{graph[loss]} : outputs_named(graph, outputs);
+  Feeds feeds = load_feeds(graph, inputs);
+  // A value for a parameter is where it starts: fed on every step, it would never be trained.
+  std::erase_if(feeds, [](const Feed& feed) {
+    if (feed.variable.kind() != VariableKind::parameter) return false;
+    feed.variable.set_value(feed.value);
+    return true;
+  });
+
+  const auto prepare = [&] {
+    return dodiff::compile(variables_of(feeds), wanted, trains ? Adam{}.minimize(wanted[0]) : Updates{}, compile);
+  };
+  const auto read_loss = [this](const Results& results) {
+    const Tensor value = results[0];
+    if (value.element_count() == 1) return value.item<double>();
+    throw Error(fmt::format("the loss \"{}\" is {}, not one number", loss, to_string(value.type())));
+  };
+  const Timing measured = time_steps(prepare, values_of(feeds), trains ? std::function(read_loss) : nullptr, timing);
+
+  if (json) {
+    fmt::print("{{{}}}\n", json_members(measured));
+    return;
+  }
+  fmt::print("step: {:.4g} ms\nfirst step: {:.4g} ms\n", measured.step_ms, measured.first_step_ms);
+  if (trains) fmt::print("losses: {:.6g}\n", fmt::join(measured.losses, ", "));
+}
+
+}  // namespace dodiff::tools

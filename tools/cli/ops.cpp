@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <dodiff/op.hpp>
+#include <nlohmann/json.hpp>
+
+#include "commands.hpp"
+
+namespace dodiff::tools {
+namespace {
+
+std::string counted(const Arity& arity) {
+  if (arity.most == Arity::kAny) return fmt::format("{} or more", arity.least);
+  return arity.least == arity.most ? fmt::to_string(arity.least) : fmt::format("{} to {}", arity.least, arity.most);
+}
+
+void print_json(const std::vector<const OpDef*>& ops) {
+  std::vector<std::string> lines;
+  lines.reserve(ops.size());
+  for (const OpDef* op : ops) {
+    const nlohmann::ordered_json record{
+        {"name", op->name},
+        {"onnx", op->onnx_name},
+        {"tensorflow", op->tensorflow_name},
+        {"differentiable", op->is_differentiable()},
+        {"samediff", op->samediff_names},
+        {"summary", op->summary},
+    };
+    lines.push_back(record.dump());
+  }
+  fmt::print("[\n{}\n]\n", fmt::join(lines, ",\n"));
+}
+
+void print_record(const OpDef& op) {
+  fmt::print("{}: {}\n  inputs: {}\n  outputs: {}\n  differentiable: {}\n", op.name, op.summary, counted(op.inputs),
+             counted(op.outputs), op.is_differentiable() ? "yes" : "no");
+  for (const AttributeDef& attribute : op.attributes) {
+    fmt::print("  attribute {}: {}, {}\n", attribute.name, to_string(attribute.kind),
+               attribute.default_value ? "by default " + to_string(*attribute.default_value) : "required");
+  }
+  if (!op.onnx_name.empty()) fmt::print("  ONNX: {}\n", op.onnx_name);
+  if (!op.tensorflow_name.empty()) fmt::print("  TensorFlow: {}\n", op.tensorflow_name);
+  if (!op.samediff_names.empty()) fmt::print("  SameDiff: {}\n", fmt::join(op.samediff_names, ", "));
+}
+
+}  // namespace
+
+void OpsCommand::operator()() const {
+  std::vector<const OpDef*> ops = names.empty() ? registered_ops() : std::vector<const OpDef*>{};
+  for (const std::string& name : names) ops.push_back(&op_named(name));
+  if (json) {
+    print_json(ops);
+  } else if (!names.empty()) {
+    for (const OpDef* op : ops) print_record(*op);
+  } else {
+    std::size_t width = 0;
+    for (const OpDef* op : ops) width = std::max(width, op->name.size());
+    for (const OpDef* op : ops) fmt::print("{:<{}}  {}\n", op->name, width, op->summary);
+  }
+}
+
+}  // namespace dodiff::tools

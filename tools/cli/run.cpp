@@ -1,0 +1,23 @@
+#include <fmt/core.h>
+
+#include <dodiff/io.hpp>
+
+#include "commands.hpp"
+
+namespace dodiff::tools {
+
+void RunCommand::operator()() const {
+  const Graph graph = load_model(model);
+  const Variables wanted = outputs_named(graph, outputs);
+  const Feeds feeds = load_feeds(graph, inputs);
+  const Results results = dodiff::compile(variables_of(feeds), wanted, {}, compile)(values_of(feeds));
+
+  NamedTensors named;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    named[wanted[i].name()] = results[i];
+    if (output_file.empty()) fmt::print("{} = {}\n", wanted[i].name(), to_string(results[i]));
+  }
+  if (!output_file.empty()) save_safetensors(named, output_file);
+}
+
+}  // namespace dodiff::tools

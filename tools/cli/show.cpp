@@ -1,0 +1,65 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <dodiff/io.hpp>
+#include <dodiff/op.hpp>
+#include <map>
+
+#include "commands.hpp"
+
+namespace dodiff::tools {
+namespace {
+
+void print_variables(const std::string& title, const Variables& variables) {
+  if (variables.empty()) return;
+  std::size_t width = 0;
+  for (const Variable& variable : variables) width = std::max(width, variable.name().size());
+  fmt::print("{}:\n", title);
+  for (const Variable& variable : variables)
+    fmt::print("  {:<{}}  {}\n", variable.name(), width, to_string(variable.type()));
+}
+
+std::string with_total(const std::string& title, const Variables& stored) {
+  std::int64_t elements = 0;
+  for (const Variable& variable : stored) elements += variable.shape().element_count().size();
+  return fmt::format("{} ({} element{})", title, elements, elements == 1 ? "" : "s");
+}
+
+// The ops inside branches and loops are counted too.
+void print_ops(const Graph& graph) {
+  std::map<std::string, int> counts;
+  int total = 0;
+  for (std::vector<Graph> pending{graph}; !pending.empty();) {
+    const std::vector<Node> nodes = pending.back().nodes();
+    pending.pop_back();
+    for (const Node& node : nodes) {
+      ++counts[node.op().name];
+      ++total;
+      for (const auto& [name, attribute] : node.attributes()) {
+        if (attribute.kind() != AttributeKind::subgraph) continue;
+        const Variables results = attribute.as<Subgraph>().outputs();
+        if (!results.empty()) pending.push_back(results[0].graph());
+      }
+    }
+  }
+  fmt::print("ops ({}):\n", total);
+  for (const auto& [op, count] : counts) fmt::print("  {:>5}  {}\n", count, op);
+}
+
+}  // namespace
+
+void ShowCommand::operator()() const {
+  const Graph graph = load_model(model);
+  if (dot) {
+    fmt::print("{}", to_dot(graph));
+    return;
+  }
+  const Variables state = graph.variables(VariableKind::state);
+  print_variables("inputs", graph.placeholders());
+  print_variables(with_total("parameters", graph.parameters()), graph.parameters());
+  print_variables(with_total("state", state), state);
+  print_variables("outputs", graph.outputs());
+  print_ops(graph);
+}
+
+}  // namespace dodiff::tools
