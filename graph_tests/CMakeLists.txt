@@ -22,6 +22,8 @@ endforeach()
 
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(ops_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
 
