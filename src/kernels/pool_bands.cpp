@@ -52,8 +52,8 @@ class BandedPool {
         backward_(backward),
         loop_(loop),
         bytes_(static_cast<std::int64_t>(size_of(pooling.dtype))),
-        staged_(!pooling.window.channels_last && pooling.window.channels > 1),
         planes_(pooling.window.batch * pooling.window.channels),
+        staged_(planes_ > 1 && (!pooling.window.channels_last || pooling.window.channels == 1)),
         transpose_(matrix_copy(size_of(pooling.dtype))) {
     const Window& window = pooling.window;
     while (split_ < 2 && window.axes[split_].input == 1 && window.axes[split_].output == 1) ++split_;
@@ -255,8 +255,9 @@ class BandedPool {
   bool backward_;
   PoolLoop loop_;
   std::int64_t bytes_;
-  bool staged_;
   std::int64_t planes_;
+  // Images of one channel are planes in either layout.
+  bool staged_;
   StridedCopy::MatrixCopy transpose_;
   // The axis that is cut into bands, and the positions in one slice of it.
   std::size_t split_ = 0;
