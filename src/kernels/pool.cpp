@@ -52,10 +52,6 @@ struct Cells {
   HWY_INLINE Vector<T> x(std::int64_t offset, int part) const { return get(patch.x, x_first + offset, part); }
   HWY_INLINE Vector<T> y_gradient(int part) const { return get(patch.y_gradient, y_first, part); }
   HWY_INLINE void set_y(Vector<T> value, int part) const { put(value, patch.y, y_first, part); }
-  HWY_INLINE void add_to_x_gradient(Vector<T> value, std::int64_t offset, int part) const {
-    put(hn::Add(get(patch.x_gradient, x_first + offset, part), value), patch.x_gradient, x_first + offset, part);
-  }
-
   // Calls `function(offset, part)` for each of some taps.
   template <class Function>
   HWY_INLINE void each_tap(const Interval& taps, const Function& function) const {
@@ -63,6 +59,21 @@ struct Cells {
       const std::int64_t offset = patch.offsets[tap];
       each([&](int part) { function(offset, part); });
     }
+  }
+
+  // Adds `share(offset, part)` to x's gradient at each tap that the patch writes.
+  template <class Share>
+  HWY_INLINE void spread(const Share& share) const {
+    if (patch.overwrites) {
+      each_tap(patch.written, [&](std::int64_t offset, int part) {
+        put(share(offset, part), patch.x_gradient, x_first + offset, part);
+      });
+      return;
+    }
+    each_tap(patch.written, [&](std::int64_t offset, int part) {
+      const Vector<T> earlier = get(patch.x_gradient, x_first + offset, part);
+      put(hn::Add(earlier, share(offset, part)), patch.x_gradient, x_first + offset, part);
+    });
   }
 
   // The greatest of `term(x)` over the window, or NaN if any is.
@@ -131,9 +142,7 @@ struct Max {
       return claimed;
     };
     window.each_tap({0, window.patch.written.begin}, claim);
-    window.each_tap(window.patch.written, [&](std::int64_t offset, int part) {
-      window.add_to_x_gradient(claim(offset, part), offset, part);
-    });
+    window.spread(claim);
   }
 };
 
@@ -152,8 +161,7 @@ struct Average {
     const Vector<T> divisor = splat(static_cast<T>(window.patch.divisor));
     typename Window::Vectors share;
     Window::each([&](int part) { share.parts[part] = hn::Div(window.y_gradient(part), divisor); });
-    window.each_tap(window.patch.written,
-                    [&](std::int64_t offset, int part) { window.add_to_x_gradient(share.parts[part], offset, part); });
+    window.spread([&](std::int64_t /*offset*/, int part) { return share.parts[part]; });
   }
 };
 
@@ -205,11 +213,11 @@ struct PNorm {
     const Vector<T> zero = splat(T{0});
     const Vector<T> gradient = window.y_gradient(0);
     const Vector<T> factor = hn::Div(gradient, power<T>(norm.sum, 1 - 1 / p));
-    window.each_tap(window.patch.written, [&](std::int64_t offset, int part) {
+    window.spread([&](std::int64_t offset, int part) {
       const Vector<T> x = window.x(offset, part);
       const Vector<T> slope = hn::CopySign(power<T>(hn::Div(hn::Abs(x), norm.scale), p - 1), x);
       const auto flat = hn::Or(hn::Eq(x, zero), hn::Eq(gradient, zero));
-      window.add_to_x_gradient(hn::IfThenZeroElse(flat, hn::Mul(slope, factor)), offset, part);
+      return hn::IfThenZeroElse(flat, hn::Mul(slope, factor));
     });
   }
 };

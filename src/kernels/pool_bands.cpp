@@ -60,6 +60,8 @@ class BandedPool {
     for (std::size_t i = 0; i < window.axes.size(); ++i) {
       const WindowAxis& axis = window.axes[i];
       most_taps_ *= std::min(axis.kernel, ceil_divide(axis.input, axis.dilation));
+      partitions_ = partitions_ && axis.stride == axis.kernel && axis.span() == axis.kernel &&
+                    axis.position(axis.output) >= axis.input;
       if (i <= split_) continue;
       input_slice_ *= axis.input;
       output_slice_ *= axis.output;
@@ -180,7 +182,7 @@ class BandedPool {
     band.x_gradient = staged_ ? x_buffer + input_bytes_ : call.output<std::byte>() + inputs.first * bytes_;
     const std::int64_t slice_bytes = input_slice_ * band.channels * bytes_;
     std::byte* const owned = band.x_gradient + (band.owned.begin - band.inputs.begin) * slice_bytes;
-    std::memset(owned, 0, static_cast<std::size_t>(band.owned.size() * slice_bytes));
+    if (!partitions_) std::memset(owned, 0, static_cast<std::size_t>(band.owned.size() * slice_bytes));
     run_patches(band, offsets);
     deliver(call, region(plane, band.owned, true), band.channels, owned);
   }
@@ -211,7 +213,7 @@ class BandedPool {
   }
 
   void run_patch(const Band& band, const std::array<Run, 3>& runs, std::int64_t* offsets) const {
-    PoolPatch patch{.channels = band.channels, .offsets = offsets, .p = pooling_.p};
+    PoolPatch patch{.channels = band.channels, .offsets = offsets, .overwrites = partitions_, .p = pooling_.p};
     patch.taps = runs[0].taps.size() * runs[1].taps.size() * runs[2].taps.size();
     std::int64_t x_first = 0;
     std::int64_t y_first = 0;
@@ -264,6 +266,8 @@ class BandedPool {
   std::int64_t input_slice_ = 1;
   std::int64_t output_slice_ = 1;
   std::int64_t most_taps_ = 1;
+  // Whether each input is in exactly one window.
+  bool partitions_ = true;
   // The planes that make a band's channels.
   std::int64_t group_ = 1;
   // How many earlier outputs have windows that reach into a band.

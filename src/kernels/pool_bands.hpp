@@ -28,13 +28,15 @@ struct PoolPatch {
   std::int64_t taps = 0;
   // The taps at which to add to x_gradient. The others belong to another band.
   Interval written{};
+  // Whether each input is in exactly one window, so that x_gradient is simply set. Otherwise it starts as zeros.
+  bool overwrites = false;
 
   double divisor = 1;
   double p = 2;
 };
 using PoolLoop = void (*)(const PoolPatch& patch);
 
-// A kernel that runs `loop` on every patch. Going backward, it clears x_gradient first.
+// A kernel that runs `loop` on every patch.
 Kernel pool_in_bands(const Pooling& pooling, bool backward, PoolLoop loop);
 
 }  // namespace dodiff::kernels
