@@ -36,16 +36,18 @@ Source elements(std::int64_t axis) {
 void add_pair(OpCases& cases, const std::string& suffix, const Tensor& x, const Tensor& indices,
               const Attributes& attributes, const Sizes& picked, const Source& source) {
   const bool real = is_floating(x.dtype());
-  cases.push_back({.op = "gather" + suffix, .inputs = {x, indices}, .attributes = attributes, .reference = [=](const Tensors& in) {
-                     return Tensors{tabulate(picked, [&](const Sizes& i) { return at(in[0], source(in, i)); }, x.dtype())};
-                   }});
+  cases.push_back(
+      {.op = "gather" + suffix, .inputs = {x, indices}, .attributes = attributes, .reference = [=](const Tensors& in) {
+         return Tensors{tabulate(picked, [&](const Sizes& i) { return at(in[0], source(in, i)); }, x.dtype())};
+       }});
   cases.push_back({.op = "scatter_add" + suffix,
                    .inputs = {x, indices, real ? reals(picked) : integers(picked, -9, 9, x.dtype())},
                    .attributes = attributes,
                    .reference = [=](const Tensors& in) {
                      const auto element = [&](const Sizes& target) {
                        double sum = at(in[0], target);
-                       for_each_index(picked, [&](const Sizes& i) { sum += source(in, i) == target ? at(in[2], i) : 0; });
+                       for_each_index(picked,
+                                      [&](const Sizes& i) { sum += source(in, i) == target ? at(in[2], i) : 0; });
                        return sum;
                      };
                      return Tensors{tabulate(x.shape(), element, x.dtype())};
@@ -60,7 +62,8 @@ OpCases indexing_cases() {
   add_pair(cases, "", reals({4, 5}), integers({2, 3}, -4, 4), {}, {2, 3, 5}, slices(0));
   add_pair(cases, "", reals({2, 3, 4}), integers({5}, -3, 3, int32), {{"axis", -2}}, {2, 5, 4}, slices(1));
   add_pair(cases, "", reals({3, 4}), integers({}, 0, 4, uint8), {{"axis", 1}}, {3}, slices(1));
-  add_pair(cases, "", reals({2, 3, 4}), integers({2, 5}, 0, 4), {{"axis", 2}, {"batch_axes", 1}}, {2, 3, 5}, slices(2, 1));
+  add_pair(cases, "", reals({2, 3, 4}), integers({2, 5}, 0, 4), {{"axis", 2}, {"batch_axes", 1}}, {2, 3, 5},
+           slices(2, 1));
   add_pair(cases, "", integers({3, 3}, -9, 9, int16), integers({4}, 0, 3), {}, {4, 3}, slices(0));
   add_pair(cases, "_elements", reals({3, 4}), integers({3, 6}, -4, 4), {{"axis", -1}}, {3, 6}, elements(1));
   add_pair(cases, "_elements", reals({3, 1, 4}), integers({5, 2, 1}, 0, 3), {}, {5, 2, 4}, elements(0));
@@ -90,7 +93,8 @@ OpCases indexing_cases() {
                    .reference = gives({doubles({2, 3}, {2, 4, 6, 8, 10, 12})})});
   const Tensor repeats = doubles({2, 3}, {0.5, -2, 0.5, 3, -2, 0.5});
   const Tensor places = longs({2, 3}, {1, 0, 1, 2, 0, 1});
-  cases.push_back({.op = "unique_inverse", .inputs = {repeats}, .reference = gives({places, longs({}, {3})}), .order = 0});
+  cases.push_back(
+      {.op = "unique_inverse", .inputs = {repeats}, .reference = gives({places, longs({}, {3})}), .order = 0});
   cases.push_back({.op = "unique",
                    .inputs = {repeats, places},
                    .attributes = {{"count", 3}},

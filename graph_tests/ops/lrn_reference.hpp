@@ -16,7 +16,8 @@ inline Attributes lrn_attributes(const LrnOptions& options) {
 
 // Calls `visit(element, neighbour)`, by flat positions, for each neighbour of each element.
 template <class Visit>
-void for_each_neighbour(const Tensor& x, std::int64_t axis, std::int64_t below, std::int64_t above, const Visit& visit) {
+void for_each_neighbour(const Tensor& x, std::int64_t axis, std::int64_t below, std::int64_t above,
+                        const Visit& visit) {
   const auto index = static_cast<std::size_t>(axis < 0 ? axis + x.rank() : axis);
   const std::int64_t size = x.shape()[index];
   std::int64_t stride = 1;

@@ -29,10 +29,11 @@ OpCases lrn_cases() {
   OpCases cases{window_sum_case({2, 11}, -1, 1, 3), window_sum_case({4, 33}, 0, 7, 0)};
   for (const auto& [shape, setting] : settings) {
     const LrnOptions& options = setting;
-    cases.push_back({.op = "lrn",
-                     .inputs = {reals(shape)},
-                     .attributes = lrn_attributes(options),
-                     .reference = [options](const Tensors& in) { return Tensors{reference_lrn(in[0], in[0], options).y}; }});
+    cases.push_back(
+        {.op = "lrn",
+         .inputs = {reals(shape)},
+         .attributes = lrn_attributes(options),
+         .reference = [options](const Tensors& in) { return Tensors{reference_lrn(in[0], in[0], options).y}; }});
     cases.push_back({.op = "lrn_bp",
                      .inputs = {reals(shape), reals(shape)},
                      .attributes = lrn_attributes(options),

@@ -159,7 +159,8 @@ Tensor PoolReference::backward(const Tensor& x, const Tensor& gradient) const {
       if (type == "avg") {
         result[cell] += share / window.divisor;
       } else if (type == "pnorm") {
-        if (input[cell] != 0) result[cell] += share * std::copysign(std::pow(std::abs(input[cell]) / y, p - 1), input[cell]);
+        if (input[cell] != 0)
+          result[cell] += share * std::copysign(std::pow(std::abs(input[cell]) / y, p - 1), input[cell]);
       } else if (input[cell] == y || std::isnan(input[cell])) {
         result[cell] += share;
         break;
@@ -172,14 +173,16 @@ Tensor PoolReference::backward(const Tensor& x, const Tensor& gradient) const {
 Tensor PoolReference::extract(const Tensor& x) const {
   const std::vector<double> input = x.to_vector<double>();
   Tensor windows = Tensor::zeros(float64, windows_shape(*this, x.shape()));
-  for_each_cell(*this, x.shape(), [&](std::size_t cell, std::size_t place) { windows.data<double>()[place] = input[cell]; });
+  for_each_cell(*this, x.shape(),
+                [&](std::size_t cell, std::size_t place) { windows.data<double>()[place] = input[cell]; });
   return windows;
 }
 
 Tensor PoolReference::fold(const Tensor& windows, const Sizes& image) const {
   const std::vector<double> cells = windows.to_vector<double>();
   Tensor result = Tensor::zeros(float64, image);
-  for_each_cell(*this, image, [&](std::size_t cell, std::size_t place) { result.data<double>()[cell] += cells[place]; });
+  for_each_cell(*this, image,
+                [&](std::size_t cell, std::size_t place) { result.data<double>()[cell] += cells[place]; });
   return result;
 }
 

@@ -36,19 +36,19 @@ OpCases pooling_cases() {
   for (const auto& [image, reference] : pools) {
     const PoolReference& pool = reference;
     const Tensor x = distinct(image);
-    cases.push_back({.op = "pool",
-                     .inputs = {x},
-                     .attributes = pool.attributes(),
-                     .reference = [pool](const Tensors& in) { return Tensors{pool.forward(in[0])}; }});
+    cases.push_back(
+        {.op = "pool", .inputs = {x}, .attributes = pool.attributes(), .reference = [pool](const Tensors& in) {
+           return Tensors{pool.forward(in[0])};
+         }});
     cases.push_back({.op = "pool_bp",
                      .inputs = {x, reals(pool.pooled_shape(image))},
                      .attributes = pool.attributes(),
                      .reference = [pool](const Tensors& in) { return Tensors{pool.backward(in[0], in[1])}; }});
     if (pool.type != "max") continue;
-    cases.push_back({.op = "extract_windows",
-                     .inputs = {x},
-                     .attributes = pool.geometry(),
-                     .reference = [pool](const Tensors& in) { return Tensors{pool.extract(in[0])}; }});
+    cases.push_back(
+        {.op = "extract_windows", .inputs = {x}, .attributes = pool.geometry(), .reference = [pool](const Tensors& in) {
+           return Tensors{pool.extract(in[0])};
+         }});
     cases.push_back({.op = "fold_windows",
                      .inputs = {reals(pool.extract(x).shape()), x},
                      .attributes = pool.geometry(),
