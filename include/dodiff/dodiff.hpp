@@ -2,6 +2,7 @@
 
 // The whole public API, but for the opt-in eigen.hpp.
 #include "dodiff/compile.hpp"
+#include "dodiff/control_flow.hpp"
 #include "dodiff/error.hpp"
 #include "dodiff/eval.hpp"
 #include "dodiff/grad.hpp"
