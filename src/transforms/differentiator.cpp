@@ -1,0 +1,214 @@
+#include "transforms/differentiator.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+#include "graph/inference.hpp"
+#include "ops/rules.hpp"
+#include "transforms/rule_scope.hpp"
+
+namespace dodiff {
+namespace {
+
+const TensorType& type_of(const Variable& variable) { return Access::data(variable).facts.type; }
+
+bool is_given(const Variable& gradient) { return static_cast<bool>(gradient); }
+
+class NodeDiffContext final : public DiffContext {
+ public:
+  NodeDiffContext(const OpContext& attributes, Place node, const Variables& inputs, const Gradients& at_outputs,
+                  const std::vector<bool>& wanted)
+      : DiffContext(attributes, Access::graph(node.graph->innermost()), inputs),
+        node_(node),
+        at_outputs_(at_outputs),
+        wanted_(wanted),
+        start_(next_place(*node.graph)) {}
+
+  Variable output(std::size_t index) const override {
+    if (index >= at_outputs_.size()) fail("its doDiff asks for output {} of {}", index, at_outputs_.size());
+    return Access::variable(*node_.graph, node_.graph->nodes[node_.id].first_output + static_cast<Id>(index));
+  }
+  Variable gradient(std::size_t index) const override {
+    return has_gradient(index) ? at_outputs_[index] : zeros_like(output(index));
+  }
+  bool has_gradient(std::size_t index) const override { return index < at_outputs_.size() && at_outputs_[index]; }
+  bool wants(std::size_t input) const override { return input < wanted_.size() && wanted_[input]; }
+
+  Gradients backpropagate(const Variables& ys, const Variables& xs, const Variables& cotangents) const override {
+    if (ys.size() != cotangents.size()) {
+      fail("its doDiff backpropagates {} cotangents from {} variables", cotangents.size(), ys.size());
+    }
+    Variables fitted = cotangents;
+    for (std::size_t i = 0; i < ys.size(); ++i) {
+      if (fitted[i] && is_floating(ys[i].dtype())) fitted[i] = direction_for("backpropagate", ys[i], fitted[i]);
+    }
+    return dodiff::backpropagate(ys, xs, fitted, start_);
+  }
+
+  Gradients differentiate_decomposition() const {
+    Variables xs;
+    for (std::size_t i = 0; i < inputs().size(); ++i) {
+      if (wants(i)) xs.push_back(input(i));
+    }
+    Gradients found = backpropagate(op().decompose(*this), xs, at_outputs_);
+    Gradients gradients(inputs().size());
+    for (std::size_t i = 0, next = 0; i < gradients.size(); ++i) {
+      if (wants(i)) gradients[i] = std::move(found[next++]);
+    }
+    return gradients;
+  }
+
+ private:
+  Place node_;
+  const Gradients& at_outputs_;
+  const std::vector<bool>& wanted_;
+  Place start_;
+};
+
+// A rule's gradient, summed over the axes along which `input` was broadcast.
+Variable fitted_to(const Variable& input, const Variable& gradient) {
+  const TensorType& type = type_of(gradient);
+  if (type.dtype != type_of(input).dtype) fail("its doDiff gives {} the gradient {}", input, gradient);
+  return provably_equal(type.shape, type_of(input).shape) ? gradient : sum_to(gradient, ops::sizes_of(input));
+}
+
+// Carries gradients from a region's results to its sources. Each term is added as soon as it is made, so that
+// none outlives its node.
+class BackwardSweep {
+ public:
+  explicit BackwardSweep(const Region& region) : region_(region), gradients_(region.slot_count()) {}
+
+  void add(std::optional<std::size_t> slot, const Variable& term) {
+    if (slot) gradients_[*slot] = accumulated(gradients_[*slot], term);
+  }
+
+  void run() {
+    for (const Place node : region_.nodes() | std::views::reverse) pass_through(node);
+  }
+
+  Variable& at(std::size_t slot) { return gradients_[slot]; }
+
+ private:
+  void pass_through(Place node) {
+    const NodeData& data = node.graph->nodes[node.id];
+    at_outputs_.clear();
+    for (const Id output : data.outputs()) {
+      const auto slot = region_.slot({.graph = node.graph, .id = output});
+      at_outputs_.push_back(slot ? gradients_[*slot] : Variable());
+    }
+    if (std::ranges::none_of(at_outputs_, is_given)) return;
+    slots_.clear();
+    wanted_.clear();
+    for (const Id operand : data.operands()) {
+      slots_.push_back(region_.slot({.graph = node.graph, .id = operand}));
+      wanted_.push_back(slots_.back().has_value());
+    }
+    const Gradients terms = differentiate_node(node, at_outputs_, wanted_);
+    const RuleScope scope(node, RuleScope::Kind::derivative);
+    for (std::size_t i = 0; i < terms.size(); ++i) add(slots_[i], terms[i]);
+  }
+
+  const Region& region_;
+  Gradients gradients_;
+  // Kept from node to node for their capacity.
+  Gradients at_outputs_;
+  std::vector<std::optional<std::size_t>> slots_;
+  std::vector<bool> wanted_;
+};
+
+}  // namespace
+
+Gradients backpropagate(const Variables& ys, const Variables& xs, const Variables& cotangents,
+                        std::optional<Place> since) {
+  Variables seeded;
+  for (std::size_t i = 0; i < ys.size(); ++i) {
+    if (cotangents[i]) seeded.push_back(ys[i]);
+  }
+  const Region region(seeded, xs, {.derivatives_only = true, .since = since});
+  BackwardSweep sweep(region);
+  for (std::size_t i = 0; i < ys.size(); ++i) {
+    if (cotangents[i]) sweep.add(region.slot(ys[i]), cotangents[i]);
+  }
+  sweep.run();
+  Gradients gradients(xs.size());
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    const auto slot = region.slot(xs[i]);
+    if (slot) gradients[i] = since ? std::exchange(sweep.at(*slot), {}) : sweep.at(*slot);
+  }
+  return gradients;
+}
+
+Gradients differentiate_node(Place node, const Gradients& at_outputs, const std::vector<bool>& wanted) {
+  const NodeData& data = node.graph->nodes[node.id];
+  const OpDef& op = *data.op;
+  try {
+    if (!op.doDiff && !op.decompose) fail("the op has no doDiff and no decomposition");
+    const RuleScope scope(node, RuleScope::Kind::derivative);
+    const Variables inputs = Access::variables(*node.graph, data.operands());
+    std::vector<Attribute> with_handles;
+    if (data.has_variable_attributes()) with_handles = attributes_of(*node.graph, data);
+    const NodeDiffContext context({op, with_handles.empty() ? data.attributes : with_handles}, node, inputs, at_outputs,
+                                  wanted);
+    Gradients gradients = op.doDiff ? op.doDiff(context) : context.differentiate_decomposition();
+    if (gradients.size() > inputs.size()) {
+      fail("its doDiff gives {} gradients for {} inputs", gradients.size(), inputs.size());
+    }
+    gradients.resize(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!wanted[i]) gradients[i] = {};
+      if (gradients[i]) gradients[i] = fitted_to(inputs[i], gradients[i]);
+    }
+    return gradients;
+  } catch (const Error&) {
+    rethrow_within("cannot differentiate " + describe_node(*node.graph, data));
+  }
+}
+
+Variable accumulated(const Variable& total, const Variable& term) {
+  if (!total || !term) return total ? total : term;
+  return apply_op("add", {total, term});
+}
+
+void require_differentiable(std::string_view function, GraphData& graph, const Variables& variables) {
+  try {
+    require_readable(graph, variables);
+    for (const Variable& variable : variables) {
+      if (!is_floating(variable.dtype())) fail("{} must have a floating type", variable);
+    }
+  } catch (const Error&) {
+    rethrow_within(function);
+  }
+}
+
+Variable direction_for(std::string_view function, const Variable& variable, const Variable& direction) {
+  const TensorType& type = type_of(variable);
+  if (!direction) return type.shape == Shape() ? ops::scalar_like(variable, 1) : ones_like(variable);
+  require_differentiable(function, Access::graph_of(variable), {direction});
+  if (direction.dtype() != type.dtype) fail("{}: {} must have the type of {}", function, direction, variable);
+  if (provably_equal(type_of(direction).shape, type.shape)) return direction;
+  try {
+    return broadcast_to(direction, ops::sizes_of(variable));
+  } catch (const Error&) {
+    fail("{}: {} cannot be broadcast to the shape of {}", function, direction, variable);
+  }
+}
+
+Variables as_results(Gradients derivatives, const Variables& like, Place since) {
+  std::unordered_set<Id> taken;
+  for (std::size_t i = 0; i < derivatives.size(); ++i) {
+    Variable& derivative = derivatives[i];
+    if (!derivative) {
+      derivative = zeros_like(like[i]);
+    } else if (&Access::graph_of(derivative) != since.graph || derivative.id() < since.id ||
+               !taken.insert(derivative.id()).second) {
+      derivative = identity(derivative);
+    }
+  }
+  return derivatives;
+}
+
+}  // namespace dodiff

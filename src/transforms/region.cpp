@@ -1,0 +1,124 @@
+#include "transforms/region.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "base/message.hpp"
+#include "graph/builder.hpp"
+
+namespace dodiff {
+namespace {
+
+int depth_of(const GraphData* graph) {
+  int depth = 0;
+  for (; graph->parent; graph = graph->parent.get()) ++depth;
+  return depth;
+}
+
+// An enclosing graph comes before the graphs that it holds open.
+bool is_older(Place a, Place b) { return a.graph == b.graph ? a.id < b.id : depth_of(a.graph) < depth_of(b.graph); }
+
+// The variable for which a capture stands.
+Place home_of(Place variable) {
+  while (variable.graph->parent && variable.graph->variables[variable.id].captured) {
+    const auto& captures = variable.graph->captures;
+    const auto found = std::ranges::lower_bound(captures, variable.id, {}, &std::pair<Id, Id>::second);
+    if (found == captures.end() || found->second != variable.id) break;
+    variable = {.graph = variable.graph->parent.get(), .id = found->first};
+  }
+  return variable;
+}
+
+Place home_of(const Variable& variable) { return home_of({.graph = &Access::graph_of(variable), .id = variable.id()}); }
+
+}  // namespace
+
+Place next_place(GraphData& graph) {
+  GraphData& target = graph.innermost();
+  return {.graph = &target, .id = static_cast<Id>(target.variables.size())};
+}
+
+void require_readable(GraphData& graph, const Variables& variables) {
+  for (const Variable& variable : variables) {
+    GraphData& home = Access::graph_of(variable);
+    if (home.closed) fail("{} was made inside a branch, loop or other lambda, and is used after it", variable);
+    if (&home.innermost() != &graph.innermost()) fail("{} belongs to another graph", variable);
+  }
+}
+
+Region::Region(const Variables& results, const Variables& sources, const RegionOptions& options)
+    : derivatives_only_(options.derivatives_only) {
+  if (sources.empty()) return;
+  Place oldest = home_of(sources.front());
+  for (const Variable& source : sources) {
+    const Place home = home_of(source);
+    if (!derivatives_only_ || is_floating(source.dtype())) slots_.try_emplace(home, slots_.size());
+    if (is_older(home, oldest)) oldest = home;
+  }
+  source_count_ = slots_.size();
+  // Nothing older than every source depends on one, unless an edit has made it so.
+  if (oldest.graph->reordered) oldest.id = 0;
+  search(results, options.since.value_or(oldest), options.since.has_value());
+  if (std::ranges::none_of(nodes_, [](Place node) { return node.graph->reordered; })) {
+    std::ranges::sort(nodes_, is_older);
+  }
+}
+
+std::optional<std::size_t> Region::slot(Place variable) const {
+  const auto found = slots_.find(home_of(variable));
+  return found == slots_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<std::size_t> Region::slot(const Variable& variable) const { return slot(home_of(variable)); }
+
+bool Region::is_source(Place variable) const { return slot(variable).value_or(source_count_) < source_count_; }
+
+void Region::search(const Variables& results, Place floor, bool stop_at_sources) {
+  struct Visit {
+    Place node;
+    std::span<const Id> inputs_left;
+  };
+  std::unordered_set<Place, PlaceHash> seen;
+  std::vector<Visit> path;
+  const auto enter = [&](Place variable) {
+    const VariableData& data = variable.graph->variables[variable.id];
+    if (data.node == kNoId || is_older(variable, floor)) return;
+    if ((derivatives_only_ && !is_floating(data.facts.type.dtype)) || (stop_at_sources && is_source(variable))) return;
+    const Place node{.graph = variable.graph, .id = data.node};
+    if (!seen.insert(node).second) return;
+    path.push_back({.node = node, .inputs_left = followed_inputs(node.graph->nodes[node.id])});
+  };
+  for (const Variable& result : results) {
+    enter(home_of(result));
+    while (!path.empty()) {
+      Visit& visit = path.back();
+      if (visit.inputs_left.empty()) {
+        add_if_dependent(visit.node);
+        path.pop_back();
+      } else {
+        const Id input = visit.inputs_left.front();
+        visit.inputs_left = visit.inputs_left.subspan(1);
+        enter(home_of({.graph = visit.node.graph, .id = input}));
+      }
+    }
+  }
+}
+
+std::span<const Id> Region::followed_inputs(const NodeData& node) const {
+  if (!derivatives_only_) return node.inputs;
+  return node.op->has(Trait::not_differentiable) ? std::span<const Id>() : node.operands();
+}
+
+void Region::add_if_dependent(Place node) {
+  const NodeData& data = node.graph->nodes[node.id];
+  const auto depends = [&](Id input) { return slot({.graph = node.graph, .id = input}).has_value(); };
+  if (std::ranges::none_of(followed_inputs(data), depends)) return;
+  nodes_.push_back(node);
+  for (const Id output : data.outputs()) {
+    if (derivatives_only_ && !is_floating(node.graph->type(output).dtype)) continue;
+    slots_.try_emplace({.graph = node.graph, .id = output}, slots_.size());
+  }
+}
+
+}  // namespace dodiff

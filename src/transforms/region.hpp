@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph_data.hpp"
+
+namespace dodiff {
+
+// A variable or a node, in one of the graphs that are open while lambdas are traced.
+struct Place {
+  GraphData* graph;
+  Id id;
+  bool operator==(const Place&) const = default;
+};
+
+struct PlaceHash {
+  std::size_t operator()(const Place& place) const noexcept { return std::hash<void*>()(place.graph) + place.id; }
+};
+
+// Where the next variable of `graph`'s innermost open graph will be.
+Place next_place(GraphData& graph);
+
+// Throws unless a node that is added to `graph` now can read each of the variables.
+void require_readable(GraphData& graph, const Variables& variables);
+
+struct RegionOptions {
+  // Follows only what a derivative flows through: the floating operands of ops that are not `not_differentiable`.
+  bool derivatives_only = false;
+  // Looks only at the nodes added from this place on, and never behind a source.
+  std::optional<Place> since{};
+};
+
+// The nodes that lie between sources and results, found in time proportional to the results' own ancestry. It sees
+// through captures, into the enclosing graphs. Each variable that depends on a source has a slot, numbered from 0.
+class Region {
+ public:
+  Region(const Variables& results, const Variables& sources, const RegionOptions& options);
+
+  // Each after those that it reads.
+  const std::vector<Place>& nodes() const { return nodes_; }
+  std::size_t slot_count() const { return slots_.size(); }
+  std::optional<std::size_t> slot(Place variable) const;
+  std::optional<std::size_t> slot(const Variable& variable) const;
+  bool is_source(Place variable) const;
+
+ private:
+  void search(const Variables& results, Place floor, bool stop_at_sources);
+  std::span<const Id> followed_inputs(const NodeData& node) const;
+  void add_if_dependent(Place node);
+
+  bool derivatives_only_;
+  std::size_t source_count_ = 0;
+  std::unordered_map<Place, std::size_t, PlaceHash> slots_;
+  std::vector<Place> nodes_;
+};
+
+}  // namespace dodiff
