@@ -77,6 +77,8 @@ void replace_file(const fs::path& target, const std::vector<std::string_view>& p
   Descriptor(target.parent_path(), O_RDONLY).flush();
 }
 
+}  // namespace
+
 std::string_view format_of(std::string_view head) {
   static constexpr auto kSignatures = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"version https://git-lfs", "a Git LFS pointer: fetch the real file with `git lfs pull`"},
@@ -95,8 +97,6 @@ std::string_view format_of(std::string_view head) {
   }
   return head.starts_with('{') ? "JSON" : "";
 }
-
-}  // namespace
 
 InputFile::InputFile(const std::string& path) : stream_(open_for_reading(path)) {
   std::error_code error;

@@ -52,6 +52,8 @@ std::string read_file(const std::string& path);
 // Puts `parts` in the place of the file, whole or not at all, and on the disk before it returns.
 void write_file(const std::string& path, const std::vector<std::string_view>& parts);
 
+// What a file that starts with `head` is, such as "JSON" or "an npy file", or nothing where that does not show.
+std::string_view format_of(std::string_view head);
 // Throws that a file that starts with `head` is not `wanted`, and says what it is, where that shows.
 [[noreturn]] void reject_format(std::string_view head, std::string_view wanted);
 [[noreturn]] void reject_truncated(std::string_view what, std::uint64_t needed, std::uint64_t left);

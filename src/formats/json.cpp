@@ -182,7 +182,14 @@ std::string Json::shown() const {
   return kind == Kind::text ? json_string(token) : token;
 }
 
-void Json::reject(std::string_view cause) const { throw JsonError(message("line {}: {}", line, cause)); }
+void Json::reject(std::string_view cause) const { throw JsonError(line, cause); }
+
+void Json::reject_within(std::string_view subject, const Error& error) const {
+  const auto* const placed = dynamic_cast<const JsonError*>(&error);
+  const std::string_view cause = placed != nullptr ? placed->cause() : error.what();
+  throw JsonError(placed != nullptr ? placed->line() : line,
+                  message("{}{}{}", subject, subject.empty() ? "" : ": ", cause));
+}
 
 void Json::reject_kind(std::string_view wanted) const {
   if (key.empty()) reject(message("expected {}, not {}", wanted, shown()));
@@ -190,6 +197,8 @@ void Json::reject_kind(std::string_view wanted) const {
 }
 
 std::string json_string(std::string_view text) {
+  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) return std::string(1, '"').append(text).append(1, '"');
   try {
     return nlohmann::json(text).dump();
   } catch (const nlohmann::json::type_error&) {

@@ -13,7 +13,13 @@ namespace dodiff {
 // An error that already names its place in a JSON text.
 class JsonError : public Error {
  public:
-  using Error::Error;
+  JsonError(std::uint32_t line, std::string_view cause) : Error(message("line {}: {}", line, cause)), line_(line) {}
+
+  std::uint32_t line() const { return line_; }
+  std::string_view cause() const { return std::string_view(what()).substr(std::string_view(what()).find(':') + 2); }
+
+ private:
+  std::uint32_t line_;
 };
 
 // A parsed JSON value that knows its line. A number stays text, so that it is rounded once, to the type that is
@@ -42,17 +48,16 @@ struct Json {
   [[noreturn]] void reject(std::string_view cause) const;
   [[noreturn]] void reject_kind(std::string_view wanted) const;
 
-  // Runs `action`, and puts this value's line and `subject` before the message of any Error that has no place yet.
+  // Runs `action`, and puts `subject` before the cause of any Error. One that has no line yet gets this value's.
   template <class Action>
   auto placing(std::string_view subject, const Action& action) const {
     try {
       return action();
-    } catch (const JsonError&) {
-      throw;
     } catch (const Error& error) {
-      reject(subject.empty() ? error.what() : message("{}: {}", subject, error.what()));
+      reject_within(subject, error);
     }
   }
+  [[noreturn]] void reject_within(std::string_view subject, const Error& error) const;
 
   Kind kind = Kind::null;
   std::uint32_t line = 0;
@@ -65,5 +70,13 @@ struct Json {
 
 // A JSON string. Throws unless the text is UTF-8.
 std::string json_string(std::string_view text);
+
+// A JSON list on one line, of what `write` makes of each item.
+template <class Range, class Write>
+std::string json_list(const Range& items, const Write& write) {
+  std::string text = "[";
+  for (const auto& item : items) text.append(text.size() > 1 ? ", " : "").append(write(item));
+  return text + ']';
+}
 
 }  // namespace dodiff
