@@ -1,0 +1,103 @@
+#include "interpreter/binding.hpp"
+
+#include <algorithm>
+
+#include "base/elements.hpp"
+#include "base/message.hpp"
+#include "base/sizes.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/program.hpp"
+
+namespace dodiff {
+namespace {
+
+bool touches_halves(const InferContext& op, std::span<const TensorType> outputs) {
+  for (std::size_t input = 0; input < op.input_count(); ++input) {
+    if (is_half(op.dtype(input))) return true;
+  }
+  return std::ranges::any_of(outputs, is_half, &TensorType::dtype);
+}
+
+Variables widen(const BuildContext& op, std::span<const TensorType> outputs) {
+  Variables inputs;
+  for (const Variable& input : op.inputs()) inputs.push_back(is_half(input.dtype()) ? cast(input, float32) : input);
+  Attributes attributes = op.attributes();
+  for (auto& [name, value] : attributes) {
+    if (value.kind() == AttributeKind::type && is_half(value.as<DType>())) value = float32;
+  }
+  Variables results = add_node(op.graph(), op.op().name, inputs, attributes);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (is_half(results[i].dtype())) fail("it gives {} from float32, so it needs Trait::any_dtype", results[i].dtype());
+    results[i] = cast(results[i], outputs[i].dtype);
+  }
+  return results;
+}
+
+Kernel loop_kernel(const KernelContext& op) {
+  const Sizes sizes = op.output_sizes();
+  kernels::Program program{.count = product(sizes)};
+  kernels::Program::Instruction instruction{.loop = op.op().loop(op), .dtype = op.output_type().dtype, .operands = {}};
+  for (std::size_t input = 0; input < op.input_count(); ++input) {
+    program.inputs.push_back(
+        {op.dtype(input), {sizes, broadcast_strides(op.sizes(input), op.strides(input), sizes.size())}});
+    instruction.operands.push_back(input);
+  }
+  program.instructions.push_back(std::move(instruction));
+  program.outputs.push_back({op.input_count(), kernels::Walk::dense(program.count)});
+  return kernels::program_kernel(program);
+}
+
+}  // namespace
+
+Route route_of(const InferContext& op, std::span<const TensorType> outputs) {
+  const OpDef& record = op.op();
+  bool empty = true;
+  for (const TensorType& output : outputs) {
+    if (!output.shape.is_static()) {
+      if (record.decompose) return Route::decomposition;
+      fail("its result is {}, whose sizes cannot be told from its inputs", output);
+    }
+    empty = empty && std::ranges::count(output.shape.dims(), Dim(0)) > 0;
+  }
+  if (empty) return Route::nothing;
+  if (record.view) return Route::view;
+  if ((!record.loop && !record.kernel) || (record.accepts && !record.accepts(op))) {
+    if (!record.decompose) fail("it has no kernel for these inputs, and no decomposition");
+    return Route::decomposition;
+  }
+  if (!record.has(Trait::any_dtype) && touches_halves(op, outputs)) return Route::widening;
+  return record.loop ? Route::loop : Route::kernel;
+}
+
+Variables expand(Route route, const BuildContext& op, std::span<const TensorType> outputs) {
+  const Variables results = route == Route::widening ? widen(op, outputs) : op.op().decompose(op);
+  if (results.size() != outputs.size()) {
+    fail("its decomposition gives {} results, but its shape rule {}", results.size(), outputs.size());
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i].dtype() != outputs[i].dtype || provably_different(results[i].shape(), outputs[i].shape)) {
+      fail("its decomposition gives {}, but its shape rule {}", results[i].type(), outputs[i]);
+    }
+  }
+  return results;
+}
+
+Kernel bind_kernel(Route route, const KernelContext& op) {
+  if (route == Route::loop) return loop_kernel(op);
+  if (route == Route::view) return copy_kernel(op.output_type(), op.op().view(op, {.strides = op.strides(0)}).value());
+  if (route == Route::nothing) return {.run = [](const KernelCall& /*call*/) {}};
+  Kernel kernel = op.op().kernel(op);
+  if (!kernel.run) fail("its kernel has no function to run");
+  return kernel;
+}
+
+Kernel copy_kernel(const TensorType& type, const Layout& layout) {
+  const Sizes sizes = type.shape.sizes();
+  const kernels::StridedCopy copy(size_of(type.dtype), sizes, layout.strides, row_major_strides(sizes));
+  const std::int64_t offset = layout.offset * static_cast<std::int64_t>(size_of(type.dtype));
+  return {.run = [=](const KernelCall& call) { copy.run(call, call.input<std::byte>(0) + offset, call.outputs[0]); },
+          .parallel = copy.parallel()};
+}
+
+}  // namespace dodiff

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "dodiff/op.hpp"
+
+// How one use of an op is run on concrete shapes. The interpreter and the compiler share it.
+namespace dodiff {
+
+enum class Route : std::uint8_t {
+  nothing,  // every result is empty
+  view,
+  loop,
+  kernel,
+  widening,       // the same op in float32, between casts
+  decomposition,  // also for results whose sizes the shape rule cannot tell
+};
+
+// Throws if there is none.
+Route route_of(const InferContext& op, std::span<const TensorType> outputs);
+
+constexpr bool is_expanded(Route route) { return route == Route::widening || route == Route::decomposition; }
+// Adds the nodes that stand for an op of such a route.
+Variables expand(Route route, const BuildContext& op, std::span<const TensorType> outputs);
+
+// The kernel of an op of any other route. A view's is a copy.
+Kernel bind_kernel(Route route, const KernelContext& op);
+
+// Makes a row-major copy of elements that lie at `layout` in input 0.
+Kernel copy_kernel(const TensorType& type, const Layout& layout);
+
+}  // namespace dodiff
