@@ -27,6 +27,22 @@ target_link_libraries(ops_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
 
+# docs/examples/NAME.cpp is run, and holds the code of docs/NAME.md if there is such a page.
+set(check_page ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_page_test.sh)
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
+foreach(source IN LISTS examples)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example_${name} ${source})
+  dodiff_configure(example_${name})
+  target_compile_options(example_${name} PRIVATE -O0)
+  target_link_libraries(example_${name} PRIVATE dodiff::dodiff)
+  add_test(NAME example_${name} COMMAND example_${name})
+  if(EXISTS ${PROJECT_SOURCE_DIR}/docs/${name}.md)
+    add_test(NAME page_${name} COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/docs/${name}.md ${source})
+  endif()
+endforeach()
+add_test(NAME page_README COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/README.md ${CMAKE_CURRENT_SOURCE_DIR}/install/program.cpp)
+
 if(DODIFF_BUILD_TOOLS)
   set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_PROGRAMS="${PROJECT_BINARY_DIR}")
   add_dependencies(cli_tests dodiff_command dodiff_bench dodiff_demo)

@@ -1,4 +1,4 @@
-// Fits two weights, saves them, and fails unless the loaded copy has them.
+// The README's program. It fits two weights, saves them, and fails unless the loaded copy has them.
 #include <cmath>
 #include <dodiff/dodiff.hpp>
 #include <iostream>
@@ -6,6 +6,9 @@
 namespace dd = dodiff;
 
 int main() {
+  const dd::Tensor xs({3, 2}, std::vector<float>{1, 0, 0, 1, 1, 1});
+  const dd::Tensor ys({3, 1}, std::vector<float>{2, 1, 3});
+
   dd::Graph g;
   auto x = g.placeholder("x", dd::float32, {"batch", 2});
   auto y = g.placeholder("y", dd::float32, {"batch", 1});
@@ -14,9 +17,7 @@ int main() {
 
   auto dw = dd::grad(loss, w);
   auto step = dd::compile({x, y}, {loss}, dd::Adam{.lr = 0.02}.minimize(loss));
-  const dd::Tensor xs({3, 2}, std::vector<float>{1, 0, 0, 1, 1, 1});
-  const dd::Tensor ys({3, 1}, std::vector<float>{2, 1, 3});
-  float value = 0;
+  float value = step(xs, ys)[0].item<float>();
   for (int i = 0; i < 500; ++i) value = step(xs, ys)[0].item<float>();
   dd::save(g, "model.json");
 

@@ -1,0 +1,68 @@
+// The code of docs/adding-an-op.md. It fails unless both ops give the right values and derivatives.
+#include <cmath>
+#include <dodiff/dodiff.hpp>
+#include <iostream>
+
+namespace dd = dodiff;
+
+namespace {
+
+void register_snake() {
+  dd::register_op({
+      .name = "snake",
+      .summary = "x + sin(frequency x)^2 / frequency.",
+      .attributes = {{"frequency", 1.0}},
+      .traits = dd::Trait::elementwise,
+      .infer = dd::same_as_input,
+      .decompose = [](const dd::BuildContext& op) -> dd::Variables {
+        const double frequency = op.attribute<double>("frequency");
+        return {op.input(0) + square(sin(frequency * op.input(0))) / frequency};
+      },
+  });
+}
+
+dd::TensorTypes infer_lambert_w(const dd::InferContext& op) {
+  if (op.dtype(0) != dd::float64) throw dd::Error(op.describe(0) + " must be float64");
+  return {op.type(0)};
+}
+
+void compute_lambert_w(const dd::TensorCall& call) {
+  const auto xs = call.inputs[0].values<double>();
+  const auto ws = call.outputs[0].values<double>();
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    double w = std::log1p(xs[i]);
+    for (int step = 0; step < 20; ++step) w -= (w - xs[i] * std::exp(-w)) / (1 + w);
+    ws[i] = w;
+  }
+}
+
+void register_lambert_w() {
+  dd::register_op({
+      .name = "lambert_w",
+      .summary = "The w for which w exp(w) = x, for x from 0 to 1e6.",
+      .traits = dd::Trait::elementwise,
+      .infer = infer_lambert_w,
+      .doDiff = [](const dd::DiffContext& op) -> dd::Gradients {
+        return {op.gradient() / (op.input(0) + exp(op.output()))};
+      },
+      .kernel = dd::tensor_kernel(compute_lambert_w),
+  });
+}
+
+}  // namespace
+
+int main() {
+  register_snake();
+  register_lambert_w();
+
+  dd::Graph g;
+  auto x = g.placeholder("x", dd::float64, {"n"});
+  auto y = dd::apply_op("snake", {dd::apply_op("lambert_w", {x})}, {{"frequency", 2.0}}).named("y");
+  const dd::Tensor xs = dd::Tensor::uniform(dd::float64, {10}, 1, 0.1, 5);
+  const dd::GradientCheck check = dd::check_gradients(y, {x}, {{x, xs}}, {.order = 2});
+  std::cout << to_string(check) << '\n';
+
+  const dd::Graph loaded = dd::from_json(dd::to_json(g));
+  const auto at_e = dd::compile({loaded["x"]}, {loaded["y"]})(dd::Tensor::full(dd::float64, {1}, std::exp(1)))[0];
+  return check.passed && std::abs(at_e.item<double>() - (1 + std::pow(std::sin(2), 2) / 2)) < 1e-12 ? 0 : 1;
+}
