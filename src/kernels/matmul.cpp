@@ -12,8 +12,6 @@
 #include "kernels/gemm.hpp"
 #include "kernels/tiles.hpp"
 
-#include <string> //DBG
-extern std::string dodiff_note; //DBG
 namespace dodiff::kernels {
 namespace {
 
@@ -196,7 +194,6 @@ class RealMatmul {
         depths_{products.sizes.depth, depth_block(products.sizes.depth)},
         columns_{products.sizes.columns, gemm_.routines().panel_columns} {
     cut();
- dodiff_note="m"+std::to_string(rows_.parts)+"k"+std::to_string(depths_.parts)+"n"+std::to_string(columns_.parts)+(right_==Right::shared?"S":""); //DBG
   }
 
   Kernel kernel() const {
