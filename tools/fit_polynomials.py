@@ -1,12 +1,17 @@
 #!/usr/bin/env python3
 """Prints the polynomial coefficients of src/kernels/math-inl.hpp, lowest power first. Needs mpmath."""
 
+from collections.abc import Callable
+
 import mpmath as mp
+from mpmath import sqrt as root
 
 mp.mp.dps = 60
 
+Curve = Callable[[mp.mpf], mp.mpf]
 
-def fit(name, bits, terms, low, high, function, weight):
+
+def fit(name: str, bits: int, terms: int, low: mp.mpf, high: mp.mpf, function: Curve, weight: Curve) -> None:
     """Minimises the largest weighted error on [low, high] by Lawson's reweighted least squares."""
     count = 3 * terms + 21 - terms % 2  # odd, so that no node falls on the middle
     nodes = [low + (high - low) * (1 - mp.cospi((i + mp.mpf(0.5)) / (count + 1))) / 2 for i in range(count + 1)]
@@ -14,17 +19,17 @@ def fit(name, bits, terms, low, high, function, weight):
     targets = [weight(x) * function(x) for x in nodes]
     shares = [mp.mpf(1)] * len(nodes)
     for _ in range(8):
-        matrix = mp.matrix([[share * entry for entry in row] for share, row in zip(shares, rows)])
-        right = mp.matrix([share * target for share, target in zip(shares, targets)])
+        matrix = mp.matrix([[share * entry for entry in row] for share, row in zip(shares, rows, strict=True)])
+        right = mp.matrix([share * target for share, target in zip(shares, targets, strict=True)])
         solution = mp.lu_solve(matrix.T * matrix, matrix.T * right)
-        errors = [abs(mp.fdot(row, solution) - target) for row, target in zip(rows, targets)]
-        shares = [share * mp.sqrt(error / max(errors)) for share, error in zip(shares, errors)]
+        errors = [abs(mp.fdot(row, solution) - target) for row, target in zip(rows, targets, strict=True)]
+        shares = [share * mp.sqrt(error / max(errors)) for share, error in zip(shares, errors, strict=True)]
     texts = [f"{float(c):.9g}F" if bits == 32 else repr(float(c)) for c in solution]
     print(f"{name} float{bits}, error {float(max(errors)):.1e}: {{{', '.join(texts)}}}")
 
 
-def scaled_erfc(bits, terms, pole, largest):
-    def function(t):
+def scaled_erfc(bits: int, terms: int, pole: int, largest: mp.mpf) -> None:
+    def function(t: mp.mpf) -> mp.mpf:
         w = t + mp.mpf(0.625)
         x = pole * w / (1 - w)
         return ((1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1) / w
@@ -33,7 +38,7 @@ def scaled_erfc(bits, terms, pole, largest):
 
 
 for bits, (exp, log, sin, cos, erf) in {32: (5, 3, 3, 3, 7), 64: (10, 7, 6, 6, 12)}.items():
-    edge, root, quarter = mp.mpf(0.3467), mp.sqrt, mp.mpf(0.79) ** 2
+    edge, quarter = mp.mpf(0.3467), mp.mpf(0.79) ** 2
     fit("exp", bits, exp, -edge, edge, lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / abs(mp.expm1(r)))
     fit("log", bits, log, 0, mp.mpf(0.02945), lambda z: (2 * mp.atanh(root(z)) / root(z) - 2) / z, lambda z: z / 2)
     fit("sin", bits, sin, 0, quarter, lambda z: (mp.sin(root(z)) / root(z) - 1) / z, lambda z: z)

@@ -154,9 +154,7 @@ def stepper(name: str) -> Callable[[], float]:
         m = jax.tree.map(lambda m, g: b1 * m + (1 - b1) * g, m, g)
         v = jax.tree.map(lambda v, g: b2 * v + (1 - b2) * g * g, v, g)
         rate, scale = ADAM["lr"] / (1 - b1**t), 1 / (1 - b2**t)
-        p = jax.tree.map(
-            lambda p, m, v: p - rate * m / (jnp.sqrt(v * scale) + ADAM["eps"]), p, m, v
-        )
+        p = jax.tree.map(lambda p, m, v: p - rate * m / (jnp.sqrt(v * scale) + ADAM["eps"]), p, m, v)
         return (p, m, v, t + 1), loss
 
     moments = [jax.tree.map(jnp.zeros_like, params) for _ in range(2)]
