@@ -3,6 +3,7 @@
 // The whole public API, but for the opt-in eigen.hpp.
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
+#include "dodiff/edit.hpp"
 #include "dodiff/error.hpp"
 #include "dodiff/eval.hpp"
 #include "dodiff/grad.hpp"
@@ -26,3 +27,4 @@
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/optimizers.hpp"
 #include "dodiff/tensor.hpp"
+#include "dodiff/vmap.hpp"

@@ -182,6 +182,9 @@ void set_name(GraphData& graph, Id variable, std::string name) {
   std::string& stored = graph.variables[variable].name;
   if (name == stored) return;
   require_open(graph);
+  if (const auto& cell = graph.variables[variable].cell; cell && cell->counts_runs) {
+    fail("the random state cannot be renamed");
+  }
   if (name.empty()) fail("\"{}\" cannot be given an empty name", stored);
   require_free(graph, name);
   graph.names.erase(stored);

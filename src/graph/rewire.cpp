@@ -36,8 +36,13 @@ void infer_downstream(GraphData& graph, const std::vector<Wire>& wires, OldFacts
 
 }  // namespace
 
-void rewire(GraphData& graph, std::vector<Wire> wires) {
+void require_editable(const GraphData& graph) {
   if (graph.closed) fail("a subgraph cannot be edited");
+  if (graph.open_child != nullptr) fail("a graph cannot be edited from inside a branch, loop or other lambda");
+}
+
+void rewire(GraphData& graph, std::vector<Wire> wires) {
+  require_editable(graph);
   const bool was_reordered = graph.reordered;
   const auto exchange = [&](Wire& wire) { std::swap(graph.nodes[wire.node].inputs[wire.input], wire.variable); };
   for (Wire& wire : wires) {

@@ -13,6 +13,9 @@ struct Wire {
   Id variable;
 };
 
+// Throws if the graph is a subgraph, or if a lambda is building one in it.
+void require_editable(const GraphData& graph);
+
 // Changes inputs, and infers what follows from them again. Throws, and changes nothing, if that makes a cycle or a
 // node that is wrong.
 void rewire(GraphData& graph, std::vector<Wire> wires);

@@ -33,8 +33,6 @@ Node Variable::node() const {
 
 Variable Variable::named(std::string_view name) const {
   GraphData& graph = Access::graph_of(*this);
-  const VariableData& data = graph.variables[id_];
-  if (data.cell && data.cell->counts_runs) fail("the random state cannot be renamed");
   set_name(graph, id_, name.empty() ? "" : graph.innermost().scope + std::string(name));
   return *this;
 }

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "graph/replay.hpp"
+
+namespace dodiff {
+
+// Copies variables of one graph into another, with their names and the leaves that they need.
+class Copier {
+ public:
+  // With `floating_type`, every floating variable's copy has that type.
+  Copier(GraphData& source, GraphData& target, std::optional<DType> floating_type = {});
+
+  // Makes `copy` stand for `original`, so that nothing behind it is copied.
+  void bind(Id original, const Variable& copy) { replay_.bind(original, copy); }
+  bool is_bound(Id original) const { return replay_.is_bound(original); }
+  // Makes a new placeholder of the same name stand for it.
+  Variable cut_at(Id original);
+
+  // Copies these variables, and what they are computed from.
+  Variables copy(std::span<const Id> originals);
+
+ private:
+  DType converted_type(DType dtype) const;
+  Tensor converted(const Tensor& value) const;
+  Attribute converted(const Attribute& attribute);
+  Subgraph converted(const Subgraph& subgraph);
+  void copy_leaf(Id original);
+
+  Replay replay_;
+  std::optional<DType> floating_type_;
+  std::unordered_map<const SubgraphData*, Subgraph> subgraphs_;
+};
+
+}  // namespace dodiff

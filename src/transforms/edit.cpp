@@ -1,0 +1,106 @@
+#include "dodiff/edit.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/message.hpp"
+#include "graph/builder.hpp"
+#include "graph/cell.hpp"
+#include "graph/inference.hpp"
+#include "graph/rewire.hpp"
+#include "graph/traversal.hpp"
+
+// The edits that change a graph in place.
+namespace dodiff {
+namespace {
+
+bool is_random_state(const VariableData& variable) { return variable.cell && variable.cell->counts_runs; }
+
+// Wires that lead each use of `original` to `replacement`.
+std::vector<Wire> wires_for_uses(const GraphData& graph, Id original, Id replacement) {
+  std::vector<Wire> wires;
+  for (Id node = 0; node < graph.nodes.size(); ++node) {
+    const Ids& inputs = graph.nodes[node].inputs;
+    for (std::size_t input = 0; input < inputs.size(); ++input) {
+      if (inputs[input] == original) wires.push_back({.node = node, .input = input, .variable = replacement});
+    }
+  }
+  return wires;
+}
+
+std::vector<bool> nodes_behind(const GraphData& graph, std::span<const Id> variables) {
+  std::vector<bool> behind(graph.nodes.size());
+  for (const Id node : nodes_needed(graph, variables)) behind[node] = true;
+  return behind;
+}
+
+// Its readers are inferred again, since only a constant's value is known to them.
+void change_leaf(const Variable& leaf, VariableKind kind, Facts facts, std::shared_ptr<Cell> cell) {
+  GraphData& graph = Access::graph_of(leaf);
+  VariableData& data = graph.variables[leaf.id()];
+  const auto exchange = [&] {
+    std::swap(data.kind, kind);
+    std::swap(data.facts, facts);
+    std::swap(data.cell, cell);
+  };
+  exchange();
+  try {
+    rewire(graph, wires_for_uses(graph, leaf.id(), leaf.id()));
+  } catch (...) {
+    exchange();
+    throw;
+  }
+}
+
+}  // namespace
+
+void rename(const Variable& variable, std::string_view name) {
+  set_name(Access::graph_of(variable), variable.id(), std::string(name));
+}
+
+void replace_all_uses(const Variable& original, const Variable& replacement) try {
+  GraphData& graph = Access::graph_of(original);
+  const Ids replacements = ids_in(graph, {replacement});
+  const std::vector<bool> feeds_replacement = nodes_behind(graph, replacements);
+  std::vector<Wire> wires = wires_for_uses(graph, original.id(), replacement.id());
+  std::erase_if(wires, [&](const Wire& wire) { return feeds_replacement[wire.node]; });
+  rewire(graph, std::move(wires));
+  std::ranges::replace(graph.outputs, original.id(), replacement.id());
+} catch (const Error&) {
+  rethrow_within("replace_all_uses");
+}
+
+void freeze(const Variable& stored) {
+  const VariableData& data = Access::data(stored);
+  if (!data.cell) fail("freeze: {} is a {}, not a parameter or state", stored, data.kind);
+  if (is_random_state(data)) fail("freeze: the random state cannot be frozen; set the seed to repeat its draws");
+  change_leaf(stored, VariableKind::constant, facts_of(stored.value()), nullptr);
+}
+
+void thaw(const Variable& constant) {
+  if (constant.kind() != VariableKind::constant) fail("thaw: {} is a {}, not a constant", constant, constant.kind());
+  change_leaf(constant, VariableKind::parameter, {.type = constant.type()}, std::make_shared<Cell>(constant.value()));
+}
+
+std::size_t prune(const Graph& graph, const Variables& outputs) {
+  GraphData& data = Access::data(graph);
+  require_editable(data);
+  const Ids wanted = ids_in(data, outputs);
+  const std::vector<bool> needed_nodes = nodes_behind(data, wanted);
+  std::vector<bool> needed_leaves(data.variables.size());
+  for (const Variable& variable : dependencies(outputs)) needed_leaves[variable.id()] = true;
+  const std::size_t before = graph.variables().size();
+  for (Id id = 0; id < data.variables.size(); ++id) {
+    const VariableData& variable = data.variables[id];
+    if (variable.node != kNoId) {
+      if (!needed_nodes[variable.node]) erase_node(data, variable.node);
+    } else if (!needed_leaves[id] && !is_random_state(variable)) {
+      erase_variable(data, id);
+    }
+  }
+  data.outputs_were_set = data.outputs_were_set && !data.outputs.empty();
+  data.memo.reset();
+  return before - graph.variables().size();
+}
+
+}  // namespace dodiff

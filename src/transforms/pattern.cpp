@@ -1,0 +1,223 @@
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "base/message.hpp"
+#include "dodiff/edit.hpp"
+#include "graph/builder.hpp"
+#include "graph/inference.hpp"
+#include "graph/rewire.hpp"
+#include "graph/traversal.hpp"
+
+namespace dodiff {
+namespace {
+
+bool is_commutative(const NodeData& node) {
+  constexpr std::array kOps{"add",       "multiply",    "chain",      "maximum",     "minimum",           "equal",
+                            "not_equal", "logical_and", "logical_or", "logical_xor", "squared_difference"};
+  return node.inputs.size() == 2 && std::ranges::find(kOps, node.op->name) != kOps.end();
+}
+
+bool dtypes_match(DType a, DType b) { return a == b || (is_floating(a) && is_floating(b)); }
+
+bool attributes_match(const Attribute& a, const Attribute& b) {
+  const bool are_types = a.kind() == AttributeKind::type && b.kind() == AttributeKind::type;
+  return are_types ? dtypes_match(a.as<DType>(), b.as<DType>()) : a == b;
+}
+
+bool leaf_matches(const VariableData& wanted, const VariableData& found) {
+  const TensorType& type = found.facts.type;
+  if (!dtypes_match(wanted.facts.type.dtype, type.dtype) || provably_different(wanted.facts.type.shape, type.shape)) {
+    return false;
+  }
+  return wanted.kind == VariableKind::placeholder ||
+         (wanted.facts.value && found.facts.value &&
+          identical(wanted.facts.value.astype(type.dtype), found.facts.value));
+}
+
+// A match in the making.
+struct Attempt {
+  Ids found;                               // for each variable of the pattern
+  std::vector<std::pair<Id, Id>> pending;  // a variable of the pattern, and one of the graph
+};
+
+class Matcher {
+ public:
+  Matcher(const GraphData& graph, const Pattern& pattern)
+      : graph_(graph), pattern_(Access::graph_of(pattern.result())), result_(pattern.result().id()) {}
+
+  // For each variable of the pattern, the graph's, or kNoId if the pattern does not read it.
+  std::optional<Ids> match_at(const NodeData& node) {
+    if (node.op != pattern_.producer(result_)->op || node.output_count != 1) return std::nullopt;
+    alternatives_ = {{.found = Ids(pattern_.variables.size(), kNoId), .pending = {{result_, node.first_output}}}};
+    while (!alternatives_.empty()) {
+      Attempt attempt = std::move(alternatives_.back());
+      alternatives_.pop_back();
+      bool fits = true;
+      while (fits && !attempt.pending.empty()) fits = advance(attempt);
+      if (fits) return std::move(attempt.found);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool advance(Attempt& attempt) {
+    const auto [wanted, found] = attempt.pending.back();
+    attempt.pending.pop_back();
+    if (attempt.found[wanted] != kNoId) return attempt.found[wanted] == found;
+    const NodeData* model = pattern_.producer(wanted);
+    if (model == nullptr) {
+      attempt.found[wanted] = found;
+      return leaf_matches(pattern_.variables[wanted], graph_.variables[found]);
+    }
+    const NodeData* node = graph_.producer(found);
+    if (node == nullptr || node->op != model->op || node->inputs.size() != model->inputs.size() ||
+        node->output_count != model->output_count || found - node->first_output != wanted - model->first_output ||
+        !std::ranges::equal(model->attributes, node->attributes, attributes_match)) {
+      return false;
+    }
+    for (Id i = 0; i < model->output_count; ++i) attempt.found[model->first_output + i] = node->first_output + i;
+    if (is_commutative(*node)) {
+      alternatives_.push_back(attempt);
+      for (const Id i : {0, 1}) alternatives_.back().pending.emplace_back(model->inputs[i], node->inputs[1 - i]);
+    }
+    for (std::size_t i = 0; i < node->inputs.size(); ++i)
+      attempt.pending.emplace_back(model->inputs[i], node->inputs[i]);
+    return true;
+  }
+
+  const GraphData& graph_;
+  const GraphData& pattern_;
+  Id result_;
+  std::vector<Attempt> alternatives_;
+};
+
+struct Occurrence {
+  Match match;
+  Ids interior;  // the matched variables other than the arguments and the result
+};
+
+std::vector<Occurrence> occurrences(GraphData& graph, const Pattern& pattern) {
+  Matcher matcher(graph, pattern);
+  std::vector<Occurrence> all;
+  for (const Id node : all_nodes(graph)) {
+    std::optional<Ids> found = matcher.match_at(graph.nodes[node]);
+    if (!found) continue;
+    const auto take = [&](const Variable& wanted) {
+      return Access::variable(graph, std::exchange((*found)[wanted.id()], kNoId));
+    };
+    Match match{.arguments = {}, .result = take(pattern.result())};
+    for (const Variable& argument : pattern.arguments()) match.arguments.push_back(take(argument));
+    std::erase(*found, kNoId);
+    all.push_back({.match = std::move(match), .interior = std::move(*found)});
+  }
+  return all;
+}
+
+// What a node does, apart from where its results go.
+struct Transplant {
+  Id node;
+  NodeData data;
+};
+
+Transplant transplant_for(GraphData& graph, const Variable& result, const Variable& replacement, Id first_new) {
+  const Id id = ids_in(graph, {replacement}).front();
+  const NodeData* donor = graph.producer(id);
+  if (donor == nullptr || id < first_new || donor->output_count != 1 || donor->inputs.empty()) {
+    donor = graph.producer(apply_op("identity", {replacement}).id());
+  }
+  Transplant transplant{.node = graph.variables[result.id()].node, .data = *donor};
+  transplant.data.first_output = result.id();
+  return transplant;
+}
+
+// Returns what the nodes now read.
+Variables perform(GraphData& graph, std::vector<Transplant> transplants) {
+  std::vector<Wire> wires;
+  Variables read;
+  for (const auto& [node, data] : transplants) {
+    for (std::size_t input = 0; input < data.inputs.size(); ++input) {
+      wires.push_back({.node = node, .input = input, .variable = data.inputs[input]});
+      read.push_back(Access::variable(graph, data.inputs[input]));
+    }
+  }
+  const auto exchange = [&](Transplant& transplant) { std::swap(graph.nodes[transplant.node], transplant.data); };
+  std::ranges::for_each(transplants, exchange);
+  try {
+    rewire(graph, std::move(wires));
+  } catch (...) {
+    std::ranges::for_each(transplants, exchange);
+    throw;
+  }
+  return read;
+}
+
+void erase_unread(GraphData& graph, const std::vector<bool>& candidates) {
+  std::vector<bool> read(graph.variables.size());
+  for (const Id output : graph.outputs) read[output] = true;
+  const auto may_go = [&](Id variable) {
+    return variable < candidates.size() && candidates[variable] && !read[variable];
+  };
+  const Ids order = all_nodes(graph);
+  for (const Id id : order | std::views::reverse) {
+    if (std::ranges::all_of(graph.nodes[id].outputs(), may_go)) erase_node(graph, id);
+    for (const Id input : graph.nodes[id].inputs) read[input] = true;
+  }
+  for (Id id = 0; id < candidates.size(); ++id) {
+    if (may_go(id) && graph.variables[id].kind == VariableKind::constant) erase_variable(graph, id);
+  }
+}
+
+}  // namespace
+
+Pattern::Pattern(std::size_t argument_count, const PatternFunction& expression)
+    : Pattern(TensorTypes(argument_count, {.dtype = float64, .shape = Shape::unknown_rank()}), expression) {}
+
+Pattern::Pattern(const std::vector<TensorType>& argument_types, const PatternFunction& expression) {
+  if (argument_types.empty()) fail("a pattern needs at least one argument");
+  const Graph graph;
+  for (const TensorType& type : argument_types) arguments_.push_back(graph.placeholder("", type.dtype, type.shape));
+  result_ = expression(arguments_);
+  if (!result_ || result_.graph() != graph || result_.kind() != VariableKind::result ||
+      result_.node().outputs().size() != 1) {
+    fail("a pattern must end in a node with one result, computed from its arguments");
+  }
+  const Variables read = dependencies({result_});
+  for (std::size_t i = 0; i < arguments_.size(); ++i) {
+    if (std::ranges::find(read, arguments_[i]) == read.end()) fail("the pattern does not read its argument {}", i);
+  }
+}
+
+std::vector<Match> find_pattern(const Graph& graph, const Pattern& pattern) {
+  std::vector<Match> matches;
+  for (Occurrence& occurrence : occurrences(Access::data(graph), pattern))
+    matches.push_back(std::move(occurrence.match));
+  return matches;
+}
+
+std::size_t replace_pattern(const Graph& graph, const Pattern& pattern, const PatternFunction& replacement) try {
+  GraphData& data = Access::data(graph);
+  require_editable(data);
+  Transaction transaction(data);
+  const auto first_new = static_cast<Id>(data.variables.size());
+  std::vector<bool> replaced(first_new);
+  std::vector<bool> interior(first_new);
+  std::vector<Transplant> transplants;
+  for (const Occurrence& occurrence : occurrences(data, pattern)) {
+    if (std::ranges::any_of(occurrence.interior, [&](Id variable) { return replaced[variable]; })) continue;
+    const Variable computed = replacement(occurrence.match.arguments);
+    if (!computed) continue;
+    transplants.push_back(transplant_for(data, occurrence.match.result, computed, first_new));
+    replaced[occurrence.match.result.id()] = true;
+    for (const Id variable : occurrence.interior) interior[variable] = true;
+  }
+  const std::size_t count = transplants.size();
+  transaction.keep(perform(data, std::move(transplants)));
+  erase_unread(data, interior);
+  return count;
+} catch (const Error&) {
+  rethrow_within("replace_pattern");
+}
+
+}  // namespace dodiff
