@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph_data.hpp"
+
+// The passes from graph to graph, one a file. pipeline.cpp runs them. Those that return a bool say whether they
+// changed the function.
+namespace dodiff::compiler {
+
+// The function for these inputs: every node is inferred again, and whatever follows from constants and shapes alone
+// becomes a constant. Without inputs, it only folds.
+SubgraphData specialize(const SubgraphData& function, std::span<const Facts> inputs = {});
+
+// Replaces each op that has no kernel for its inputs by its decomposition, and folds again.
+bool lower(SubgraphData& function);
+
+// Whether a node cannot be planned until the values of some of its inputs are known.
+bool waits_for_data(const GraphData& graph, const NodeData& node);
+
+// What is left of a function after the part that can be planned now.
+struct Remainder {
+  SubgraphData function;
+  // For each input: its place among the first part's inputs and then outputs, and whether plans turn on its value.
+  std::vector<std::size_t> sources{};
+  std::vector<bool> by_value{};
+};
+// Cuts off the nodes that wait for data, and all that follow from them. The function's outputs become what they read.
+std::optional<Remainder> split_dynamic(SubgraphData& function);
+
+// The rest need every shape to be static.
+
+// Local rewrites that keep every value, such as dropping a reshape that changes nothing.
+bool simplify(SubgraphData& function);
+// Turns a sum of slice_bp that do not overlap into one concatenation.
+bool join_slices(SubgraphData& function);
+// Computes equal nodes once.
+bool merge(SubgraphData& function);
+// Moves transposes down through the ops that work in any layout, until they cancel.
+bool choose_layouts(SubgraphData& function);
+
+}  // namespace dodiff::compiler

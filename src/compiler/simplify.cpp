@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "base/sizes.hpp"
+#include "compiler/passes.hpp"
+#include "compiler/rewriter.hpp"
+#include "compiler/shapes.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+
+namespace dodiff::compiler {
+namespace {
+
+// One node, as the rules below see it. Each gives what stands for its only result, or no variable.
+struct Site {
+  Rewriter& rewriter;
+  const NodeData& node;
+  const Variables& operands;
+  const std::vector<std::uint32_t>& reads;
+
+  Sizes sizes() const { return rewriter.source().type(node.first_output).shape.sizes(); }
+  DType dtype() const { return rewriter.source().type(node.first_output).dtype; }
+  bool keeps_type(std::size_t operand) const {
+    return Access::data(operands[operand]).facts.type == rewriter.source().type(node.first_output);
+  }
+  Variable with_operands(const Variables& others) const {
+    return build_outputs(rewriter.target(), *node.op, others, node.attributes)[0];
+  }
+};
+
+bool is_filled_with(const Variable& variable, double number) {
+  const Tensor& value = Access::data(variable).facts.value;
+  return value && value.element_count() == 1 && identical(value, Tensor::full(value.dtype(), value.shape(), number));
+}
+
+Variable simplify_reshape(const Site& site) {
+  const bool is_plain = site.node.is("reshape") && !site.keeps_type(0) && !computed_by(site.operands[0], "reshape");
+  return is_plain ? Variable() : reshaped(site.operands[0], site.sizes());
+}
+
+Variable simplify_transpose(const Site& site) {
+  const Variable& x = site.operands[0];
+  const Sizes axes = transposed_axes(site.node, x.rank());
+  if (computed_by(x, "transpose") != nullptr || keeps_order(x.shape().sizes(), axes)) return transposed(x, axes);
+  // A concatenation copies its parts anyway, and can do so in any order.
+  const NodeData* joined = computed_by(x, "concatenate");
+  if (joined == nullptr || site.reads[site.node.inputs[0]] > 1) return {};
+  Variables parts;
+  for (std::size_t part = 0; part < joined->operand_count; ++part) parts.push_back(transposed(operand_of(x, part), axes));
+  const int axis = normalize_axis(joined->context().attribute<std::int64_t>("axis"), x.rank());
+  return concatenate(parts, inverse_permutation(axes)[axis]);
+}
+
+Variable simplify_broadcast(const Site& site) {
+  const Variable& x = site.operands[0];
+  if (x.shape().element_count() == product(site.sizes())) return reshaped(x, site.sizes());
+  return computed_by(x, "broadcast_to") != nullptr ? broadcast_to(operand_of(x), site.sizes()) : Variable();
+}
+
+Variable simplify_slice(const Site& site) {
+  const auto& steps = site.node.context().attribute<Sizes>("steps");
+  const bool forwards = std::ranges::all_of(steps, [](std::int64_t step) { return step > 0; });
+  return forwards && site.keeps_type(0) ? site.operands[0] : Variable();
+}
+
+// With its axes kept, a reduction works in any layout.
+Variable simplify_reduction(const Site& site) {
+  const Variable& x = site.operands[0];
+  const bool is_total = site.node.is("sum") || site.node.is("mean");
+  if (is_total && x.shape().element_count() == product(site.sizes()) && x.dtype() == site.dtype()) {
+    return reshaped(x, site.sizes());
+  }
+  Attributes attributes = site.node.context().attributes();
+  if (attributes.at("keep_dims").as<bool>() || x.rank() < 3) return {};
+  attributes.at("keep_dims") = true;
+  return reshaped(apply_op(site.node.op->name, {x}, attributes), site.sizes());
+}
+
+// An elementwise op broadcasts by itself, and has less to do if all its operands are small.
+Variable skip_broadcasts(const Site& site) {
+  Variables operands = site.operands;
+  for (Variable& operand : operands) {
+    if (computed_by(operand, "broadcast_to") != nullptr) operand = operand_of(operand);
+  }
+  if (operands == site.operands) return {};
+  const Variable result = site.with_operands(operands);
+  return result.shape() == Shape(site.sizes()) ? result : broadcast_to(result, site.sizes());
+}
+
+// Only what holds for every value, signed zeros included.
+Variable skip_neutral_operand(const Site& site) {
+  const NodeData& node = site.node;
+  if (node.is("cast")) return site.keeps_type(0) ? site.operands[0] : Variable();
+  const bool multiplies = node.is("multiply");
+  if (!multiplies && !node.is("divide") && !node.is("subtract")) return {};
+  if (site.keeps_type(0) && is_filled_with(site.operands[1], node.is("subtract") ? 0 : 1)) return site.operands[0];
+  return multiplies && site.keeps_type(1) && is_filled_with(site.operands[0], 1) ? site.operands[1] : Variable();
+}
+
+bool is_reduction(const OpDef& op) {
+  return op.permute && op.inputs.most == 1 && std::ranges::count(op.attributes, "keep_dims", &AttributeDef::name) > 0;
+}
+
+Variable simplify_node(const Site& site) {
+  const NodeData& node = site.node;
+  if (node.output_count != 1) return {};
+  if (node.op->loop) {
+    const Variable result = skip_neutral_operand(site);
+    return result ? result : skip_broadcasts(site);
+  }
+  if (node.is("identity") || node.is("stop_gradient")) return site.operands[0];
+  if (node.is("reshape") || node.is("expand_dims") || node.is("squeeze")) return simplify_reshape(site);
+  if (node.is("transpose")) return simplify_transpose(site);
+  if (node.is("broadcast_to")) return simplify_broadcast(site);
+  if (node.is("slice") || node.is("slice_bp")) return simplify_slice(site);
+  if (node.is("concatenate") && node.operand_count == 1) return site.operands[0];
+  return is_reduction(*node.op) ? simplify_reduction(site) : Variable();
+}
+
+}  // namespace
+
+bool simplify(SubgraphData& function) {
+  const std::vector<std::uint32_t> reads = count_reads(function);
+  return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) {
+    const Variable result = simplify_node({rewriter, node, operands, reads});
+    return result ? Variables{result} : Variables{};
+  });
+}
+
+}  // namespace dodiff::compiler
