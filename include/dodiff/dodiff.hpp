@@ -23,6 +23,7 @@
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/pooling.hpp"
+#include "dodiff/ops/random.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/optimizers.hpp"

@@ -25,6 +25,8 @@ void add_selection_ops(OpDefs& all);
 void add_normalization_ops(OpDefs& all);
 void add_loss_ops(OpDefs& all);
 void add_attention_ops(OpDefs& all);
+void add_random_ops(OpDefs& all);
+void add_optimizer_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -49,6 +51,8 @@ std::vector<OpDef> builtin_ops() {
   ops::add_normalization_ops(all);
   ops::add_loss_ops(all);
   ops::add_attention_ops(all);
+  ops::add_random_ops(all);
+  ops::add_optimizer_ops(all);
   return all;
 }
 
