@@ -26,6 +26,14 @@ TensorTypes infer_elementwise(const InferContext& op, Takes takes) {
   return {{.dtype = op.dtype(0), .shape = broadcast_inputs(op)}};
 }
 
+// Storing an element and reading it back takes about as long as this many additions.
+constexpr int kCostOfStoring = 4;
+
+Trait elementwise_traits(std::string_view name, Takes takes) {
+  const bool is_costly = takes == Takes::reals && kernels::elementwise_loop(name, float32, 0).cost > kCostOfStoring;
+  return Trait::elementwise | Trait::in_place | Trait::infallible | (is_costly ? Trait::costly : Trait::none);
+}
+
 }  // namespace
 
 OpDef& add_elementwise(OpDefs& all, const OpNames& names, Takes takes, Arity inputs, DiffRule rule) {
@@ -36,7 +44,7 @@ OpDef& add_elementwise(OpDefs& all, const OpNames& names, Takes takes, Arity inp
       .tensorflow_name = names.tensorflow,
       .samediff_names = {names.samediff.begin(), names.samediff.end()},
       .inputs = inputs,
-      .traits = Trait::elementwise | Trait::in_place | Trait::infallible,
+      .traits = elementwise_traits(names.name, takes),
       .infer = [takes](const InferContext& op) { return infer_elementwise(op, takes); },
       .doDiff = rule,
       .loop =

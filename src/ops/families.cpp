@@ -27,6 +27,10 @@ void add_loss_ops(OpDefs& all);
 void add_attention_ops(OpDefs& all);
 void add_random_ops(OpDefs& all);
 void add_optimizer_ops(OpDefs& all);
+void add_cond_ops(OpDefs& all);
+void add_scan_ops(OpDefs& all);
+void add_while_ops(OpDefs& all);
+void add_block_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -53,6 +57,10 @@ std::vector<OpDef> builtin_ops() {
   ops::add_attention_ops(all);
   ops::add_random_ops(all);
   ops::add_optimizer_ops(all);
+  ops::add_cond_ops(all);
+  ops::add_scan_ops(all);
+  ops::add_while_ops(all);
+  ops::add_block_ops(all);
   return all;
 }
 

@@ -21,7 +21,7 @@ using kernels::SoftmaxOp;
 template <SoftmaxOp kOp>
 OpDef softmax_op(OpDef op) {
   op.attributes = {{"axis", -1}};
-  op.traits = Trait::in_place | Trait::infallible;
+  op.traits = Trait::in_place | Trait::infallible | Trait::costly;
   op.infer = [](const InferContext& node) -> TensorTypes {
     require_floating(node, 0);
     check_axis(node);

@@ -1,0 +1,177 @@
+#include "kernels/control_flow.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/sizes.hpp"
+
+namespace dodiff::kernels {
+namespace {
+
+// What a kernel needs that runs one of two others at a time.
+Kernel room_for_either(const Kernel& a, const Kernel& b) {
+  return {.workspace_bytes = std::max(a.workspace_bytes, b.workspace_bytes),
+          .scratch_bytes = std::max(a.scratch_bytes, b.scratch_bytes),
+          .parallel = a.parallel || b.parallel,
+          .flops = std::max(a.flops, b.flops)};
+}
+
+// Adds a part to the kernel's workspace, and returns its offset.
+std::size_t reserve(Kernel& kernel, std::size_t bytes) {
+  const std::size_t offset = aligned(kernel.workspace_bytes);
+  kernel.workspace_bytes = offset + bytes;
+  return offset;
+}
+
+template <class T>
+T* part(const KernelCall& call, std::size_t offset) {
+  return static_cast<T*>(static_cast<void*>(call.workspace + offset));
+}
+
+// An inner kernel has the start of the workspace.
+void run_inner(const Kernel& inner, const KernelCall& call, const void* const* inputs, void* const* outputs) {
+  inner.run({.inputs = inputs, .outputs = outputs, .workspace = call.workspace, .workers = call.workers});
+}
+
+void move_to(void* target, const void* source, std::size_t bytes) {
+  if (target != source && bytes != 0) std::memcpy(target, source, bytes);
+}
+
+class ScanLoop {
+ public:
+  ScanLoop(ScanLayout layout, Kernel body, Kernel& outer) : layout_(std::move(layout)), body_(std::move(body)) {
+    const std::size_t carries = layout_.carries.size();
+    inputs_ = reserve(outer, (1 + carries + layout_.slice_bytes.size() + layout_.invariants) * sizeof(void*));
+    outputs_ = reserve(outer, (carries + layout_.stacks.size()) * sizeof(void*));
+    for (const ScanCarry& carry : layout_.carries) spares_.push_back(reserve(outer, carry.history ? 0 : carry.bytes));
+  }
+
+  void operator()(const KernelCall& call) const {
+    const std::size_t carries = layout_.carries.size();
+    const std::size_t sequences = layout_.slice_bytes.size();
+    const void** inputs = part<const void*>(call, inputs_);
+    void** outputs = part<void*>(call, outputs_);
+    const void** operands = inputs + 1;
+    std::int64_t index = 0;
+    inputs[0] = &index;
+    std::copy_n(call.inputs, carries + sequences + layout_.invariants, operands);
+    record_initial_values(call);
+
+    for (std::int64_t step = 0; step < layout_.length; ++step) {
+      const std::size_t place = position(step);
+      index = static_cast<std::int64_t>(place);
+      for (std::size_t i = 0; i < sequences; ++i) {
+        operands[carries + i] = call.input<std::byte>(carries + i) + (place * layout_.slice_bytes[i]);
+      }
+      for (std::size_t i = 0; i < carries; ++i) outputs[i] = home_after(call, i, step);
+      void** slot = outputs + carries;
+      for (const auto& [output, bytes] : layout_.stacks) *slot++ = call.output<std::byte>(output) + (place * bytes);
+      run_inner(body_, call, inputs, outputs);
+      std::copy_n(outputs, carries, operands);
+    }
+    for (std::size_t i = 0; i < carries; ++i) move_to(call.outputs[i], operands[i], layout_.carries[i].bytes);
+  }
+
+ private:
+  std::size_t position(std::int64_t step) const {
+    return static_cast<std::size_t>(layout_.reverse ? layout_.length - 1 - step : step);
+  }
+
+  void record_initial_values(const KernelCall& call) const {
+    for (std::size_t i = 0; i < layout_.carries.size() && layout_.length > 0; ++i) {
+      const std::optional<CarryHistory>& history = layout_.carries[i].history;
+      if (history && history->before_step) move_to(home_after(call, i, -1), call.inputs[i], layout_.carries[i].bytes);
+    }
+  }
+
+  // Where a step writes a carry. One with no history takes turns between two buffers, and ends in the output.
+  void* home_after(const KernelCall& call, std::size_t carry, std::int64_t step) const {
+    const auto& [bytes, history] = layout_.carries[carry];
+    if (!history) return (layout_.length - step) % 2 == 1 ? call.outputs[carry] : call.workspace + spares_[carry];
+    const std::int64_t owner = history->before_step ? step + 1 : step;
+    if (owner == layout_.length) return call.outputs[carry];
+    return call.output<std::byte>(history->output) + (position(owner) * bytes);
+  }
+
+  ScanLayout layout_;
+  Kernel body_;
+  // Offsets in the workspace.
+  std::size_t inputs_ = 0;
+  std::size_t outputs_ = 0;
+  std::vector<std::size_t> spares_;
+};
+
+class WhileLoop {
+ public:
+  WhileLoop(WhileLayout layout, Kernel condition, Kernel body, Kernel& outer)
+      : layout_(std::move(layout)), condition_(std::move(condition)), body_(std::move(body)) {
+    const std::size_t carries = layout_.carry_bytes.size();
+    body_inputs_ = reserve(outer, (1 + carries + layout_.body_invariants) * sizeof(void*));
+    condition_inputs_ = reserve(outer, (1 + carries + layout_.condition_invariants) * sizeof(void*));
+    outputs_ = reserve(outer, carries * sizeof(void*));
+    for (const std::size_t bytes : layout_.carry_bytes) spares_.push_back(reserve(outer, bytes));
+  }
+
+  void operator()(const KernelCall& call) const {
+    const std::size_t carries = layout_.carry_bytes.size();
+    const void** inputs = part<const void*>(call, body_inputs_);
+    const void** tested = part<const void*>(call, condition_inputs_);
+    void** outputs = part<void*>(call, outputs_);
+    std::int64_t trips = 0;
+    inputs[0] = &trips;
+    std::copy_n(call.inputs, carries + layout_.body_invariants, inputs + 1);
+    std::copy_n(call.inputs + carries + layout_.body_invariants, layout_.condition_invariants, tested + 1 + carries);
+
+    bool goes_on = false;
+    void* const verdict = &goes_on;
+    for (;; ++trips) {
+      std::copy_n(inputs, 1 + carries, tested);
+      run_inner(condition_, call, tested, &verdict);
+      if (!goes_on) break;
+      for (std::size_t i = 0; i < carries; ++i) {
+        outputs[i] = trips % 2 == 0 ? call.outputs[i] : call.workspace + spares_[i];
+      }
+      run_inner(body_, call, inputs, outputs);
+      std::copy_n(outputs, carries, inputs + 1);
+    }
+    for (std::size_t i = 0; i < carries; ++i) move_to(call.outputs[i], inputs[1 + i], layout_.carry_bytes[i]);
+    *call.output<std::int64_t>(carries) = trips;
+  }
+
+ private:
+  WhileLayout layout_;
+  Kernel condition_;
+  Kernel body_;
+  // Offsets in the workspace.
+  std::size_t body_inputs_ = 0;
+  std::size_t condition_inputs_ = 0;
+  std::size_t outputs_ = 0;
+  std::vector<std::size_t> spares_;
+};
+
+}  // namespace
+
+Kernel branch_kernel(Kernel taken, Kernel otherwise, std::size_t first_other_input) {
+  Kernel kernel = room_for_either(taken, otherwise);
+  kernel.run = [taken = std::move(taken), otherwise = std::move(otherwise), first_other_input](const KernelCall& call) {
+    const bool holds = *call.input<std::uint8_t>(0) != 0;
+    run_inner(holds ? taken : otherwise, call, call.inputs + (holds ? 1 : first_other_input), call.outputs);
+  };
+  return kernel;
+}
+
+Kernel scan_kernel(ScanLayout layout, Kernel body) {
+  Kernel kernel = room_for_either(body, {});
+  kernel.flops *= static_cast<double>(layout.length);
+  kernel.run = ScanLoop(std::move(layout), std::move(body), kernel);
+  return kernel;
+}
+
+Kernel while_kernel(WhileLayout layout, Kernel condition, Kernel body) {
+  Kernel kernel = room_for_either(condition, body);
+  kernel.run = WhileLoop(std::move(layout), std::move(condition), std::move(body), kernel);
+  return kernel;
+}
+
+}  // namespace dodiff::kernels
