@@ -27,3 +27,8 @@ dodiff_add_tool(dodiff_bench bench EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_bench PRIVATE dodiff_timing)
 
 dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)
+
+# run_peers builds this program for the machine at hand; the target gives the linter its flags.
+add_library(dodiff_peak OBJECT EXCLUDE_FROM_ALL bench/peers/peak.cpp)
+dodiff_configure(dodiff_peak)
+target_link_libraries(dodiff_peak PRIVATE OpenMP::OpenMP_CXX)

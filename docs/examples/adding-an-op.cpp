@@ -2,6 +2,7 @@
 #include <cmath>
 #include <dodiff/dodiff.hpp>
 #include <iostream>
+#include <numbers>
 
 namespace dd = dodiff;
 
@@ -63,6 +64,6 @@ int main() {
   std::cout << to_string(check) << '\n';
 
   const dd::Graph loaded = dd::from_json(dd::to_json(g));
-  const auto at_e = dd::compile({loaded["x"]}, {loaded["y"]})(dd::Tensor::full(dd::float64, {1}, std::exp(1)))[0];
+  const auto at_e = dd::compile({loaded["x"]}, {loaded["y"]})(dd::Tensor::full(dd::float64, {1}, std::numbers::e))[0];
   return check.passed && std::abs(at_e.item<double>() - (1 + std::pow(std::sin(2), 2) / 2)) < 1e-12 ? 0 : 1;
 }

@@ -252,7 +252,7 @@ TEST_CASE("a bad file's error names the place and the cause") {
           {R"("name": "w")", R"("name": "")", "a name cannot be empty"},
           {"parameter", "paramter", R"(variable "w": unknown kind "paramter"; did you mean "parameter"?)"},
           {"float32", "flaot32", R"(did you mean "float32"?)"},
-          {R"("batch")", "-1", "line 5: variable \"x\": placeholder \"x\" has a negative size"},
+          {R"("batch")", "-1", R"(line 5: variable "x": placeholder "x" has a negative size)"},
           {R"("batch")", R"({"ad": [1, 2]})", R"(did you mean "add"?)"},
           {"3]}", R"(3], "data": []})", "a placeholder is fed"},
           {"[3, 1]", R"(["n", 1])", "a parameter needs a shape of integers"},

@@ -17,7 +17,7 @@ int main() {
 
   auto dw = dd::grad(loss, w);
   auto step = dd::compile({x, y}, {loss}, dd::Adam{.lr = 0.02}.minimize(loss));
-  float value = step(xs, ys)[0].item<float>();
+  float value = step(xs, ys)[0].item<float>();  // NOLINT(modernize-use-auto)
   for (int i = 0; i < 500; ++i) value = step(xs, ys)[0].item<float>();
   dd::save(g, "model.json");
 

@@ -114,6 +114,7 @@ class GraphReader {
   Definition& definition_of(const Json& name) {
     if (const auto found = definitions_.find(name.text()); found != definitions_.end()) return found->second;
     std::vector<std::string> names;
+    names.reserve(definitions_.size());
     for (const auto& [known, definition] : definitions_) names.emplace_back(known);
     std::ranges::sort(names);
     name.reject(message("no variable or op {}defines {}{}", is_subgraph_ ? "of this subgraph " : "", name.shown(),
