@@ -1,5 +1,6 @@
 #include "compiler/rewriter.hpp"
 
+#include "dodiff/error.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 

@@ -3,6 +3,7 @@
 #include "base/sizes.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
+#include "dodiff/error.hpp"
 #include "graph/builder.hpp"
 #include "interpreter/interpreter.hpp"
 
