@@ -9,6 +9,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "ops/rules.hpp"
+#include "transforms/idioms/idioms.hpp"
 #include "transforms/rule_scope.hpp"
 
 namespace dodiff {
@@ -100,7 +101,7 @@ class BackwardSweep {
       const auto slot = region_.slot({.graph = node.graph, .id = output});
       at_outputs_.push_back(slot ? gradients_[*slot] : Variable());
     }
-    if (std::ranges::none_of(at_outputs_, is_given)) return;
+    if (std::ranges::none_of(at_outputs_, is_given) || pass_through_idiom(node)) return;
     slots_.clear();
     wanted_.clear();
     for (const Id operand : data.operands()) {
@@ -110,6 +111,23 @@ class BackwardSweep {
     const Gradients terms = differentiate_node(node, at_outputs_, wanted_);
     const RuleScope scope(node, RuleScope::Kind::derivative);
     for (std::size_t i = 0; i < terms.size(); ++i) add(slots_[i], terms[i]);
+  }
+
+  // Differentiates the fused op for a spelled-out one that ends at `node`. Other readers of the nodes in between
+  // still send their own gradients through them.
+  bool pass_through_idiom(Place node) {
+    GraphData& graph = *node.graph;
+    const std::optional<Idiom> idiom = match_idiom(graph, graph.nodes[node.id]);
+    const auto may_pass = [&](Id variable) { return region_.may_pass({.graph = &graph, .id = variable}); };
+    if (!idiom || !std::ranges::all_of(interior_of(graph, graph.nodes[node.id], *idiom), may_pass)) return false;
+    const RuleScope scope(node, RuleScope::Kind::derivative);
+    const Place start = next_place(graph);
+    Variables inputs = Access::variables(graph, idiom->inputs);
+    const Variable fused = idiom->build(inputs);
+    std::erase_if(inputs, [&](const Variable& input) { return !region_.slot(input); });
+    const Gradients terms = backpropagate({fused}, inputs, at_outputs_, start);
+    for (std::size_t i = 0; i < inputs.size(); ++i) add(region_.slot(inputs[i]), terms[i]);
+    return true;
   }
 
   const Region& region_;

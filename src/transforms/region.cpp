@@ -48,7 +48,7 @@ void require_readable(GraphData& graph, const Variables& variables) {
 }
 
 Region::Region(const Variables& results, const Variables& sources, const RegionOptions& options)
-    : derivatives_only_(options.derivatives_only) {
+    : derivatives_only_(options.derivatives_only), since_(options.since) {
   if (sources.empty()) return;
   Place oldest = home_of(sources.front());
   for (const Variable& source : sources) {
@@ -59,7 +59,7 @@ Region::Region(const Variables& results, const Variables& sources, const RegionO
   source_count_ = slots_.size();
   // Nothing older than every source depends on one, unless an edit has made it so.
   if (oldest.graph->reordered) oldest.id = 0;
-  search(results, options.since.value_or(oldest), options.since.has_value());
+  search(results, since_.value_or(oldest));
   if (std::ranges::none_of(nodes_, [](Place node) { return node.graph->reordered; })) {
     std::ranges::sort(nodes_, is_older);
   }
@@ -72,9 +72,14 @@ std::optional<std::size_t> Region::slot(Place variable) const {
 
 std::optional<std::size_t> Region::slot(const Variable& variable) const { return slot(home_of(variable)); }
 
+bool Region::may_pass(Place variable) const {
+  const bool is_result = variable.graph->variables[variable.id].node != kNoId;
+  return !is_source(variable) && !(since_ && is_result && is_older(variable, *since_));
+}
+
 bool Region::is_source(Place variable) const { return slot(variable).value_or(source_count_) < source_count_; }
 
-void Region::search(const Variables& results, Place floor, bool stop_at_sources) {
+void Region::search(const Variables& results, Place floor) {
   struct Visit {
     Place node;
     std::span<const Id> inputs_left;
@@ -84,7 +89,7 @@ void Region::search(const Variables& results, Place floor, bool stop_at_sources)
   const auto enter = [&](Place variable) {
     const VariableData& data = variable.graph->variables[variable.id];
     if (data.node == kNoId || is_older(variable, floor)) return;
-    if ((derivatives_only_ && !is_floating(data.facts.type.dtype)) || (stop_at_sources && is_source(variable))) return;
+    if ((derivatives_only_ && !is_floating(data.facts.type.dtype)) || (since_ && is_source(variable))) return;
     const Place node{.graph = variable.graph, .id = data.node};
     if (!seen.insert(node).second) return;
     path.push_back({.node = node, .inputs_left = followed_inputs(node.graph->nodes[node.id])});

@@ -44,14 +44,17 @@ class Region {
   std::size_t slot_count() const { return slots_.size(); }
   std::optional<std::size_t> slot(Place variable) const;
   std::optional<std::size_t> slot(const Variable& variable) const;
-  bool is_source(Place variable) const;
+  // Whether a path may be followed through the variable without missing a source or leaving the region's bounds.
+  bool may_pass(Place variable) const;
 
  private:
-  void search(const Variables& results, Place floor, bool stop_at_sources);
+  bool is_source(Place variable) const;
+  void search(const Variables& results, Place floor);
   std::span<const Id> followed_inputs(const NodeData& node) const;
   void add_if_dependent(Place node);
 
   bool derivatives_only_;
+  std::optional<Place> since_;
   std::size_t source_count_ = 0;
   std::unordered_map<Place, std::size_t, PlaceHash> slots_;
   std::vector<Place> nodes_;

@@ -1,0 +1,45 @@
+#include "transforms/idioms/idioms.hpp"
+
+#include <algorithm>
+
+#include "base/sizes.hpp"
+#include "transforms/idioms/term.hpp"
+
+namespace dodiff {
+
+std::optional<Sizes> idioms::reduced_axes(const Term& term, std::string_view op, const Term& of) {
+  if (!term.is(op) || term[0] != of || !term.attribute<bool>("keep_dims") || !of.shape().has_rank())
+    return std::nullopt;
+  const int rank = of.shape().rank();
+  const auto& given = term.attribute<Sizes>("axes");
+  Sizes axes = given.empty() ? iota(rank) : normalize_axes(given, rank);
+  if (axes.empty()) return std::nullopt;
+  for (std::int64_t& axis : axes) axis -= rank;
+  std::ranges::sort(axes);
+  return axes;
+}
+
+std::optional<Idiom> match_idiom(const GraphData& graph, const NodeData& node) {
+  const idioms::Term term(graph, node.first_output);
+  if (!is_floating(term.type().dtype)) return std::nullopt;
+  for (const auto match :
+       {idioms::match_attention, idioms::match_layer_norm, idioms::match_gelu, idioms::match_softmax}) {
+    if (std::optional<Idiom> idiom = match(term)) return idiom;
+  }
+  return std::nullopt;
+}
+
+Ids interior_of(const GraphData& graph, const NodeData& node, const Idiom& idiom) {
+  Ids interior;
+  const auto add_inputs_of = [&](const NodeData* reader) {
+    if (reader == nullptr) return;
+    for (const Id input : reader->inputs) {
+      if (std::ranges::count(idiom.inputs, input) + std::ranges::count(interior, input) == 0) interior.push_back(input);
+    }
+  };
+  add_inputs_of(&node);
+  for (std::size_t next = 0; next < interior.size();) add_inputs_of(graph.producer(interior[next++]));
+  return interior;
+}
+
+}  // namespace dodiff

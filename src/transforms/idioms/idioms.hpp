@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "graph/graph_data.hpp"
+
+// Exporters spell GELU, layer norm, softmax and attention out in small ops. The differentiator and the compiler use
+// the fused op in their place; the graph's own nodes are never changed.
+namespace dodiff {
+
+struct Idiom {
+  Ids inputs;
+  // Adds the fused op, given what stands for `inputs`.
+  std::function<Variable(const Variables&)> build;
+};
+
+// The idiom that `node` ends, if any. It takes a bounded time, whatever the graph.
+std::optional<Idiom> match_idiom(const GraphData& graph, const NodeData& node);
+
+// The variables, constants too, between the idiom's inputs and the result of `node`: the fused op passes them by.
+Ids interior_of(const GraphData& graph, const NodeData& node, const Idiom& idiom);
+
+}  // namespace dodiff

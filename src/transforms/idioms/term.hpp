@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "transforms/idioms/idioms.hpp"
+
+namespace dodiff::idioms {
+
+// A variable, seen as the expression that computes it.
+class Term {
+ public:
+  Term(const GraphData& graph, Id id) : graph_(&graph), id_(id), node_(graph.producer(id)) {}
+
+  Id id() const { return id_; }
+  const TensorType& type() const { return graph_->type(id_); }
+  const Shape& shape() const { return type().shape; }
+  bool operator==(const Term&) const = default;
+
+  // Whether that op computes it, with literal attributes. The three below may then be used.
+  bool is(std::string_view op) const { return node_ != nullptr && node_->is(op) && !node_->has_variable_attributes(); }
+  Term operator[](std::size_t operand) const { return {*graph_, node_->inputs[operand]}; }
+  template <class T>
+  const T& attribute(std::string_view name) const {
+    return node_->context().attribute<T>(name);
+  }
+  // The two operands, one way round and then the other.
+  std::array<std::array<Term, 2>, 2> either_order() const {
+    return {{{(*this)[0], (*this)[1]}, {(*this)[1], (*this)[0]}}};
+  }
+
+  // The value of a constant with one element.
+  std::optional<double> number() const {
+    const Tensor& value = graph_->variables[id_].facts.value;
+    return value && value.element_count() == 1 ? std::optional(value.item<double>()) : std::nullopt;
+  }
+
+ private:
+  const GraphData* graph_;
+  Id id_;
+  const NodeData* node_;
+};
+
+// The axes, counted from the end and in rising order, if `term` is that reduction of `of` and keeps its dims.
+std::optional<Sizes> reduced_axes(const Term& term, std::string_view op, const Term& of);
+
+struct Softmax {
+  Term logits;
+  std::int64_t axis;  // counted from the end
+};
+std::optional<Softmax> spelled_softmax(const Term& term);
+
+std::optional<Idiom> match_gelu(const Term& term);
+std::optional<Idiom> match_layer_norm(const Term& term);
+std::optional<Idiom> match_softmax(const Term& term);
+std::optional<Idiom> match_attention(const Term& term);
+
+}  // namespace dodiff::idioms
