@@ -163,11 +163,11 @@ TEST_CASE("any expression of sizes, over any names, survives a round trip") {
 
 TEST_CASE("files do not depend on the locale") {
   const ScratchFolder folder;
-  REQUIRE(shell("localedef -i de_DE -f ISO-8859-1 '" + folder.path("german") + "'") == 0);
+  REQUIRE(shell("localedef -i de_DE -f ISO-8859-1 '" + folder.path("comma") + "'") == 0);
   const Graph g = intricate();
   const std::string text = to_json(g);
   setenv("LOCPATH", folder.path().c_str(), 1);
-  const std::locale earlier = std::locale::global(std::locale("german"));
+  const std::locale earlier = std::locale::global(std::locale("comma"));
   CHECK(std::string(std::localeconv()->decimal_point) == ",");
   CHECK(to_json(g) == text);
   CHECK(to_json(from_json(text)) == text);
