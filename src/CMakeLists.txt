@@ -19,12 +19,13 @@ target_link_libraries(dodiff PRIVATE
   OpenMP::OpenMP_CXX hwy::hwy ZLIB::ZLIB
   $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size.
+# Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size,
+# but for what runs once for each token of a graph file.
 foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
   if(name MATCHES "^(kernels|runtime)/")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
-  elseif(name MATCHES "^(ops|formats|train)/")
+  elseif(name MATCHES "^(ops|formats|train)/" AND NOT name MATCHES "^formats/(json|graph_reader|graph_writer)\\.cpp")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
   else()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)

@@ -288,6 +288,9 @@ TEST_CASE("a bad file's error names the place and the cause") {
           {R"("axes": [])", R"("axes": [], "axes": [])", "is repeated"},
           {"[\"loss\"]\n", "[\"los\"]\n", R"(line 14: no variable or op defines "los"; did you mean "loss"?)"},
           {"]\n}", "]", "truncated"},
+          {"]\n}", "],\n}", "is there a comma before it?"},
+          {"{", "// a model\n{", "line 1: this is not JSON: invalid literal; last read: '/'; JSON has no comments"},
+          {"{", "```json\n{", "it is Markdown"},
       });
 }
 

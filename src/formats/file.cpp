@@ -88,6 +88,7 @@ std::string_view format_of(std::string_view head) {
       {"\x89HDF", "an HDF5 file"},
       {"\xff\xfe", "UTF-16 text: save it as UTF-8"},
       {"\xfe\xff", "UTF-16 text: save it as UTF-8"},
+      {"```", "Markdown: remove the lines of backticks"},
       {"<", "HTML or XML"},
   });
   if (head.empty()) return "empty";

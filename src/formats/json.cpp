@@ -98,6 +98,9 @@ class TreeBuilder {
     if (cause.starts_with("unexpected end of input")) advice = "; is the file truncated?";
     if (token.ends_with('N') || token.ends_with('I'))
       advice = R"(; write non-finite numbers as "nan", "inf" and "-inf")";
+    if (token.ends_with('/') || token.ends_with('#')) advice = "; JSON has no comments";
+    if (cause.starts_with("unexpected '}'") || cause.starts_with("unexpected ']'"))
+      advice = "; is there a comma before it?";
     make(Json::Kind::null).reject(message("this is not JSON: {}{}", cause.substr(0, 160), advice));
   }
 
