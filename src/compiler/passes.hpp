@@ -41,4 +41,21 @@ bool merge(SubgraphData& function);
 // Moves transposes down through the ops that work in any layout, until they cancel.
 bool choose_layouts(SubgraphData& function);
 
+// The passes on loops, in the order in which they help each other.
+
+// Runs once the scans that make the same carries, such as a loop and the copy of it that its gradient added.
+bool merge_loops(SubgraphData& function);
+// Specialises and tidies each loop's body. The passes below look into bodies, and need this first.
+bool specialize_loops(SubgraphData& function);
+// Drops the results, carries and sequences that nothing needs.
+bool prune_loops(SubgraphData& function);
+// Moves what is the same in every iteration before the loop.
+bool hoist_invariants(SubgraphData& function);
+// Makes one product before a scan of the small ones that follow from its slices alone.
+bool hoist_projections(SubgraphData& function);
+// Makes one product after a scan of those that it only adds up or stacks.
+bool sink_products(SubgraphData& function);
+// Packs a matrix once that every iteration multiplies by.
+bool pack_weights(SubgraphData& function);
+
 }  // namespace dodiff::compiler

@@ -39,6 +39,12 @@ struct Scan {
   ScanResult add_in_segments(std::int64_t segment) const;
 };
 
+// Between a scan's results and one list of them.
+inline Variables all_of(const ScanResult& result) { return chained(result.carries, result.outputs); }
+inline ScanResult split_results(const Variables& results, std::size_t carries) {
+  return {.carries = range_of(results, 0, carries), .outputs = rest_of(results, carries)};
+}
+
 Gradients differentiate_scan(const DiffContext& op);
 
 using LoopFunction = std::function<Variables(const Variables& carries, const Variable& index)>;

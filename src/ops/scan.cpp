@@ -104,10 +104,6 @@ Kernel bind_scan(const KernelContext& op) {
   return kernels::scan_kernel(std::move(layout), op.binder().bind(step, loop.arguments, types));
 }
 
-ScanResult split_results(const Variables& results, std::size_t carries) {
-  return {.carries = range_of(results, 0, carries), .outputs = rest_of(results, carries)};
-}
-
 // The batch axis goes behind the axis of the steps.
 std::vector<Batched> batch_scan(const BatchContext& op) {
   const Scan loop = Scan::of(op);
@@ -187,7 +183,7 @@ Scan Scan::with_body(const IndexedScanBody& function) const {
     if (result.carries.size() != carries.size()) {
       fail("scan: the loop has {} carries, but its body gives {}", carries.size(), result.carries.size());
     }
-    return chained(result.carries, result.outputs);
+    return all_of(result);
   });
   Scan loop = *this;
   loop.body = std::move(closure.subgraph);
@@ -259,7 +255,7 @@ ScanResult scan(const IndexedScanBody& body, const Variables& initial, const Var
   } else if (options.checkpoint && ops::output_count(loop.body) > 0) {
     result = loop.add_in_segments(options.segment);
   }
-  transaction.keep(ops::chained(result.carries, result.outputs));
+  transaction.keep(ops::all_of(result));
   return result;
 }
 
