@@ -91,7 +91,9 @@ class Sums {
     bool is_inside = false;  // of a larger sum
   };
 
-  Terms terms_of(Id variable) const { return terms_[variable].is_sum && reads_[variable] > 1 ? Terms{} : terms_[variable]; }
+  Terms terms_of(Id variable) const {
+    return terms_[variable].is_sum && reads_[variable] > 1 ? Terms{} : terms_[variable];
+  }
 
   static Variable concatenated(Rewriter& rewriter, std::vector<Part> parts, const TensorType& type) {
     std::ranges::sort(parts, {}, &Part::begin);
@@ -101,7 +103,8 @@ class Sums {
     const auto fill_up_to = [&](std::int64_t position) {
       Sizes gap = type.shape.sizes();
       gap[axis] = position - done;
-      if (position > done) pieces.push_back(broadcast_to(rewriter.graph().constant(Tensor::zeros(type.dtype, {})), gap));
+      if (position > done)
+        pieces.push_back(broadcast_to(rewriter.graph().constant(Tensor::zeros(type.dtype, {})), gap));
     };
     for (const Part& part : parts) {
       if (part.axis != axis || part.begin < done) return {};

@@ -4,6 +4,7 @@
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
 #include "compiler/shapes.hpp"
+#include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 
@@ -37,15 +38,29 @@ Variable simplify_reshape(const Site& site) {
   return is_plain ? Variable() : reshaped(site.operands[0], site.sizes());
 }
 
+// A product reads its operands in any order, so swapping them transposes it for nothing.
+Variable transposed_product(const Variable& x, const NodeData& product, Sizes axes) {
+  std::swap(axes[axes.size() - 1], axes[axes.size() - 2]);
+  const Variable a = operand_of(x, 0);
+  const Variable b = operand_of(x, 1);
+  if (!std::ranges::is_sorted(axes) || a.rank() < 2 || a.rank() != b.rank()) return {};
+  const OpContext op = product.context();
+  return matmul(b, a,
+                {.transpose_a = !op.attribute<bool>("transpose_b"), .transpose_b = !op.attribute<bool>("transpose_a")});
+}
+
 Variable simplify_transpose(const Site& site) {
   const Variable& x = site.operands[0];
   const Sizes axes = transposed_axes(site.node, x.rank());
   if (computed_by(x, "transpose") != nullptr || keeps_order(x.shape().sizes(), axes)) return transposed(x, axes);
+  if (site.reads[site.node.inputs[0]] > 1) return {};
+  if (const NodeData* product = computed_by(x, "matmul")) return transposed_product(x, *product, axes);
   // A concatenation copies its parts anyway, and can do so in any order.
   const NodeData* joined = computed_by(x, "concatenate");
-  if (joined == nullptr || site.reads[site.node.inputs[0]] > 1) return {};
+  if (joined == nullptr) return {};
   Variables parts;
-  for (std::size_t part = 0; part < joined->operand_count; ++part) parts.push_back(transposed(operand_of(x, part), axes));
+  for (std::size_t part = 0; part < joined->operand_count; ++part)
+    parts.push_back(transposed(operand_of(x, part), axes));
   const int axis = normalize_axis(joined->context().attribute<std::int64_t>("axis"), x.rank());
   return concatenate(parts, inverse_permutation(axes)[axis]);
 }

@@ -1,0 +1,39 @@
+#include "compiler/cell_access.hpp"
+
+#include <algorithm>
+
+namespace dodiff::compiler {
+
+CellTable::CellTable(const std::vector<std::shared_ptr<Cell>>& cells, std::span<const std::size_t> targets) {
+  for (const auto& cell : cells) all.push_back({.cell = cell.get(), .place = all.size()});
+  for (const std::size_t target : targets) updated.push_back(all[target]);
+  std::ranges::sort(all, {}, &Use::cell);
+  std::ranges::sort(updated, {}, &Use::cell);
+}
+
+CellAccess::CellAccess(const CellTable& table) : table_(table) {
+  for (const CellTable::Use& use : table_.updated) use.cell->writer.lock();
+}
+
+CellAccess::~CellAccess() {
+  for (const CellTable::Use& use : table_.updated) {
+    if (writing_) use.cell->access.unlock();
+    use.cell->writer.unlock();
+  }
+}
+
+void CellAccess::read(std::span<Tensor> values) const {
+  const auto unlock = [](const CellTable* table) {
+    for (const CellTable::Use& use : table->all) use.cell->access.unlock();
+  };
+  for (const CellTable::Use& use : table_.all) use.cell->access.lock();
+  const std::unique_ptr<const CellTable, decltype(unlock)> locked(&table_, unlock);
+  for (const CellTable::Use& use : table_.all) values[use.place] = use.cell->take_locked();
+}
+
+void CellAccess::begin_writing() {
+  for (const CellTable::Use& use : table_.updated) use.cell->access.lock();
+  writing_ = true;
+}
+
+}  // namespace dodiff::compiler

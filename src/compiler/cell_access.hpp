@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/cell.hpp"
+
+namespace dodiff::compiler {
+
+// The cells of a function, in the order in which every function takes their locks.
+struct CellTable {
+  struct Use {
+    Cell* cell;
+    std::size_t place;  // among the cells as they were given
+  };
+  CellTable(const std::vector<std::shared_ptr<Cell>>& cells, std::span<const std::size_t> targets);
+
+  std::vector<Use> all;
+  std::vector<Use> updated;
+};
+
+// One call's hold on its cells. Steps that update the same cell take turns, and a reader sees all of a step's
+// updates or none.
+class CellAccess {
+ public:
+  explicit CellAccess(const CellTable& table);
+  CellAccess(const CellAccess&) = delete;
+  CellAccess& operator=(const CellAccess&) = delete;
+  ~CellAccess();
+
+  // Takes every cell's value at one moment.
+  void read(std::span<Tensor> values) const;
+  // Shuts readers out of the updated cells, which may then be written, until this is destroyed.
+  void begin_writing();
+
+ private:
+  const CellTable& table_;
+  bool writing_ = false;
+};
+
+}  // namespace dodiff::compiler

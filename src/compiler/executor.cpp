@@ -1,0 +1,78 @@
+#include "compiler/executor.hpp"
+
+#include "compiler/pool.hpp"
+#include "dodiff/compile.hpp"
+
+namespace dodiff::compiler {
+
+std::shared_ptr<const Segment> Executor::run_to_last_segment(PlanCache& plans) {
+  std::shared_ptr<const Segment> segment = plans.find(plans.whole(), arguments);
+  while (segment->rest) {
+    std::vector<Tensor> available = arguments;
+    outputs.clear();
+    for (const TensorType& type : segment->plan.outputs) {
+      outputs.push_back(available.emplace_back(Tensor::empty(type.dtype, type.shape.sizes())).bytes());
+    }
+    run(segment->plan);
+    arguments.clear();
+    for (const std::size_t source : segment->rest->sources) arguments.push_back(available[source]);
+    segment = plans.find(segment->rest, arguments);
+  }
+  if (arena_.size() > std::max(plans.most_bytes(), 2 * segment->plan.workspace_bytes)) arena_ = {};
+  return segment;
+}
+
+void Executor::run(const Plan& plan, const std::function<void()>& commit) {
+  arena_.reserve(plan.workspace_bytes);
+  team_.reserve_scratch(plan.scratch_bytes);
+  inputs_.clear();
+  for (const Tensor& argument : arguments) inputs_.push_back(argument.bytes());
+  const std::size_t first_event = stopwatch != nullptr ? stopwatch->events.size() : 0;
+  for (std::size_t step = 0; stopwatch != nullptr && step < plan.steps.size(); ++step)
+    stopwatch->events.push_back(plan.event(step));
+  ProfileEvent* events = stopwatch != nullptr ? stopwatch->events.data() + first_event : nullptr;
+  team_.run({.parallel = plan.parallel, .flush_subnormals = flush_subnormals_}, [&](Workers& workers) {
+    const KernelCall call{
+        .inputs = inputs_.data(), .outputs = outputs.data(), .workspace = arena_.data(), .workers = &workers};
+    run_steps(plan, call, 0, plan.commit_step, events);
+    if (commit) commit();
+    run_steps(plan, call, plan.commit_step, plan.steps.size(), events);
+  });
+}
+
+void Executor::run_steps(const Plan& plan, const KernelCall& call, std::size_t begin, std::size_t end,
+                         ProfileEvent* events) const {
+  if (stopwatch == nullptr) {
+    plan.run(call, begin, end);
+    return;
+  }
+  for (std::size_t step = begin; step < end; ++step) {
+    ProfileEvent& event = events[step];
+    event.start_seconds = stopwatch->seconds();
+    plan.run(call, step, step + 1);
+    event.seconds = stopwatch->seconds() - event.start_seconds;
+  }
+}
+
+Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
+  const auto plans =
+      std::make_shared<PlanCache>(std::move(function), std::vector<std::size_t>{}, CompileOptions{}.cache_bytes);
+  const auto executors = std::make_shared<Pool<Executor>>();
+  // It cannot know its scratch beforehand, so it does not use the caller's threads, and starts none.
+  return {.run = [plans, executors, outputs](const KernelCall& call) {
+    const auto executor = executors->lease(1, false);
+    const SubgraphData& whole = plans->whole()->function;
+    executor->arguments.clear();
+    for (const Id input : whole.inputs) {
+      const TensorType& type = whole.graph->type(input);
+      void* data = const_cast<void*>(call.inputs[executor->arguments.size()]);
+      executor->arguments.push_back(Tensor::borrow(type.dtype, type.shape.sizes(), data));
+    }
+    const std::shared_ptr<const Segment> last = executor->run_to_last_segment(*plans);
+    require_outputs(last->plan, outputs);
+    executor->outputs.assign(call.outputs, call.outputs + outputs.size());
+    executor->run(last->plan);
+  }};
+}
+
+}  // namespace dodiff::compiler

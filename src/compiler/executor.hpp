@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compiler/plan_cache.hpp"
+#include "runtime/buffer.hpp"
+#include "runtime/team.hpp"
+
+namespace dodiff::compiler {
+
+// Notes the time of each step that an Executor runs.
+struct Stopwatch {
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }
+
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  std::vector<ProfileEvent> events;
+};
+
+// The threads and the memory with which one call at a time runs plans. It keeps them for the next.
+class Executor {
+ public:
+  Executor(int threads, bool flush_subnormals) : team_(threads, 0), flush_subnormals_(flush_subnormals) {}
+
+  // Runs every segment of the function but the last, and returns that. `arguments` become the last one's.
+  std::shared_ptr<const Segment> run_to_last_segment(PlanCache& plans);
+
+  // Runs a plan on `arguments`, into `outputs`. Just before its commit step it calls `commit`, which may change where
+  // the outputs of the remaining steps go.
+  void run(const Plan& plan, const std::function<void()>& commit = {});
+
+  std::vector<Tensor> arguments;
+  std::vector<void*> outputs;
+  Stopwatch* stopwatch = nullptr;
+
+ private:
+  void run_steps(const Plan& plan, const KernelCall& call, std::size_t begin, std::size_t end,
+                 ProfileEvent* events) const;
+
+  runtime::Team team_;
+  bool flush_subnormals_;
+  runtime::Buffer arena_;
+  std::vector<const void*> inputs_;
+};
+
+// The kernel of a subgraph inside which some size depends on data. It plans as it goes.
+Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs);
+
+}  // namespace dodiff::compiler

@@ -1,0 +1,277 @@
+#include <algorithm>
+
+#include "base/message.hpp"
+#include "base/sizes.hpp"
+#include "compiler/cell_access.hpp"
+#include "compiler/executor.hpp"
+#include "compiler/pool.hpp"
+#include "compiler/recycler.hpp"
+#include "compiler/snapshot.hpp"
+#include "dodiff/compile.hpp"
+#include "graph/inference.hpp"
+#include "interpreter/feeds.hpp"
+#include "interpreter/interpreter.hpp"
+
+namespace dodiff {
+
+using compiler::CellAccess;
+using compiler::Plan;
+using compiler::Stopwatch;
+using Tensors = std::shared_ptr<std::vector<Tensor>>;
+
+class Function::Implementation {
+ public:
+  Implementation(compiler::Snapshot snapshot, CompileOptions options)
+      : snapshot_(std::move(snapshot)),
+        options_(std::move(options)),
+        input_count_(snapshot_.function.inputs.size() - snapshot_.cells.size()),
+        output_count_(snapshot_.function.outputs.size() - snapshot_.targets.size()),
+        flushes_(options_.flush_subnormals && !snapshot_.targets.empty()),
+        cells_(snapshot_.cells, snapshot_.targets),
+        plans_(snapshot_.function, updated_inputs(), options_.cache_bytes) {
+    runtime::thread_count(options_.threads);
+  }
+
+  // The results, unless the caller gives tensors for them.
+  Tensors call(std::span<const Tensor> inputs, const std::span<const Tensor>* into, Stopwatch* stopwatch) {
+    require_input_count(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i]) fail("the tensor for \"{}\" is null", variable(snapshot_.function.inputs[i]).name);
+    }
+    if (into != nullptr) check_outputs(inputs, *into);
+    const auto lease = leases_.lease(options_.threads, flushes_);
+    std::vector<Tensor>& arguments = lease->executor.arguments;
+    // Neither the caller's tensors nor the cells' are held between calls.
+    const std::unique_ptr<std::vector<Tensor>, void (*)(std::vector<Tensor>*)> let_go(
+        &arguments, [](std::vector<Tensor>* held) { held->clear(); });
+    arguments.assign(inputs.begin(), inputs.end());
+    arguments.resize(snapshot_.function.inputs.size());
+    CellAccess access(cells_);
+    access.read(std::span(arguments).subspan(input_count_));
+    lease->executor.stopwatch = stopwatch;
+    lease->new_values.resize(snapshot_.targets.size());
+    const bool planned = options_.optimize && !options_.check_finite && !options_.listener;
+    return planned ? run_plan(*lease, access, into) : interpret(*lease, access, into);
+  }
+
+  compiler::Segment plan_for(const TensorTypes& inputs) const {
+    require_input_count(inputs.size());
+    std::vector<Facts> arguments;
+    for (const Id input : snapshot_.function.inputs) {
+      arguments.push_back(
+          {.type = arguments.size() < input_count_ ? inputs[arguments.size()] : variable(input).facts.type});
+    }
+    return plans_.plan(*plans_.whole(), arguments);
+  }
+
+  int threads() const { return runtime::thread_count(options_.threads); }
+
+ private:
+  struct Lease {
+    Lease(int threads, bool flush_subnormals) : executor(threads, flush_subnormals) {}
+    compiler::Executor executor;
+    compiler::Recycler results;
+    // For each update that is not written in place. After a call, the cell's former tensor.
+    std::vector<Tensor> new_values;
+  };
+
+  const VariableData& variable(Id id) const { return snapshot_.function.graph->variables[id]; }
+  std::size_t updated_input(std::size_t update) const { return input_count_ + snapshot_.targets[update]; }
+  Cell& updated_cell(std::size_t update) const { return *snapshot_.cells[snapshot_.targets[update]]; }
+
+  std::vector<std::size_t> updated_inputs() const {
+    std::vector<std::size_t> inputs(snapshot_.targets.size());
+    for (std::size_t update = 0; update < inputs.size(); ++update) inputs[update] = updated_input(update);
+    return inputs;
+  }
+
+  void require_input_count(std::size_t count) const {
+    if (count == input_count_) return;
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < input_count_; ++i)
+      names.push_back(message("\"{}\"", variable(snapshot_.function.inputs[i]).name));
+    fail("the function takes {} inputs ({}), but is given {}", input_count_, join(names), count);
+  }
+
+  void check_outputs(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+    if (outputs.size() != output_count_)
+      fail("the function has {} outputs, but is given {}", output_count_, outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = variable(snapshot_.function.outputs[i]).name;
+      if (!outputs[i]) fail("the tensor for \"{}\" is null", name);
+      const auto overlaps = [&](const Tensor& other) { return overlap(outputs[i], other); };
+      if (std::ranges::any_of(inputs, overlaps) || std::ranges::any_of(outputs.first(i), overlaps)) {
+        fail("the tensor for \"{}\" overlaps an input or another output", name);
+      }
+    }
+  }
+
+  void check_result_types(const TensorTypes& types, const std::span<const Tensor>* into) const {
+    for (std::size_t i = 0; into != nullptr && i < output_count_; ++i) {
+      if (compiler::has_type((*into)[i], types[i])) continue;
+      fail("\"{}\" is {}, but the tensor for it is {}", variable(snapshot_.function.outputs[i]).name, types[i],
+           (*into)[i].type());
+    }
+    for (std::size_t update = 0; update < snapshot_.targets.size(); ++update) {
+      const VariableData& target = variable(snapshot_.function.inputs[updated_input(update)]);
+      if (types[output_count_ + update] == target.facts.type) continue;
+      fail("\"{}\" {} cannot be updated to {}", target.name, target.facts.type, types[output_count_ + update]);
+    }
+  }
+
+  // Decides where each update goes that the plan may write in place: there, unless a reader still holds the tensor.
+  void begin_commit(const Plan& plan, Lease& lease, CellAccess& access) const {
+    access.begin_writing();
+    for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
+      const std::size_t output = output_count_ + update;
+      if (!plan.in_place[output]) continue;
+      const Tensor& present = updated_cell(update).value;
+      Tensor& read = lease.executor.arguments[updated_input(update)];
+      const bool same = present.bytes() == read.bytes();
+      if (same) read = {};
+      if (same && present.is_unique()) {
+        lease.new_values[update] = {};
+        lease.executor.outputs[output] = present.bytes();
+      } else {
+        compiler::make_writable(lease.new_values[update], plan.outputs[output]);
+        lease.executor.outputs[output] = lease.new_values[update].bytes();
+      }
+    }
+  }
+
+  void finish_commit(Lease& lease) const {
+    for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
+      Cell& cell = updated_cell(update);
+      if (lease.new_values[update]) std::swap(cell.value, lease.new_values[update]);
+      cell.note_change();
+    }
+  }
+
+  Tensors run_plan(Lease& lease, CellAccess& access, const std::span<const Tensor>* into) {
+    compiler::Executor& executor = lease.executor;
+    const std::shared_ptr<const compiler::Segment> segment = executor.run_to_last_segment(plans_);
+    const Plan& plan = segment->plan;
+    check_result_types(plan.outputs, into);
+    Tensors results = into != nullptr ? nullptr : lease.results.take(std::span(plan.outputs).first(output_count_));
+    executor.outputs.clear();
+    for (const Tensor& output : into != nullptr ? *into : *results) executor.outputs.push_back(output.bytes());
+    for (Tensor& value : lease.new_values) {
+      const std::size_t output = executor.outputs.size();
+      if (!plan.in_place[output]) compiler::make_writable(value, plan.outputs[output]);
+      executor.outputs.push_back(plan.in_place[output] ? nullptr : value.bytes());
+    }
+    const auto commit = [&] { begin_commit(plan, lease, access); };
+    executor.run(plan, std::cref(commit));
+    finish_commit(lease);
+    return results;
+  }
+
+  RunOptions run_options(Stopwatch* stopwatch) const {
+    RunOptions options{
+        .threads = options_.threads, .check_finite = options_.check_finite, .listener = options_.listener};
+    if (stopwatch == nullptr) return options;
+    options.listener = [this, stopwatch, start = std::make_shared<double>(stopwatch->seconds())](
+                           const Node& node, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+      stopwatch->events.push_back({.op = node.op().name,
+                                   .name = node.name(),
+                                   .signature = to_string(outputs[0].type()),
+                                   .start_seconds = *start,
+                                   .seconds = stopwatch->seconds() - *start});
+      if (options_.listener) options_.listener(node, inputs, outputs);
+      *start = stopwatch->seconds();
+    };
+    return options;
+  }
+
+  Tensors interpret(Lease& lease, CellAccess& access, const std::span<const Tensor>* into) const {
+    const SubgraphData& function = snapshot_.function;
+    Interpreter::Values values;
+    TensorTypes types;
+    for (const Tensor& argument : lease.executor.arguments)
+      types.push_back(values.emplace_back(facts_of(argument)).type);
+    check_feeds(*function.graph, function.inputs, types);
+    values = Interpreter(run_options(lease.executor.stopwatch), flushes_).run(function, std::move(values));
+    types.clear();
+    for (const Facts& value : values) types.push_back(value.type);
+    check_result_types(types, into);
+
+    auto results = std::make_shared<std::vector<Tensor>>();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (i >= output_count_) {
+        lease.new_values[i - output_count_] = release(std::move(values[i]));
+      } else if (into != nullptr) {
+        copy_result(values[i].value, types[i], (*into)[i].bytes());
+      } else {
+        results->push_back(release(std::move(values[i])));
+      }
+    }
+    access.begin_writing();
+    finish_commit(lease);
+    return results;
+  }
+
+  compiler::Snapshot snapshot_;
+  CompileOptions options_;
+  std::size_t input_count_;
+  std::size_t output_count_;
+  bool flushes_;
+  compiler::CellTable cells_;
+  compiler::PlanCache plans_;
+  compiler::Pool<Lease> leases_;
+};
+
+Tensor Results::operator[](std::size_t index) const {
+  if (index >= size()) fail("there are {} results, so no result {}", size(), index);
+  return (*tensors_)[index];
+}
+
+Function::Function(std::shared_ptr<Implementation> implementation) : implementation_(std::move(implementation)) {}
+
+Results Function::operator()(std::span<const Tensor> inputs) const {
+  return Results(implementation_->call(inputs, nullptr, nullptr));
+}
+
+void Function::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  implementation_->call(inputs, &outputs, nullptr);
+}
+
+std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
+  const Plan plan = implementation_->plan_for(inputs).plan;
+  std::size_t bytes =
+      plan.workspace_bytes + (aligned(plan.scratch_bytes) * static_cast<std::size_t>(implementation_->threads()));
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(plan.outputs[i]);
+  return bytes;
+}
+
+std::string Function::describe_plan(const std::vector<TensorType>& inputs) const {
+  const compiler::Segment segment = implementation_->plan_for(inputs);
+  if (!segment.rest) return segment.plan.describe();
+  return message("{}and then {} nodes, which are planned once their sizes are known\n", segment.plan.describe(),
+                 segment.rest->function.order.size());
+}
+
+Profile Function::profile(std::span<const Tensor> inputs, int calls) const {
+  if (calls < 1) fail("profile: the number of calls must be at least 1, not {}", calls);
+  Stopwatch stopwatch;
+  for (int call = 0; call < calls; ++call) implementation_->call(inputs, nullptr, &stopwatch);
+  return {.calls = calls, .events = std::move(stopwatch.events)};
+}
+
+Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates,
+                 const CompileOptions& options) {
+  std::shared_ptr<Function::Implementation> implementation;
+  try {
+    implementation =
+        std::make_shared<Function::Implementation>(compiler::take_snapshot(inputs, outputs, updates), options);
+  } catch (const Error&) {
+    rethrow_within("compile");
+  }
+  for (const Variable& output : outputs) {
+    GraphData& graph = Access::graph_of(output);
+    if (!graph.outputs_were_set && std::ranges::count(graph.outputs, output.id()) == 0)
+      graph.outputs.push_back(output.id());
+  }
+  return Function(std::move(implementation));
+}
+
+}  // namespace dodiff

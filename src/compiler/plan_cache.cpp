@@ -1,0 +1,94 @@
+#include "compiler/plan_cache.hpp"
+
+#include <algorithm>
+
+#include "compiler/hash.hpp"
+#include "compiler/recycler.hpp"
+#include "graph/inference.hpp"
+#include "interpreter/feeds.hpp"
+
+namespace dodiff::compiler {
+namespace {
+
+// However small plans are, a program that never repeats a shape should not grow.
+constexpr std::size_t kMostPlans = 1024;
+
+bool matches(const Facts& planned, const Tensor& argument) {
+  return planned.value ? identical(planned.value, argument) : has_type(argument, planned.type);
+}
+
+std::size_t bytes_of(const Segment& segment) {
+  constexpr std::size_t kBytesPerVariable = 512;
+  return segment.plan.own_bytes() +
+         (segment.rest ? segment.rest->function.graph->variables.size() * kBytesPerVariable : 0);
+}
+
+}  // namespace
+
+PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, std::size_t most_bytes)
+    : updated_(std::move(updated)), most_bytes_(most_bytes) {
+  std::vector<bool> by_value(function.inputs.size());
+  whole_ =
+      std::make_shared<const Remainder>(Remainder{.function = std::move(function), .by_value = std::move(by_value)});
+}
+
+std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remainder>& part,
+                                               std::span<const Tensor> arguments) {
+  Hash hash;
+  hash.add(std::hash<const Remainder*>()(part.get()));
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    hash.add_type(arguments[i]);
+    if (part->by_value[i]) hash.add_elements(arguments[i]);
+  }
+  if (std::shared_ptr<const Segment> kept = find_kept(hash.value(), *part, arguments)) return kept;
+
+  std::vector<Facts> facts;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    facts.push_back(part->by_value[i] ? facts_of(arguments[i].clone()) : Facts{.type = arguments[i].type()});
+  }
+  auto segment = std::make_shared<const Segment>(plan(*part, facts));
+  keep({.hash = hash.value(),
+        .part = part,
+        .arguments = std::move(facts),
+        .segment = segment,
+        .bytes = bytes_of(*segment)});
+  return segment;
+}
+
+Segment PlanCache::plan(const Remainder& part, const std::vector<Facts>& arguments) const {
+  TensorTypes types;
+  for (const Facts& argument : arguments) types.push_back(argument.type);
+  check_feeds(*part.function.graph, part.function.inputs, types);
+  return plan_segment(part.function, arguments, &part == whole_.get() ? updated_ : std::span<const std::size_t>());
+}
+
+std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Remainder& part,
+                                                    std::span<const Tensor> arguments) {
+  const std::scoped_lock guard(lock_);
+  for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
+    const Entry& entry = *found->second;
+    if (entry.part.get() != &part || !std::ranges::equal(entry.arguments, arguments, matches)) continue;
+    latest_first_.splice(latest_first_.begin(), latest_first_, found->second);
+    return entry.segment;
+  }
+  return nullptr;
+}
+
+void PlanCache::keep(Entry entry) {
+  const std::scoped_lock guard(lock_);
+  bytes_ += entry.bytes;
+  latest_first_.push_front(std::move(entry));
+  by_hash_.emplace(latest_first_.front().hash, latest_first_.begin());
+  while (latest_first_.size() > 1 && (bytes_ > most_bytes_ || latest_first_.size() > kMostPlans)) {
+    const auto oldest = std::prev(latest_first_.end());
+    const auto [begin, end] = by_hash_.equal_range(oldest->hash);
+    if (const auto listed = std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; });
+        listed != end) {
+      by_hash_.erase(listed);
+    }
+    bytes_ -= oldest->bytes;
+    latest_first_.erase(oldest);
+  }
+}
+
+}  // namespace dodiff::compiler
