@@ -8,13 +8,13 @@ namespace {
 
 TEST_CASE("without its data, the demo says so and learns a problem of its own") {
   const ScratchFolder folder;
-  const Outcome outcome = run_program(folder, "dodiff_demo --data absent --epochs 1 --threads 1");
+  const Outcome outcome = run_program(folder, "dodiff_demo --data absent --threads 1");
   INFO(outcome.errors);
   REQUIRE(outcome.code == 0);
   CHECK_THAT(outcome.errors, says("built-in problem"));
   CHECK(outcome.errors.find('\r') == std::string::npos);
   REQUIRE_THAT(outcome.output, Catch::Matchers::Matches(R"(test accuracy: [01]\.\d{4}\n)"));
-  CHECK(std::stod(outcome.output.substr(outcome.output.rfind(' '))) > 0.8);
+  CHECK(std::stod(outcome.output.substr(outcome.output.rfind(' '))) > 0.95);
   CHECK(load(folder.path("demo.json")).parameters().size() == 6);
 }
 

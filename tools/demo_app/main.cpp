@@ -17,7 +17,6 @@ namespace {
 namespace dd = dodiff;
 
 constexpr std::int64_t kBatch = 64;
-constexpr double kFirstRate = 0.004;
 
 struct Options {
   std::string data = "/usr/share/datasets/fashion-mnist";
@@ -63,6 +62,15 @@ dd::Graph network() {
   return g;
 }
 
+// It rises at first, since full steps from random weights can switch off every relu6 for good, and then falls to 0.
+dd::Tensor learning_rate(std::int64_t step, std::int64_t steps) {
+  constexpr double kHighest = 0.004;
+  constexpr double kRisingSteps = 100;
+  const auto done = static_cast<double>(step);
+  const double rate = kHighest * std::min(1.0, (done + 1) / kRisingSteps) * (1 - done / static_cast<double>(steps));
+  return dd::Tensor::scalar(static_cast<float>(rate));
+}
+
 void train(const dd::Graph& g, const Examples& examples, const Options& options) {
   const auto labels = g.placeholder("labels", dd::int64, {"batch"});
   const auto rate = g.placeholder("rate", dd::float32, {});
@@ -80,9 +88,8 @@ void train(const dd::Graph& g, const Examples& examples, const Options& options)
     ProgressBar bar(fmt::format("epoch {}/{}", epoch + 1, options.epochs), batches);
     for (std::int64_t first = 0; first < examples.count(); first += kBatch) {
       const Examples batch = examples.at(std::span(order).subspan(first, std::min(kBatch, examples.count() - first)));
-      const double epochs_done = epoch + static_cast<double>(first) / static_cast<double>(examples.count());
-      const auto falling_rate = static_cast<float>(kFirstRate * (1 - epochs_done / options.epochs));
-      bar.advance(step(batch.images, batch.labels, dd::Tensor::scalar(falling_rate))[0].item<double>());
+      const dd::Tensor lr = learning_rate(epoch * batches + first / kBatch, options.epochs * batches);
+      bar.advance(step(batch.images, batch.labels, lr)[0].item<double>());
     }
   }
 }
