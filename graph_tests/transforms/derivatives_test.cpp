@@ -172,11 +172,12 @@ TEST_CASE("vmap equals a loop", "[vmap]") {
   const Variable picks = graph.placeholder("picks", int64, {"samples"});
   const GraphFunction function = [&](const Variables& sample) -> Variables {
     const Variable h = softmax(matmul(sample[0], w)) * sum(sample[0]);
-    return {h, gather(h, sample[1], 1), reshape(h, -1), w, shape_of(h), sum(slice(h, sample[1], 3, 1)), sample[1]};
+    const Variable along_own_axis = apply_op("cumsum", {h}, {{"axis", sample[1]}});
+    return {h, gather(h, sample[1], 1), reshape(h, -1), w, shape_of(h), along_own_axis, sample[1]};
   };
   const Variables mapped = vmap(function, {x, picks});
   CHECK(mapped[0].shape() == x.shape());
-  const Feeds feeds{{x, drawn({3, 2, 3})}, {picks, Tensor({3}, Sizes{2, 2, 2})}};
+  const Feeds feeds{{x, drawn({3, 2, 3})}, {picks, Tensor({3}, Sizes{1, 0, -1})}};
   CHECK(close(eval(mapped, feeds), eval(sample_by_sample(function, {x, picks}, 3), feeds)));
   CHECK_THROWS_AS(eval(mapped[1], {feeds[0], {picks, Tensor({1}, Sizes{0})}}), Error);
   CHECK(eval(mapped[0], {{x, drawn({0, 2, 3})}}).shape() == Sizes{0, 2, 3});

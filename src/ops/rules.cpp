@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
 #include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
@@ -49,10 +50,13 @@ Variable apply_operands(std::string_view op, std::initializer_list<Operand> oper
     if (variable && (like == nullptr || like->dtype() == boolean)) like = &variable;
   }
   if (like == nullptr) fail("{}: at least one operand must be a variable", op);
+  Transaction numbers(Access::graph_of(*like));
   Variables inputs;
   inputs.reserve(operands.size());
   for (const Operand& operand : operands) inputs.push_back(operand.beside(*like));
-  return apply_op(op, inputs, attributes);
+  Variable result = apply_op(op, inputs, attributes);
+  numbers.commit();
+  return result;
 }
 
 Variable scalar_like(const Variable& like, double value) {
