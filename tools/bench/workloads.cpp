@@ -59,6 +59,16 @@ Variable transformer(const Graph& g) {
   return cross_entropy(dense(g, "head", x), g["y"]);
 }
 
+Variable lstm(const Graph& g) {
+  const auto cell = [&](const Variables& state, const Variables& x) -> ScanResult {
+    const Variables gates = split(dense(g, "input", x[0]) + matmul(state[0], g["recurrent.w"]), 4, -1);
+    const Variable memory = sigmoid(gates[1]) * state[1] + sigmoid(gates[0]) * tanh(gates[2]);
+    return {.carries = {sigmoid(gates[3]) * tanh(memory), memory}};
+  };
+  const Variable zeros = full(g, g["x"].dtype(), {g["x"].shape()[1], g["recurrent.w"].shape()[0]}, 0);
+  return cross_entropy(dense(g, "head", scan(cell, {zeros, zeros}, {g["x"]}).carries[0]), g["y"]);
+}
+
 // The residual of Burgers' equation.
 Variable pinn(const Graph& g) {
   constexpr double kViscosity = 0.01 / std::numbers::pi;
@@ -76,6 +86,7 @@ const std::vector<Workload>& workloads() {
       {"cnn", cnn, true},
       {"conv3d", conv3d, true},
       {"transformer", transformer, true},
+      {"lstm", lstm, true},
       {"pinn", pinn, true},
       {"lrn", [](const Graph& g) { return across_channels(g["x"]); }, false},
       {"norm2", [](const Graph& g) { return norm2(g["x"], 1); }, false},
