@@ -21,7 +21,8 @@ dd::Variable solution(const dd::Variable& x, const dd::Variable& t) {
   std::uint64_t seed = 0;
   for (const std::int64_t width : {24, 24, 1}) {
     const std::int64_t inputs = h.shape()[1].size();
-    const auto weights = g.parameter("", dd::Tensor::normal(dd::float32, {inputs, width}, ++seed, 0, 1 / std::sqrt(inputs)));
+    const auto weights =
+        g.parameter("", dd::Tensor::normal(dd::float32, {inputs, width}, ++seed, 0, 1 / std::sqrt(inputs)));
     h = matmul(h, weights) + g.parameter("", dd::Tensor::zeros(dd::float32, {width}));
     if (width > 1) h = tanh(h);
   }
@@ -64,7 +65,8 @@ int main(int argc, char** argv) {
   const dd::Tensor ts = dd::Tensor::uniform(dd::float32, {256, 1}, 2, 0, 1);
   const std::vector<double> us = dd::eval(u, {{x, xs}, {t, ts}}).to_vector<double>();
   double squares = 0;
-  for (std::size_t i = 0; i < us.size(); ++i) squares += std::pow(us[i] - exact(xs.data<float>()[i], ts.data<float>()[i]), 2);
+  for (std::size_t i = 0; i < us.size(); ++i)
+    squares += std::pow(us[i] - exact(xs.data<float>()[i], ts.data<float>()[i]), 2);
   const double error = std::sqrt(squares / static_cast<double>(us.size()));
   std::cout << "mean square residual " << residual << ", root mean square error " << error << '\n';
   return error < 0.02 ? 0 : 1;

@@ -10,7 +10,9 @@ namespace dd = dodiff;
 
 namespace {
 
-double dot(std::span<const double> a, std::span<const double> b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+double dot(std::span<const double> a, std::span<const double> b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
 
 // Ordinary code that knows nothing of graphs.
 void conjugate_gradients(std::span<const double> a, std::span<const double> b, std::span<double> x) {
@@ -59,7 +61,8 @@ int main() {
       .infer = infer_solution,
       .doDiff = differentiate_solution,
       .kernel = dd::tensor_kernel([](const dd::TensorCall& call) {
-        conjugate_gradients(call.inputs[0].values<double>(), call.inputs[1].values<double>(), call.outputs[0].values<double>());
+        conjugate_gradients(call.inputs[0].values<double>(), call.inputs[1].values<double>(),
+                            call.outputs[0].values<double>());
       }),
   });
 
@@ -74,7 +77,8 @@ int main() {
 
   // Each spring bears the load beyond it.
   const auto by_hand = cumsum(cumsum(load, 0, {.reverse = true}) / stiffness);
-  const auto error = max(abs(shift - by_hand)) + max(abs(dd::jacobian(shift, stiffness) - dd::jacobian(by_hand, stiffness)));
+  const auto error =
+      max(abs(shift - by_hand)) + max(abs(dd::jacobian(shift, stiffness) - dd::jacobian(by_hand, stiffness)));
   const double worst = dd::eval(error).item<double>();
   const dd::GradientCheck check = dd::check_gradients(shift, {stiffness, load}, {}, {.order = 2});
   std::cout << "error in the solution and its Jacobian: " << worst << '\n' << to_string(check) << '\n';

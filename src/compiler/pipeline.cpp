@@ -7,8 +7,23 @@
 namespace dodiff::compiler {
 namespace {
 
+void optimize_loops(SubgraphData& function) {
+  merge_loops(function);
+  const bool has_loops = specialize_loops(function);
+  prune_loops(function);
+  if (!has_loops) return;
+  hoist_invariants(function);
+  hoist_projections(function);
+  if (sink_products(function)) prune_loops(function);
+  pack_weights(function);
+  function = specialize(function);
+  lower(function);
+  merge(function);
+}
+
 void optimize(SubgraphData& function) {
   merge(function);
+  optimize_loops(function);
   join_slices(function);
   simplify(function);
   if (choose_layouts(function)) simplify(function);
