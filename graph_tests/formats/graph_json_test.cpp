@@ -5,12 +5,17 @@
 #include <locale>
 #include <random>
 
+#include "dodiff/control_flow.hpp"
 #include "dodiff/eval.hpp"
+#include "dodiff/grad.hpp"
 #include "dodiff/io.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
 #include "dodiff/ops/random.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/file.hpp"
 #include "support/catch.hpp"
@@ -111,6 +116,30 @@ TEST_CASE("attributes of every kind, nested subgraphs and outputs survive a roun
   }
 }
 
+TEST_CASE("a branch in a loop, and their derivatives, run and differentiate again after a round trip") {
+  const Graph g;
+  const Variable xs = g.placeholder("xs", float64, {"steps", "batch"});
+  const Variable w = g.parameter("w", Tensor::scalar(0.7));
+  const auto body = [&](const Variables& carries, const Variables& slices) {
+    const Variable mixed = carries[0] * w + dropout(slices[0], 0.25);
+    return ScanResult{.carries = {cond(greater(sum(mixed), 0), [&] { return sin(mixed); }, [&] { return mixed * w; })}};
+  };
+  const Variable slope = grad(sum(scan(body, {sum(xs, 0)}, {xs}).carries[0]), w).named("slope");
+  const Graph loaded = round_trip(g);
+  CHECK(loaded["slope"].node().origin().has_value() == slope.node().origin().has_value());
+  const auto derivatives = [](const Graph& graph) {
+    return eval({graph["slope"], grad(graph["slope"], graph["xs"])},
+                {{graph["xs"], Tensor::normal(float64, {6, 3}, 1)}});
+  };
+  CHECK(same_bits(derivatives(loaded), derivatives(g)));
+}
+
+TEST_CASE("a version-1 file with a loop and weights still runs") {
+  const Graph g = load(sample("loop_v1.json"));
+  const Tensor xs({3, 2}, std::vector<float>{1, 2, 3, 4, 5, 6});
+  CHECK(close(eval(g.outputs().at(0), {{g["xs"], xs}}), Tensor({2}, std::vector<float>{6.75, 22})));
+}
+
 TEST_CASE("a loaded graph goes on with its random draws, and new random ops get new streams") {
   const Graph g;
   g.set_seed(7);
@@ -187,7 +216,7 @@ TEST_CASE("saved files and the samples fit the schema, and a wrong file does not
     return status == 0;
   };
   CHECK(fits({folder.path("inline.json"), folder.path("beside.json"), sample("minimal_v1.json"),
-              sample("handwritten_v1.json")}));
+              sample("handwritten_v1.json"), sample("loop_v1.json")}));
   CHECK_FALSE(fits({folder.path("wrong.json")}));
 }
 
