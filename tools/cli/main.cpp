@@ -23,8 +23,10 @@ void add_computing(CLI::App& app, InputFiles& inputs, CompileOptions& compile) {
   app.add_option("--inputs", inputs.all, "A safetensors file of values, under the variables' names")->type_name("FILE");
   add_list(app, "--input", inputs.each, "NAME=FILE", "One value, from an npy, safetensors or IDX file")
       ->check([](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=FILE" : ""; });
-  app.add_option("--threads", compile.threads, "By default one for each core")->check(CLI::Range(1, 1024));
-  app.add_flag("!--no-optimize", compile.optimize, "Run node by node, with no plan");
+  app.add_option("--threads", compile.threads, "By default one for each core")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
+  app.add_flag_callback("--no-optimize", [&compile] { compile.optimize = false; }, "Run node by node, with no plan");
 }
 
 void declare(CLI::App& app, RunCommand& run) {
