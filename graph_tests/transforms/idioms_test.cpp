@@ -2,6 +2,7 @@
 #include <limits>
 #include <numbers>
 
+#include "dodiff/compile.hpp"
 #include "support/catch.hpp"
 #include "transforms/helpers.hpp"
 
@@ -115,6 +116,18 @@ TEST_CASE("what lies inside an idiom can still be read and differentiated by", "
   const Variable y = x * gate * half;
   CHECK(check_gradients(y + sin(gate), {x}));
   CHECK(close(eval(grad(y, {gate, half})), eval({x * half, sum(x * gate)})));
+}
+
+TEST_CASE("a plan uses the fused op, unless the spelling's own results are wanted", "[idioms]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"batch", 3, 4});
+  const Variable weights = softmax(scores_of(standardized(x)) / 2);
+  const Variable y = matmul(weights, x);
+  const Tensor value = drawn({2, 3, 4});
+  const Function fused = compile({x}, {y});
+  CHECK_THAT(fused.describe_plan({value.type()}), says("layer_norm") && says("attention"));
+  CHECK(close(fused(value)[0], eval(y, {{x, value}})));
+  CHECK_THAT(compile({x}, {y, weights}).describe_plan({value.type()}), !says("attention"));
 }
 
 }  // namespace dodiff::testing

@@ -14,6 +14,9 @@ namespace dodiff::compiler {
 // becomes a constant. Without inputs, it only folds.
 SubgraphData specialize(const SubgraphData& function, std::span<const Facts> inputs = {});
 
+// Puts the fused op in place of a spelled-out GELU, layer norm, softmax or attention.
+bool fuse_idioms(SubgraphData& function);
+
 // Replaces each op that has no kernel for its inputs by its decomposition, and folds again.
 bool lower(SubgraphData& function);
 

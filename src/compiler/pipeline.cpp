@@ -46,6 +46,7 @@ Plan plan_of(const SubgraphData& function, std::span<const std::size_t> updated)
 Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,
                      std::span<const std::size_t> updated) {
   SubgraphData first = specialize(function, inputs);
+  fuse_idioms(first);
   lower(first);
   std::optional<Remainder> rest = split_dynamic(first);
   optimize(first);
