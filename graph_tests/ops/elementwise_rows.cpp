@@ -14,7 +14,8 @@ using Point = const std::vector<double>&;
 using Formula = double (*)(Point);
 
 // By default the result has the type of the last input.
-OpCase row(const char* op, Tensors inputs, Formula formula, Attributes attributes = {}, std::optional<DType> dtype = {}) {
+OpCase row(const char* op, Tensors inputs, Formula formula, Attributes attributes = {},
+           std::optional<DType> dtype = {}) {
   const auto reference = [formula, dtype](const Tensors& given) -> Tensors {
     Shape shape;
     for (const Tensor& input : given) shape = broadcast(shape, input.shape());
@@ -99,10 +100,12 @@ OpCases arithmetic_cases() {
       row("squared_difference", {matrix(), reals({19})}, squared),
       row("squared_difference", {reals({}), matrix()}, squared),
       row("squared_difference", {integers({5}, -9, 9), integers({5}, -9, 9)}, squared),
-      row("squared_difference_bp", {reals({2, 1}), reals({19}), matrix()}, [](Point p) { return 2 * (p[0] - p[1]) * p[2]; }),
+      row("squared_difference_bp", {reals({2, 1}), reals({19}), matrix()},
+          [](Point p) { return 2 * (p[0] - p[1]) * p[2]; }),
       row("chain", {matrix(), reals({19})}, product),
       row("scaled_chain", {matrix(), reals({})}, [](Point p) { return -2 * p[0] * p[1]; }, {{"scale", -2.0}}),
-      row("scaled_chain", {matrix(), reals({19}), reals({2, 1})}, [](Point p) { return p[0] * p[1] * p[2] / 2; }, {{"scale", 0.5}}),
+      row("scaled_chain", {matrix(), reals({19}), reals({2, 1})}, [](Point p) { return p[0] * p[1] * p[2] / 2; },
+          {{"scale", 0.5}}),
       row("chain_divide", {matrix(), reals({19}, 0.5, 2)}, [](Point p) { return 0.5 * p[0] / p[1]; }, {{"scale", 0.5}}),
   };
 }
@@ -147,7 +150,9 @@ OpCases math_cases() {
 }
 
 OpCases logic_cases() {
-  const auto pair = [](DType dtype) { return Tensors{integers({2, 19}, 0, 3).astype(dtype), integers({19}, 0, 3).astype(dtype)}; };
+  const auto pair = [](DType dtype) {
+    return Tensors{integers({2, 19}, 0, 3).astype(dtype), integers({19}, 0, 3).astype(dtype)};
+  };
   const Tensor unusual({5}, std::vector<double>{1, NAN, INFINITY, -INFINITY, 0});
   const Formula choice = [](Point p) { return p[0] != 0 ? p[1] : p[2]; };
   const Formula same = [](Point p) { return p[0]; };
@@ -165,8 +170,10 @@ OpCases logic_cases() {
       row("cast", {matrix()}, same, {{"to", float64}}),
       row("cast", {booleans({2, 19})}, same, {{"to", float64}}, float64),
       row("cast", {integers({9}, -99, 99, int8)}, same, {{"to", float64}}, float64),
-      row("cast", {stepped(9)}, [](Point p) { return std::trunc(p[0]); }, {{"to", int32}}, int32),
-      row("cast", {stepped()}, [](Point p) { return truth(p[0] != 0); }, {{"to", boolean}}, boolean),
+      row(
+          "cast", {stepped(9)}, [](Point p) { return std::trunc(p[0]); }, {{"to", int32}}, int32),
+      row(
+          "cast", {stepped()}, [](Point p) { return truth(p[0] != 0); }, {{"to", boolean}}, boolean),
   };
   for (const DType dtype : {float64, int32, boolean}) {
     cases.push_back(predicate("equal", pair(dtype), [](Point p) { return truth(p[0] == p[1]); }));
@@ -187,20 +194,26 @@ OpCases activation_cases() {
       row("relu_bp", {stepped(), matrix()}, [](Point p) { return p[0] > 0 ? p[1] : 0; }),
       row("relu6", {stepped(9)}, [](Point p) { return std::clamp(p[0], 0.0, 6.0); }),
       row("relu6", {stepped(9)}, [](Point p) { return std::clamp(p[0], -1.5, 6.0); }, {{"cutoff", -1.5}}),
-      row("relu6_bp", {stepped(9), matrix()}, [](Point p) { return p[0] > 2 && p[0] < 6 ? p[1] : 0; }, {{"cutoff", 2.0}}),
+      row("relu6_bp", {stepped(9), matrix()}, [](Point p) { return p[0] > 2 && p[0] < 6 ? p[1] : 0; },
+          {{"cutoff", 2.0}}),
       row("leaky_relu", {stepped()}, [](Point p) { return p[0] > 0 ? p[0] : 0.01 * p[0]; }),
       row("leaky_relu", {stepped()}, [](Point p) { return p[0] > 0 ? p[0] : -0.5 * p[0]; }, {{"alpha", -0.5}}),
-      row("leaky_relu_bp", {stepped(), matrix()}, [](Point p) { return p[0] > 0 ? p[1] : 0.2 * p[1]; }, {{"alpha", 0.2}}),
+      row("leaky_relu_bp", {stepped(), matrix()}, [](Point p) { return p[0] > 0 ? p[1] : 0.2 * p[1]; },
+          {{"alpha", 0.2}}),
       row("elu", {stepped()}, [](Point p) { return p[0] > 0 ? p[0] : 1.5 * (std::exp(p[0]) - 1); }, {{"alpha", 1.5}}),
       row("sigmoid", {matrix(-5, 5)}, [](Point p) { return logistic(p[0]); }),
       row("sigmoid_bp", {matrix(0, 1), matrix()}, [](Point p) { return p[0] * (1 - p[0]) * p[1]; }),
       row("softplus", {matrix(-5, 5)}, [](Point p) { return std::log(1 + std::exp(p[0])); }),
       row("silu", {matrix(-5, 5)}, [](Point p) { return p[0] * logistic(p[0]); }),
-      row("silu_bp", {matrix(-5, 5), matrix()}, [](Point p) { return logistic(p[0]) * (1 + (p[0] * logistic(-p[0]))) * p[1]; }),
+      row("silu_bp", {matrix(-5, 5), matrix()},
+          [](Point p) { return logistic(p[0]) * (1 + (p[0] * logistic(-p[0]))) * p[1]; }),
       row("gelu", {matrix(-4, 4)}, [](Point p) { return p[0] * below(p[0]); }),
-      row("gelu", {matrix(-4, 4)}, [](Point p) { return p[0] * (1 + gelu_tanh(p[0])) / 2; }, approximate),
+      row(
+          "gelu", {matrix(-4, 4)}, [](Point p) { return p[0] * (1 + gelu_tanh(p[0])) / 2; }, approximate),
       row("gelu_bp", {matrix(-4, 4), matrix()}, [](Point p) { return (below(p[0]) + (p[0] * bell(p[0]))) * p[1]; }),
-      row("gelu_bp", {matrix(-4, 4), matrix()}, [](Point p) { return approximate_gelu_slope(p[0]) * p[1]; }, approximate),
+      row(
+          "gelu_bp", {matrix(-4, 4), matrix()}, [](Point p) { return approximate_gelu_slope(p[0]) * p[1]; },
+          approximate),
   };
 }
 

@@ -69,14 +69,17 @@ TEST_CASE("a masked branch gives no NaN at any order", "[elementwise]") {
   const Variable x = vector_of(graph, {-1, 0, 2});
   const double root = std::numbers::sqrt2;
   expect_orders(where(x > 0, x * log(x), 0), x, {{0, 0, 1.386294}, {0, 0, 1.693147}, {0, 0, 0.5}, {0, 0, -0.25}});
-  expect_orders(where(x > 0, sqrt(x), 0), x, {{0, 0, root}, {0, 0, root / 4}, {0, 0, -root / 16}, {0, 0, 3 * root / 64}});
+  expect_orders(where(x > 0, sqrt(x), 0), x,
+                {{0, 0, root}, {0, 0, root / 4}, {0, 0, -root / 16}, {0, 0, 3 * root / 64}});
   expect_orders(where(x > 0, 4 / x, 0), x, {{0, 0, 2}, {0, 0, -1}, {0, 0, 1}, {0, 0, -1.5}});
   expect_orders(where(x > 0, pow(x, -0.5), 0), x, {{0, 0, root / 2}, {0, 0, -root / 8}, {0, 0, 3 * root / 32}});
 }
 
 TEST_CASE("a zero gradient gives zero through every elementwise op, whatever its inputs", "[elementwise]") {
   for (const OpDef* op : registered_ops()) {
-    if (!op->has(Trait::elementwise) || !op->loop || !op->is_differentiable() || op->name == "where" || op->name == "cast") continue;
+    if (!op->has(Trait::elementwise) || !op->loop || !op->is_differentiable() || op->name == "where" ||
+        op->name == "cast")
+      continue;
     CAPTURE(op->name);
     const Graph graph;
     const Variable x = vector_of(graph, {kNan, kInf, -kInf, 0, -1, 1, 1e300});
@@ -158,7 +161,8 @@ TEST_CASE("gradients sum over broadcast axes, also where a named size is 1", "[e
   const Graph graph;
   const Variable a = graph.placeholder("a", float64, {2, "n"});
   const Variable b = graph.placeholder("b", float64, {"m"});
-  const Feeds feeds{{.variable = a, .value = Tensor({2, 1}, Reals{1, 2})}, {.variable = b, .value = Tensor({3}, Reals{10, 20, 30})}};
+  const Feeds feeds{{.variable = a, .value = Tensor({2, 1}, Reals{1, 2})},
+                    {.variable = b, .value = Tensor({3}, Reals{10, 20, 30})}};
   CHECK(eval(grad(a * b, a), feeds).to_vector<double>() == Reals{60, 60});
   CHECK(eval(grad(a * b, b), feeds).to_vector<double>() == Reals{3, 3, 3});
   CHECK(eval(grad(squared_difference(b, a), a), feeds).to_vector<double>() == Reals{-114, -108});
@@ -167,7 +171,9 @@ TEST_CASE("gradients sum over broadcast axes, also where a named size is 1", "[e
 TEST_CASE("NaN passes through, wherever it sits", "[elementwise]") {
   const Graph graph;
   const Variable x = graph.placeholder("x", float32, {37});
-  const Function function = compile({x}, {relu(x), relu6(x), leaky_relu(x), elu(x), gelu(x), silu(x), sign(x), maximum(x, 2), maximum(2, x), minimum(x, 0), minimum(0, x), clip(x, 0, 2), clip(1, x, 2), clip(1, 0, x)});
+  const Function function =
+      compile({x}, {relu(x), relu6(x), leaky_relu(x), elu(x), gelu(x), silu(x), sign(x), maximum(x, 2), maximum(2, x),
+                    minimum(x, 0), minimum(0, x), clip(x, 0, 2), clip(1, x, 2), clip(1, 0, x)});
   for (std::size_t position = 0; position < 37; ++position) {
     const Tensor input = Tensor::full(float32, {37}, 1);
     input.values<float>()[position] = NAN;

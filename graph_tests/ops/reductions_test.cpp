@@ -93,7 +93,7 @@ TEST_CASE("NaN passes through max and min wherever it sits", "[reductions]") {
   }
 }
 
-TEST_CASE("ties share the gradient", "[reductions]") {
+TEST_CASE("tied greatest elements share the gradient", "[reductions]") {
   const Variable x = values({4}, {7, 2, 7, 7});
   CHECK(worst_error(eval(grad(max(x), x)), Line{1.0 / 3, 0, 1.0 / 3, 1.0 / 3}) < 1e-15);
   CHECK(worst_error(eval(grad(min(x), x)), Line{0, 1, 0, 0}) == 0);

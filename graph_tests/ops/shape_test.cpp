@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/sizes.hpp"
+#include "dodiff/error.hpp"
 #include "dodiff/eval.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/op.hpp"
