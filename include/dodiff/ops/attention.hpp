@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "dodiff/graph.hpp"
@@ -18,5 +19,35 @@ struct AttentionOptions {
 /// softmax(scale * query key^T) value, for query [..., queries, features], key [..., keys, features] and value
 /// [..., keys, values]. The leading axes are broadcast. A query that sees no key gives zeros.
 Variable attention(const Input& query, const Input& key, const Input& value, const AttentionOptions& options = {});
+
+/// Each matrix is [in, out], as in `linear`, and each bias [out] or no variable. The first three give the features of
+/// one head after another.
+struct MultiHeadWeights {
+  Variable query{};
+  Variable key{};
+  Variable value{};
+  Variable output{};
+  Variable query_bias{};
+  Variable key_bias{};
+  Variable value_bias{};
+  Variable output_bias{};
+};
+
+struct MultiHeadOptions {
+  std::int64_t heads = 1;
+  /// The heads of the keys and values, if there are fewer: each then serves a run of query heads.
+  std::int64_t key_heads = 0;
+  bool causal = false;
+  std::optional<double> scale{};
+  /// As in AttentionOptions, but broadcast to [..., heads, queries, keys].
+  Variable mask{};
+  /// bool[..., keys]: true at the keys that may be seen, and false at padding.
+  Variable key_mask{};
+};
+
+/// Projects query [..., queries, in], key and value [..., keys, in], attends in each head, and projects the joined
+/// heads to [..., queries, out].
+Variable multi_head_attention(const Input& query, const Input& key, const Input& value, const MultiHeadWeights& weights,
+                              const MultiHeadOptions& options = {});
 
 }  // namespace dodiff

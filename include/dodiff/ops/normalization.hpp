@@ -20,4 +20,44 @@ struct LayerNormOptions {
 /// (x - mean) / sqrt(variance + epsilon) * scale + bias. `scale` and `bias` are broadcast to x's shape.
 Variable layer_norm(const Input& x, const Input& scale, const Input& bias, const LayerNormOptions& options = {});
 
+/// x / sqrt(mean(x²) + epsilon) * scale. `scale` is broadcast to x's shape.
+Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options = {});
+
+struct GroupNormOptions {
+  double epsilon = 1e-5;
+  /// x is [batch, ..., channels] instead of [batch, channels, ...].
+  bool channels_last = false;
+};
+
+/// Cuts the channels into `groups`, and normalises each group of each sample. `scale` and `bias` are [channels].
+Variable group_norm(const Input& x, std::int64_t groups, const Input& scale, const Input& bias,
+                    const GroupNormOptions& options = {});
+/// group_norm with a group for each channel.
+Variable instance_norm(const Input& x, const Input& scale, const Input& bias, const GroupNormOptions& options = {});
+
+struct BatchNormOptions {
+  /// The axis of channels. The statistics are taken over all the others.
+  std::int64_t axis = 1;
+  double epsilon = 1e-5;
+  /// In training, the batch's share of the new running statistics. ONNX and Keras give 1 less this.
+  double momentum = 0.1;
+  /// In training, whether the running variance takes the batch's over count - 1, as in PyTorch, or over count.
+  bool unbiased = true;
+};
+
+/// For inference: (x - mean) / sqrt(variance + epsilon) * scale + bias. All but x are [channels].
+Variable batch_norm(const Input& x, const Input& scale, const Input& bias, const Input& mean, const Input& variance,
+                    const BatchNormOptions& options = {});
+
+struct BatchNormResult {
+  Variable output;
+  /// The next running statistics. Give them to `compile` as the updates of the state that holds them.
+  Variable running_mean;
+  Variable running_variance;
+};
+
+/// For training: normalises by the batch's own statistics. One value a channel is an error.
+BatchNormResult batch_norm_training(const Input& x, const Input& scale, const Input& bias, const Input& running_mean,
+                                    const Input& running_variance, const BatchNormOptions& options = {});
+
 }  // namespace dodiff

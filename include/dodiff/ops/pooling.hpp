@@ -36,4 +36,28 @@ Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolO
 Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 Variable avg_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 
+struct MaxPoolResult {
+  Variable values;
+  /// int64, in the values' shape: each maximum's place among the flattened spatial axes of its own channel, or -1 for
+  /// a window of padding alone.
+  Variable indices;
+};
+MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+/// Zeros of the spatial sizes `shape`, with the values at their indices. Of those with one index, the last wins.
+Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, bool channels_last = false);
+
+struct GlobalPoolOptions {
+  /// Leaves the spatial axes in the result, with size 1.
+  bool keep_dims = false;
+  bool channels_last = false;
+};
+
+/// Reduces all the spatial axes, of which there may be any number, to [batch, channels].
+Variable global_avg_pool(const Input& x, const GlobalPoolOptions& options = {});
+Variable global_max_pool(const Input& x, const GlobalPoolOptions& options = {});
+
+/// Pools to the spatial sizes `shape`: window i of n covers from floor(i size / n) up to ceil((i + 1) size / n).
+Variable adaptive_avg_pool(const Input& x, const Integers& shape, bool channels_last = false);
+Variable adaptive_max_pool(const Input& x, const Integers& shape, bool channels_last = false);
+
 }  // namespace dodiff
