@@ -40,8 +40,8 @@ template <class T>
 std::vector<T> special_values() {
   using Limits = std::numeric_limits<T>;
   std::vector<T> values{Limits::quiet_NaN()};
-  for (const T size : {T{0}, Limits::denorm_min(), Limits::min(), T{1e-8F}, std::nextafter(T{0.5}, T{0}), T{0.5}, T{1}, T{2}, T{2.5}, T{3},
-                       std::log(Limits::max()), Limits::max(), Limits::infinity()}) {
+  for (const T size : {T{0}, Limits::denorm_min(), Limits::min(), T{1e-8F}, std::nextafter(T{0.5}, T{0}), T{0.5}, T{1},
+                       T{2}, T{2.5}, T{3}, std::log(Limits::max()), Limits::max(), Limits::infinity()}) {
     values.insert(values.end(), {size, -size});
   }
   return values;
@@ -55,9 +55,11 @@ std::vector<T> arguments() {
   const std::vector<T> units = Tensor::uniform(dtype_of<T>, {1500}, 1, -1, 1).template to_vector<T>();
   std::mt19937_64 bits(values.size());
   for (const T unit : units) {
-    const auto pattern = std::bit_cast<T>(static_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(bits()));
+    const auto pattern =
+        std::bit_cast<T>(static_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(bits()));
     const auto quarter_turns = static_cast<T>(static_cast<double>(bits() % 50000) * std::numbers::pi / 2);
-    values.insert(values.end(), {unit, 1 + (unit / 64), unit * 4, unit * 30, unit * widest, quarter_turns, std::isnan(pattern) ? unit : pattern});
+    values.insert(values.end(), {unit, 1 + (unit / 64), unit * 4, unit * 30, unit * widest, quarter_turns,
+                                 std::isnan(pattern) ? unit : pattern});
   }
   return values;
 }
@@ -75,12 +77,14 @@ Wide ulps(T value, Wide exact) {
 }
 
 template <class T>
-void check_accuracy(const char* name, const std::vector<std::vector<T>>& inputs, const std::vector<Wide>& exact, Wide limit) {
+void check_accuracy(const char* name, const std::vector<std::vector<T>>& inputs, const std::vector<Wide>& exact,
+                    Wide limit) {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.size());
   for (const std::vector<T>& input : inputs) tensors.emplace_back(Sizes{std::ssize(input)}, input);
   on_each_instruction_set([&] {
-    const std::vector<T> results = run(elementwise_loop(name, dtype_of<T>), dtype_of<T>, tensors).template to_vector<T>();
+    const std::vector<T> results =
+        run(elementwise_loop(name, dtype_of<T>), dtype_of<T>, tensors).template to_vector<T>();
     std::vector<Wide> errors(results.size());
     std::ranges::transform(results, exact, errors.begin(), ulps<T>);
     const auto worst = static_cast<std::size_t>(std::ranges::max_element(errors) - errors.begin());
@@ -117,9 +121,11 @@ TEMPLATE_TEST_CASE("vector math is within 4 ulp over the whole range", "[element
   check("round", [](Wide x) { return std::nearbyint(x); }, 0);
 }
 
-TEMPLATE_TEST_CASE("pow is within 4 ulp, also where the exponent magnifies the logarithm's error", "[elementwise]", float, double) {
+TEMPLATE_TEST_CASE("pow is within 4 ulp, also where the exponent magnifies the logarithm's error", "[elementwise]",
+                   float, double) {
   std::vector<TestType> bases = arguments<TestType>();
-  std::vector<TestType> exponents = Tensor::uniform(dtype_of<TestType>, {std::ssize(bases)}, 2, -1.2, 1.2).template to_vector<TestType>();
+  std::vector<TestType> exponents =
+      Tensor::uniform(dtype_of<TestType>, {std::ssize(bases)}, 2, -1.2, 1.2).template to_vector<TestType>();
   for (std::size_t index = 0; index < bases.size(); ++index) {
     exponents[index] *= std::log(std::numeric_limits<TestType>::max()) / std::log(std::abs(bases[index]));
     if (index % 3 == 0) exponents[index] = std::round(exponents[index]);
@@ -172,16 +178,22 @@ TEST_CASE("loops follow row strides and repeats, and write nothing past a row", 
     for (const std::int64_t columns : {1, 2, 3, 7, 8, 13, 16, 31, 32, 49, 70}) {
       for (unsigned layout = 0; layout < 16; ++layout) {
         const Tensor result = Tensor::zeros(dtype, {kRows * kStride});
-        const auto operand = [](const Tensor& tensor, unsigned bits) {
-          return LoopOperand{.data = tensor.bytes(), .row_stride = (bits & 1U) != 0 ? 0 : kStride, .repeated = (bits & 2U) != 0};
+        const auto operand = [&](const Tensor& tensor, unsigned bits) {
+          return LoopOperand{
+              .data = tensor.bytes(), .row_stride = (bits & 1U) != 0 ? 0 : kStride, .repeated = (bits & 2U) != 0};
         };
-        const std::array operands{operand(result, 0), operand(conditions, layout), operand(values, layout / 4), operand(values, 3)};
+        const std::array operands{operand(result, 0), operand(conditions, layout), operand(values, layout / 4),
+                                  operand(values, 3)};
         loop.function(operands.data(), kRows, columns, loop.parameters);
 
         std::vector<double> expected(numbers.size());
         for (std::int64_t index = 0; index < kRows * kStride; ++index) {
-          const auto at = [&](const LoopOperand& input) { return static_cast<std::size_t>((index / kStride * input.row_stride) + (input.repeated ? 0 : index % kStride)); };
-          if (index % kStride < columns) expected[at(operands[0])] = numbers[conditions.data<bool>()[at(operands[1])] ? at(operands[2]) : 0];
+          const auto at = [&](const LoopOperand& input) {
+            return static_cast<std::size_t>((index / kStride * input.row_stride) +
+                                            (input.repeated ? 0 : index % kStride));
+          };
+          if (index % kStride < columns)
+            expected[at(operands[0])] = numbers[conditions.data<bool>()[at(operands[1])] ? at(operands[2]) : 0];
         }
         CAPTURE(dtype, columns, layout);
         CHECK(result.to_vector<double>() == expected);
@@ -205,7 +217,8 @@ TEST_CASE("every cast's loop agrees with Tensor::astype", "[elementwise]") {
         CHECK(identical(result, input.astype(to)));
 
         const Tensor three = input.rows(19, 20);
-        const std::array operands{LoopOperand{.data = result.bytes()}, LoopOperand{.data = three.bytes(), .repeated = true}};
+        const std::array operands{LoopOperand{.data = result.bytes()},
+                                  LoopOperand{.data = three.bytes(), .repeated = true}};
         loop.function(operands.data(), 1, result.element_count(), loop.parameters);
         CHECK(identical(result, Tensor::full(to, result.shape(), three.item<double>())));
       }

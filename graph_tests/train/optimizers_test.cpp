@@ -33,14 +33,17 @@ void expect_after_five_steps(const Optimizer& optimizer, const Reals& expected) 
 
 // The expected values are torch.optim's, in float64.
 TEST_CASE("Adam takes PyTorch's steps", "[optimizers]") {
-  expect_after_five_steps(Adam{.lr = 0.1}, @0@);
-  expect_after_five_steps(Adam{.lr = 0.05, .beta1 = 0, .beta2 = 0.5, .epsilon = 0.1}, @1@);
+  expect_after_five_steps(Adam{.lr = 0.1}, {0.5090781114757201, -1.5151927181298888, -0.24975984527017112});
+  expect_after_five_steps(Adam{.lr = 0.05, .beta1 = 0, .beta2 = 0.5, .epsilon = 0.1},
+                          {0.7711317512315344, -1.7653513430265924, 0.02300341039999767});
 }
 
 TEST_CASE("SGD takes PyTorch's steps", "[optimizers]") {
-  expect_after_five_steps(SGD{.lr = 0.05}, @2@);
-  expect_after_five_steps(SGD{.lr = 0.05, .momentum = 0.9}, @3@);
-  expect_after_five_steps(SGD{.lr = 0.05, .momentum = 0.9, .nesterov = true}, @4@);
+  expect_after_five_steps(SGD{.lr = 0.05}, {0.6018284908245408, -1.2309386860619353, -0.0013951489928604789});
+  expect_after_five_steps(SGD{.lr = 0.05, .momentum = 0.9},
+                          {-0.05086380818215334, -0.0022045275944792054, -0.41146980688863416});
+  expect_after_five_steps(SGD{.lr = 0.05, .momentum = 0.9, .nesterov = true},
+                          {-0.22385077060208283, -0.30445570703796443, -0.5909189400502054});
 }
 
 TEST_CASE("Adam's first step has the size of the rate, even with a decay that float32 rounds to 1", "[optimizers]") {
@@ -62,7 +65,9 @@ TEST_CASE("Adam updates a large parameter to the same bits on any number of thre
   CHECK(identical(result, train(3)));
   const Reals before = Tensor::normal(float32, {100003}, 1).to_vector<double>();
   const Reals after = result.to_vector<double>();
-  CHECK(std::ranges::equal(before, after, [](double w, double next) { return std::abs(w - (0.25 * w / (std::abs(w) + 1e-8)) - next) < 1e-6; }));
+  CHECK(std::ranges::equal(before, after, [](double w, double next) {
+    return std::abs(w - (0.25 * w / (std::abs(w) + 1e-8)) - next) < 1e-6;
+  }));
 }
 
 TEST_CASE("a rate may be fed", "[optimizers]") {

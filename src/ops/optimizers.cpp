@@ -42,14 +42,18 @@ Variables decompose_adam(const BuildContext& op) {
 void add_optimizer_ops(OpDefs& all) {
   all.push_back({
       .name = "adam_update",
-      .summary = "Given a parameter, its moments m and v, its gradient, and the scalars step and correction: the parameter less step * m / (sqrt(v) * correction + epsilon), and the new m and v that this uses.",
+      .summary = "Given a parameter, its moments m and v, its gradient, and the scalars step and correction: the "
+                 "parameter less step * m / (sqrt(v) * correction + epsilon), and the new m and v that this uses.",
       .inputs = 6,
       .outputs = 3,
       .attributes = {{"beta1", 0.9}, {"beta2", 0.999}, {"epsilon", 1e-8}},
       .traits = Trait::in_place | Trait::infallible,
       .infer = infer_adam,
       .decompose = decompose_adam,
-      .kernel = [](const KernelContext& op) { return kernels::adam_kernel(op.dtype(0), product(op.sizes(0)), adam_settings(op)); },
+      .kernel =
+          [](const KernelContext& op) {
+            return kernels::adam_kernel(op.dtype(0), product(op.sizes(0)), adam_settings(op));
+          },
   });
 }
 

@@ -46,10 +46,13 @@ void check_gradients_fit(std::string_view optimizer, const Variables& parameters
 }
 
 void check_setting(std::string_view optimizer, std::string_view name, double value) {
-  if (!std::isfinite(value) || value < 0) fail("{}: {} must be finite and not negative, but is {}", optimizer, name, value);
+  if (!std::isfinite(value) || value < 0)
+    fail("{}: {} must be finite and not negative, but is {}", optimizer, name, value);
 }
 
-double number_of(const Operand& operand) { return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>(); }
+double number_of(const Operand& operand) {
+  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
+}
 
 void check_rate(std::string_view optimizer, const Operand& rate, const Graph& graph) {
   const Variable& variable = rate.variable();
@@ -75,14 +78,17 @@ void check(const Adam& adam, const Variables& parameters) {
   check_setting("Adam", "beta1", adam.beta1);
   check_setting("Adam", "beta2", adam.beta2);
   check_setting("Adam", "epsilon", adam.epsilon);
-  if (adam.beta1 >= 1 || adam.beta2 >= 1) fail("Adam: beta1 and beta2 must be below 1, but are {} and {}", adam.beta1, adam.beta2);
+  if (adam.beta1 >= 1 || adam.beta2 >= 1)
+    fail("Adam: beta1 and beta2 must be below 1, but are {} and {}", adam.beta1, adam.beta2);
 }
 
 template <class Optimizer>
 Updates minimize_with(const Optimizer& optimizer, const Variable& loss, Variables parameters) {
   if (parameters.empty()) {
     parameters = dependencies({loss});
-    std::erase_if(parameters, [](const Variable& variable) { return variable.kind() != VariableKind::parameter || !is_floating(variable.dtype()); });
+    std::erase_if(parameters, [](const Variable& variable) {
+      return variable.kind() != VariableKind::parameter || !is_floating(variable.dtype());
+    });
     if (parameters.empty()) fail("minimize: {} depends on no floating parameter", loss);
   }
   check(optimizer, parameters);
@@ -98,7 +104,8 @@ std::string unused_scope(const Graph& graph, const std::string& stem) {
   for (int number = 1;; ++number) {
     const std::string scope = number == 1 ? stem : message("{}_{}", stem, number);
     const std::string part = "/" + scope + "/";
-    if (std::ranges::all_of(names, [&](const std::string& name) { return name.find(part) == std::string::npos; })) return scope;
+    if (std::ranges::all_of(names, [&](const std::string& name) { return name.find(part) == std::string::npos; }))
+      return scope;
   }
 }
 
@@ -106,7 +113,8 @@ std::string unused_scope(const Graph& graph, const std::string& stem) {
 DType working_type(const Variable& parameter) { return is_half(parameter.dtype()) ? float32 : parameter.dtype(); }
 
 Variable zero_state(const Variable& parameter, std::string_view role) {
-  return parameter.graph().state(message("{}/{}", parameter.name(), role), Tensor::zeros(working_type(parameter), parameter.shape().sizes()));
+  return parameter.graph().state(message("{}/{}", parameter.name(), role),
+                                 Tensor::zeros(working_type(parameter), parameter.shape().sizes()));
 }
 
 // A scalar that all parameters share, cast at most once.
@@ -129,7 +137,8 @@ class SharedScalar {
 Variable with_shape(const Variable& x, const Shape& shape) { return x.shape() == shape ? x : reshape(x, shape); }
 
 Variable wide_rate(const Graph& graph, const Operand& rate) {
-  return rate.variable() ? cast(with_shape(rate.variable(), {}), float64) : graph.constant(Tensor::scalar(number_of(rate)));
+  return rate.variable() ? cast(with_shape(rate.variable(), {}), float64)
+                         : graph.constant(Tensor::scalar(number_of(rate)));
 }
 
 }  // namespace
@@ -151,12 +160,15 @@ Updates SGD::apply(const Variables& parameters, const Variables& gradients) cons
       updates.push_back({.target = velocity, .value = next});
       direction = nesterov ? direction + (momentum * next) : next;
     }
-    updates.push_back({.target = parameter, .value = cast(cast(parameter, dtype) - (rate.as(dtype) * direction), parameter.dtype())});
+    updates.push_back(
+        {.target = parameter, .value = cast(cast(parameter, dtype) - (rate.as(dtype) * direction), parameter.dtype())});
   }
   return updates;
 }
 
-Updates SGD::minimize(const Variable& loss, const Variables& parameters) const { return minimize_with(*this, loss, parameters); }
+Updates SGD::minimize(const Variable& loss, const Variables& parameters) const {
+  return minimize_with(*this, loss, parameters);
+}
 
 Updates Adam::apply(const Variables& parameters, const Variables& gradients) const {
   check(*this, parameters);
@@ -168,7 +180,9 @@ Updates Adam::apply(const Variables& parameters, const Variables& gradients) con
 
   // 1 - beta^step, in float64 and without cancellation.
   const Variable step = cast(updates[0].value, float64);
-  const auto weight = [&](double beta) { return beta == 0 ? graph.constant(Tensor::scalar(1.0)) : -expm1(step * std::log(beta)); };
+  const auto weight = [&](double beta) {
+    return beta == 0 ? graph.constant(Tensor::scalar(1.0)) : -expm1(step * std::log(beta));
+  };
   SharedScalar step_size(wide_rate(graph, lr) / weight(beta1));
   SharedScalar correction(rsqrt(weight(beta2)));
 
@@ -178,7 +192,10 @@ Updates Adam::apply(const Variables& parameters, const Variables& gradients) con
     const DType dtype = working_type(parameter);
     const Variable first = zero_state(parameter, "m");
     const Variable second = zero_state(parameter, "v");
-    const Variables next = add_node(graph, "adam_update", {cast(parameter, dtype), first, second, cast(gradients[index], dtype), step_size.as(dtype), correction.as(dtype)}, settings);
+    const Variables next = add_node(graph, "adam_update",
+                                    {cast(parameter, dtype), first, second, cast(gradients[index], dtype),
+                                     step_size.as(dtype), correction.as(dtype)},
+                                    settings);
     updates.push_back({.target = parameter, .value = cast(next[0], parameter.dtype())});
     updates.push_back({.target = first, .value = next[1]});
     updates.push_back({.target = second, .value = next[2]});
@@ -186,6 +203,8 @@ Updates Adam::apply(const Variables& parameters, const Variables& gradients) con
   return updates;
 }
 
-Updates Adam::minimize(const Variable& loss, const Variables& parameters) const { return minimize_with(*this, loss, parameters); }
+Updates Adam::minimize(const Variable& loss, const Variables& parameters) const {
+  return minimize_with(*this, loss, parameters);
+}
 
 }  // namespace dodiff
