@@ -62,7 +62,7 @@ void absorb(GraphData& graph, const NodeData& node) {
     graph.nesting = std::max(graph.nesting, inner.nesting + 1);
     graph.next_stream = std::max(graph.next_stream, inner.next_stream);
   }
-  if (node.op->has(Trait::random)) {
+  if (node.op->has(Trait::random) && node.context().attribute("stream").kind() == AttributeKind::integer) {
     const std::int64_t stream = node.context().attribute<std::int64_t>("stream");
     if (stream >= graph.next_stream && stream < std::numeric_limits<std::int64_t>::max()) {
       graph.next_stream = stream + 1;

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <optional>
 
+#include "base/elements.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+#include "graph/inference.hpp"
 #include "graph/random_state.hpp"
 #include "kernels/random.hpp"
 #include "ops/shape_rules.hpp"
@@ -18,7 +22,8 @@ namespace {
 Dims key_batch(const InferContext& op) {
   require_dtype(op, 0, int64);
   Dims dims = op.shape(0).dims();
-  if (dims.empty() || provably_different(dims.back(), 2)) fail("the key {} must end in an axis of size 2", op.describe(0));
+  if (dims.empty() || provably_different(dims.back(), 2))
+    fail("the key {} must end in an axis of size 2", op.describe(0));
   dims.pop_back();
   return dims;
 }
@@ -37,7 +42,9 @@ OpDef draws_op(OpDef record, kernels::Distribution distribution) {
   record.traits = Trait::random | Trait::not_differentiable | Trait::infallible;
   record.infer = infer_draws;
   record.dtypes = [](const InferContext& op) { return std::vector{op.attribute<DType>("dtype")}; };
-  record.batch = [](const BatchContext& op) -> std::vector<Batched> { return {apply_op(op.op().name, {op.batched_input(0)}, op.attributes())}; };
+  record.batch = [](const BatchContext& op) -> std::vector<Batched> {
+    return {apply_op(op.op().name, {op.batched_input(0)}, op.attributes())};
+  };
   record.kernel = [distribution](const KernelContext& op) {
     return kernels::random_kernel({.distribution = distribution,
                                    .dtype = op.output_type().dtype,
@@ -68,43 +75,70 @@ std::optional<double> number_of(const Operand& operand) {
   return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
 }
 
-void check_operand(std::string_view function, const Graph& graph, const Operand& operand, std::optional<DType> dtype) {
+void check_operand(const Graph& graph, const Operand& operand, std::optional<DType> dtype) {
   const Variable& variable = operand.variable();
-  if (!variable) {
-    if (!std::isfinite(number_of(operand).value_or(0))) fail("{}: {} is not finite", function, number_of(operand).value_or(0));
+  if (const std::optional<double> number = number_of(operand)) {
+    if (!std::isfinite(*number)) fail("{} is not finite", *number);
   } else if (variable.graph() != graph) {
-    fail("{}: {} belongs to another graph", function, variable);
+    fail("{} belongs to another graph", variable);
   } else if (dtype ? variable.dtype() != *dtype : !is_floating(variable.dtype())) {
-    fail("{}: {} must have the type {}", function, variable, dtype ? to_string(*dtype) : "of a real");
+    fail("{} must have the type {}", variable, dtype ? to_string(*dtype) : "of a real");
   }
 }
 
-void check_probability(std::string_view function, const Graph& graph, const Operand& probability) {
-  check_operand(function, graph, probability, std::nullopt);
+void check_probability(const Graph& graph, const Operand& probability) {
+  check_operand(graph, probability, std::nullopt);
   if (const double number = number_of(probability).value_or(0); number < 0 || number > 1) {
-    fail("{}: a probability must be from 0 to 1, but is {}", function, number);
+    fail("a probability must be from 0 to 1, but is {}", number);
+  }
+}
+
+// What `build` gives. If it throws, it leaves no node and uses up no stream.
+Variable all_or_nothing(std::string_view function, const Graph& graph, const std::function<Variable()>& build) {
+  GraphData& data = Access::data(graph);
+  Transaction transaction(data);
+  const std::int64_t stream = data.outermost().next_stream;
+  try {
+    Variable result = build();
+    transaction.commit();
+    return result;
+  } catch (const Error&) {
+    data.outermost().next_stream = stream;
+    rethrow_within(function);
   }
 }
 
 Variable draw(std::string_view op, const Graph& graph, DType dtype, const Integers& shape) {
-  // A mistake must not use up a stream.
-  if (const std::optional<Sizes> sizes = literal(shape); sizes || !is_floating(dtype)) {
-    infer_op(op, {{.dtype = int64, .shape = {2}}}, {{"dtype", dtype}, {"shape", sizes.value_or(Sizes{})}});
-  }
   const auto [key, stream] = next_random_source(graph);
   return apply_op(op, {key}, {{"dtype", dtype}, {"shape", shape}, {"stream", stream}});
 }
 
+// Were the draws broadcast to a larger operand instead, its elements would share them.
+Operand fitted(const Operand& operand, const Variable& draws) {
+  const Variable& variable = operand.variable();
+  if (!variable || variable.shape() == Shape{}) return operand;
+  return broadcast_to(variable, sizes_of(draws));
+}
+
 Variable scaled_and_shifted(Variable draws, const Operand& scale, const Operand& shift) {
-  if (number_of(scale) != 1) draws *= scale;
-  if (number_of(shift) != 0) draws += shift;
+  if (number_of(scale) != 1) draws *= fitted(scale, draws);
+  if (number_of(shift) != 0) draws += fitted(shift, draws);
   return draws;
 }
 
 // Whether a uniform draw of the type `dtype` falls below the probability.
 Variable happens(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability) {
   const Variable uniform = draw("random_uniform", graph, dtype, shape);
-  return uniform < (probability.variable() ? cast(probability.variable(), dtype) : probability.beside(uniform));
+  if (!probability.variable()) return uniform < probability;
+  return uniform < cast(fitted(probability, uniform).variable(), dtype);
+}
+
+// Rounding a draw to a half type may give 1, which is outside the range.
+Variables uniform_below_one(const BuildContext& op) {
+  const DType dtype = op.attribute<DType>("dtype");
+  const Variable draws =
+      apply_op("random_uniform", op.inputs(), with(op.attributes(), {{"dtype", is_half(dtype) ? float32 : dtype}}));
+  return {is_half(dtype) ? cast(minimum(draws, 1 - (dtype == float16 ? 0x1p-11 : 0x1p-8)), dtype) : draws};
 }
 
 }  // namespace
@@ -114,7 +148,9 @@ void add_random_ops(OpDefs& all) {
                           .summary = "Draws from [0, 1), which depend on a key, `stream` and their position alone.",
                           .onnx_name = "RandomUniform",
                           .tensorflow_name = "RandomUniform",
-                          .samediff_names = {"SDRandom.uniform"}},
+                          .samediff_names = {"SDRandom.uniform"},
+                          .decompose = uniform_below_one,
+                          .accepts = [](const InferContext& op) { return !is_half(op.attribute<DType>("dtype")); }},
                          kernels::Distribution::uniform));
   all.push_back(draws_op({.name = "random_normal",
                           .summary = "Standard normal draws, which depend on a key, `stream` and their position alone.",
@@ -129,7 +165,10 @@ void add_random_ops(OpDefs& all) {
       .traits = Trait::not_differentiable | Trait::infallible,
       .infer = infer_fold,
       .batch = batch_fold,
-      .kernel = [](const KernelContext& op) { return kernels::random_fold_kernel(product(op.sizes(0)) / 2, op.shape(1).rank() == 0); },
+      .kernel =
+          [](const KernelContext& op) {
+            return kernels::random_fold_kernel(product(op.sizes(0)) / 2, op.shape(1).rank() == 0);
+          },
   });
 }
 
@@ -137,38 +176,52 @@ void add_random_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low, const Operand& high) {
-  ops::check_operand("random_uniform", graph, low, dtype);
-  ops::check_operand("random_uniform", graph, high, dtype);
-  const std::optional<double> least = ops::number_of(low);
-  const std::optional<double> most = ops::number_of(high);
-  if (least && most && *least > *most) fail("random_uniform: low {} is above high {}", *least, *most);
-  const Variable uniform = ops::draw("random_uniform", graph, dtype, shape);
-  return ops::scaled_and_shifted(uniform, least && most ? Operand(*most - *least) : Operand(high - low), low);
+Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low,
+                        const Operand& high) {
+  return ops::all_or_nothing("random_uniform", graph, [&] {
+    ops::check_operand(graph, low, dtype);
+    ops::check_operand(graph, high, dtype);
+    const std::optional<double> least = ops::number_of(low);
+    const std::optional<double> most = ops::number_of(high);
+    if (least && most && *least > *most) fail("low {} is above high {}", *least, *most);
+    const Variable uniform = ops::draw("random_uniform", graph, dtype, shape);
+    if (least && most) return ops::scaled_and_shifted(uniform, *most - *least, low);
+    const Operand start = ops::fitted(low, uniform);
+    return uniform * (ops::fitted(high, uniform) - start) + start;
+  });
 }
 
-Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean, const Operand& deviation) {
-  ops::check_operand("random_normal", graph, mean, dtype);
-  ops::check_operand("random_normal", graph, deviation, dtype);
-  if (const double number = ops::number_of(deviation).value_or(0); number < 0) fail("random_normal: the deviation {} is negative", number);
-  return ops::scaled_and_shifted(ops::draw("random_normal", graph, dtype, shape), deviation, mean);
+Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean,
+                       const Operand& deviation) {
+  return ops::all_or_nothing("random_normal", graph, [&] {
+    ops::check_operand(graph, mean, dtype);
+    ops::check_operand(graph, deviation, dtype);
+    if (const double number = ops::number_of(deviation).value_or(0); number < 0)
+      fail("the deviation {} is negative", number);
+    return ops::scaled_and_shifted(ops::draw("random_normal", graph, dtype, shape), deviation, mean);
+  });
 }
 
 Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability) {
-  ops::check_probability("random_bernoulli", graph, probability);
-  // float32 draws are twice as fast, but lie 2^-23 apart, which is too coarse for rare events.
-  const double number = ops::number_of(probability).value_or(0.5);
-  const bool fine = probability.variable() ? probability.variable().dtype() == float64 : std::min(number, 1 - number) < 1e-3;
-  return cast(ops::happens(graph, fine ? float64 : float32, shape, probability), dtype);
+  return ops::all_or_nothing("random_bernoulli", graph, [&] {
+    ops::check_probability(graph, probability);
+    // float32 draws are twice as fast, but lie 2^-23 apart, which is too coarse for rare events.
+    const double number = ops::number_of(probability).value_or(0.5);
+    const bool fine =
+        probability.variable() ? probability.variable().dtype() == float64 : std::min(number, 1 - number) < 1e-3;
+    return cast(ops::happens(graph, fine ? float64 : float32, shape, probability), dtype);
+  });
 }
 
 Variable dropout(const Input& x, const Operand& rate) {
-  if (!is_floating(x.dtype())) fail("dropout: {} must have a floating type", x);
-  ops::check_probability("dropout", x.graph(), rate);
-  const std::optional<double> number = ops::number_of(rate);
-  if (number == 0) return x;
-  const Variable kept = number ? x * (1 / (1 - *number)) : x * cast(1 / (1 - rate), x.dtype());
-  return where(ops::happens(x.graph(), float32, ops::sizes_of(x), rate), 0, kept);
+  return ops::all_or_nothing("dropout", x.graph(), [&]() -> Variable {
+    if (!is_floating(x.dtype())) fail("{} must have a floating type", x);
+    ops::check_probability(x.graph(), rate);
+    const std::optional<double> number = ops::number_of(rate);
+    if (number == 0) return x;
+    const Variable dropped = ops::happens(x.graph(), float32, ops::sizes_of(x), rate);
+    return where(dropped, 0, number ? x * (1 / (1 - *number)) : x * cast(1 / (1 - rate), x.dtype()));
+  });
 }
 
 }  // namespace dodiff

@@ -8,9 +8,11 @@
 namespace dodiff {
 
 /// low + (high - low) * u, for u uniform on [0, 1). The type is floating.
-Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low = 0, const Operand& high = 1);
+Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low = 0,
+                        const Operand& high = 1);
 /// mean + deviation * z, for a standard normal z. The type is floating.
-Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0, const Operand& deviation = 1);
+Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
+                       const Operand& deviation = 1);
 /// 1 with the given probability, else 0, in any type.
 Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability = 0.5);
 
