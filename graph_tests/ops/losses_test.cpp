@@ -59,8 +59,9 @@ TEST_CASE("losses name what is wrong", "[losses]") {
   CHECK_THROWS_WITH(cross_entropy(x, x > 0), says("integer classes"));
   CHECK_THROWS_WITH(apply_op("mean_squared_error", {y, y}, {{"reduction", "avg"}}), says("not \"avg\""));
   const Variable column = graph.placeholder("column", float32, {"batch", 1});
-  CHECK_THROWS_WITH(eval(mean_squared_error(column, graph.placeholder("row", float32, {"batch"})),
-                         {{column, Tensor::zeros(float32, {2, 1})}, {graph["row"], Tensor::zeros(float32, {2})}}),
+  const Variable row = graph.placeholder("row", float32, {"batch"});
+  CHECK_THROWS_WITH(eval(mean_squared_error(column, row),
+                         {{column, Tensor::zeros(float32, {2, 1})}, {row, Tensor::zeros(float32, {2})}}),
                     says("both be broadcast"));
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/sizes.hpp"
 #include "dodiff/compile.hpp"
+#include "dodiff/error.hpp"
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/shape.hpp"
@@ -61,6 +62,22 @@ TEST_CASE("plans take symbolic shapes", "[table][plans]") {
   for_each_row([&](const Row& row) {
     CHECK(close(run_planned(Trial(row, {.argument = argument}).with_gradients()),
                 Trial(row).with_gradients().evaluate()));
+  });
+}
+
+TEST_CASE("plans take inputs of unknown rank", "[table][plans]") {
+  const auto argument = [](Trial& trial, const Tensor& value) { return trial.feed(value, Shape::unknown_rank()); };
+  for_each_row([&](const Row& row) {
+    if (row.build) return;
+    Trial trial(row, {.argument = argument});
+    Trial plain(row);
+    try {
+      trial.with_gradients();
+      plain.with_gradients();
+    } catch (const NotYetKnown&) {
+      CHECK(trial.outputs.size() == plain.outputs.size());  // a refusal leaves the values to check
+    }
+    CHECK(close(run_planned(trial), plain.evaluate()));
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/matmul.hpp"
 #include "ops/rules.hpp"
@@ -52,24 +54,30 @@ Variable stack_rows(Variable x) {
   return x;
 }
 
-bool is_vector(const Variable& x) { return x.shape().has_rank() && x.rank() == 1; }
+// A vector as one row or one column, and anything else as it is, even if its rank is not yet known.
+Variable as_matrix(const Variable& x, bool as_row) {
+  if (x.shape().has_rank()) return x.rank() == 1 ? expand_dims(x, as_row ? 0 : 1) : x;
+  const Variable sizes = shape_of(x);
+  const Variable ones = full(x.graph(), int64, maximum(2 - shape_of(sizes), 0), 1);
+  return reshape(x, concatenate(as_row ? Variables{ones, sizes} : Variables{sizes, ones}));
+}
+
+// The gradient of `x`, from that of as_matrix(x).
+Variable from_matrix(const Variable& gradient, const Variable& x, const Variable& matrix) {
+  return matrix == x ? gradient : reshape(sum_to(gradient, sizes_of(matrix)), sizes_of(x));
+}
 
 Gradients differentiate_matmul(const DiffContext& op) {
-  auto [transpose_a, transpose_b] = options_of(op);
-  Variable a = op.input(0);
-  Variable b = op.input(1);
+  const MatmulOptions options = options_of(op);
+  const auto [transpose_a, transpose_b] = options;
+  const Variable a = as_matrix(op.input(0), !transpose_a);
+  const Variable b = as_matrix(op.input(1), transpose_b);
   Variable gradient = op.gradient();
-  const bool a_is_vector = is_vector(a);
-  const bool b_is_vector = is_vector(b);
-  if (b_is_vector) {
-    b = expand_dims(b, 1);
-    gradient = expand_dims(gradient, -1);
-    transpose_b = false;
-  }
-  if (a_is_vector) {
-    a = expand_dims(a, 0);
-    gradient = expand_dims(gradient, -2);
-    transpose_a = false;
+  if (!a.shape().has_rank() || !b.shape().has_rank()) {
+    gradient = reshape(gradient, shape_of(matmul(a, b, options)));
+  } else {
+    if (b != op.input(1)) gradient = expand_dims(gradient, -1);
+    if (a != op.input(0)) gradient = expand_dims(gradient, -2);
   }
   // The sum over the inner axis of x and y, which is their last or the one before. Where the operand is one matrix
   // for a whole batch, the batch joins that axis, so that no gradient is made for each entry.
@@ -86,12 +94,12 @@ Gradients differentiate_matmul(const DiffContext& op) {
   if (op.wants(0)) {
     gradients[0] =
         transpose_a ? contract(a, b, !transpose_b, gradient, true) : contract(a, gradient, true, b, !transpose_b);
-    if (a_is_vector) gradients[0] = squeeze(gradients[0], -2);
+    gradients[0] = from_matrix(gradients[0], op.input(0), a);
   }
   if (op.wants(1)) {
     gradients[1] =
         transpose_b ? contract(b, gradient, false, a, transpose_a) : contract(b, a, transpose_a, gradient, false);
-    if (b_is_vector) gradients[1] = squeeze(gradients[1], -1);
+    gradients[1] = from_matrix(gradients[1], op.input(1), b);
   }
   return gradients;
 }
