@@ -21,12 +21,12 @@ using Tensors = std::shared_ptr<std::vector<Tensor>>;
 
 class Function::Implementation {
  public:
-  Implementation(compiler::Snapshot snapshot, CompileOptions options)
+  Implementation(compiler::Snapshot snapshot, CompileOptions options, bool updates_parameter)
       : snapshot_(std::move(snapshot)),
         options_(std::move(options)),
         input_count_(snapshot_.function.inputs.size() - snapshot_.cells.size()),
         output_count_(snapshot_.function.outputs.size() - snapshot_.targets.size()),
-        flushes_(options_.flush_subnormals && !snapshot_.targets.empty()),
+        flushes_(options_.flush_subnormals && updates_parameter),
         cells_(snapshot_.cells, snapshot_.targets),
         plans_(snapshot_.function, updated_inputs(), options_.cache_bytes) {
     runtime::thread_count(options_.threads);
@@ -261,8 +261,10 @@ Function compile(const Variables& inputs, const Variables& outputs, const Update
                  const CompileOptions& options) {
   std::shared_ptr<Function::Implementation> implementation;
   try {
-    implementation =
-        std::make_shared<Function::Implementation>(compiler::take_snapshot(inputs, outputs, updates), options);
+    compiler::Snapshot snapshot = compiler::take_snapshot(inputs, outputs, updates);
+    const bool updates_parameter = std::ranges::any_of(
+        updates, [](const Update& update) { return update.target.kind() == VariableKind::parameter; });
+    implementation = std::make_shared<Function::Implementation>(std::move(snapshot), options, updates_parameter);
   } catch (const Error&) {
     rethrow_within("compile");
   }
