@@ -20,6 +20,8 @@ foreach(folder base kernels runtime graph ops interpreter transforms compiler fo
   endif()
 endforeach()
 
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+target_link_libraries(runtime_tests PRIVATE OpenMP::OpenMP_CXX)
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
 find_package(nlohmann_json REQUIRED)

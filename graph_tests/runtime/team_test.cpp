@@ -1,0 +1,202 @@
+#include "runtime/team.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <cstring>
+#include <limits>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "support/catch.hpp"
+
+// Catch2's assertions are for one thread, so blocks only count what they see.
+namespace dodiff::runtime {
+namespace {
+
+using testing::says;
+
+template <class Function>
+void for_each_block(Workers& workers, std::int64_t blocks, const Function& function) {
+  KernelCall{.workers = &workers}.for_each_block(blocks, function);
+}
+
+bool runs_each_block_once(Workers& workers, std::int64_t blocks) {
+  std::vector<int> runs(static_cast<std::size_t>(blocks));
+  for_each_block(workers, blocks, [&](std::int64_t block, std::byte*) { ++std::atomic_ref(runs.at(block)); });
+  return std::ranges::count(runs, 1) == blocks;
+}
+
+// Runs one block on each of `threads` threads, by holding every block until all have begun. False if they never do.
+template <class Function>
+bool on_every_thread(Workers& workers, int threads, const Function& function) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  std::atomic<int> begun = 0;
+  std::atomic<bool> met = true;
+  for_each_block(workers, threads, [&](std::int64_t block, std::byte* scratch) {
+    ++begun;
+    while (begun < threads && met) {
+      if (std::chrono::steady_clock::now() > deadline) met = false;
+      std::this_thread::yield();
+    }
+    function(block, scratch);
+  });
+  return met;
+}
+
+bool keeps_subnormals() {
+  const volatile float least = std::numeric_limits<float>::min();
+  const volatile float half = least / 2;
+  return half * 2 == least;
+}
+
+bool rounds_to_nearest() {
+  const volatile float one = 1;
+  const volatile float tiny = 1e-20F;
+  return one + tiny == one && one - tiny == one;
+}
+
+}  // namespace
+
+TEST_CASE("every block runs once, in jobs of any size") {
+  const int threads = GENERATE(1, 2, 3, 8);
+  Team team(threads, 0);
+  for (const bool parallel : {true, false, true}) {
+    team.run({.parallel = parallel}, [](Workers& workers) {
+      // A job is handed out 65535 blocks at a time.
+      for (const std::int64_t blocks : {0, 1, 2, 3, 7, 64, 65535, 65536, 140000}) {
+        CAPTURE(blocks);
+        CHECK(runs_each_block_once(workers, blocks));
+      }
+    });
+  }
+}
+
+TEST_CASE("a job sees all that the job before it wrote") {
+  constexpr std::int64_t kBlocks = 5;
+  constexpr int kJobs = 2000;
+  std::vector<int> before(kBlocks);
+  std::vector<int> after(kBlocks);
+  Team(3, 0).run({.parallel = true}, [&](Workers& workers) {
+    for (int job = 0; job < kJobs; ++job) {
+      for_each_block(workers, kBlocks,
+                     [&](std::int64_t block, std::byte*) { after[block] = before[(block + 1) % kBlocks] + 1; });
+      before.swap(after);
+    }
+  });
+  CHECK(before == std::vector(kBlocks, kJobs));
+}
+
+TEST_CASE("threads that have gone to sleep wake for a job, and for the end") {
+  Team(3, 0).run({.parallel = true}, [](Workers& workers) {
+    for (int job = 0; job < 2; ++job) {
+      CHECK(on_every_thread(workers, 3, [](std::int64_t, std::byte*) {}));
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  });
+}
+
+TEST_CASE("each thread has aligned scratch of its own, which may grow between jobs") {
+  constexpr int kThreads = 3;
+  Team team(kThreads, 100);
+  team.run({.parallel = true}, [&](Workers& workers) {
+    for (const std::size_t bytes : {100, 5000}) {
+      team.reserve_scratch(bytes);
+      std::vector<std::byte*> scratches(kThreads);
+      REQUIRE(on_every_thread(workers, kThreads, [&](std::int64_t block, std::byte* scratch) {
+        scratches[block] = scratch;
+        std::memset(scratch, static_cast<int>(block), bytes);
+      }));
+      for (int block = 0; block < kThreads; ++block) {
+        CHECK(reinterpret_cast<std::uintptr_t>(scratches[block]) % 64 == 0);
+        CHECK(std::count(scratches[block], scratches[block] + bytes, static_cast<std::byte>(block)) ==
+              static_cast<std::ptrdiff_t>(bytes));
+      }
+    }
+  });
+}
+
+TEST_CASE("the first failing block's exception reaches the caller, and the team goes on") {
+  const int threads = GENERATE(1, 2, 5);
+  Team team(threads, 0);
+  const auto failing = [](Workers& workers) {
+    for_each_block(workers, 100, [](std::int64_t block, std::byte*) {
+      if (block % 30 == 29) throw std::runtime_error("block " + std::to_string(block));
+    });
+  };
+  CHECK_THROWS_WITH(team.run({.parallel = true}, failing), "block 29");
+  CHECK_THROWS_AS(team.run({.parallel = true}, [](Workers&) { throw std::bad_alloc(); }), std::bad_alloc);
+  team.run({.parallel = true}, [&](Workers& workers) {
+    CHECK_THROWS_WITH(failing(workers), "block 29");
+    const auto all_but_the_leader = [](std::int64_t, std::byte*) {
+      if (omp_get_thread_num() != 0) throw std::domain_error("elsewhere");
+    };
+    if (threads > 1) CHECK_THROWS_AS(on_every_thread(workers, threads, all_but_the_leader), std::domain_error);
+    CHECK(runs_each_block_once(workers, 100));
+  });
+}
+
+TEST_CASE("a team works with fewer threads than it asked for") {
+  // Inside the host's own region, OpenMP grants one.
+  const int levels = omp_get_max_active_levels();
+  omp_set_max_active_levels(1);
+  std::atomic<int> wrong = 0;
+#pragma omp parallel num_threads(2)
+  Team(4, 0).run({.parallel = true}, [&](Workers& workers) {
+    if (omp_get_num_threads() != 1 || !runs_each_block_once(workers, 50)) ++wrong;
+  });
+  omp_set_max_active_levels(levels);
+  CHECK(wrong == 0);
+
+  // This lets it grant no more than the machine has cores.
+  const int dynamic = omp_get_dynamic();
+  omp_set_dynamic(1);
+  Team(omp_get_num_procs() + 3, 0).run({.parallel = true}, [](Workers& workers) {
+    CHECK(runs_each_block_once(workers, 500));
+  });
+  omp_set_dynamic(dynamic);
+}
+
+TEST_CASE("one thread, or a run that is not parallel, opens no region") {
+  Team(1, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 0); });
+  Team(4, 0).run({.parallel = false}, [](Workers&) { CHECK(omp_get_level() == 0); });
+  Team(2, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 1); });
+}
+
+TEST_CASE("every thread computes in the run's floating-point mode, and gets its own back") {
+  const int threads = GENERATE(1, 3);
+  const bool flush = GENERATE(true, false);
+  const Team::Mode mode{.parallel = true, .flush_subnormals = flush};
+  Team team(threads, 0);
+  std::atomic<int> right = 0;
+  std::fesetround(FE_UPWARD);
+  team.run(mode, [&](Workers& workers) {
+    on_every_thread(workers, threads, [&](std::int64_t, std::byte*) {
+      if (rounds_to_nearest() && keeps_subnormals() != flush) ++right;
+    });
+  });
+  CHECK_THROWS(team.run(mode, [](Workers&) { throw std::bad_alloc(); }));
+  const bool rounds_upward = !rounds_to_nearest();
+  std::atomic<int> restored = 0;
+#pragma omp parallel num_threads(threads)
+  {
+    if (keeps_subnormals()) ++restored;
+    std::fesetround(FE_TONEAREST);
+  }
+  CHECK(right == threads);
+  CHECK(rounds_upward);
+  CHECK(restored == threads);
+}
+
+TEST_CASE("the number of threads is OpenMP's by default, and is checked") {
+  CHECK(thread_count(0) == omp_get_max_threads());
+  CHECK(thread_count(7) == 7);
+  CHECK_THROWS_WITH(Team(-1, 0), says("not -1"));
+  CHECK_THROWS_WITH(Team(1000000, 0), says("not 1000000"));
+}
+
+}  // namespace dodiff::runtime
