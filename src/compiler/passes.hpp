@@ -60,5 +60,7 @@ bool hoist_projections(SubgraphData& function);
 bool sink_products(SubgraphData& function);
 // Packs a matrix once that every iteration multiplies by.
 bool pack_weights(SubgraphData& function);
+// Gives each thread some rows of a scan's batch for all steps, so that threads neither wait nor share data.
+bool split_scans(SubgraphData& function);
 
 }  // namespace dodiff::compiler

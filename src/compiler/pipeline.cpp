@@ -16,6 +16,7 @@ void optimize_loops(SubgraphData& function) {
   hoist_projections(function);
   if (sink_products(function)) prune_loops(function);
   pack_weights(function);
+  split_scans(function);
   function = specialize(function);
   lower(function);
   merge(function);

@@ -6,6 +6,7 @@
 #include "compiler/shapes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/reductions.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -24,16 +25,16 @@ class Sinker {
         reads_(count_reads(body_)),
         varies_(body_of(loop).varying()),
         carries_(loop.carries.size()),
+        sunk_(graph_.variables.size()),
         stacked_(ops::rest_of(body_.outputs, carries_)) {}
 
   Variables run() {
-    for (std::size_t result = 0; result < body_.outputs.size(); ++result) {
-      if (result < carries_) {
-        find_terms(result);
-      } else {
-        find_projection(result);
-      }
-    }
+    std::vector<Sums> trees;
+    for (std::size_t carry = 0; carry < carries_; ++carry) trees.push_back(sums_into(carry));
+    for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_product);
+    for (std::size_t result = carries_; result < body_.outputs.size(); ++result) find_projection(result);
+    for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_sum);
+    for (const Sums& sums : trees) skip_sunk_terms(sums);
     if (products_.empty()) return {};
     const auto step = [&](const Variables& carries, const Variables& slices, const Variable& index) {
       BodyCopy copy(loop_.body, loop_.graph, chained(chained(chained({index}, carries), slices), loop_.invariants));
@@ -46,11 +47,13 @@ class Sinker {
     stacks_ = result.outputs;
     Variables results = ops::range_of(ops::all_of(result), 0, body_.outputs.size());
     for (const auto& [place, node] : products_)
-      results[place] = place < carries_ ? results[place] + total(*node) : projection(*node);
+      results[place] = place < carries_ ? results[place] + reshaped(total(*node), results[place].shape().sizes())
+                                        : projection(*node);
     return results;
   }
 
  private:
+  using Sums = std::vector<const NodeData*>;
   struct Product {
     std::size_t result;
     const NodeData* node;
@@ -61,10 +64,10 @@ class Sinker {
     Id rest;
   };
 
-  // The node that computes a variable, if it has this op and nothing else reads the variable.
-  const NodeData* private_node(Id variable, std::string_view op) const {
+  // The node that computes a variable, if nothing else reads the variable.
+  const NodeData* private_node(Id variable) const {
     const NodeData* node = graph_.producer(variable);
-    return node != nullptr && node->is(op) && reads_[variable] == 1 && is_plain(graph_, *node) ? node : nullptr;
+    return node != nullptr && reads_[variable] == 1 && is_plain(graph_, *node) ? node : nullptr;
   }
 
   // A reshape is free after the loop too, and what it reads may be stacked already.
@@ -95,25 +98,24 @@ class Sinker {
   }
 
   // Adding a product to a carry passes over the result about four times.
-  bool sink_term(std::size_t carry, Id term) {
-    const NodeData* node = private_node(term, "matmul");
+  bool takes_product(const NodeData& node) {
     const auto is_varying_matrix = [&](Id input) { return varies_[input] && graph_.type(input).shape.rank() == 2; };
-    if (node == nullptr || !std::ranges::all_of(node->inputs, is_varying_matrix) ||
-        !stack(node->inputs, std::max(kSmallBytes, 4 * byte_count(graph_.type(term))))) {
-      return false;
-    }
-    products_.push_back({.result = carry, .node = node});
-    return true;
+    return node.is("matmul") && std::ranges::all_of(node.inputs, is_varying_matrix) &&
+           stack(node.inputs, std::max(kSmallBytes, 4 * byte_count(graph_.type(node.first_output))));
   }
 
-  // Looks through a tree of additions, if one of its leaves is the carry and nothing else reads that.
-  void find_terms(std::size_t carry) {
+  // A bias's gradient sums what its weight's has had stacked.
+  bool takes_sum(const NodeData& node) { return node.is("sum") && stack(node.inputs, 0); }
+
+  // The tree of additions that gives a carry, root first, if one of its leaves is the carry and nothing else reads
+  // that.
+  Sums sums_into(std::size_t carry) const {
     const Id current = body_.inputs[1 + carry];
-    std::vector<const NodeData*> sums;
+    Sums sums;
     const auto enter = [&](Id variable) {
-      const NodeData* sum = private_node(variable, "add");
+      const NodeData* sum = private_node(variable);
       const auto is_whole = [&](Id input) { return graph_.type(input) == graph_.type(current); };
-      if (sum != nullptr && std::ranges::all_of(sum->inputs, is_whole)) sums.push_back(sum);
+      if (sum != nullptr && sum->is("add") && std::ranges::all_of(sum->inputs, is_whole)) sums.push_back(sum);
     };
     enter(body_.outputs[carry]);
     bool adds_carry = false;
@@ -123,19 +125,31 @@ class Sinker {
         enter(input);
       }
     }
-    if (!adds_carry || reads_[current] != 1) return;
-    Mask sunk(graph_.variables.size());
+    return adds_carry && reads_[current] == 1 ? sums : Sums();
+  }
+
+  void sink_terms(std::size_t carry, const Sums& sums, bool (Sinker::*takes)(const NodeData&)) {
+    for (const NodeData* sum : sums) {
+      for (const Id term : sum->inputs) {
+        const NodeData* node = reads_[term] == 1 ? private_node(source_of(term)) : nullptr;
+        if (node == nullptr || !(this->*takes)(*node)) continue;
+        products_.push_back({.result = carry, .node = node});
+        sunk_[term] = true;
+      }
+    }
+  }
+
+  void skip_sunk_terms(const Sums& sums) {
     for (const NodeData* sum : std::views::reverse(sums)) {
       const Id a = sum->inputs[0];
       const Id b = sum->inputs[1];
-      for (const Id input : {a, b}) sunk[input] = sunk[input] || sink_term(carry, input);
-      sunk[sum->first_output] = sunk[a] && sunk[b];
-      if (sunk[a] != sunk[b]) skips_.push_back({.sum = sum->first_output, .rest = sunk[a] ? b : a});
+      sunk_[sum->first_output] = sunk_[a] && sunk_[b];
+      if (sunk_[a] != sunk_[b]) skips_.push_back({.sum = sum->first_output, .rest = sunk_[a] ? b : a});
     }
   }
 
   void find_projection(std::size_t result) {
-    const NodeData* node = private_node(body_.outputs[result], "matmul");
+    const NodeData* node = private_node(body_.outputs[result]);
     if (node == nullptr || !is_small_projection(graph_, *node, varies_) ||
         graph_.producer(node->inputs[1]) != nullptr || !stack(node->operands().first(1), kMostStackedBytes)) {
       return;
@@ -150,8 +164,12 @@ class Sinker {
                     chained({steps_of(loop_)}, graph_.type(value).shape.sizes()));
   }
 
-  // The steps join the axis that the product sums over.
+  // The steps join the axes that the node sums over.
   Variable total(const NodeData& product) const {
+    if (product.is("sum")) {
+      const auto& axes = product.context().attribute<Sizes>("axes");
+      return sum(stack_of(product.inputs[0]), axes.empty() ? axes : chained({0}, ops::behind_batch(axes)));
+    }
     const auto rows = [&](Id operand, bool sums_over_rows) {
       const Variable stack = sums_over_rows ? stack_of(operand) : transposed(stack_of(operand), {0, 2, 1});
       return ops::merge_leading_axes(stack);
@@ -178,6 +196,7 @@ class Sinker {
   std::size_t carries_;
 
   std::vector<Product> products_;
+  Mask sunk_;
   std::vector<Skip> skips_;
   // What the new loop stacks: first in the places of the old one's outputs.
   Ids stacked_;

@@ -143,7 +143,7 @@ void Interpreter::run_kernel(const Kernel& kernel, const InferContext& op, const
     team_->run({.parallel = true, .flush_subnormals = flush_subnormals_}, run);
   } else {
     const runtime::FloatMode mode(flush_subnormals_);
-    runtime::SerialWorkers workers(workspace_.data() + own_bytes);
+    SerialWorkers workers(workspace_.data() + own_bytes);
     run(workers);
   }
 }

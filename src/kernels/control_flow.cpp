@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/serial_workers.hpp"
 #include "base/sizes.hpp"
 
 namespace dodiff::kernels {
@@ -42,14 +43,14 @@ class ScanLoop {
  public:
   ScanLoop(ScanLayout layout, Kernel body, Kernel& outer) : layout_(std::move(layout)), body_(std::move(body)) {
     const std::size_t carries = layout_.carries.size();
-    inputs_ = reserve(outer, (1 + carries + layout_.slice_bytes.size() + layout_.invariants) * sizeof(void*));
+    inputs_ = reserve(outer, (1 + carries + layout_.slice_strides.size() + layout_.invariants) * sizeof(void*));
     outputs_ = reserve(outer, (carries + layout_.stacks.size()) * sizeof(void*));
     for (const ScanCarry& carry : layout_.carries) spares_.push_back(reserve(outer, carry.history ? 0 : carry.bytes));
   }
 
   void operator()(const KernelCall& call) const {
     const std::size_t carries = layout_.carries.size();
-    const std::size_t sequences = layout_.slice_bytes.size();
+    const std::size_t sequences = layout_.slice_strides.size();
     const void** inputs = part<const void*>(call, inputs_);
     void** outputs = part<void*>(call, outputs_);
     const void** operands = inputs + 1;
@@ -62,11 +63,11 @@ class ScanLoop {
       const std::size_t place = position(step);
       index = static_cast<std::int64_t>(place);
       for (std::size_t i = 0; i < sequences; ++i) {
-        operands[carries + i] = call.input<std::byte>(carries + i) + (place * layout_.slice_bytes[i]);
+        operands[carries + i] = call.input<std::byte>(carries + i) + (place * layout_.slice_strides[i]);
       }
       for (std::size_t i = 0; i < carries; ++i) outputs[i] = home_after(call, i, step);
       void** slot = outputs + carries;
-      for (const auto& [output, bytes] : layout_.stacks) *slot++ = call.output<std::byte>(output) + (place * bytes);
+      for (const auto& [output, stride] : layout_.stacks) *slot++ = call.output<std::byte>(output) + (place * stride);
       run_inner(body_, call, inputs, outputs);
       std::copy_n(outputs, carries, operands);
     }
@@ -87,11 +88,11 @@ class ScanLoop {
 
   // Where a step writes a carry. One with no history takes turns between two buffers, and ends in the output.
   void* home_after(const KernelCall& call, std::size_t carry, std::int64_t step) const {
-    const auto& [bytes, history] = layout_.carries[carry];
+    const std::optional<CarryHistory>& history = layout_.carries[carry].history;
     if (!history) return (layout_.length - step) % 2 == 1 ? call.outputs[carry] : call.workspace + spares_[carry];
     const std::int64_t owner = history->before_step ? step + 1 : step;
     if (owner == layout_.length) return call.outputs[carry];
-    return call.output<std::byte>(history->output) + (position(owner) * bytes);
+    return call.output<std::byte>(history->output) + (position(owner) * history->stride);
   }
 
   ScanLayout layout_;
@@ -100,6 +101,56 @@ class ScanLoop {
   std::size_t inputs_ = 0;
   std::size_t outputs_ = 0;
   std::vector<std::size_t> spares_;
+};
+
+// A part's whole memory is its thread's scratch: the pointers, the workspace, and then the scratch of its own blocks.
+class SplitScan {
+ public:
+  SplitScan(const ScanLayout& layout, const ScanParts& parts, Kernel& outer)
+      : parts_(parts), shorter_(part_kernel(layout, parts.shorter, 0)), longer_(part_kernel(layout, parts.longer, 1)) {
+    const Kernel room = room_for_either(shorter_, longer_);
+    workspace_ = aligned((parts.input_row_bytes.size() + parts.output_row_bytes.size()) * sizeof(void*));
+    scratch_ = workspace_ + aligned(room.workspace_bytes);
+    outer.scratch_bytes = scratch_ + room.scratch_bytes;
+    outer.flops = shorter_.flops * static_cast<double>(parts.rows) / static_cast<double>(fewest_rows());
+  }
+
+  void operator()(const KernelCall& call) const {
+    call.for_each_block(parts_.count, [&](std::int64_t block, std::byte* scratch) {
+      const std::int64_t first = parts_.rows * block / parts_.count;
+      const std::int64_t rows = (parts_.rows * (block + 1) / parts_.count) - first;
+      const auto row = static_cast<std::size_t>(first);
+      void* const memory = scratch;
+      auto* const inputs = static_cast<const void**>(memory);
+      auto* const outputs = static_cast<void**>(memory) + parts_.input_row_bytes.size();
+      for (std::size_t i = 0; i < parts_.input_row_bytes.size(); ++i) {
+        inputs[i] = call.input<std::byte>(i) + (row * parts_.input_row_bytes[i]);
+      }
+      for (std::size_t i = 0; i < parts_.output_row_bytes.size(); ++i) {
+        outputs[i] = call.output<std::byte>(i) + (row * parts_.output_row_bytes[i]);
+      }
+      SerialWorkers workers(scratch + scratch_);
+      (rows == fewest_rows() ? shorter_ : longer_)
+          .run({.inputs = inputs, .outputs = outputs, .workspace = scratch + workspace_, .workers = &workers});
+    });
+  }
+
+ private:
+  std::int64_t fewest_rows() const { return parts_.rows / parts_.count; }
+
+  Kernel part_kernel(ScanLayout layout, const Kernel& body, std::int64_t more_rows) const {
+    for (std::size_t i = 0; i < layout.carries.size(); ++i) {
+      layout.carries[i].bytes = parts_.input_row_bytes[i] * static_cast<std::size_t>(fewest_rows() + more_rows);
+    }
+    return scan_kernel(std::move(layout), body);
+  }
+
+  ScanParts parts_;
+  Kernel shorter_;
+  Kernel longer_;
+  // Offsets in the scratch.
+  std::size_t workspace_ = 0;
+  std::size_t scratch_ = 0;
 };
 
 class WhileLoop {
@@ -165,6 +216,12 @@ Kernel scan_kernel(ScanLayout layout, Kernel body) {
   Kernel kernel = room_for_either(body, {});
   kernel.flops *= static_cast<double>(layout.length);
   kernel.run = ScanLoop(std::move(layout), std::move(body), kernel);
+  return kernel;
+}
+
+Kernel split_scan_kernel(const ScanLayout& layout, const ScanParts& parts) {
+  Kernel kernel{.parallel = true};
+  kernel.run = SplitScan(layout, parts, kernel);
   return kernel;
 }
 

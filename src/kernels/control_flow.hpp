@@ -17,6 +17,7 @@ Kernel branch_kernel(Kernel taken, Kernel otherwise, std::size_t first_other_inp
 // A stacked output that holds a carry's values, which then need no other home.
 struct CarryHistory {
   std::size_t output = 0;
+  std::size_t stride = 0;
   // Whether it has the value that each step reads, or the one that it gives.
   bool before_step = false;
 };
@@ -26,23 +27,38 @@ struct ScanCarry {
   std::optional<CarryHistory> history{};
 };
 
+// A stride is the bytes from one position to the next.
 struct ScanLayout {
   std::int64_t length = 0;
   bool reverse = false;
   std::vector<ScanCarry> carries{};
-  // The bytes of one position of each sequence.
-  std::vector<std::size_t> slice_bytes{};
+  std::vector<std::size_t> slice_strides{};
   std::size_t invariants = 0;
   // The stacked outputs that the body writes after its carries.
   struct Stack {
     std::size_t output;
-    std::size_t bytes;
+    std::size_t stride;
   };
   std::vector<Stack> stacks{};
 };
 
 // The inputs are the carries, the sequences and the invariants, and the outputs start with the carries.
 Kernel scan_kernel(ScanLayout layout, Kernel body);
+
+// A scan's rows, cut into parts that have nothing to do with each other.
+struct ScanParts {
+  std::int64_t rows = 0;
+  std::int64_t count = 0;
+  // The bytes of one row, or 0 for an input that all share.
+  std::vector<std::size_t> input_row_bytes{};
+  std::vector<std::size_t> output_row_bytes{};
+  // The bodies for rows / count rows, and for one more if some part has them.
+  Kernel shorter{};
+  Kernel longer{};
+};
+
+// scan_kernel, where each part is a block that goes through every step.
+Kernel split_scan_kernel(const ScanLayout& layout, const ScanParts& parts);
 
 struct WhileLayout {
   std::vector<std::size_t> carry_bytes{};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dodiff/control_flow.hpp"
+#include "kernels/control_flow.hpp"
 #include "ops/subgraph_rules.hpp"
 
 // Loops, as the rules and passes that make one from another see them. A body takes an int64 index, the carries, a
@@ -44,6 +45,15 @@ inline Variables all_of(const ScanResult& result) { return chained(result.carrie
 inline ScanResult split_results(const Variables& results, std::size_t carries) {
   return {.carries = range_of(results, 0, carries), .outputs = rest_of(results, carries)};
 }
+
+// What a scan's kernel repeats. The body gives only what the layout has it write.
+struct ScanStep {
+  kernels::ScanLayout layout;
+  Subgraph body;
+  std::vector<Facts> arguments;
+  TensorTypes results;
+};
+ScanStep scan_step(const KernelContext& op);
 
 Gradients differentiate_scan(const DiffContext& op);
 

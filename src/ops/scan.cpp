@@ -77,31 +77,16 @@ bool keeps_history(const SubgraphData& body, std::size_t output, std::vector<ker
   for (std::size_t i = 0; i < carries.size(); ++i) {
     const bool before_step = body.outputs[output] == body.inputs[1 + i];
     if (carries[i].history || (!before_step && body.outputs[output] != body.outputs[i])) continue;
-    carries[i].history = {.output = output, .before_step = before_step};
+    carries[i].history = {.output = output, .stride = carries[i].bytes, .before_step = before_step};
     return true;
   }
   return false;
 }
 
 Kernel bind_scan(const KernelContext& op) {
-  const Signature loop(op);
-  const SubgraphData& body = Access::data(loop.body);
-  kernels::ScanLayout layout{.length = scan_length(op, loop).size(),
-                             .reverse = op.attribute<bool>("reverse"),
-                             .invariants = loop.invariants()};
-  for (const TensorType& type : loop.slices) layout.slice_bytes.push_back(byte_count(type));
-  Ids written = range_of(body.outputs, 0, loop.carries);
-  TensorTypes types = range_of(output_types(op), 0, loop.carries);
-  for (const TensorType& type : types) layout.carries.push_back({.bytes = byte_count(type)});
-  for (std::size_t output = loop.carries; output < op.output_count(); ++output) {
-    if (keeps_history(body, output, layout.carries)) continue;
-    written.push_back(body.outputs[output]);
-    types.push_back(slice_type(op.output_type(output), {}));
-    layout.stacks.push_back({.output = output, .bytes = byte_count(types.back())});
-  }
-  if (layout.length == 0) return kernels::scan_kernel(std::move(layout), {});
-  const Subgraph step = written == body.outputs ? loop.body : with_outputs(loop.body, std::move(written));
-  return kernels::scan_kernel(std::move(layout), op.binder().bind(step, loop.arguments, types));
+  const ScanStep step = scan_step(op);
+  return kernels::scan_kernel(
+      step.layout, step.layout.length == 0 ? Kernel{} : op.binder().bind(step.body, step.arguments, step.results));
 }
 
 // The batch axis goes behind the axis of the steps.
@@ -161,6 +146,28 @@ Graph graph_for_scan(const Variables& initial, const Variables& sequences, const
 }
 
 }  // namespace
+
+ScanStep scan_step(const KernelContext& op) {
+  const Signature loop(op);
+  const SubgraphData& body = Access::data(loop.body);
+  kernels::ScanLayout layout{.length = scan_length(op, loop).size(),
+                             .reverse = op.attribute<bool>("reverse"),
+                             .invariants = loop.invariants()};
+  for (const TensorType& type : loop.slices) layout.slice_strides.push_back(byte_count(type));
+  Ids written = range_of(body.outputs, 0, loop.carries);
+  TensorTypes types = range_of(output_types(op), 0, loop.carries);
+  for (const TensorType& type : types) layout.carries.push_back({.bytes = byte_count(type)});
+  for (std::size_t output = loop.carries; output < op.output_count(); ++output) {
+    if (keeps_history(body, output, layout.carries)) continue;
+    written.push_back(body.outputs[output]);
+    types.push_back(slice_type(op.output_type(output), {}));
+    layout.stacks.push_back({.output = output, .stride = byte_count(types.back())});
+  }
+  return {.layout = std::move(layout),
+          .body = written == body.outputs ? loop.body : with_outputs(loop.body, std::move(written)),
+          .arguments = loop.arguments,
+          .results = std::move(types)};
+}
 
 Scan Scan::of(const BuildContext& op) {
   const std::size_t carries = count_attribute(op, "carries", op.inputs().size());

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "base/serial_workers.hpp"
 #include "dodiff/kernel.hpp"
 
 namespace dodiff::runtime {
@@ -39,18 +40,6 @@ class Team {
   class State;
   void run_erased(Mode mode, void (*leader)(const void*, Workers&), const void* closure);
   std::unique_ptr<State> state_;
-};
-
-// Runs every block on the calling thread: for kernels that run inside a block of another.
-class SerialWorkers final : public Workers {
- public:
-  explicit SerialWorkers(std::byte* scratch) : scratch_(scratch) {}
-  void run(std::int64_t blocks, Task task, const void* closure) override {
-    for (std::int64_t block = 0; block < blocks; ++block) task(closure, block, scratch_);
-  }
-
- private:
-  std::byte* scratch_;
 };
 
 // The number of threads that `threads` stands for. Throws if it is negative or absurd.
