@@ -14,6 +14,11 @@ namespace {
 using ops::chained;
 using ops::Mask;
 
+// Such an op gives the same whether it comes before or after a sum.
+bool only_moves_elements(const NodeData& node) {
+  return node.is("reshape") || node.is("transpose") || node.is("slice_bp") || node.is("negative");
+}
+
 // Moves two kinds of product behind a scan, which stacks their operands instead: those that a carry only adds up, as
 // in a weight's gradient, and small projections that are only stacked.
 class Sinker {
@@ -46,9 +51,16 @@ class Sinker {
     const ScanResult result = loop_.with_body(step).add();
     stacks_ = result.outputs;
     Variables results = ops::range_of(ops::all_of(result), 0, body_.outputs.size());
-    for (const auto& [place, node] : products_)
-      results[place] = place < carries_ ? results[place] + reshaped(total(*node), results[place].shape().sizes())
-                                        : projection(*node);
+    for (const auto& [place, node, term] : products_) {
+      BodyCopy outside = body_of(loop_).outside();
+      if (place < carries_) {
+        outside.bind(node->first_output, reshaped(total(*node), graph_.type(node->first_output).shape.sizes()));
+        results[place] += outside.build({&term, 1}).front();
+      } else {
+        results[place] = matmul(stack_of(node->inputs[0]), outside[node->inputs[1]],
+                                {.transpose_b = node->context().attribute<bool>("transpose_b")});
+      }
+    }
     return results;
   }
 
@@ -57,6 +69,8 @@ class Sinker {
   struct Product {
     std::size_t result;
     const NodeData* node;
+    // What the body makes of it.
+    Id term;
   };
   // An addition that has lost one of its operands.
   struct Skip {
@@ -131,9 +145,10 @@ class Sinker {
   void sink_terms(std::size_t carry, const Sums& sums, bool (Sinker::*takes)(const NodeData&)) {
     for (const NodeData* sum : sums) {
       for (const Id term : sum->inputs) {
-        const NodeData* node = reads_[term] == 1 ? private_node(source_of(term)) : nullptr;
+        const NodeData* node = private_node(term);
+        while (node != nullptr && only_moves_elements(*node)) node = private_node(node->inputs.front());
         if (node == nullptr || !(this->*takes)(*node)) continue;
-        products_.push_back({.result = carry, .node = node});
+        products_.push_back({.result = carry, .node = node, .term = term});
         sunk_[term] = true;
       }
     }
@@ -155,7 +170,7 @@ class Sinker {
       return;
     }
     stacked_[result - carries_] = source_of(node->inputs[0]);
-    products_.push_back({.result = result, .node = node});
+    products_.push_back({.result = result, .node = node, .term = node->first_output});
   }
 
   Variable stack_of(Id value) const {
@@ -177,12 +192,6 @@ class Sinker {
     const OpContext op = product.context();
     return matmul(rows(product.inputs[0], op.attribute<bool>("transpose_a")),
                   rows(product.inputs[1], !op.attribute<bool>("transpose_b")), {.transpose_a = true});
-  }
-
-  Variable projection(const NodeData& product) const {
-    const Variable weights = body_of(loop_).outside()[product.inputs[1]];
-    return matmul(stack_of(product.inputs[0]), weights,
-                  {.transpose_b = product.context().attribute<bool>("transpose_b")});
   }
 
   // A step's own overhead is worth stacking this much.
