@@ -1,5 +1,9 @@
 #include "dodiff/tensor.hpp"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include <cstring>
 #include <new>
 #include <utility>
@@ -22,6 +26,15 @@ struct Tensor::Storage {
 
 namespace {
 
+// They spare a large tensor most of its page faults and TLB misses.
+void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef __linux__
+  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr)
+    madvise(data, bytes - (bytes % kHugePage), MADV_HUGEPAGE);
+#endif
+}
+
 // Makes room for the elements after a shared_ptr's control block, so that a tensor is one allocation.
 template <class T>
 struct TrailingAllocator {
@@ -38,6 +51,7 @@ struct TrailingAllocator {
     if (block == nullptr) fail("out of memory: cannot allocate a tensor of {} bytes", bytes);
     *start = static_cast<T*>(block) + count;
     std::align(kAlignment, bytes, *start, room);
+    ask_for_huge_pages(*start, bytes);
     return static_cast<T*>(block);
   }
   void deallocate(T* block, std::size_t /*count*/) { ::operator delete(block); }

@@ -4,6 +4,7 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "compiler/pipeline.hpp"
+#include "compiler/shard_op.hpp"
 #include "compiler/steps.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/binding.hpp"
@@ -74,6 +75,7 @@ class StepBinder {
   }
 
   void bind_alone(const Task& task) {
+    binder_.is_optimized = task.node != nullptr && task.node->op == &shard_op();
     bind_kernel_of(task);
     step_.outputs = task.outputs;
     if (task.node == nullptr || !task.node->op->has(Trait::in_place)) return;

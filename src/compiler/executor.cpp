@@ -27,31 +27,13 @@ void Executor::run(const Plan& plan, const std::function<void()>& commit) {
   team_.reserve_scratch(plan.scratch_bytes);
   inputs_.clear();
   for (const Tensor& argument : arguments) inputs_.push_back(argument.bytes());
-  const std::size_t first_event = stopwatch != nullptr ? stopwatch->events.size() : 0;
-  for (std::size_t step = 0; stopwatch != nullptr && step < plan.steps.size(); ++step)
-    stopwatch->events.push_back(plan.event(step));
-  ProfileEvent* events = stopwatch != nullptr ? stopwatch->events.data() + first_event : nullptr;
   team_.run({.parallel = plan.parallel, .flush_subnormals = flush_subnormals_}, [&](Workers& workers) {
     const KernelCall call{
         .inputs = inputs_.data(), .outputs = outputs.data(), .workspace = arena_.data(), .workers = &workers};
-    run_steps(plan, call, 0, plan.commit_step, events);
+    plan.run(call, 0, plan.commit_step);
     if (commit) commit();
-    run_steps(plan, call, plan.commit_step, plan.steps.size(), events);
+    plan.run(call, plan.commit_step, plan.steps.size());
   });
-}
-
-void Executor::run_steps(const Plan& plan, const KernelCall& call, std::size_t begin, std::size_t end,
-                         ProfileEvent* events) const {
-  if (stopwatch == nullptr) {
-    plan.run(call, begin, end);
-    return;
-  }
-  for (std::size_t step = begin; step < end; ++step) {
-    ProfileEvent& event = events[step];
-    event.start_seconds = stopwatch->seconds();
-    plan.run(call, step, step + 1);
-    event.seconds = stopwatch->seconds() - event.start_seconds;
-  }
 }
 
 Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {

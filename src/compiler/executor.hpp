@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <span>
@@ -11,14 +10,6 @@
 #include "runtime/team.hpp"
 
 namespace dodiff::compiler {
-
-// Notes the time of each step that an Executor runs.
-struct Stopwatch {
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }
-
-  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
-  std::vector<ProfileEvent> events;
-};
 
 // The threads and the memory with which one call at a time runs plans. It keeps them for the next.
 class Executor {
@@ -34,12 +25,8 @@ class Executor {
 
   std::vector<Tensor> arguments;
   std::vector<void*> outputs;
-  Stopwatch* stopwatch = nullptr;
 
  private:
-  void run_steps(const Plan& plan, const KernelCall& call, std::size_t begin, std::size_t end,
-                 ProfileEvent* events) const;
-
   runtime::Team team_;
   bool flush_subnormals_;
   runtime::Buffer arena_;

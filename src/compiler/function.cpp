@@ -7,6 +7,7 @@
 #include "compiler/pool.hpp"
 #include "compiler/recycler.hpp"
 #include "compiler/snapshot.hpp"
+#include "compiler/stopwatch.hpp"
 #include "dodiff/compile.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/feeds.hpp"
@@ -33,7 +34,7 @@ class Function::Implementation {
   }
 
   // The results, unless the caller gives tensors for them.
-  Tensors call(std::span<const Tensor> inputs, const std::span<const Tensor>* into, Stopwatch* stopwatch) {
+  Tensors call(std::span<const Tensor> inputs, const std::span<const Tensor>* into) {
     require_input_count(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i]) fail("the tensor for \"{}\" is null", variable(snapshot_.function.inputs[i]).name);
@@ -48,7 +49,6 @@ class Function::Implementation {
     arguments.resize(snapshot_.function.inputs.size());
     CellAccess access(cells_);
     access.read(std::span(arguments).subspan(input_count_));
-    lease->executor.stopwatch = stopwatch;
     lease->new_values.resize(snapshot_.targets.size());
     const bool planned = options_.optimize && !options_.check_finite && !options_.listener;
     return planned ? run_plan(*lease, access, into) : interpret(*lease, access, into);
@@ -166,7 +166,8 @@ class Function::Implementation {
     return results;
   }
 
-  RunOptions run_options(Stopwatch* stopwatch) const {
+  RunOptions run_options() const {
+    Stopwatch* stopwatch = Stopwatch::current();
     RunOptions options{
         .threads = options_.threads, .check_finite = options_.check_finite, .listener = options_.listener};
     if (stopwatch == nullptr) return options;
@@ -190,7 +191,7 @@ class Function::Implementation {
     for (const Tensor& argument : lease.executor.arguments)
       types.push_back(values.emplace_back(facts_of(argument)).type);
     check_feeds(*function.graph, function.inputs, types);
-    values = Interpreter(run_options(lease.executor.stopwatch), flushes_).run(function, std::move(values));
+    values = Interpreter(run_options(), flushes_).run(function, std::move(values));
     types.clear();
     for (const Facts& value : values) types.push_back(value.type);
     check_result_types(types, into);
@@ -228,11 +229,11 @@ Tensor Results::operator[](std::size_t index) const {
 Function::Function(std::shared_ptr<Implementation> implementation) : implementation_(std::move(implementation)) {}
 
 Results Function::operator()(std::span<const Tensor> inputs) const {
-  return Results(implementation_->call(inputs, nullptr, nullptr));
+  return Results(implementation_->call(inputs, nullptr));
 }
 
 void Function::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-  implementation_->call(inputs, &outputs, nullptr);
+  implementation_->call(inputs, &outputs);
 }
 
 std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
@@ -253,7 +254,7 @@ std::string Function::describe_plan(const std::vector<TensorType>& inputs) const
 Profile Function::profile(std::span<const Tensor> inputs, int calls) const {
   if (calls < 1) fail("profile: the number of calls must be at least 1, not {}", calls);
   Stopwatch stopwatch;
-  for (int call = 0; call < calls; ++call) implementation_->call(inputs, nullptr, &stopwatch);
+  for (int call = 0; call < calls; ++call) implementation_->call(inputs, nullptr);
   return {.calls = calls, .events = std::move(stopwatch.events)};
 }
 

@@ -43,6 +43,8 @@ bool join_slices(SubgraphData& function);
 bool merge(SubgraphData& function);
 // Moves transposes down through the ops that work in any layout, until they cancel.
 bool choose_layouts(SubgraphData& function);
+// Runs chains of nodes on one shard of the batch at a time, where that is faster than running each on all of it.
+bool shard(SubgraphData& function);
 
 // The passes on loops, in the order in which they help each other.
 

@@ -33,7 +33,7 @@ void optimize(SubgraphData& function) {
   merge(function);
 }
 
-Plan plan_of(const SubgraphData& function, std::span<const std::size_t> updated) {
+Plan plan_of(const SubgraphData& function, std::span<const std::size_t> updated = {}) {
   const Work work = resolve_views(function);
   std::vector<BoundStep> steps;
   for (const Ids& group : fuse(work)) steps.push_back(bind_step(work, group));
@@ -51,8 +51,9 @@ Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs
   lower(first);
   std::optional<Remainder> rest = split_dynamic(first);
   optimize(first);
+  shard(first);
   if (!rest) return {.plan = plan_of(first, updated), .rest = nullptr};
-  return {.plan = plan_of(first, {}), .rest = std::make_shared<const Remainder>(std::move(*rest))};
+  return {.plan = plan_of(first), .rest = std::make_shared<const Remainder>(std::move(*rest))};
 }
 
 Kernel BodyPlanner::bind(const Subgraph& subgraph, const std::vector<Facts>& inputs,
@@ -62,7 +63,8 @@ Kernel BodyPlanner::bind(const Subgraph& subgraph, const std::vector<Facts>& inp
     fail("its subgraph has {} inputs and {} outputs, not {} and {}", body.inputs.size(), body.outputs.size(),
          inputs.size(), outputs.size());
   }
-  Segment segment = plan_segment(body, inputs);
+  Segment segment =
+      is_optimized ? Segment{.plan = plan_of(specialize(body, inputs)), .rest = nullptr} : plan_segment(body, inputs);
   if (segment.rest) return segmented_kernel(specialize(body, inputs), outputs);
   require_outputs(segment.plan, outputs);
   return as_kernel(plans.emplace_back(std::make_shared<const Plan>(std::move(segment.plan))));

@@ -25,6 +25,8 @@ class BodyPlanner final : public SubgraphBinder {
   Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs,
               const std::vector<TensorType>& outputs) const override;
 
+  // Whether the subgraphs have been through the passes already, as a shard has.
+  bool is_optimized = false;
   mutable std::vector<std::shared_ptr<const Plan>> plans;
 };
 

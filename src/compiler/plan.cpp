@@ -4,6 +4,7 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "compiler/stopwatch.hpp"
 #include "graph/inference.hpp"
 
 namespace dodiff::compiler {
@@ -22,6 +23,7 @@ void Plan::run(const KernelCall& call, std::size_t begin, std::size_t end) const
   void* const arena = call.workspace;
   const std::array<const void* const*, 4> regions{&arena, call.inputs, call.outputs, constant_data.data()};
   auto* const pointers = static_cast<void**>(arena);
+  Stopwatch* const stopwatch = Stopwatch::current();
   std::size_t index = begin;
   try {
     for (; index < end; ++index) {
@@ -31,12 +33,16 @@ void Plan::run(const KernelCall& call, std::size_t begin, std::size_t end) const
         const void* start = regions[static_cast<std::size_t>(address.region)][address.index];
         *next++ = static_cast<std::byte*>(const_cast<void*>(start)) + address.offset;
       }
+      if (stopwatch != nullptr) stopwatch->begin_step();
       step.kernel.run({.inputs = pointers,
                        .outputs = pointers + step.inputs,
                        .workspace = call.workspace + step.workspace_offset,
                        .workers = call.workers});
+      if (stopwatch != nullptr) stopwatch->end_step(*this, index);
     }
   } catch (const Error&) {
+    // A shard is no op of the user's, and the step inside it has named itself.
+    if (labels[index].op == "shards") throw;
     rethrow_within(message("{} \"{}\"", labels[index].op, labels[index].name));
   }
 }

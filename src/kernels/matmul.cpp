@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -145,6 +147,8 @@ struct Costs {
   static constexpr double kRead = sizeof(T) / 100.0;
   static constexpr double kCopy = sizeof(T) / 40.0;
   static constexpr double kShare = sizeof(T) / 20.0;
+  // From one core's cache to another's.
+  static constexpr double kMove = sizeof(T) / 10.0;
 };
 
 // Packs a whole right operand, on many threads if that pays.
@@ -191,7 +195,7 @@ class RealMatmul {
         right_(packed ? Right::packed : Right::own),
         entries_{products.count},
         rows_{products.sizes.rows, products.sizes.rows < kManyRows ? 1 : kTileRows},
-        depths_{products.sizes.depth, depth_block(products.sizes.depth)},
+        depths_{products.sizes.depth, packed ? depth_block(products.sizes.depth) : kDepthUnit},
         columns_{products.sizes.columns, gemm_.routines().panel_columns} {
     cut();
   }
@@ -222,6 +226,8 @@ class RealMatmul {
   enum class Right : std::uint8_t { own, shared, packed };
 
   static constexpr std::int64_t kTileRows = 2;
+  static constexpr std::int64_t kDepthUnit = 8;
+  static constexpr std::int64_t kLeastDepth = 64;
   static constexpr std::int64_t kManyRows = 64;
 
   std::int64_t blocks() const { return entries_.parts * rows_.parts * depths_.parts * columns_.parts; }
@@ -231,71 +237,112 @@ class RealMatmul {
     return aligned(static_cast<std::size_t>(gemm_.packed_size(depths_.size, columns_.size)) * sizeof(T));
   }
 
+  enum Axis : std::uint8_t { entries_axis, rows_axis, columns_axis, depths_axis };
+  std::array<Cut*, 4> axes() { return {&entries_, &rows_, &columns_, &depths_}; }
+
+  static double real(std::int64_t count) { return static_cast<double>(count); }
+  double a_size() const { return real(entries_.size) * real(rows_.size * depths_.size); }
+  double b_size() const { return real(entries_.size) * real(depths_.size * columns_.size); }
+
+  // What it costs two threads to fetch each other's parts, if they cut the work along this axis. Every kernel gives
+  // each thread a contiguous part of its result, so that is where an operand is taken to lie.
+  double moving_time(Axis axis) const {
+    const auto share = [axis](bool batched, Axis outer, Axis inner) {
+      if (batched) return axis == entries_axis ? 0 : (axis == outer || axis == inner ? 0.25 : 0.5);
+      return axis == outer ? 0 : (axis == inner ? 0.25 : 0.5);
+    };
+    const bool batched = entries_.size > 1;
+    const bool a_by_rows = std::abs(products_.a.row_stride) >= std::abs(products_.a.column_stride);
+    const bool b_by_rows = std::abs(products_.b.row_stride) >= std::abs(products_.b.column_stride);
+    double moved =
+        a_size() * (a_by_rows ? share(batched, rows_axis, depths_axis) : share(batched, depths_axis, rows_axis));
+    // Packed weights are not written between products, so every core keeps its copy.
+    if (right_ != Right::packed) {
+      const bool each_its_own = !products_.shares_b;
+      moved +=
+          (each_its_own ? b_size() : b_size() / real(entries_.size)) *
+          (b_by_rows ? share(each_its_own, depths_axis, columns_axis) : share(each_its_own, columns_axis, depths_axis));
+    }
+    // The result moves twice: to be written, and to be read.
+    return (moved + 2 * real(elements()) * share(batched, rows_axis, columns_axis)) * Costs<T>::kMove;
+  }
+
+  // The extra work of all threads together, if the parts of this axis are doubled.
+  double added_time(Axis axis, bool packs, bool may_share) const {
+    switch (axis) {
+      case entries_axis: return 0;
+      case depths_axis:
+        return real(depths_.parts) * real(elements()) * Costs<T>::kShare * 2 + (depths_.parts == 1 ? 3000 : 0);
+      case columns_axis: {
+        const bool copies = gemm_.copies_left(products_.sizes, products_.a.template at<T>(nullptr));
+        return real(columns_.parts) * a_size() * (copies ? Costs<T>::kCopy : Costs<T>::kRead);
+      }
+      default:
+        if (may_share && rows_.parts > 1) return real(rows_.parts) * b_size() * Costs<T>::kRead / 4;
+        return real(rows_.parts) * b_size() * (packs ? Costs<T>::kCopy : Costs<T>::kRead);
+    }
+  }
+
   // Doubles the blocks along whichever axis adds the least traffic, for as long as that is small beside the work.
   void cut() {
     const auto [rows, depth, columns] = products_.sizes;
-    const Matrix<const T> a = products_.a.template at<T>(nullptr);
-    const Matrix<const T> b = products_.b.template at<T>(nullptr);
-    const auto real = [](std::int64_t count) { return static_cast<double>(count); };
-    const double entries = real(entries_.size);
-    const double a_size = entries * real(rows * depth);
-    const double b_size = entries * real(depth * columns);
-    const std::int64_t lanes = gemm_.routines().lanes;
-    const double time =
-        a_size * real(ceil_divide(columns, lanes)) / 6 + Costs<T>::kRead * (a_size + b_size + real(elements()));
-    const bool packs = right_ == Right::own && !gemm_.reads_in_place(products_.sizes, a, b);
+    const double time = a_size() * real(ceil_divide(columns, gemm_.routines().lanes)) / 6 +
+                        Costs<T>::kRead * (a_size() + b_size()) + Costs<T>::kCopy * real(elements());
+    const bool packs =
+        right_ == Right::own && !gemm_.reads_in_place(products_.sizes, products_.a.template at<T>(nullptr),
+                                                      products_.b.template at<T>(nullptr));
     constexpr std::int64_t kMostSharedBytes = std::int64_t{1} << 20;
     const bool may_share = packs && products_.shares_b && depth * columns <= kMostSharedBytes / std::int64_t{sizeof(T)};
+    // Rows next to each other share cache lines and tiles, and each part of a sum pays for writing its result.
+    constexpr std::array<std::int64_t, 4> kLeastSizes{1, 8, 1, kLeastDepth};
 
-    const auto added_time = [&](const Cut& axis) {
-      const double parts = real(axis.parts);
-      if (&axis == &entries_) return 0.0;
-      if (&axis == &depths_) return parts * real(elements()) * Costs<T>::kShare * 2 + (axis.parts == 1 ? 1000 : 0);
-      if (&axis == &columns_) {
-        // The threads made a by rows, and will read c by rows.
-        const double moved = axis.parts == 1 ? Costs<T>::kRead * real(elements()) : 0;
-        return parts * a_size * (gemm_.copies_left(products_.sizes, a) ? Costs<T>::kCopy : Costs<T>::kRead) + moved;
-      }
-      if (may_share) return axis.parts == 1 ? b_size * Costs<T>::kCopy : parts * b_size * Costs<T>::kRead / 4;
-      return parts * b_size * (packs ? Costs<T>::kCopy : Costs<T>::kRead);
-    };
-    // Rows next to each other share cache lines and tiles.
-    const auto divisible = [&](const Cut& axis) {
-      return axis.units() >= axis.parts * 2 && (&axis != &rows_ || axis.size >= axis.parts * 16);
-    };
     for (const std::int64_t wanted = Blocks::worthwhile(time); blocks() < wanted;) {
-      Cut* best = nullptr;
-      double least = time * (blocks() == 1 ? 0.5 : 0.02);
-      for (Cut* axis : {&entries_, &rows_, &columns_, &depths_}) {
-        if (!divisible(*axis)) continue;
-        // Parts of unequal length leave a thread idle.
-        const std::int64_t longest = Cut{axis->size, axis->unit, axis->parts * 2}.longest();
-        const double idle = blocks() == 1 ? time * (real(2 * longest) / real(axis->size) - 1) : 0;
-        if (added_time(*axis) + idle < least) {
-          least = added_time(*axis) + idle;
+      const bool is_first = blocks() == 1;
+      std::optional<Axis> best;
+      double least = is_first ? std::numeric_limits<double>::max() : time * 0.02;
+      for (const Axis axis : {entries_axis, rows_axis, columns_axis, depths_axis}) {
+        const Cut& cut = *axes()[axis];
+        if (cut.units() < cut.parts * 2 || cut.size < cut.parts * 2 * kLeastSizes[axis]) continue;
+        double added = added_time(axis, packs, may_share && depths_.parts == 1);
+        if (is_first) {
+          // Parts of unequal length leave a thread idle.
+          added += time * (real(2 * Cut{cut.size, cut.unit, 2}.longest()) / real(cut.size) - 1);
+          if (added > time / 2) continue;
+          added += 2 * moving_time(axis);
+        }
+        if (added < least) {
+          least = added;
           best = axis;
         }
       }
-      if (best == nullptr) break;
-      best->parts *= 2;
+      if (!best) break;
+      axes()[*best]->parts *= 2;
+      if (is_first) outermost_ = *best;
     }
     // A float's sum drifts if too many depth blocks are added in a row.
     constexpr std::int64_t kMostInRow = 128;
-    while (sizeof(T) == 4 && depths_.units() > depths_.parts * std::max(kMostInRow, depths_.parts)) depths_.parts *= 2;
-    if (may_share && entries_.size * rows_.parts > 2) right_ = Right::shared;
+    const std::int64_t depth_blocks = ceil_divide(depth, depth_block(depth));
+    while (sizeof(T) == 4 && depth_blocks > depths_.parts * std::max(kMostInRow, depths_.parts)) depths_.parts *= 2;
+    if (may_share && depths_.parts == 1 && entries_.size * rows_.parts > 2) right_ = Right::shared;
   }
 
   void run_block(const KernelCall& call, std::int64_t block, const T* b, T* c, std::byte* scratch) const {
-    const auto next = [&block](const Cut& axis) {
-      if (axis.parts == 1) return std::array<std::int64_t, 3>{0, axis.size, 0};
-      const std::int64_t part = block % axis.parts;
-      block /= axis.parts;
-      return std::array<std::int64_t, 3>{axis.begin(part), axis.begin(part + 1) - axis.begin(part), part};
+    // A thread takes neighbouring blocks, so the axis that was cut first changes slowest.
+    const std::array cuts{&entries_, &rows_, &columns_, &depths_};
+    const std::int64_t inner_blocks = blocks() / cuts[outermost_]->parts;
+    const std::int64_t outermost_part = block / inner_blocks;
+    block %= inner_blocks;
+    const auto next = [&](Axis axis) {
+      const Cut& cut = *cuts[axis];
+      if (cut.parts == 1) return std::array<std::int64_t, 3>{0, cut.size, 0};
+      const std::int64_t part = axis == outermost_ ? outermost_part : block % cut.parts;
+      if (axis != outermost_) block /= cut.parts;
+      return std::array<std::int64_t, 3>{cut.begin(part), cut.begin(part + 1) - cut.begin(part), part};
     };
-    const auto [column, columns, column_part] = next(columns_);
-    const auto [row, rows, row_part] = next(rows_);
-    const auto [k, depth, depth_part] = next(depths_);
-    const auto [first, entries, entry_part] = next(entries_);
+    const auto [column, columns, column_part] = next(columns_axis);
+    const auto [row, rows, row_part] = next(rows_axis);
+    const auto [k, depth, depth_part] = next(depths_axis);
+    const auto [first, entries, entry_part] = next(entries_axis);
     Finisher finisher(call, products_.vector_length);
     for (std::int64_t entry = first; entry < first + entries; ++entry) {
       const auto [a_offset, b_offset] = products_.offsets(entry);
@@ -336,6 +383,7 @@ class RealMatmul {
   Cut rows_;
   Cut depths_;
   Cut columns_;
+  Axis outermost_ = entries_axis;
 };
 
 Kernel real_kernel(DType dtype, const Products& products, bool packed) {

@@ -2,7 +2,9 @@
 
 #include <omp.h>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -69,6 +71,27 @@ class alignas(kAlignment) Share {
   std::atomic<std::uint64_t> word_ = 0;
 };
 
+// OpenMP's threads spin while they wait for each other, so on a machine with no core to spare a region can lose
+// milliseconds at each end. After two such runs in a row, runs stay on one thread for a while. No bit changes.
+class Crowding {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  bool is_resting(Clock::time_point now) const { return now < rest_until_; }
+
+  void note_run(Clock::duration working, Clock::duration whole) {
+    using std::chrono_literals::operator""ms;
+    const Clock::duration lost = whole - working;
+    strikes_ = lost > 1ms && lost > working / 2 ? std::min(strikes_ + 1, kMostStrikes) : 0;
+    if (strikes_ > 1) rest_until_ = Clock::now() + std::min<Clock::duration>(lost * (1 << strikes_), 500ms);
+  }
+
+ private:
+  static constexpr int kMostStrikes = 6;
+  int strikes_ = 0;
+  Clock::time_point rest_until_;
+};
+
 }  // namespace
 
 class Team::State final : public Workers {
@@ -84,13 +107,17 @@ class Team::State final : public Workers {
   std::size_t scratch_bytes() const { return scratch_.size(); }
 
   void lead(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
-    if (!mode.parallel || threads_ == 1) {
+    using Clock = Crowding::Clock;
+    const bool alone = !mode.parallel || threads_ == 1;
+    const Clock::time_point start = alone ? Clock::time_point() : Clock::now();
+    if (alone || crowding_.is_resting(start)) {
       const FloatMode float_mode(mode.flush_subnormals);
       present_ = 1;
       leader(closure, *this);
       return;
     }
     std::exception_ptr error;
+    Clock::duration working{};
     finished_.store(false, std::memory_order_relaxed);
     const std::uint32_t last_job = job_.number.load(std::memory_order_relaxed);
 #pragma omp parallel num_threads(threads_)
@@ -98,17 +125,20 @@ class Team::State final : public Workers {
       const FloatMode float_mode(mode.flush_subnormals);
       if (omp_get_thread_num() == 0) {
         present_ = omp_get_num_threads();
+        const Clock::time_point begun = Clock::now();
         try {
           leader(closure, *this);
         } catch (...) {
           error = std::current_exception();
         }
+        working = Clock::now() - begun;
         finished_.store(true);
         announce(job_.number.load(std::memory_order_relaxed) + 1);
       } else {
         help(omp_get_thread_num(), omp_get_num_threads(), last_job);
       }
     }
+    crowding_.note_run(working, Clock::now() - start);
     if (error) std::rethrow_exception(error);
   }
 
@@ -136,7 +166,8 @@ class Team::State final : public Workers {
       shares_[thread].assign(job, ceil_divide(blocks * thread, present_), ceil_divide(blocks * (thread + 1), present_));
     }
     announce(job);
-    expected_ += blocks - work(0, present_, job);
+    expected_ += blocks;
+    for (int owner = 0; owner < present_; ++owner) expected_ -= work(0, owner, job);
     Backoff backoff;
     while (helped_.load(std::memory_order_acquire) != expected_) backoff.pause();
   }
@@ -150,8 +181,11 @@ class Team::State final : public Workers {
     while (true) {
       seen = next_job(seen);
       if (finished_.load()) return;
-      if (const std::int64_t done = work(thread, threads, seen); done > 0) {
-        helped_.fetch_add(done, std::memory_order_release);
+      // Its own blocks are reported before it looks for others, so that the leader does not wait for the search.
+      for (int i = 0; i < threads; ++i) {
+        if (const std::int64_t done = work(thread, (thread + i) % threads, seen); done > 0) {
+          helped_.fetch_add(done, std::memory_order_release);
+        }
       }
     }
   }
@@ -170,16 +204,23 @@ class Team::State final : public Workers {
     }
   }
 
-  // Runs blocks until none is left, and returns how many. The job is read only once one of its blocks is held.
-  std::int64_t work(int thread, int threads, std::uint32_t job) {
+  // Runs blocks of one share until none is left, and returns how many. The job is read only once a block is held.
+  std::int64_t work(int thread, int owner, std::uint32_t job) {
     std::int64_t done = 0;
-    for (int i = 0; i < threads; ++i) {
-      Share& share = shares_[(thread + i) % threads];
-      for (std::int64_t block = 0; (block = share.take(job, i == 0)) != Share::kNone; ++done) {
-        run_block(job_.first_block + block, thread);
-      }
+    for (std::int64_t block = 0; (block = shares_[owner].take(job, owner == thread)) != Share::kNone; ++done) {
+      if (done == 0 && thread != 0) fetch_arguments();
+      run_block(job_.first_block + block, thread);
     }
     return done;
+  }
+
+  // A task finds its operands through a chain of pointers in the leader's latest frames. Asking for those lines all
+  // at once costs one trip between cores instead of one for each link.
+  void fetch_arguments() const {
+    constexpr std::size_t kFrameBytes = 768;
+    for (std::size_t offset = 0; offset < kFrameBytes; offset += kAlignment) {
+      __builtin_prefetch(static_cast<const std::byte*>(job_.closure) + offset);
+    }
   }
 
   // Of several errors, the first block's is kept, as on one thread.
@@ -207,6 +248,7 @@ class Team::State final : public Workers {
   alignas(kAlignment) std::atomic<std::int64_t> helped_ = 0;  // blocks that helpers have finished, ever
   alignas(kAlignment) std::int64_t expected_ = 0;             // and that they have begun
   int present_ = 1;                                           // OpenMP may grant fewer threads than asked for
+  Crowding crowding_;
   alignas(kAlignment) int threads_;
   std::vector<Share> shares_;
   Buffer scratch_;

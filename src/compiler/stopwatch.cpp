@@ -1,0 +1,56 @@
+#include "compiler/stopwatch.hpp"
+
+#include <algorithm>
+
+namespace dodiff::compiler {
+namespace {
+
+thread_local Stopwatch* running = nullptr;
+
+}  // namespace
+
+Stopwatch::Stopwatch() : outer_(std::exchange(running, this)) {}
+
+Stopwatch::~Stopwatch() { running = outer_; }
+
+Stopwatch* Stopwatch::current() { return running; }
+
+void Stopwatch::begin_step() { open_.push_back({.start = seconds()}); }
+
+void Stopwatch::end_step(const Plan& plan, std::size_t step) {
+  const Open open = open_.back();
+  const double own_seconds = seconds() - open.start - open.inside;
+  open_.pop_back();
+  if (open_.empty()) {
+    report(plan, step, open.start, own_seconds);
+    return;
+  }
+  const auto [place, is_new] = places_.emplace(std::pair(&plan, step), inner_.size());
+  if (is_new) {
+    inner_.emplace_back(plan.event(step), 0);
+    if (open.inside > 0) inner_.back().first.flops = inner_.back().first.bytes = 0;
+  }
+  inner_[place->second].first.seconds += own_seconds;
+  ++inner_[place->second].second;
+  open_.back().inside += seconds() - open.start;
+}
+
+void Stopwatch::report(const Plan& plan, std::size_t step, double start, double own_seconds) {
+  ProfileEvent outer = plan.event(step);
+  double flops = 0;
+  for (const auto& [event, runs] : inner_) flops += event.flops * runs;
+  // Other threads have run the shards that this one has not.
+  const double scale = flops > 0 && outer.op == "shards" ? std::max(outer.flops / flops, 1.0) : 1;
+  if (!inner_.empty()) outer.flops = outer.bytes = 0;
+  inner_.emplace_back(std::move(outer), 1 / scale).first.seconds = own_seconds;
+  for (auto& [event, runs] : inner_) {
+    event.start_seconds = std::exchange(start, start + event.seconds);
+    event.flops *= runs * scale;
+    event.bytes *= runs * scale;
+    events.push_back(std::move(event));
+  }
+  inner_.clear();
+  places_.clear();
+}
+
+}  // namespace dodiff::compiler

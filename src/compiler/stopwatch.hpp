@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "compiler/plan.hpp"
+
+namespace dodiff::compiler {
+
+// While it lives, times each step that its thread runs. The steps of a loop's body or of a shard are added up, and
+// reported inside the step that holds them, which keeps only the time that they leave.
+class Stopwatch {
+ public:
+  Stopwatch();
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch();
+
+  // The calling thread's, or null.
+  static Stopwatch* current();
+
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+  // Around each step.
+  void begin_step();
+  void end_step(const Plan& plan, std::size_t step);
+
+  std::vector<ProfileEvent> events;
+
+ private:
+  struct Open {
+    double start;
+    double inside = 0;  // the time of the steps within it
+  };
+
+  void report(const Plan& plan, std::size_t step, double start, double own_seconds);
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Stopwatch* outer_;
+  std::vector<Open> open_;
+  std::vector<std::pair<ProfileEvent, double>> inner_;  // with how often each ran
+  std::map<std::pair<const Plan*, std::size_t>, std::size_t> places_;
+};
+
+}  // namespace dodiff::compiler
