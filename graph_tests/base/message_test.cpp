@@ -1,5 +1,7 @@
 #include "base/message.hpp"
 
+#include <cmath>
+
 #include "support/catch.hpp"
 
 namespace dodiff::testing {
@@ -7,6 +9,7 @@ namespace dodiff::testing {
 TEST_CASE("messages print numbers, sizes and types") {
   CHECK(message("{} {} {} {}", 0.1, 0.1F, -7, Sizes{2, 3}) == "0.1 0.1 -7 [2, 3]");
   CHECK(message("{:>4}|{}", 12, TensorType{.dtype = int8, .shape = {"n", 2}}) == "  12|int8[n, 2]");
+  CHECK(message("{} {}", -NAN, -static_cast<double>(NAN)) == "nan nan");
   CHECK(message("{}", "{}") == "{}");
   CHECK(fixed(2.0 / 3, 3) == "0.667");
   CHECK(join({"", "a", "b"}, "/") == "/a/b");

@@ -4,10 +4,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace dodiff {
 namespace {
+
+// The sign of a NaN means nothing, and differs between processors.
+template <class Real>
+std::string real_text(Real number) {
+  return std::isnan(number) ? "nan" : fmt::to_string(number);
+}
 
 char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; }
 
@@ -32,8 +39,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-Text::Text(double number) : value(fmt::to_string(number)) {}
-Text::Text(float number) : value(fmt::to_string(number)) {}
+Text::Text(double number) : value(real_text(number)) {}
+Text::Text(float number) : value(real_text(number)) {}
 
 Text::Text(const Sizes& sizes) : value("[") {
   for (const std::int64_t size : sizes) {

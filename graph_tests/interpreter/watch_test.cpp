@@ -1,0 +1,126 @@
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+
+#include "dodiff/compile.hpp"
+#include "dodiff/control_flow.hpp"
+#include "dodiff/grad.hpp"
+#include "dodiff/op.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "support/catch.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+using Reals = std::vector<double>;
+
+const RunOptions kChecked{.check_finite = true};
+
+std::string line(int number) { return "watch_test.cpp:" + std::to_string(number) + ")"; }
+
+// Notes each node as "op(inputs) = outputs", by their first elements.
+Listener note_in(std::vector<std::string>& notes) {
+  return [&notes](const Node& node, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+    const auto text = [](const std::vector<Tensor>& tensors) {
+      std::string all;
+      for (const Tensor& tensor : tensors)
+        all += (all.empty() ? "" : ", ") + std::to_string(tensor.to_vector<int>()[0]);
+      return all;
+    };
+    notes.push_back(node.op().name + "(" + text(inputs) + ") = " + text(outputs));
+  };
+}
+
+}  // namespace
+
+TEST_CASE("check_finite names the first bad node, its inputs and its line", "[watch]") {
+  const DType dtype = GENERATE(float64, float32, float16);
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor({2, 2}, Reals{1, 2, -3, 4}).astype(dtype));
+  const int here = __LINE__ + 1;
+  const Variable logarithm = log(x).named("logarithm");
+  const Variable y = sum(where(x > 0, logarithm, 0));
+  CHECK(std::isfinite(eval(y).item<double>()));
+  CHECK_THROWS_WITH(eval(y, {}, kChecked), says("log \"logarithm\" gave nan at [1, 0]"));
+  CHECK_THROWS_WITH(eval(y, {}, kChecked), says(line(here)) && says("input \"x\", -3 there"));
+  CHECK_THROWS_WITH(compile({}, {y}, {}, {.check_finite = true})(),
+                    says("log \"logarithm\" gave nan") && says(line(here)) && says("input \"x\""));
+  CHECK(eval(sum(x), {}, kChecked).item<double>() == 4);
+}
+
+TEST_CASE("check_finite finds the elements of inputs that are broadcast", "[watch]") {
+  const Graph graph;
+  const Variable a = graph.parameter("a", Tensor({2, 1}, Reals{0, -7}));
+  const Variable b = graph.parameter("b", Tensor({3}, Reals{1, 2, 7}));
+  CHECK_THROWS_WITH(eval(pow(a, 1 / b), {}, kChecked), says("gave nan at [1, 1]") && says("\"a\", -7 there"));
+  CHECK_THROWS_WITH(eval(a / (a + b), {}, kChecked), says("gave -inf at [1, 2]") && says(", 0 there"));
+}
+
+TEST_CASE("check_finite names the forward op of a derivative, and its line", "[watch]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor({2}, Reals{4, 0}));
+  const int here = __LINE__ + 1;
+  const Variable root = sqrt(x).named("root");
+  const Variable slope = grad(sum(root), x);
+  const std::string origin = "in the derivative of sqrt \"root\"";
+  CHECK_THROWS_WITH(eval(slope, {}, kChecked), says("gave inf at [1]") && says(origin) && says(line(here)));
+  const Function step = compile({}, {}, {{x, x - slope}}, {.check_finite = true});
+  CHECK_THROWS_WITH(step(), says(origin) && says(line(here)));
+  CHECK(x.value().to_vector<double>() == Reals{4, 0});
+}
+
+TEST_CASE("check_finite looks inside loops, and into their gradients", "[watch]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor::scalar(4.0));
+  const int here = __LINE__ + 2;
+  const auto body = [](const Variables& carries, const Variables& /*slices*/) {
+    const Variable root = sqrt(carries[0]);
+    return ScanResult{.carries = {root - 2}};
+  };
+  CHECK_THROWS_WITH(eval(scan(body, {x}, {}, {.length = 3}).carries[0], {}, kChecked),
+                    says("sqrt") && says("gave nan") && says(line(here)));
+  CHECK_THROWS_WITH(eval(grad(scan(body, {x}, {}, {.length = 2}).carries[0], x), {}, kChecked),
+                    says("gave inf") && says("in the derivative of sqrt") && says(line(here)));
+}
+
+TEST_CASE("a listener sees every node of the user's, in order, on every run", "[watch]") {
+  const Graph graph;
+  // float16 is computed through casts, which are not the user's nodes.
+  const Variable x = graph.parameter("x", Tensor::full(float16, {2}, 3));
+  const Variable y = sum(square(x) + 1);
+  const std::vector<std::string> expected{"square(3) = 9", "add(9, 1) = 10", "sum(10) = 20"};
+  eval(y);
+  std::vector<std::string> notes;
+  const Function function = compile({}, {y}, {}, {.listener = note_in(notes)});
+  for (int run = 0; run < 2; ++run) {
+    eval(y, {}, {.listener = note_in(notes)});
+    CHECK(std::exchange(notes, {}) == expected);
+    function();
+    CHECK(std::exchange(notes, {}) == expected);
+  }
+}
+
+TEST_CASE("a listener sees the branch taken, and each step of a loop", "[watch]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor::scalar(2.0));
+  const auto body = [](const Variables& carries, const Variables& /*slices*/) {
+    const Variable& value = carries[0];
+    return ScanResult{.carries = {cond(value < 10, [&] { return square(value); }, [&] { return -value; })}};
+  };
+  std::vector<std::string> notes;
+  eval(scan(body, {x}, {}, {.length = 3}).carries[0], {}, {.listener = note_in(notes)});
+  std::erase_if(notes, [](const std::string& note) { return !note.starts_with("sq") && !note.starts_with("neg"); });
+  CHECK(notes == std::vector<std::string>{"square(2) = 4", "square(4) = 16", "negative(16) = -16"});
+}
+
+TEST_CASE("a listener's exception stops the run, and reaches the caller as it is", "[watch]") {
+  const Variable y = Graph().parameter("x", Tensor::scalar(2.0)) + 1;
+  const Listener stop = [](const Node&, const auto&, const auto&) { throw std::range_error("enough"); };
+  CHECK_THROWS_AS(eval(y, {}, {.listener = stop}), std::range_error);
+  CHECK(eval(y).item<double>() == 3);
+}
+
+}  // namespace dodiff::testing
