@@ -182,6 +182,21 @@ TEST_CASE("nothing that can fail is moved out of a loop that may not run", "[loo
   CHECK(occurrences(inner_steps(function.describe_plan({x.type(), index.type()})), "cos") == 0);
 }
 
+TEST_CASE("the gradient of a large while loop is planned for each number of trips", "[loops]") {
+  Model model;
+  const Variable w = model.input({80, 80});
+  const Variable x = model.input({80, 80});
+  const auto step = [&](const Variables& c) { return Variables{tanh(matmul(c[0], w) / 4), c[1] + 1}; };
+  const auto goes_on = [](const Variables& c) { return c[1] < 3; };
+  const Variables outputs = model.with_gradients({while_loop(goes_on, step, {x, model.input({})})[0]});
+  const Function planned = compile(model.inputs, outputs);
+  const Function interpreted = compile(model.inputs, outputs, {}, {.optimize = false});
+  for (const double start : {0.0, 5.0, 2.0, -4.0}) {
+    model.values.back() = Tensor::scalar(start);
+    CHECK(close(planned(model.values), interpreted(model.values), 1e-10));
+  }
+}
+
 TEST_CASE("a checkpointed loop from a file still runs forwards once", "[loops]") {
   Model model;
   model.graph.set_outputs(model.with_gradients(gated_layer(model, 9, 3, 4, {.checkpoint = true}).carries));

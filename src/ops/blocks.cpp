@@ -169,6 +169,14 @@ std::vector<Batched> batch_counted_block(const BatchContext& op) {
   return {results.begin(), results.end()};
 }
 
+// As a kernel the block runs on one thread. Inlined it has them all, but cuts the plan around it.
+bool is_small_block(const InferContext& op) {
+  constexpr std::size_t kMostBytes = std::size_t{64} << 10U;
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < op.input_count(); ++i) bytes += byte_count(op.type(i));
+  return bytes <= kMostBytes;
+}
+
 Kernel bind_counted_block(const KernelContext& op) {
   Kernel kernel = op.binder().bind(body_of(op), input_facts(op, 1, op.input_count() - 1), output_types(op));
   kernel.run = [run = std::move(kernel.run)](KernelCall call) {
@@ -244,7 +252,9 @@ void add_block_ops(OpDefs& all) {
           },
       .doDiff = differentiate_counted_block,
       .batch = batch_counted_block,
+      .decompose = [](const BuildContext& op) { return run_counted_body(op, op.inputs()); },
       .kernel = bind_counted_block,
+      .accepts = is_small_block,
   });
 }
 

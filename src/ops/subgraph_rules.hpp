@@ -115,7 +115,7 @@ bool widen(Mask& mask, const Mask& more);
 GraphFunction function_of(const Graph& graph, const Subgraph& subgraph);
 
 // The results of `block`, whose intermediate sizes depend on the value of `count` while its results' sizes do not.
-// Plans stay static around it, and vmap can give each entry of a batch its own count.
+// So vmap can give each entry of a batch its own count.
 Variables counted_block(const Variable& count, const std::function<Variables()>& block);
 
 }  // namespace dodiff::ops
