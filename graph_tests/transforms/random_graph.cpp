@@ -355,7 +355,7 @@ class Writer {
 
 }  // namespace
 
-RandomGraph::RandomGraph(std::uint64_t seed) : seed_(seed), large_(seed % 16 == 15) {
+RandomGraph::RandomGraph(std::uint64_t seed) : seed_(seed), large_(seed % 32 == 31) {
   Dice dice(seed);
   constexpr std::array<std::pair<int, int>, kExtents> kLarge{{{1, 1}, {2, 9}, {15, 70}, {60, 240}}};
   for (int extent = 1; extent < kExtents; ++extent) {

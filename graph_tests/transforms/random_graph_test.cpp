@@ -92,6 +92,12 @@ TEST_CASE("random graphs: optimised equals unoptimised", "[random][optimised]") 
     const Graph& graph = instance.graph;
     const Function forward = compile(graph.placeholders(), instance.ys);
     CHECK(close(forward(instance.values(0)), eval(instance.ys, instance.feeds(graph)), kTolerance));
+    if (function.is_large()) {
+      const auto on = [&](int threads) {
+        return compile(graph.placeholders(), instance.gradients, {}, {.threads = threads});
+      };
+      CHECK(same_bits(on(1)(instance.values(0)), on(3)(instance.values(0))));
+    }
 
     const Variables all = instance.everything();
     const Variable stepped = instance.xs[0] - 0.01 * tanh(instance.gradients[0]);
@@ -139,6 +145,8 @@ TEST_CASE("random graphs: jvp is the adjoint of vjp", "[random][adjoint]") {
     const Tensors sides =
         eval({dot(pushed, instance.cotangents), dot(tangents, instance.gradients)}, instance.feeds(instance.graph));
     CHECK(close(sides[0], sides[1], kTolerance));
+    CHECK(close(compile(instance.graph.placeholders(), pushed)(instance.values(0)),
+                eval(pushed, instance.feeds(instance.graph)), kTolerance));
     instance.graph.verify();
   });
 }
@@ -171,6 +179,9 @@ TEST_CASE("random graphs: vmap equals a loop", "[random][vmap]") {
     };
     const Variables mapped = vmap(with_gradients, batches);
     CHECK(close(eval(mapped, feeds), eval(sample_by_sample(with_gradients, batches, kSamples), feeds), kTolerance));
+    Tensors values;
+    for (const Feed& feed : feeds) values.push_back(feed.value);
+    CHECK(close(compile(graph.placeholders(), mapped)(values), eval(mapped, feeds), kTolerance));
     graph.verify();
   });
 }
