@@ -212,6 +212,48 @@ TEST_CASE("draws under vmap differ by sample, and the gradient sees the same one
   CHECK(close(values[1], values[0]));
 }
 
+TEST_CASE("draws differ by sample and by step, however vmap and loops nest", "[vmap]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor::zeros(float64, {3, 3}));
+  const GraphFunction noisy = [&](const Variables& v) -> Variables {
+    return {v[0] + random_uniform(graph, float64, {})};
+  };
+  using Map = std::function<GraphFunction(GraphFunction)>;
+  const Map by_vmap = [](const GraphFunction& each) { return [each](const Variables& v) { return vmap(each, v); }; };
+  const Map by_scan = [](const GraphFunction& each) {
+    const ScanBody body = [each](const Variables&, const Variables& slices) {
+      return ScanResult{.outputs = each(slices)};
+    };
+    return [body](const Variables& v) { return scan(body, {}, v).outputs; };
+  };
+  // A draw that vmap drops must not take the loop's index with it.
+  const GraphFunction after_a_dropped_draw = [&](const Variables& row) {
+    vmap([&](const Variables& v) { return noisy(v).empty() ? Variables() : v; }, row);
+    return vmap(noisy, row);
+  };
+  for (const GraphFunction& nested :
+       {by_vmap(by_vmap(noisy)), by_vmap(by_scan(noisy)), by_scan(by_vmap(noisy)), by_scan(after_a_dropped_draw)}) {
+    CHECK(eval(unique(nested({x})[0]).values).element_count() == 9);
+  }
+  graph.verify();
+}
+
+TEST_CASE("every transform takes sizes that depend on data, and unknown ranks", "[grad]") {
+  const Graph graph;
+  const Variable x =
+      graph.placeholder("x", float64, GENERATE(Shape{"n"}, Shape{Dim::unknown()}, Shape::unknown_rank()));
+  const Feeds feeds{{x, reals({1, -2, 3})}};
+  const Variable y = pow(boolean_mask(x, x > 0), 3);
+  CHECK(close(eval(grad(y, x), feeds), reals({3, 0, 27})));
+  CHECK(close(eval(jvp({y}, {x}, {x}), feeds), {reals({3, 81})}));
+  for (const JacobianMode mode : {JacobianMode::reverse, JacobianMode::forward}) {
+    CHECK(close(eval(jacobian(y, x, mode), feeds), reals({3, 0, 0, 0, 0, 27}).reshaped({2, 3})));
+  }
+  CHECK(close(eval(sum(hessian(y, x), 0), feeds), reals({6, 0, 18})));
+  const GraphFunction scaled_total = [&](const Variables& v) -> Variables { return {sum(v[0] * y)}; };
+  CHECK(close(eval(vmap(scaled_total, {x}), feeds), {reals({28, -56, 84})}));
+}
+
 TEST_CASE("per-sample gradients are each sample's own", "[vmap]") {
   const Graph graph;
   const Variables parameters{drawn(graph, {3, 4}), drawn(graph, {4}), drawn(graph, {4})};

@@ -1,5 +1,6 @@
 #include "dodiff/edit.hpp"
 
+#include "dodiff/compile.hpp"
 #include "dodiff/io.hpp"
 #include "support/catch.hpp"
 #include "transforms/helpers.hpp"
@@ -80,6 +81,26 @@ TEST_CASE_METHOD(Model, "prune removes what the outputs do not need", "[edit]") 
   (h * 2).named("y");
   CHECK(close(y_of(graph), reals({-4, 16})));
   graph.verify();
+}
+
+TEST_CASE_METHOD(Model, "a function compiled before an edit keeps its meaning", "[edit]") {
+  const Function step = compile({x}, {y}, {{w, w + 1}}, {.optimize = GENERATE(true, false)});
+  freeze(w);
+  thaw(shift);
+  shift.set_value(reals({0}));
+  replace_all_uses(h, -h);
+  prune(graph, {w});
+  CHECK(close(step(reals({1}))[0], reals({-1})));
+  CHECK(close(step(reals({1, 2}))[0], reals({0, 3})));
+  CHECK(close(w.value(), reals({2})));
+}
+
+TEST_CASE_METHOD(Model, "training a copy in place leaves the original alone", "[edit]") {
+  const Graph other = copy(graph);
+  const Function step = compile({}, {}, {{other["w"], other["w"] * 2}});
+  step();
+  step();
+  CHECK(close({w.value(), other["w"].value()}, {reals({2}), reals({8})}));
 }
 
 TEST_CASE_METHOD(Model, "a copy is the same graph, with values of its own", "[edit]") {

@@ -94,7 +94,7 @@ TEST_CASE("softmax and attention are recognised", "[idioms]") {
     return where(times <= expand_dims(times, 1), scores, -std::numeric_limits<double>::infinity());
   };
   check_spellings("attention_bp", true,
-                  {[](V x) { return matmul(softmax(scores_of(x) / 2), x); },
+                  {[](V x) { return matmul(identity(softmax(scores_of(x) / 2)), x); },
                    [](V x) { return matmul(spelled_softmax(matmul(x, x, {.transpose_b = true}), 2), cos(x)); },
                    [](V x) { return matmul(softmax(drawn(x.graph(), {3}) + 0.3 * scores_of(x)), x); },
                    [](V x) { return matmul(softmax(scores_of(x) / exp(drawn(x.graph(), {}))), x); },

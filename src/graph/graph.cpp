@@ -43,7 +43,7 @@ Variable Graph::placeholder(std::string_view name, DType dtype, Shape shape) con
   if (shape.has_rank()) {
     if (shape.rank() > kMaxRank) fail("placeholder \"{}\" has {} axes; the most is {}", name, shape.rank(), kMaxRank);
     if (std::ranges::any_of(shape.dims(), [](Dim dim) { return dim.is_static() && dim.size() < 0; })) {
-      fail("placeholder \"{}\" has a negative size in {}; name a size that varies, as in [\"batch\", 3]", name, shape);
+      fail(R"(placeholder "{}" has a negative size in {}; name a size that varies, as in ["batch", 3])", name, shape);
     }
   }
   return add_placeholder(data_->outermost(), {.dtype = dtype, .shape = std::move(shape)}, scoped(*data_, name));

@@ -100,6 +100,7 @@ std::size_t attribute_index(const OpDef& op, std::string_view name) {
     if (op.attributes[i].name == name) return i;
   }
   std::vector<std::string> names;
+  names.reserve(op.attributes.size());
   for (const AttributeDef& attribute : op.attributes) names.push_back(attribute.name);
   const std::string nearest = suggestion(name, names);
   fail("unknown attribute \"{}\"{}", name,

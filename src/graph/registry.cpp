@@ -22,10 +22,10 @@ void validate(const OpDef& op) {
   if (op.loop && !op.has(Trait::elementwise)) fail("op \"{}\" has a loop but not Trait::elementwise", op.name);
   for (const AttributeDef& attribute : op.attributes) {
     if (attribute.kind >= AttributeKind::variable) {
-      fail("op \"{}\": attribute \"{}\" cannot be declared as {}", op.name, attribute.name, attribute.kind);
+      fail(R"(op "{}": attribute "{}" cannot be declared as {})", op.name, attribute.name, attribute.kind);
     }
     if (std::ranges::count(op.attributes, attribute.name, &AttributeDef::name) > 1) {
-      fail("op \"{}\" declares attribute \"{}\" twice", op.name, attribute.name);
+      fail(R"(op "{}" declares attribute "{}" twice)", op.name, attribute.name);
     }
   }
 }

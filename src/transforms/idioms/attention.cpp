@@ -79,7 +79,8 @@ std::optional<Term> logits_along_last_axis(const Term& weights) {
 
 std::optional<Idiom> match_attention(const Term& term) {
   if (!is_matrix_product(term) || term.attribute<bool>("transpose_b")) return std::nullopt;
-  const std::optional<Term> logits = logits_along_last_axis(term[0]);
+  // A dropout that is switched off leaves an identity on the weights.
+  const std::optional<Term> logits = logits_along_last_axis(term[0].is("identity") ? term[0][0] : term[0]);
   const std::optional<Scores> scores = logits ? masked_scores(*logits) : std::nullopt;
   if (!scores) return std::nullopt;
   Ids inputs{scores->product[0].id(), scores->product[1].id(), term[1].id()};
