@@ -90,7 +90,7 @@ class Shards {
       void* whole = i < inputs_ ? const_cast<void*>(call.inputs[i]) : call.outputs[i - inputs_];
       pointers[i] = static_cast<std::byte*>(whole) + (first * strides_[i].by_unit) + (shard * strides_[i].by_shard);
     }
-    runtime::SerialWorkers workers(scratch + scratch_start_);
+    SerialWorkers workers(scratch + scratch_start_);
     bodies_[count == units_ / shards_ ? 0 : 1].run(
         {.inputs = pointers, .outputs = pointers + inputs_, .workspace = scratch + arena_start_, .workers = &workers});
   }
