@@ -243,7 +243,8 @@ TEST_CASE("every transform takes sizes that depend on data, and unknown ranks", 
   const Variable x =
       graph.placeholder("x", float64, GENERATE(Shape{"n"}, Shape{Dim::unknown()}, Shape::unknown_rank()));
   const Feeds feeds{{x, reals({1, -2, 3})}};
-  const Variable y = pow(boolean_mask(x, x > 0), 3);
+  const Variable flat = reshape(x, -1);
+  const Variable y = pow(boolean_mask(flat, flat > 0), 3);
   CHECK(close(eval(grad(y, x), feeds), reals({3, 0, 27})));
   CHECK(close(eval(jvp({y}, {x}, {x}), feeds), {reals({3, 81})}));
   for (const JacobianMode mode : {JacobianMode::reverse, JacobianMode::forward}) {
