@@ -58,7 +58,7 @@ int main(int argc, char** argv) {
   };
   const dd::Results results = run(risk);
   std::cout << "price " << results[0].item<double>() << " in " << milliseconds(pricing) << " ms; with sensitivities "
-            << milliseconds(risk) << " ms and " << risk.peak_memory({sigmas.type()}) / 1000000 << " MB" << std::endl;
+            << milliseconds(risk) << " ms and " << risk.peak_memory({sigmas.type()}) / 1000000 << " MB\n";
 
   constexpr double kBump = 1e-7;
   double worst = 0;

@@ -9,7 +9,7 @@ namespace dd = dodiff;
 namespace {
 
 bool gives(const dd::Variable& y, const dd::Feeds& feeds, double expected) {
-  const double value = dd::eval(y, feeds).item<double>();
+  const auto value = dd::eval(y, feeds).item<double>();
   std::cout << value << '\n';
   return std::abs(value - expected) < 1e-12;
 }

@@ -79,7 +79,7 @@ int main() {
   const auto by_hand = cumsum(cumsum(load, 0, {.reverse = true}) / stiffness);
   const auto error =
       max(abs(shift - by_hand)) + max(abs(dd::jacobian(shift, stiffness) - dd::jacobian(by_hand, stiffness)));
-  const double worst = dd::eval(error).item<double>();
+  const auto worst = dd::eval(error).item<double>();
   const dd::GradientCheck check = dd::check_gradients(shift, {stiffness, load}, {}, {.order = 2});
   std::cout << "error in the solution and its Jacobian: " << worst << '\n' << to_string(check) << '\n';
   return check.passed && worst < 1e-10 ? 0 : 1;

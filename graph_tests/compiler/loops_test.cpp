@@ -45,6 +45,7 @@ struct Model {
 
   std::vector<TensorType> types() const {
     std::vector<TensorType> all;
+    all.reserve(values.size());
     for (const Tensor& value : values) all.push_back(value.type());
     return all;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "dodiff/compile.hpp"
 #include "dodiff/error.hpp"
@@ -159,7 +160,7 @@ TEST_CASE("sizes inside a branch or a loop may depend on the data", "[control_fl
   };
   const Variable sums = scan(positives, {}, {x}).outputs[0];
   const Variable kept = cond(sum(x) > 0, [&] { return boolean_mask(x, x > 0); }, [&] { return flatten(x, 0); });
-  const double e = std::exp(1.0);
+  const double e = std::numbers::e;
   const Tensor value({2, 3}, std::vector<double>{1, -1, 1, 0, 1, 0});
   CHECK(close(run({x}, {sums, flatten(grad(sums, x), 0), kept, flatten(grad(kept, x), 0)}, {value}),
               {list({2 * e, e}), list({e, 0, e, 0, e, 0}), list({1, 1, 1}), list({1, 0, 1, 0, 1, 0})}, 1e-15));
@@ -221,9 +222,9 @@ TEST_CASE("mistakes in control flow are named, and leave the graph as it was", "
   const Variable x = g.placeholder("x", float32, {4, 3});
   const Variable flag = g.placeholder("flag", boolean, {});
   const Variable flags = g.placeholder("flags", boolean, {2});
-  const auto same = [&] { return x; };
+  const auto same = [&] { return Variable(x); };
   const auto keep = [](const Variables& c, const Variables& /*slices*/) { return ScanResult{.carries = c}; };
-  const auto holds = [&](const Variables& /*carries*/) { return flag; };
+  const auto holds = [&](const Variables& /*carries*/) { return Variable(flag); };
   const auto unchanged = [](const Variables& c) { return c; };
 
   CHECK_THROWS_WITH(cond(flags, same, same), says("the predicate \"flags\" bool[2] must have one element"));

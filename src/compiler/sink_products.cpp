@@ -34,8 +34,8 @@ class Sinker {
         stacked_(ops::rest_of(body_.outputs, carries_)) {}
 
   Variables run() {
-    std::vector<Sums> trees;
-    for (std::size_t carry = 0; carry < carries_; ++carry) trees.push_back(sums_into(carry));
+    std::vector<Sums> trees(carries_);
+    for (std::size_t carry = 0; carry < carries_; ++carry) trees[carry] = sums_into(carry);
     for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_product);
     for (std::size_t result = carries_; result < body_.outputs.size(); ++result) find_projection(result);
     for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_sum);
@@ -133,8 +133,8 @@ class Sinker {
     };
     enter(body_.outputs[carry]);
     bool adds_carry = false;
-    for (std::size_t next = 0; next < sums.size(); ++next) {
-      for (const Id input : sums[next]->inputs) {
+    for (std::size_t next = 0; next < sums.size();) {
+      for (const Id input : sums[next++]->inputs) {
         adds_carry = adds_carry || input == current;
         enter(input);
       }

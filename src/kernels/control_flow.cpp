@@ -27,7 +27,7 @@ std::size_t reserve(Kernel& kernel, std::size_t bytes) {
 
 template <class T>
 T* part(const KernelCall& call, std::size_t offset) {
-  return static_cast<T*>(static_cast<void*>(call.workspace + offset));
+  return reinterpret_cast<T*>(call.workspace + offset);
 }
 
 // An inner kernel has the start of the workspace.

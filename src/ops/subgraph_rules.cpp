@@ -170,6 +170,7 @@ Mask batched_inputs(const BatchContext& op) {
 
 std::vector<Batched> as_batched(const Variables& variables, const Mask& batched) {
   std::vector<Batched> result;
+  result.reserve(variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) result.emplace_back(variables[i], batched[i]);
   return result;
 }
