@@ -72,7 +72,7 @@ TEST_CASE("grad inside a lambda sees through captures", "[grad]") {
   const Variable x = graph.parameter("x", reals({3}));
   const Variable squared = x * x;
   const Variable yes = graph.constant(Tensor::scalar(true));
-  const auto in_branch = [&](const std::function<Variable()>& branch) { return cond(yes, branch, [&] { return x; }); };
+  const auto in_branch = [&](const std::function<Variable()>& branch) { return cond(yes, branch, [&] { return -x; }); };
   CHECK(close(eval(in_branch([&] { return grad(squared * x, x); })), reals({27})));
   CHECK(close(eval(in_branch([&] { return grad(squared, x); })), reals({6})));
   CHECK(close(eval(in_branch([&] { return jvp({squared * x}, {x}, {x})[0]; })), reals({81})));

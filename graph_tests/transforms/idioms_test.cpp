@@ -60,7 +60,7 @@ TEST_CASE("GELU is recognised however it is bracketed", "[idioms]") {
        [](V x) { return 0.5 * x * (1 + tanh(x * kLinear * (1 + 0.044715 * x * x))); }});
   check_spellings(
       "gelu_bp", false,
-      {[](V x) { return x * (erf(x / 1.41421) + 1) * 0.5; }, [](V x) { return x * (erf(x / kRoot) + 1) * 0.6; },
+      {[](V x) { return x * (erf(x / (kRoot + 1e-7)) + 1) * 0.5; }, [](V x) { return x * (erf(x / kRoot) + 1) * 0.6; },
        [](V x) { return sin(x) * (erf(x / kRoot) + 1) * 0.5; }, [](V x) { return x * (tanh(x / kRoot) + 1) * 0.5; },
        [](V x) { return x / (erf(x / kRoot) + 1) * 0.5; }});
 

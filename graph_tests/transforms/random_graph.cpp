@@ -391,6 +391,7 @@ Tensor RandomGraph::value(std::size_t input, int variant) const {
 Variables RandomGraph::operator()(const Variables& inputs) const {
   Dice dice(~seed_);
   std::vector<Value> values;
+  values.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) values.push_back({.variable = inputs[i], .axes = inputs_[i]});
   Writer writer(dice, sizes_, std::move(values), 0);
   Variables outputs{writer.write(dice.between(2, 10)).variable};

@@ -22,7 +22,7 @@ Variables running_power(const Variable& x) {
       },
       .kernel = tensor_kernel([](const TensorCall& call) {
         double total = 0;
-        double* running = call.outputs[0].data<double>();
+        auto* running = call.outputs[0].data<double>();
         for (const double value : call.inputs[0].values<double>()) {
           *running++ = total += std::pow(value, call.attribute<double>("power"));
         }
