@@ -113,6 +113,7 @@ TEST_CASE("a wrong count is an error") {
     CHECK_THROWS_WITH(run_op("nonzero", {x}, {{"count", count}}), says("but 2 elements are not zero"));
     CHECK_THROWS_WITH(run_op("unique", {x, row({1, 0, 1}, int64)}, {{"count", count}}), says("\"count\" is"));
   }
+  CHECK_THROWS_WITH(run_op("boolean_mask", {x, x.astype(boolean)}, {{"count", 4}}), says("has 3 elements"));
 }
 
 TEST_CASE("indexing names operands that do not fit") {

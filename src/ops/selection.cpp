@@ -27,6 +27,10 @@ Shape masked_shape(const InferContext& op) {
     fail("the mask {} does not match {} from axis {} on", op.describe(1), op.describe(0), first - dims.begin());
   }
   *first = count_of(op);
+  if (const Dim most = op.shape(1).element_count();
+      first->is_static() && most.is_static() && first->size() > most.size()) {
+    fail("\"count\" is {}, but the mask {} has {} elements", *first, op.describe(1), most);
+  }
   dims.erase(first + 1, first + covered);
   return dims;
 }
