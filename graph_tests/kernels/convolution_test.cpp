@@ -58,6 +58,7 @@ Triple plain_convolutions(const Convolution& convolution, const Triple& given) {
 void check_convolution(Draws& draws, const Convolution& convolution) {
   const kernels::Window& window = convolution.window;
   std::vector<Sizes> axes;
+  axes.reserve(window.axes.size());
   for (const WindowAxis& axis : window.axes) {
     axes.push_back({axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before});
   }

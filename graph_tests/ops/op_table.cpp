@@ -84,7 +84,10 @@ void for_each_index(const Sizes& shape, const std::function<void(const Sizes& in
   Sizes index(shape.size(), 0);
   for (std::int64_t left = product(shape); left > 0; --left) {
     visit(index);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 

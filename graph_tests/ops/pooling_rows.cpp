@@ -13,8 +13,8 @@ namespace {
 Tensor distinct(const Sizes& shape) {
   Tensor x = Tensor::empty(float64, shape);
   const std::span<double> values = x.values<double>();
-  const double half = static_cast<double>(values.size() / 2);
-  std::iota(values.begin(), values.end(), 0.5 - half);
+  const std::size_t half = values.size() / 2;
+  std::iota(values.begin(), values.end(), 0.5 - static_cast<double>(half));
   for (double& value : values) value = value / 64 + (value < 0 ? -0.25 : 0.25);
   std::ranges::shuffle(values, std::mt19937(static_cast<unsigned>(values.size())));
   return x;

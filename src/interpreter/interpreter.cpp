@@ -74,7 +74,8 @@ Interpreter::Values Interpreter::run_op(const InferContext& op, std::span<const 
   if (is_expanded(route)) {
     Values results = run_expansion(route, op, types);
     for (Facts& result : results) {
-      if (!into.empty()) result.value = release(std::move(result));  // it may be an input that `into` overwrites
+      // It may be an input that `into` overwrites.
+      if (!into.empty() && !result.value.is_unique()) result.value = result.value.clone();
     }
     for (std::size_t i = 0; i < into.size(); ++i) copy_result(results[i].value, into[i].type(), into[i].bytes());
     return results;

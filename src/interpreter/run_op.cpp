@@ -19,6 +19,7 @@ Interpreter::Values run_on_tensors(const OpDef& op, const std::vector<Tensor>& i
   }
   std::vector<Facts> values(inputs.size());
   std::vector<const Facts*> operands;
+  operands.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) operands.push_back(&(values[i] = facts_of(inputs[i])));
   return Interpreter().run_op({{op, all}, operands}, into);
 }

@@ -106,8 +106,8 @@ Gradients differentiate_matmul(const DiffContext& op) {
 
 std::vector<Batched> batch_matmul(const BatchContext& op) {
   MatmulOptions options = options_of(op);
-  Variable a = op.input(0);
-  Variable b = op.input(1);
+  const Variable& a = op.input(0);
+  const Variable& b = op.input(1);
   const int a_rank = a.rank() - (op.batched(0) ? 1 : 0);
   const int b_rank = b.rank() - (op.batched(1) ? 1 : 0);
   if (a_rank == 1) options.transpose_a = false;

@@ -109,7 +109,7 @@ Layout sliced_layout(const InferContext& op, const Shape& shape, Layout layout) 
 }
 
 std::optional<Dims> sliced_contents(const InferContext& op) {
-  const std::optional<Dims> all = contents_of(op, 0);
+  std::optional<Dims> all = contents_of(op, 0);
   if (!all || op.shape(0).rank() == 0) return all;
   const Range range = ranges_of(op, op.shape(0)).front();
   if (!range.first.is_static() || !range.count.is_static()) return std::nullopt;
