@@ -5,6 +5,7 @@
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
+#include "kernels/plain_loop.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -33,8 +34,8 @@ bool is_vectorised(DType dtype) { return dtype == float32 || dtype == float64; }
 }  // namespace
 
 Loop elementwise_loop(std::string_view name, DType dtype, double parameter) {
-  for (const auto table : {vector_arithmetic_loops, vector_math_loops, plain_loops}) {
-    if (table != plain_loops && !is_vectorised(dtype)) continue;
+  for (const auto table : {vector_arithmetic_loops, vector_math_loops, plain_loops, bit_loops}) {
+    if (table != plain_loops && table != bit_loops && !is_vectorised(dtype)) continue;
     const NamedLoops loops = table(dtype);
     const auto found = std::ranges::find(loops, name, &NamedLoop::name);
     if (found != loops.end()) return {.function = found->function, .parameters = {parameter}, .cost = found->cost};

@@ -8,38 +8,10 @@
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
-#include "kernels/elementwise.hpp"
+#include "kernels/plain_loop.hpp"
 
 namespace dodiff::kernels {
 namespace {
-
-template <class T>
-struct Row {
-  Row(const LoopOperand& operand, std::int64_t row)
-      : data(static_cast<T*>(operand.data) + (row * operand.row_stride)), step(operand.repeated ? 0 : 1) {}
-  T* data;
-  std::int64_t step;
-};
-
-template <class Function, class Result, class... Inputs>
-void plain_loop(const LoopOperand* operands, std::int64_t rows, std::int64_t columns,
-                const Loop::Parameters& /*parameters*/) {
-  const auto apply = [columns](Result* target, Row<Inputs>... inputs) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      target[column] = static_cast<Result>(Function{}(inputs.data[column * inputs.step]...));
-    }
-  };
-  [&]<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      apply(Row<Result>(operands[0], row).data, Row<Inputs>(operands[kIndices + 1], row)...);
-    }
-  }(std::index_sequence_for<Inputs...>());
-}
-
-template <class Result, class... Inputs, class Function>
-constexpr NamedLoop plain(std::string_view name, Function /*function*/, int cost = 6) {
-  return {name, plain_loop<Function, Result, Inputs...>, cost};
-}
 
 // Unsigned arithmetic wraps around, and its low bits are the same whatever the operands' signs.
 template <class T>
@@ -133,6 +105,8 @@ NamedLoops loops_for(T /*type*/) {
       plain<T, T, T>(
           "mod", [](T a, T b) { return divide_down(a, b).remainder; }, kDivision),
       plain<T, T, T>(
+          "fmod", [](T a, T b) { return divide_towards_zero(a, b).remainder; }, kDivision),
+      plain<T, T, T>(
           "pow", [](T a, T b) { return integer_power(a, b); }, kDivision),
       plain<T, T, T>("maximum", [](T a, T b) { return std::max(a, b); }),
       plain<T, T, T>("minimum", [](T a, T b) { return std::min(a, b); }),
@@ -159,6 +133,8 @@ NamedLoops loops_for(T /*type*/) {
           "floor_divide", [](T a, T b) { return divide_down(a, b).quotient; }, kCall),
       plain<T, T, T>(
           "mod", [](T a, T b) { return divide_down(a, b).remainder; }, kCall),
+      plain<T, T, T>(
+          "fmod", [](T a, T b) { return std::fmod(a, b); }, kCall),
       plain<T, T, T>(
           "atan2", [](T y, T x) { return std::atan2(y, x); }, kCall),
       plain<T, T>(

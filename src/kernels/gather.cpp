@@ -7,19 +7,26 @@
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "kernels/blocks.hpp"
+#include "kernels/combine.hpp"
 
 namespace dodiff::kernels {
 namespace {
 
-// Writes the indices as positions in [0, size).
+// An index that was converted from `dtype`, as a position in [0, size).
+std::int64_t position_of(std::int64_t index, DType dtype, std::int64_t size) {
+  if (index >= 0 && index < size) return index;
+  if (index < 0 && dtype == uint64) {
+    fail("index {} is out of range for an axis of size {}", static_cast<std::uint64_t>(index), size);
+  }
+  if (index < -size || index >= size) fail("index {} is out of range for an axis of size {}", index, size);
+  return index + size;
+}
+
+// Writes the indices as positions.
 void resolve(DType dtype, const void* indices, std::span<std::int64_t> positions, std::int64_t size) {
   convert_elements(dtype, indices, int64, positions.data(), std::ssize(positions));
   for (std::int64_t& position : positions) {
-    if (position < 0 && dtype == uint64) {
-      fail("index {} is out of range for an axis of size {}", static_cast<std::uint64_t>(position), size);
-    }
-    if (position < -size || position >= size) fail("index {} is out of range for an axis of size {}", position, size);
-    position += position < 0 ? size : 0;
+    if (position < 0 || position >= size) position = position_of(position, dtype, size);
   }
 }
 
@@ -130,16 +137,75 @@ double picking_nanoseconds(const Picks& picks, DType dtype) {
          (1 + streaming_nanoseconds(2 * row_bytes));
 }
 
-// Each task owns some rows of one slab and goes through all of that slab's picks, so no two threads share a sum.
-// Sum is T itself, or a wider type whose totals are kept in the workspace.
-template <class T, class Sum = T>
-Kernel scatter_rows(const Picks& picks) {
-  constexpr bool kWidened = !std::is_same_v<T, Sum>;
+// One task's share of a scatter: the picks of a slab that fall in its rows [begin, end).
+struct RowUpdates {
+  void* slab;
+  const void* updates;
+  const std::int64_t* rows;
+  std::int64_t picks;
+  std::int64_t width;
+  std::int64_t begin;
+  std::int64_t end;
+};
+using ApplyUpdates = void (*)(RowUpdates);
+
+template <class Total, class T, Total (*kCombine)(Total, Total)>
+void apply_updates(RowUpdates task) {
+  const auto* update = static_cast<const T*>(task.updates);
+  for (std::int64_t pick = 0; pick < task.picks; ++pick, update += task.width) {
+    if (task.rows[pick] < task.begin || task.rows[pick] >= task.end) continue;
+    Total* const row = static_cast<Total*>(task.slab) + task.rows[pick] * task.width;
+    if (task.width == 1) {
+      *row = kCombine(*row, *update);
+      continue;
+    }
+#pragma omp simd
+    for (std::int64_t i = 0; i < task.width; ++i) row[i] = kCombine(row[i], update[i]);
+  }
+}
+
+template <class T>
+T replaced(T /*old*/, T update) {
+  return update;
+}
+
+template <class T>
+T larger(T old, T update) {
+  return (update > old) | (update != update) ? update : old;  // NOLINT(misc-redundant-expression): NaN wins
+}
+
+template <class T>
+T smaller(T old, T update) {
+  return (update < old) | (update != update) ? update : old;  // NOLINT(misc-redundant-expression)
+}
+
+// Signed integers wrap around as unsigned ones do, and elements of one size are moved alike.
+ApplyUpdates updater(DType dtype, Scatter how) {
+  const DType bits = dtype == float32 ? uint32 : dtype == float64 ? uint64 : dtype == boolean ? uint8 : dtype;
+  return with_number(how == Scatter::replace ? bits : dtype, [how]<class T>(T) -> ApplyUpdates {
+    if constexpr (!std::is_same_v<T, bool>) {
+      using U = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+      if (how == Scatter::add) return apply_updates<U, U, combined<Combine::sum, U>>;
+      if (how == Scatter::multiply) return apply_updates<U, U, combined<Combine::product, U>>;
+      if (how == Scatter::max) return apply_updates<T, T, larger<T>>;
+      if (how == Scatter::min) return apply_updates<T, T, smaller<T>>;
+      if constexpr (std::is_integral_v<T>) return apply_updates<U, U, replaced<U>>;
+    }
+    return nullptr;
+  });
+}
+
+// Each task owns some rows of one slab and goes through all of that slab's picks, so no two threads share a total.
+// Where `total` is a wider type than `dtype`, the totals are kept in the workspace.
+Kernel scatter_rows(const Picks& picks, DType dtype, DType total, ApplyUpdates apply) {
   // Passing over another task's pick costs about as much as adding this many elements.
   constexpr std::int64_t kSkipCost = 64;
+  const bool widened = total != dtype;
+  const auto bytes = static_cast<std::int64_t>(size_of(dtype));
+  const auto total_bytes = static_cast<std::int64_t>(size_of(total));
   const std::int64_t elements = picks.slabs * picks.rows * picks.row_elements;
   const double time =
-      picking_nanoseconds(picks, dtype_of<T>) + streaming_nanoseconds(2.0 * sizeof(T) * static_cast<double>(elements));
+      picking_nanoseconds(picks, dtype) + streaming_nanoseconds(static_cast<double>(2 * bytes * elements));
   const std::int64_t affordable = picks.row_elements / kSkipCost + picks.rows / std::max<std::int64_t>(picks.picks, 1);
   const std::int64_t parts =
       std::clamp<std::int64_t>(std::min(ceil_divide(Blocks::worthwhile(time), picks.slabs), affordable), 1, picks.rows);
@@ -150,36 +216,32 @@ Kernel scatter_rows(const Picks& picks) {
     const std::int64_t width = picks.row_elements;
     const std::int64_t begin = picks.rows * (task % parts) / parts;
     const std::int64_t end = picks.rows * (task % parts + 1) / parts;
-    const std::int64_t first = slab * picks.rows * width;
-    Sum* const sums =
-        (kWidened ? reinterpret_cast<Sum*>(call.workspace + picks.workspace_bytes()) : call.output<Sum>()) + first;
-    std::copy_n(call.input<T>(0) + first + begin * width, (end - begin) * width, sums + begin * width);
-    const std::int64_t* const rows = picks.of_slab(list, slab);
-    const T* update = call.input<T>(2) + slab * picks.picks * width;
-    for (std::int64_t pick = 0; pick < picks.picks; ++pick, update += width) {
-      if (rows[pick] < begin || rows[pick] >= end) continue;
-      Sum* const row = sums + rows[pick] * width;
-#pragma omp simd
-      for (std::int64_t i = 0; i < width; ++i) row[i] = static_cast<Sum>(row[i] + update[i]);
-    }
-    if constexpr (kWidened) {
-      std::transform(sums + begin * width, sums + end * width, call.output<T>() + first + begin * width,
-                     convert<T, Sum>);
-    }
+    const std::int64_t first = (slab * picks.rows + begin) * width;
+    const std::int64_t count = (end - begin) * width;
+    std::byte* const totals = widened ? call.workspace + picks.workspace_bytes() : call.output<std::byte>();
+    convert_elements(dtype, call.input<std::byte>(0) + first * bytes, total, totals + first * total_bytes, count);
+    apply({.slab = totals + slab * picks.rows * width * total_bytes,
+           .updates = call.input<std::byte>(2) + slab * picks.picks * width * bytes,
+           .rows = picks.of_slab(list, slab),
+           .picks = picks.picks,
+           .width = width,
+           .begin = begin,
+           .end = end});
+    if (widened)
+      convert_elements(total, totals + first * total_bytes, dtype, call.output<std::byte>() + first * bytes, count);
   };
-  return {
-      .run =
-          [=](const KernelCall& call) {
-            const std::int64_t* const list = picks.list(call);
-            call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-              for (std::int64_t task = blocks.begin(block); task < blocks.end(block); ++task) {
-                run_task(call, list, task);
-              }
-            });
-          },
-      .workspace_bytes = picks.workspace_bytes() + (kWidened ? static_cast<std::size_t>(elements) * sizeof(Sum) : 0),
-      .parallel = blocks.parallel(),
-      .flops = static_cast<double>(picks.slabs * picks.picks * picks.row_elements)};
+  return {.run =
+              [=](const KernelCall& call) {
+                const std::int64_t* const list = picks.list(call);
+                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
+                  for (std::int64_t task = blocks.begin(block); task < blocks.end(block); ++task) {
+                    run_task(call, list, task);
+                  }
+                });
+              },
+          .workspace_bytes = picks.workspace_bytes() + static_cast<std::size_t>(widened ? elements * total_bytes : 0),
+          .parallel = blocks.parallel(),
+          .flops = static_cast<double>(picks.slabs * picks.picks * picks.row_elements)};
 }
 
 }  // namespace
@@ -208,22 +270,47 @@ Kernel gather(const Indexing& indexing) {
           .parallel = blocks.parallel()};
 }
 
-Kernel scatter_add(const Indexing& indexing) {
+Kernel scatter(const Indexing& indexing, Scatter how) {
   const Picks picks(indexing);
-  if (indexing.dtype == float64) return scatter_rows<double>(picks);
-  if (indexing.dtype == float32) {
-    // So many picks can make sums that are too long for float32 to keep accurate.
-    constexpr std::int64_t kManyPicks = 4096;
-    const bool long_sums = picks.picks > kManyPicks && picks.picks > picks.rows;
-    return long_sums ? scatter_rows<float, double>(picks) : scatter_rows<float>(picks);
+  // So many picks can make sums that are too long for float32 to keep accurate.
+  constexpr std::int64_t kManyPicks = 4096;
+  if (how == Scatter::add && indexing.dtype == float32 && picks.picks > kManyPicks && picks.picks > picks.rows) {
+    return scatter_rows(picks, float32, float64, apply_updates<double, float, combined<Combine::sum, double>>);
   }
-  // Signed integers wrap around as unsigned ones do.
-  switch (size_of(indexing.dtype)) {
-    case 1: return scatter_rows<std::uint8_t>(picks);
-    case 2: return scatter_rows<std::uint16_t>(picks);
-    case 4: return scatter_rows<std::uint32_t>(picks);
-    default: return scatter_rows<std::uint64_t>(picks);
-  }
+  return scatter_rows(picks, indexing.dtype, indexing.dtype, updater(indexing.dtype, how));
+}
+
+Kernel ravel_index(DType index_dtype, std::int64_t count, const Sizes& sizes) {
+  return {.run =
+              [=](const KernelCall& call) {
+                convert_elements(index_dtype, call.inputs[0], int64, call.workspace, count * std::ssize(sizes));
+                const auto* index = reinterpret_cast<const std::int64_t*>(call.workspace);
+                for (std::int64_t row = 0; row < count; ++row) {
+                  std::int64_t position = 0;
+                  for (const std::int64_t size : sizes)
+                    position = position * size + position_of(*index++, index_dtype, size);
+                  call.output<std::int64_t>()[row] = position;
+                }
+              },
+          .workspace_bytes = static_cast<std::size_t>(count) * sizes.size() * sizeof(std::int64_t)};
+}
+
+Kernel invert_permutation(DType index_dtype, std::int64_t count, std::int64_t size) {
+  const auto elements = static_cast<std::size_t>(count * size);
+  return {.run =
+              [=](const KernelCall& call) {
+                auto* const positions = reinterpret_cast<std::int64_t*>(call.workspace);
+                resolve(index_dtype, call.inputs[0], {positions, elements}, size);
+                std::fill_n(call.output<std::int64_t>(), elements, -1);
+                for (std::int64_t first = 0; first < count * size; first += size) {
+                  for (std::int64_t i = 0; i < size; ++i) {
+                    std::int64_t& inverse = call.output<std::int64_t>()[first + positions[first + i]];
+                    if (inverse >= 0) fail("{} occurs twice, so this is no permutation", positions[first + i]);
+                    inverse = i;
+                  }
+                }
+              },
+          .workspace_bytes = elements * sizeof(std::int64_t)};
 }
 
 Kernel one_hot(DType index_dtype, std::int64_t count, std::int64_t depth, DType dtype) {

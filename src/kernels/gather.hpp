@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "dodiff/kernel.hpp"
+#include "dodiff/ops/scatter.hpp"
 #include "dodiff/shape.hpp"
 
 // Kernels that follow indices. Each checks them all before it writes, and throws at the first that is out of range.
@@ -25,8 +26,12 @@ struct Indexing {
 
 // From x and indices to what they pick.
 Kernel gather(const Indexing& indexing);
-// From x, indices and updates to x with the updates added, in the order of the indices.
-Kernel scatter_add(const Indexing& indexing);
+// From x, indices and updates to x with the updates applied, in the order of the indices. Only `replace` takes bool.
+Kernel scatter(const Indexing& indexing, Scatter how);
+// From `count` rows of coordinates to their row-major positions in `sizes`.
+Kernel ravel_index(DType index_dtype, std::int64_t count, const Sizes& sizes);
+// From `count` permutations of `size` to their inverses, as int64.
+Kernel invert_permutation(DType index_dtype, std::int64_t count, std::int64_t size);
 // From `count` indices to as many rows of `depth`.
 Kernel one_hot(DType index_dtype, std::int64_t count, std::int64_t depth, DType dtype);
 

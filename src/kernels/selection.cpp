@@ -1,14 +1,12 @@
 #include "kernels/selection.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "kernels/sort.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -23,26 +21,6 @@ const bool* truths(const KernelCall& call, DType dtype, std::int64_t elements) {
 std::size_t truth_bytes(DType dtype, std::int64_t elements) {
   return dtype == boolean ? 0 : static_cast<std::size_t>(elements);
 }
-
-// Keys compare as their numbers do, but that both zeros have one key, and all NaNs the greatest.
-template <class T>
-std::uint64_t sort_key(T value) {
-  constexpr std::uint64_t kSign = std::uint64_t{1} << 63;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(value)) return std::numeric_limits<std::uint64_t>::max();
-    const auto bits = std::bit_cast<std::uint64_t>(value == 0 ? 0.0 : static_cast<double>(value));
-    return (bits & kSign) != 0 ? ~bits : bits | kSign;
-  } else if constexpr (std::is_signed_v<T>) {
-    return static_cast<std::uint64_t>(std::int64_t{value}) ^ kSign;
-  } else {
-    return static_cast<std::uint64_t>(value);
-  }
-}
-
-struct Keyed {
-  std::uint64_t key;
-  std::int64_t position;
-};
 
 }  // namespace
 
@@ -83,11 +61,10 @@ Kernel unique_inverse(const TensorType& type) {
   const std::int64_t elements = product(type.shape.sizes());
   return {.run =
               [dtype = type.dtype, elements](const KernelCall& call) {
-                auto* const keyed = reinterpret_cast<Keyed*>(call.workspace);
-                with_number(dtype, [&]<class T>(T) {
-                  for (std::int64_t i = 0; i < elements; ++i) keyed[i] = {sort_key(call.input<T>(0)[i]), i};
-                });
-                std::ranges::sort(keyed, keyed + elements, {}, &Keyed::key);
+                auto* const memory = reinterpret_cast<Keyed*>(call.workspace);
+                std::span keyed(memory, static_cast<std::size_t>(elements));
+                read_keys(dtype, call.inputs[0], 1, keyed);
+                keyed = sort_keys(keyed, memory + elements);
                 std::int64_t distinct = 0;
                 for (std::int64_t i = 0; i < elements; ++i) {
                   if (i == 0 || keyed[i].key != keyed[i - 1].key) ++distinct;
@@ -95,7 +72,7 @@ Kernel unique_inverse(const TensorType& type) {
                 }
                 *call.output<std::int64_t>(1) = distinct;
               },
-          .workspace_bytes = static_cast<std::size_t>(elements) * sizeof(Keyed)};
+          .workspace_bytes = 2 * static_cast<std::size_t>(elements) * sizeof(Keyed)};
 }
 
 Kernel unique(const TensorType& type, std::int64_t count) {

@@ -120,15 +120,14 @@ void add_basic_ops(OpDefs& all) {
   all.back().contents = combined_contents([](Dim a, Dim b) { return a + b; });
 
   add_elementwise(
-      all, {"subtract", "a - b.", "Sub", "Sub", {"SDMath.sub", "SDMath.rsub"}}, Takes::numbers, 2,
+      all, {"subtract", "a - b.", "Sub", "Sub", {"SDMath.sub"}}, Takes::numbers, 2,
       [](const DiffContext& op) -> Gradients { return {op.gradient(), negated_for_second(op, op.gradient())}; });
   all.back().contents = combined_contents([](Dim a, Dim b) { return a - b; });
 
   add_elementwise(all, {"multiply", "a * b.", "Mul", "Mul", {"SDMath.mul"}}, Takes::numbers, 2, product_gradients);
   all.back().contents = combined_contents([](Dim a, Dim b) { return a * b; });
 
-  add_elementwise(all,
-                  {"divide", "a / b; integers round towards zero.", "Div", "RealDiv", {"SDMath.div", "SDMath.rdiv"}},
+  add_elementwise(all, {"divide", "a / b; integers round towards zero.", "Div", "RealDiv", {"SDMath.div"}},
                   Takes::numbers, 2, [](const DiffContext& op) { return quotient_gradients(op, 1); });
   all.back().traits = kDividing;
 

@@ -169,6 +169,7 @@ void add_cond_ops(OpDefs& all) {
       .summary = "Runs `then` if the first input is true, and otherwise `else`. Their inputs follow, in that order.",
       .onnx_name = "If",
       .tensorflow_name = "If",
+      .samediff_names = {"SDBaseOps.switchOp", "SDBaseOps.merge"},
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},
       .attributes = {{"then", AttributeKind::subgraph}, {"else", AttributeKind::subgraph}},

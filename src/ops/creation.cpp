@@ -63,7 +63,7 @@ OpDef full_op() {
       .summary = "A tensor whose elements are all `value`.",
       .onnx_name = "ConstantOfShape",
       .tensorflow_name = "Fill",
-      .samediff_names = {"SDBaseOps.fill", "SDBaseOps.zerosLike", "SDBaseOps.onesLike"},
+      .samediff_names = {"SDBaseOps.fill"},
       .inputs = 0,
       .attributes = {{"dtype", float32}, {"shape", AttributeKind::integers}, {"value", 0.0}},
       .traits = Trait::any_dtype | Trait::not_differentiable,

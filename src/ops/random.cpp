@@ -13,7 +13,7 @@
 #include "graph/inference.hpp"
 #include "graph/random_state.hpp"
 #include "kernels/random.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/axes.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -67,12 +67,6 @@ std::vector<Batched> batch_fold(const BatchContext& op) {
   if (!op.batched(1) && op.input(1).rank() == 0) return {apply_op("random_fold", {key, op.input(1)})};
   const Variable index = op.batched(1) ? aligned_input(op, 1, key.rank() - 2) : op.input(1);
   return {apply_op("random_fold", {key, broadcast_to(index, sizes_of(select(key, -1, 0)))})};
-}
-
-// The operand's value, unless it is a variable.
-std::optional<double> number_of(const Operand& operand) {
-  if (operand.variable()) return std::nullopt;
-  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
 }
 
 void check_operand(const Graph& graph, const Operand& operand, std::optional<DType> dtype) {

@@ -2,8 +2,9 @@
 
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "ops/rules.hpp"
+#include "ops/reduction_rules.hpp"
 
 // Ops whose size depends on the data. One op counts, and its result is the attribute "count" of the next, so the size
 // is unknown until a plan reaches that point.
@@ -55,10 +56,17 @@ void add_selection_ops(OpDefs& all) {
 
   all.push_back({
       .name = "count_nonzero",
-      .summary = "How many elements are not zero, as an int64 scalar.",
+      .summary = "How many elements along some axes are not zero, as int64.",
+      .samediff_names = {"SDMath.countNonZero"},
+      .attributes = reduction_attributes(),
       .traits = Trait::any_dtype | Trait::not_differentiable,
-      .infer = [](const InferContext&) -> TensorTypes { return {{int64, {}}}; },
+      .infer = [](const InferContext& op) -> TensorTypes { return {{int64, reduced_shape(op)}}; },
+      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .decompose = [](const BuildContext& op) -> Variables {
+        return {apply_op("sum", {cast(cast(op.input(0), boolean), int64)}, op.attributes())};
+      },
       .kernel = [](const KernelContext& op) { return kernels::count_nonzero(op.type(0)); },
+      .accepts = [](const InferContext& op) { return op.attribute<Sizes>("axes").empty(); },
   });
 
   all.push_back({

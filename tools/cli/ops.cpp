@@ -18,6 +18,11 @@ void print_json(const std::vector<const OpDef*>& ops) {
   std::vector<std::string> lines;
   lines.reserve(ops.size());
   for (const OpDef* op : ops) {
+    auto attributes = nlohmann::ordered_json::array();
+    for (const AttributeDef& attribute : op->attributes) {
+      attributes.push_back({{"name", attribute.name}, {"kind", to_string(attribute.kind)}});
+      if (attribute.default_value) attributes.back()["default"] = to_string(*attribute.default_value);
+    }
     const nlohmann::ordered_json record{
         {"name", op->name},
         {"onnx", op->onnx_name},
@@ -25,6 +30,9 @@ void print_json(const std::vector<const OpDef*>& ops) {
         {"differentiable", op->is_differentiable()},
         {"samediff", op->samediff_names},
         {"summary", op->summary},
+        {"inputs", counted(op->inputs)},
+        {"outputs", counted(op->outputs)},
+        {"attributes", attributes},
     };
     lines.push_back(record.dump());
   }

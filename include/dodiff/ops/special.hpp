@@ -31,7 +31,7 @@ Variable logaddexp(const Operand& a, const Operand& b);
 Variable lgamma(const Input& x);
 /// The derivative of lgamma.
 Variable digamma(const Input& x);
-/// The derivative of digamma of the given order, from 0 to 100.
+/// The derivative of digamma of the given order, from 0 to 170.
 Variable polygamma(const Input& x, std::int64_t order);
 /// The inverse of erf.
 Variable erfinv(const Input& x);

@@ -1,0 +1,66 @@
+#include "ops/axes.hpp"
+
+#include <algorithm>
+
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/shape.hpp"
+
+namespace dodiff::ops {
+
+int axis_attribute(const BuildContext& op, const Variable& x, std::string_view name) {
+  return normalize_axis(op.attribute<std::int64_t>(name), x.rank());
+}
+
+std::size_t result_count(const OpContext& op) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 20;
+  const auto count = op.attribute<std::int64_t>("count");
+  if (count < 1 || count > kMost) fail("\"count\" is {}, but must be from 1 to {}", count, kMost);
+  return static_cast<std::size_t>(count);
+}
+
+std::vector<DType> counted_dtypes(const InferContext& op) {
+  std::vector<DType> dtypes(result_count(op), op.dtype(0));
+  return dtypes;
+}
+
+Integers listed(const Variables& sizes) { return sizes.empty() ? Integers() : Integers(concatenate(sizes)); }
+
+Variable sizes_between(const Variable& x, std::int64_t begin, std::int64_t end) {
+  return slice(shape_of(x), begin, end);
+}
+
+Variable lying_along(const Variable& vector, int axis, int rank) {
+  return axis + 1 >= rank ? vector : expand_dims(vector, behind_batch(iota(rank - 1 - axis)));
+}
+
+Variable positions_along(const Variable& x, int axis) {
+  return lying_along(arange(x.graph(), size_along(x, axis)), axis, x.rank());
+}
+
+Variable flat_positions(const Variable& x) { return reshape(arange(x.graph(), element_count(x)), sizes_of(x)); }
+
+Variables broadcast_together(Variables parts) {
+  const auto is_like_first = [&](const Variable& part) { return provably_equal(part.shape(), parts.front().shape()); };
+  if (parts.size() < 2 || std::ranges::all_of(parts, is_like_first)) return parts;
+  // Only the shape of this is read.
+  Variable all;
+  for (const Variable& part : parts) {
+    const Variable like = full(part.graph(), boolean, sizes_of(part), 0);
+    all = all ? logical_or(all, like) : like;
+  }
+  for (Variable& part : parts) part = broadcast_to(part, sizes_of(all));
+  return parts;
+}
+
+Variable as_int64(const Variable& x) {
+  if (!is_integer(x.dtype())) fail("{} must have an integer type", x);
+  return cast(x, int64);
+}
+
+std::optional<double> number_of(const Operand& operand) {
+  if (operand.variable()) return std::nullopt;
+  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
+}
+
+}  // namespace dodiff::ops

@@ -1,0 +1,179 @@
+#include "dodiff/ops/special.hpp"
+
+#include <numbers>
+
+#include "dodiff/ops/activations.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "kernels/gamma.hpp"
+#include "ops/composite.hpp"
+
+namespace dodiff::ops {
+namespace {
+
+// Its factorial fits in a double.
+constexpr std::int64_t kHighestOrder = 170;
+
+constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
+
+int order_of(const OpContext& op) {
+  const auto order = op.attribute<std::int64_t>("order");
+  if (order < 0 || order > kHighestOrder) fail("\"order\" is {}, but must be from 0 to {}", order, kHighestOrder);
+  return static_cast<int>(order);
+}
+
+// Winitzki's estimate, which is within 0.4%, and then steps of Halley's method, each of which triples the digits.
+Variable decompose_erfinv(const BuildContext& op) {
+  constexpr double kShape = 0.147;
+  const Variable size = abs(op.input(0));
+  const Variable rest = 1 - size;
+  const Variable depth = -log(rest * (1 + size));
+  const Variable middle = 2 / (std::numbers::pi * kShape) - depth * 0.5;
+  Variable y = sqrt(maximum(sqrt(square(middle) + depth * (1 / kShape)) - middle, 0));
+  y = where(size < 0.05, size * (1 / kErfSlope), y);
+  for (int steps = size.dtype() == float64 ? 3 : 2; steps > 0; --steps) {
+    const Variable newton = where(size < 0.5, erf(y) - size, rest - erfc(y)) * exp(square(y)) * (1 / kErfSlope);
+    y -= newton / (1 + y * newton);
+  }
+  return sign(op.input(0)) * where(equal(size, 1), depth, y);
+}
+
+Variable decompose_logaddexp(const BuildContext& op) {
+  const Variable& a = op.input(0);
+  const Variable& b = op.input(1);
+  const Variable larger = where(a > b, a, b);
+  const Variable total = larger + softplus(where(a > b, b, a) - larger);
+  return where(logical_and(equal(a, b), is_inf(a)), stop_gradient(a), total);
+}
+
+Variable decompose_rational_tanh(const BuildContext& op) {
+  // The result is 1 to every digit long before the fourth power overflows.
+  constexpr double kSaturated = 3e4;
+  const Variable& x = op.input(0);
+  // Unlike abs, this has a slope at 0, where the function has one.
+  const Variable side = where(x < 0, -1, scalar_like(x, 1));
+  const Variable y = minimum(side * x * (2.0 / 3), kSaturated);
+  const Variable growth = y + square(y) + 1.41645 * square(square(y));
+  return 1.7159 * side * (growth / (1 + growth));
+}
+
+void add_integer_friendly_ops(OpDefs& all) {
+  const Signature two{.inputs = 2, .takes = Takes::numbers};
+  add_composite(all, {"cube", "x³.", "", "", {"SDMath.cube"}}, {.takes = Takes::numbers},
+                [](const BuildContext& op) { return pow(op.input(0), 3); });
+  add_composite(all, {"reverse_subtract", "b - a.", "", "", {"SDMath.rsub"}}, two,
+                [](const BuildContext& op) { return op.input(1) - op.input(0); });
+  add_composite(all, {"reverse_divide", "b / a.", "", "", {"SDMath.rdiv"}}, two,
+                [](const BuildContext& op) { return op.input(1) / op.input(0); });
+  add_composite(all, {"trunc", "Rounds towards zero."}, {.takes = Takes::numbers, .traits = Trait::not_differentiable},
+                [](const BuildContext& op) {
+                  const Variable& x = op.input(0);
+                  return where(x < 0, ceil(x), floor(x));
+                });
+  add_composite(all, {"truncate_divide", "a / b, rounded towards zero."},
+                {.inputs = 2, .takes = Takes::numbers, .traits = Trait::not_differentiable},
+                [](const BuildContext& op) {
+                  const Variable& a = op.input(0);
+                  const Variable& b = op.input(1);
+                  if (is_integer(a.dtype())) return a / b;
+                  // a / b may round up to a whole number, which floor_divide allows for.
+                  const Variable size = floor_divide(abs(a), abs(b));
+                  return where(a / b < 0, -size, size);
+                });
+  add_elementwise(all, {"fmod", "What truncate_divide leaves, which has a's sign."}, Takes::numbers, 2,
+                  [](const DiffContext& op) -> Gradients {
+                    return {op.gradient(),
+                            scaled_chain({op.gradient(), truncate_divide(op.input(0), op.input(1))}, -1)};
+                  })
+      .traits = Trait::elementwise | Trait::in_place;
+  add_composite(all, {"heaviside", "1 where x is above `cutoff`, else 0.", "", "", {"SDMath.step"}},
+                {.attributes = {{"cutoff", 0.0}}, .takes = Takes::numbers, .traits = Trait::not_differentiable},
+                [](const BuildContext& op) {
+                  const Variable& x = op.input(0);
+                  return cast((is_floating(x.dtype()) ? x : cast(x, float64)) > op.attribute<double>("cutoff"),
+                              x.dtype());
+                });
+}
+
+void add_gamma_ops(OpDefs& all) {
+  OpDef& logarithm = add_unary(all, {"lgamma", "The logarithm of the gamma function's absolute value."},
+                               Takes::anything, [](auto& x, auto&, auto& g) { return chain(g, digamma(x)); });
+  logarithm.traits = logarithm.traits | Trait::costly;
+  logarithm.infer = [](const InferContext& op) {
+    require_floating(op, 0);
+    return same_as_input(op);
+  };
+  logarithm.loop = [](const KernelContext& op) { return kernels::lgamma_loop(op.dtype(0)); };
+
+  all.push_back({
+      .name = "polygamma",
+      .summary = "The derivative of digamma of the given order.",
+      .attributes = {{"order", AttributeKind::integer}},
+      .traits = logarithm.traits,
+      .infer =
+          [](const InferContext& op) {
+            require_floating(op, 0);
+            order_of(op);
+            return same_as_input(op);
+          },
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        return {chain(op.gradient(), apply_op("polygamma", op.inputs(), {{"order", order_of(op) + 1}}))};
+      },
+      .loop = [](const KernelContext& op) { return kernels::polygamma_loop(op.dtype(0), order_of(op)); },
+  });
+  add_composite(all, {"digamma", "The derivative of lgamma."}, {.takes = Takes::reals},
+                [](const BuildContext& op) { return polygamma(op.input(0), 0); });
+}
+
+}  // namespace
+
+void add_special_ops(OpDefs& all) {
+  add_integer_friendly_ops(all);
+  add_gamma_ops(all);
+  const Signature one{.takes = Takes::reals};
+  const Signature two{.inputs = 2, .takes = Takes::reals};
+  add_composite(all, {"log2", "The logarithm to base 2."}, one,
+                [](const BuildContext& op) { return log(op.input(0)) / std::numbers::ln2; });
+  add_composite(all, {"log10", "The logarithm to base 10."}, one,
+                [](const BuildContext& op) { return log(op.input(0)) / std::numbers::ln10; });
+  add_composite(all, {"xlogy", "x log(y), but 0 where x is 0."}, two,
+                [](const BuildContext& op) { return chain(op.input(0), log(op.input(1))); });
+  add_composite(all, {"logaddexp", "log(exp(a) + exp(b)), with no overflow."}, two, decompose_logaddexp);
+  add_composite(all, {"erfinv", "The inverse of erf."},
+                {.takes = Takes::reals, .traits = Trait::elementwise | Trait::costly}, decompose_erfinv)
+      .doDiff = [](const DiffContext& op) -> Gradients {
+    return {scaled_chain({op.gradient(), exp(square(op.output()))}, 1 / kErfSlope)};
+  };
+  add_composite(
+      all,
+      {"rational_tanh", "A rational function that is close to 1.7159 tanh(2x / 3).", "", "", {"SDMath.rationalTanh"}},
+      one, decompose_rational_tanh);
+  add_composite(all, {"rectified_tanh", "max(tanh(x), 0).", "", "", {"SDMath.rectifiedTanh"}}, one,
+                [](const BuildContext& op) { return relu(tanh(op.input(0))); });
+}
+
+}  // namespace dodiff::ops
+
+namespace dodiff {
+
+Variable cube(const Input& x) { return apply_op("cube", {x}); }
+Variable trunc(const Input& x) { return apply_op("trunc", {x}); }
+Variable truncate_divide(const Operand& a, const Operand& b) { return ops::apply_operands("truncate_divide", {a, b}); }
+Variable fmod(const Operand& a, const Operand& b) { return ops::apply_operands("fmod", {a, b}); }
+Variable reverse_subtract(const Operand& a, const Operand& b) { return subtract(b, a); }
+Variable reverse_divide(const Operand& a, const Operand& b) { return divide(b, a); }
+Variable heaviside(const Input& x, double cutoff) { return apply_op("heaviside", {x}, {{"cutoff", cutoff}}); }
+Variable log2(const Input& x) { return apply_op("log2", {x}); }
+Variable log10(const Input& x) { return apply_op("log10", {x}); }
+Variable xlogy(const Operand& x, const Operand& y) { return ops::apply_operands("xlogy", {x, y}); }
+Variable logaddexp(const Operand& a, const Operand& b) { return ops::apply_operands("logaddexp", {a, b}); }
+Variable lgamma(const Input& x) { return apply_op("lgamma", {x}); }
+Variable digamma(const Input& x) { return apply_op("digamma", {x}); }
+Variable polygamma(const Input& x, std::int64_t order) { return apply_op("polygamma", {x}, {{"order", order}}); }
+Variable erfinv(const Input& x) { return apply_op("erfinv", {x}); }
+Variable rational_tanh(const Input& x) { return apply_op("rational_tanh", {x}); }
+Variable rectified_tanh(const Input& x) { return apply_op("rectified_tanh", {x}); }
+
+}  // namespace dodiff

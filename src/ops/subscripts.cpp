@@ -1,0 +1,217 @@
+#include "dodiff/ops/subscripts.hpp"
+
+#include <algorithm>
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+#include "graph/inference.hpp"
+#include "ops/axes.hpp"
+
+namespace dodiff {
+namespace ops {
+namespace {
+
+bool is_mark(const Subscript& item, Placemark mark) {
+  return std::holds_alternative<Placemark>(item) && std::get<Placemark>(item) == mark;
+}
+
+// How many of x's axes it stands for, where an ellipsis has none.
+int axes_taken(const Subscript& item) {
+  if (const auto* variable = std::get_if<Variable>(&item)) return variable->dtype() == boolean ? variable->rank() : 1;
+  return std::holds_alternative<Placemark>(item) ? 0 : 1;
+}
+
+// Subscripts in three stages: slices cut a box out of x; axes of size 1 come and go, which gives the view; and
+// variables pick from that.
+class Selection {
+ public:
+  Selection(const Variable& x, const std::vector<Subscript>& subscripts) : boxes_{x} {
+    int taken = 0;
+    for (const Subscript& item : subscripts) {
+      taken += axes_taken(item);
+      has_variables_ = has_variables_ || std::holds_alternative<Variable>(item);
+    }
+    if (taken > x.rank()) fail("{} has fewer than the {} axes that are indexed", x, taken);
+    if (std::ranges::count_if(subscripts, [](const Subscript& item) { return is_mark(item, ellipsis); }) > 1) {
+      fail("there may be only one ellipsis");
+    }
+    bool after_pick = false;
+    for (const Subscript& item : subscripts) {
+      const std::size_t before = indices_.size();
+      add(item, x.rank() - taken);
+      const bool picks = indices_.size() > before;
+      if (picks && before > 0 && !after_pick) neighbours_ = false;
+      after_pick = picks;
+    }
+    view_ = boxes_.back();
+    if (!dropped_.empty()) view_ = squeeze(view_, dropped_);
+    if (!inserted_.empty()) view_ = expand_dims(view_, inserted_);
+    if (indices_.size() < 2) return;
+    for (Variable& index : indices_) index = as_int64(index);
+    coordinates_ = stack(broadcast_together(indices_), -1);
+  }
+
+  Variable read() const {
+    if (indices_.empty()) return view_;
+    if (indices_.size() == 1) return gather(view_, indices_.front(), picked_axes_.front());
+    return transpose(gather_nd(transpose(view_, picked_first()), coordinates_), result_order());
+  }
+
+  Variable written(const Operand& values, Scatter how) const {
+    const Variable& x = boxes_.front();
+    const Variable given = values.beside(x);
+    if (given.dtype() != x.dtype()) fail("{} must have the type of {}", given, x);
+    Variable part = reshape(updated_view(broadcast_to(given, sizes_of(read())), how), sizes_of(boxes_.back()));
+    if (cuts_.empty()) return part;
+    Variable inside = full(x.graph(), boolean, sizes_of(part), 1);
+    for (std::size_t i = cuts_.size(); i-- > 0;) {
+      const Attributes place = with(cuts_[i], {{"shape", sizes_of(boxes_[i])}});
+      part = apply_op("slice_bp", {part}, place);
+      inside = apply_op("slice_bp", {inside}, place);
+    }
+    return where(inside, part, x);
+  }
+
+ private:
+  void add(const Subscript& item, int hidden) {
+    if (const auto* position = std::get_if<std::int64_t>(&item)) {
+      add_position(*position);
+    } else if (const auto* range = std::get_if<Slice>(&item)) {
+      if (range->start || range->stop || range->step != 1) {
+        cut(range->start.value_or(range->step < 0 ? -1 : 0), range->stop.value_or(range->step < 0 ? kToStart : kToEnd),
+            range->step);
+      }
+      pass(1);
+    } else if (const auto* variable = std::get_if<Variable>(&item)) {
+      if (variable->dtype() == boolean) {
+        add_mask(*variable);
+      } else {
+        pick(*variable);
+      }
+    } else if (is_mark(item, ellipsis)) {
+      pass(hidden);
+    } else {
+      inserted_.push_back(view_axis_++);
+    }
+  }
+
+  void add_position(std::int64_t position) {
+    const Variable x = boxes_.front();
+    const Dim size = x.shape()[axis_];
+    if (size.is_static() && (position < -size.size() || position >= size.size())) {
+      fail("index {} is out of range for axis {} of {}", position, axis_, x);
+    }
+    // Beside variables, NumPy treats a plain position as one of them.
+    if (has_variables_) {
+      pick(x.graph().constant(Tensor::scalar(position)));
+      return;
+    }
+    cut(position, position == -1 || position == kToEnd ? kToEnd : position + 1, 1);
+    dropped_.push_back(axis_++);
+  }
+
+  void add_mask(const Variable& mask) {
+    const Variable x = boxes_.front();
+    const Dims dims = x.shape().dims();
+    const int rank = mask.rank();
+    if (rank == 0 || provably_different(Dims(dims.begin() + axis_, dims.begin() + axis_ + rank), mask.shape())) {
+      fail("the mask {} does not match {} from axis {} on", mask, x, axis_);
+    }
+    // The reshape checks symbolic sizes when the graph runs.
+    const Variable places = nonzero(reshape(mask, sizes_between(x, axis_, axis_ + rank)));
+    for (int axis = 0; axis < rank; ++axis) pick(select(places, 1, axis));
+  }
+
+  void cut(const Integers& start, const Integers& stop, std::int64_t step) {
+    cuts_.push_back({{"starts", start}, {"ends", stop}, {"axes", axis_}, {"steps", step}});
+    boxes_.push_back(apply_op("slice", {boxes_.back()}, cuts_.back()));
+  }
+
+  void pick(const Variable& indices) {
+    indices_.push_back(indices);
+    picked_axes_.push_back(view_axis_);
+    pass(1);
+  }
+
+  void pass(int axes) {
+    axis_ += axes;
+    view_axis_ += axes;
+  }
+
+  // The order of the view's axes that gather_nd needs.
+  Sizes picked_first() const {
+    Sizes order = picked_axes_;
+    for (const std::int64_t axis : iota(view_.rank())) {
+      if (std::ranges::count(picked_axes_, axis) == 0) order.push_back(axis);
+    }
+    return order;
+  }
+
+  // The order of gather_nd's axes that NumPy gives.
+  Sizes result_order() const {
+    const int index_rank = coordinates_.rank() - 1;
+    Sizes order = iota(view_.rank() - std::ssize(picked_axes_) + index_rank);
+    if (neighbours_)
+      std::rotate(order.begin(), order.begin() + index_rank, order.begin() + index_rank + picked_axes_.front());
+    return order;
+  }
+
+  Variable updated_view(const Variable& values, Scatter how) const {
+    if (indices_.size() == 1) return scatter(view_, indices_.front(), values, picked_axes_.front(), how);
+    if (!indices_.empty()) {
+      const Variable updates = transpose(values, inverse_permutation(result_order()));
+      return transpose(scatter_nd(transpose(view_, picked_first()), coordinates_, updates, how),
+                       inverse_permutation(picked_first()));
+    }
+    switch (how) {
+      case Scatter::replace: return values;
+      case Scatter::add: return view_ + values;
+      case Scatter::multiply: return view_ * values;
+      case Scatter::min: return minimum(view_, values);
+      default: return maximum(view_, values);
+    }
+  }
+
+  // x, and what is left of it after each cut.
+  Variables boxes_;
+  std::vector<Attributes> cuts_;
+  Sizes dropped_;
+  Sizes inserted_;
+  Variable view_;
+  Variables indices_;
+  Sizes picked_axes_;
+  Variable coordinates_;
+  bool has_variables_ = false;
+  bool neighbours_ = true;
+  // The next axis of x and of the view.
+  int axis_ = 0;
+  int view_axis_ = 0;
+};
+
+Variable all_or_nothing(std::string_view function, const Variable& x, const std::function<Variable()>& build) {
+  try {
+    Transaction transaction(Access::graph_of(x));
+    Variable result = build();
+    transaction.keep({result});
+    return result;
+  } catch (const Error&) {
+    rethrow_within(function);
+  }
+}
+
+}  // namespace
+}  // namespace ops
+
+Variable subscript(const Input& x, const std::vector<Subscript>& subscripts) {
+  return ops::all_or_nothing("subscript", x, [&] { return ops::Selection(x, subscripts).read(); });
+}
+
+Variable update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values, Scatter how) {
+  return ops::all_or_nothing("update", x, [&] { return ops::Selection(x, subscripts).written(values, how); });
+}
+
+}  // namespace dodiff

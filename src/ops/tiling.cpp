@@ -1,0 +1,366 @@
+#include "dodiff/ops/tiling.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "dodiff/ops/sorting.hpp"
+#include "ops/axes.hpp"
+#include "ops/composite.hpp"
+
+namespace dodiff::ops {
+namespace {
+
+// In the order of Border.
+constexpr std::array kBorders{"reflect", "symmetric", "edge", "wrap"};
+
+Border border_of(const OpContext& op) {
+  const auto& name = op.attribute<std::string>("border");
+  const auto* const found = std::ranges::find(kBorders, name);
+  if (found == kBorders.end())
+    fail(R"("border" is "{}", but must be one of {})", name, join({kBorders.begin(), kBorders.end()}));
+  return static_cast<Border>(found - kBorders.begin());
+}
+
+// An attribute's integers, each as int64[1].
+Variables entries_of(const BuildContext& op, std::string_view name) {
+  const Variable all = as_variable(op.graph(), op.attribute(name));
+  Variables entries;
+  for (const std::int64_t index : iota(all.shape()[0].size())) entries.push_back(slice(all, index, index + 1));
+  return entries;
+}
+
+// Whether that entry of the attribute is known to be `value`.
+bool entry_is(const OpContext& op, std::string_view name, std::int64_t index, std::int64_t value) {
+  const std::optional<Sizes> known = literal(op.attribute(name));
+  return known && (*known)[static_cast<std::size_t>(index)] == value;
+}
+
+void refuse_negative(const OpContext& op, std::string_view name) {
+  const Sizes known = literal(op.attribute(name)).value_or(Sizes{});
+  if (std::ranges::any_of(known, [](std::int64_t count) { return count < 0; }))
+    fail("the {} {} must not be negative", name, known);
+}
+
+Variable decompose_tile(const BuildContext& op) {
+  refuse_negative(op, "repeats");
+  const Variable& x = op.input(0);
+  const Variables repeats = entries_of(op, "repeats");
+  const Variable one = as_variable(op.graph(), 1);
+  Variables spaced;
+  Variables spread;
+  Variables merged;
+  for (std::int64_t axis = -std::max<std::int64_t>(x.rank(), std::ssize(repeats)); axis < 0; ++axis) {
+    const Variable size = axis < -x.rank() ? one : size_along(x, axis);
+    const std::int64_t entry = axis + std::ssize(repeats);
+    merged.push_back(size);
+    if (entry >= 0 && !entry_is(op, "repeats", entry, 1)) {
+      spaced.push_back(one);
+      spread.push_back(repeats[static_cast<std::size_t>(entry)]);
+      merged.back() *= spread.back();
+    }
+    spaced.push_back(size);
+    spread.push_back(size);
+  }
+  return reshape(broadcast_to(reshape(x, listed(spaced)), listed(spread)), listed(merged));
+}
+
+Variable decompose_repeat(const BuildContext& op) {
+  refuse_negative(op, "repeats");
+  const Variable& x = op.input(0);
+  const int axis = axis_attribute(op, x);
+  const Attribute& given = op.attribute("repeats");
+  const Variable repeats = as_variable(op.graph(), given);
+  if (length_of(given) == 1) {
+    const Variable shape = concatenate({sizes_between(x, 0, axis + 1), repeats, sizes_between(x, axis + 1)});
+    return merge_axes(broadcast_to(expand_dims(x, axis + 1), shape), axis, axis + 2);
+  }
+  if (length_of(given) && provably_different(repeats.shape()[0], x.shape()[axis])) {
+    fail("it takes one count, or one for each position of axis {} of {}, not {}", axis, x, repeats.shape()[0]);
+  }
+  const Variable counts = broadcast_to(repeats, size_along(x, axis));
+  Integers total = sum(counts);
+  if (const std::optional<Sizes> known = literal(given)) {
+    Dim known_total = 0;
+    for (const std::int64_t count : *known) known_total = known_total + count;
+    total = known_total;
+  }
+  return gather(x, searchsorted(cumsum(counts), arange(op.graph(), total), {.right = true}), axis);
+}
+
+TensorTypes infer_roll(const InferContext& op) {
+  const std::optional<std::int64_t> shifts = length_of(op.attribute("shifts"));
+  const std::optional<std::int64_t> axes = length_of(op.attribute("axes"));
+  if (shifts && axes && *shifts != 1 && (*shifts != *axes || *axes == 0)) {
+    fail("it takes one shift, or one for each of its {} axes, not {}", *axes, *shifts);
+  }
+  if (op.shape(0).has_rank()) {
+    for (const std::int64_t axis : literal(op.attribute("axes")).value_or(Sizes{}))
+      normalize_axis(axis, op.shape(0).rank());
+  }
+  return {op.type(0)};
+}
+
+// It needs concrete sizes, so the op has its own rules for all else.
+Variable decompose_roll(const BuildContext& op) {
+  const auto& shifts = op.attribute<Sizes>("shifts");
+  const auto& axes = op.attribute<Sizes>("axes");
+  Variable x = op.input(0);
+  if (axes.empty()) return reshape(roll(reshape(x, -1), shifts, 0), sizes_of(x));
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::int64_t size = std::max<std::int64_t>(x.shape()[axes[i]].size(), 1);
+    const std::int64_t cut = (size - shifts[i % shifts.size()] % size) % size;
+    x = concatenate({slice(x, cut, kToEnd, axes[i]), slice(x, 0, cut, axes[i])}, axes[i]);
+  }
+  return x;
+}
+
+// The positions of an axis of `size` that stand for `places`, which may lie outside it.
+Variable folded(const Variable& places, const Variable& size, Border border) {
+  if (border == Border::edge) return clip(places, 0, size - 1);
+  if (border == Border::wrap) return mod(places, size);
+  const Variable period = border == Border::reflect ? maximum(2 * size - 2, 1) : 2 * size;
+  const Variable phase = mod(places, period);
+  return minimum(phase, border == Border::reflect ? period - phase : period - 1 - phase);
+}
+
+TensorTypes infer_pad_border(const InferContext& op) {
+  border_of(op);
+  TensorTypes types = op_named("pad").infer(op);
+  for (int axis = 0; op.shape(0).has_rank() && axis < op.shape(0).rank(); ++axis) {
+    if (op.shape(0)[axis] == 0 && provably_different(types[0].shape[axis], 0)) {
+      fail("axis {} of {} has no element to pad with", axis, op.describe(0));
+    }
+  }
+  return types;
+}
+
+Variable decompose_pad_border(const BuildContext& op) {
+  const Variables pads = entries_of(op, "pads");
+  Variable x = op.input(0);
+  const int rank = x.rank();
+  // Single elements are the slowest to move, so the last axis goes first, while there are fewest.
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    if (entry_is(op, "pads", axis, 0) && entry_is(op, "pads", rank + axis, 0)) continue;
+    const Variable size = size_along(x, axis);
+    const Variable places = arange(op.graph(), pads[axis] + size + pads[rank + axis]) - pads[axis];
+    x = gather(x, folded(places, size, border_of(op)), axis);
+  }
+  return identity(x);
+}
+
+Variable decompose_pad_constant(const BuildContext& op) {
+  const Variable& x = op.input(0);
+  if (provably_different(op.input(1).shape(), Shape())) fail("the value {} must be a scalar", op.input(1));
+  const Variable inside = pad(full(op.graph(), boolean, sizes_of(x), 1), op.attribute("pads"));
+  return where(inside, pad(x, op.attribute("pads")), op.input(1));
+}
+
+TensorTypes infer_split_sizes(const InferContext& op) {
+  refuse_negative(op, "sizes");
+  const Dims sizes = op.dims("sizes");
+  if (sizes.empty()) fail("there must be at least one size");
+  const auto axis = static_cast<std::size_t>(normalize_axis(op.attribute<std::int64_t>("axis"), op.shape(0).rank()));
+  TensorTypes parts;
+  Dim total = 0;
+  for (const Dim size : sizes) {
+    Dims dims = op.shape(0).dims();
+    dims[axis] = size;
+    parts.push_back({op.dtype(0), dims});
+    total = total + size;
+  }
+  if (provably_different(total, op.shape(0).dims()[axis])) {
+    fail("the sizes {} do not add up to axis {} of {}", Shape(sizes), axis, op.describe(0));
+  }
+  return parts;
+}
+
+Variables decompose_split_sizes(const BuildContext& op) {
+  Variables parts;
+  Variable start = as_variable(op.graph(), 0);
+  for (const Variable& size : entries_of(op, "sizes")) {
+    const Variable end = start + size;
+    parts.push_back(slice(op.input(0), start, end, op.attribute("axis")));
+    start = end;
+  }
+  return parts;
+}
+
+// The gradients at all results, joined along "axis".
+Gradients joined_gradients(const DiffContext& op, std::int64_t count, bool has_axis) {
+  Variables parts;
+  for (const std::int64_t part : iota(count)) {
+    const Variable gradient = op.gradient(static_cast<std::size_t>(part));
+    parts.push_back(has_axis ? gradient : expand_dims(gradient, op.attribute("axis")));
+  }
+  return {apply_op("concatenate", parts, {{"axis", op.attribute("axis")}})};
+}
+
+Variable decompose_reverse_sequence(const BuildContext& op) {
+  const Variable& x = op.input(0);
+  const int axis = axis_attribute(op, x);
+  const int batch_axis = axis_attribute(op, x, "batch_axis");
+  if (axis == batch_axis) fail("the axis and the batch axis are both {}", axis);
+  if (provably_different(op.input(1).shape(), Shape{x.shape()[batch_axis]})) {
+    fail("{} must hold one length for each position of axis {} of {}", op.input(1), batch_axis, x);
+  }
+  const Variable lengths = lying_along(as_int64(op.input(1)), batch_axis, x.rank());
+  const Variable positions = positions_along(x, axis);
+  // A length that is negative or too long makes an index that gather_elements rejects.
+  Variable sources =
+      where(lengths < 0, lengths - size_along(x, axis), where(positions < lengths, lengths - 1 - positions, positions));
+  if (sources.rank() < x.rank()) sources = expand_dims(sources, iota(x.rank() - sources.rank()));
+  return gather_elements(x, sources, axis);
+}
+
+void add_repeating_ops(OpDefs& all) {
+  const AttributeDef repeats{"repeats", AttributeKind::integers};
+  add_composite(all,
+                {"tile",
+                 "Copies of the input side by side, `repeats` of them along each axis.",
+                 "Tile",
+                 "Tile",
+                 {"SDBaseOps.tile"}},
+                {.attributes = {repeats}, .traits = Trait::any_dtype}, decompose_tile);
+  add_composite(all,
+                {"repeat", "Each position of `axis` several times in a row; `repeats` is one count, or one for each."},
+                {.attributes = {repeats, {"axis", 0}}, .traits = Trait::any_dtype}, decompose_repeat);
+
+  OpDef& rolled = add_composite(
+      all, {"roll", "Shifts the elements along `axes`, or in row-major order without any, and wraps them around."},
+      {.attributes = {{"shifts", AttributeKind::integers}, {"axes", Sizes{}}}, .traits = Trait::any_dtype},
+      decompose_roll);
+  rolled.infer = infer_roll;
+  rolled.doDiff = [](const DiffContext& op) -> Gradients {
+    return {roll(op.gradient(), -as_variable(op.graph(), op.attribute("shifts")), op.attribute("axes"))};
+  };
+  rolled.batch = [](const BatchContext& op) -> std::vector<Batched> {
+    const Variable& x = op.input(0);
+    const std::optional<std::int64_t> axes = length_of(op.attribute("axes"));
+    if (!axes) return {};
+    if (*axes == 0) return {reshape(roll(flatten(x), op.attribute("shifts"), 1), sizes_of(x))};
+    return {roll(x, op.attribute("shifts"), axes_behind_batch(op.graph(), op.attribute("axes")))};
+  };
+
+  const AttributeDef pads{"pads", AttributeKind::integers};
+  add_composite(all,
+                {"pad_border",
+                 "As pad, with the input's own elements; `border` is reflect, symmetric, edge or wrap.",
+                 "",
+                 "MirrorPad",
+                 {"SDNN.pad"}},
+                {.attributes = {pads, {"border", "reflect"}}, .traits = Trait::any_dtype}, decompose_pad_border)
+      .infer = infer_pad_border;
+  add_composite(all, {"pad_constant", "As pad, with the scalar that is the second input.", "", "PadV2", {"SDNN.pad"}},
+                {.inputs = 2, .attributes = {pads}, .traits = Trait::any_dtype}, decompose_pad_constant);
+}
+
+void add_cutting_ops(OpDefs& all) {
+  OpDef& by_sizes = add_composite(all, {"split_sizes", "Cuts `axis` into parts of the given sizes.", "Split", "SplitV"},
+                                  {.outputs = {1, Arity::kAny},
+                                   .attributes = {{"sizes", AttributeKind::integers}, {"axis", 0}},
+                                   .traits = Trait::any_dtype},
+                                  decompose_split_sizes);
+  by_sizes.infer = infer_split_sizes;
+  by_sizes.dtypes = [](const InferContext& op) { return std::vector(op.dims("sizes").size(), op.dtype(0)); };
+  by_sizes.doDiff = [](const DiffContext& op) {
+    return joined_gradients(op, length_of(op.attribute("sizes")).value_or(0), true);
+  };
+
+  const Signature counted{.outputs = {1, Arity::kAny},
+                          .attributes = {{"count", AttributeKind::integer}, {"axis", 0}},
+                          .traits = Trait::any_dtype};
+  add_composite(all, {"split", "Cuts `axis` into `count` equal parts.", "", "Split", {"SDBaseOps.split"}}, counted,
+                [](const BuildContext& op) {
+                  return split(op.input(0), static_cast<std::int64_t>(result_count(op)),
+                               axis_attribute(op, op.input(0)));
+                })
+      .dtypes = counted_dtypes;
+
+  OpDef& unstacked = add_composite(all,
+                                   {"unstack",
+                                    "The input at each of the `count` positions of `axis`, without that axis.",
+                                    "",
+                                    "Unpack",
+                                    {"SDBaseOps.unstack"}},
+                                   counted, [](const BuildContext& op) {
+                                     const int axis = axis_attribute(op, op.input(0));
+                                     Variables parts = split_sizes(op.input(0), Sizes(result_count(op), 1), axis);
+                                     for (Variable& part : parts) part = squeeze(part, axis);
+                                     return parts;
+                                   });
+  unstacked.dtypes = counted_dtypes;
+  unstacked.doDiff = [](const DiffContext& op) {
+    return joined_gradients(op, op.attribute<std::int64_t>("count"), false);
+  };
+
+  add_composite(all, {"stack", "Joins tensors of one shape along a new axis.", "", "Pack", {"SDBaseOps.stack"}},
+                {.inputs = {1, Arity::kAny}, .attributes = {{"axis", 0}}, .traits = Trait::any_dtype},
+                [](const BuildContext& op) { return stack(op.inputs(), op.attribute<std::int64_t>("axis")); });
+}
+
+}  // namespace
+
+void add_tiling_ops(OpDefs& all) {
+  add_repeating_ops(all);
+  add_cutting_ops(all);
+  add_composite(all, {"flip", "Reverses the given axes.", "", "ReverseV2", {"SDBaseOps.reverse"}},
+                {.attributes = {{"axes", AttributeKind::integers}}, .traits = Trait::any_dtype},
+                [](const BuildContext& op) { return flip(op.input(0), op.attribute("axes")); });
+  add_composite(
+      all,
+      {"reverse_sequence",
+       "Given x and lengths: reverses the first lengths[b] positions of `axis` at each position b of `batch_axis`.",
+       "ReverseSequence",
+       "",
+       {"SDBaseOps.reverseSequence"}},
+      {.inputs = 2, .attributes = {{"axis", 1}, {"batch_axis", 0}}, .traits = Trait::any_dtype},
+      decompose_reverse_sequence);
+}
+
+}  // namespace dodiff::ops
+
+namespace dodiff {
+
+Variable tile(const Input& x, const Integers& repeats) { return apply_op("tile", {x}, {{"repeats", repeats}}); }
+
+Variable repeat(const Input& x, const Integers& repeats, std::int64_t axis) {
+  return apply_op("repeat", {x}, {{"repeats", repeats}, {"axis", axis}});
+}
+
+Variable roll(const Input& x, const Integers& shifts, const Integers& axes) {
+  return apply_op("roll", {x}, {{"shifts", shifts}, {"axes", axes}});
+}
+
+Variable pad_border(const Input& x, const Integers& pads, Border border) {
+  return apply_op("pad_border", {x}, {{"pads", pads}, {"border", ops::kBorders.at(static_cast<std::size_t>(border))}});
+}
+
+Variable pad_constant(const Input& x, const Integers& pads, const Operand& value) {
+  return ops::apply_operands("pad_constant", {x, value}, {{"pads", pads}});
+}
+
+Variables split_sizes(const Input& x, const Integers& sizes, std::int64_t axis) {
+  return add_node(x.graph(), "split_sizes", {x}, {{"sizes", sizes}, {"axis", axis}});
+}
+
+Variables unstack(const Input& x, std::int64_t axis) {
+  const Shape shape = x.shape();
+  if (!shape.has_rank() || axis < -shape.rank() || axis >= shape.rank() || !shape[axis].is_static()) {
+    fail("unstack: {} has no axis {} of a known size", x, axis);
+  }
+  if (shape[axis] == 0) return {};
+  return add_node(x.graph(), "unstack", {x}, {{"count", shape[axis].size()}, {"axis", axis}});
+}
+
+Variable reverse_sequence(const Input& x, const Input& lengths, std::int64_t axis, std::int64_t batch_axis) {
+  return apply_op("reverse_sequence", {x, lengths}, {{"axis", axis}, {"batch_axis", batch_axis}});
+}
+
+}  // namespace dodiff
