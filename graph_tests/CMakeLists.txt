@@ -48,6 +48,7 @@ add_test(NAME page_README COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/README.md 
 if(DODIFF_BUILD_TOOLS)
   set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_PROGRAMS="${PROJECT_BINARY_DIR}")
   add_dependencies(cli_tests dodiff_command dodiff_bench dodiff_demo)
+  add_test(NAME op_reference COMMAND ${PROJECT_SOURCE_DIR}/tools/op_reference.py --check $<TARGET_FILE:dodiff_command>)
 endif()
 
 if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL)

@@ -26,6 +26,9 @@ target_link_libraries(dodiff_command PRIVATE dodiff_timing nlohmann_json::nlohma
 dodiff_add_tool(dodiff_bench bench EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_bench PRIVATE dodiff_timing)
 
+dodiff_add_tool(dodiff_op_bench bench/ops EXCLUDE_FROM_ALL)
+target_link_libraries(dodiff_op_bench PRIVATE dodiff_timing)
+
 dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)
 
 # run_peers builds this program for the machine at hand; the target gives the linter its flags.

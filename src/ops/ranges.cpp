@@ -69,7 +69,9 @@ std::optional<double> known_value(const Operand& bound, DType dtype) {
 Integers range_count(const Variable& start, const Variable& stop, const Variable& step) {
   if (is_integer(start.dtype()))
     return maximum(-floor_divide(cast(start, int64) - cast(stop, int64), cast(step, int64)), 0);
-  return cast(maximum(ceil((cast(stop, float64) - cast(start, float64)) / cast(step, float64)), 0), int64);
+  const Variable steps = ceil((cast(stop, float64) - cast(start, float64)) / cast(step, float64));
+  // The last division makes a step of 0 an error, as it is for integers.
+  return cast(maximum(steps, 0), int64) / cast(not_equal(step, 0), int64);
 }
 
 void add_shape_queries(OpDefs& all) {

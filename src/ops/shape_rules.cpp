@@ -39,6 +39,8 @@ std::optional<std::int64_t> length_of(const Attribute& attribute) {
     case AttributeKind::integers: return std::ssize(attribute.as<Sizes>());
     case AttributeKind::dims: return std::ssize(attribute.as<Dims>());
     case AttributeKind::variable: {
+      // A shape rule is given no variable where not even the length is known.
+      if (!attribute.as<Variable>()) return std::nullopt;
       const Shape shape = attribute.as<Variable>().shape();
       if (!shape.is_static()) return std::nullopt;
       return shape.element_count().size();

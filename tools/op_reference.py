@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Writes docs/ops.md and docs/samediff.md from the op registry and the public headers."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+NOTICE = "<!-- Written by tools/op_reference.py from the op registry. Change the op's record, and run it again. -->"
+
+OPS_INTRODUCTION = """\
+Every registered op, under the header that declares its C++ function. The headers have each function's full contract.
+
+- A graph file, `add_node`, `apply_op` and `run_op` take an op by its name, with the inputs and attributes listed here.
+  An attribute that shows no default is required, and integers may come from a variable.
+- In the signatures, `Input` is a variable, `Operand` is a variable or a plain number, and `Integers` is one integer, a
+  list of integers and named sizes, or an integer variable.
+- An op can be differentiated at every order, unless it says "no gradient": then gradients through it are zero.
+- NumPy's subscripts are the functions `subscript` and `update` of
+  [ops/subscripts.hpp](../include/dodiff/ops/subscripts.hpp), which add slices, gathers and scatters.
+"""
+
+SAMEDIFF_INTRODUCTION = """\
+What to call for each of SameDiff's ops. [The op reference](ops.md) has the signatures. Some habits differ:
+
+| In SameDiff | Here |
+|---|---|
+| A `Condition` object | A mask such as `x > 0`, for `where`, `first_index` and `last_index` |
+| `switchOp`, a branch, and `merge` | One `cond`, which runs only the branch taken |
+| `batchMmul` takes lists of matrices | `stack` them, and `matmul` multiplies the batch |
+| `stridedSlice` takes bit masks | `subscript` takes `Slice`, `ellipsis`, `new_axis` and plain positions |
+| Sorted and unsorted segment ops | One op for ids in any order; an empty segment is a reduction over no elements |
+| Masks such as `isMax` may be numbers | They are bool; `cast` converts them |
+"""
+
+Op = dict[str, Any]
+
+
+def declarations() -> dict[str, list[tuple[str, str]]]:
+    """For each public function that gives variables, the header and the text of each overload."""
+    found = defaultdict(list)
+    include = ROOT / "include" / "dodiff"
+    for header in [*sorted(include.glob("ops/*.hpp")), include / "control_flow.hpp"]:
+        for match in re.finditer(r"^(\w+) (\w+)\(([^;]*)\);", header.read_text(encoding="utf-8"), re.MULTILINE):
+            parameters = re.sub(r",\s*SourceLocation where = .*", "", " ".join(match[3].split()))
+            parameters = re.sub(r"const |&|std::", "", parameters)
+            found[match[2]].append((header.relative_to(include).as_posix(), f"{match[1]} {match[2]}({parameters})"))
+    return found
+
+
+def prose(text: str) -> str:
+    """The text, with whatever Markdown would act on escaped, but for its own `code`."""
+    parts = text.split("`")
+    parts[::2] = [re.sub(r"([*<|])", r"\\\1", part) for part in parts[::2]]
+    return "`".join(parts)
+
+
+def entry(op: Op, overloads: list[tuple[str, str]]) -> list[str]:
+    lines = [f"### {op['name']}", "", prose(op["summary"]), ""]
+    if overloads:
+        lines += ["```cpp", *(text for _, text in overloads), "```", ""]
+    attributes = [
+        f"`{each['name']} = {each['default']}`" if "default" in each else f"`{each['name']}` ({each['kind']})"
+        for each in op["attributes"]
+    ]
+    facts = {
+        "Inputs": op["inputs"],
+        "Outputs": op["outputs"] if op["outputs"] != "1" else "",
+        "Attributes": ", ".join(attributes),
+        "ONNX": op["onnx"],
+        "TensorFlow": op["tensorflow"],
+    }
+    sentences = [f"{name}: {value}." for name, value in facts.items() if value]
+    return [*lines, " ".join(sentences + ([] if op["differentiable"] else ["No gradient."])), ""]
+
+
+def reference(ops: list[Op], functions: dict[str, list[tuple[str, str]]]) -> str:
+    by_name_only = "Ops that other functions and derivative rules add"
+    sections = defaultdict(list)
+    for op in ops:
+        sections[functions[op["name"]][0][0] if op["name"] in functions else by_name_only].append(op)
+    titles = sorted(sections, key=lambda title: (title == by_name_only, title))
+    lines = ["# Ops", "", NOTICE, "", OPS_INTRODUCTION, "| Header | Ops |", "|---|---|"]
+    for title in titles:
+        header = title if title == by_name_only else f"[{title}](../include/dodiff/{title})"
+        lines.append(f"| {header} | " + ", ".join(f"[{op['name']}](#{op['name']})" for op in sections[title]) + " |")
+    lines.append("")
+    for title in titles:
+        lines += [f"## {title}", ""]
+        for op in sections[title]:
+            lines += entry(op, functions.get(op["name"], []))
+    return "\n".join(lines)
+
+
+def samediff_table(ops: list[Op], functions: dict[str, list[tuple[str, str]]]) -> str:
+    spaces: dict[str, dict[str, list[Op]]] = defaultdict(lambda: defaultdict(list))
+    for op in ops:
+        for name in op["samediff"]:
+            space, method = name.split(".")
+            spaces[space][method].append(op)
+    lines = ["# From SameDiff", "", NOTICE, "", SAMEDIFF_INTRODUCTION]
+    for space, methods in sorted(spaces.items()):
+        lines += [f"## {space}", "", "| SameDiff | Call | Meaning |", "|---|---|---|"]
+        for method in sorted(methods):
+            for op in methods[method]:
+                name = op["name"]
+                call = name if name in functions else f'apply_op("{name}", ...)'
+                lines.append(f"| `{method}` | [`{call}`](ops.md#{name}) | {prose(op['summary'])} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dodiff", type=Path, help="the built command")
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a page is stale")
+    arguments = parser.parse_args()
+    ops = json.loads(subprocess.check_output([arguments.dodiff.resolve(), "ops", "--json"]))
+    functions = declarations()
+    for name, text in {"ops.md": reference(ops, functions), "samediff.md": samediff_table(ops, functions)}.items():
+        page = ROOT / "docs" / name
+        if not arguments.check:
+            page.write_text(text, encoding="utf-8")
+        elif not page.exists() or page.read_text(encoding="utf-8") != text:
+            sys.exit(f"docs/{name} is stale; run tools/op_reference.py {arguments.dodiff}")
+
+
+if __name__ == "__main__":
+    main()
