@@ -172,9 +172,9 @@ class Estimate {
   static constexpr double kMultiplyAdd = 0.006;
   static constexpr double kWriting = 0.04;
   static constexpr double kLeavingCache = 0.03;
-  static constexpr double kPacking = 0.04;
+  static constexpr double kPacking = 0.1;
   static constexpr double kReadingPacked = 0.005;
-  static constexpr double kSumming = 0.08;
+  static constexpr double kSumming = 0.2;
 
   void add_node(const GraphData& graph, const NodeData& node, const Sharding& sharding) {
     if (node.op->view) return;
