@@ -21,8 +21,6 @@ constexpr std::int64_t kFewRows = 6;
 
 template <class T>
 constexpr std::int64_t kBytes = sizeof(T);
-template <class T>
-constexpr std::int64_t kLine = kAlignment / sizeof(T);
 
 constexpr auto kConsecutive = [] {
   std::array<std::int64_t, kMostDepth> offsets{};
@@ -39,16 +37,10 @@ const std::int64_t* listed(const Spacing& spacing, std::int64_t count, std::int6
   return storage;
 }
 
-// An odd number of lines, so that the rows of a copy of a fall into different cache sets.
-template <class T>
-std::int64_t left_stride(std::int64_t depth) {
-  return (ceil_divide(depth, kLine<T>) | 1) * kLine<T>;
-}
-
 template <class T>
 std::size_t left_bytes(const GemmSizes& sizes) {
-  return static_cast<std::size_t>(std::min(sizes.rows, kMostRows) * left_stride<T>(std::min(sizes.depth, kMostDepth))) *
-         sizeof(T);
+  const std::int64_t rows = round_up(std::min(sizes.rows, kMostRows), kStripRows);
+  return aligned(static_cast<std::size_t>(rows * std::min(sizes.depth, kMostDepth)) * sizeof(T));
 }
 
 template <class T>
@@ -163,7 +155,8 @@ bool Gemm<T>::reads_in_place(const GemmSizes& sizes, const Matrix<const T>& a, c
 
 template <class T>
 bool Gemm<T>::copies_left(const GemmSizes& sizes, const Matrix<const T>& a) const {
-  if (!a.strided() || a.columns.contiguous() || sizes.columns <= 2 * routines_->panel_columns) return false;
+  if (!a.strided() || a.columns.contiguous() || !a.rows.contiguous() || sizes.columns <= 2 * routines_->panel_columns)
+    return false;
   return std::abs(a.columns.stride) * kBytes<T> * std::min(sizes.depth, kMostDepth) > kFirstCacheBytes / 2;
 }
 
@@ -175,9 +168,10 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
   std::array<std::int64_t, kMostDepth> a_depths;
   std::array<std::int64_t, kMostRows> a_rows;
   std::array<std::int64_t, kMostRows> c_rows;
-  const std::int64_t* depths = listed(copies ? 1 : product.a.from(0, k).columns, depth, a_depths.data());
+  const std::int64_t* depths = listed(copies ? kStripRows : product.a.from(0, k).columns, depth, a_depths.data());
   const std::int64_t longest = std::min(product.sizes.rows, kMostRows);
-  listed(copies ? left_stride<T>(depth) : product.a.rows, longest, a_rows.data());
+  listed(product.a.rows, longest, a_rows.data());
+  for (std::int64_t i = 0; copies && i < longest; ++i) a_rows[i] = (i - i % kStripRows) * depth + i % kStripRows;
   listed(product.c.rows, longest, c_rows.data());
   // Every run has the same offsets, unless they are listed.
   const auto offsets = [](const Spacing& spacing, const std::array<std::int64_t, kMostRows>& strided) {
@@ -189,9 +183,9 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
     rows = product.sizes.rows - row <= kMostRows ? product.sizes.rows - row : kRowRun;
     Matrix<const T> a = product.a.from(row, k);
     if (copies) {
-      const Matrix<T> copied{reinterpret_cast<T*>(product.scratch), left_stride<T>(depth)};
-      copy(a, rows, depth, copied);
-      a = {copied.data, copied.rows};
+      T* copied = reinterpret_cast<T*>(product.scratch);
+      routines_->pack_left(a.data, a.columns.stride, rows, depth, copied);
+      a = {copied, Spacing(a_rows.data())};
     }
     const Matrix<T> c = product.c.from(row, column);
     routines_->multiply({{rows, depth, columns},

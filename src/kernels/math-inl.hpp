@@ -38,6 +38,8 @@ struct Fits<float> {
                                    0.00518953F,  -0.000802079357F, 7.88895993e-05F};
   static constexpr std::array kErfc{0.393210174F, -1.10437567F,     1.35706606F,   -0.793839031F, -0.159785512F,
                                     0.52899112F,  -0.000340726724F, -0.415823007F, -0.204246766F};
+  static constexpr std::array kMillsAbove{0.5F, 0.438151132F, 0.183101741F, 0.0405804203F, 0.00410611933F};
+  static constexpr std::array kMillsBelow{1.0F, 1.67418712F, 1.2020075F, 0.469111378F, 0.101726416F, 0.010292397F};
   static constexpr std::array kAtanhSeries{2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13};
 };
 
@@ -237,6 +239,15 @@ HWY_INLINE Vector<T> vector_erf(Vector<T> x) {
   return with_sign_of<T>(hn::IfThenElse(size < splat<T>(1), near, splat<T>(1) - vector_erfc<T>(size)), x);
 }
 
+// Like `polynomial`, with a longer chain of instructions but less rounding.
+template <class T, std::size_t kCount>
+HWY_INLINE Vector<T> horner(Vector<T> x, const std::array<T, kCount>& coefficients) {
+  auto sum = splat<T>(coefficients.back());
+#pragma GCC unroll 8
+  for (std::size_t power = kCount - 1; power > 0; --power) sum = hn::MulAdd(sum, x, splat<T>(coefficients[power - 1]));
+  return sum;
+}
+
 // The standard normal distribution at one point.
 template <class T>
 struct Gaussian {
@@ -244,12 +255,24 @@ struct Gaussian {
   Vector<T> density;
 };
 
+// The distribution at -x, for an x that is not negative, given exp(-x²/2). In float, one short ratio is enough, and it
+// does not wait for the exponential.
+template <class T>
+HWY_INLINE Vector<T> gaussian_tail(Vector<T> x, const Exponential<T>& bell) {
+  if constexpr (sizeof(T) == 4) {
+    const auto ratio = horner<T>(x, Fits<T>::kMillsAbove) / horner<T>(x, Fits<T>::kMillsBelow);
+    return bell.scaled(hn::MulAdd(ratio, bell.fraction(), ratio));
+  } else {
+    return upper_erfc<T>(x * splat<T>(std::numbers::sqrt2_v<T> / 2), bell) * splat<T>(0.5);
+  }
+}
+
 template <class T>
 HWY_INLINE Gaussian<T> vector_gaussian(Vector<T> x) {
   constexpr T kRoot = std::numbers::sqrt2_v<T>;
   const auto size = at_most<T>(magnitude<T>(x), splat<T>(Fits<T>::kErfcUnderflow * kRoot));
   const Exponential<T> bell = exp_of_product<T>(size, size * splat<T>(-0.5));
-  const auto tail = upper_erfc<T>(size * splat<T>(kRoot / 2), bell) * splat<T>(0.5);
+  const auto tail = gaussian_tail<T>(size, bell);
   const auto peak = splat<T>(std::numbers::inv_sqrtpi_v<T> / kRoot);
   return {hn::IfThenElse(x < splat<T>(0), tail, splat<T>(1) - tail),
           bell.scaled(hn::MulAdd(bell.fraction(), peak, peak))};

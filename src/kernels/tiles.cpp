@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "base/sizes.hpp"
@@ -239,6 +240,19 @@ void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns
   }
 }
 
+template <class T>
+void pack_left(const T* source, std::int64_t stride, std::int64_t rows, std::int64_t depth, T* target) {
+  constexpr std::int64_t kTermsAhead = 8;
+  const std::int64_t whole = rows / kStripRows * kStripRows;
+  for (std::int64_t k = 0; k < depth; ++k, source += stride, target += kStripRows) {
+    const T* ahead = source + (k + kTermsAhead < depth ? kTermsAhead * stride : 0);
+    for (std::int64_t i = 0; i < rows; i += kAlignment / sizeof(T)) __builtin_prefetch(ahead + i);
+    for (std::int64_t i = 0; i < whole; i += kStripRows)
+      std::memcpy(target + i * depth, source + i, kStripRows * sizeof(T));
+    for (std::int64_t i = whole; i < rows; ++i) target[whole * depth + i - whole] = source[i];
+  }
+}
+
 constexpr int kDotRows = 4;
 
 template <class T>
@@ -307,7 +321,7 @@ void add_parts(const T* parts, std::int64_t part_count, std::int64_t part_stride
 
 template <class T>
 constexpr TileRoutines<T> kRoutines{kLanes<T>, kPanelColumns<T>, multiply<T>, multiply_columnwise<T>,
-                                    pack<T>,   dots<T>,          add_parts<T>};
+                                    pack<T>,   pack_left<T>,     dots<T>,     add_parts<T>};
 
 const TileRoutines<float>* float_routines() { return &kRoutines<float>; }
 const TileRoutines<double>* double_routines() { return &kRoutines<double>; }

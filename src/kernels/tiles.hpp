@@ -29,6 +29,9 @@ struct TileProduct {
   bool accumulate;
 };
 
+// In a packed left operand, element (i, k) lies at (i - i % kStripRows) * depth + k * kStripRows + i % kStripRows.
+inline constexpr std::int64_t kStripRows = 6;
+
 template <class T>
 struct TileRoutines {
   std::int64_t lanes;
@@ -41,6 +44,8 @@ struct TileRoutines {
   void (*multiply_columnwise)(const TileProduct<T>& product);
   // Copies a matrix into panels, with zeros up to a whole vector. Its columns are a stride apart.
   void (*pack)(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Panels<T>& target);
+  // Copies a left operand whose columns are contiguous, and `stride` apart, into strips of kStripRows rows.
+  void (*pack_left)(const T* source, std::int64_t stride, std::int64_t rows, std::int64_t depth, T* target);
   // c = a b, or c += a b, for few columns, where a's rows and b's columns are contiguous. All spacings are strides.
   void (*dots)(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c,
                bool accumulate);
