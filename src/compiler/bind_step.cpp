@@ -75,7 +75,7 @@ class StepBinder {
   }
 
   void bind_alone(const Task& task) {
-    binder_.is_optimized = task.node != nullptr && task.node->op == &shard_op();
+    binder_.is_optimized = task.node != nullptr && (task.node->op == &shard_op() || task.node->is("split_scan"));
     bind_kernel_of(task);
     step_.outputs = task.outputs;
     if (task.node == nullptr || !task.node->op->has(Trait::in_place)) return;

@@ -17,7 +17,6 @@ inline constexpr std::size_t kMostStackedBytes = std::size_t{64} << 20U;
 
 bool uses_op(const SubgraphData& function, std::string_view op);
 bool holds_subgraph(const NodeData& node);
-inline bool is_product(const NodeData& node) { return node.is("matmul") || node.is("packed_matmul"); }
 // Whether the node has static shapes and literal attributes, and holds no subgraph.
 bool is_plain(const GraphData& graph, const NodeData& node);
 // Whether the node multiplies so few varying rows by an invariant matrix that one product for all steps is faster.

@@ -22,17 +22,6 @@ void optimize_loops(SubgraphData& function) {
   merge(function);
 }
 
-void optimize(SubgraphData& function) {
-  merge(function);
-  optimize_loops(function);
-  join_slices(function);
-  simplify(function);
-  if (choose_layouts(function)) simplify(function);
-  function = specialize(function);
-  lower(function);
-  merge(function);
-}
-
 Plan plan_of(const SubgraphData& function, std::span<const std::size_t> updated = {}) {
   const Work work = resolve_views(function);
   std::vector<BoundStep> steps;
@@ -43,6 +32,17 @@ Plan plan_of(const SubgraphData& function, std::span<const std::size_t> updated 
 }
 
 }  // namespace
+
+void optimize(SubgraphData& function) {
+  merge(function);
+  optimize_loops(function);
+  join_slices(function);
+  simplify(function);
+  if (choose_layouts(function)) simplify(function);
+  function = specialize(function);
+  lower(function);
+  merge(function);
+}
 
 Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,
                      std::span<const std::size_t> updated) {

@@ -15,6 +15,9 @@ struct Segment {
   std::shared_ptr<const Remainder> rest;  // none if the plan's outputs are the function's
 };
 
+// The passes that keep a function whole. It has been lowered, and every shape is static.
+void optimize(SubgraphData& function);
+
 // `updated` has, for each of the last outputs, the input whose new value it is.
 Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,
                      std::span<const std::size_t> updated = {});

@@ -3,32 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/sizes.hpp"
 #include "compiler/loops.hpp"
-#include "compiler/shapes.hpp"
-#include "graph/inference.hpp"
+#include "compiler/shard_rules.hpp"
 
 namespace dodiff::compiler {
-namespace {
-
-bool has_attribute(const NodeData& node, std::string_view name) {
-  return std::ranges::count(node.op->attributes, name, &AttributeDef::name) > 0;
-}
-
-// Whether the node does the same to every position of its operands' first axis, if they all have it.
-bool spares_first_axis(const NodeData& node, int rank) {
-  const OpContext op = node.context();
-  if (node.is("reshape")) return true;
-  if (node.is("transpose")) return transposed_axes(node, rank).front() == 0;
-  if (node.is("concatenate") || node.is("softmax") || node.is("softmax_bp")) {
-    return normalize_axis(op.attribute<std::int64_t>("axis"), rank) != 0;
-  }
-  if (!node.is("slice") && !node.is("slice_bp") && !node.is("sum") && !node.is("mean") && !node.is("max")) return false;
-  const Sizes axes = normalize_axes(op.attribute<Sizes>("axes"), rank);
-  return !axes.empty() && std::ranges::count(axes, 0) == 0;
-}
-
-}  // namespace
 
 RowWise::RowWise(const SubgraphData& body, std::size_t carries) : graph_(*body.graph), uses_(graph_.variables.size()) {
   const auto is_simple = [&](Id node) { return is_plain(graph_, graph_.nodes[node]); };
@@ -61,23 +39,19 @@ bool RowWise::pass_through(const NodeData& node) {
     return std::ranges::all_of(node.inputs, [&](Id input) { return use(input, split); });
   };
   if (std::ranges::none_of(node.outputs(), [&](Id output) { return is_split(output); })) return use_all(false);
-  if (node.output_count != 1 || node.inputs.empty()) return false;
-  const auto rank_of = [&](Id variable) { return graph_.type(variable).shape.rank(); };
-  const int rank = rank_of(node.first_output);
-  const bool is_batched_product =
-      node.is("matmul") && rank > 2 && rank_of(node.inputs[0]) > 1 && rank_of(node.inputs[1]) > 1;
-  if (node.op->loop || node.is("broadcast_to") || is_batched_product) {
-    return std::ranges::all_of(node.inputs,
-                               [&](Id input) { return use(input, rank_of(input) == rank && has_rows(input)); });
+  const auto is_first = [](std::int64_t axis) { return axis == 0; };
+  for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+    const std::optional<Sharding> cut =
+        has_rows(node.inputs[input]) ? sharding_of(graph_, node, input, 0) : std::nullopt;
+    if (!cut || !std::ranges::all_of(cut->outputs, is_first) || std::ranges::max(cut->inputs) > 0) continue;
+    return std::ranges::all_of(node.outputs(), [&](Id output) { return use(output, true); }) &&
+           std::ranges::equal(node.inputs, cut->inputs,
+                              [&](Id variable, std::int64_t axis) { return use(variable, is_first(axis)); });
   }
-  if (is_product(node)) {
-    return rank_of(node.inputs[0]) > 1 && rank_of(node.inputs[1]) <= 2 &&
-           !node.context().attribute<bool>("transpose_a") && use(node.inputs[0], true) && use(node.inputs[1], false);
-  }
-  return has_rows(node.inputs[0]) && spares_first_axis(node, rank_of(node.inputs[0])) && use_all(true);
+  return false;
 }
 
-Subgraph RowWise::resized(const SubgraphData& body, std::int64_t rows) const {
+SubgraphData RowWise::resized(const SubgraphData& body, std::int64_t rows) const {
   const auto resized_shape = [&](Id variable) {
     Sizes sizes = graph_.type(variable).shape.sizes();
     if (is_split(variable)) sizes.front() = rows;
@@ -89,13 +63,11 @@ Subgraph RowWise::resized(const SubgraphData& body, std::int64_t rows) const {
   Rewriter rewriter(body, inputs);
   for (const Id id : body.order) {
     const NodeData& node = graph_.nodes[id];
-    std::vector<Attribute> attributes = node.attributes;
-    if (is_split(node.first_output) && has_attribute(node, "shape")) {
-      attributes[attribute_index(*node.op, "shape")] = resized_shape(node.first_output);
-    }
-    rewriter.copy_node(id, rewriter[node.operands()], std::move(attributes));
+    rewriter.copy_node(
+        id, rewriter[node.operands()],
+        is_split(node.first_output) ? shard_attributes(node, resized_shape(node.first_output)) : node.attributes);
   }
-  return Access::subgraph(rewriter.finish());
+  return rewriter.finish();
 }
 
 }  // namespace dodiff::compiler

@@ -19,7 +19,7 @@ class RowWise {
   // Whether a variable has the rows, rather than being shared by them.
   bool is_split(Id variable) const { return uses_[variable] == Use::split; }
   // The body, or a part of its graph, for another number of rows.
-  Subgraph resized(const SubgraphData& body, std::int64_t rows) const;
+  SubgraphData resized(const SubgraphData& body, std::int64_t rows) const;
 
  private:
   enum class Use : std::uint8_t { none, split, shared };

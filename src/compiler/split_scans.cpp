@@ -2,8 +2,9 @@
 
 #include "base/sizes.hpp"
 #include "compiler/loops.hpp"
-#include "compiler/passes.hpp"
+#include "compiler/pipeline.hpp"
 #include "compiler/row_wise.hpp"
+#include "compiler/shard_rules.hpp"
 #include "graph/builder.hpp"
 #include "kernels/blocks.hpp"
 
@@ -19,10 +20,7 @@ double step_nanoseconds(const SubgraphData& body) {
     const NodeData& node = graph.nodes[id];
     const TensorType& result = graph.type(node.first_output);
     if (!node.op->view) time += kernels::streaming_nanoseconds(static_cast<double>(byte_count(result)));
-    if (is_product(node)) {
-      time += static_cast<double>((result.shape.element_count() * graph.type(node.inputs[0]).shape[-1]).size()) /
-              kProductsPerNanosecond;
-    }
+    time += multiply_adds(graph, node) / kProductsPerNanosecond;
   }
   return time;
 }
@@ -57,7 +55,9 @@ Kernel bind_split_scan(const KernelContext& op) {
   std::ranges::transform(ops::rest_of(whole.inputs, 1), std::back_inserter(parts.input_row_bytes), row_bytes);
   std::ranges::transform(whole.outputs, std::back_inserter(parts.output_row_bytes), row_bytes);
   const auto bind_for = [&](std::int64_t count) {
-    const Subgraph body = rows.resized(Access::data(step.body), count);
+    SubgraphData part = rows.resized(Access::data(step.body), count);
+    optimize(part);
+    const Subgraph body = Access::subgraph(std::move(part));
     std::vector<Facts> arguments = step.arguments;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (rows.is_split(whole.inputs[i])) arguments[i] = {.type = body.inputs()[i].type()};
