@@ -293,8 +293,8 @@ class RealMatmul {
                                                       products_.b.template at<T>(nullptr));
     constexpr std::int64_t kMostSharedBytes = std::int64_t{1} << 20;
     const bool may_share = packs && products_.shares_b && depth * columns <= kMostSharedBytes / std::int64_t{sizeof(T)};
-    // Rows next to each other share cache lines and tiles, and each part of a sum pays for writing its result.
-    constexpr std::array<std::int64_t, 4> kLeastSizes{1, 8, 1, kLeastDepth};
+    // Fewer rows make short, slow tiles, and each part of a sum pays for writing its result.
+    constexpr std::array<std::int64_t, 4> kLeastSizes{1, 12, 1, kLeastDepth};
 
     for (const std::int64_t wanted = Blocks::worthwhile(time); blocks() < wanted;) {
       const bool is_first = blocks() == 1;
