@@ -7,6 +7,7 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -179,19 +180,42 @@ class Sinker {
                     chained({steps_of(loop_)}, graph_.type(value).shape.sizes()));
   }
 
-  // The steps join the axes that the node sums over.
-  Variable total(const NodeData& product) const {
-    if (product.is("sum")) {
-      const auto& axes = product.context().attribute<Sizes>("axes");
-      return sum(stack_of(product.inputs[0]), axes.empty() ? axes : chained({0}, ops::behind_batch(axes)));
-    }
-    const auto rows = [&](Id operand, bool sums_over_rows) {
-      const Variable stack = sums_over_rows ? stack_of(operand) : transposed(stack_of(operand), {0, 2, 1});
-      return ops::merge_leading_axes(stack);
+  // A product's operand for every step, with the steps joined to the axis that it sums over, which comes first.
+  Variable rows_of(const NodeData& product, std::size_t operand) const {
+    const bool is_transposed = product.context().attribute<bool>(operand == 0 ? "transpose_a" : "transpose_b");
+    const Variable stack = stack_of(product.inputs[operand]);
+    return ops::merge_leading_axes(is_transposed == (operand == 0) ? stack : transposed(stack, {0, 2, 1}));
+  }
+
+  // Narrow products with one right operand, such as those of a layer's input and recurrent weights, read it once.
+  std::vector<const NodeData*> companions_of(const NodeData& product) const {
+    const auto is_narrow = [&](const NodeData& node) {
+      return byte_count(graph_.type(node.inputs[0])) * 2 <= byte_count(graph_.type(node.inputs[1]));
     };
-    const OpContext op = product.context();
-    return matmul(rows(product.inputs[0], op.attribute<bool>("transpose_a")),
-                  rows(product.inputs[1], !op.attribute<bool>("transpose_b")), {.transpose_a = true});
+    std::vector<const NodeData*> companions;
+    for (const auto& [result, other, term] : products_) {
+      const bool is_alike = result < carries_ && other->is("matmul") && other->inputs[1] == product.inputs[1] &&
+                            other->attributes == product.attributes && is_narrow(*other) && is_narrow(product);
+      if (is_alike || other == &product) companions.push_back(other);
+    }
+    return companions;
+  }
+
+  // What a node gives, summed over the steps. Companions each add the same product, which is merged later.
+  Variable total(const NodeData& node) const {
+    if (node.is("sum")) {
+      const auto& axes = node.context().attribute<Sizes>("axes");
+      return sum(stack_of(node.inputs[0]), axes.empty() ? axes : chained({0}, ops::behind_batch(axes)));
+    }
+    Variables lefts;
+    std::int64_t end = 0;
+    std::int64_t own_start = 0;
+    for (const NodeData* companion : companions_of(node)) {
+      if (companion == &node) own_start = end;
+      end += lefts.emplace_back(rows_of(*companion, 0)).shape()[1].size();
+    }
+    const Variable all = matmul(concatenate(lefts, 1), rows_of(node, 1), {.transpose_a = true});
+    return slice(all, own_start, graph_.type(node.first_output).shape[0] + own_start);
   }
 
   // A step's own overhead is worth stacking this much.
