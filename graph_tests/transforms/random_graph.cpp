@@ -355,7 +355,8 @@ class Writer {
 
 }  // namespace
 
-RandomGraph::RandomGraph(std::uint64_t seed) : seed_(seed), large_(seed % 32 == 31) {
+// A large graph costs as much as dozens of small ones, so they are rarer among the seeds that only a long run reaches.
+RandomGraph::RandomGraph(std::uint64_t seed) : seed_(seed), large_(seed % (seed < 1024 ? 32 : 256) == 31) {
   Dice dice(seed);
   constexpr std::array<std::pair<int, int>, kExtents> kLarge{{{1, 1}, {2, 9}, {15, 70}, {60, 240}}};
   for (int extent = 1; extent < kExtents; ++extent) {
