@@ -108,6 +108,15 @@ TEMPLATE_TEST_CASE("vector math is within 4 ulp over the whole range", "[element
   check("log1p", [](Wide x) { return std::log1p(x); });
   check("sin", [](Wide x) { return std::sin(x); });
   check("cos", [](Wide x) { return std::cos(x); });
+  check("tan", [](Wide x) { return std::tan(x); });
+  check("asin", [](Wide x) { return std::asin(x); });
+  check("acos", [](Wide x) { return std::acos(x); });
+  check("atan", [](Wide x) { return std::atan(x); });
+  check("sinh", [](Wide x) { return std::sinh(x); });
+  check("cosh", [](Wide x) { return std::cosh(x); });
+  check("asinh", [](Wide x) { return std::asinh(x); });
+  check("acosh", [](Wide x) { return std::acosh(x); });
+  check("atanh", [](Wide x) { return std::atanh(x); });
   check("tanh", [](Wide x) { return std::tanh(x); });
   check("erf", [](Wide x) { return std::erf(x); });
   check("erfc", [](Wide x) { return std::erfc(x); });
@@ -139,6 +148,38 @@ TEMPLATE_TEST_CASE("pow is within 4 ulp, also where the exponent magnifies the l
   std::vector<Wide> exact(bases.size());
   std::ranges::transform(bases, exponents, exact.begin(), [](Wide x, Wide y) { return std::pow(x, y); });
   check_accuracy<TestType>("pow", {bases, exponents}, exact, 4);
+}
+
+TEMPLATE_TEST_CASE("atan2 is within 4 ulp, and quotients and remainders are exact", "[elementwise]", float, double) {
+  std::vector<TestType> as = arguments<TestType>();
+  std::vector<TestType> bs = as;
+  std::ranges::shuffle(bs, std::mt19937(1));
+  for (const TestType a : special_values<TestType>()) {
+    for (const TestType b : special_values<TestType>()) {
+      // The second pair's quotient is next to a whole number.
+      as.insert(as.end(), {a, a * b * 7});
+      bs.insert(bs.end(), {b, b});
+    }
+  }
+  const auto check = [&](const char* name, Wide (*function)(Wide, Wide), Wide limit) {
+    std::vector<Wide> exact(as.size());
+    std::ranges::transform(as, bs, exact.begin(), function);
+    check_accuracy<TestType>(name, {as, bs}, exact, limit);
+  };
+  check("atan2", [](Wide y, Wide x) { return std::atan2(y, x); }, 4);
+  check("fmod", [](Wide a, Wide b) { return std::fmod(a, b); }, 0);
+  const auto modulo = [](Wide a, Wide b) {
+    const Wide rest = std::fmod(a, b);
+    return rest == 0 ? std::copysign(rest, b) : rest + ((rest < 0) == (b < 0) ? 0 : b);
+  };
+  check("mod", modulo, 0.501L);
+  const auto floor_quotient = [](Wide a, Wide b) {
+    if (b == 0 || std::isinf(a)) return a / b;
+    const Wide rest = std::fmod(a, b);
+    return std::copysign(std::round((a - rest) / b), a / b) - (rest == 0 || (rest < 0) == (b < 0) ? 0 : 1);
+  };
+  // Only a quotient too large to be held exactly is rounded.
+  check("floor_divide", floor_quotient, 2);
 }
 
 TEST_CASE("gelu keeps its relative accuracy in the negative tail", "[elementwise]") {

@@ -1,11 +1,11 @@
 #include "kernels/elementwise.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
-#include "kernels/plain_loop.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -34,8 +34,11 @@ bool is_vectorised(DType dtype) { return dtype == float32 || dtype == float64; }
 }  // namespace
 
 Loop elementwise_loop(std::string_view name, DType dtype, double parameter) {
-  for (const auto table : {vector_arithmetic_loops, vector_math_loops, plain_loops, bit_loops}) {
-    if (table != plain_loops && table != bit_loops && !is_vectorised(dtype)) continue;
+  using Table = NamedLoops (*)(DType);
+  static constexpr std::array<Table, 3> kVectorised{vector_arithmetic_loops, vector_math_loops, vector_rare_loops};
+  static constexpr std::array<Table, 2> kPlain{plain_loops, bit_loops};
+  for (const Table table :
+       is_vectorised(dtype) ? std::span<const Table>(kVectorised) : std::span<const Table>(kPlain)) {
     const NamedLoops loops = table(dtype);
     const auto found = std::ranges::find(loops, name, &NamedLoop::name);
     if (found != loops.end()) return {.function = found->function, .parameters = {parameter}, .cost = found->cost};

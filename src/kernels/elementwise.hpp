@@ -38,6 +38,8 @@ inline bool rows_join(const LoopOperand* operands, std::size_t count, std::int64
 
 NamedLoops vector_arithmetic_loops(DType dtype);
 NamedLoops vector_math_loops(DType dtype);
+NamedLoops vector_rare_loops(DType dtype);
 NamedLoops plain_loops(DType dtype);
+NamedLoops bit_loops(DType dtype);
 
 }  // namespace dodiff::kernels

@@ -1,7 +1,6 @@
-// The loops that take one element at a time: bool, the integers, and the rarer functions of reals.
+// The loops that take one element at a time: those of bool and the integers.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <functional>
 #include <type_traits>
 #include <utility>
@@ -44,16 +43,6 @@ Division<T> divide_down(T a, T b) {
   return {static_cast<T>(quotient - 1), static_cast<T>(remainder + b)};
 }
 
-// The quotient comes from the exact remainder, since a / b may round up to a whole number. Floats widen to double.
-Division<double> divide_down(double a, double b) {
-  const double remainder = std::fmod(a, b);
-  if (b == 0 || std::isinf(a)) return {a / b, remainder};
-  const double quotient = std::copysign(std::round((a - remainder) / b), a / b);
-  if (remainder == 0) return {quotient, std::copysign(0.0, b)};
-  if ((remainder < 0) == (b < 0)) return {quotient, remainder};
-  return {quotient - 1, remainder + b};
-}
-
 // A negative power is a quotient, rounded towards zero.
 template <class T>
 std::uint64_t integer_power(T base, T exponent) {
@@ -83,9 +72,9 @@ constexpr auto with_comparisons(const std::array<NamedLoop, kCount>& others) {
 
 NamedLoops loops_for(bool /*type*/) {
   static constexpr auto kLoops = with_comparisons<bool>(std::array{
-      plain<bool, bool, bool>("logical_and", std::bit_and<>()),
-      plain<bool, bool, bool>("logical_or", std::bit_or<>()),
-      plain<bool, bool, bool>("logical_xor", std::bit_xor<>()),
+      quick<std::uint8_t, std::uint8_t, std::uint8_t>("logical_and", std::bit_and<>()),
+      quick<std::uint8_t, std::uint8_t, std::uint8_t>("logical_or", std::bit_or<>()),
+      quick<std::uint8_t, std::uint8_t, std::uint8_t>("logical_xor", std::bit_xor<>()),
       plain<bool, bool>("logical_not", std::logical_not<>()),
   });
   return kLoops;
@@ -127,36 +116,7 @@ NamedLoops loops_for(T /*type*/) {
 
 template <std::floating_point T>
 NamedLoops loops_for(T /*type*/) {
-  constexpr int kCall = 200;
-  static constexpr std::array kLoops{
-      plain<T, T, T>(
-          "floor_divide", [](T a, T b) { return divide_down(a, b).quotient; }, kCall),
-      plain<T, T, T>(
-          "mod", [](T a, T b) { return divide_down(a, b).remainder; }, kCall),
-      plain<T, T, T>(
-          "fmod", [](T a, T b) { return std::fmod(a, b); }, kCall),
-      plain<T, T, T>(
-          "atan2", [](T y, T x) { return std::atan2(y, x); }, kCall),
-      plain<T, T>(
-          "tan", [](T x) { return std::tan(x); }, kCall),
-      plain<T, T>(
-          "asin", [](T x) { return std::asin(x); }, kCall),
-      plain<T, T>(
-          "acos", [](T x) { return std::acos(x); }, kCall),
-      plain<T, T>(
-          "atan", [](T x) { return std::atan(x); }, kCall),
-      plain<T, T>(
-          "sinh", [](T x) { return std::sinh(x); }, kCall),
-      plain<T, T>(
-          "cosh", [](T x) { return std::cosh(x); }, kCall),
-      plain<T, T>(
-          "asinh", [](T x) { return std::asinh(x); }, kCall),
-      plain<T, T>(
-          "acosh", [](T x) { return std::acosh(x); }, kCall),
-      plain<T, T>(
-          "atanh", [](T x) { return std::atanh(x); }, kCall),
-  };
-  return kLoops;
+  return {};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/gather.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <span>
 
@@ -31,7 +32,7 @@ void resolve(DType dtype, const void* indices, std::span<std::int64_t> positions
 }
 
 // Both kinds of indexing as one: x is [slabs, rows, row_elements], and `picks` rows are picked from each slab. Where
-// indices pick elements, there is one slab and each element is a row.
+// indices pick elements, each element is a row, and a slab spans the leading axes that x and the picks have in common.
 class Picks {
  public:
   explicit Picks(const Indexing& indexing)
@@ -47,18 +48,24 @@ class Picks {
       slabs_in_batch_ = slabs / std::max<std::int64_t>(1, product(std::span(indexing.sizes).first(shared)));
       return;
     }
-    rows = product(indexing.sizes);
-    picks = product(indexing.picked_sizes);
+    std::size_t shared = 0;
+    while (shared < static_cast<std::size_t>(indexing.axis) && indexing.sizes[shared] == indexing.picked_sizes[shared])
+      ++shared;
+    slabs = product(std::span(indexing.sizes).first(shared));
+    rows = product(std::span(indexing.sizes).subspan(shared));
+    picks = product(std::span(indexing.picked_sizes).subspan(shared));
     const std::size_t rank = indexing.sizes.size();
     picked_sizes_ = indexing.picked_sizes;
     index_strides_ = broadcast_strides(indexing.index_sizes, row_major_strides(indexing.index_sizes), rank);
     strides_ = broadcast_strides(indexing.sizes, row_major_strides(indexing.sizes), rank);
     strides_[static_cast<std::size_t>(indexing.axis)] = 0;
+    std::fill_n(strides_.begin(), shared, 0);
     axis_stride_ = around.inner;
   }
 
   std::size_t workspace_bytes() const {
-    return aligned(static_cast<std::size_t>(indices_ + (picked_sizes_.empty() ? 0 : picks)) * sizeof(std::int64_t));
+    return aligned(static_cast<std::size_t>(indices_ + (picked_sizes_.empty() ? 0 : slabs * picks)) *
+                   sizeof(std::int64_t));
   }
 
   // Lists the rows to pick, in the workspace.
@@ -169,14 +176,12 @@ T replaced(T /*old*/, T update) {
   return update;
 }
 
-template <class T>
-T larger(T old, T update) {
-  return (update > old) | (update != update) ? update : old;  // NOLINT(misc-redundant-expression): NaN wins
-}
-
-template <class T>
-T smaller(T old, T update) {
-  return (update < old) | (update != update) ? update : old;  // NOLINT(misc-redundant-expression)
+// Unlike `combined`, this has no branch that depends on which is larger.
+template <class T, bool kLarger>
+T extreme(T old, T update) {
+  const T chosen = kLarger ? std::max(old, update) : std::min(old, update);
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(update) ? update : chosen;
+  return chosen;
 }
 
 // Signed integers wrap around as unsigned ones do, and elements of one size are moved alike.
@@ -187,8 +192,8 @@ ApplyUpdates updater(DType dtype, Scatter how) {
       using U = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
       if (how == Scatter::add) return apply_updates<U, U, combined<Combine::sum, U>>;
       if (how == Scatter::multiply) return apply_updates<U, U, combined<Combine::product, U>>;
-      if (how == Scatter::max) return apply_updates<T, T, larger<T>>;
-      if (how == Scatter::min) return apply_updates<T, T, smaller<T>>;
+      if (how == Scatter::max) return apply_updates<T, T, extreme<T, true>>;
+      if (how == Scatter::min) return apply_updates<T, T, extreme<T, false>>;
       if constexpr (std::is_integral_v<T>) return apply_updates<U, U, replaced<U>>;
     }
     return nullptr;

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "base/elements.hpp"
@@ -42,13 +41,23 @@ std::span<Keyed> least_keys(std::span<Keyed> keyed, std::int64_t count, Keyed* s
   return keyed;
 }
 
-// A binary search with no branch to mispredict.
-std::int64_t count_below(const Keyed* sorted, std::int64_t size, std::uint64_t key, bool or_equal) {
-  if (or_equal && key++ == std::numeric_limits<std::uint64_t>::max()) return size;
-  std::int64_t first = 0;
-  for (; size > 1; size -= size / 2)
-    first += static_cast<std::int64_t>(sorted[first + size / 2 - 1].key < key) * (size / 2);
-  return first + static_cast<std::int64_t>(size == 1 && sorted[first].key < key);
+// The places of `count` values in one sorted line, by a binary search with no branch to mispredict.
+template <class T>
+void search_line(const void* line, std::int64_t size, const void* values, std::int64_t count, bool right,
+                 std::int64_t* places) {
+  const auto* const sorted = static_cast<const T*>(line);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const T value = static_cast<const T*>(values)[i];
+    const bool is_last = std::isnan(value);
+    const auto comes_before = [&](std::int64_t place) {
+      if (is_last) return static_cast<std::int64_t>(right || !std::isnan(sorted[place]));
+      return static_cast<std::int64_t>(right ? sorted[place] <= value : sorted[place] < value);
+    };
+    std::int64_t first = 0;
+    for (std::int64_t left = size; left > 1; left -= left / 2)
+      first += -comes_before(first + left / 2 - 1) & (left / 2);
+    places[i] = size == 0 ? 0 : first + comes_before(first);
+  }
 }
 
 }  // namespace
@@ -107,29 +116,22 @@ Kernel argsort(DType dtype, const AroundAxis& around, std::int64_t count, bool d
 }
 
 Kernel searchsorted(DType dtype, std::int64_t lines, std::int64_t size, std::int64_t queries, bool right) {
-  constexpr std::int64_t kChunk = 256;
-  const auto keys = static_cast<std::size_t>(lines * size);
-  const Blocks blocks(lines * queries, 15.0 * static_cast<double>(lines * queries), kChunk);
-  const auto search = [=](const KernelCall& call, std::int64_t first, std::int64_t count) {
-    std::array<Keyed, kChunk> wanted;
-    read_keys(dtype, call.input<std::byte>(1) + static_cast<std::size_t>(first) * size_of(dtype), 1,
-              std::span(wanted).first(static_cast<std::size_t>(count)));
-    for (std::int64_t i = 0; i < count; ++i) {
-      const Keyed* const line = reinterpret_cast<const Keyed*>(call.workspace) + (first + i) / queries * size;
-      call.output<std::int64_t>()[first + i] = count_below(line, size, wanted[i].key, right);
-    }
-  };
+  const auto search = with_number(dtype, []<class T>(T) { return &search_line<T>; });
+  const auto bytes = static_cast<std::int64_t>(size_of(dtype));
+  const Blocks blocks(lines * queries, 15.0 * static_cast<double>(lines * queries));
   return {.run =
               [=](const KernelCall& call) {
-                read_keys(dtype, call.inputs[0], 1, {reinterpret_cast<Keyed*>(call.workspace), keys});
                 call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-                  const std::int64_t end = blocks.end(block);
-                  for (std::int64_t first = blocks.begin(block); first < end; first += kChunk) {
-                    search(call, first, std::min(kChunk, end - first));
+                  for (std::int64_t first = blocks.begin(block); first < blocks.end(block);) {
+                    const std::int64_t line = first / queries;
+                    const std::int64_t end = std::min(blocks.end(block), (line + 1) * queries);
+                    search(call.input<std::byte>(0) + line * size * bytes, size,
+                           call.input<std::byte>(1) + first * bytes, end - first, right,
+                           call.output<std::int64_t>() + first);
+                    first = end;
                   }
                 });
               },
-          .workspace_bytes = keys * sizeof(Keyed),
           .parallel = blocks.parallel()};
 }
 

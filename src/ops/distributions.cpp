@@ -17,6 +17,7 @@
 #include "graph/random_state.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/reduction_rules.hpp"
 
 // Distributions that are functions of uniform or normal draws. The first input of each op is a key.
 namespace dodiff::ops {
@@ -87,10 +88,11 @@ Variable decompose_categorical(const BuildContext& op) {
   if (!is_floating(logits.dtype()) || logits.rank() == 0 || logits.shape()[-1] == 0) {
     fail("{} must have a floating type and a last axis of classes", logits);
   }
-  const Variable bounds = cumsum(softmax(cast(logits, float64)), -1);
+  const Variable bounds = cumsum(cast(softmax(widened(logits)), float64), -1);
   const Integers shape = joined(op.graph(), sizes_between(logits, 0, -1), op.attribute("count"));
   const Variable levels = draws(op, "random_uniform", float64, shape) * slice(bounds, -1, kToEnd, -1);
-  return searchsorted(slice(bounds, 0, -1, -1), levels, {.right = true});
+  // Only logits that are NaN or all -inf lead past the last class.
+  return minimum(searchsorted(bounds, levels, {.right = true}), size_at(logits, -1) - 1);
 }
 
 // Adds a node with a new stream. `parameters` take the type `dtype`.

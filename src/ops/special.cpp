@@ -24,22 +24,6 @@ int order_of(const OpContext& op) {
   return static_cast<int>(order);
 }
 
-// Winitzki's estimate, which is within 0.4%, and then steps of Halley's method, each of which triples the digits.
-Variable decompose_erfinv(const BuildContext& op) {
-  constexpr double kShape = 0.147;
-  const Variable size = abs(op.input(0));
-  const Variable rest = 1 - size;
-  const Variable depth = -log(rest * (1 + size));
-  const Variable middle = 2 / (std::numbers::pi * kShape) - depth * 0.5;
-  Variable y = sqrt(maximum(sqrt(square(middle) + depth * (1 / kShape)) - middle, 0));
-  y = where(size < 0.05, size * (1 / kErfSlope), y);
-  for (int steps = size.dtype() == float64 ? 3 : 2; steps > 0; --steps) {
-    const Variable newton = where(size < 0.5, erf(y) - size, rest - erfc(y)) * exp(square(y)) * (1 / kErfSlope);
-    y -= newton / (1 + y * newton);
-  }
-  return sign(op.input(0)) * where(equal(size, 1), depth, y);
-}
-
 Variable decompose_logaddexp(const BuildContext& op) {
   const Variable& a = op.input(0);
   const Variable& b = op.input(1);
@@ -141,11 +125,8 @@ void add_special_ops(OpDefs& all) {
   add_composite(all, {"xlogy", "x log(y), but 0 where x is 0."}, two,
                 [](const BuildContext& op) { return chain(op.input(0), log(op.input(1))); });
   add_composite(all, {"logaddexp", "log(exp(a) + exp(b)), with no overflow."}, two, decompose_logaddexp);
-  add_composite(all, {"erfinv", "The inverse of erf."},
-                {.takes = Takes::reals, .traits = Trait::elementwise | Trait::costly}, decompose_erfinv)
-      .doDiff = [](const DiffContext& op) -> Gradients {
-    return {scaled_chain({op.gradient(), exp(square(op.output()))}, 1 / kErfSlope)};
-  };
+  add_unary(all, {"erfinv", "The inverse of erf."}, Takes::reals,
+            [](auto&, auto& y, auto& g) { return scaled_chain({g, exp(square(y))}, 1 / kErfSlope); });
   add_composite(
       all,
       {"rational_tanh", "A rational function that is close to 1.7159 tanh(2x / 3).", "", "", {"SDMath.rationalTanh"}},

@@ -25,6 +25,19 @@ int axes_taken(const Subscript& item) {
   return std::holds_alternative<Placemark>(item) ? 0 : 1;
 }
 
+// `box`, with `part` in place of the slice that has the attributes `cut`, which are for one axis.
+Variable put_back(const Variable& box, const Attributes& cut, const Variable& part) {
+  const auto axis = cut.at("axes").as<std::int64_t>();
+  if (cut.at("steps") == Attribute(1)) {
+    const Variable before = slice(box, 0, cut.at("starts"), axis);
+    const Variable after = slice(box, size_along(before, axis) + size_along(part, axis), kToEnd, axis);
+    return reshape(concatenate({before, part, after}, axis), sizes_of(box));
+  }
+  const Attributes place = with(cut, {{"shape", sizes_of(box)}});
+  const Variable inside = apply_op("slice_bp", {full(box.graph(), boolean, sizes_of(part), 1)}, place);
+  return where(inside, apply_op("slice_bp", {part}, place), box);
+}
+
 // Subscripts in three stages: slices cut a box out of x; axes of size 1 come and go, which gives the view; and
 // variables pick from that.
 class Selection {
@@ -66,14 +79,8 @@ class Selection {
     const Variable given = values.beside(x);
     if (given.dtype() != x.dtype()) fail("{} must have the type of {}", given, x);
     Variable part = reshape(updated_view(broadcast_to(given, sizes_of(read())), how), sizes_of(boxes_.back()));
-    if (cuts_.empty()) return part;
-    Variable inside = full(x.graph(), boolean, sizes_of(part), 1);
-    for (std::size_t i = cuts_.size(); i-- > 0;) {
-      const Attributes place = with(cuts_[i], {{"shape", sizes_of(boxes_[i])}});
-      part = apply_op("slice_bp", {part}, place);
-      inside = apply_op("slice_bp", {inside}, place);
-    }
-    return where(inside, part, x);
+    for (std::size_t i = cuts_.size(); i-- > 0;) part = put_back(boxes_[i], cuts_[i], part);
+    return part;
   }
 
  private:
