@@ -120,6 +120,17 @@ TEMPLATE_TEST_CASE("vector math is within 4 ulp over the whole range", "[element
   check("tanh", [](Wide x) { return std::tanh(x); });
   check("erf", [](Wide x) { return std::erf(x); });
   check("erfc", [](Wide x) { return std::erfc(x); });
+  check("erfinv", [](Wide x) {
+    if (!(std::abs(x) < 1))
+      return std::abs(x) == 1 ? x * std::numeric_limits<Wide>::infinity() : std::numeric_limits<Wide>::quiet_NaN();
+    // Newton's method rises steadily from 0.
+    Wide y = 0;
+    for (int step = 0; step < 50; ++step) {
+      const Wide short_by = y < 1 ? std::abs(x) - std::erf(y) : std::erfc(y) - (1 - std::abs(x));
+      y += short_by * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi_v<Wide>);
+    }
+    return std::copysign(y, x);
+  });
   check("sqrt", [](Wide x) { return std::sqrt(x); });
   check("rsqrt", [](Wide x) { return 1 / std::sqrt(x); });
   check("sigmoid", [](Wide x) { return 1 / (1 + std::exp(-x)); });

@@ -56,6 +56,11 @@ void add_repeats(OpCases& cases) {
                    {{"pads", Sizes{1, 0, 0, 1}}},
                    gives({doubles({2, 3}, {7, 7, 7, 1, 2, 7})})});
 
+  cases.push_back({"pad_constant",
+                   {longs({2, 1}, {1, 2}), longs({}, {7})},
+                   {{"pads", Sizes{0, 1, 0, 0}}},
+                   gives({longs({2, 2}, {7, 1, 7, 2})})});
+
   const Sizes lengths{3, 0, 4};
   cases.push_back({"reverse_sequence",
                    {reals({2, 4, 3}), longs({3}, lengths).astype(int32)},

@@ -136,7 +136,7 @@ struct Rare {
     return unless<T>(division.rare, quotient, [](T x, T y) { return static_cast<T>(scalar_floor_divide(x, y)); }, a, b);
   }
 
-  // Winitzki's estimate, which is within 0.4%, and then steps of Halley's method, each of which triples the digits.
+  // Winitzki's estimate, which is within 0.4%, and then Taylor steps, each of which gives five times the digits.
   static HWY_NOINLINE V erfinv(V x) {
     constexpr T kShape = T{147} / 1000;
     const V flatness = splat<T>(1 / (2 * std::numbers::inv_sqrtpi_v<T>));
@@ -146,11 +146,13 @@ struct Rare {
     const V middle = hn::NegMulAdd(depth, splat<T>(0.5), splat<T>(2 * std::numbers::inv_pi_v<T> / kShape));
     V y = hn::Sqrt(hn::Sqrt(hn::MulAdd(middle, middle, depth * splat<T>(1 / kShape))) - middle);
     y = hn::IfThenElse(size < splat<T>(T{1} / 16), size * flatness, y);
-    for (int steps = sizeof(T) == 4 ? 2 : 3; steps > 0; --steps) {
+    for (int steps = sizeof(T) == 4 ? 1 : 2; steps > 0; --steps) {
       const Exponential<T> bell = exp_of_product<T>(y, hn::Neg(y));
       const V near = hn::MulAdd(y, polynomial<T>(y * y, Fits<T>::kErf), y - size);
-      const V excess = hn::IfThenElse(y < one(), near, rest - upper_erfc<T>(y, bell)) * flatness;
-      y = y - excess / hn::MulAdd(y, excess, bell.value());
+      const V u = hn::IfThenElse(y < one(), hn::Neg(near), upper_erfc<T>(y, bell) - rest) * flatness / bell.value();
+      const V third = hn::MulAdd(y * y, splat<T>(T{4} / 3), splat<T>(T{1} / 3));
+      const V fourth = y * hn::MulAdd(y * y, splat<T>(2), splat<T>(T{7} / 6));
+      y = y + hn::MulAdd(u * u, hn::MulAdd(u, hn::MulAdd(u, fourth, third), y), u);
     }
     return with_sign_of<T>(hn::IfThenElse(size < one(), y, depth), x);
   }

@@ -204,7 +204,7 @@ ApplyUpdates updater(DType dtype, Scatter how) {
 // Where `total` is a wider type than `dtype`, the totals are kept in the workspace.
 Kernel scatter_rows(const Picks& picks, DType dtype, DType total, ApplyUpdates apply) {
   // Passing over another task's pick costs about as much as adding this many elements.
-  constexpr std::int64_t kSkipCost = 64;
+  constexpr std::int64_t kSkipCost = 32;
   const bool widened = total != dtype;
   const auto bytes = static_cast<std::int64_t>(size_of(dtype));
   const auto total_bytes = static_cast<std::int64_t>(size_of(total));

@@ -121,6 +121,10 @@ Variable decompose_roll(const BuildContext& op) {
   return x;
 }
 
+bool is_padded(const BuildContext& op, int axis) {
+  return !entry_is(op, "pads", axis, 0) || !entry_is(op, "pads", op.input(0).rank() + axis, 0);
+}
+
 // The positions of an axis of `size` that stand for `places`, which may lie outside it.
 Variable folded(const Variable& places, const Variable& size, Border border) {
   if (border == Border::edge) return clip(places, 0, size - 1);
@@ -147,7 +151,7 @@ Variable decompose_pad_border(const BuildContext& op) {
   const int rank = x.rank();
   // Single elements are the slowest to move, so the last axis goes first, while there are fewest.
   for (int axis = rank - 1; axis >= 0; --axis) {
-    if (entry_is(op, "pads", axis, 0) && entry_is(op, "pads", rank + axis, 0)) continue;
+    if (!is_padded(op, axis)) continue;
     const Variable size = size_along(x, axis);
     const Variable places = arange(op.graph(), pads[axis] + size + pads[rank + axis]) - pads[axis];
     x = gather(x, folded(places, size, border_of(op)), axis);
@@ -158,8 +162,13 @@ Variable decompose_pad_border(const BuildContext& op) {
 Variable decompose_pad_constant(const BuildContext& op) {
   const Variable& x = op.input(0);
   if (provably_different(op.input(1).shape(), Shape())) fail("the value {} must be a scalar", op.input(1));
-  const Variable inside = pad(full(op.graph(), boolean, sizes_of(x), 1), op.attribute("pads"));
-  return where(inside, pad(x, op.attribute("pads")), op.input(1));
+  const Variable padded = pad(x, op.attribute("pads"));
+  // The mask is broadcast along the axes that have no pads.
+  Variables sizes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    sizes.push_back(is_padded(op, axis) ? size_along(x, axis) : as_variable(op.graph(), 1));
+  }
+  return where(pad(full(op.graph(), boolean, listed(sizes), 1), op.attribute("pads")), padded, op.input(1));
 }
 
 TensorTypes infer_split_sizes(const InferContext& op) {
