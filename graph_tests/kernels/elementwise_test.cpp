@@ -120,6 +120,7 @@ TEMPLATE_TEST_CASE("vector math is within 4 ulp over the whole range", "[element
   check("tanh", [](Wide x) { return std::tanh(x); });
   check("erf", [](Wide x) { return std::erf(x); });
   check("erfc", [](Wide x) { return std::erfc(x); });
+  check("lgamma", [](Wide x) { return std::lgamma(x); });
   check("erfinv", [](Wide x) {
     if (!(std::abs(x) < 1))
       return std::abs(x) == 1 ? x * std::numeric_limits<Wide>::infinity() : std::numeric_limits<Wide>::quiet_NaN();

@@ -71,7 +71,7 @@ void add_special(OpCases& cases) {
   for (const Tensor& x : {reals({5}, 0.2, 30), reals({3}, -2.8, -2.2)}) {
     add_function(cases, "lgamma", {x}, [](double value, double) { return std::log(std::abs(std::tgamma(value))); });
     add_function(cases, "digamma", {x}, [](double value, double) { return polygamma_series(0, value); });
-    for (const int order : {1, 4}) {
+    for (const int order : {1, 3, 4}) {
       add_function(cases, "polygamma", {x}, [=](double value, double) { return polygamma_series(order, value); },
                    {{"order", order}});
     }

@@ -4,7 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/elementwise-inl.hpp"
-#include "kernels/math-inl.hpp"
+#include "kernels/gamma-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
@@ -172,7 +172,10 @@ struct Rare {
         {"fmod", binary<T>([](V a, V b) { return fmod(a, b); }), 8},
         {"mod", binary<T>([](V a, V b) { return mod(a, b); }), 10},
         {"floor_divide", binary<T>([](V a, V b) { return floor_divide(a, b); }), 8},
-        {"erfinv", unary<T>([](V x) { return erfinv(x); }), 50},
+        {"erfinv", unary<T>([](V x) { return erfinv(x); }), 40},
+        {"lgamma", unary<T>([](V x) { return vector_lgamma<T>(x); }), 25},
+        {"polygamma",
+         unary<T>([](V x, V order) { return vector_polygamma<T>(static_cast<int>(hn::GetLane(order)), x); }), 40},
     };
     return kLoops;
   }

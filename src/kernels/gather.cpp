@@ -31,6 +31,18 @@ void resolve(DType dtype, const void* indices, std::span<std::int64_t> positions
   }
 }
 
+// Whether each index is in [0, size).
+bool all_below(const std::int64_t* indices, std::int64_t count, std::int64_t size) {
+  const auto last = static_cast<std::uint64_t>(size - 1);
+  std::uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto index = static_cast<std::uint64_t>(indices[i]);
+    signs |= index | (last - index);
+  }
+  return signs >> 63 == 0;
+}
+
 // Both kinds of indexing as one: x is [slabs, rows, row_elements], and `picks` rows are picked from each slab. Where
 // indices pick elements, each element is a row, and a slab spans the leading axes that x and the picks have in common.
 class Picks {
@@ -55,6 +67,8 @@ class Picks {
     rows = product(std::span(indexing.sizes).subspan(shared));
     picks = product(std::span(indexing.picked_sizes).subspan(shared));
     const std::size_t rank = indexing.sizes.size();
+    // Along the last axis, with nothing broadcast, the indices are the list already.
+    if (shared + 1 == rank && indexing.index_sizes == indexing.picked_sizes) return;
     picked_sizes_ = indexing.picked_sizes;
     index_strides_ = broadcast_strides(indexing.index_sizes, row_major_strides(indexing.index_sizes), rank);
     strides_ = broadcast_strides(indexing.sizes, row_major_strides(indexing.sizes), rank);
@@ -68,13 +82,15 @@ class Picks {
                    sizeof(std::int64_t));
   }
 
-  // Lists the rows to pick, in the workspace.
+  // Lists the rows to pick, in the workspace if need be.
   const std::int64_t* list(const KernelCall& call) const {
-    auto* const positions = reinterpret_cast<std::int64_t*>(call.workspace);
-    resolve(index_dtype_, call.inputs[1], {positions, static_cast<std::size_t>(indices_)}, axis_size_);
+    auto* const memory = reinterpret_cast<std::int64_t*>(call.workspace);
+    const bool usable = index_dtype_ == int64 && all_below(call.input<std::int64_t>(1), indices_, axis_size_);
+    if (!usable) resolve(index_dtype_, call.inputs[1], {memory, static_cast<std::size_t>(indices_)}, axis_size_);
+    const std::int64_t* const positions = usable ? call.input<std::int64_t>(1) : memory;
     if (picked_sizes_.empty()) return positions;
-    list_elements(0, positions, 0, positions + indices_);
-    return positions + indices_;
+    list_elements(0, positions, 0, memory + indices_);
+    return memory + indices_;
   }
 
   // The part of that list for one slab.

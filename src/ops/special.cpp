@@ -7,7 +7,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "kernels/gamma.hpp"
+#include "kernels/elementwise.hpp"
 #include "ops/composite.hpp"
 
 namespace dodiff::ops {
@@ -82,31 +82,20 @@ void add_integer_friendly_ops(OpDefs& all) {
 }
 
 void add_gamma_ops(OpDefs& all) {
-  OpDef& logarithm = add_unary(all, {"lgamma", "The logarithm of the gamma function's absolute value."},
-                               Takes::anything, [](auto& x, auto&, auto& g) { return chain(g, digamma(x)); });
-  logarithm.traits = logarithm.traits | Trait::costly;
-  logarithm.infer = [](const InferContext& op) {
-    require_floating(op, 0);
-    return same_as_input(op);
+  add_unary(all, {"lgamma", "The logarithm of the gamma function's absolute value."}, Takes::reals,
+            [](auto& x, auto&, auto& g) { return chain(g, digamma(x)); });
+  OpDef& derivative = add_elementwise(all, {"polygamma", "The derivative of digamma of the given order."}, Takes::reals,
+                                      1, [](const DiffContext& op) -> Gradients {
+                                        return {chain(op.gradient(), polygamma(op.input(0), order_of(op) + 1))};
+                                      });
+  derivative.attributes = {{"order", 0}};
+  derivative.infer = [infer = derivative.infer](const InferContext& op) {
+    order_of(op);
+    return infer(op);
   };
-  logarithm.loop = [](const KernelContext& op) { return kernels::lgamma_loop(op.dtype(0)); };
-
-  all.push_back({
-      .name = "polygamma",
-      .summary = "The derivative of digamma of the given order.",
-      .attributes = {{"order", AttributeKind::integer}},
-      .traits = logarithm.traits,
-      .infer =
-          [](const InferContext& op) {
-            require_floating(op, 0);
-            order_of(op);
-            return same_as_input(op);
-          },
-      .doDiff = [](const DiffContext& op) -> Gradients {
-        return {chain(op.gradient(), apply_op("polygamma", op.inputs(), {{"order", order_of(op) + 1}}))};
-      },
-      .loop = [](const KernelContext& op) { return kernels::polygamma_loop(op.dtype(0), order_of(op)); },
-  });
+  derivative.loop = [](const KernelContext& op) {
+    return kernels::elementwise_loop("polygamma", op.dtype(0), order_of(op));
+  };
   add_composite(all, {"digamma", "The derivative of lgamma."}, {.takes = Takes::reals},
                 [](const BuildContext& op) { return polygamma(op.input(0), 0); });
 }

@@ -149,12 +149,20 @@ Variable decompose_pad_border(const BuildContext& op) {
   const Variables pads = entries_of(op, "pads");
   Variable x = op.input(0);
   const int rank = x.rank();
-  // Single elements are the slowest to move, so the last axis goes first, while there are fewest.
+  const auto sources = [&](int axis) {
+    const Variable size = size_along(x, axis);
+    return folded(arange(op.graph(), pads[axis] + size + pads[rank + axis]) - pads[axis], size, border_of(op));
+  };
   for (int axis = rank - 1; axis >= 0; --axis) {
     if (!is_padded(op, axis)) continue;
-    const Variable size = size_along(x, axis);
-    const Variable places = arange(op.graph(), pads[axis] + size + pads[rank + axis]) - pads[axis];
-    x = gather(x, folded(places, size, border_of(op)), axis);
+    if (axis == rank - 1 && axis > 0 && is_padded(op, axis - 1)) {
+      // One list of sources serves each whole image in one pass.
+      const Variable pixels = expand_dims(sources(axis - 1) * size_along(x, axis), 1) + sources(axis);
+      x = gather(merge_axes(x, axis - 1, rank), pixels, axis - 1);
+      --axis;
+    } else {
+      x = gather(x, sources(axis), axis);
+    }
   }
   return identity(x);
 }
