@@ -53,38 +53,46 @@ const OpDef& packed_matmul_op() {
   return op;
 }
 
-bool has_packable_weights(const GraphData& graph, const NodeData& node, const ops::Mask& varies) {
+// A product's right operand, and whether it is transposed.
+using Weights = std::pair<Id, bool>;
+Weights weights_of(const NodeData& node) { return {node.inputs[1], node.context().attribute<bool>("transpose_b")}; }
+
+bool has_packable_weights(const GraphData& graph, const NodeData& node) {
   if (!node.is("matmul") || !is_plain(graph, node)) return false;
-  const Id weights = node.inputs[1];
-  const TensorType& type = graph.type(weights);
-  return !varies[weights] && graph.producer(weights) == nullptr && (type.dtype == float32 || type.dtype == float64) &&
-         type.shape.rank() == 2 && type.shape.element_count() != 0;
+  const TensorType& type = graph.type(node.inputs[1]);
+  return (type.dtype == float32 || type.dtype == float64) && type.shape.rank() == 2 && type.shape.element_count() != 0;
+}
+
+Variable add_packing(GraphData& target, const Variable& weights, const NodeData& product) {
+  return build_outputs(target, pack_op(), {weights}, {weights_of(product).second}).front();
+}
+
+Variables add_packed_product(Replay& copy, const NodeData& node, const Variable& packed) {
+  const Attribute sizes = copy.source().type(node.inputs[1]).shape.sizes();
+  return build_outputs(copy.target(), packed_matmul_op(), {copy[node.inputs[0]], packed},
+                       ops::chained(node.attributes, {sizes}));
 }
 
 std::optional<Closure> pack_for(const RepeatedBody& loop) {
   const SubgraphData& body = Access::data(loop.subgraph);
   const GraphData& graph = *body.graph;
   const ops::Mask varies = loop.varying();
-  const auto weights_of = [](const NodeData& node) {
-    return std::pair(node.inputs[1], node.context().attribute<bool>("transpose_b"));
+  const auto has_invariant_weights = [&](const NodeData& node) {
+    return has_packable_weights(graph, node) && !varies[node.inputs[1]] && graph.producer(node.inputs[1]) == nullptr;
   };
-  std::map<std::pair<Id, bool>, Variable> packed;
+  std::map<Weights, Variable> packed;
   BodyCopy outside = loop.outside();
   for (const Id id : body.order) {
     const NodeData& node = graph.nodes[id];
-    if (!has_packable_weights(graph, node, varies) || packed.contains(weights_of(node))) continue;
-    const auto [weights, transposed] = weights_of(node);
-    packed[weights_of(node)] = build_outputs(outside.target(), pack_op(), {outside[weights]}, {transposed}).front();
+    if (!has_invariant_weights(node) || packed.contains(weights_of(node))) continue;
+    packed[weights_of(node)] = add_packing(outside.target(), outside[node.inputs[1]], node);
   }
   if (packed.empty()) return std::nullopt;
   return loop.rebuilt([&](BodyCopy& copy) {
     for (const Id id : body.order) {
       const NodeData& node = graph.nodes[id];
-      if (has_packable_weights(graph, node, varies)) {
-        const Variables operands{copy[node.inputs[0]], packed.at(weights_of(node))};
-        const Attribute sizes = graph.type(node.inputs[1]).shape.sizes();
-        copy.bind_outputs(
-            node, build_outputs(copy.target(), packed_matmul_op(), operands, ops::chained(node.attributes, {sizes})));
+      if (has_invariant_weights(node)) {
+        copy.bind_outputs(node, add_packed_product(copy, node, packed.at(weights_of(node))));
       } else {
         copy.copy_node(id);
       }
@@ -96,5 +104,27 @@ std::optional<Closure> pack_for(const RepeatedBody& loop) {
 }  // namespace
 
 bool pack_weights(SubgraphData& function) { return rewrite_bodies(function, pack_for); }
+
+bool pack_shared_weights(SubgraphData& function) {
+  constexpr int kFewestUses = 4;
+  // Smaller weights are read where they lie.
+  constexpr std::size_t kFewestBytes = std::size_t{16} << 10U;
+  const std::shared_ptr<const GraphData> graph = function.graph;
+  std::map<Weights, int> uses;
+  for (const Id id : function.order) {
+    const NodeData& node = graph->nodes[id];
+    if (has_packable_weights(*graph, node) && byte_count(graph->type(node.inputs[1])) >= kFewestBytes)
+      ++uses[weights_of(node)];
+  }
+  std::erase_if(uses, [](const std::pair<const Weights, int>& use) { return use.second < kFewestUses; });
+  std::map<Weights, Variable> packed;
+  return !uses.empty() &&
+         rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
+           if (!node.is("matmul") || !uses.contains(weights_of(node))) return {};
+           Variable& weights = packed[weights_of(node)];
+           if (!weights) weights = add_packing(rewriter.target(), operands[1], node);
+           return add_packed_product(rewriter, node, weights);
+         });
+}
 
 }  // namespace dodiff::compiler

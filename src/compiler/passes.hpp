@@ -39,6 +39,10 @@ std::optional<Remainder> split_dynamic(SubgraphData& function);
 bool simplify(SubgraphData& function);
 // Turns a sum of slice_bp that do not overlap into one concatenation.
 bool join_slices(SubgraphData& function);
+// Turns a sum of thin matrix products into one product.
+bool join_products(SubgraphData& function);
+// Packs once the weights that many products share.
+bool pack_shared_weights(SubgraphData& function);
 // Computes equal nodes once.
 bool merge(SubgraphData& function);
 // Moves transposes down through the ops that work in any layout, until they cancel.

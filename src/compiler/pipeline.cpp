@@ -36,12 +36,14 @@ Plan plan_of(const SubgraphData& function, std::span<const std::size_t> updated 
 void optimize(SubgraphData& function) {
   merge(function);
   optimize_loops(function);
-  join_slices(function);
   simplify(function);
+  if (join_slices(function)) simplify(function);
   if (choose_layouts(function)) simplify(function);
+  join_products(function);
   function = specialize(function);
   lower(function);
   merge(function);
+  pack_shared_weights(function);
 }
 
 Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,

@@ -166,8 +166,9 @@ class Estimate {
   double largest_bytes = 0;
 
  private:
-  static constexpr double kStep = 150;
+  static constexpr double kStep = 100;
   static constexpr double kMeeting = 5000;
+  static constexpr double kUnpackedBytes = 16 << 10;
   // For each byte.
   static constexpr double kMultiplyAdd = 0.006;
   static constexpr double kWriting = 0.04;
@@ -191,7 +192,9 @@ class Estimate {
     }
     for (std::size_t input = 0; products > 0 && input < node.inputs.size(); ++input) {
       if (sharding.inputs[input] >= 0) continue;
-      each_shard += bytes_of(graph, node.inputs[input]) * (node.is("packed_matmul") ? kReadingPacked : kPacking);
+      const double weights = bytes_of(graph, node.inputs[input]);
+      const bool as_they_lie = node.is("packed_matmul") || (node.is("matmul") && weights <= kUnpackedBytes);
+      each_shard += weights * (as_they_lie ? kReadingPacked : kPacking);
     }
   }
 };
@@ -216,7 +219,7 @@ std::optional<std::int64_t> best_shard_count(const GraphData& graph, const Regio
   if (shards > region.units || cost(shards) + idle(shards) > estimate.saved()) return std::nullopt;
   for (; 2 * shards <= std::min(region.units, kMostShards); shards *= 2) {
     const bool fits_cache = estimate.largest_bytes / static_cast<double>(shards) <= kCachedBytes;
-    if (cost(2 * shards) > estimate.time * (fits_cache ? 0.02 : 0.06)) break;
+    if (cost(2 * shards) > estimate.time * (fits_cache ? 0.05 : 0.08)) break;
   }
   return shards;
 }

@@ -77,6 +77,31 @@ Variable simplify_slice(const Site& site) {
   return forwards && site.keeps_type(0) ? site.operands[0] : Variable();
 }
 
+// The position that a gather or a scatter_add takes, if it is one constant that is in range.
+std::optional<std::int64_t> constant_position(const Site& site, int axis) {
+  const Tensor& index = Access::data(site.operands[1]).facts.value;
+  if (!index || index.element_count() != 1 || index.dtype() == uint64) return std::nullopt;
+  const std::int64_t size = site.operands[0].shape()[axis].size();
+  const auto position = index.item<std::int64_t>();
+  if (position < -size || position >= size) return std::nullopt;
+  return position < 0 ? position + size : position;
+}
+
+// Exporters write x[i] as a gather. As a slice it is free, and its gradients can be joined.
+Variable simplify_indexing(const Site& site) {
+  const Variable& x = site.operands[0];
+  const int axis = normalize_axis(site.node.context().attribute<std::int64_t>("axis"), x.rank());
+  const std::optional<std::int64_t> position = constant_position(site, axis);
+  if (!position) return {};
+  if (site.node.is("gather")) return reshaped(slice(x, *position, *position + 1, axis), site.sizes());
+  Sizes part = site.sizes();
+  part[axis] = 1;
+  const bool into_zeros = is_filled_with(computed_by(x, "broadcast_to") != nullptr ? operand_of(x) : x, 0);
+  if (!into_zeros || site.operands[2].shape().element_count() != product(part)) return {};
+  return apply_op("slice_bp", {reshaped(site.operands[2], part)},
+                  {{"starts", *position}, {"ends", *position + 1}, {"axes", axis}, {"shape", site.sizes()}});
+}
+
 // With its axes kept, a reduction works in any layout.
 Variable simplify_reduction(const Site& site) {
   const Variable& x = site.operands[0];
@@ -127,6 +152,7 @@ Variable simplify_node(const Site& site) {
   if (node.is("transpose")) return simplify_transpose(site);
   if (node.is("broadcast_to")) return simplify_broadcast(site);
   if (node.is("slice") || node.is("slice_bp")) return simplify_slice(site);
+  if (node.is("gather") || node.is("scatter_add")) return simplify_indexing(site);
   if (node.is("concatenate") && node.operand_count == 1) return site.operands[0];
   return is_reduction(*node.op) ? simplify_reduction(site) : Variable();
 }

@@ -20,10 +20,11 @@ class Blocks {
   // A power of two, so that it divides evenly among the usual teams. Handing out work costs a fraction of a
   // microsecond, so short work stays whole; blocks then grow with their number, as many cores need long steps anyway.
   static std::int64_t worthwhile(double nanoseconds) {
-    constexpr double kLeastShared = 5000;
+    constexpr std::int64_t kLeastShared = 5000;
     constexpr std::int64_t kMost = 256;
     std::int64_t count = 1;
-    for (double needed = kLeastShared; count < kMost && nanoseconds >= needed; needed *= 3) count *= 2;
+    for (std::int64_t needed = kLeastShared; count < kMost && nanoseconds >= static_cast<double>(needed); needed *= 3)
+      count *= 2;
     return count;
   }
 

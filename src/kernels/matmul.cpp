@@ -225,7 +225,7 @@ class RealMatmul {
   // Each block sees to its own part of b; or b is packed for all of them first; or it comes packed.
   enum class Right : std::uint8_t { own, shared, packed };
 
-  static constexpr std::int64_t kTileRows = 2;
+  static constexpr std::int64_t kTileRows = kStripRows;
   static constexpr std::int64_t kDepthUnit = 8;
   static constexpr std::int64_t kLeastDepth = 64;
   static constexpr std::int64_t kManyRows = 64;
