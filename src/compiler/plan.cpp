@@ -4,6 +4,7 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "compiler/step_text.hpp"
 #include "compiler/stopwatch.hpp"
 #include "graph/inference.hpp"
 
@@ -64,8 +65,8 @@ ProfileEvent Plan::event(std::size_t step) const {
 std::string Plan::describe(const std::string& indent) const {
   std::string text = message("{}{} steps, {} bytes of arena\n", indent, steps.size(), workspace_bytes);
   for (std::size_t step = 0; step < steps.size(); ++step) {
-    text += message("{}{:>4}  {} \"{}\" {}{}\n", indent, step, labels[step].op, labels[step].name,
-                    event(step).signature, steps[step].kernel.parallel ? ", parallel" : "");
+    text += message("{}{:>4}  {}{}\n", indent, step, step_text(event(step)),
+                    steps[step].kernel.parallel ? ", parallel" : "");
     for (const auto& body : labels[step].bodies) text += body->describe(indent + "      ");
   }
   return text;

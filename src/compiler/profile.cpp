@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/message.hpp"
+#include "compiler/step_text.hpp"
 
 namespace dodiff {
 namespace {
@@ -53,7 +54,15 @@ std::string table_of(std::vector<Row> rows, int calls, std::string_view heading)
   return text;
 }
 
+std::string json_text(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
+
+std::string compiler::step_text(const ProfileEvent& event) {
+  return message("{} {} {}", event.op, json_text(event.name), event.signature);
+}
 
 std::string Profile::table_by_op() const {
   std::vector<Row> rows = rows_of(*this, [](const ProfileEvent& event) { return event.op; });
@@ -61,12 +70,7 @@ std::string Profile::table_by_op() const {
   return table_of(std::move(rows), calls, "op");
 }
 
-std::string Profile::table_by_step() const {
-  const auto label_of = [](const ProfileEvent& event) {
-    return message("{} \"{}\" {}", event.op, event.name, event.signature);
-  };
-  return table_of(rows_of(*this, label_of), calls, "step");
-}
+std::string Profile::table_by_step() const { return table_of(rows_of(*this, compiler::step_text), calls, "step"); }
 
 std::string Profile::chrome_trace() const {
   nlohmann::json list = nlohmann::json::array();
@@ -80,8 +84,7 @@ std::string Profile::chrome_trace() const {
          {"dur", event.seconds * 1e6},
          {"args", {{"name", event.name}, {"types", event.signature}, {"flops", event.flops}, {"bytes", event.bytes}}}});
   }
-  return nlohmann::json{{"traceEvents", std::move(list)}}.dump(-1, ' ', false,
-                                                               nlohmann::json::error_handler_t::replace);
+  return json_text({{"traceEvents", std::move(list)}});
 }
 
 }  // namespace dodiff
