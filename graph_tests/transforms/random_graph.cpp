@@ -19,6 +19,8 @@ using Extents = std::array<std::int64_t, RandomGraph::kExtents>;
 
 constexpr std::int64_t kMostElements = 60'000;
 constexpr int kMostAxes = 4;
+// Large graphs and nested loops cost the most, so they are rarer past these seeds, where only a long run goes.
+constexpr std::uint64_t kUsualSeeds = 1024;
 
 // Unlike the standard distributions, it draws the same on every platform.
 class Dice {
@@ -48,8 +50,8 @@ struct Value {
 
 class Writer {
  public:
-  Writer(Dice& dice, const Extents& sizes, std::vector<Value> values, int depth)
-      : dice_(dice), sizes_(sizes), values_(std::move(values)), depth_(depth) {}
+  Writer(Dice& dice, const Extents& sizes, std::vector<Value> values, int nesting)
+      : dice_(dice), sizes_(sizes), values_(std::move(values)), nesting_(nesting) {}
 
   Value write(int steps) {
     using Step = Value (Writer::*)(const Value&);
@@ -59,7 +61,7 @@ class Writer {
                                           &Writer::window,    &Writer::spelled, &Writer::branch,  &Writer::loop};
     for (int step = 0; step < steps; ++step) {
       const Value x = dice_.one_in(4) ? any() : values_.back();
-      values_.push_back((this->*kSteps.at(dice_.below(kSteps.size() - (depth_ < 2 ? 0 : 2))))(x));
+      values_.push_back((this->*kSteps.at(dice_.below(kSteps.size() - (nesting_ > 0 ? 0 : 2))))(x));
     }
     return values_.back();
   }
@@ -308,7 +310,7 @@ class Writer {
   Value inner(const std::vector<Value>& arguments) {
     std::vector<Value> visible = values_;
     visible.insert(visible.end(), arguments.begin(), arguments.end());
-    return Writer(dice_, sizes_, visible, depth_ + 1).write(dice_.below(4));
+    return Writer(dice_, sizes_, visible, nesting_ - 1).write(dice_.below(4));
   }
 
   Value branch(const Value& x) {
@@ -350,13 +352,12 @@ class Writer {
   Dice& dice_;
   const Extents& sizes_;
   std::vector<Value> values_;
-  int depth_;
+  int nesting_;  // how many levels of branches and loops may still be added
 };
 
 }  // namespace
 
-// A large graph costs as much as dozens of small ones, so they are rarer among the seeds that only a long run reaches.
-RandomGraph::RandomGraph(std::uint64_t seed) : seed_(seed), large_(seed % (seed < 1024 ? 32 : 256) == 31) {
+RandomGraph::RandomGraph(std::uint64_t seed) : seed_(seed), large_(seed % (seed < kUsualSeeds ? 32 : 256) == 31) {
   Dice dice(seed);
   constexpr std::array<std::pair<int, int>, kExtents> kLarge{{{1, 1}, {2, 9}, {15, 70}, {60, 240}}};
   for (int extent = 1; extent < kExtents; ++extent) {
@@ -394,7 +395,7 @@ Variables RandomGraph::operator()(const Variables& inputs) const {
   std::vector<Value> values;
   values.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) values.push_back({.variable = inputs[i], .axes = inputs_[i]});
-  Writer writer(dice, sizes_, std::move(values), 0);
+  Writer writer(dice, sizes_, std::move(values), seed_ < kUsualSeeds || seed_ % 5 == 1 ? 2 : 1);
   Variables outputs{writer.write(dice.between(2, 10)).variable};
   for (int more = dice.below(3); more > 0; --more) outputs.push_back(writer.any().variable);
   return outputs;
