@@ -29,6 +29,8 @@ target_link_libraries(dodiff_bench PRIVATE dodiff_timing)
 dodiff_add_tool(dodiff_op_bench bench/ops EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_op_bench PRIVATE dodiff_timing)
 
+dodiff_add_tool(dodiff_limits bench/limits EXCLUDE_FROM_ALL)
+
 dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)
 
 # run_peers builds this program for the machine at hand; the target gives the linter its flags.
