@@ -1,5 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(hwy REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -17,7 +18,7 @@ target_compile_options(dodiff PRIVATE -fno-math-errno -fno-semantic-interpositio
 target_include_directories(dodiff PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(dodiff PRIVATE
   OpenMP::OpenMP_CXX hwy::hwy ZLIB::ZLIB
-  $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size,
 # but for what runs once for each token of a graph file.

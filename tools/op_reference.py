@@ -36,6 +36,13 @@ What to call for each of SameDiff's ops. [The op reference](ops.md) has the sign
 | `stridedSlice` takes bit masks | `subscript` takes `Slice`, `ellipsis`, `new_axis` and plain positions |
 | Sorted and unsorted segment ops | One op for ids in any order; an empty segment is a reduction over no elements |
 | Masks such as `isMax` may be numbers | They are bool; `cast` converts them |
+| A loss takes labels first, and weights | Predictions come first; `weighted_loss` weighs a loss's unreduced terms |
+| `cosineDistance` (the loss) needs unit vectors | `cosine_loss` normalises them |
+| `hardSigmoid` has slope 0.2 | `hard_sigmoid(x, 0.2)`; the default is PyTorch's 1/6 |
+| Each recurrent op has its own weight layout | One `RecurrentWeights`, with PyTorch's order of gates |
+| `maxPoolWithArgmax` | `max_pool_with_indices`, whose indices count positions within a channel |
+| Image ops take channels last | Pass `channels_last`; colours take an `axis`, by default the last |
+| `lu` packs both triangles in one matrix | They are two results |
 """
 
 Op = dict[str, Any]

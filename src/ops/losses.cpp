@@ -1,36 +1,18 @@
 #include "dodiff/ops/losses.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/softmax.hpp"
+#include "ops/all_or_nothing.hpp"
+#include "ops/loss_rules.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
 namespace ops {
 namespace {
-
-// In Reduction's order.
-constexpr std::array<const char*, 3> kReductionNames{"mean", "sum", "none"};
-
-const char* name_of(Reduction reduction) { return kReductionNames.at(static_cast<std::size_t>(reduction)); }
-
-Reduction reduction_of(const OpContext& op) {
-  const auto& name = op.attribute<std::string>("reduction");
-  const auto* found = std::ranges::find(kReductionNames, name);
-  if (found == kReductionNames.end()) fail(R"(the reduction must be "mean", "sum" or "none", not "{}")", name);
-  return static_cast<Reduction>(found - kReductionNames.begin());
-}
-
-Variable reduce_terms(const OpContext& op, const Variable& terms) {
-  const Reduction reduction = reduction_of(op);
-  if (reduction == Reduction::none) return terms;
-  return reduction == Reduction::mean ? mean(terms) : sum(terms);
-}
 
 // The shape of the losses before they are reduced, once the labels are known to suit the logits.
 Shape shape_of_losses(const InferContext& op) {
@@ -56,7 +38,7 @@ Variable indicators(const BuildContext& op) {
 Variables decompose_cross_entropy(const BuildContext& op) {
   const Variable& labels = op.input(1);
   const Attribute& axis = op.attribute("axis");
-  if (reduction_of(op) != Reduction::none) {
+  if (kReduction.of(op) != Reduction::none) {
     return {reduce_terms(op, apply_op("cross_entropy", op.inputs(), with(op.attributes(), {{"reduction", "none"}})))};
   }
   const Variable logarithms = apply_op("log_softmax", {op.input(0)}, {{"axis", axis}});
@@ -67,7 +49,7 @@ Gradients differentiate_cross_entropy(const DiffContext& op) {
   const Variable& logits = op.input(0);
   const Variable& labels = op.input(1);
   const Attributes axis{{"axis", op.attribute("axis")}};
-  const Reduction reduction = reduction_of(op);
+  const Reduction reduction = kReduction.of(op);
   if (is_floating(labels.dtype())) {
     const Variable logarithms = apply_op("log_softmax", {logits}, axis);
     const Variables factors{labels, logarithms};
@@ -90,10 +72,8 @@ TensorTypes infer_mean_squared_error(const InferContext& op) {
   require_floating(op, 0);
   require_same_dtype(op, 0, 1);
   const Shape shape = broadcast_inputs(op);
-  if (provably_different(shape, op.shape(0)) && provably_different(shape, op.shape(1))) {
-    fail("{} and {} would both be broadcast, to {}; give them one shape", op.describe(0), op.describe(1), shape);
-  }
-  return {{op.dtype(0), reduction_of(op) == Reduction::none ? shape : Shape()}};
+  expect_paired(op.shape(0), op.shape(1), message("{} and {}", op.describe(0), op.describe(1)));
+  return {{op.dtype(0), kReduction.of(op) == Reduction::none ? shape : Shape()}};
 }
 
 }  // namespace
@@ -109,16 +89,16 @@ void add_loss_ops(OpDefs& all) {
       .attributes = {{"axis", -1}, {"reduction", "mean"}},
       .infer = [](const InferContext& op) -> TensorTypes {
         const Shape losses = shape_of_losses(op);
-        return {{op.dtype(0), reduction_of(op) == Reduction::none ? losses : Shape()}};
+        return {{op.dtype(0), kReduction.of(op) == Reduction::none ? losses : Shape()}};
       },
       .doDiff = differentiate_cross_entropy,
       .batch =
           [](const BatchContext& op) {
-            return reduction_of(op) == Reduction::none ? batch_along_axis(op) : std::vector<Batched>();
+            return kReduction.of(op) == Reduction::none ? batch_along_axis(op) : std::vector<Batched>();
           },
       .decompose = decompose_cross_entropy,
       .kernel = cross_entropy_kernel<kernels::SoftmaxOp::cross_entropy>,
-      .accepts = [](const InferContext& op) { return is_integer(op.dtype(1)) && reduction_of(op) == Reduction::none; },
+      .accepts = [](const InferContext& op) { return is_integer(op.dtype(1)) && kReduction.of(op) == Reduction::none; },
   });
   all.push_back({
       .name = "cross_entropy_bp",
@@ -154,12 +134,15 @@ void add_loss_ops(OpDefs& all) {
 }  // namespace ops
 
 Variable cross_entropy(const Input& logits, const Input& labels, const CrossEntropyOptions& options) {
-  return apply_op("cross_entropy", {logits, labels},
-                  {{"axis", options.axis}, {"reduction", ops::name_of(options.reduction)}});
+  if (options.smoothing != 0 || options.class_weights || options.ignore_index) {
+    return ops::all_or_nothing("cross_entropy", logits.graph(),
+                               [&] { return nll_loss(log_softmax(logits, options.axis), labels, options); });
+  }
+  return apply_op("cross_entropy", {logits, labels}, {{"axis", options.axis}, ops::kReduction.set(options.reduction)});
 }
 
 Variable mean_squared_error(const Input& prediction, const Input& target, Reduction reduction) {
-  return apply_op("mean_squared_error", {prediction, target}, {{"reduction", ops::name_of(reduction)}});
+  return apply_op("mean_squared_error", {prediction, target}, {ops::kReduction.set(reduction)});
 }
 
 }  // namespace dodiff

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <optional>
 
 #include "base/elements.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "graph/builder.hpp"
-#include "graph/inference.hpp"
 #include "graph/random_state.hpp"
 #include "kernels/random.hpp"
+#include "ops/all_or_nothing.hpp"
 #include "ops/axes.hpp"
 
 namespace dodiff::ops {
@@ -84,21 +82,6 @@ void check_probability(const Graph& graph, const Operand& probability) {
   check_operand(graph, probability, std::nullopt);
   if (const double number = number_of(probability).value_or(0); number < 0 || number > 1) {
     fail("a probability must be from 0 to 1, but is {}", number);
-  }
-}
-
-// What `build` gives. If it throws, it leaves no node and uses up no stream.
-Variable all_or_nothing(std::string_view function, const Graph& graph, const std::function<Variable()>& build) {
-  GraphData& data = Access::data(graph);
-  Transaction transaction(data);
-  const std::int64_t stream = data.outermost().next_stream;
-  try {
-    Variable result = build();
-    transaction.commit();
-    return result;
-  } catch (const Error&) {
-    data.outermost().next_stream = stream;
-    rethrow_within(function);
   }
 }
 
@@ -213,8 +196,8 @@ Variable dropout(const Input& x, const Operand& rate) {
     ops::check_probability(x.graph(), rate);
     const std::optional<double> number = ops::number_of(rate);
     if (number == 0) return x;
-    const Variable dropped = ops::happens(x.graph(), float32, ops::sizes_of(x), rate);
-    return where(dropped, 0, number ? x * (1 / (1 - *number)) : x * cast(1 / (1 - rate), x.dtype()));
+    const Variable draws = ops::draw("random_uniform", x.graph(), float32, ops::sizes_of(x));
+    return apply_op("dropout", {x, draws, number ? x.graph().constant(Tensor::scalar(*number)) : rate.variable()});
   });
 }
 

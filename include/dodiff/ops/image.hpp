@@ -11,7 +11,7 @@ namespace dodiff {
 /// Hue and saturation run from 0 to 1, and the value has the colours' own scale. Grey has hue 0.
 Variable rgb_to_hsv(const Input& x, std::int64_t axis = -1);
 Variable hsv_to_rgb(const Input& x, std::int64_t axis = -1);
-/// With the matrices that TensorFlow and SameDiff use.
+/// With the matrices that TensorFlow uses.
 Variable rgb_to_yiq(const Input& x, std::int64_t axis = -1);
 Variable yiq_to_rgb(const Input& x, std::int64_t axis = -1);
 Variable rgb_to_yuv(const Input& x, std::int64_t axis = -1);

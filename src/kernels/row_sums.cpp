@@ -1,0 +1,72 @@
+#include "kernels/row_sums.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/row_sums.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/lines-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace dodiff::kernels::HWY_NAMESPACE {
+namespace {
+
+// As `chain`: 0 if either is, so that what has no weight, or no gradient, cannot bring in a NaN.
+template <class V>
+HWY_INLINE V product(V a, V b) {
+  const V zero = hn::Zero(hn::DFromV<V>());
+  return hn::IfThenZeroElse(hn::Or(a == zero, b == zero), a * b);
+}
+
+template <class T>
+HWY_FLATTEN void sum(const WeightedRows<T>& given, const T* table, std::int64_t length, T* row) {
+  constexpr std::int64_t kFew = 16;
+  const WeightedRows<T> rows = given;
+  Row<T>{length}.each([&](auto at) HWY_ATTR {
+    const auto term = [&](std::int64_t i) HWY_ATTR {
+      const std::int64_t position = rows.positions[i * rows.step];
+      return position < 0 ? splat<T>(0)
+                          : product(splat(rows.weights[i * rows.step]), at.read(table + position * length));
+    };
+    if (rows.count == 0 || rows.count > kFew) {
+      at.write(sum_of_terms<T>(rows.count, term), row);
+      return;
+    }
+    Vector<T> total = term(0);
+    for (std::int64_t i = 1; i < rows.count; ++i) total = total + term(i);
+    at.write(total, row);
+  });
+}
+
+template <class T>
+HWY_FLATTEN void spread(const WeightedRows<T>& rows, const T* row, std::int64_t length, T* table) {
+  for (std::int64_t i = 0; i < rows.count; ++i) {
+    if (rows.positions[i * rows.step] < 0) continue;
+    T* target = table + rows.positions[i * rows.step] * length;
+    const Vector<T> weight = splat(rows.weights[i * rows.step]);
+    Row<T>{length}.each([&](auto at) HWY_ATTR { at.write(product(weight, at.read(row)) + at.read(target), target); });
+  }
+}
+
+template <class T>
+HWY_FLATTEN T dot(const T* a, const T* b, std::int64_t length) {
+  return hn::GetLane(Row<T>{length}.sum([&](auto at) HWY_ATTR { return product(at.read(a), at.read(b)); }));
+}
+
+RowSums<float> of_floats() { return {sum<float>, spread<float>, dot<float>}; }
+RowSums<double> of_doubles() { return {sum<double>, spread<double>, dot<double>}; }
+
+}  // namespace
+}  // namespace dodiff::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace dodiff::kernels {
+
+HWY_EXPORT(of_floats);
+HWY_EXPORT(of_doubles);
+
+RowSums<float> row_sums(float /*type*/) { return HWY_DYNAMIC_DISPATCH(of_floats)(); }
+RowSums<double> row_sums(double /*type*/) { return HWY_DYNAMIC_DISPATCH(of_doubles)(); }
+
+}  // namespace dodiff::kernels
+#endif

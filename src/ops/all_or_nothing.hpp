@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "dodiff/error.hpp"
+#include "graph/builder.hpp"
+#include "graph/inference.hpp"
+
+namespace dodiff::ops {
+
+// What `build` gives, for a public function that adds several nodes. If it throws, it leaves no node, uses up no
+// random stream, and the message starts with the function's name.
+inline Variable all_or_nothing(std::string_view function, const Graph& graph, const std::function<Variable()>& build) {
+  GraphData& data = Access::data(graph);
+  Transaction transaction(data);
+  const std::int64_t stream = data.outermost().next_stream;
+  try {
+    Variable result = build();
+    transaction.commit();
+    return result;
+  } catch (const Error&) {
+    data.outermost().next_stream = stream;
+    rethrow_within(function);
+  }
+}
+
+}  // namespace dodiff::ops

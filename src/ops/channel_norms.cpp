@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/normalization.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "ops/arguments.hpp"
+#include "ops/composite.hpp"
+#include "ops/reduction_rules.hpp"
+#include "ops/size.hpp"
+
+// The normalisations beside layer_norm.
+namespace dodiff {
+namespace ops {
+namespace {
+
+enum Position : std::uint8_t { kX, kScale, kBias, kMean, kVariance };
+
+Variable per_channel(const BuildContext& op, Position input, std::int64_t axis) {
+  constexpr std::array<const char*, 5> kRoles{"", "the scale", "the bias", "the mean", "the variance"};
+  return along_axis(kRoles.at(input), op.input(input), op.input(kX), axis);
+}
+
+Variable decompose_rms_norm(const BuildContext& op) {
+  const Variable& x = op.input(kX);
+  expect_broadcast_to("the scale", op.input(kScale), x);
+  Sizes axes = iota(x.rank());
+  axes.erase(axes.begin(), axes.begin() + normalize_axis(op.attribute<std::int64_t>("axis"), x.rank()));
+  return x * rsqrt(mean(square(x), axes, true) + not_negative(op, "epsilon")) * op.input(kScale);
+}
+
+std::int64_t channel_axis(const BuildContext& op) {
+  expect_rank("the input", op.input(kX), 2);
+  return op.attribute<bool>("channels_last") ? -1 : 1;
+}
+
+Variable normalize_groups(const BuildContext& op, const Size& groups, const Size& group_channels) {
+  const std::int64_t axis = channel_axis(op);
+  const Variable x = axis == 1 ? op.input(kX) : move_axis(op.input(kX), axis, 1);
+  const Size length = group_channels * product_of(axis_sizes(x, 2));
+  const Variable rows = layer_norm(reshaped(x, {Size(x, 0), groups, length}), filled(x, {length}, 1),
+                                   filled(x, {length}, 0), {.epsilon = op.attribute<double>("epsilon")});
+  const Variable standard = reshaped(rows, axis_sizes(x));
+  return (axis == 1 ? standard : move_axis(standard, 1, axis)) * per_channel(op, kScale, axis) +
+         per_channel(op, kBias, axis);
+}
+
+Variable decompose_group_norm(const BuildContext& op) {
+  const Size groups(op, "groups");
+  const Size channels(op.input(kX), channel_axis(op));
+  if (groups.is_known() && (groups.number() < 1 || (channels.is_known() && channels.number() % groups.number() != 0))) {
+    fail("cannot cut the channels of {} into {} groups", op.input(kX), groups.number());
+  }
+  return normalize_groups(op, groups, channels / groups);
+}
+
+Variable scaled_and_shifted(const BuildContext& op, const Variable& distances, const Variable& variance) {
+  const auto axis = op.attribute<std::int64_t>("axis");
+  const Variable factor = per_channel(op, kScale, axis) * rsqrt(variance + not_negative(op, "epsilon"));
+  return distances * factor + per_channel(op, kBias, axis);
+}
+
+Variable decompose_batch_norm(const BuildContext& op) {
+  const auto axis = op.attribute<std::int64_t>("axis");
+  return scaled_and_shifted(op, op.input(kX) - per_channel(op, kMean, axis), per_channel(op, kVariance, axis));
+}
+
+Variables decompose_batch_norm_training(const BuildContext& op) {
+  const Variable& x = op.input(kX);
+  const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), x.rank());
+  expect_shape("the running mean", op.input(kMean), {x.shape()[axis]});
+  expect_shape("the running variance", op.input(kVariance), {x.shape()[axis]});
+  Sizes axes = iota(x.rank());
+  SizeList others = axis_sizes(x);
+  axes.erase(axes.begin() + axis);
+  others.erase(others.begin() + axis);
+  const Size count = product_of(others);
+  if (count.is(1)) fail("{} has one value a channel, which has no variance to train with", x);
+  const double momentum = real_within(op, "momentum", 0, 1);
+  if (count.is(0)) return {decompose_batch_norm(op), identity(op.input(kMean)), identity(op.input(kVariance))};
+
+  const Variable distances = centered(x, axes);
+  const Variable variance = mean(square(distances), axes, true);
+  const Variable terms = count.scalar(op.graph(), x.dtype());
+  const Variable estimate = op.attribute<bool>("unbiased") ? variance * (terms / (terms - 1)) : variance;
+  const auto updated = [&](Position running, const Variable& statistic) {
+    return chain(op.input(running), 1 - momentum) + chain(squeeze(statistic, axes), momentum);
+  };
+  return {scaled_and_shifted(op, distances, variance), updated(kMean, mean(x, axes, true)),
+          updated(kVariance, estimate)};
+}
+
+}  // namespace
+
+void add_channel_norm_ops(OpDefs& all) {
+  const AttributeDef epsilon{"epsilon", LayerNormOptions().epsilon};
+  add_composite(
+      all, {"rms_norm", "x over its root mean square over the axes from `axis` on, times a scale.", "RMSNormalization"},
+      {.inputs = 2, .attributes = {{"axis", -1}, epsilon}, .takes = Takes::reals}, decompose_rms_norm);
+  add_composite(all,
+                {"group_norm", "Normalises each group of a sample's channels, then scales and shifts each channel.",
+                 "GroupNormalization"},
+                {.inputs = 3,
+                 .attributes = {{"groups", AttributeKind::integer}, epsilon, {"channels_last", false}},
+                 .takes = Takes::reals},
+                decompose_group_norm);
+  add_composite(all, {"instance_norm", "group_norm with a group for each channel.", "InstanceNormalization"},
+                {.inputs = 3, .attributes = {epsilon, {"channels_last", false}}, .takes = Takes::reals},
+                [](const BuildContext& op) { return normalize_groups(op, Size(op.input(kX), channel_axis(op)), 1); });
+  add_composite(all,
+                {"batch_norm",
+                 "Normalises, scales and shifts each channel, from (x, scale, bias, mean, variance).",
+                 "BatchNormalization",
+                 "FusedBatchNormV3",
+                 {"SDNN.batchNorm"}},
+                {.inputs = 5, .attributes = {{"axis", 1}, epsilon}, .takes = Takes::reals}, decompose_batch_norm);
+  add_composite(
+      all, {"batch_norm_training", "batch_norm by the batch's own statistics, and the next running mean and variance."},
+      {.inputs = 5,
+       .outputs = 3,
+       .attributes = {{"axis", 1}, epsilon, {"momentum", BatchNormOptions().momentum}, {"unbiased", true}},
+       .takes = Takes::reals},
+      decompose_batch_norm_training);
+}
+
+}  // namespace ops
+
+Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options) {
+  return apply_op("rms_norm", {x, scale}, {{"axis", options.axis}, {"epsilon", options.epsilon}});
+}
+
+Variable group_norm(const Input& x, std::int64_t groups, const Input& scale, const Input& bias,
+                    const GroupNormOptions& options) {
+  return apply_op("group_norm", {x, scale, bias},
+                  {{"groups", groups}, {"epsilon", options.epsilon}, {"channels_last", options.channels_last}});
+}
+
+Variable instance_norm(const Input& x, const Input& scale, const Input& bias, const GroupNormOptions& options) {
+  return apply_op("instance_norm", {x, scale, bias},
+                  {{"epsilon", options.epsilon}, {"channels_last", options.channels_last}});
+}
+
+Variable batch_norm(const Input& x, const Input& scale, const Input& bias, const Input& mean, const Input& variance,
+                    const BatchNormOptions& options) {
+  return apply_op("batch_norm", {x, scale, bias, mean, variance},
+                  {{"axis", options.axis}, {"epsilon", options.epsilon}});
+}
+
+BatchNormResult batch_norm_training(const Input& x, const Input& scale, const Input& bias, const Input& running_mean,
+                                    const Input& running_variance, const BatchNormOptions& options) {
+  const Variables results = add_node(x.graph(), "batch_norm_training", {x, scale, bias, running_mean, running_variance},
+                                     {{"axis", options.axis},
+                                      {"epsilon", options.epsilon},
+                                      {"momentum", options.momentum},
+                                      {"unbiased", options.unbiased}});
+  return {.output = results[0], .running_mean = results[1], .running_variance = results[2]};
+}
+
+}  // namespace dodiff

@@ -1,0 +1,162 @@
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/pooling.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/scatter.hpp"
+#include "kernels/pool_indices.hpp"
+#include "ops/composite.hpp"
+#include "ops/images.hpp"
+#include "ops/window_rules.hpp"
+
+// Pooling with indices, over whole images and to given sizes.
+namespace dodiff {
+namespace ops {
+namespace {
+
+TensorTypes infer_indices(const InferContext& op) {
+  require_floating(op, 0);
+  const bool channels_last = op.attribute<bool>("channels_last");
+  ImageDims image = image_dims(op.shape(0), channels_last);
+  image.spatial = window_output_dims(op, image.spatial, op.dims("kernel"), op.attribute<bool>("ceil"));
+  return {{int64, image_shape(image, channels_last)}};
+}
+
+Variable decompose_unpool(const BuildContext& op) {
+  const Variable& values = op.input(0);
+  expect_integers("the indices", op.input(1));
+  expect_shape("the indices", op.input(1), values.shape());
+  const ImageSizes image(op, values);
+  const SizeList spatial = image.for_each_axis(op, "shape");
+  const Size positions = product_of(spatial);
+  const Variable indices =
+      ensured_up_to(op.input(1), (positions - 1).scalar(op.graph()), "an index lies outside the image");
+  const SizeList flat = image.with(image.channels, {product_of(image.spatial)});
+  const Variable zeros = filled(values, image.with(image.channels, {positions}), 0);
+  return reshaped(scatter_elements(zeros, reshaped(indices, flat), reshaped(values, flat), image.first_spatial_axis()),
+                  image.with(image.channels, spatial));
+}
+
+// The first greatest element along an axis, which alone takes the gradient.
+Variable first_maximum(const Variable& x, int axis) {
+  return Size(x, axis).is(0) ? max(x, axis) : squeeze(gather_elements(x, argmax(x, axis, true), axis), axis);
+}
+
+Variable decompose_global_max(const BuildContext& op) {
+  const ImageSizes image(op, op.input(0));
+  const Variable flat = reshaped(op.input(0), image.with(image.channels, {product_of(image.spatial)}));
+  const Variable result = first_maximum(flat, image.first_spatial_axis());
+  return op.attribute<bool>("keep_dims") ? expand_dims(result, image.spatial_axes()) : result;
+}
+
+Variable decompose_adaptive_avg(const BuildContext& op) {
+  const ImageSizes image(op, op.input(0));
+  return apply_op(
+      "resize", op.inputs(),
+      {{"sizes", integers_of(image.for_each_axis(op, "shape"))}, {"axes", image.spatial_axes()}, {"mode", "adaptive"}});
+}
+
+// int64[count, longest]: the positions in each window, of which a short one repeats its last.
+Variable adaptive_windows(const Graph& graph, const Size& size, const Size& count) {
+  const Variable windows = expand_dims(arange(graph, count), 1);
+  const Size divisor = greatest(count, 1);
+  const Variable first = floor_divide(windows * size.scalar(graph), divisor.scalar(graph));
+  const Variable last = floor_divide((windows + 1) * size.scalar(graph) - 1, divisor.scalar(graph));
+  return minimum(first + arange(graph, least(size, (size + divisor - 1) / divisor + 1)), last);
+}
+
+Variable decompose_adaptive_max(const BuildContext& op) {
+  Variable x = op.input(0);
+  const ImageSizes image(op, x);
+  const SizeList counts = image.for_each_axis(op, "shape");
+  Sizes kernel;
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (image.spatial[i].is(0)) fail("{} has no elements to pool", x);
+    if (!counts[i].is_known() || !image.spatial[i].is_known() || counts[i].number() < 1) continue;
+    if (image.spatial[i].number() % counts[i].number() == 0)
+      kernel.push_back(image.spatial[i].number() / counts[i].number());
+  }
+  if (kernel.size() == counts.size() && kernel.size() <= 3) {
+    return max_pool(x, kernel, {.strides = kernel, .channels_last = image.channels_last});
+  }
+  // The last axis goes first, so that the first of tied cells in row-major order wins.
+  for (std::size_t i = counts.size(); i-- > 0;) {
+    const int axis = image.first_spatial_axis() + static_cast<int>(i);
+    x = first_maximum(gather(x, adaptive_windows(op.graph(), image.spatial[i], counts[i]), axis), axis + 1);
+  }
+  return x;
+}
+
+}  // namespace
+
+void add_composed_pooling_ops(OpDefs& all) {
+  all.push_back({
+      .name = "max_pool_indices",
+      .summary = "Where each maximum of pool lies among the flattened spatial axes of its channel.",
+      .tensorflow_name = "MaxPoolWithArgmax",
+      .samediff_names = {"SDCNN.maxPoolWithArgmax"},
+      .attributes = window_attributes({{"kernel", AttributeKind::integers}, {"ceil", false}}),
+      .traits = Trait::not_differentiable | Trait::infallible,
+      .infer = infer_indices,
+      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .batch = [](const BatchContext& op) -> std::vector<Batched> {
+        return {split_leading_axis(apply_op(op.op().name, {merge_leading_axes(op.input(0))}, op.attributes()),
+                                   op.input(0))};
+      },
+      .permute = permute_channels,
+      .kernel =
+          [](const KernelContext& op) {
+            return kernels::max_pool_indices(
+                op.dtype(0), make_window(op, op.shape(0), op.dims("kernel"), op.attribute<bool>("ceil")));
+          },
+  });
+  const AttributeDef layout{"channels_last", false};
+  const AttributeDef shape{"shape", AttributeKind::integers};
+  add_composite(all, {"max_unpool", "Puts values at max_pool_indices' places in an image of zeros.", "MaxUnpool"},
+                {.inputs = 2, .attributes = {shape, layout}, .takes = Takes::reals}, decompose_unpool);
+  add_composite(all, {"global_avg_pool", "The mean over all spatial axes.", "GlobalAveragePool"},
+                {.attributes = {{"keep_dims", false}, layout}, .takes = Takes::reals}, [](const BuildContext& op) {
+                  // A plan can change the layout of a reduction that keeps its axes.
+                  const Sizes axes = ImageSizes(op, op.input(0)).spatial_axes();
+                  const Variable result = mean(op.input(0), axes, true);
+                  return op.attribute<bool>("keep_dims") ? result : squeeze(result, axes);
+                });
+  add_composite(all, {"global_max_pool", "The maximum over all spatial axes.", "GlobalMaxPool"},
+                {.attributes = {{"keep_dims", false}, layout}, .takes = Takes::numbers}, decompose_global_max);
+  add_composite(all, {"adaptive_avg_pool", "The mean of each of the windows that give the spatial sizes `shape`."},
+                {.attributes = {shape, layout}, .takes = Takes::reals}, decompose_adaptive_avg);
+  add_composite(all, {"adaptive_max_pool", "The maximum of each of the windows that give the spatial sizes `shape`."},
+                {.attributes = {shape, layout}, .takes = Takes::reals}, decompose_adaptive_max);
+}
+
+}  // namespace ops
+
+MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options) {
+  const Variable values = max_pool(x, kernel, options);
+  Attributes geometry = values.node().attributes();
+  for (const char* other : {"type", "count_pads", "p"}) geometry.erase(other);
+  return {.values = values, .indices = apply_op("max_pool_indices", {x}, geometry)};
+}
+
+Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, bool channels_last) {
+  return apply_op("max_unpool", {values, indices}, {{"shape", shape}, {"channels_last", channels_last}});
+}
+
+Variable global_avg_pool(const Input& x, const GlobalPoolOptions& options) {
+  return apply_op("global_avg_pool", {x}, {{"keep_dims", options.keep_dims}, {"channels_last", options.channels_last}});
+}
+
+Variable global_max_pool(const Input& x, const GlobalPoolOptions& options) {
+  return apply_op("global_max_pool", {x}, {{"keep_dims", options.keep_dims}, {"channels_last", options.channels_last}});
+}
+
+Variable adaptive_avg_pool(const Input& x, const Integers& shape, bool channels_last) {
+  return apply_op("adaptive_avg_pool", {x}, {{"shape", shape}, {"channels_last", channels_last}});
+}
+
+Variable adaptive_max_pool(const Input& x, const Integers& shape, bool channels_last) {
+  return apply_op("adaptive_max_pool", {x}, {{"shape", shape}, {"channels_last", channels_last}});
+}
+
+}  // namespace dodiff

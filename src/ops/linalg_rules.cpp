@@ -1,0 +1,80 @@
+#include "ops/linalg_rules.hpp"
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+
+namespace dodiff::ops {
+namespace {
+
+Attributes along_rows(const Variable& x) { return {{"axis", x.rank() - 2}, {"batch_axes", x.rank() - 2}}; }
+
+}  // namespace
+
+MatrixDims::MatrixDims(const InferContext& op) : dtype(op.dtype(0)) {
+  require_floating(op, 0);
+  batch = op.shape(0).dims();
+  if (batch.size() < 2) fail("{} must be a matrix, or a batch of them", op.describe(0));
+  rows = op.shape(0)[-2];
+  columns = op.shape(0)[-1];
+  batch.erase(batch.end() - 2, batch.end());
+}
+
+MatrixDims MatrixDims::square(const InferContext& op) {
+  MatrixDims dims(op);
+  if (provably_different(dims.rows, dims.columns)) fail("{} must be square", op.describe(0));
+  return dims;
+}
+
+Dim MatrixDims::least() const {
+  const Dim excess = rows - columns;
+  if (!excess.is_static()) return Dim::unknown();
+  return excess.size() > 0 ? columns : rows;
+}
+
+TensorType MatrixDims::with(const Dims& last) const {
+  Dims dims = batch;
+  dims.insert(dims.end(), last.begin(), last.end());
+  return {dtype, dims};
+}
+
+kernels::Matrices matrices_of(const KernelContext& op) {
+  const MatrixDims dims(op);
+  return {.dtype = dims.dtype,
+          .count = product(Shape(dims.batch).sizes()),
+          .rows = dims.rows.size(),
+          .columns = dims.columns.size()};
+}
+
+std::vector<Batched> batch_matrices(const BatchContext& op) {
+  Variables inputs;
+  for (std::size_t i = 0; i < op.inputs().size(); ++i) inputs.push_back(op.batched_input(i));
+  const Variables results = add_node(op.graph(), op.op().name, inputs, op.attributes());
+  return {results.begin(), results.end()};
+}
+
+Variable left_divided(const Variable& t, Triangle triangle, const Variable& b, bool transpose) {
+  return apply_op("substitute", {t, b},
+                  {{"lower", triangle != Triangle::upper},
+                   {"transpose", transpose},
+                   {"unit_diagonal", triangle == Triangle::unit_lower}});
+}
+
+Variable right_divided_by_transpose(const Variable& b, const Variable& t, Triangle triangle) {
+  return flipped(left_divided(t, triangle, flipped(b)));
+}
+
+Variable permuted_rows(const Variable& x, const Variable& permutation) {
+  return apply_op("gather", {x, permutation}, along_rows(x));
+}
+
+Variable unpermuted_rows(const Variable& x, const Variable& permutation) {
+  return apply_op("scatter_add", {zeros_like(x), permutation, x}, along_rows(x));
+}
+
+// The further columns turn only as far as they must to stay orthogonal to the basis.
+Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
+                              const Variable& further_gradient) {
+  return gradient - matmul(further, inner_products(further_gradient, basis));
+}
+
+}  // namespace dodiff::ops

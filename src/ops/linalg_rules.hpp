@@ -1,0 +1,51 @@
+#pragma once
+
+#include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "kernels/matrix_batch.hpp"
+#include "ops/rules.hpp"
+
+// What the ops of linear algebra share. Matrices lie in the last two axes.
+namespace dodiff::ops {
+
+inline Variable flipped(const Variable& x) { return move_axis(x, -1, -2); }
+// a^T b and a b^T.
+inline Variable inner_products(const Variable& a, const Variable& b) { return matmul(a, b, {.transpose_a = true}); }
+inline Variable outer_products(const Variable& a, const Variable& b) { return matmul(a, b, {.transpose_b = true}); }
+
+// The first input's shape in parts, once it is known to hold floating matrices.
+struct MatrixDims {
+  explicit MatrixDims(const InferContext& op);
+  // Throws unless they are square.
+  static MatrixDims square(const InferContext& op);
+
+  // The lesser of the two sizes.
+  Dim least() const;
+  // The batch's axes and then `last`, in the input's type.
+  TensorType with(const Dims& last) const;
+
+  DType dtype;
+  Dims batch;
+  Dim rows = 0;
+  Dim columns = 0;
+};
+
+kernels::Matrices matrices_of(const KernelContext& op);
+// The batching rule of an op whose inputs all have the same leading axes.
+std::vector<Batched> batch_matrices(const BatchContext& op);
+
+// Which triangle a solve reads, and how.
+enum class Triangle : std::uint8_t { lower, unit_lower, upper };
+// t^-1 b, t^-T b and b t^-T, for the same leading axes. A zero on the diagonal gives infinities, not an error.
+Variable left_divided(const Variable& t, Triangle triangle, const Variable& b, bool transpose = false);
+Variable right_divided_by_transpose(const Variable& b, const Variable& t, Triangle triangle);
+
+// Row i of the result is row permutation[i] of x; and the reverse. Both have the same leading axes.
+Variable permuted_rows(const Variable& x, const Variable& permutation);
+Variable unpermuted_rows(const Variable& x, const Variable& permutation);
+
+// The gradient at the orthonormal columns `basis`, with that at the `further` ones that complete it folded in.
+Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
+                              const Variable& further_gradient);
+
+}  // namespace dodiff::ops
