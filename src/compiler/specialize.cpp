@@ -38,6 +38,13 @@ bool is_worth_folding(const GraphData& graph, const NodeData& node) {
   });
 }
 
+// Whether building the node again could tell nothing new.
+bool is_settled(const GraphData& graph, const NodeData& node) {
+  return !node.has_variable_attributes() && !has_known_contents(graph.variables[node.first_output].facts) &&
+         std::ranges::all_of(node.outputs(), [&](Id output) { return graph.type(output).shape.is_static(); }) &&
+         !is_worth_folding(graph, node);
+}
+
 // The node's results, if they can be had now.
 std::vector<Tensor> fold(GraphData& graph, Id id, Interpreter& interpreter) {
   const NodeData& node = graph.nodes[id];
@@ -59,6 +66,8 @@ std::vector<Tensor> fold(GraphData& graph, Id id, Interpreter& interpreter) {
 }  // namespace
 
 SubgraphData specialize(const SubgraphData& function, std::span<const Facts> inputs) {
+  const auto stays = [&graph = *function.graph](Id id) { return is_settled(graph, graph.nodes[id]); };
+  if (inputs.empty() && std::ranges::all_of(function.order, stays)) return function;
   Rewriter rewriter(function, inputs);
   Interpreter interpreter({.threads = 1});
   GraphData& target = rewriter.target();

@@ -1,12 +1,41 @@
 #include "graph/traversal.hpp"
 
 #include <algorithm>
+#include <queue>
 
 #include "base/message.hpp"
 
 namespace dodiff {
+namespace {
+
+// Where every node reads only earlier ones, the latest that is wanted can have no reader still to come. So nothing
+// is marked, and the cost does not grow with the rest of the graph.
+Ids latest_to_earliest(const GraphData& graph, std::span<const Id> outputs, const std::function<bool(Id)>& is_given) {
+  std::priority_queue<Id> wanted;
+  const auto want = [&](Id variable) {
+    const Id node = graph.variables[variable].node;
+    if (node != kNoId && !(is_given && is_given(variable))) wanted.push(node);
+  };
+  std::ranges::for_each(outputs, want);
+  Ids order;
+  while (!wanted.empty()) {
+    const Id node = wanted.top();
+    wanted.pop();
+    if (!order.empty() && order.back() == node) continue;
+    order.push_back(node);
+    std::ranges::for_each(graph.nodes[node].inputs, want);
+  }
+  return order;
+}
+
+}  // namespace
 
 Ids nodes_needed(const GraphData& graph, std::span<const Id> outputs, const std::function<bool(Id)>& is_given) {
+  if (!graph.reordered) {
+    Ids order = latest_to_earliest(graph, outputs, is_given);
+    std::ranges::reverse(order);
+    return order;
+  }
   struct Visit {
     Id node;
     std::size_t next_input;
@@ -36,7 +65,6 @@ Ids nodes_needed(const GraphData& graph, std::span<const Id> outputs, const std:
       }
     }
   }
-  if (!graph.reordered) std::ranges::sort(order);
   return order;
 }
 

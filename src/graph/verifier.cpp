@@ -21,6 +21,17 @@ void verify_variable(const GraphData& graph, Id id) {
   if (node != nullptr && id - node->first_output >= node->output_count) fail("its node does not compute it");
 }
 
+// Unless an edit has said otherwise, every walk counts on nodes reading only earlier ones.
+void verify_order(const GraphData& graph) {
+  for (Id id = 0; !graph.reordered && id < graph.nodes.size(); ++id) {
+    for (const Id input : graph.nodes[id].inputs) {
+      const Id producer = graph.variables[input].node;
+      if (producer == kNoId || producer < id) continue;
+      fail("{} reads its own result, or a later one", describe_node(graph, graph.nodes[id]));
+    }
+  }
+}
+
 void verify_node(const GraphData& graph, const NodeData& node) {
   for (const Id input : node.inputs) {
     if (graph.variables[input].erased) fail("it reads \"{}\", which was removed", graph.variables[input].name);
@@ -48,6 +59,7 @@ void Graph::verify() const {
       rethrow_within(message("variable \"{}\"", data_->variables[id].name));
     }
   }
+  verify_order(*data_);
   for (const Id id : all_nodes(*data_)) {
     try {
       verify_node(*data_, data_->nodes[id]);
