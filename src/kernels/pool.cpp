@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/pool_bands.hpp"
+#include "kernels/pool_planes.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pool.cpp"
@@ -280,10 +281,12 @@ namespace dodiff::kernels {
 HWY_EXPORT(pool_loop);
 
 Kernel pool_forward(const Pooling& pooling) {
+  if (std::optional<Kernel> kernel = pool_in_planes(pooling, false)) return std::move(*kernel);
   return pool_in_bands(pooling, false, HWY_DYNAMIC_DISPATCH(pool_loop)(pooling, false));
 }
 
 Kernel pool_backward(const Pooling& pooling) {
+  if (std::optional<Kernel> kernel = pool_in_planes(pooling, true)) return std::move(*kernel);
   return pool_in_bands(pooling, true, HWY_DYNAMIC_DISPATCH(pool_loop)(pooling, true));
 }
 
