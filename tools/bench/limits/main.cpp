@@ -136,16 +136,16 @@ void measure_planning(const Options& options) {
   }
 }
 
+// The network of mlp_tiny, whose two hidden layers have 64 units each.
 void measure_inference(const Options& options) {
   const Graph graph;
-  const Variable x = graph.placeholder("x", float32, {1, 64});
-  Variable y = x;
-  for (int layer = 0; layer < 3; ++layer) {
-    const Variable weights = graph.parameter("", drawn({64, 64}));
-    y = matmul(layer == 0 ? y : relu(y), weights) + graph.parameter("", drawn({64}));
-  }
-  const Function function = compile({x}, {y});
-  const Tensor sample = drawn({1, 64});
+  const auto dense = [&](const Variable& input, std::int64_t width) {
+    const Variable weights = graph.parameter("", drawn({input.shape()[1].size(), width}));
+    return matmul(input, weights) + graph.parameter("", drawn({width}));
+  };
+  const Variable x = graph.placeholder("x", float32, {1, 16});
+  const Function function = compile({x}, {dense(tanh(dense(tanh(dense(x, 64)), 64)), 4)});
+  const Tensor sample = drawn({1, 16});
   report("inference.us", 1e6 * least_seconds(10 * options.rounds, 2000, [&] { function(sample); }));
 }
 
