@@ -1,7 +1,10 @@
 #include "compiler/executor.hpp"
 
+#include "base/serial_workers.hpp"
+#include "base/sizes.hpp"
 #include "compiler/pool.hpp"
 #include "dodiff/compile.hpp"
+#include "runtime/float_mode.hpp"
 
 namespace dodiff::compiler {
 
@@ -18,22 +21,31 @@ std::shared_ptr<const Segment> Executor::run_to_last_segment(PlanCache& plans) {
     for (const std::size_t source : segment->rest->sources) arguments.push_back(available[source]);
     segment = plans.find(segment->rest, arguments);
   }
-  if (arena_.size() > std::max(plans.most_bytes(), 2 * segment->plan.workspace_bytes)) arena_ = {};
+  if (arena_.size() > std::max(plans.most_bytes(), 2 * (segment->plan.workspace_bytes + segment->plan.scratch_bytes)))
+    arena_ = {};
   return segment;
 }
 
 void Executor::run(const Plan& plan, const std::function<void()>& commit) {
-  arena_.reserve(plan.workspace_bytes);
-  team_.reserve_scratch(plan.scratch_bytes);
+  const std::size_t workspace_bytes = aligned(plan.workspace_bytes);
+  arena_.reserve(workspace_bytes + (plan.parallel ? 0 : plan.scratch_bytes));
   inputs_.clear();
   for (const Tensor& argument : arguments) inputs_.push_back(argument.bytes());
-  team_.run({.parallel = plan.parallel, .flush_subnormals = flush_subnormals_}, [&](Workers& workers) {
+  const auto run_steps = [&](Workers& workers) {
     const KernelCall call{
         .inputs = inputs_.data(), .outputs = outputs.data(), .workspace = arena_.data(), .workers = &workers};
     plan.run(call, 0, plan.commit_step);
     if (commit) commit();
     plan.run(call, plan.commit_step, plan.steps.size());
-  });
+  };
+  if (plan.parallel) {
+    team_.reserve_scratch(plan.scratch_bytes);
+    team_.run({.parallel = true, .flush_subnormals = flush_subnormals_}, run_steps);
+  } else {
+    const runtime::FloatMode mode(flush_subnormals_);
+    SerialWorkers workers(arena_.data() + workspace_bytes);
+    run_steps(workers);
+  }
 }
 
 Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {

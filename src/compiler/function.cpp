@@ -238,8 +238,8 @@ void Function::run_into(std::span<const Tensor> inputs, std::span<const Tensor> 
 
 std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
   const Plan plan = implementation_->plan_for(inputs).plan;
-  std::size_t bytes =
-      plan.workspace_bytes + (aligned(plan.scratch_bytes) * static_cast<std::size_t>(implementation_->threads()));
+  const auto threads = static_cast<std::size_t>(plan.parallel ? implementation_->threads() : 1);
+  std::size_t bytes = plan.workspace_bytes + (aligned(plan.scratch_bytes) * threads);
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(plan.outputs[i]);
   return bytes;
 }

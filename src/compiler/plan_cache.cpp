@@ -27,6 +27,8 @@ std::size_t bytes_of(const Segment& segment) {
 
 PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, std::size_t most_bytes)
     : updated_(std::move(updated)), most_bytes_(most_bytes) {
+  const auto is_stored = [&](Id input) { return function.graph->variables[input].cell != nullptr; };
+  key_inputs_ = static_cast<std::size_t>(std::ranges::find_if(function.inputs, is_stored) - function.inputs.begin());
   std::vector<bool> by_value(function.inputs.size());
   whole_ =
       std::make_shared<const Remainder>(Remainder{.function = std::move(function), .by_value = std::move(by_value)});
@@ -34,19 +36,21 @@ PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, st
 
 std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remainder>& part,
                                                std::span<const Tensor> arguments) {
+  const std::span<const Tensor> key = part == whole_ ? arguments.first(key_inputs_) : arguments;
   Hash hash;
   hash.add(std::hash<const Remainder*>()(part.get()));
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
+  for (std::size_t i = 0; i < key.size(); ++i) {
     hash.add_type(arguments[i]);
     if (part->by_value[i]) hash.add_elements(arguments[i]);
   }
-  if (std::shared_ptr<const Segment> kept = find_kept(hash.value(), *part, arguments)) return kept;
+  if (std::shared_ptr<const Segment> kept = find_kept(hash.value(), *part, key)) return kept;
 
   std::vector<Facts> facts;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     facts.push_back(part->by_value[i] ? facts_of(arguments[i].clone()) : Facts{.type = arguments[i].type()});
   }
   auto segment = std::make_shared<const Segment>(plan(*part, facts));
+  facts.resize(key.size());
   keep({.hash = hash.value(),
         .part = part,
         .arguments = std::move(facts),

@@ -42,6 +42,8 @@ class PlanCache {
   std::shared_ptr<const Remainder> whole_;
   std::vector<std::size_t> updated_;
   std::size_t most_bytes_;
+  // The inputs before the cells, which come last and whose types never change.
+  std::size_t key_inputs_ = 0;
 
   std::mutex lock_;
   Entries latest_first_;

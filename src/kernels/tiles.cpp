@@ -217,6 +217,14 @@ template <class T>
 void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Panels<T>& target) {
   const Panels<T> panels = target;
   const std::int64_t step = source.columns.stride;
+  // A narrow last layer has so little in each row that the loop below would be all overhead.
+  if (step == 1 && columns <= kLanes<T> && source.strided()) {
+    const T* from = source.data;
+    const std::int64_t stride = source.rows.stride;
+    for (std::int64_t row = 0; row < rows; ++row)
+      store(load_first(from + row * stride, columns), panels.data + row * panels.row_stride);
+    return;
+  }
   for (std::int64_t row = 0; row < rows; ++row) {
     const T* from = source.data + source.rows[row];
     T* to = panels.data + row * panels.row_stride;
