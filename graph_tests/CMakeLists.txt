@@ -22,6 +22,18 @@ endforeach()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(runtime_tests PRIVATE OpenMP::OpenMP_CXX)
+# Two of these tests need data from outside the repository, and say so if it is missing.
+file(GLOB sources CONFIGURE_DEPENDS formats/onnx/*.cpp)
+add_executable(onnx_tests ${sources})
+dodiff_configure(onnx_tests)
+target_include_directories(onnx_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(onnx_tests PRIVATE dodiff_test_support)
+add_test(NAME onnx COMMAND onnx_tests "~[backend]~[corpus]")
+foreach(tag backend corpus)
+  add_test(NAME onnx_${tag} COMMAND onnx_tests "[${tag}]")
+  set_tests_properties(onnx_${tag} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+endforeach()
+
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
 find_package(nlohmann_json REQUIRED)
@@ -31,6 +43,10 @@ add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layer
 
 # docs/examples/NAME.cpp is run, and holds the code of docs/NAME.md if there is such a page.
 set(check_page ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_page_test.sh)
+# These take their arguments from the corpus.
+set(fine-tuning_arguments onnx/mnist_cntk/model.onnx digits/images-idx3-ubyte digits/labels-idx1-ubyte
+  ${CMAKE_CURRENT_BINARY_DIR}/fine-tuned.json)
+set(controller_arguments onnx/go1_policy_tf2onnx/model.onnx)
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
 foreach(source IN LISTS examples)
   get_filename_component(name ${source} NAME_WE)
@@ -38,7 +54,13 @@ foreach(source IN LISTS examples)
   dodiff_configure(example_${name})
   target_compile_options(example_${name} PRIVATE -O0)
   target_link_libraries(example_${name} PRIVATE dodiff::dodiff)
-  add_test(NAME example_${name} COMMAND example_${name})
+  if(${name}_arguments)
+    add_test(NAME example_${name}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/in_corpus.sh $<TARGET_FILE:example_${name}> ${${name}_arguments})
+    set_tests_properties(example_${name} PROPERTIES SKIP_RETURN_CODE 77)
+  else()
+    add_test(NAME example_${name} COMMAND example_${name})
+  endif()
   if(EXISTS ${PROJECT_SOURCE_DIR}/docs/${name}.md)
     add_test(NAME page_${name} COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/docs/${name}.md ${source})
   endif()
@@ -47,6 +69,8 @@ add_test(NAME page_README COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/README.md 
 
 if(DODIFF_BUILD_TOOLS)
   set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_PROGRAMS="${PROJECT_BINARY_DIR}")
+  target_sources(cli_tests PRIVATE formats/onnx/model_writer.cpp)
+  target_include_directories(cli_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
   add_dependencies(cli_tests dodiff_command dodiff_bench dodiff_demo)
   add_test(NAME op_reference COMMAND ${PROJECT_SOURCE_DIR}/tools/op_reference.py --check $<TARGET_FILE:dodiff_command>)
 endif()

@@ -4,6 +4,7 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(dodiff ${sources})
@@ -16,6 +17,7 @@ target_compile_features(dodiff PUBLIC cxx_std_20)
 target_compile_definitions(dodiff PRIVATE DODIFF_BUILDING_LIBRARY ${DODIFF_HIGHWAY_DEFINITIONS})
 target_compile_options(dodiff PRIVATE -fno-math-errno -fno-semantic-interposition -ffunction-sections -fdata-sections)
 target_include_directories(dodiff PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
+target_include_directories(dodiff SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(dodiff PRIVATE
   OpenMP::OpenMP_CXX hwy::hwy ZLIB::ZLIB
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -3,6 +3,7 @@
 #include "cli/program.hpp"
 #include "dodiff/dodiff.hpp"
 #include "formats/json.hpp"
+#include "formats/onnx/model_writer.hpp"
 #include "support/catch.hpp"
 #include "support/paths.hpp"
 
@@ -173,6 +174,23 @@ TEST_CASE_METHOD(Project, "bench trains from the given parameters, and reports a
   CHECK_THAT(detailed.errors, says("matmul"));
   CHECK_FALSE(Json::parse(folder.read("trace.json")).items.empty());
   fails(1, "bench model.json --input x=x.npy --train y", "not one number");
+}
+
+TEST_CASE_METHOD(Project, "subcommands take an ONNX model, and need only what they are asked for") {
+  const std::string layer =
+      input("x", float32, {1, 3}) + stored("w", floats({3, 1}, {1, 2, 3})) + node("MatMul", {"x", "w"}, {"h"});
+  folder.write("dense.onnx", model(layer + output("h")));
+  folder.write("odd.onnx", model(layer + node("Odd", {"h"}, {"y"}) + output("y")));
+  fails(1, "run odd.onnx --input x=x.npy", "unsupported ops: Odd");
+  check_near(results("odd.onnx --input x=x.npy --output h").at("h"), {3, 5});
+  succeeds("convert odd.onnx --output h --lift-batch -o cut.json");
+  check_near(results("cut.json --input x=x.npy").at("h"), {3, 5});
+  succeeds("grad dense.onnx --of h --wrt w --lift-batch -o slopes.json");
+  check_near(results("slopes.json --input x=x.npy").at("w_grad"), {2, 0, 2});
+  CHECK_THAT(succeeds("show dense.onnx").output, says("matmul"));
+  succeeds("check dense.onnx");
+  succeeds("bench dense.onnx --input x=x.npy --seconds 0");
+  fails(1, "convert dense.onnx -o dense.pb", "not written");
 }
 
 }  // namespace

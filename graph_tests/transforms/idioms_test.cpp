@@ -55,14 +55,14 @@ TEST_CASE("GELU is recognised however it is bracketed", "[idioms]") {
   check_spellings(
       "gelu_bp", true,
       {[](V x) { return x * (erf(x / kRoot) + 1) * 0.5; }, [](V x) { return (0.5 * x) * (1 + erf(x * (1 / kRoot))); },
-       [](V x) { return x * ((1 + erf(x / kRoot)) / 2); },
+       [](V x) { return x * ((1 + erf(x / kRoot)) / 2); }, [](V x) { return 0.5 * x * erfc(-x * (1 / kRoot)); },
        [](V x) { return 0.5 * x * (1 + tanh(kLinear * (x + 0.044715 * pow(x, 3)))); },
        [](V x) { return 0.5 * x * (1 + tanh(x * kLinear * (1 + 0.044715 * x * x))); }});
   check_spellings(
       "gelu_bp", false,
       {[](V x) { return x * (erf(x / (kRoot + 1e-7)) + 1) * 0.5; }, [](V x) { return x * (erf(x / kRoot) + 1) * 0.6; },
        [](V x) { return sin(x) * (erf(x / kRoot) + 1) * 0.5; }, [](V x) { return x * (tanh(x / kRoot) + 1) * 0.5; },
-       [](V x) { return x / (erf(x / kRoot) + 1) * 0.5; }});
+       [](V x) { return x / (erf(x / kRoot) + 1) * 0.5; }, [](V x) { return 0.5 * x * erfc(x / kRoot); }});
 
   const Graph graph;
   const Variable x = graph.placeholder("x", float32, {4});

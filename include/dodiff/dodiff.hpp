@@ -8,6 +8,7 @@
 #include "dodiff/eval.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/graph.hpp"
+#include "dodiff/interchange.hpp"
 #include "dodiff/io.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/activations.hpp"

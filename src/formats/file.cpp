@@ -86,6 +86,9 @@ std::string_view format_of(std::string_view head) {
       {"PK\x03\x04", "a zip archive, such as an npz file or a PyTorch checkpoint"},
       {"\x1f\x8b", "gzipped"},
       {"\x89HDF", "an HDF5 file"},
+      {"GGUF", "a GGUF file"},
+      {"\x80\x02", "a Python pickle, such as an old PyTorch checkpoint"},
+      {"\x80\x04", "a Python pickle"},
       {"\xff\xfe", "UTF-16 text: save it as UTF-8"},
       {"\xfe\xff", "UTF-16 text: save it as UTF-8"},
       {"```", "Markdown: remove the lines of backticks"},
@@ -93,6 +96,8 @@ std::string_view format_of(std::string_view head) {
   });
   if (head.empty()) return "empty";
   if (head.size() > 8 && head.substr(5, 4) == "\0\0\0{"sv) return "a safetensors file";
+  if (head.size() > 8 && head.substr(4, 4) == "TFL3") return "a TensorFlow Lite model";
+  if (head.size() > 8 && head.substr(4, 4) == "ORTM") return "in ONNX Runtime's own format";
   for (const auto& [signature, format] : kSignatures) {
     if (head.starts_with(signature)) return format;
   }
@@ -122,6 +127,12 @@ Tensor InputFile::read_tensor(DType dtype, const Sizes& shape, std::string_view 
   read_into(tensor.bytes(), tensor.byte_count());
   // A bool must hold 0 or 1, and a file may have any byte.
   return dtype == boolean ? Tensor::borrow(uint8, shape, tensor.bytes()).astype(boolean) : tensor;
+}
+
+void InputFile::skip(std::uint64_t count, std::string_view what) {
+  require(count, what);
+  stream_.seekg(static_cast<std::streamoff>(count), std::ios::cur);
+  remaining_ -= count;
 }
 
 void InputFile::require(std::uint64_t count, std::string_view what) const {

@@ -36,6 +36,7 @@ class InputFile {
   // Each throws, before it allocates, if the file ends too soon. `what` names the part that is read.
   std::string read(std::uint64_t count, std::string_view what);
   Tensor read_tensor(DType dtype, const Sizes& shape, std::string_view what);
+  void skip(std::uint64_t count, std::string_view what);
 
  private:
   void require(std::uint64_t count, std::string_view what) const;

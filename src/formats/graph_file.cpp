@@ -96,15 +96,13 @@ void save(const Graph& graph, const FilePath& path, const SaveOptions& options) 
   });
 }
 
-Graph load(const FilePath& path) {
-  return naming_file(path, [&] {
-    return read_graph(read_file(path.string()), [&](const std::string& name) {
-      if (fs::path(name).has_parent_path()) fail("\"{}\" must name a file beside this one, with no folder", name);
-      // Of a linked graph file, the weights may be beside the link or beside what it leads to.
-      const fs::path beside = fs::path(path.string()).replace_filename(name);
-      std::error_code ignored;
-      return load_safetensors(fs::exists(beside, ignored) ? beside : resolved(path.string()).replace_filename(name));
-    });
+Graph read_graph_file(std::string_view text, const std::string& path) {
+  return read_graph(text, [&](const std::string& name) {
+    if (fs::path(name).has_parent_path()) fail("\"{}\" must name a file beside this one, with no folder", name);
+    // Of a linked graph file, the weights may be beside the link or beside what it leads to.
+    const fs::path beside = fs::path(path).replace_filename(name);
+    std::error_code ignored;
+    return load_safetensors(fs::exists(beside, ignored) ? beside : resolved(path).replace_filename(name));
   });
 }
 

@@ -18,5 +18,7 @@ Graph read_graph(std::string_view text, const std::function<NamedTensors(const s
 // `write_weights` is given the large tensors, if there are any, and returns the name of their file.
 std::string write_graph(const Graph& graph, const SaveOptions& options,
                         const std::function<std::string(const NamedTensors&)>& write_weights);
+// The same for the text of the file at `path`, whose weights lie beside it.
+Graph read_graph_file(std::string_view text, const std::string& path);
 
 }  // namespace dodiff

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "models.hpp"
 #include "timing.hpp"
 #include "workloads.hpp"
 
@@ -16,6 +17,7 @@ struct Options {
   std::string folder;
   std::vector<std::string> names;
   bool float64 = false;
+  bool models = false;
   CompileOptions compile;
   TimingOptions timing;
 };
@@ -86,15 +88,21 @@ Timing time_op(const Problem& problem, const Variable& output, const Options& op
   return timing;
 }
 
-bool run(const Workload& workload, const Options& options) {
+Timing time_workload(const std::string& name, const Options& options) {
+  if (options.models) return time_inference(options.folder + "/" + name, options.compile, options.timing);
+  const Workload& workload = *std::ranges::find(workloads(), name, &Workload::name);
+  const Problem problem =
+      load_problem(options.folder + "/" + name + ".safetensors", options.float64 ? float64 : float32);
+  return (workload.trains ? time_training : time_op)(problem, workload.build(problem.graph), options);
+}
+
+bool run(const std::string& name, const Options& options) {
   try {
-    const Problem problem =
-        load_problem(options.folder + "/" + workload.name + ".safetensors", options.float64 ? float64 : float32);
-    const Timing timing = (workload.trains ? time_training : time_op)(problem, workload.build(problem.graph), options);
-    fmt::print("{{\"peer\": \"dodiff\", \"workload\": \"{}\", {}}}\n", workload.name, json_members(timing));
+    const Timing timing = time_workload(name, options);
+    fmt::print("{{\"peer\": \"dodiff\", \"workload\": {:?}, {}}}\n", name, json_members(timing));
     return std::fflush(stdout) == 0;
   } catch (const Error& error) {
-    fmt::print(stderr, "dodiff_bench: {}: {}\n", workload.name, error.what());
+    fmt::print(stderr, "dodiff_bench: {}: {}\n", name, error.what());
     return false;
   }
 }
@@ -106,9 +114,10 @@ int run_all(int argc, char** argv) {
   Options options;
   CLI::App app("Times dodiff on the benchmark's workloads: one JSON line each.");
   app.add_option("folder", options.folder, "Where `run_peers dump` wrote them")->required();
-  app.add_option("workloads", options.names, "By default all")->check(CLI::IsMember(every));
+  app.add_option("workloads", options.names, "By default all");
+  CLI::Option* models = app.add_flag("--models", options.models, "Time inference on each FOLDER/*/model.onnx instead");
   app.add_option("--threads", options.compile.threads, "By default OpenMP's choice")->check(CLI::Range(1, 1024));
-  app.add_flag("--float64", options.float64, "Compute in float64");
+  app.add_flag("--float64", options.float64, "Compute in float64")->excludes(models);
   app.add_flag("!--no-optimize", options.compile.optimize, "Run node by node");
   app.add_option("--seconds", options.timing.seconds, "The time to spend on each")->check(CLI::Range(0.0, 3600.0));
   app.add_flag("--plan", options.timing.plan, "Print each plan");
@@ -116,13 +125,18 @@ int run_all(int argc, char** argv) {
   app.add_option("--trace", options.timing.trace, "Write a Chrome trace of the last workload");
   try {
     app.parse(argc, argv);
+    if (options.models) every = model_names(options.folder);
+    if (every.empty()) throw CLI::ValidationError(options.folder, "it holds no models");
+    for (const std::string& name : options.names) {
+      if (const std::string fault = CLI::IsMember(every)(name); !fault.empty()) throw CLI::ValidationError(fault);
+    }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
   bool passed = true;
   for (const std::string& name : options.names.empty() ? every : options.names) {
-    passed = run(*std::ranges::find(workloads(), name, &Workload::name), options) && passed;
+    passed = run(name, options) && passed;
   }
   return passed ? 0 : 1;
 }

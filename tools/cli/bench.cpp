@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/optimizers.hpp>
 
@@ -8,16 +10,19 @@
 namespace dodiff::tools {
 
 void BenchCommand::operator()() const {
-  const Graph graph = load_model(model);
   const bool trains = !loss.empty();
+  Model opened = open_model(model, inputs, {.outputs = trains ? std::vector{loss} : outputs});
+  const Graph& graph = opened.graph;
   const Variables wanted = trains ? Variables{graph[loss]} : outputs_named(graph, outputs);
-  Feeds feeds = load_feeds(graph, inputs);
+  Feeds& feeds = opened.feeds;
   // A value for a parameter is where it starts: fed on every step, it would never be trained.
   std::erase_if(feeds, [](const Feed& feed) {
     if (feed.variable.kind() != VariableKind::parameter) return false;
     feed.variable.set_value(feed.value);
     return true;
   });
+  // What no step updates is a constant, which a plan prepares once.
+  if (!trains) std::ranges::for_each(graph.parameters(), freeze);
 
   const auto prepare = [&] {
     return dodiff::compile(variables_of(feeds), wanted, trains ? Adam{}.minimize(wanted[0]) : Updates{}, compile);

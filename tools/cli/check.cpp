@@ -43,8 +43,7 @@ Variables floating(Variables variables) {
 
 void CheckCommand::operator()() const {
   if (compile.threads > 0) omp_set_num_threads(compile.threads);
-  const Graph graph = load_model(model);
-  const Feeds given = load_feeds(graph, inputs);
+  const auto [graph, given] = open_model(model, inputs, {.outputs = of});
   const Variables ys = of.empty() ? floating(graph.outputs()) : outputs_named(graph, of);
   Variables xs = floating(graph.placeholders());
   for (const Variable& parameter : floating(graph.parameters())) xs.push_back(parameter);

@@ -26,6 +26,7 @@ struct GradCommand {
   std::string of;
   std::vector<std::string> with_respect_to;
   std::string cotangent;
+  bool lift_batch = false;
   std::string output_file;
   void operator()() const;
 };
@@ -38,6 +39,15 @@ struct BenchCommand {
   bool json = false;
   CompileOptions compile;
   TimingOptions timing;
+  void operator()() const;
+};
+
+struct ConvertCommand {
+  std::string model;
+  InputFiles inputs;
+  std::vector<std::string> outputs;
+  bool lift_batch = false;
+  std::string output_file;
   void operator()() const;
 };
 

@@ -11,7 +11,7 @@
 namespace dodiff::tools {
 
 void GradCommand::operator()() const {
-  const Graph graph = load_model(model);
+  const Graph graph = load(model, {.lift_batch = lift_batch});
   Variables outputs = graph.outputs();
   const Variable y = graph[of];
   Variable seed;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <dodiff/error.hpp>
 #include <dodiff/io.hpp>
+#include <set>
 
 namespace dodiff::tools {
 namespace {
@@ -22,13 +23,6 @@ Tensor load_tensor(const std::string& path, const std::string& name) {
 
 }  // namespace
 
-Graph load_model(const std::string& path) {
-  if (path.ends_with(".onnx") || path.ends_with(".pb")) {
-    throw Error(path + ": this version reads dodiff's graph files, but not ONNX or TensorFlow models");
-  }
-  return load(path);
-}
-
 Variables outputs_named(const Graph& graph, const std::vector<std::string>& names) {
   Variables outputs = names.empty() ? graph.outputs() : Variables{};
   for (const std::string& name : names) {
@@ -38,21 +32,25 @@ Variables outputs_named(const Graph& graph, const std::vector<std::string>& name
   return outputs;
 }
 
-Feeds load_feeds(const Graph& graph, const InputFiles& files) {
+Model open_model(const std::string& path, const InputFiles& files, ImportOptions options) {
   NamedTensors values = files.all.empty() ? NamedTensors{} : load_safetensors(files.all);
-  std::erase_if(values, [&](const auto& entry) {
-    if (graph.contains(entry.first)) return false;
-    fmt::print(stderr, "dodiff: {}: \"{}\" is no variable of the model, and is ignored\n", files.all, entry.first);
-    return true;
-  });
+  std::set<std::string> required;
   for (const std::string& assignment : files.each) {
     const std::size_t equals = assignment.find('=');
-    const std::string name = graph[assignment.substr(0, equals)].name();
+    const std::string name = assignment.substr(0, equals);
     values[name] = load_tensor(assignment.substr(equals + 1), name);
+    required.insert(name);
   }
-  Feeds feeds;
-  for (const auto& [name, value] : values) feeds.push_back({graph[name], value});
-  return feeds;
+  for (const auto& [name, value] : values) options.inputs[name] = value.type();
+  Model model{.graph = load(path, options), .feeds = {}};
+  for (const auto& [name, value] : values) {
+    if (model.graph.contains(name) || required.contains(name)) {
+      model.feeds.push_back({model.graph[name], value});
+    } else {
+      fmt::print(stderr, "dodiff: {}: \"{}\" is no variable of the model, and is ignored\n", files.all, name);
+    }
+  }
+  return model;
 }
 
 Variables variables_of(const Feeds& feeds) {

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <dodiff/eval.hpp>
+#include <dodiff/interchange.hpp>
 #include <string>
 #include <vector>
 
 // What the subcommands read: a model, and values for its variables.
 namespace dodiff::tools {
-
-// Every kind of model that the command takes.
-Graph load_model(const std::string& path);
 
 // The named variables, each once, or with no names the model's outputs.
 Variables outputs_named(const Graph& graph, const std::vector<std::string>& names);
@@ -20,7 +18,14 @@ struct InputFiles {
   std::vector<std::string> each;
 };
 
-Feeds load_feeds(const Graph& graph, const InputFiles& files);
+struct Model {
+  Graph graph;
+  Feeds feeds;
+};
+
+// Any kind of model. Another engine's is imported for the values that are fed.
+Model open_model(const std::string& path, const InputFiles& files, ImportOptions options = {});
+
 Variables variables_of(const Feeds& feeds);
 std::vector<Tensor> values_of(const Feeds& feeds);
 

@@ -16,13 +16,21 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::s
 }
 
 void add_model(CLI::App& app, std::string& model) {
-  app.add_option("MODEL", model, "A graph file")->type_name("")->required();
+  app.add_option("MODEL", model, "A graph file, an ONNX model or a frozen TensorFlow graph")->type_name("")->required();
 }
 
-void add_computing(CLI::App& app, InputFiles& inputs, CompileOptions& compile) {
+void add_lift_batch(CLI::App& app, bool& lift_batch) {
+  app.add_flag("--lift-batch", lift_batch, "Free an imported model of the batch size that it was exported with");
+}
+
+void add_inputs(CLI::App& app, InputFiles& inputs) {
   app.add_option("--inputs", inputs.all, "A safetensors file of values, under the variables' names")->type_name("FILE");
   add_list(app, "--input", inputs.each, "NAME=FILE", "One value, from an npy, safetensors or IDX file")
       ->check([](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=FILE" : ""; });
+}
+
+void add_computing(CLI::App& app, InputFiles& inputs, CompileOptions& compile) {
+  add_inputs(app, inputs);
   app.add_option("--threads", compile.threads, "By default one for each core")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""));
@@ -43,6 +51,7 @@ void declare(CLI::App& app, GradCommand& grad) {
   add_list(app, "--wrt", grad.with_respect_to, "NAME[=AS]", "Its gradient is named AS, or NAME_grad")->required();
   app.add_option("--cotangent", grad.cotangent, "A placeholder if it is new; without one the sum is differentiated")
       ->type_name("NAME");
+  add_lift_batch(app, grad.lift_batch);
   app.add_option("-o", grad.output_file, "The graph file to write")->type_name("FILE")->required();
 }
 
@@ -56,6 +65,14 @@ void declare(CLI::App& app, BenchCommand& bench) {
   app.add_flag("--plan", bench.timing.plan, "Print the plan, showing what was fused");
   app.add_flag("--profile", bench.timing.profile, "Print the time of each op, or with --plan of each step");
   app.add_option("--trace", bench.timing.trace, "Write a trace for Perfetto or chrome://tracing")->type_name("FILE");
+}
+
+void declare(CLI::App& app, ConvertCommand& convert) {
+  add_model(app, convert.model);
+  add_inputs(app, convert.inputs);
+  add_list(app, "--output", convert.outputs, "NAME", "A variable to make an output; by default the model's own");
+  add_lift_batch(app, convert.lift_batch);
+  app.add_option("-o", convert.output_file, "The file to write")->type_name("FILE")->required();
 }
 
 void declare(CLI::App& app, ShowCommand& show) {
@@ -97,6 +114,7 @@ int run_command(int argc, char** argv) {
   add_command<RunCommand>(app, "run", "Compute variables of a model");
   add_command<GradCommand>(app, "grad", "Write a model with its derivative ops added");
   add_command<BenchCommand>(app, "bench", "Time a run or a training step");
+  add_command<ConvertCommand>(app, "convert", "Write a model in another format");
   add_command<ShowCommand>(app, "show", "Summarise or draw a model");
   add_command<CheckCommand>(app, "check", "Compare a model's gradients with finite differences");
   add_command<OpsCommand>(app, "ops", "List the registered ops");

@@ -7,9 +7,8 @@
 namespace dodiff::tools {
 
 void RunCommand::operator()() const {
-  const Graph graph = load_model(model);
+  const auto [graph, feeds] = open_model(model, inputs, {.outputs = outputs});
   const Variables wanted = outputs_named(graph, outputs);
-  const Feeds feeds = load_feeds(graph, inputs);
   const Results results = dodiff::compile(variables_of(feeds), wanted, {}, compile)(values_of(feeds));
 
   NamedTensors named;

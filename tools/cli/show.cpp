@@ -49,7 +49,7 @@ void print_ops(const Graph& graph) {
 }  // namespace
 
 void ShowCommand::operator()() const {
-  const Graph graph = load_model(model);
+  const Graph graph = load(model);
   if (dot) {
     fmt::print("{}", to_dot(graph));
     return;

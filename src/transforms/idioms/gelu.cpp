@@ -6,6 +6,7 @@
 #include "transforms/idioms/term.hpp"
 
 // x/2 * (1 + erf(x / sqrt(2))) and x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x³))), however they are bracketed.
+// Keras writes the first gate as erfc(-x / sqrt(2)).
 namespace dodiff::idioms {
 namespace {
 
@@ -83,7 +84,26 @@ bool any_factor(const Term& product, const Visit& visit, int depth = 2) {
          any_factor(product[1], visit, depth - 1);
 }
 
+// Whether the term is -x / sqrt(2), with the sign on x or on the constant.
+bool is_erfc_argument(const Term& term, const Term& x) {
+  if (!term.is("multiply") && !term.is("divide")) return false;
+  const auto holds = [&](const Term& variable, const Term& constant) {
+    const bool negated = variable.is("negative") && variable[0] == x;
+    const double number = constant.number().value_or(0) * (negated ? 1 : -1);
+    const double factor = term.is("divide") ? 1 / number : number;
+    return (negated || variable == x) &&
+           std::abs(factor * std::numbers::sqrt2 - 1) <= CubicReader::rounding(x.type().dtype);
+  };
+  return holds(term[0], term[1]) || (term.is("multiply") && holds(term[1], term[0]));
+}
+
+bool has_gelu_argument(const Term& curve, const Term& x) {
+  if (curve.is("erfc")) return is_erfc_argument(curve[0], x);
+  return CubicReader{.x = x}.reads_as(curve[0], curve.is("tanh") ? kTanhArgument : kErfArgument);
+}
+
 std::optional<Term> curve_of_gate(const Term& gate) {
+  if (gate.is("erfc")) return gate;
   if (!gate.is("add")) return std::nullopt;
   for (const auto& [curve, one] : gate.either_order()) {
     if ((curve.is("erf") || curve.is("tanh")) && one.number() == 1) return curve;
@@ -100,7 +120,7 @@ std::optional<Idiom> match_gelu(const Term& term) {
     return curve && any_factor(term, [&](const Term& x) {
              const bool approximate = curve->is("tanh");
              if (x.type() != term.type() || !CubicReader{.x = x, .gate = gate}.reads_as(term, kWhole) ||
-                 !CubicReader{.x = x}.reads_as((*curve)[0], approximate ? kTanhArgument : kErfArgument)) {
+                 !has_gelu_argument(*curve, x)) {
                return false;
              }
              idiom = {.inputs = {x.id()}, .build = [approximate](const Variables& in) {

@@ -1,0 +1,226 @@
+// What the backend cases do not cover: files, names, weights, options, and the forms of control flow.
+#include <filesystem>
+#include <random>
+
+#include "dodiff/compile.hpp"
+#include "dodiff/grad.hpp"
+#include "dodiff/interchange.hpp"
+#include "dodiff/op.hpp"
+#include "formats/file.hpp"
+#include "formats/onnx/call.hpp"
+#include "formats/onnx/importer.hpp"
+#include "formats/onnx/model_writer.hpp"
+#include "support/catch.hpp"
+#include "support/close.hpp"
+#include "support/scratch.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+Tensor reals(const Sizes& shape, const std::vector<float>& values) { return {shape, values}; }
+Tensor list(const Sizes& values) { return {{std::ssize(values)}, values}; }
+Tensor ones(const Sizes& shape) { return Tensor::full(float32, shape, 1); }
+
+Graph open(const std::string& bytes, const ImportOptions& options = {}) {
+  return onnx::import_model(bytes, "model.onnx", options);
+}
+
+// The first output, which a plan and the interpreter must agree on.
+Tensor run(const Graph& graph, const std::vector<Tensor>& inputs) {
+  const auto compute = [&](bool optimize) {
+    return compile(graph.placeholders(), {graph.outputs().front()}, {}, {.optimize = optimize})(inputs)[0];
+  };
+  CHECK(close(compute(true), compute(false)));
+  return compute(true);
+}
+
+Names parameter_names(const Graph& graph) {
+  Names names;
+  for (const Variable& parameter : graph.parameters()) names.push_back(parameter.name());
+  return names;
+}
+
+std::string dense_layer() {
+  return input("x", float32, {1, 2, 2}) + stored("shape", list({1, 4})) + stored("w", reals({4, 1}, {1, 2, 3, 4})) +
+         stored("b", reals({1}, {10})) + node("Reshape", {"x", "shape"}, {"flat"}) +
+         node("MatMul", {"flat", "w"}, {"h"}) + node("Add", {"h", "b"}, {"y"}) + output("y");
+}
+
+TEST_CASE("every record's ONNX name has a converter") {
+  for (const OpDef* op : registered_ops()) {
+    INFO(op->name << " is " << op->onnx_name);
+    CHECK((op->onnx_name.empty() || onnx::converter_for(op->onnx_name) != nullptr));
+  }
+}
+
+TEST_CASE("load tells a model by its contents, and says what else a file is") {
+  const ScratchFolder folder;
+  const std::string whole = model(dense_layer());
+  CHECK(close(run(load(folder.write("model.bin", whole)), {ones({1, 2, 2})}), reals({1, 1}, {20})));
+  CHECK(load(folder.write("graph.onnx", to_json(open(whole)))).contains("h"));
+  const auto opening = [&](const std::string& contents) { return load(folder.write("a.onnx", contents)); };
+  for (std::size_t length = 1; length < whole.size(); ++length) {
+    CHECK_THROWS_WITH(opening(whole.substr(0, length)), says("a.onnx") && says("truncated"));
+  }
+  CHECK_THROWS_WITH(opening(""), says("empty"));
+  CHECK_THROWS_WITH(opening("version https://git-lfs.github.com/spec/v1\noid sha256:0\n"), says("Git LFS"));
+  CHECK_THROWS_WITH(opening("PK\x03\x04...."), says("zip archive"));
+  CHECK_THROWS_WITH(opening("\n\n<!DOCTYPE html>"), says("text"));
+  CHECK_THROWS_WITH(opening(field(1, 1) + field(2, "graphs")), says("SavedModel"));
+  CHECK_THROWS_WITH(load_onnx(folder.write("a.pb", field(1, field(1, "x") + field(2, "Const")))), says("TensorFlow"));
+  CHECK_THROWS_WITH(opening(model(dense_layer(), 27)), says("opset is 27"));
+}
+
+TEST_CASE("a damaged model imports or gives an Error") {
+  const std::string whole = model(dense_layer());
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed): repeatable
+  int refused = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    std::string damaged = whole;
+    for (int change = 0; change <= trial % 3; ++change)
+      damaged[random() % damaged.size()] = static_cast<char>(random());
+    try {
+      open(damaged);
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  CHECK(refused > 1000);
+}
+
+TEST_CASE("one error lists the unsupported ops that the outputs need") {
+  const std::string bytes =
+      model(input("x", float32, {2}) + node("Relu", {"x"}, {"a"}) + node("custom.Foo", {"a"}, {"b"}) +
+            node("Bar", {"b"}, {"c"}) + node("Bar", {"c"}, {"d"}) + node("Neg", {"d"}, {"y"}) +
+            node("Unused", {"x"}, {"z"}) + output("y"));
+  CHECK_THROWS_WITH(open(bytes), says("Bar (\"c\" and 1 more), custom.Foo (\"b\")") && !says("Unused"));
+  CHECK(close(run(open(bytes, {.outputs = {"a"}}), {reals({2}, {-1, 2})}), reals({2}, {0, 2})));
+  const Graph tail = open(bytes, {.inputs = {{"d", {float32, {1}}}}});
+  CHECK(close(eval(tail["y"], {{tail["d"], ones({1})}}), reals({1}, {-1})));
+  CHECK_THROWS_WITH(open(bytes, {.outputs = {"q"}}), says("no tensor named \"q\""));
+}
+
+TEST_CASE("names and named sizes are kept, in any order of the nodes") {
+  const Graph graph = open(model(input("x", float32, {"batch", "length", 6}) + node("Reshape", {"x", "target"}, {"y"}) +
+                                 node("Shape", {"x"}, {"sizes"}) + literal("first", list({0})) +
+                                 literal("two", list({2})) + node("Gather", {"sizes", "first"}, {"n"}) +
+                                 node("Gather", {"sizes", "two"}, {"width"}) + node("Div", {"width", "two"}, {"half"}) +
+                                 node("Concat", {"n", "first", "two", "half"}, {"target"}, integer("axis", 0)) +
+                                 node("Identity", {"y"}, {"same"}) + output("same")));
+  CHECK(graph["y"].shape() == Shape{"batch", "length", 2, 3});
+  CHECK(graph["half"].kind() == VariableKind::constant);
+  CHECK(graph.outputs().front().name() == "same");
+  CHECK(run(graph, {ones({4, 5, 6})}).shape() == Sizes{4, 5, 2, 3});
+  CHECK_THROWS_WITH(open(model(node("Neg", {"b"}, {"a"}) + node("Neg", {"a"}, {"b"}) + output("a"))), says("cycle"));
+}
+
+TEST_CASE("weights become parameters, and statistics and settings do not") {
+  const std::string graph = input("x", float32, {1, 2, 1, 1}) + stored("centre", ones({2, 1, 1})) +
+                            stored("spread", ones({2, 1, 1})) + stored("gamma", ones({2})) + stored("beta", ones({2})) +
+                            stored("mu", ones({2})) + stored("scales", ones({4})) + stored("epsilon", ones({})) +
+                            stored("kernel", ones({4})) + stored("gain", ones({2, 1, 1})) +
+                            literal("shape", list({2, 2, 1, 1})) + node("Identity", {"gamma"}, {"sigma"}) +
+                            node("Sub", {"x", "centre"}, {"a"}) + node("Mul", {"a", "spread"}, {"b"}) +
+                            node("BatchNormalization", {"b", "gamma", "beta", "mu", "sigma"}, {"c"}) +
+                            node("Resize", {"c", "", "scales"}, {"d"}) + node("Reshape", {"kernel", "shape"}, {"w"}) +
+                            node("Conv", {"d", "w"}, {"e"}) + node("Add", {"e", "epsilon"}, {"f"}) +
+                            node("Mul", {"f", "gain"}, {"y"}) + output("y");
+  const Graph imported = open(model(graph) + field(2, "pytorch"));
+  CHECK(parameter_names(imported) == Names{"gamma", "beta", "kernel", "gain"});
+  CHECK(imported["sigma"].kind() == VariableKind::constant);
+  CHECK(parameter_names(open(model(dense_layer()))) == Names{"w", "b"});
+}
+
+TEST_CASE("a baked-in batch size is lifted on request, or by an input of another size") {
+  const std::string bytes = model(dense_layer());
+  CHECK(open(bytes)["x"].shape() == Shape{1, 2, 2});
+  const Graph lifted = open(bytes, {.lift_batch = true});
+  CHECK(lifted["y"].shape() == Shape{"batch", 1});
+  CHECK(close(run(lifted, {ones({2, 2, 2})}), reals({2, 1}, {20, 20})));
+  CHECK(run(open(bytes, {.inputs = {{"x", {float32, {3, 2, 2}}}}}), {ones({3, 2, 2})}).shape() == Sizes{3, 1});
+  CHECK_THROWS_WITH(open(bytes, {.inputs = {{"x", {float32, {1, 4}}}}}), says("is given float32[1, 4]"));
+
+  const auto reshaping = [](std::int64_t batch, const Sizes& target) {
+    return open(
+               model(input("x", float32, {batch, 5, 6}) + node("Transpose", {"x"}, {"t"}, integers("perm", {1, 0, 2})) +
+                     literal("shape", list(target)) + node("Reshape", {"t", "shape"}, {"y"}) + output("y")),
+               {.lift_batch = true})["y"]
+        .shape();
+  };
+  CHECK(reshaping(1, {5, 1, 2, 3}) == Shape{5, "batch", 2, 3});
+  CHECK(reshaping(4, {20, 6}) == Shape{Dim("batch") * 5, 6});
+  CHECK_THROWS_WITH(reshaping(1, {5, 6}), says("cannot lift"));
+}
+
+TEST_CASE("external data is read only from inside the model's folder") {
+  const ScratchFolder folder;
+  std::filesystem::create_directories(folder.path("model/data"));
+  const std::string data(bytes_of(reals({3}, {7, 8, 9})));
+  folder.write("model/data/weights", data);
+  folder.write("outside", data);
+  std::filesystem::create_symlink(folder.path("outside"), folder.path("model/link"));
+  const auto reading = [&](const std::string& location, const std::string& offset = "4") {
+    return load(folder.write("model/m.onnx", model(external("w", location, offset) + output("w"))))["w"].value();
+  };
+  CHECK(close(reading("data/weights"), reals({2}, {8, 9})));
+  for (const std::string& location : Names{"../outside", "data/../../outside", "link", folder.path("outside")}) {
+    CHECK_THROWS_WITH(reading(location), says("inside the model's folder"));
+  }
+  CHECK_THROWS_WITH(reading("data/weights", "8"), says("truncated"));
+  CHECK_THROWS_WITH(reading("data/weights", "-1"), says("no number of bytes"));
+  CHECK_THROWS_WITH(reading("missing"), says("missing") && says("cannot open"));
+}
+
+TEST_CASE("local functions are inlined, with their attributes") {
+  const std::string alpha_from_slope = field(5, field(1, "alpha") + field(21, "slope"));
+  const std::string functions =
+      function("Leak", {"a"}, {"b"}, {node("LeakyRelu", {"a"}, {"t"}, alpha_from_slope), node("Neg", {"t"}, {"b"})}) +
+      function("Twice", {"a"}, {"b"},
+               {node("local.Leak", {"a"}, {"t"}, real("slope", 0.5F)), node("local.Leak", {"t"}, {"b"})}) +
+      function("Endless", {"a"}, {"b"}, {node("local.Endless", {"a"}, {"b"})});
+  const auto calling = [&](const std::string& op) {
+    return open(model(input("t", float32, {2}) + node(op, {"t"}, {"y"}) + output("y")) + functions);
+  };
+  CHECK(close(run(calling("local.Twice"), {reals({2}, {-4, 100})}), reals({2}, {-2, 1})));
+  CHECK_THROWS_WITH(calling("local.Endless"), says("calls itself"));
+}
+
+TEST_CASE("an op means what the file's opset says") {
+  const std::string softmax =
+      input("x", float32, {1, 2, 2}) + node("Softmax", {"x"}, {"y"}, integer("axis", 1)) + output("y");
+  CHECK(close(run(open(model(softmax, 12)), {ones({1, 2, 2})}), Tensor::full(float32, {1, 2, 2}, 0.25)));
+  CHECK(close(run(open(model(softmax, 13)), {ones({1, 2, 2})}), Tensor::full(float32, {1, 2, 2}, 0.5)));
+  const std::string gather = input("x", float32, {2, 2}) + literal("i", Tensor({1, 1}, Sizes{1})) +
+                             node("GatherElements", {"x", "i"}, {"y"}) + output("y");
+  CHECK(close(run(open(model(gather)), {reals({2, 2}, {1, 2, 3, 4})}), reals({1, 1}, {3})));
+}
+
+TEST_CASE("branches may differ in shape and hold weights") {
+  const std::string first = stored("w", reals({2, 1}, {3, 4})) + node("MatMul", {"x", "w"}, {"a"}) + output("a");
+  const Graph graph = open(model(
+      input("c", boolean, {}) + input("x", float32, {2}) +
+      node("If", {"c"}, {"y"}, subgraph("then_branch", first) + subgraph("else_branch", output("x"))) + output("y")));
+  CHECK(close(run(graph, {Tensor::scalar(true), ones({2})}), reals({1}, {7})));
+  CHECK(close(run(graph, {Tensor::scalar(false), ones({2})}), ones({2})));
+  CHECK(parameter_names(graph) == Names{"w"});
+}
+
+TEST_CASE("a loop may end by its condition, and a short one may grow its carry") {
+  const std::string arguments = input("i", int64, {}) + input("go", boolean, {}) + input("v", float32, {"n"});
+  const std::string start = input("x", float32, {1}) + literal("yes", Tensor::scalar(true));
+  const std::string doubling = arguments + node("Add", {"v", "v"}, {"next"}) + literal("limit", Tensor::scalar(10.0F)) +
+                               node("Less", {"next", "limit"}, {"on"}) + output("on") + output("next") + output("next");
+  const Graph until =
+      open(model(start + node("Loop", {"", "yes", "x"}, {"last", "all"}, subgraph("body", doubling)) + output("all")));
+  CHECK(close(run(until, {reals({1}, {3})}), reals({2, 1}, {6, 12})));
+  CHECK(close(eval(grad(until["all"], until["x"]), {{until["x"], reals({1}, {2})}}), reals({1}, {14})));
+
+  const std::string growing =
+      arguments + node("Concat", {"v", "x"}, {"next"}, integer("axis", 0)) + output("go") + output("next");
+  const Graph grown = open(model(start + literal("trips", Tensor::scalar(std::int64_t{3})) +
+                                 node("Loop", {"trips", "yes", "x"}, {"y"}, subgraph("body", growing)) + output("y")));
+  CHECK(close(run(grown, {ones({1})}), ones({4})));
+}
+
+}  // namespace
+}  // namespace dodiff::testing

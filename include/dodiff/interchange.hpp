@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "dodiff/io.hpp"
+
+// Other engines' model files (see docs/importing.md). Every error names the file.
+namespace dodiff {
+
+/// Which part of a model to import, and for which inputs. Tensors go by their names in the file.
+struct ImportOptions {
+  /// Any tensors; by default the model's outputs. Only the ops that they need have to be supported.
+  std::vector<std::string> outputs{};
+  /// Any tensors that will be fed. Each becomes a placeholder of this type, and what computes it is left out; a weight
+  /// stays a parameter. A name that the model lacks is passed over. If a model's input is given another first size
+  /// than it declares, the batch size is lifted.
+  std::map<std::string, TensorType, std::less<>> inputs{};
+  /// Turns a batch size that was fixed on export into the named size "batch", in the inputs and in the reshapes.
+  bool lift_batch = false;
+};
+
+/// Reads an ONNX model of an opset up to 26. Variables have the tensors' names, and the weights are parameters.
+Graph load_onnx(const FilePath& path, const ImportOptions& options = {});
+
+/// Reads any kind of model, which it tells by the contents. A graph file is read as it is, whatever the options.
+Graph load(const FilePath& path, const ImportOptions& options);
+
+}  // namespace dodiff

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace dodiff {
+
+enum class ModelKind : std::uint8_t { graph_file, onnx, tensorflow };
+
+// By the contents where they show it, and else by the name, so that the fitting reader says what is wrong.
+ModelKind model_kind(std::string_view path, std::string_view contents);
+
+// Throws, saying what the file is instead, unless it starts as an ONNX or TensorFlow model of that kind may.
+void require_model_kind(ModelKind kind, std::string_view contents);
+
+}  // namespace dodiff

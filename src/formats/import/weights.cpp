@@ -1,0 +1,109 @@
+#include "formats/import/weights.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <ranges>
+
+namespace dodiff {
+namespace {
+
+// How strongly its uses say that a tensor is a weight.
+enum class Evidence : std::uint8_t {
+  none,
+  arithmetic,  // added to or multiplied with something computed
+  bias,        // added to what a layer gives
+  weight,
+};
+
+// What is known of a tensor from what it is computed from.
+enum class Origin : std::uint8_t { computed, stored, layer, centered };
+
+class Uses {
+ public:
+  Uses(const std::vector<StoredValue>& stored, const std::vector<Reader>& readers) {
+    for (const StoredValue& tensor : stored) origins_[tensor.name] = Origin::stored;
+    for (const Reader& reader : readers) {
+      const Origin origin = origin_of_results(reader);
+      for (const std::string_view output : reader.outputs) origins_[output] = origin;
+    }
+    for (const Reader& reader : std::views::reverse(readers)) {
+      for (const Reader::Input& input : reader.inputs) {
+        evidence_[input.name] = std::max(evidence_[input.name], evidence_from(reader, input.role));
+      }
+    }
+  }
+
+  Evidence operator[](std::string_view name) { return evidence_[name]; }
+
+ private:
+  bool reads(const Reader& reader, Origin origin) {
+    return std::ranges::any_of(reader.inputs, [&](const auto& input) { return origins_[input.name] == origin; });
+  }
+
+  Origin origin_of_results(const Reader& reader) {
+    const auto is_stored = [&](const Reader::Input& input) { return origins_[input.name] == Origin::stored; };
+    if (std::ranges::all_of(reader.inputs, is_stored)) return Origin::stored;
+    for (const Reader::Input& input : reader.inputs) {
+      if (input.role == Role::weight && is_stored(input)) return Origin::layer;
+      if (input.role == Role::subtrahend && is_stored(input)) return Origin::centered;
+    }
+    // Exporters reshape or transpose between a product and its bias.
+    const auto is_plain = [](const Reader::Input& input) { return input.role <= Role::setting; };
+    return reads(reader, Origin::layer) && std::ranges::all_of(reader.inputs, is_plain) ? Origin::layer
+                                                                                        : Origin::computed;
+  }
+
+  Evidence evidence_from(const Reader& reader, Role role) {
+    if (role == Role::setting || role == Role::subtrahend || reader.outputs.empty()) return Evidence::none;
+    if (role == Role::weight) return Evidence::weight;
+    if (origins_[reader.outputs.front()] == Origin::stored) {
+      // A weight may be reshaped, cut or scaled on its way.
+      Evidence strongest = Evidence::none;
+      for (const std::string_view output : reader.outputs) strongest = std::max(strongest, evidence_[output]);
+      return role == Role::addend || role == Role::factor ? std::min(strongest, Evidence::arithmetic) : strongest;
+    }
+    if (role == Role::addend && reads(reader, Origin::layer)) return Evidence::bias;
+    // In (x - a) * b, b is the reciprocal of a deviation.
+    if (role == Role::other || (role == Role::factor && reads(reader, Origin::centered))) return Evidence::none;
+    return Evidence::arithmetic;
+  }
+
+  std::map<std::string_view, Origin> origins_;
+  std::map<std::string_view, Evidence> evidence_;
+};
+
+bool is_named_as_statistic(std::string_view name) {
+  for (const std::string_view part : {"running_mean", "running_var", "moving_mean", "moving_var"}) {
+    if (name.find(part) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
+// An attention mask hides a score by adding a huge negative number to it.
+bool is_mask(const Tensor& value) {
+  return std::ranges::any_of(value.to_vector<float>(), [](float element) { return element <= -1e4F; });
+}
+
+bool is_weight(const StoredValue& tensor, Evidence evidence) {
+  if (!is_floating(tensor.value.dtype()) || tensor.value.rank() == 0 || tensor.value.element_count() == 0 ||
+      is_named_as_statistic(tensor.name)) {
+    return false;
+  }
+  if (evidence == Evidence::weight) return true;
+  if (evidence == Evidence::none || tensor.literal || is_mask(tensor.value)) return false;
+  return evidence == Evidence::bias || tensor.value.element_count() > 1;
+}
+
+}  // namespace
+
+std::set<std::string_view> find_weights(const std::vector<StoredValue>& stored, const std::vector<Reader>& readers) {
+  Uses uses(stored, readers);
+  std::set<std::string_view> weights;
+  for (const StoredValue& tensor : stored) {
+    if (is_weight(tensor, uses[tensor.name])) weights.insert(tensor.name);
+  }
+  return weights;
+}
+
+}  // namespace dodiff

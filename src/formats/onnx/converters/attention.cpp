@@ -1,0 +1,119 @@
+#include "dodiff/ops/attention.hpp"
+
+#include <limits>
+
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/normalization.hpp"
+#include "dodiff/ops/tiling.hpp"
+#include "formats/onnx/converters/converters.hpp"
+
+namespace dodiff::onnx {
+namespace {
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+// [batch, length, heads * features] to [batch, heads, length, features], unless it is that already.
+Variable in_heads(const Call& call, const Variable& x, std::string_view heads) {
+  return x.rank() == 3 ? transpose(split_last_axis(x, call.integer(heads)), {0, 2, 1, 3}) : x;
+}
+
+// Back to the form of the first input.
+Variable like_input(const Call& call, const Variable& y) {
+  return call.input().rank() == 3 ? merge_last_axes(transpose(y, {0, 2, 1, 3})) : y;
+}
+
+Variable after_past(const Call& call, std::size_t input, std::size_t past) {
+  const Variable present = in_heads(call, call.input(input), "kv_num_heads");
+  return call.has_input(past) ? concatenate({call.input(past), present}, 2) : present;
+}
+
+// Each head of keys or values serves a run of query heads.
+Variable for_each_head(const Call& call, const Variable& x, const Variable& query) {
+  if (x.shape()[1] == 1 || provably_equal(x.shape()[1], query.shape()[1])) return x;
+  return repeat(x, call.as_integers(floor_divide(ops::size_along(query, 1), ops::size_along(x, 1))), 1);
+}
+
+// What is added to the scores, or no variable.
+Variable score_bias(const Call& call, const Variable& query, const Variable& key, bool causal) {
+  const Variable zero = call.scalar(query.dtype(), 0);
+  const Variable keys = arange(call.graph(), ops::size_along(key, 2));
+  Variable bias = call.optional_input(3);
+  const auto hide_unless = [&](const Variable& visible) { bias = where(visible, bias ? bias : zero, kHidden); };
+  if (bias) {
+    bias = bias.dtype() == boolean ? where(bias, zero, kHidden) : cast(bias, query.dtype());
+    // From opset 24, a mask may end before the keys do.
+    if (call.opset() >= 24 && !provably_equal(bias.shape()[-1], key.shape()[2])) {
+      const Variable missing = ops::size_along(key, 2) - ops::size_along(bias, -1);
+      const Sizes none(static_cast<std::size_t>((2 * bias.rank()) - 1), 0);
+      bias = pad_constant(bias, concatenate({call.constant(none), missing}), kHidden);
+    }
+  }
+  if (causal) {
+    const Variable queries = positions(query, 2);
+    hide_unless(keys <= (call.has_input(4) ? queries + size_at(call.input(4), 2) : queries));
+  }
+  if (call.has_input(6)) hide_unless(keys < along(call.input(6), 0, 4));
+  return bias;
+}
+
+// With the scores at the stage that the node asks for.
+Variables attend_in_steps(const Call& call, const Variable& query, const Variable& key, const Variable& value) {
+  const Variable scale = call.has("scale") ? call.scalar(query.dtype(), call.real("scale", 1))
+                                           : rsqrt(cast(size_at(query, 3), query.dtype()));
+  const Variable bias = score_bias(call, query, key, call.flag("is_causal"));
+  const double cap = call.real("softcap", 0);
+  Variables stages{matmul(query, key, {.transpose_b = true}) * scale};
+  stages.push_back(bias ? stages.back() + bias : stages.back());
+  stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
+  stages.push_back(softmax(stages.back()));
+  const std::int64_t stage = call.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage > 3) fail("attribute \"qk_matmul_output_mode\" must be from 0 to 3, not {}", stage);
+  return {matmul(stages.back(), value), stages[static_cast<std::size_t>(stage)]};
+}
+
+Values convert_attention(const Call& call) {
+  const DType dtype = call.input().dtype();
+  const Variable present_key = after_past(call, 1, 4);
+  const Variable present_value = after_past(call, 2, 5);
+  const Variable query = widened(in_heads(call, call.input(), "q_num_heads"));
+  const Variable key = for_each_head(call, cast(present_key, query.dtype()), query);
+  const Variable value = for_each_head(call, cast(present_value, query.dtype()), query);
+  if (call.wants(3) || call.real("softcap", 0) > 0) {
+    const Variables results = attend_in_steps(call, query, key, value);
+    return {cast(like_input(call, results[0]), dtype), present_key, present_value, cast(results[1], dtype)};
+  }
+  // A past moves the diagonal, which the fused op cannot.
+  AttentionOptions options{.causal = call.flag("is_causal") && !call.has_input(4)};
+  options.mask = score_bias(call, query, key, call.flag("is_causal") && !options.causal);
+  if (call.has("scale")) options.scale = call.real("scale", 1);
+  return {cast(like_input(call, attention(query, key, value, options)), dtype), present_key, present_value};
+}
+
+Variable convert_rotary_embedding(const Call& call) {
+  const Variable x = in_heads(call, call.input(), "num_heads");
+  const std::int64_t partial = call.integer("rotary_embedding_dim", 0);
+  const Variable turned = partial > 0 ? slice(x, 0, partial, -1) : x;
+  const Variable pairs = floor_divide(ops::size_along(turned, -1), 2);
+  const auto table = [&](std::size_t input) {
+    const Variable rows = call.has_input(3) ? gather(call.input(input), call.input(3)) : call.input(input);
+    return expand_dims(slice(rows, 0, pairs, -1), 1);
+  };
+  const bool interleaved = call.flag("interleaved");
+  const Variables halves = interleaved
+                               ? Variables{slice(turned, 0, ops::kToEnd, -1, 2), slice(turned, 1, ops::kToEnd, -1, 2)}
+                               : split(turned, 2, -1);
+  const Variable cosines = table(1);
+  const Variable sines = table(2);
+  const Variables rotated{cosines * halves[0] - sines * halves[1], sines * halves[0] + cosines * halves[1]};
+  const Variable y = interleaved ? merge_last_axes(stack(rotated, -1)) : concatenate(rotated, -1);
+  return like_input(call, partial > 0 ? concatenate({y, slice(x, partial, ops::kToEnd, -1)}, -1) : y);
+}
+
+}  // namespace
+
+Converters attention_converters() {
+  return {{"Attention", convert_attention}, {"RotaryEmbedding", convert_rotary_embedding}};
+}
+
+}  // namespace dodiff::onnx

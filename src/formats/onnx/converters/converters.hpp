@@ -1,0 +1,51 @@
+#pragma once
+
+#include "base/sizes.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "formats/onnx/call.hpp"
+#include "ops/shape_rules.hpp"
+
+// The families of converters, and what they share.
+namespace dodiff::onnx {
+
+Converters attention_converters();
+Converters control_flow_converters();
+Converters elementwise_converters();
+Converters image_converters();
+Converters indexing_converters();
+Converters layer_converters();
+Converters quantization_converters();
+Converters random_converters();
+Converters recurrent_converters();
+Converters reduction_converters();
+Converters sequence_converters();
+Converters shape_converters();
+Converters signal_converters();
+Converters window_converters();
+
+// Conv, on other operands than the node's own.
+Variable convolve(const Call& call, const Variable& x, const Variable& weights);
+
+// Pad in the mode "constant" with zeros, where a negative pad crops. `pads` is an int64 vector.
+Variable pad_or_crop(const Call& call, const Variable& x, const Variable& pads);
+
+// A tensor of one element, with rank 0.
+Variable as_scalar(const Variable& x);
+// A vector, with axes of size 1 after it so that it lies along `axis` of a tensor of this rank. A scalar stays one.
+Variable along(const Variable& vector, std::int64_t axis, int rank);
+// 0, 1, ... along one of x's axes, shaped to broadcast against x.
+Variable positions(const Variable& x, std::int64_t axis);
+// x's sizes from the third on, as an int64 vector.
+Variable spatial_sizes(const Variable& x);
+// [..., a * b] to [..., a, b], and the last two axes back to one.
+Variable split_last_axis(const Variable& x, std::int64_t parts);
+Variable merge_last_axes(const Variable& x);
+// The 16-bit reals as float32, for a formula of several steps.
+Variable widened(const Variable& x);
+
+}  // namespace dodiff::onnx

@@ -1,0 +1,129 @@
+// Products, normalisations and losses.
+#include "dodiff/ops/einsum.hpp"
+#include "dodiff/ops/linalg.hpp"
+#include "dodiff/ops/losses.hpp"
+#include "dodiff/ops/lrn.hpp"
+#include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/normalization.hpp"
+#include "dodiff/ops/tiling.hpp"
+#include "formats/onnx/converters/converters.hpp"
+
+namespace dodiff::onnx {
+namespace {
+
+double epsilon_of(const Call& call) { return call.real("epsilon", 1e-5); }
+
+// An input in the first one's type, which newer opsets let it differ from.
+Variable beside_input(const Call& call, std::size_t index) { return cast(call.input(index), call.input().dtype()); }
+
+Variable convert_gemm(const Call& call) {
+  const auto scaled = [&](const Variable& x, std::string_view name) {
+    const double factor = call.real(name, 1);
+    return factor == 1 ? x : x * factor;
+  };
+  const Variable product = scaled(
+      matmul(call.input(), call.input(1), {.transpose_a = call.flag("transA"), .transpose_b = call.flag("transB")}),
+      "alpha");
+  return call.has_input(2) && call.real("beta", 1) != 0 ? product + scaled(call.input(2), "beta") : product;
+}
+
+// An exporter stores equal tensors once, so a fresh network's variances may be the same tensor as its scales.
+Variable statistic(const Call& call, std::size_t index) {
+  const Variable given = call.input(index);
+  const bool is_trained = given.kind() == VariableKind::parameter;
+  return cast(is_trained ? call.graph().constant(given.value()) : given, call.input().dtype());
+}
+
+Values convert_batch_normalization(const Call& call) {
+  const Variable x = call.input();
+  const Variable scale = beside_input(call, 1);
+  const Variable bias = beside_input(call, 2);
+  const Variable mean = statistic(call, 3);
+  const Variable variance = statistic(call, 4);
+  const bool trains = call.opset() >= 14 ? call.flag("training_mode") : call.wants(1);
+  // Each position of a sample has its own statistics.
+  if (!trains && (!call.flag("spatial", true) || (x.shape().has_rank() && x.rank() == 1)) &&
+      scale.rank() >= x.rank() - 1) {
+    return {(x - mean) * (scale * rsqrt(variance + epsilon_of(call))) + bias};
+  }
+  const BatchNormOptions options{
+      .epsilon = epsilon_of(call), .momentum = 1 - call.real("momentum", 0.9), .unbiased = false};
+  if (!trains) return {batch_norm(x, scale, bias, mean, variance, options)};
+  const BatchNormResult result = batch_norm_training(x, scale, bias, mean, variance, options);
+  return {result.output, cast(result.running_mean, call.input(3).dtype()),
+          cast(result.running_variance, call.input(4).dtype())};
+}
+
+Values convert_layer_normalization(const Call& call) {
+  const Variable x = call.input();
+  const LayerNormOptions options{.axis = call.integer("axis", -1), .epsilon = epsilon_of(call)};
+  const Variable bias = call.has_input(2) ? call.input(2) : zeros_like(call.input(1));
+  const Variable y = layer_norm(x, call.input(1), bias, options);
+  if (!call.wants(1) && !call.wants(2)) return {y};
+  Sizes axes = iota(x.rank());
+  axes.erase(axes.begin(), axes.begin() + normalize_axis(options.axis, x.rank()));
+  const Variable stashed = cast(x, call.dtype("stash_type", float32));
+  return {y, mean(stashed, axes, true), rsqrt(variance(stashed, axes, {.keep_dims = true}) + options.epsilon)};
+}
+
+// Before opset 21, a whole group shared a scale and a bias.
+Variable convert_group_normalization(const Call& call) {
+  const Variable x = call.input();
+  const std::int64_t groups = call.integer("num_groups");
+  const auto by_channel = [&](std::size_t index) {
+    if (call.opset() >= 21) return call.input(index);
+    return repeat(call.input(index), call.as_integers(floor_divide(ops::size_along(x, 1), groups)));
+  };
+  return group_norm(x, groups, by_channel(1), by_channel(2), {.epsilon = epsilon_of(call)});
+}
+
+Variable convert_lrn(const Call& call) {
+  const std::int64_t size = call.integer("size");
+  if (size < 1) fail("attribute \"size\" must be positive, not {}", size);
+  return lrn(call.input(), {.radius = (size - 1) / 2,
+                            .bias = call.real("bias", 1),
+                            .alpha = call.real("alpha", 1e-4) / static_cast<double>(size),
+                            .beta = call.real("beta", 0.75),
+                            .axis = 1,
+                            .even = size % 2 == 0});
+}
+
+CrossEntropyOptions loss_options(const Call& call) {
+  CrossEntropyOptions options{.axis = 1,
+                              .reduction = static_cast<Reduction>(call.choice("reduction", {"mean", "sum", "none"})),
+                              .class_weights = call.optional_input(2)};
+  if (call.has("ignore_index")) options.ignore_index = call.integer("ignore_index");
+  return options;
+}
+
+}  // namespace
+
+Converters layer_converters() {
+  return {
+      {"BatchNormalization", convert_batch_normalization},
+      {"Det", [](const Call& call) { return det(call.input()); }},
+      {"Einsum", [](const Call& call) { return einsum(call.text("equation", ""), call.inputs()); }},
+      {"Gemm", convert_gemm},
+      {"GroupNormalization", convert_group_normalization},
+      {"InstanceNormalization",
+       [](const Call& call) {
+         return instance_norm(call.input(), call.input(1), call.input(2), {.epsilon = epsilon_of(call)});
+       }},
+      {"LRN", convert_lrn},
+      {"LayerNormalization", convert_layer_normalization},
+      {"MatMul", [](const Call& call) { return matmul(call.input(), call.input(1)); }},
+      {"NegativeLogLikelihoodLoss",
+       [](const Call& call) { return nll_loss(call.input(), call.input(1), loss_options(call)); }},
+      {"RMSNormalization",
+       [](const Call& call) {
+         const LayerNormOptions options{.axis = call.integer("axis", -1), .epsilon = epsilon_of(call)};
+         return rms_norm(cast(call.input(), call.input(1).dtype()), call.input(1), options);
+       }},
+      {"SoftmaxCrossEntropyLoss",
+       [](const Call& call) {
+         return Values{cross_entropy(call.input(), call.input(1), loss_options(call)), log_softmax(call.input(), 1)};
+       }},
+  };
+}
+
+}  // namespace dodiff::onnx

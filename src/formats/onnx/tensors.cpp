@@ -1,0 +1,183 @@
+#include "formats/onnx/tensors.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "base/sizes.hpp"
+#include "formats/file.hpp"
+#include "formats/import/protobuf.hpp"
+#include "formats/onnx/element_types.hpp"
+
+namespace dodiff::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct TensorProto {
+  std::string name;
+  Sizes dims;
+  std::int64_t element_type = 0;
+  std::optional<std::string_view> raw;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  // Of any integer type, or the bits of 16-bit reals.
+  Sizes integers;
+  bool is_external = false;
+  std::map<std::string, std::string> external;
+};
+
+std::pair<std::string, std::string> read_entry(std::string_view bytes) {
+  std::pair<std::string, std::string> entry;
+  for (const Field& field : fields_of(bytes)) {
+    if (field.number() == 1) entry.first = field.text();
+    if (field.number() == 2) entry.second = field.text();
+  }
+  return entry;
+}
+
+TensorProto parse_tensor(std::string_view bytes) {
+  TensorProto tensor;
+  for (const Field& field : fields_of(bytes)) {
+    switch (field.number()) {
+      case 1: field.append_to(tensor.dims); break;
+      case 2: tensor.element_type = field.integer(); break;
+      case 4: field.append_to(tensor.floats); break;
+      case 5:
+      case 7:
+      case 11: field.append_to(tensor.integers); break;
+      case 8: tensor.name = field.text(); break;
+      case 9: tensor.raw = field.bytes(); break;
+      case 10: field.append_to(tensor.doubles); break;
+      case 13: tensor.external.insert(read_entry(field.bytes())); break;
+      case 14: tensor.is_external = field.integer() == 1; break;
+      default: break;
+    }
+  }
+  return tensor;
+}
+
+bool lies_inside(const fs::path& file, const fs::path& folder) {
+  const fs::path relative = file.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+// Links are followed, so that none can lead a model to read someone's other files. A download cache that links both
+// the model and its data into one store passes.
+fs::path external_file(const std::string& location, const std::string& model_path) {
+  std::error_code error;
+  const auto real = [&](const fs::path& path) { return fs::weakly_canonical(path, error); };
+  const fs::path model = fs::absolute(model_path, error);
+  const fs::path given(location);
+  fs::path file = real(model.parent_path() / given);
+  if (!fs::exists(file, error)) file = real(real(model).parent_path() / given);
+  if (given.is_absolute() || !lies_inside(("x" / given).lexically_normal(), "x") ||
+      !(lies_inside(file, real(model.parent_path())) || lies_inside(file, real(model).parent_path()))) {
+    fail("external data must lie inside the model's folder");
+  }
+  if (fs::exists(file, error) && !fs::is_regular_file(file, error)) fail("it is not a regular file");
+  return file;
+}
+
+std::uint64_t byte_number(const std::string& text, std::uint64_t otherwise) {
+  std::uint64_t number = otherwise;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (!text.empty() && (error != std::errc() || end != text.data() + text.size())) {
+    fail("\"{}\" is no number of bytes", text);
+  }
+  return number;
+}
+
+Tensor read_external(TensorProto& tensor, const TensorType& type, const std::string& model_path) {
+  const std::string& location = tensor.external["location"];
+  return naming_file(location, [&] {
+    InputFile file(external_file(location, model_path).string());
+    if (format_of(file.head()).find("Git LFS") != std::string_view::npos) reject_format(file.head(), "tensor data");
+    const std::uint64_t length = byte_number(tensor.external["length"], byte_count(type));
+    if (length != byte_count(type)) fail("{} needs {} bytes, but is given {}", type, byte_count(type), length);
+    file.skip(byte_number(tensor.external["offset"], 0), "the offset");
+    return file.read_tensor(type.dtype, tensor.dims, "the tensor");
+  });
+}
+
+Tensor from_bytes(const TensorType& type, std::string_view bytes) {
+  if (bytes.size() != byte_count(type)) fail("{} needs {} bytes, but has {}", type, byte_count(type), bytes.size());
+  // A bool must hold 0 or 1, and a file may have any byte.
+  const Tensor tensor = Tensor::empty(type.dtype == boolean ? uint8 : type.dtype, type.shape.sizes());
+  std::ranges::copy(bytes, static_cast<char*>(tensor.bytes()));
+  return type.dtype == boolean ? tensor.astype(boolean) : tensor;
+}
+
+Tensor decode(TensorProto& tensor, const std::string& model_path) {
+  const TensorType type{.dtype = dtype_of_code(tensor.element_type), .shape = tensor.dims};
+  const std::int64_t count = product(tensor.dims);
+  if (tensor.is_external) return read_external(tensor, type, model_path);
+  if (tensor.raw) return from_bytes(type, *tensor.raw);
+  if (type.dtype == float32) return {tensor.dims, tensor.floats};
+  if (type.dtype == float64) return {tensor.dims, tensor.doubles};
+  if (count != std::ssize(tensor.integers)) fail("{} is given {} elements", type, tensor.integers.size());
+  std::string bytes;
+  for (const std::int64_t element : tensor.integers) {
+    bytes += little_endian_bytes(static_cast<std::uint64_t>(element), size_of(type.dtype));
+  }
+  return from_bytes(type, bytes);
+}
+
+// An index is either a place in the flattened tensor or a row of coordinates.
+Tensor densify(const Tensor& values, const Tensor& indices, const Sizes& dims) {
+  const Sizes bounds = indices.rank() == 2 ? dims : Sizes{product(dims)};
+  const Sizes coordinates = indices.to_vector<std::int64_t>();
+  const auto count = static_cast<std::size_t>(values.element_count());
+  if (coordinates.size() != count * bounds.size()) fail("{} indices do not fit {}", indices.type(), values.type());
+  Tensor dense = Tensor::zeros(values.dtype(), dims);
+  const std::size_t width = size_of(values.dtype());
+  for (std::size_t element = 0; element < count; ++element) {
+    std::int64_t place = 0;
+    for (std::size_t axis = 0; axis < bounds.size(); ++axis) {
+      const std::int64_t index = coordinates[(element * bounds.size()) + axis];
+      if (index < 0 || index >= bounds[axis]) fail("the index {} is out of range for {}", index, dims);
+      place = place * bounds[axis] + index;
+    }
+    std::memcpy(static_cast<char*>(dense.bytes()) + (static_cast<std::size_t>(place) * width),
+                static_cast<const char*>(values.bytes()) + (element * width), width);
+  }
+  return dense;
+}
+
+template <class Read>
+StoredTensor attempt(std::string name, const Read& read) {
+  try {
+    return {.name = name, .value = read()};
+  } catch (const Error& error) {
+    return {.name = std::move(name), .problem = error.what()};
+  }
+}
+
+}  // namespace
+
+const Tensor& StoredTensor::get() const {
+  if (!value) fail("tensor \"{}\": {}", name, problem.empty() ? "it has no value" : problem);
+  return value;
+}
+
+StoredTensor read_tensor(std::string_view bytes, const std::string& model_path) {
+  TensorProto tensor = parse_tensor(bytes);
+  return attempt(tensor.name, [&] { return decode(tensor, model_path); });
+}
+
+StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path) {
+  StoredTensor values;
+  StoredTensor indices;
+  Sizes dims;
+  for (const Field& field : fields_of(bytes)) {
+    if (field.number() == 1) values = read_tensor(field.bytes(), model_path);
+    if (field.number() == 2) indices = read_tensor(field.bytes(), model_path);
+    if (field.number() == 3) field.append_to(dims);
+  }
+  return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims); });
+}
+
+}  // namespace dodiff::onnx

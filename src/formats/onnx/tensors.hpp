@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "dodiff/tensor.hpp"
+
+namespace dodiff::onnx {
+
+// A tensor that a file holds. One that cannot be read is an error only if it is needed.
+struct StoredTensor {
+  std::string name{};
+  Tensor value{};
+  std::string problem{};
+  // From a Constant node rather than an initializer.
+  bool literal = false;
+
+  // Throws the problem, if there is one.
+  const Tensor& get() const;
+};
+
+// Each reads one message: a TensorProto, or a SparseTensorProto, which it makes dense. External data must lie inside
+// the folder of the model at `model_path`.
+StoredTensor read_tensor(std::string_view bytes, const std::string& model_path);
+StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path);
+
+}  // namespace dodiff::onnx
