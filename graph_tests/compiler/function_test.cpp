@@ -157,6 +157,20 @@ TEST_CASE("a call that throws updates nothing", "[function][updates]") {
   CHECK(same_bits({a.value(), b.value()}, {reals({2, 3}), reals({4, 3})}));
 }
 
+TEST_CASE("a call that throws uses up no random draw", "[function][updates]") {
+  const Graph graph;
+  const Variable index = graph.placeholder("index", int64, {1});
+  const Function draw =
+      compile({index}, {gather(random_uniform(graph, float64, 2), index)}, {}, {.optimize = GENERATE(true, false)});
+  const Tensors expected{draw(integers({0}))[0], draw(integers({0}))[0], draw(integers({0}))[0]};
+  graph.set_seed(0);
+  for (const Tensor& value : expected) {
+    CHECK_THROWS(draw(integers({2})));
+    CHECK_THROWS(draw(reals({0})));
+    CHECK(same_bits(draw(integers({0}))[0], value));
+  }
+}
+
 TEST_CASE("a graph and its functions share their cells", "[function][updates]") {
   std::optional<Graph> graph = Graph();
   std::optional<Variable> w = graph->parameter("w", reals({1}));

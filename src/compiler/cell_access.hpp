@@ -30,13 +30,16 @@ class CellAccess {
   ~CellAccess();
 
   // Takes every cell's value at one moment.
-  void read(std::span<Tensor> values) const;
+  void read(std::span<Tensor> values);
   // Shuts readers out of the updated cells, which may then be written, until this is destroyed.
   void begin_writing();
 
  private:
   const CellTable& table_;
   bool writing_ = false;
+  // The random state moves on as it is read, so a call that ends before it writes puts back what it found.
+  Cell* random_cell_ = nullptr;
+  Tensor random_state_;
 };
 
 }  // namespace dodiff::compiler
