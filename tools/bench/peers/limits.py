@@ -1,6 +1,6 @@
 """Prints a Markdown table of inference at batch 1, large matmuls and training's peak memory, in dodiff and PyTorch.
 
-beside_torch.py BUILD DUMP
+limits.py BUILD DUMP
 
 BUILD holds dodiff_limits and dodiff_bench, and DUMP is where `run_peers dump` wrote the workloads.
 """
@@ -16,8 +16,7 @@ from pathlib import Path
 
 import torch
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "peers"))
-from on_torch import LOSSES, stepper  # noqa: E402
+from on_torch import LOSSES, stepper
 
 ROUNDS = 3
 
