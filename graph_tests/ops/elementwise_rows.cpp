@@ -194,6 +194,8 @@ OpCases activation_cases() {
       row("relu_bp", {stepped(), matrix()}, [](Point p) { return p[0] > 0 ? p[1] : 0; }),
       row("relu6", {stepped(9)}, [](Point p) { return std::clamp(p[0], 0.0, 6.0); }),
       row("relu6", {stepped(9)}, [](Point p) { return std::clamp(p[0], -1.5, 6.0); }, {{"cutoff", -1.5}}),
+      row("hard_swish_bp", {stepped(9), matrix()},
+          [](Point p) { return p[0] <= -3 ? 0 : p[1] * (p[0] >= 3 ? 1 : p[0] / 3 + 0.5); }),
       row("relu6_bp", {stepped(9), matrix()}, [](Point p) { return p[0] > 2 && p[0] < 6 ? p[1] : 0; },
           {{"cutoff", 2.0}}),
       row("leaky_relu", {stepped()}, [](Point p) { return p[0] > 0 ? p[0] : 0.01 * p[0]; }),

@@ -291,6 +291,8 @@ class WeightKernel {
     constexpr std::int64_t kLeastPositions = 1024;
     const std::int64_t wanted = Blocks::worthwhile(products_.nanoseconds);
     const std::int64_t most = std::min(wanted, products_.boxes.count());
+    // Threads have made the images by positions, so the first cut is worth making sooner.
+    if (most > 1 && products_.result.positions() >= kLeastPositions / 2) runs_ = 2;
     while (runs_ * 2 <= most && products_.result.positions() >= runs_ * 2 * kLeastPositions) runs_ *= 2;
     slices_ = products_.slice_count(runs_, wanted);
     if (runs_ * slices_ == 1 && most > 1) runs_ = 2;

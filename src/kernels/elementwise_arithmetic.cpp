@@ -81,6 +81,15 @@ struct Arithmetic {
         {"relu", unary<T>([](V x) { return at_least<T>(x, zero()); })},
         {"relu_bp", binary<T>([](V x, V g) { return hn::IfThenElseZero(x > zero(), g); })},
         {"relu6", unary<T>([](V x, V cutoff) { return at_most<T>(at_least<T>(x, cutoff), splat<T>(6)); })},
+        {"hard_swish", unary<T>([](V x) {
+           return vector_chain<T>(x, at_most<T>(at_least<T>(x + splat<T>(3), zero()), splat<T>(6)) / splat<T>(6));
+         }),
+         2},
+        {"hard_swish_bp", binary<T>([](V x, V g) {
+           const V inside = hn::IfThenZeroElse(x <= splat<T>(-3), hn::MulAdd(x, splat(T{1} / 3), splat<T>(0.5)));
+           return vector_chain<T>(hn::IfThenElse(x >= splat<T>(3), one(), inside), g);
+         }),
+         2},
         {"relu6_bp",
          binary<T>([](V x, V g, V cutoff) { return hn::IfThenElseZero(hn::And(x > cutoff, x < splat<T>(6)), g); })},
         {"leaky_relu", unary<T>([](V x, V alpha) { return hn::IfThenElse(x < zero(), vector_chain<T>(x, alpha), x); })},

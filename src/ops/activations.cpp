@@ -56,6 +56,17 @@ void add_rectifier_ops(OpDefs& all) {
                     return {chain(op.gradient(), where(x > 0, 1, op.attribute<double>("alpha") * exp(x)))};
                   });
   all.back().attributes = {{"alpha", 1.0}};
+
+  add_elementwise(all, {"hard_swish", "x * clip(x / 6 + 1 / 2, 0, 1).", "HardSwish"}, Takes::reals, 1,
+                  backward_from_input);
+  all.back().decompose = [](const BuildContext& op) -> Variables {
+    return {chain(op.input(0), relu6(op.input(0) + 3) / 6)};
+  };
+  add_elementwise(all, {"hard_swish_bp", "Given x and g: g times hard_swish's slope at x."}, Takes::reals, 2, nullptr);
+  all.back().decompose = [](const BuildContext& op) -> Variables {
+    const Variable& x = op.input(0);
+    return {chain(op.input(1), where(x >= 3, 1, where(x <= -3, 0, x / 3 + 0.5)))};
+  };
 }
 
 // The slope of x * sigmoid(u), given x times the slope of u.

@@ -48,8 +48,6 @@ void add_saturating(OpDefs& all) {
                 {.attributes = {{"slope", 1.0 / 6}, {"offset", 0.5}}, .takes = kReals}, [](const BuildContext& op) {
                   return clip(op.input(0) * real(op, "slope") + real(op, "offset"), 0, 1);
                 });
-  add_composite(all, {"hard_swish", "x * clip(x / 6 + 1 / 2, 0, 1).", "HardSwish"}, {.takes = kReals},
-                [](const BuildContext& op) { return chain(op.input(0), relu6(op.input(0) + 3) / 6); });
   add_composite(all, {"hard_tanh", "clip(x, low, high).", "", "", {"SDNN.hardTanh"}},
                 {.attributes = {{"low", -1.0}, {"high", 1.0}}, .takes = kReals}, [](const BuildContext& op) {
                   const double low = real(op, "low");

@@ -81,6 +81,63 @@ def transformer() -> list[nn.Module]:
     return [*layers, MeanOverTime(), nn.Linear(128, CLASSES)]
 
 
+class Unrolled(nn.Module):
+    """An LSTM cell in primitive ops, which the exporter writes out once for each step."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.input, self.recurrent = nn.Linear(inputs, 4 * width), nn.Linear(width, 4 * width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden = cell = x.new_zeros(x.shape[0], self.recurrent.in_features)
+        for step in range(x.shape[1]):
+            keep, forget, new, show = (self.input(x[:, step]) + self.recurrent(hidden)).chunk(4, 1)
+            cell = forget.sigmoid() * cell + keep.sigmoid() * new.tanh()
+            hidden = show.sigmoid() * cell.tanh()
+        return hidden
+
+
+class SelfAttention(nn.Module):
+    """Masked attention in primitive ops."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width, bias=False) for _ in range(4))
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, length, width = x.shape
+        q, k, v = (f(x).view(batch, length, self.heads, -1).transpose(1, 2) for f in (self.query, self.key, self.value))
+        scores = q @ k.transpose(2, 3) / (width // self.heads) ** 0.5
+        weights = scores.masked_fill(torch.ones(length, length).triu(1) > 0, -1e9).softmax(-1)
+        result: Tensor = self.out((weights @ v).transpose(1, 2).reshape(x.shape))
+        return result
+
+
+def odd() -> list[nn.Module]:
+    return [nn.Linear(77, 301), nn.SiLU(), nn.Linear(301, 131), nn.Tanh(), nn.Linear(131, CLASSES)]
+
+
+def dilated() -> list[nn.Module]:
+    blocks = [Residual(nn.Conv1d(40, 40, 3, padding=gap, dilation=gap), nn.ELU()) for gap in (1, 2, 4, 8)]
+    return [nn.Conv1d(5, 40, 7, padding=3), *blocks, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(40, CLASSES)]
+
+
+def decoder() -> list[nn.Module]:
+    down = [nn.Conv2d(3, 20, 4, 2, 1), nn.LeakyReLU(), nn.Conv2d(20, 44, 4, 2, 1), nn.GroupNorm(4, 44), nn.LeakyReLU()]
+    up = [nn.ConvTranspose2d(44, 20, 4, 2, 1), nn.ReLU(), nn.ConvTranspose2d(20, 3, 4, 2, 1), nn.Tanh()]
+    return [*down, *up, *head(3)]
+
+
+def unrolled() -> list[nn.Module]:
+    return [Unrolled(23, 100), nn.Linear(100, CLASSES)]
+
+
+def attention() -> list[nn.Module]:
+    blocks = [Residual(nn.LayerNorm(72), SelfAttention(72, 3)) for _ in range(2)]
+    return [*blocks, MeanOverTime(), nn.Linear(72, CLASSES)]
+
+
 # The layers, the batch's shape and the opset. Before opset 17, layer norm is spelled out; before 20, GELU is.
 MODELS: dict[str, tuple[Callable[[], list[nn.Module]], tuple[int, ...], int]] = {
     "mlp": (mlp, (128, 256), 14),
@@ -89,6 +146,11 @@ MODELS: dict[str, tuple[Callable[[], list[nn.Module]], tuple[int, ...], int]] = 
     "conv3d": (conv3d, (8, 2, 16, 16, 16), 17),
     "gru": (gru, (32, 40, 32), 17),
     "transformer": (transformer, (16, 64, 128), 14),
+    "odd": (odd, (97, 77), 17),
+    "dilated": (dilated, (13, 5, 250), 17),
+    "decoder": (decoder, (18, 3, 36, 36), 17),
+    "unrolled": (unrolled, (25, 30, 23), 17),
+    "attention": (attention, (11, 50, 72), 14),
 }
 
 
