@@ -251,7 +251,9 @@ TEST_CASE_METHOD(Constants, "bad arguments are named at the call, and leave noth
   CHECK_THROWS_WITH(einsum("ij,jk", {x}), says("2 operands, but 1"));
   CHECK_THROWS_WITH(einsum("ii", {x}), says("differ in size"));
   CHECK_THROWS_WITH(tensordot(x, x, 1), says("differ in size"));
-  CHECK_THROWS_WITH(top_k(x, 4), says("cannot take 4 elements from an axis of size 3"));
+  CHECK_THROWS_WITH(
+      top_k(x, 4),
+      says(R"(": cannot take 4 elements from an axis of size 3 (given "x" float64[2, 3]))") && !says("top_k_indices"));
   CHECK_THROWS_WITH(sort(x, 2), says("axis 2"));
   CHECK_THROWS_WITH(tile(x, -1), says("must not be negative"));
   CHECK_THROWS_WITH(repeat(x, {1, 2}, 1), says("one for each position"));
@@ -277,6 +279,8 @@ TEST_CASE_METHOD(Constants, "bad data is an error when the graph runs", "[catalo
   const Variable x = counting({2, 3});
   CHECK_THROWS_WITH(eval(gather_nd(x, longs({0, 3}))), says("index 3 is out of range for an axis of size 3"));
   CHECK_THROWS_WITH(eval(segment_max(x, longs({0, 5}), 2)), says("index 5"));
+  CHECK_THROWS_WITH(eval(segment_sum(x, longs({0, 0}), 0)), says("out of range"));
+  CHECK_THROWS_WITH(eval(segment_min(x, longs({0, 0}), 0)), says("out of range"));
   CHECK_THROWS_WITH(eval(invert_permutation(longs({1, 1}))), says("1 occurs twice"));
   CHECK_THROWS_WITH(eval(reverse_sequence(x, longs({1, 4}))), says("out of range"));
   CHECK_THROWS_WITH(eval(reverse_sequence(x, longs({1, -1}))), says("out of range"));

@@ -161,7 +161,7 @@ void add_conditions(OpCases& cases) {
   add_position(cases, "first_index", booleans({4, 3, 5}),
                [](const Line& mask) { return total(mask) == 0 ? -1 : std::ranges::find(mask, 1.0) - mask.begin(); });
   add_position(cases, "last_index", booleans({4, 3, 5}),
-               [](const Line& mask) { return mask.rend() - std::find(mask.rbegin(), mask.rend(), 1.0) - 1; });
+               [](const Line& mask) { return mask.rend() - std::ranges::find(mask.rbegin(), mask.rend(), 1.0) - 1; });
   const auto longs = [](const Sizes& values) { return Tensor({2, 3}, values); };
   cases.push_back({"is_max",
                    {longs({1, 4, 4, 5, 5, 0})},

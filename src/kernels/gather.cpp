@@ -205,7 +205,7 @@ ApplyUpdates updater(DType dtype, Scatter how) {
   const DType bits = dtype == float32 ? uint32 : dtype == float64 ? uint64 : dtype == boolean ? uint8 : dtype;
   return with_number(how == Scatter::replace ? bits : dtype, [how]<class T>(T) -> ApplyUpdates {
     if constexpr (!std::is_same_v<T, bool>) {
-      using U = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+      using U = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
       if (how == Scatter::add) return apply_updates<U, U, combined<Combine::sum, U>>;
       if (how == Scatter::multiply) return apply_updates<U, U, combined<Combine::product, U>>;
       if (how == Scatter::max) return apply_updates<T, T, extreme<T, true>>;

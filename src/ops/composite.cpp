@@ -49,6 +49,15 @@ std::vector<Facts> decomposed_facts(const InferContext& op) {
   return results;
 }
 
+// An inner node's message without that node's name and inputs, which the caller has never seen.
+std::string_view cause_in(std::string_view text, std::string_view label) {
+  const std::string named = message(" \"{}\": ", label);
+  const std::size_t end_of_op = text.find(' ');
+  if (end_of_op == std::string_view::npos || !text.substr(end_of_op).starts_with(named)) return text;
+  text.remove_prefix(end_of_op + named.size());
+  return text.substr(0, text.rfind(" (given "));
+}
+
 // float16 or bfloat16, if every floating input has that type.
 std::optional<DType> half_type(const Variables& inputs) {
   std::optional<DType> found;
@@ -111,7 +120,13 @@ OpDef& add_record(OpDefs& all, const OpNames& names, const Signature& signature,
 
 TensorTypes infer_from_decomposition(const InferContext& op) {
   TensorTypes types;
-  for (Facts& result : decomposed_facts(op)) types.push_back(std::move(result.type));
+  try {
+    for (Facts& result : decomposed_facts(op)) types.push_back(std::move(result.type));
+  } catch (const NotYetKnown&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}", cause_in(error.what(), op.op().name));
+  }
   return types;
 }
 

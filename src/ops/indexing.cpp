@@ -13,6 +13,7 @@ namespace {
 TensorTypes infer_scatter(const InferContext& op, Shape (*picked_shape)(const InferContext&)) {
   require_numeric(op, 0);
   require_same_dtype(op, 0, 2);
+  require_room(op);
   require_shape(op, 2, picked_shape(op));
   return {op.type(0)};
 }

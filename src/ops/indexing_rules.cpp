@@ -43,6 +43,13 @@ Shape gathered_elements_shape(const InferContext& op) {
   return broadcast(Shape(dims), op.shape(1));
 }
 
+void require_room(const InferContext& op) {
+  if (op.shape(0).is_static() && op.shape(2).is_static() && op.shape(0).element_count() == 0 &&
+      op.shape(2).element_count() != 0) {
+    fail("every index is out of range for {}", op.describe(0));
+  }
+}
+
 kernels::Indexing indexing_of(const KernelContext& op, bool elements) {
   return {.dtype = op.dtype(0),
           .index_dtype = op.dtype(1),

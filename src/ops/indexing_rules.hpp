@@ -14,6 +14,8 @@ Dim size_attribute(const InferContext& op, std::string_view name);
 // The shapes of what gather and gather_elements pick.
 Shape gathered_shape(const InferContext& op);
 Shape gathered_elements_shape(const InferContext& op);
+// Throws if a scatter has updates for an empty x, since no kernel runs then to reject their indices.
+void require_room(const InferContext& op);
 kernels::Indexing indexing_of(const KernelContext& op, bool elements);
 // The batching rule of the ops that pick slices.
 std::vector<Batched> batch_slices(const BatchContext& op);

@@ -143,6 +143,7 @@ OpDef scatter_record(OpDef record) {
   record.infer = [](const InferContext& op) -> TensorTypes {
     if (reduction_of(op) != Scatter::replace) require_numeric(op, 0);
     require_same_dtype(op, 0, 2);
+    require_room(op);
     require_integer(op, 1);
     try {
       require_shape(op, 2, picks_elements(op) ? gathered_elements_shape(op) : gathered_shape(op));

@@ -52,7 +52,10 @@ MATH_CASES: dict[str, Callable[..., torch.Tensor]] = {
     "standardize": lambda x: (x - x.mean(1, True)) / x.std(1, correction=0, keepdim=True),
     "count_nonzero": lambda x: x.count_nonzero(1),
     "cumprod": lambda x: x.cumprod(1),
-    **{name: getattr(torch, name) for name in "lgamma digamma erfinv tan asin atan atan2 sinh asinh atanh".split()},
+    **{
+        name: getattr(torch, name)
+        for name in ["lgamma", "digamma", "erfinv", "tan", "asin", "atan", "atan2", "sinh", "asinh", "atanh"]
+    },
     "mod": torch.remainder,
     "bitwise_xor": torch.bitwise_xor,
     "left_shift": lambda x: x << 3,
