@@ -1,25 +1,22 @@
-#include "kernels/eigen_matrices.hpp"
+#include "kernels/eigen_bases.hpp"
 // After the header that configures Eigen.
 #include <Eigen/QR>
-#include <algorithm>
 
 namespace dodiff::kernels {
 
 Kernel qr(const Matrices& matrices, bool full) {
-  return for_each_matrix(matrices, 4, [full](const MatrixSlot& slot) {
+  return for_each_matrix(matrices, 4, [full, loops = orthogonal_loops()](const MatrixSlot& slot) {
     const Eigen::Index kept = full ? slot.rows() : std::min(slot.rows(), slot.columns());
-    Dense q = Dense::Identity(slot.rows(), kept);
-    if (slot.columns() > 0) {
-      const Dense a = read_matrix(slot);
-      // A reflection sums squares, which must neither overflow nor underflow. A power of two rounds nothing.
-      const double largest = a.cwiseAbs().maxCoeff();
-      const double scale = std::isnormal(largest) ? std::ldexp(1.0, std::ilogb(largest)) : 1;
-      const Eigen::HouseholderQR<Dense> factors(a / scale);
-      factors.householderQ().applyThisOnTheLeft(q);
-      const Dense r = factors.matrixQR().topRows(kept).triangularView<Eigen::Upper>();
-      write_matrix(slot, 1, r * scale);
+    if (slot.columns() == 0) {
+      write_matrix(slot, 0, Dense::Identity(slot.rows(), kept));
+      return;
     }
-    write_matrix(slot, 0, q);
+    Dense a = read_matrix(slot);
+    const double scale = rescale(a);
+    const Eigen::HouseholderQR<Eigen::Ref<Dense>> in_place(a);
+    write_matrix(slot, 0, expanded(loops, a, in_place.hCoeffs(), 0, kept));
+    a *= scale;
+    write_matrix(slot, 1, a.topRows(kept).triangularView<Eigen::Upper>());
   });
 }
 

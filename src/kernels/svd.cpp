@@ -1,7 +1,6 @@
-#include "kernels/eigen_matrices.hpp"
+#include "kernels/eigen_bases.hpp"
 // After the header that configures Eigen.
 #include <Eigen/SVD>
-#include <algorithm>
 
 #include "base/message.hpp"
 
@@ -14,41 +13,66 @@ struct Factors {
   Dense v;
 };
 
-Factors factorize(const MatrixSlot& slot, Vectors vectors) {
+// Of a finite matrix that is not wide, nor empty.
+Factors factorize_tall(const OrthogonalLoops& loops, const MatrixSlot& slot, Dense a, Vectors vectors) {
+  const Eigen::Index size = a.cols();
+  const double scale = rescale(a);
+  const Eigen::internal::UpperBidiagonalization<Dense> reduced(a);
+  const Dense band = reduced.bidiagonal().toDenseMatrix();
+  Eigen::VectorXd values = band.diagonal();
+  Eigen::VectorXd beside = band.diagonal(1);
+  Factors factors;
+  if (vectors != Vectors::none) {
+    // The reflections' scales lie where the band would, and those of v run along the rows.
+    const Dense& packed = reduced.householder();
+    factors.u = expanded(loops, packed, packed.diagonal(), 0, vectors == Vectors::full ? a.rows() : size);
+    factors.v = expanded(loops, packed.topRows(size).transpose(), packed.diagonal(1), 1, size);
+  }
+  if (!loops.diagonalize_upper({values.data(), beside.data(), size}, basis_of(factors.u), basis_of(factors.v))) {
+    fail("the singular values of {} do not converge", slot.describe());
+  }
+  for (Eigen::Index i = 0; i < factors.v.cols(); ++i) {
+    if (values[i] < 0) factors.v.col(i) *= -1;
+  }
+  values = values.cwiseAbs() * scale;
+  sort_values(values, false, {&factors.u, &factors.v});
+  factors.s = values;
+  return factors;
+}
+
+Factors factorize(const OrthogonalLoops& loops, const MatrixSlot& slot, Vectors vectors) {
   const Dense a = read_matrix(slot);
   const Eigen::Index rank = std::min(a.rows(), a.cols());
   const Eigen::Index left = vectors == Vectors::full ? a.rows() : rank;
   const Eigen::Index right = vectors == Vectors::full ? a.cols() : rank;
   if (rank == 0) return {.u = Dense::Identity(a.rows(), left), .s = {}, .v = Dense::Identity(a.cols(), right)};
-  if (!a.allFinite())
+  if (!a.allFinite()) {
     return {.u = not_numbers(a.rows(), left), .s = not_numbers(rank, 1), .v = not_numbers(a.cols(), right)};
-
-  unsigned options = 0;
-  if (vectors == Vectors::thin) options = Eigen::ComputeThinU | Eigen::ComputeThinV;
-  if (vectors == Vectors::full) options = Eigen::ComputeFullU | Eigen::ComputeFullV;
-  const Eigen::BDCSVD<Dense> solver(a, options);
-  if (solver.info() != Eigen::Success) fail("the singular values of {} do not converge", slot.describe());
-  if (vectors == Vectors::none) return {.u = {}, .s = solver.singularValues(), .v = {}};
-  return {.u = solver.matrixU(), .s = solver.singularValues(), .v = solver.matrixV()};
+  }
+  if (a.rows() >= a.cols()) return factorize_tall(loops, slot, a, vectors);
+  Factors factors = factorize_tall(loops, slot, a.transpose(), vectors);
+  factors.u.swap(factors.v);
+  return factors;
 }
 
 }  // namespace
 
 Kernel svd(const Matrices& matrices, Vectors vectors) {
-  return for_each_matrix(matrices, vectors == Vectors::none ? 4 : 20, [vectors](const MatrixSlot& slot) {
-    auto [u, s, v] = factorize(slot, vectors);
-    if (vectors == Vectors::none) {
-      write_matrix(slot, 0, s);
-      return;
-    }
-    for (Eigen::Index column = 0; column < u.cols(); ++column) {
-      if (make_positive(u, column) && column < s.size()) v.col(column) *= -1;
-    }
-    for (Eigen::Index column = s.size(); column < v.cols(); ++column) make_positive(v, column);
-    write_matrix(slot, 0, u);
-    write_matrix(slot, 1, s);
-    write_matrix(slot, 2, v.transpose());
-  });
+  return for_each_matrix(matrices, vectors == Vectors::none ? 4 : 20,
+                         [vectors, loops = orthogonal_loops()](const MatrixSlot& slot) {
+                           auto [u, s, v] = factorize(loops, slot, vectors);
+                           if (vectors == Vectors::none) {
+                             write_matrix(slot, 0, s);
+                             return;
+                           }
+                           for (Eigen::Index column = 0; column < u.cols(); ++column) {
+                             if (make_positive(u, column) && column < s.size()) v.col(column) *= -1;
+                           }
+                           for (Eigen::Index column = s.size(); column < v.cols(); ++column) make_positive(v, column);
+                           write_matrix(slot, 0, u);
+                           write_matrix(slot, 1, s);
+                           write_matrix(slot, 2, v.transpose());
+                         });
 }
 
 }  // namespace dodiff::kernels

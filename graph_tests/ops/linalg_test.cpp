@@ -1,0 +1,247 @@
+#include "dodiff/ops/linalg.hpp"
+
+#include <cmath>
+#include <complex>
+#include <limits>
+#include <numbers>
+
+#include "dodiff/compile.hpp"
+#include "dodiff/grad.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/fft.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/matrices.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "ops/op_table.hpp"
+#include "support/catch.hpp"
+#include "support/close.hpp"
+#include "support/instruction_sets.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+using Reals = std::vector<double>;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Verdict same(const Variable& a, const Variable& b, double tolerance = 1e-10) {
+  return close(eval(a), eval(b), tolerance);
+}
+Verdict holds(const Variable& x, const Reals& values) {
+  return close(eval(x), Tensor(x.shape().sizes(), values), 1e-12);
+}
+
+Verdict is_orthonormal(const Variable& columns) {
+  const Variable products = matmul(columns, columns, {.transpose_a = true});
+  return same(products, eye(columns.graph(), float64, products.shape()));
+}
+
+TEST_CASE("factors multiply back to large matrices, of full and of low rank", "[linalg]") {
+  const auto [rows, columns, rank] = GENERATE(table<std::int64_t, std::int64_t, std::int64_t>(
+      {{70, 70, 70}, {90, 37, 37}, {33, 100, 33}, {64, 64, 3}, {50, 40, 0}}));
+  CAPTURE(rows, columns, rank);
+  const Graph graph;
+  const Variable a =
+      matmul(graph.constant(reals({2, rows, rank}, -1, 1)), graph.constant(reals({2, rank, columns}, -1, 1)));
+  for (const bool full : {false, true}) {
+    const auto [q, r] = qr(a, full);
+    CHECK(same(matmul(q, r), a));
+    CHECK(is_orthonormal(q));
+    CHECK(is_orthonormal(svd(a, full).u));
+  }
+  const auto [u, s, vt] = svd(a);
+  CHECK(same(matmul(u * expand_dims(s, 1), vt), a));
+  CHECK(same(svdvals(a), s));
+  CHECK(same(matmul(matmul(a, pinv(a)), a), a, 1e-9));
+  const auto [lower, upper, permutation] = lu(a);
+  CHECK(same(matmul(lower, upper), apply_op("gather", {a, permutation}, {{"axis", 1}, {"batch_axes", 1}})));
+
+  const Variable gram = matmul(a, a, {.transpose_b = true}) + eye(graph, float64, rows);
+  const auto [values, vectors] = eigh(gram);
+  CHECK(same(matmul(gram, vectors), vectors * expand_dims(values, 1)));
+  CHECK(same(matmul(cholesky(gram), cholesky(gram), {.transpose_b = true}), gram));
+  CHECK(same(logdet(gram), sum(log(eigvalsh(gram)), 1)));
+  CHECK(same(matmul(gram, solve(gram, a)), a));
+  CHECK(same(cholesky_solve(cholesky(gram), a), matmul(inverse(gram), a)));
+}
+
+TEST_CASE("singular values and eigenvalues of matrices with many equal ones", "[linalg]") {
+  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+    CAPTURE(seed);
+    const Graph graph;
+    const auto size = static_cast<std::int64_t>(16 + seed % 30);
+    const Variable draws = graph.constant(Tensor::uniform(float64, {size, size}, seed));
+    const Variable a = cast(draws < (seed % 3 == 0 ? 0.95 : 1.5 / static_cast<double>(size)), float64) +
+                       eye(graph, float64, size) * (seed % 2);
+    const auto [u, s, vt] = svd(a);
+    CHECK(same(matmul(u * s, vt), a));
+    CHECK(same(svdvals(a), s));
+    CHECK(is_orthonormal(u));
+    const auto [values, vectors] = eigh(a);
+    CHECK(same(matmul(vectors * values, vectors, {.transpose_b = true}), (a + transpose(a)) / 2));
+  }
+}
+
+TEST_CASE("factors of graded, huge and tiny matrices", "[linalg]") {
+  const std::int64_t size = GENERATE(1, 2, 7, 40);
+  const double scale = GENERATE(1e-300, 1.0, 1e300);
+  const Graph graph;
+  for (const double slope : {-3.0, -0.7, 0.7, 3.0}) {
+    CAPTURE(size, scale, slope);
+    const Variable steps = cast(arange(graph, size), float64) * slope;
+    const Variable grades = exp(steps - max(steps));
+    const Variable draws = graph.constant(reals({size, size}));
+    for (const Variable& a :
+         {(draws + transpose(draws)) * grades * expand_dims(grades, 1), band_part(draws, 0, 1) * grades}) {
+      const auto [u, s, vt] = svd(a * scale);
+      CHECK(same(matmul(u * (s / scale), vt), a, 1e-13));
+      const auto [values, vectors] = eigh(a * scale);
+      CHECK(same(matmul(vectors * (values / scale), vectors, {.transpose_b = true}), (a + transpose(a)) / 2, 1e-13));
+      const auto [q, r] = qr(a * scale);
+      CHECK(same(matmul(q, r / scale), a, 1e-13));
+    }
+  }
+}
+
+TEST_CASE("triangular solves of many rows and columns, on each instruction set", "[linalg]") {
+  const std::int64_t columns = GENERATE(1, 5, 131);
+  const Tensor matrix = reals({75, 75}, -0.1, 0.1);
+  const Tensor right = reals({75, columns});
+  for_each_instruction_set([&] {
+    const Graph graph;
+    const Variable a = graph.constant(matrix.astype(float32)) + eye(graph, float32, 75);
+    const Variable b = graph.constant(right.astype(float32));
+    for (const auto& [lower, transpose] : {std::pair{true, true}, {true, false}, {false, true}, {false, false}}) {
+      const Variable x = triangular_solve(a, b, {.lower = lower, .transpose = transpose});
+      CHECK(same(matmul(lower ? tril(a) : triu(a), x, {.transpose_a = transpose}), b, 1e-5));
+    }
+  });
+}
+
+TEST_CASE("matrices that cannot be factorised or solved are errors", "[linalg]") {
+  const Graph graph;
+  const Variable a = graph.placeholder("a", float64, {"batch", 2, 2});
+  const Variable b = graph.constant(Tensor({2}, Reals{1, 2}));
+  const Tensor second_is_singular({2, 2, 2}, Reals{2, 0, 0, 2, 1, 0, 0, 0});
+  const auto run = [&](const Variable& y) { return compile({a}, {y})(second_is_singular); };
+  CHECK_THROWS_WITH(run(cholesky(a)), says("matrix 1 of the batch is not positive definite"));
+  CHECK_THROWS_WITH(run(solve(a, b)), says("singular"));
+  CHECK_THROWS_WITH(run(inverse(a)), says("singular"));
+  CHECK_THROWS_WITH(run(triangular_solve(a, b)), says("singular"));
+  CHECK(close(run(logdet(a))[0], Tensor({2}, Reals{std::log(4), -kInfinity})));
+  CHECK(close(run(lstsq(a, b))[0], Tensor({2, 2}, Reals{0.5, 1, 1, 0})));
+  CHECK(close(run(grad(select(logdet(a), 0, 0), a))[0], Tensor({2, 2, 2}, Reals{0.5, 0, 0, 0.5, 0, 0, 0, 0})));
+
+  const Variable wide = graph.placeholder("wide", float64, {2, 3});
+  CHECK_THROWS_WITH(det(wide), says("must be square"));
+  CHECK_THROWS_WITH(solve(wide, b), says("must be square"));
+  CHECK_THROWS_WITH(qr(b), says("must be a matrix"));
+  CHECK_THROWS_WITH(solve(a, transpose(wide)), says("differ in their rows"));
+  CHECK_THROWS_WITH(svd(cast(wide, int32)), says("floating"));
+  CHECK_THROWS_WITH(cross(wide, b), says("broadcast"));
+  CHECK_THROWS_WITH(diag_part(wide), says("same axes twice"));
+}
+
+TEST_CASE("determinants of extreme, empty and singular matrices", "[linalg]") {
+  const Graph graph;
+  const Variable extreme = diag_embed(graph.constant(Tensor({4}, Reals{1e200, -1e200, 1e-200, 1e-200})));
+  CHECK(holds(det(extreme), {-1}));
+  CHECK(holds(slogdet(extreme).sign, {-1}));
+  CHECK(holds(slogdet(eye(graph, float64, 4) * 1e200).log_abs, {800 * std::numbers::ln10}));
+  CHECK(holds(det(eye(graph, float64, 0)), {1}));
+  const Variable a = graph.parameter("a", Tensor({3, 3}, Reals{1, 2, 3, 4, 5, 6, 7, 8, 9}));
+  CHECK(holds(grad(det(a), a), {-3, 6, -3, 6, -12, 6, -3, 6, -3}));
+
+  // det(t I) is t^5, whose derivatives at 0 all vanish but the fifth.
+  const Variable t = graph.parameter("t", Tensor::scalar(0.0));
+  Variable y = det(t * eye(graph, float64, 5));
+  for (int order = 1; order <= 6; ++order) {
+    y = grad(y, t);
+    CHECK(holds(y, {order == 5 ? 120.0 : 0.0}));
+  }
+}
+
+TEST_CASE("gradients are finite where values are equal, and follow the span of a full basis", "[linalg]") {
+  const Graph graph;
+  const Variable a = graph.parameter("a", eval(2 * eye(graph, float64, 3)));
+  CHECK(same(grad(square(eigh(a).values), a), 2 * a));
+  CHECK(same(grad(svd(a).s, a), a / 2));
+  const Svd parts = svd(a);
+  CHECK(check_gradients(matmul(parts.u, parts.vt), {a}));
+  CHECK(check_gradients(pinv(a), {a}, {}, {.order = 2}));
+
+  const Variable tall = graph.parameter("tall", reals({5, 2}));
+  for (const Variable& basis : {qr(tall, true).q, svd(tall, true).u}) {
+    const Variable further = slice(basis, 2, 5, 1);
+    CHECK(check_gradients(matmul(further, further, {.transpose_b = true}), {tall}, {}, {.order = 2}));
+  }
+}
+
+TEST_CASE("the matrix functions pass their options on", "[linalg]") {
+  const Graph graph;
+  const Variable a = graph.constant(Tensor({2, 3}, Reals{1, 2, 3, 4, 5, 6}));
+  CHECK(holds(diagonal(a, 1), {2, 6}));
+  CHECK(holds(trace(a, -1), {4}));
+  CHECK(holds(band_part(a, 0, 1), {1, 2, 0, 0, 5, 6}));
+  CHECK(holds(set_diagonal(a, graph.constant(Tensor::scalar(9.0)), 1), {1, 9, 3, 4, 5, 9}));
+  CHECK(holds(tri(graph, float64, {2, 3}, 1), {1, 1, 0, 1, 1, 1}));
+  CHECK(holds(diag_part(diag(a)), {1, 2, 3, 4, 5, 6}));
+  CHECK(holds(cross(select(a, 0, 0), select(a, 0, 1)), {-3, 6, -3}));
+  const Variable scales = diag(graph.constant(Tensor({2}, Reals{4, 1})));
+  CHECK(holds(pinv(scales, 0.5), {0.25, 0, 0, 0}));
+  CHECK(holds(lstsq(scales, diagonal(scales), {.l2 = 4}), {0.8, 0.2}));
+  CHECK(holds(triangular_solve(scales, diagonal(scales), {.unit_diagonal = true}), {4, 1}));
+}
+
+// The transform of [lines, length, 2], by its definition.
+Tensor slow_transform(const Tensor& x) {
+  const std::int64_t length = x.shape()[1];
+  std::vector<std::complex<double>> roots;
+  for (std::int64_t k = 0; k < length; ++k)
+    roots.push_back(std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length)));
+  return tabulate(x.shape(), [&](const Sizes& index) {
+    const double* line = x.data<double>() + index[0] * length * 2;
+    std::complex<double> total;
+    for (std::int64_t j = 0; j < length; ++j)
+      total += std::complex(line[2 * j], line[2 * j + 1]) * roots[j * index[1] % length];
+    return index[2] == 0 ? total.real() : total.imag();
+  });
+}
+
+TEST_CASE("Fourier transforms of any length, along either axis, on each instruction set", "[fft]") {
+  const std::int64_t length = GENERATE(1, 2, 13, 60, 64, 97, 151, 320);
+  const std::int64_t lines = GENERATE(1, 3, 19);
+  CAPTURE(length, lines);
+  const Tensor signal = reals({lines, length, 2});
+  const Tensor expected = slow_transform(signal);
+  for_each_instruction_set([&] {
+    for (const auto& [dtype, tolerance] : {std::pair{float64, 1e-12}, {float32, 2e-5}}) {
+      const Graph graph;
+      const Variable x = graph.constant(signal.astype(dtype));
+      CHECK(close(eval(fft(x)), expected.astype(dtype), tolerance));
+      CHECK(same(transpose(fft(transpose(x, {1, 0, 2}), {.axes = 0}), {1, 0, 2}), fft(x), tolerance));
+      CHECK(same(ifft(fft(x, {.norm = FftNorm::ortho}), {.norm = FftNorm::ortho}), x, tolerance));
+      const Variable reals = select(x, 2, 0);
+      CHECK(same(rfft(reals), slice(fft(stack({reals, reals * 0}, 2)), 0, length / 2 + 1, 1), tolerance));
+      CHECK(same(irfft(rfft(reals), {.lengths = length}), reals, tolerance));
+    }
+  });
+}
+
+TEST_CASE("a long Fourier transform of a prime length finds its one frequency", "[fft]") {
+  constexpr std::int64_t kLength = 100003;
+  const Graph graph;
+  const Variable wave = graph.constant(tabulate({kLength}, [](const Sizes& i) {
+    return std::cos(2 * std::numbers::pi * static_cast<double>(i[0] * 777 % kLength) / kLength);
+  }));
+  const Tensor spike = tabulate({kLength / 2 + 1, 2}, [](const Sizes& i) { return i == Sizes{777, 0} ? 0.5 : 0; });
+  CHECK(close(eval(rfft(wave, {.norm = FftNorm::forward})), spike, 1e-13));
+  CHECK_THROWS_WITH(fft(expand_dims(wave, 0)), says("last axis of size 2"));
+  CHECK_THROWS_WITH(rfft(wave, {.lengths = -1}), says("negative"));
+}
+
+}  // namespace
+}  // namespace dodiff::testing
