@@ -65,7 +65,80 @@ MATH_CASES: dict[str, Callable[..., torch.Tensor]] = {
     "random_binomial": lambda x: x + torch.binomial(torch.full_like(x, 20), torch.full_like(x, 0.3)),
     "random_categorical": lambda x: torch.multinomial(x.softmax(1), 16, replacement=True),
 }
-CASES = {**MATH_CASES}
+
+
+def recurrent(name: str) -> Callable[..., torch.Tensor]:
+    """PyTorch's fused layer, which is given weights in its own layout."""
+
+    def run(x: torch.Tensor, inward: torch.Tensor, onward: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        first = torch.zeros(1, x.shape[1], len(onward))
+        weights = [inward.T.contiguous(), onward.T.contiguous(), bias, torch.zeros_like(bias)]
+        state = (first, first) if name == "lstm" else first
+        return getattr(torch, name)(x, state, weights, True, 1, 0.0, x.requires_grad, False, False)[0]
+
+    return run
+
+
+def multi_head_attention(x: torch.Tensor, *matrices: torch.Tensor) -> torch.Tensor:
+    heads = [(x @ matrix).unflatten(-1, (4, -1)).transpose(1, 2) for matrix in matrices[:3]]
+    return functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2) @ matrices[3]
+
+
+def ctc_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return functional.ctc_loss(logits.log_softmax(2).transpose(0, 1), labels, [100] * 32, [25] * 32, 29, "none").mean()
+
+
+def fft(x: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))
+
+
+ALGEBRA_CASES: dict[str, Callable[..., torch.Tensor]] = {
+    "cholesky": torch.linalg.cholesky,
+    "lu": lambda a: torch.linalg.lu(a).U,
+    "qr": lambda a: torch.linalg.qr(a).Q,
+    "svd": lambda a: torch.linalg.svd(a).U.abs(),
+    "eigh": lambda a: torch.linalg.eigh(a).eigenvectors.abs(),
+    "solve": torch.linalg.solve,
+    "triangular_solve": lambda a, b: torch.linalg.solve_triangular(a, b, upper=False),
+    "inverse": torch.linalg.inv,
+    "logdet": torch.logdet,
+    "det": lambda a: torch.det(a * 2.5 / a.shape[-1]),
+    "lstsq": lambda a, b: torch.linalg.lstsq(a, b).solution,
+}
+NETWORK_CASES: dict[str, Callable[..., torch.Tensor]] = {
+    **{
+        name: getattr(functional, name)
+        for name in ["selu", "mish", "prelu", "huber_loss", "binary_cross_entropy_with_logits"]
+    },
+    "hard_swish": functional.hardswish,
+    "embedding": lambda table, ids: functional.embedding(ids, table),
+    "batch_norm": lambda x, *affine: functional.batch_norm(x, torch.ones(32), torch.ones(32), *affine),
+    "batch_norm_training": lambda x, *affine: functional.batch_norm(x, None, None, *affine, training=True),
+    "group_norm": lambda x, *affine: functional.group_norm(x, 8, *affine),
+    "rms_norm": lambda x, scale: functional.rms_norm(x, [1024], scale, 1e-5),
+    "multi_head_attention": multi_head_attention,
+    "rnn": recurrent("rnn_tanh"),
+    "gru": recurrent("gru"),
+    "lstm": recurrent("lstm"),
+    "smoothed_cross_entropy": lambda *x: functional.cross_entropy(*x, label_smoothing=0.1),
+    "ctc_loss": ctc_loss,
+    "max_pool_indices": lambda x: functional.max_pool2d(x, 2, return_indices=True)[1],
+    "global_avg_pool": lambda x: x.mean((2, 3)),
+    "adaptive_avg_pool": lambda x: functional.adaptive_avg_pool2d(x, 7),
+    "adaptive_max_pool": lambda x: functional.adaptive_max_pool2d(x, 7),
+    "depth_to_space": lambda x: functional.pixel_shuffle(x, 2),
+    "im2col": lambda x: functional.unfold(x, 3, padding=1),
+    "upsample": lambda x: functional.interpolate(x, scale_factor=2),
+    "resize_linear": lambda x: functional.interpolate(x, 64, mode="bilinear"),
+    "resize_cubic": lambda x: functional.interpolate(x, 224, mode="bicubic"),
+    "grid_sample": lambda *x: functional.grid_sample(*x, align_corners=False),
+    "grid_sample_photos": lambda *x: functional.grid_sample(*x, align_corners=False),
+    **{name + size: case for size in ("_64x16", "_128") for name, case in ALGEBRA_CASES.items()},
+    **dict.fromkeys(("fft", "fft_prime", "fft_long"), fft),
+    "rfft": lambda x: torch.view_as_real(torch.fft.rfft(x)),
+    "rfft_images": lambda x: torch.view_as_real(torch.fft.rfft2(x)),
+}
+CASES = {**MATH_CASES, **NETWORK_CASES}
 
 
 def milliseconds(step: Callable[[], object]) -> float:

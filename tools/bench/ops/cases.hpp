@@ -20,5 +20,6 @@ Tensor reals(const Sizes& shape, double low = -1, double high = 1);
 Tensor integers(const Sizes& shape, std::int64_t count);
 
 void add_math_cases(OpCases& all);
+void add_network_cases(OpCases& all);
 
 }  // namespace dodiff::tools

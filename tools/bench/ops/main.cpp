@@ -65,6 +65,7 @@ int main(int argc, char** argv) try {
   }
   OpCases all;
   add_math_cases(all);
+  add_network_cases(all);
   for (const std::string name : std::span(argv + 2, argv + argc)) {
     const auto found = std::ranges::find(all, name, &OpCase::name);
     if (found == all.end()) throw std::runtime_error("there is no case named " + name);
