@@ -119,12 +119,21 @@ HWY_FLATTEN void multiply(const Lines<T>& lines, const std::complex<T>* factors,
 }
 
 template <class T>
+HWY_FLATTEN void multiply_each(const Lines<T>& lines, const T* real, const T* imaginary, std::int64_t count) {
+  Row<T>{count}.each([&](auto at) HWY_ATTR {
+    const Complex<T> x{at.read(lines.real), at.read(lines.imaginary)};
+    at.write(hn::MulSub(x.real, at.read(real), x.imaginary * at.read(imaginary)), lines.real);
+    at.write(hn::MulAdd(x.real, at.read(imaginary), x.imaginary * at.read(real)), lines.imaginary);
+  });
+}
+
+template <class T>
 HWY_FLATTEN void scale(T* elements, std::int64_t count, T factor) {
   Row<T>{count}.each([&](auto at) HWY_ATTR { at.write(at.read(elements) * splat(factor), elements); });
 }
 
-Butterflies<float> of_floats() { return {pass<float>, multiply<float>, scale<float>}; }
-Butterflies<double> of_doubles() { return {pass<double>, multiply<double>, scale<double>}; }
+Butterflies<float> of_floats() { return {pass<float>, multiply<float>, multiply_each<float>, scale<float>}; }
+Butterflies<double> of_doubles() { return {pass<double>, multiply<double>, multiply_each<double>, scale<double>}; }
 
 }  // namespace
 }  // namespace dodiff::kernels::HWY_NAMESPACE

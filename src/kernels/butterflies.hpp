@@ -26,6 +26,8 @@ struct Butterflies {
                const std::complex<T>* roots);
   // Multiplies element k by factors[k], for each k up to `count`.
   void (*multiply)(const Lines<T>& lines, const std::complex<T>* factors, std::int64_t count);
+  // Multiplies each element of lines that have no gaps by its own factor.
+  void (*multiply_each)(const Lines<T>& lines, const T* real, const T* imaginary, std::int64_t count);
   void (*scale)(T* elements, std::int64_t count, T factor);
 };
 

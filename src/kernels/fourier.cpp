@@ -33,38 +33,105 @@ std::complex<double> root(std::int64_t k, std::int64_t count) {
   return result;
 }
 
-// The transform of a length with no prime factor above 5.
+// The passes of a transform whose length has no prime factor above 5.
 template <class T>
-class SmoothTransform {
+class Passes {
  public:
-  explicit SmoothTransform(std::int64_t length) : radices_(radices_of(length)) {
+  explicit Passes(std::int64_t length) : radices_(radices_of(length)) {
     for (std::int64_t k = 0; k < length; ++k) roots_.emplace_back(root(k, length));
   }
   std::int64_t length() const { return std::ssize(roots_); }
 
   // It may exchange the two buffers.
-  void run(Lines<T>& lines, Lines<T>& spare, bool inverse) const {
+  void run(const Butterflies<T>& loops, Lines<T>& lines, Lines<T>& spare) const {
     std::int64_t done = 1;
     for (const int radix : radices_) {
-      loops.pass(inverse ? lines.swapped() : lines, inverse ? spare.swapped() : spare, length(), done, radix,
-                 roots_.data());
+      loops.pass(lines, spare, length(), done, radix, roots_.data());
       std::swap(lines, spare);
       done *= radix;
     }
   }
-
-  Butterflies<T> loops = butterflies(T{});
 
  private:
   std::vector<int> radices_;
   std::vector<std::complex<T>> roots_;
 };
 
+// The transform of such a length. So that a line on its own fills vectors too, it is read as a matrix, whose columns
+// and then rows are transformed side by side.
+template <class T>
+class SmoothTransform {
+ public:
+  SmoothTransform(std::int64_t length, bool alone)
+      : across_(alone && length >= kColumns * kColumns && length % kColumns == 0 ? kColumns : 1),
+        down_(length / across_.length()) {
+    for (std::int64_t k = 0; across_.length() > 1 && k < length; ++k) {
+      const std::complex<T> turn(root(k / kColumns * (k % kColumns), length));
+      cosines_.push_back(turn.real());
+      sines_.push_back(turn.imag());
+    }
+  }
+  std::int64_t length() const { return across_.length() * down_.length(); }
+
+  // It may exchange the two buffers.
+  void run(Lines<T>& lines, Lines<T>& spare, bool inverse) const {
+    const auto swap_parts = [&] {
+      lines = lines.swapped();
+      spare = spare.swapped();
+    };
+    if (inverse) swap_parts();
+    if (cosines_.empty()) {
+      down_.run(loops, lines, spare);
+    } else {
+      run_as_matrix(lines, spare);
+    }
+    if (inverse) swap_parts();
+  }
+
+  Butterflies<T> loops = butterflies(T{});
+
+ private:
+  static constexpr std::int64_t kColumns = 16;
+
+  void run_as_matrix(Lines<T>& lines, Lines<T>& spare) const {
+    const auto regroup = [&](std::int64_t count) { lines.count = lines.pitch = spare.count = spare.pitch = count; };
+    const std::int64_t rows = down_.length();
+    regroup(kColumns);
+    down_.run(loops, lines, spare);
+    loops.multiply_each(lines, cosines_.data(), sines_.data(), length());
+    for (const auto part : {&Lines<T>::real, &Lines<T>::imaginary}) {
+      copy_(reinterpret_cast<const std::byte*>(lines.*part), reinterpret_cast<std::byte*>(spare.*part),
+            {kColumns, 1, rows}, {rows, kColumns, 1});
+    }
+    std::swap(lines, spare);
+    regroup(rows);
+    across_.run(loops, lines, spare);
+    regroup(1);
+  }
+
+  Passes<T> across_;
+  Passes<T> down_;
+  std::vector<T> cosines_;
+  std::vector<T> sines_;
+  StridedCopy::MatrixCopy copy_ = matrix_copy(sizeof(T));
+};
+
+// The smooth length at which a transform of `length` is done.
+std::int64_t working_length(std::int64_t length) {
+  if (is_smooth(length)) return length;
+  std::int64_t power = 1;
+  while (power < 2 * length - 1) power *= 2;
+  for (const std::int64_t eighths : {5, 6}) {
+    if (power / 8 * eighths >= 2 * length - 1) return power / 8 * eighths;
+  }
+  return power;
+}
+
 // Any other length is done by Bluestein's algorithm, as a convolution with a chirp at a smooth length.
 template <class T>
 class Transform {
  public:
-  explicit Transform(std::int64_t length) : smooth_(working_length(length)) {
+  Transform(std::int64_t length, bool alone) : smooth_(working_length(length), alone) {
     const std::int64_t padded = smooth_.length();
     if (padded == length) return;
     std::vector<double> memory(4 * static_cast<std::size_t>(padded));
@@ -76,7 +143,7 @@ class Transform {
       filter.real[k] = filter.real[(padded - k) % padded] = chirp.real() / static_cast<double>(padded);
       filter.imaginary[k] = filter.imaginary[(padded - k) % padded] = -chirp.imag() / static_cast<double>(padded);
     }
-    SmoothTransform<double>(padded).run(filter, spare, false);
+    SmoothTransform<double>(padded, false).run(filter, spare, false);
     for (std::int64_t k = 0; k < padded; ++k)
       filter_.emplace_back(static_cast<T>(filter.real[k]), static_cast<T>(filter.imaginary[k]));
   }
@@ -101,16 +168,6 @@ class Transform {
   }
 
  private:
-  static std::int64_t working_length(std::int64_t length) {
-    if (is_smooth(length)) return length;
-    std::int64_t power = 1;
-    while (power < 2 * length - 1) power *= 2;
-    for (const std::int64_t eighths : {5, 6}) {
-      if (power / 8 * eighths >= 2 * length - 1) return power / 8 * eighths;
-    }
-    return power;
-  }
-
   SmoothTransform<T> smooth_;
   std::vector<std::complex<T>> chirp_;
   std::vector<std::complex<T>> filter_;
@@ -122,10 +179,9 @@ class Groups {
  public:
   explicit Groups(const Fourier& problem)
       : problem_(problem),
-        transform_(problem.length),
         run_(problem.input.inner > 1 ? problem.input.inner : problem.input.outer),
-        width_(std::clamp<std::int64_t>(kCacheBytes / (4 * transform_.room() * kBytes), 1,
-                                        std::min(run_, kVectorBytes / kBytes))) {}
+        width_(width_for(run_, working_length(problem.length))),
+        transform_(problem.length, width_ == 1) {}
 
   std::int64_t count() const { return problem_.input.outer * problem_.input.inner / run_ * ceil_divide(run_, width_); }
   std::int64_t elements() const { return width_ * transform_.room(); }
@@ -161,6 +217,13 @@ class Groups {
   static constexpr std::int64_t kVectorBytes = 64;
   static constexpr std::int64_t kCacheBytes = 2 << 20;
 
+  // Long lines go one by one unless they are many enough to fill half a vector, and fit in cache together.
+  static std::int64_t width_for(std::int64_t lines, std::int64_t length) {
+    constexpr std::int64_t kLong = 256;
+    const std::int64_t width = std::min({lines, kVectorBytes / kBytes, kCacheBytes / (4 * length * kBytes)});
+    return width * kBytes * 2 < kVectorBytes && length >= kLong ? 1 : width;
+  }
+
   // Enough lines fill vectors by themselves, and their parts alternate as in the tensors. Few are kept in two planes.
   Lines<T> lines_in(T* memory, std::int64_t count) const {
     if (count * kBytes * 2 >= kVectorBytes) return {memory, memory + count, 2 * count, count};
@@ -189,10 +252,10 @@ class Groups {
   }
 
   Fourier problem_;
-  Transform<T> transform_;
   // How many lines in a row are evenly spaced, and how many of them make a group.
   std::int64_t run_;
   std::int64_t width_;
+  Transform<T> transform_;
   StridedCopy::MatrixCopy copy_ = matrix_copy(sizeof(T));
 };
 

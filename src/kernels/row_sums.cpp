@@ -1,5 +1,7 @@
 #include "kernels/row_sums.hpp"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/row_sums.cpp"
 #include <hwy/foreach_target.h>
@@ -17,10 +19,31 @@ HWY_INLINE V product(V a, V b) {
   return hn::IfThenZeroElse(hn::Or(a == zero, b == zero), a * b);
 }
 
+// Parts of vectors are slow to store, so rows as short as a colour are done an element at a time.
+constexpr std::int64_t kShort = 4;
+
+template <class T>
+HWY_INLINE T scalar_product(T a, T b) {
+  const T result = a * b;
+  return HWY_UNLIKELY(std::isnan(result)) && (a == 0 || b == 0) ? 0 : result;
+}
+
+template <class T>
+HWY_INLINE void sum_short(const WeightedRows<T>& rows, const T* table, std::int64_t length, T* row) {
+  for (std::int64_t j = 0; j < length; ++j) {
+    T total = 0;
+    for (std::int64_t i = 0, end = rows.count * rows.step; i < end; i += rows.step) {
+      if (rows.positions[i] >= 0) total += scalar_product(rows.weights[i], table[rows.positions[i] * length + j]);
+    }
+    row[j] = total;
+  }
+}
+
 template <class T>
 HWY_FLATTEN void sum(const WeightedRows<T>& given, const T* table, std::int64_t length, T* row) {
   constexpr std::int64_t kFew = 16;
   const WeightedRows<T> rows = given;
+  if (length < kShort && rows.count <= kFew) return sum_short(rows, table, length, row);
   Row<T>{length}.each([&](auto at) HWY_ATTR {
     const auto term = [&](std::int64_t i) HWY_ATTR {
       const std::int64_t position = rows.positions[i * rows.step];
@@ -42,6 +65,10 @@ HWY_FLATTEN void spread(const WeightedRows<T>& rows, const T* row, std::int64_t 
   for (std::int64_t i = 0; i < rows.count; ++i) {
     if (rows.positions[i * rows.step] < 0) continue;
     T* target = table + rows.positions[i * rows.step] * length;
+    if (length < kShort) {
+      for (std::int64_t j = 0; j < length; ++j) target[j] += scalar_product(rows.weights[i * rows.step], row[j]);
+      continue;
+    }
     const Vector<T> weight = splat(rows.weights[i * rows.step]);
     Row<T>{length}.each([&](auto at) HWY_ATTR { at.write(product(weight, at.read(row)) + at.read(target), target); });
   }
@@ -49,6 +76,11 @@ HWY_FLATTEN void spread(const WeightedRows<T>& rows, const T* row, std::int64_t 
 
 template <class T>
 HWY_FLATTEN T dot(const T* a, const T* b, std::int64_t length) {
+  if (length < kShort) {
+    T total = 0;
+    for (std::int64_t j = 0; j < length; ++j) total += scalar_product(a[j], b[j]);
+    return total;
+  }
   return hn::GetLane(Row<T>{length}.sum([&](auto at) HWY_ATTR { return product(at.read(a), at.read(b)); }));
 }
 

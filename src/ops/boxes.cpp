@@ -56,7 +56,7 @@ Variable suppress(Variable boxes, Variable scores, const SuppressionOptions& opt
       apply_operands("non_max_suppression", {boxes, scores, options.iou_threshold, options.score_threshold},
                      {{"limit", options.limit}, {"centers", options.centers}});
   const Variable is_kept = order >= 0;
-  const Variable kept = boolean_mask(order, is_kept);
+  Variable kept = boolean_mask(order, is_kept);
   return order.rank() == 1 ? kept : concatenate({slice(nonzero(is_kept), 0, -1, 1), expand_dims(kept, 1)}, 1);
 }
 

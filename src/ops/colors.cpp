@@ -19,10 +19,21 @@ using Mixture = std::array<std::array<double, 3>, 3>;
 
 constexpr Mixture kRgbToYiq{
     {{0.299, 0.587, 0.114}, {0.59590059, -0.27455667, -0.32134392}, {0.2115, -0.52273617, 0.31119955}}};
-constexpr Mixture kYiqToRgb{{{1, 0.95598634, 0.6208248}, {1, -0.27201283, -0.64720424}, {1, -1.10674021, 1.70423049}}};
 constexpr Mixture kRgbToYuv{
     {{0.299, 0.587, 0.114}, {-0.14714119, -0.28886916, 0.43601035}, {0.61497538, -0.51496512, -0.10001026}}};
-constexpr Mixture kYuvToRgb{{{1, 0, 1.13988303}, {1, -0.394642334, -0.58062185}, {1, 2.03206185, 0}}};
+
+constexpr Mixture inverted(const Mixture& m) {
+  const auto cofactor = [&](std::size_t i, std::size_t j) {
+    return m[(i + 1) % 3][(j + 1) % 3] * m[(i + 2) % 3][(j + 2) % 3] -
+           m[(i + 1) % 3][(j + 2) % 3] * m[(i + 2) % 3][(j + 1) % 3];
+  };
+  const double determinant = m[0][0] * cofactor(0, 0) + m[0][1] * cofactor(0, 1) + m[0][2] * cofactor(0, 2);
+  Mixture result{};
+  for (std::size_t i = 0; i < 9; ++i) result[i / 3][i % 3] = cofactor(i % 3, i / 3) / determinant;
+  return result;
+}
+constexpr Mixture kYiqToRgb = inverted(kRgbToYiq);
+constexpr Mixture kYuvToRgb = inverted(kRgbToYuv);
 
 Color color_of(const BuildContext& op) {
   const Variable& x = op.input(0);

@@ -67,7 +67,7 @@ Variable divergence_terms(const BuildContext& /*op*/, const Variable& log_probab
 }
 
 Variable poisson_terms(const BuildContext& op, const Variable& log_rate, const Variable& counts) {
-  const Variable terms = exp(log_rate) - chain(counts, log_rate);
+  Variable terms = exp(log_rate) - chain(counts, log_rate);
   if (!op.attribute<bool>("full")) return terms;
   const Variable stirling = counts * log(counts) - counts + 0.5 * log(2 * std::numbers::pi * counts);
   return terms + where(counts > 1, stirling, 0);
@@ -125,7 +125,7 @@ Variable decompose_weighted_loss(const BuildContext& op) {
   expect_broadcast_to("the weights", op.input(1), losses);
   const Variable weights = broadcast_to(op.input(1), sizes_of(losses));
   const WeightedReduction reduction = kWeightedReduction.of(op);
-  const Variable terms = chain(losses, weights);
+  Variable terms = chain(losses, weights);
   if (reduction == WeightedReduction::none) return terms;
   if (reduction == WeightedReduction::sum) return sum(terms);
   const Variable total =

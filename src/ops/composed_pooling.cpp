@@ -46,7 +46,7 @@ Variable first_maximum(const Variable& x, int axis) {
 Variable decompose_global_max(const BuildContext& op) {
   const ImageSizes image(op, op.input(0));
   const Variable flat = reshaped(op.input(0), image.with(image.channels, {product_of(image.spatial)}));
-  const Variable result = first_maximum(flat, image.first_spatial_axis());
+  Variable result = first_maximum(flat, image.first_spatial_axis());
   return op.attribute<bool>("keep_dims") ? expand_dims(result, image.spatial_axes()) : result;
 }
 
@@ -57,35 +57,32 @@ Variable decompose_adaptive_avg(const BuildContext& op) {
       {{"sizes", integers_of(image.for_each_axis(op, "shape"))}, {"axes", image.spatial_axes()}, {"mode", "adaptive"}});
 }
 
-// int64[count, longest]: the positions in each window, of which a short one repeats its last.
-Variable adaptive_windows(const Graph& graph, const Size& size, const Size& count) {
+// The positions in each of `count` windows in turn, where a short window repeats its last up to `longest`.
+Variable adaptive_windows(const Graph& graph, const Size& size, const Size& count, const Size& longest) {
   const Variable windows = expand_dims(arange(graph, count), 1);
-  const Size divisor = greatest(count, 1);
-  const Variable first = floor_divide(windows * size.scalar(graph), divisor.scalar(graph));
-  const Variable last = floor_divide((windows + 1) * size.scalar(graph) - 1, divisor.scalar(graph));
-  return minimum(first + arange(graph, least(size, (size + divisor - 1) / divisor + 1)), last);
+  const Variable divisor = greatest(count, 1).scalar(graph);
+  const Variable first = floor_divide(windows * size.scalar(graph), divisor);
+  const Variable last = floor_divide((windows + 1) * size.scalar(graph) - 1, divisor);
+  return reshaped(minimum(first + arange(graph, longest), last), {count * longest});
 }
 
+// Lays the windows out side by side, unless they are so already.
 Variable decompose_adaptive_max(const BuildContext& op) {
   Variable x = op.input(0);
   const ImageSizes image(op, x);
   const SizeList counts = image.for_each_axis(op, "shape");
-  Sizes kernel;
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (image.spatial[i].is(0)) fail("{} has no elements to pool", x);
-    if (!counts[i].is_known() || !image.spatial[i].is_known() || counts[i].number() < 1) continue;
-    if (image.spatial[i].number() % counts[i].number() == 0)
-      kernel.push_back(image.spatial[i].number() / counts[i].number());
-  }
-  if (kernel.size() == counts.size() && kernel.size() <= 3) {
-    return max_pool(x, kernel, {.strides = kernel, .channels_last = image.channels_last});
-  }
-  // The last axis goes first, so that the first of tied cells in row-major order wins.
+  SizeList kernel = counts;
   for (std::size_t i = counts.size(); i-- > 0;) {
-    const int axis = image.first_spatial_axis() + static_cast<int>(i);
-    x = first_maximum(gather(x, adaptive_windows(op.graph(), image.spatial[i], counts[i]), axis), axis + 1);
+    const Size& size = image.spatial[i];
+    if (size.is(0)) fail("{} has no elements to pool", op.input(0));
+    const Size divisor = greatest(counts[i], 1);
+    kernel[i] = size / divisor;
+    if ((size - kernel[i] * counts[i]).is(0)) continue;
+    kernel[i] = least(size, (size + divisor - 1) / divisor + 1);
+    x = gather(x, adaptive_windows(op.graph(), size, counts[i], kernel[i]),
+               image.first_spatial_axis() + static_cast<int>(i));
   }
-  return x;
+  return max_pool(x, integers_of(kernel), {.strides = integers_of(kernel), .channels_last = image.channels_last});
 }
 
 }  // namespace
@@ -119,7 +116,7 @@ void add_composed_pooling_ops(OpDefs& all) {
                 {.attributes = {{"keep_dims", false}, layout}, .takes = Takes::reals}, [](const BuildContext& op) {
                   // A plan can change the layout of a reduction that keeps its axes.
                   const Sizes axes = ImageSizes(op, op.input(0)).spatial_axes();
-                  const Variable result = mean(op.input(0), axes, true);
+                  Variable result = mean(op.input(0), axes, true);
                   return op.attribute<bool>("keep_dims") ? result : squeeze(result, axes);
                 });
   add_composite(all, {"global_max_pool", "The maximum over all spatial axes.", "GlobalMaxPool"},

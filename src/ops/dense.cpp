@@ -17,7 +17,7 @@ namespace {
 Variable decompose_linear(const BuildContext& op) {
   const Variable& weights = op.input(1);
   expect_rank("the weights", weights, 2, 2);
-  const Variable product = matmul(op.input(0), weights);
+  Variable product = matmul(op.input(0), weights);
   if (op.inputs().size() == 2) return product;
   expect_shape("the bias", op.input(2), {weights.shape()[1]});
   return product + op.input(2);

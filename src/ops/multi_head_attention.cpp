@@ -39,7 +39,7 @@ Variable joined_masks(const Variable& mask, const Variable& key_mask) {
   if (!key_mask) return mask;
   if (key_mask.dtype() != boolean) fail("the key mask {} must be bool", key_mask);
   expect_rank("the key mask", key_mask, 1);
-  const Variable seen = expand_dims(key_mask, {-3, -2});
+  Variable seen = expand_dims(key_mask, {-3, -2});
   if (!mask) return seen;
   return mask.dtype() == boolean ? logical_and(mask, seen)
                                  : where(seen, mask, -std::numeric_limits<double>::infinity());

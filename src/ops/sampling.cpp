@@ -175,7 +175,7 @@ Variable decompose_crop_and_resize(const BuildContext& op) {
     for (Variable& part : *parts) part = reshaped(part, {1, product_of(points)});
   }
   const Variable read = interpolated(reshaped(as_table(image, op.input(0)), {1, rows, image.channels}), taps);
-  const Variable crops =
+  Variable crops =
       where(expand_dims(outside, -1), op.attribute<double>("fill"), reshaped(read, points | SizeList{image.channels}));
   return image.channels_last ? crops : move_axis(crops, -1, 1);
 }

@@ -80,7 +80,7 @@ Gradients differentiate_svd(const DiffContext& op) {
                           quotient_or_zero(left - right, as_row(values) + as_column(values));
   Variable columns = matmul(u.vectors, set_diagonal(middle, op.gradient(1)));
   if (u.may_be_tall && op.has_gradient(0)) columns += u.leaving(values);
-  const Variable gradient = outer_products(columns, v.vectors);
+  Variable gradient = outer_products(columns, v.vectors);
   return {v.may_be_tall && op.has_gradient(2) ? gradient + outer_products(u.vectors, v.leaving(values)) : gradient};
 }
 

@@ -236,21 +236,20 @@ def colors() -> Iterator[Case]:
             "adjust_contrast", [image, torch.tensor(1.5)], 1.5 * image - 0.5 * image.mean(others, True), {"axis": axis}
         )
     # TensorFlow's matrices.
-    for op, matrix in {
-        "rgb_to_yiq": [
+    for space, matrix in {
+        "yiq": [
             [0.299, 0.59590059, 0.2115],
             [0.587, -0.27455667, -0.52273617],
             [0.114, -0.32134392, 0.31119955],
         ],
-        "yiq_to_rgb": [[1, 1, 1], [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.64720424, 1.70423049]],
-        "rgb_to_yuv": [
+        "yuv": [
             [0.299, -0.14714119, 0.61497538],
             [0.587, -0.28886916, -0.51496512],
             [0.114, 0.43601035, -0.10001026],
         ],
-        "yuv_to_rgb": [[1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]],
     }.items():
-        yield Case(op, [x[:2]], x[:2] @ torch.tensor(matrix))
+        yield Case(f"rgb_to_{space}", [x[:2]], x[:2] @ torch.tensor(matrix))
+        yield Case(f"{space}_to_rgb", [x[:2]], x[:2] @ torch.tensor(matrix).inverse())
 
 
 def boxes() -> Iterator[Case]:
