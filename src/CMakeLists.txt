@@ -34,7 +34,3 @@ foreach(source IN LISTS sources)
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
   endif()
 endforeach()
-
-# Vector math is bound by latency. This has GCC interleave the chains of two vectors, as Clang does by itself.
-set_property(SOURCE kernels/elementwise_math.cpp APPEND PROPERTY COMPILE_OPTIONS
-  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -30,13 +30,16 @@ HWY_FLATTEN void update(const KernelCall& call, const AdamSettings& settings, st
     const auto second = hn::MulAdd(beta2, read(inputs[2] + at), gain2 * gradient * gradient);
     write(first, outputs[1] + at);
     write(second, outputs[2] + at);
-    write(hn::NegMulAdd(step_size, first / hn::MulAdd(hn::Sqrt(second), correction, epsilon), parameter), outputs[0] + at);
+    write(hn::NegMulAdd(step_size, first / hn::MulAdd(hn::Sqrt(second), correction, epsilon), parameter),
+          outputs[0] + at);
   };
   for (; begin + kLanes<T> <= end; begin += kLanes<T>) {
     step(begin, [](const T* source) { return load(source); }, [](Vector<T> value, T* target) { store(value, target); });
   }
   if (const std::int64_t rest = end - begin; rest > 0) {
-    step(begin, [rest](const T* source) { return load_first(source, rest); }, [rest](Vector<T> value, T* target) { store_first(value, target, rest); });
+    step(
+        begin, [rest](const T* source) { return load_first(source, rest); },
+        [rest](Vector<T> value, T* target) { store_first(value, target, rest); });
   }
 }
 
@@ -58,11 +61,12 @@ Kernel adam_kernel(DType dtype, std::int64_t count, const AdamSettings& settings
   const auto update = HWY_DYNAMIC_DISPATCH(adam_update)(dtype);
   const auto elements = static_cast<double>(count);
   const Blocks blocks(count, streaming_nanoseconds(4 * elements * static_cast<double>(size_of(dtype))), 16);
-  return {.run = [=](const KernelCall& call) {
-            call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-              update(call, settings, blocks.begin(block), blocks.end(block));
-            });
-          },
+  return {.run =
+              [=](const KernelCall& call) {
+                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
+                  update(call, settings, blocks.begin(block), blocks.end(block));
+                });
+              },
           .parallel = blocks.parallel(),
           .flops = 13 * elements};
 }

@@ -183,7 +183,7 @@ class ImageKernel {
   }
 
  private:
-  using Slice = typename Products<T>::Slice;
+  using Slice = Products<T>::Slice;
 
   // One phase's products, which run over each channel's taps in turn.
   struct Part {
@@ -328,8 +328,8 @@ class WeightKernel {
   std::int64_t weights() const { return depth_ * products_.result.channels; }
   std::int64_t run_stride() const { return round_up(weights(), kAlignment / sizeof(T)); }
 
-  void add_box(const KernelCall& call, const Box& box, const typename Products<T>::Slice& slice, T* sums,
-               bool accumulate, std::byte* scratch) const {
+  void add_box(const KernelCall& call, const Box& box, const Products<T>::Slice& slice, T* sums, bool accumulate,
+               std::byte* scratch) const {
     const std::int64_t channels = products_.result.channels;
     const Patches::View view = patches_.view(box, call.inputs[0], channels, scratch);
     const T* a = static_cast<const T*>(view.data);

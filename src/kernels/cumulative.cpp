@@ -104,7 +104,7 @@ Kernel cumulative(Combine combine, DType dtype, const AroundAxis& around, bool e
       return nullptr;
     } else {
       // Signed integers wrap as unsigned ones do.
-      using U = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+      using U = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
       return combine == Combine::sum ? accumulate<Combine::sum, U> : accumulate<Combine::product, U>;
     }
   });

@@ -17,8 +17,8 @@ struct Arithmetic {
 
   static V zero() { return splat<T>(0); }
   static V one() { return splat<T>(1); }
-  static V maximum(V a, V b) { return hn::IfThenElse(b == b, at_least<T>(a, b), b); }
-  static V minimum(V a, V b) { return hn::IfThenElse(b == b, at_most<T>(a, b), b); }
+  static V maximum(V a, V b) { return hn::IfThenElse(hn::IsNaN(b), b, at_least<T>(a, b)); }
+  static V minimum(V a, V b) { return hn::IfThenElse(hn::IsNaN(b), b, at_most<T>(a, b)); }
   static V sign(V x) { return hn::IfThenElse(magnitude<T>(x) > zero(), hn::CopySignToAbs(one(), x), x); }
   // The fallback's Round takes the number just below a half to 1.
   static V round(V x) {
@@ -104,7 +104,7 @@ struct Arithmetic {
         {"less_equal", comparison([](V a, V b) { return a <= b; })},
         {"greater", comparison([](V a, V b) { return a > b; })},
         {"greater_equal", comparison([](V a, V b) { return a >= b; })},
-        {"is_nan", test([](V x) { return hn::Not(x == x); })},
+        {"is_nan", test([](V x) { return hn::IsNaN(x); })},
         {"is_inf", test([](V x) { return magnitude<T>(x) == splat(kInfinity); })},
         {"is_finite", test([](V x) { return magnitude<T>(x) < splat(kInfinity); })},
         {"where", mixed<T, T, bool, T, T>([](M condition, V a, V b) { return hn::IfThenElse(condition, a, b); }), 2},

@@ -145,7 +145,8 @@ HWY_FLATTEN void backward(const Panel& given) {
   });
   const Vector<T> weight = splat(static_cast<T>(-2 * panel.constants.alpha * panel.constants.beta));
   sweep<T>(panel, [&](const auto& place) {
-    const Vector<T> through_others = vector_chain<T>(place.get(panel.x), place.sum_of_terms(1, panel.above, panel.below));
+    const Vector<T> through_others =
+        vector_chain<T>(place.get(panel.x), place.sum_of_terms(1, panel.above, panel.below));
     place.set_result(hn::Add(place.get(panel.result), vector_chain<T>(weight, through_others)));
   });
 }

@@ -23,7 +23,7 @@ struct Fits;
 template <>
 struct Fits<float> {
   // The first part is short, so that its product with any exponent is exact.
-  static constexpr std::array kLn2{0x1.62e4p-1F, 0x1.7f7d1cp-20F};
+  static constexpr std::array kLn2{0x1.62e4p-1F, 0x1.7f7d1cp-20F};  // NOLINT(modernize-use-std-numbers)
   static constexpr std::array kHalfPi{0x1.921fb6p+0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
   static constexpr float kExpUnderflow = -104;
   static constexpr float kExpOverflow = 89;
@@ -45,7 +45,7 @@ struct Fits<float> {
 
 template <>
 struct Fits<double> {
-  static constexpr std::array kLn2{0x1.62e42fefa2p-1, 0x1.9ef35793c7673p-41};
+  static constexpr std::array kLn2{0x1.62e42fefa2p-1, 0x1.9ef35793c7673p-41};  // NOLINT(modernize-use-std-numbers)
   static constexpr std::array kHalfPi{0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110};
   static constexpr double kExpUnderflow = -746;
   static constexpr double kExpOverflow = 710;
@@ -199,7 +199,7 @@ template <class T>
 HWY_INLINE Vector<T> vector_log1p(Vector<T> x) {
   const auto sum = x + splat<T>(1);
   const auto lost = (x - (sum - splat<T>(1))) / sum;
-  return with_sign_of<T>(vector_log<T>(sum) + hn::IfThenElseZero(lost == lost, lost), x);
+  return with_sign_of<T>(vector_log<T>(sum) + hn::IfThenElseZero(lost == lost, lost), x);  // NOLINT(*-expression)
 }
 
 // log(1 + exp(x)).

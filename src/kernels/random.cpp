@@ -44,7 +44,8 @@ struct RoundKeys {
 // One counter in each lane. Only the low half of a lane counts.
 class Philox {
  public:
-  HWY_INLINE Philox(Words first, Words second) : a_(first), b_(hn::ShiftRight<32>(first)), c_(second), d_(hn::ShiftRight<32>(second)) {}
+  HWY_INLINE Philox(Words first, Words second)
+      : a_(first), b_(hn::ShiftRight<32>(first)), c_(second), d_(hn::ShiftRight<32>(second)) {}
 
   HWY_INLINE void mix(const RandomWords& key) {
     const Words left = wide_product(a_, 0xD2511F53);
@@ -59,7 +60,9 @@ class Philox {
   HWY_INLINE Words second() const { return joined(c_, d_); }
 
  private:
-  static HWY_INLINE Words joined(Words low, Words high) { return (low & splat<Word>(0xFFFFFFFF)) | hn::ShiftLeft<32>(high); }
+  static HWY_INLINE Words joined(Words low, Words high) {
+    return (low & splat<Word>(0xFFFFFFFF)) | hn::ShiftLeft<32>(high);
+  }
 
   Words a_;
   Words b_;
@@ -182,7 +185,8 @@ Kernel bind_draws(const Draws& draws) {
         const std::int64_t row = group / row_groups;
         const std::int64_t start = row * row_groups;
         const Word* key = call.input<Word>(0) + (2 * row);
-        draw_row(draws, {key[0], key[1]}, (group - start) * kGroup, std::min(draws.count, (end - start) * kGroup), call.output<T>() + (row * draws.count));
+        draw_row(draws, {key[0], key[1]}, (group - start) * kGroup, std::min(draws.count, (end - start) * kGroup),
+                 call.output<T>() + (row * draws.count));
         group = start + row_groups;
       }
     });
@@ -192,7 +196,9 @@ Kernel bind_draws(const Draws& draws) {
 
 }  // namespace
 
-Kernel bind_random(const Draws& draws) { return draws.dtype == float32 ? bind_draws<float>(draws) : bind_draws<double>(draws); }
+Kernel bind_random(const Draws& draws) {
+  return draws.dtype == float32 ? bind_draws<float>(draws) : bind_draws<double>(draws);
+}
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -203,7 +209,9 @@ namespace dodiff::kernels {
 HWY_EXPORT(philox_once);
 HWY_EXPORT(bind_random);
 
-RandomWords philox(const RandomWords& counter, std::uint64_t key) { return HWY_DYNAMIC_DISPATCH(philox_once)(counter, key); }
+RandomWords philox(const RandomWords& counter, std::uint64_t key) {
+  return HWY_DYNAMIC_DISPATCH(philox_once)(counter, key);
+}
 
 Kernel random_kernel(const Draws& draws) { return HWY_DYNAMIC_DISPATCH(bind_random)(draws); }
 
