@@ -25,6 +25,14 @@ struct ImportOptions {
 /// Reads an ONNX model of an opset up to 26. Variables have the tensors' names, and the weights are parameters.
 Graph load_onnx(const FilePath& path, const ImportOptions& options = {});
 
+/// Reads a frozen TensorFlow GraphDef. A node's first result has the node's name, and its second "NAME:1". By default
+/// the outputs are the nodes that nothing reads.
+Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
+
+/// Writes what computes the graph's outputs as an ONNX model of opset 20, whole or not at all (see docs/exporting.md).
+/// Variables and sizes keep their names. Throws, naming the op, if ONNX cannot express one.
+void save_onnx(const Graph& graph, const FilePath& path);
+
 /// Reads any kind of model, which it tells by the contents. A graph file is read as it is, whatever the options.
 Graph load(const FilePath& path, const ImportOptions& options);
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <limits>
 
+#include "dodiff/interchange.hpp"
 #include "formats/file.hpp"
 #include "formats/graph_json.hpp"
 #include "formats/json.hpp"
@@ -85,6 +86,10 @@ void save_with_weights(const Graph& graph, const fs::path& json, const SaveOptio
 }  // namespace
 
 void save(const Graph& graph, const FilePath& path, const SaveOptions& options) {
+  if (path.string().ends_with(".onnx")) {
+    save_onnx(graph, path);
+    return;
+  }
   naming_file(path, [&] {
     std::error_code ignored;
     const fs::file_status status = fs::status(path.string(), ignored);

@@ -7,7 +7,6 @@ namespace dodiff::tools {
 
 void ConvertCommand::operator()() const {
   if (output_file.ends_with(".pb")) throw Error(output_file + ": TensorFlow graphs are read, but not written");
-  if (output_file.ends_with(".onnx")) throw Error(output_file + ": this version does not write ONNX");
   const Graph graph = open_model(model, inputs, {.outputs = outputs, .lift_batch = lift_batch}).graph;
   if (!outputs.empty()) graph.set_outputs(outputs_named(graph, outputs));
   save(graph, output_file);

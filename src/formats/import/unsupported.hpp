@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "dodiff/error.hpp"
+
 namespace dodiff {
 
 // Gathers the nodes that an import needs and cannot convert, for one error that lists them all.
@@ -20,5 +22,15 @@ class UnsupportedOps {
   };
   std::map<std::string, Uses> ops_;
 };
+
+// Runs a step, and lets it fail if nothing that was asked for depends on it.
+template <class Step>
+void attempt(bool needed, const Step& step) {
+  try {
+    step();
+  } catch (const Error&) {
+    if (needed) throw;
+  }
+}
 
 }  // namespace dodiff

@@ -97,6 +97,20 @@ bool is_weight(const StoredValue& tensor, Evidence evidence) {
 
 }  // namespace
 
+std::optional<Role> role_of(std::span<const InputRoles> table, std::string_view op, std::size_t input) {
+  const auto roles = std::ranges::find(table, op, &InputRoles::op);
+  switch (roles == table.end() ? '.' : roles->inputs[std::min(input, roles->inputs.size() - 1)]) {
+    case 'w': return Role::weight;
+    case 's': return Role::setting;
+    case 'a': return Role::addend;
+    case 'f': return Role::factor;
+    case 'm': return Role::subtrahend;
+    case 'p': return Role::part;
+    case '-': return std::nullopt;
+    default: return Role::other;
+  }
+}
+
 std::set<std::string_view> find_weights(const std::vector<StoredValue>& stored, const std::vector<Reader>& readers) {
   Uses uses(stored, readers);
   std::set<std::string_view> weights;

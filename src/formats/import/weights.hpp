@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +22,16 @@ enum class Role : std::uint8_t {
   subtrahend,  // a mean, as a rule
   part,        // joined with others, as a class token is
 };
+
+// A letter for each input, of which the last also serves those after it: weight, setting, addend, factor, mean,
+// part, '.' for any other, and '-' for one whose elements are not read.
+struct InputRoles {
+  std::string_view op;
+  std::string_view inputs;
+};
+
+// None for an input whose elements are not read.
+std::optional<Role> role_of(std::span<const InputRoles> table, std::string_view op, std::size_t input);
 
 struct StoredValue {
   std::string_view name;

@@ -41,16 +41,6 @@ std::vector<const ValueInfo*> fed_inputs(const GraphProto& graph) {
   return inputs;
 }
 
-// Runs a step, and lets it fail if nothing that was asked for depends on it.
-template <class Step>
-void attempt(bool needed, const Step& step) {
-  try {
-    step();
-  } catch (const Error&) {
-    if (needed) throw;
-  }
-}
-
 std::vector<DeclaredInput> declared_inputs(const GraphProto& graph) {
   std::vector<DeclaredInput> inputs;
   for (const ValueInfo* input : fed_inputs(graph)) {

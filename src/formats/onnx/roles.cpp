@@ -8,14 +8,7 @@
 namespace dodiff::onnx {
 namespace {
 
-// A letter for each input, of which the last also serves those after it: weight, setting, addend, factor, mean,
-// part, '.' for any other, and '-' for one whose elements are not read.
-struct Roles {
-  std::string_view op;
-  std::string_view inputs;
-};
-
-constexpr auto kRoles = std::to_array<Roles>({
+constexpr auto kRoles = std::to_array<InputRoles>({
     {"Add", "a"},
     {"Attention", "wwws"},
     {"BatchNormalization", ".wws"},
@@ -57,23 +50,6 @@ constexpr auto kRoles = std::to_array<Roles>({
     {"Upsample", ".s"},
 });
 
-char letter_for(const NodeProto& node, std::size_t input) {
-  const auto* const roles = std::ranges::find(kRoles, node.op, &Roles::op);
-  return roles == kRoles.end() ? '.' : roles->inputs[std::min(input, roles->inputs.size() - 1)];
-}
-
-Role role_of(char letter) {
-  switch (letter) {
-    case 'w': return Role::weight;
-    case 's': return Role::setting;
-    case 'a': return Role::addend;
-    case 'f': return Role::factor;
-    case 'm': return Role::subtrahend;
-    case 'p': return Role::part;
-    default: return Role::other;
-  }
-}
-
 struct Survey {
   std::vector<StoredValue> stored;
   std::vector<Reader> readers;
@@ -86,9 +62,8 @@ struct Survey {
     for (const NodeProto& node : graph.nodes) {
       Reader reader{.outputs = {node.outputs.begin(), node.outputs.end()}};
       for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-        const char letter = letter_for(node, input);
-        if (letter != '-' && !node.inputs[input].empty())
-          reader.inputs.push_back({node.inputs[input], role_of(letter)});
+        const std::optional<Role> role = role_of(kRoles, node.op, input);
+        if (role && !node.inputs[input].empty()) reader.inputs.push_back({node.inputs[input], *role});
       }
       for (const std::string& capture : node.captures) reader.inputs.push_back({capture, Role::setting});
       for (const auto& [name, attribute] : node.attributes) {

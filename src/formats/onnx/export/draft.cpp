@@ -1,0 +1,171 @@
+#include "formats/onnx/export/draft.hpp"
+
+#include <algorithm>
+#include <protozero/pbf_writer.hpp>
+#include <ranges>
+#include <set>
+
+#include "base/message.hpp"
+#include "formats/file.hpp"
+#include "formats/onnx/element_types.hpp"
+
+// Field numbers are those of onnx.proto.
+namespace dodiff::onnx_export {
+namespace {
+
+constexpr std::int64_t kIrVersion = 9;
+// The limit of a protocol buffer, less room for the nodes.
+constexpr std::size_t kMostStoredBytes = 2'100'000'000;
+
+enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kGraph = 5, kInts = 7 };
+
+class Message {
+ public:
+  Message& add(std::uint32_t field, std::int64_t integer) {
+    protozero::pbf_writer(bytes_).add_int64(field, integer);
+    return *this;
+  }
+  Message& add(std::uint32_t field, std::string_view bytes) {
+    protozero::pbf_writer(bytes_).add_bytes(field, bytes.data(), bytes.size());
+    return *this;
+  }
+  Message& add(std::uint32_t field, const Message& nested) { return add(field, nested.bytes_); }
+  Message& add_each(std::uint32_t field, const Sizes& integers) {
+    for (const std::int64_t integer : integers) add(field, integer);
+    return *this;
+  }
+  Message& add_real(std::uint32_t field, double real) {
+    protozero::pbf_writer(bytes_).add_float(field, static_cast<float>(real));
+    return *this;
+  }
+  std::string release() { return std::move(bytes_); }
+
+ private:
+  std::string bytes_;
+};
+
+Message tensor_message(const Tensor& tensor) {
+  Message encoded;
+  encoded.add_each(1, tensor.shape()).add(2, onnx::code_of(tensor.dtype())).add(9, bytes_of(tensor));
+  return encoded;
+}
+
+Message attribute_message(std::string_view name, AttributeType type) { return Message().add(1, name).add(20, type); }
+
+Message attribute_message(std::string_view name, const Attribute& value) {
+  switch (value.kind()) {
+    case AttributeKind::real: return attribute_message(name, kFloat).add_real(2, value.as<double>());
+    case AttributeKind::text: return attribute_message(name, kString).add(4, value.as<std::string>());
+    case AttributeKind::flag: return attribute_message(name, kInt).add(3, value.as<bool>() ? 1 : 0);
+    case AttributeKind::type: return attribute_message(name, kInt).add(3, onnx::code_of(value.as<DType>()));
+    case AttributeKind::integers: return attribute_message(name, kInts).add_each(8, value.as<Sizes>());
+    default: return attribute_message(name, kInt).add(3, value.as<std::int64_t>());
+  }
+}
+
+Message type_message(const TensorType& type) {
+  Message tensor;
+  tensor.add(1, onnx::code_of(type.dtype));
+  if (type.shape.has_rank()) {
+    Message shape;
+    for (const Dim dim : type.shape.dims()) {
+      Message size;
+      if (dim.is_static()) size.add(1, dim.size());
+      if (!dim.is_static() && !dim.is_unknown()) size.add(2, to_string(dim));
+      shape.add(1, size);
+    }
+    tensor.add(2, shape);
+  }
+  return Message().add(1, tensor);
+}
+
+class Encoder {
+ public:
+  explicit Encoder(std::vector<std::string> names) : names_(std::move(names)), taken_(names_.begin(), names_.end()) {}
+
+  // NOLINTNEXTLINE(misc-no-recursion): as deep as subgraphs nest
+  void prune(DraftGraph& graph) {
+    for (const Port& output : graph.outputs) needed_.insert(output.value);
+    for (DraftNode& node : std::views::reverse(graph.nodes)) {
+      if (std::ranges::none_of(node.outputs, [&](ValueId value) { return needed_.contains(value); })) {
+        node.op.clear();
+        continue;
+      }
+      needed_.insert(node.inputs.begin(), node.inputs.end());
+      for (DraftGraph& inner : node.graphs) prune(inner);
+    }
+  }
+
+  Message stored_values(const std::vector<StoredValue>& all) {
+    Message graph;
+    std::size_t total = 0;
+    for (const StoredValue& stored : all) {
+      if (!needed_.contains(stored.value)) continue;
+      total += stored.tensor.byte_count();
+      if (total > kMostStoredBytes) fail("its tensors exceed the 2 GB that one ONNX file can hold");
+      const std::string& name = name_of(stored.value, "Constant");
+      Message tensor = tensor_message(stored.tensor);
+      if (stored.is_weight) {
+        graph.add(5, tensor.add(8, name));
+      } else {
+        graph.add(1,
+                  Message().add(2, name).add(4, "Constant").add(5, attribute_message("value", kTensor).add(5, tensor)));
+      }
+    }
+    return graph;
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion): as deep as subgraphs nest
+  Message with_graph(Message encoded, const DraftGraph& graph) {
+    encoded.add(2, graph.name);
+    for (const Port& input : graph.inputs) encoded.add(11, port_message(input));
+    for (const DraftNode& node : graph.nodes) {
+      if (node.op.empty()) continue;
+      Message fields;
+      for (const ValueId input : node.inputs) fields.add(1, input == kNoValue ? "" : name_of(input, node.op));
+      for (const ValueId output : node.outputs) fields.add(2, name_of(output, node.op));
+      fields.add(3, name_of(node.outputs.front(), node.op)).add(4, node.op);
+      for (const auto& [name, value] : node.attributes) fields.add(5, attribute_message(name, value));
+      for (const DraftGraph& inner : node.graphs) {
+        fields.add(5, attribute_message(inner.name, kGraph).add(6, with_graph({}, inner)));
+      }
+      encoded.add(1, fields);
+    }
+    for (const Port& output : graph.outputs) encoded.add(12, port_message(output));
+    return encoded;
+  }
+
+ private:
+  const std::string& name_of(ValueId value, std::string_view stem) {
+    std::string& name = names_[value];
+    if (name.empty()) {
+      name = message("{}_{}", stem, value);
+      while (!taken_.insert(name).second) name += '_';
+    }
+    return name;
+  }
+
+  Message port_message(const Port& port) {
+    return Message().add(1, name_of(port.value, "argument")).add(2, type_message(port.type));
+  }
+
+  std::vector<std::string> names_;
+  std::set<std::string> taken_;
+  std::set<ValueId> needed_;
+};
+
+}  // namespace
+
+std::string encode(Draft draft) {
+  Encoder encoder(std::move(draft.names));
+  encoder.prune(draft.graph);
+  const Message graph = encoder.with_graph(encoder.stored_values(draft.stored), draft.graph);
+  return Message()
+      .add(1, kIrVersion)
+      .add(2, "dodiff")
+      .add(7, graph)
+      .add(8, Message().add(1, "").add(2, kOpset))
+      .release();
+}
+
+}  // namespace dodiff::onnx_export

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "dodiff/attribute.hpp"
+
+// An ONNX model before it is encoded. Values go by number, so that they can be named after they are used.
+namespace dodiff::onnx_export {
+
+inline constexpr std::int64_t kOpset = 20;
+
+using ValueId = std::size_t;
+// An optional input that is left out.
+inline constexpr ValueId kNoValue = std::numeric_limits<ValueId>::max();
+
+// An input or output of a graph.
+struct Port {
+  ValueId value;
+  TensorType type;
+};
+
+struct DraftNode;
+
+struct DraftGraph {
+  // For a subgraph, the attribute that holds it.
+  std::string name{};
+  std::vector<Port> inputs{};
+  std::vector<Port> outputs{};
+  // Each after those that it reads.
+  std::vector<DraftNode> nodes{};
+};
+
+struct DraftNode {
+  std::string op{};
+  std::vector<ValueId> inputs{};
+  std::vector<ValueId> outputs{};
+  // Integers, flags, types, reals, texts and lists of integers.
+  Attributes attributes{};
+  std::vector<DraftGraph> graphs{};
+};
+
+struct StoredValue {
+  ValueId value;
+  Tensor tensor;
+  // An initializer, rather than a Constant node. Readers take the difference as a sign of what was trained.
+  bool is_weight;
+};
+
+struct Draft {
+  DraftGraph graph{.name = "dodiff"};
+  std::vector<StoredValue> stored{};
+  // By value. An empty one is made up.
+  std::vector<std::string> names{};
+};
+
+// The bytes of a ModelProto, without the nodes and tensors that the outputs do not need.
+std::string encode(Draft draft);
+
+}  // namespace dodiff::onnx_export

@@ -1,0 +1,219 @@
+// Linear maps along axes: resizing, reading between elements, and the Fourier transform.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/message.hpp"
+#include "base/sizes.hpp"
+#include "dodiff/eval.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/matrices.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "formats/onnx/export/rule.hpp"
+#include "formats/onnx/export/writer.hpp"
+#include "ops/arguments.hpp"
+#include "ops/rules.hpp"
+#include "ops/shape_rules.hpp"
+#include "ops/size.hpp"
+
+namespace dodiff::onnx_export {
+namespace {
+
+using ops::Size;
+using ops::SizeList;
+
+// x's last axis times a matrix that is mostly zeros, as a gather of each column's few elements.
+Variable times_sparse(const Variable& x, const Tensor& matrix) {
+  const std::int64_t columns = matrix.shape()[1];
+  Sizes used(static_cast<std::size_t>(columns));
+  // [taps, columns]. An unused tap reads a zero after the last element.
+  Sizes rows(used.size(), -1);
+  std::vector<double> weights(used.size());
+  const std::span<double> elements = matrix.values<double>();
+  for (std::size_t element = 0; element < elements.size(); ++element) {
+    if (elements[element] == 0) continue;
+    const std::size_t column = element % used.size();
+    const auto tap = static_cast<std::size_t>(used[column]++);
+    rows.resize(std::max(rows.size(), (tap + 1) * used.size()), -1);
+    weights.resize(rows.size());
+    rows[tap * used.size() + column] = static_cast<std::int64_t>(element / used.size());
+    weights[tap * used.size() + column] = elements[element];
+  }
+  const Sizes shape{std::ssize(rows) / columns, columns};
+  Sizes pads(2 * x.shape().dims().size());
+  pads.back() = 1;
+  const Variable picked = gather(pad(x, pads), x.graph().constant(Tensor(shape, rows)), -1);
+  return sum(picked * x.graph().constant(Tensor(shape, weights).astype(x.dtype())), -2);
+}
+
+// resize and its adjoint. Along each axis they multiply by the matrix that resizing the identity gives.
+class Resizing {
+ public:
+  explicit Resizing(const Export& op)
+      : op_(op),
+        adjoint_(op.op().name == "resize_bp"),
+        sizes_(ops::listed_sizes(op.graph(), op.attribute("sizes"))),
+        axes_(op.fixed<Sizes>("axes")) {
+    static constexpr std::array kOptional{"scales", "region"};
+    const ops::OptionalInputs given(op, op.inputs().size(), kOptional);
+    scales_ = given.of(op, "scales");
+    region_ = given.of(op, "region");
+    if (axes_.empty()) {
+      axes_ = iota(std::ssize(sizes_));
+      for (std::int64_t& axis : axes_) axis -= std::ssize(sizes_) + (op.attribute<bool>("channels_last") ? 1 : 0);
+    }
+    axes_ = normalize_axes(axes_, op.input(0).rank());
+  }
+
+  Variable result() const {
+    const Variable& x = op_.input(0);
+    if (is_plain()) {
+      const Variable sizes = ops::as_variable(op_.graph(), ops::integers_of(sizes_));
+      return op_.onnx("Resize", {x, {}, {}, sizes}, ops::with(native_attributes(), {{"axes", axes_}}));
+    }
+    const double fill = op_.attribute<double>("fill");
+    if (adjoint_ || text("coordinates") != "crop" || fill == 0) return along_each_axis(x);
+    return where(along_each_axis(ones_like(x)) > 0.5, along_each_axis(x), fill);
+  }
+
+ private:
+  const std::string& text(std::string_view name) const { return op_.attribute<std::string>(name); }
+
+  // What every runtime does alike: bilinear resizing of a float32 image.
+  bool is_plain() const {
+    return !adjoint_ && op_.dtype() == float32 && op_.inputs().size() == 1 && op_.input(0).rank() == 4 &&
+           (axes_ == Sizes{2, 3} || axes_ == Sizes{1, 2}) && text("mode") == "linear" &&
+           !op_.attribute<bool>("antialias") && text("coordinates") != "crop" && text("coordinates") != "tf_half_pixel";
+  }
+
+  Attributes native_attributes() const {
+    const std::string& mode = text("mode");
+    const std::string& coordinates = text("coordinates");
+    if ((mode != "nearest" && mode != "linear" && mode != "cubic") || coordinates == "tf_half_pixel") {
+      fail("ONNX can resize by {} with {} coordinates only between sizes that are fixed", mode, coordinates);
+    }
+    std::string rounding = text("rounding");
+    if (rounding.starts_with("half")) rounding = rounding == "half_down" ? "round_prefer_floor" : "round_prefer_ceil";
+    const bool antialias = op_.attribute<bool>("antialias") && mode != "nearest";
+    return {{"mode", mode},
+            {"coordinate_transformation_mode", coordinates == "crop" ? "tf_crop_and_resize" : coordinates},
+            {"nearest_mode", rounding},
+            {"antialias", antialias},
+            {"exclude_outside", op_.attribute<bool>("exclude_outside") && (antialias || mode == "cubic")},
+            {"cubic_coeff_a", op_.attribute("cubic_coefficient")}};
+  }
+
+  Variable scale_of(std::int64_t i) const { return scales_ ? slice(scales_, i, i + 1) : Variable(); }
+  Variable region_of(std::int64_t i) const {
+    return region_ ? slice(region_, i, ops::kToEnd, 0, std::ssize(axes_)) : Variable();
+  }
+
+  // [from, to], or no tensor if it depends on what is fed.
+  Tensor known_matrix(std::int64_t i, const Size& from, const Size& to) const {
+    if (!from.is_known() || !to.is_known()) return {};
+    std::vector<Tensor> inputs{eval(eye(Graph(), float64, from.number()))};
+    for (const Variable& setting : {scale_of(i), region_of(i)}) {
+      if (setting && !inputs.emplace_back(op_.writer().known()(setting))) return {};
+    }
+    return run_op("resize", inputs, ops::with(op_.attributes(), {{"sizes", to.number()}, {"axes", 1}, {"fill", 0.0}}))
+        .front();
+  }
+
+  Variable computed_matrix(std::int64_t i, const Size& from, const Size& to) const {
+    Variables inputs{eye(op_.graph(), float32, from), {}, {}};
+    if (region_) inputs[1] = cast(region_of(i), float32);
+    if (!region_ && text("coordinates") == "crop") inputs[1] = cast(op_.constant({0, 1}), float32);
+    if (scales_) inputs[2] = cast(scale_of(i), float32);
+    if (!scales_) inputs.push_back(ops::as_variable(op_.graph(), to));
+    const TensorType type{.dtype = float32, .shape = {from.dim(), to.dim()}};
+    return cast(op_.onnx(type, "Resize", inputs, ops::with(native_attributes(), {{"axes", Sizes{1}}})), op_.dtype());
+  }
+
+  Variable along_each_axis(Variable x) const {
+    for (const std::int64_t i : iota(std::ssize(axes_))) {
+      const std::int64_t axis = axes_[static_cast<std::size_t>(i)];
+      Size from(x, axis);
+      Size to = sizes_[static_cast<std::size_t>(i)];
+      if (adjoint_) std::swap(from, to);
+      x = move_axis(x, axis, -1);
+      if (const Tensor matrix = known_matrix(i, from, to)) {
+        x = times_sparse(x, adjoint_ ? run_op("transpose", {matrix}).front() : matrix);
+      } else {
+        x = matmul(x, computed_matrix(i, from, to), {.transpose_b = adjoint_});
+      }
+      x = move_axis(x, -1, axis);
+    }
+    return x;
+  }
+
+  const Export& op_;
+  bool adjoint_;
+  SizeList sizes_;
+  Sizes axes_;
+  Variable scales_;
+  Variable region_;
+};
+
+// Of the weighted gather's three ops, the first input is the indices [batch, taps, points].
+Variable is_tap(const Export& op) { return expand_dims(op.input(0) >= 0, -1); }
+Attributes by_batch() { return {{"axis", 1}, {"batch_axes", 1}}; }
+
+Variable tapped_rows(const Export& op, const Variable& table) {
+  return apply_op("gather", {table, maximum(op.input(0), 0)}, by_batch());
+}
+
+Variable write_weighted_gather(const Export& op) {
+  return sum(where(is_tap(op), tapped_rows(op, op.input(2)) * expand_dims(op.input(1), -1), 0), 1);
+}
+
+Variable write_weighted_scatter(const Export& op) {
+  const Variable& gradient = op.input(2);
+  const Variable zeros = ops::filled(gradient, {Size(gradient, 0), Size(op, "rows"), Size(gradient, 2)}, 0);
+  const Variable updates = where(is_tap(op), expand_dims(op.input(1), -1) * expand_dims(gradient, 1), 0);
+  return apply_op("scatter_add", {zeros, maximum(op.input(0), 0), updates}, by_batch());
+}
+
+Variable write_gathered_dots(const Export& op) {
+  return sum(where(is_tap(op), tapped_rows(op, op.input(1)) * expand_dims(op.input(2), 1), 0), -1);
+}
+
+// ONNX's DFT takes [batch, length, 2]. The inverse is the transform with real and imaginary parts swapped, unscaled.
+Variable write_dft(const Export& op) {
+  const bool inverse = op.attribute<bool>("inverse");
+  Variable x = op.input(0);
+  if (op.attribute<bool>("real_input")) x = stack({x, zeros_like(x)}, -1);
+  const int axis = normalize_axis(op.fixed<std::int64_t>("axis"), x.rank() - 1);
+  const Size length(op, "length");
+  const Size count(op, "count");
+  x = ops::sliced(move_axis(inverse ? flip(x, -1) : x, axis, -2), -2, 0, length);
+  const SizeList batch = ops::axis_sizes(x, 0, -2);
+  x = pad(ops::reshaped(x, {ops::product_of(batch), Size(x, -2), 2}),
+          ops::integers_of({0, 0, 0, 0, length - Size(x, -2), 0}));
+  Variable y = op.onnx(x.type(), "DFT", {x, {}, op.constant(int64, 1)});
+  // Terms beyond the length are zeros.
+  y = pad(ops::sliced(y, 1, 0, count), ops::integers_of({0, 0, 0, 0, greatest(count - length, 0), 0}));
+  y = move_axis(ops::reshaped(inverse ? flip(y, -1) : y, batch | SizeList{count, 2}), -2, axis);
+  y = y * pow(length.scalar(op.graph(), y.dtype()), -op.attribute<double>("power"));
+  return op.attribute<bool>("real_output") ? select(y, -1, 0) : y;
+}
+
+}  // namespace
+
+Rules resampling_rules() {
+  return {
+      {"dft", write_dft},
+      {"gathered_dots", write_gathered_dots},
+      {"resize", +[](const Export& op) { return Resizing(op).result(); }},
+      {"resize_bp", +[](const Export& op) { return Resizing(op).result(); }},
+      {"weighted_gather", write_weighted_gather},
+      {"weighted_scatter", write_weighted_scatter},
+  };
+}
+
+}  // namespace dodiff::onnx_export

@@ -1,0 +1,81 @@
+#include "dodiff/ops/indexing.hpp"
+
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/matrices.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/scatter.hpp"
+#include "dodiff/ops/segments.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "dodiff/ops/sorting.hpp"
+#include "formats/tensorflow/call.hpp"
+
+namespace dodiff::tensorflow {
+namespace {
+
+Variable convert_gather(const Call& call) {
+  const Variable& indices = call.input(1);
+  std::int64_t shared = call.node.integer("batch_dims", 0);
+  if (shared < 0) shared += indices.rank();
+  return apply_op("gather", {call.input(0), indices}, {{"axis", call.integer(2)}, {"batch_axes", shared}});
+}
+
+// An index out of range, negative ones included, switches nothing on.
+Variable convert_one_hot(const Call& call) {
+  const Variable classes = arange(call.graph, call.as_integers(call.scalar(1)));
+  const Variable hot = equal(expand_dims(cast(call.input(0), int64), -1), classes);
+  const Variable result = where(hot, call.scalar(2), call.scalar(3));
+  const std::int64_t axis = call.node.integer("axis", -1);
+  return axis == -1 ? result : move_axis(result, -1, axis);
+}
+
+Variable convert_scatter_nd(const Call& call) {
+  const DType dtype = call.input(1).dtype();
+  const Variable updates = cast(call.input(1), dtype == boolean ? int64 : dtype);
+  const Variable zeros = full(call.graph, updates.dtype(), call.integers(2), 0);
+  if (call.input(0).shape() == Shape{0}) return cast(zeros, dtype);
+  return cast(scatter_nd(zeros, call.input(0), updates, Scatter::add), dtype);
+}
+
+Variable convert_segment_sum(const Call& call) {
+  const Variable count = maximum(max(cast(call.input(1), int64)), -1) + 1;
+  return segment_sum(call.input(0), call.input(1), call.as_integers(count));
+}
+
+// Slices with a negative id are dropped, by way of one more segment in front.
+Variable convert_unsorted_segment_sum(const Call& call) {
+  const Variable ids = maximum(cast(call.input(1), int64), -1) + 1;
+  const Integers count = call.as_integers(cast(call.scalar(2), int64) + 1);
+  return slice(segment_sum(call.input(0), ids, count), 1, count);
+}
+
+Variables convert_top_k(const Call& call) {
+  const Picked picked = top_k(call.input(0), call.as_integers(call.scalar(1)));
+  return {picked.values, cast(picked.indices, call.node.dtype("index_type", int32))};
+}
+
+Variable convert_band_part(const Call& call) {
+  return band_part(call.input(0), call.as_integers(call.scalar(1)), call.as_integers(call.scalar(2)));
+}
+
+}  // namespace
+
+Converters indexing_converters() {
+  return {
+      {"Gather", "gather"},
+      {"GatherNd", "gather_nd"},
+      {"GatherV2", convert_gather},
+      {"InvertPermutation",
+       +[](const Call& call) { return cast(invert_permutation(call.input()), call.input().dtype()); }},
+      {"MatrixBandPart", convert_band_part},
+      {"OneHot", convert_one_hot},
+      {"ScatterNd", convert_scatter_nd},
+      {"SegmentSum", convert_segment_sum},
+      {"TopKV2", convert_top_k},
+      {"UnsortedSegmentSum", convert_unsorted_segment_sum},
+      {"Where", +[](const Call& call) { return nonzero(call.input()); }},
+  };
+}
+
+}  // namespace dodiff::tensorflow
