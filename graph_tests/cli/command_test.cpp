@@ -72,6 +72,9 @@ TEST_CASE_METHOD(Project, "run prints or writes any variable, from any that is f
   save_npy(floats({2, 1}, {4, 11}), folder.path("h.npy"));
   check_near(results("model.json --input h=h.npy").at("loss"), {13});
   check_near(results("model.json --output b").at("b"), {1});
+  succeeds("run model.json --input x=x.npy --output y -o y.npy");
+  CHECK(identical(load_npy(folder.path("y.npy")), floats({2, 1}, {3, 4})));
+  fails(1, "run model.json --input x=x.npy --output y --output h -o y.npy", "holds one tensor, not 2");
 
   save_safetensors({{"x", x}, {"b", Tensor::scalar(-2.0f)}, {"typo", x}}, folder.path("more.safetensors"));
   check_near(results("model.json --inputs more.safetensors").at("loss"), {1});
