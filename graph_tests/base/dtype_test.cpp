@@ -44,6 +44,7 @@ TEST_CASE("element types have names and sizes") {
   }
   CHECK(to_string(boolean) == "bool");
   CHECK_THROWS_WITH(dtype_named("flaot32"), says("did you mean \"float32\""));
+  CHECK_THROWS_WITH(dtype_named("float"), says("the types are") && says("float32, float64"));
 }
 
 TEST_CASE("16-bit floats round to the nearest, ties to even") {

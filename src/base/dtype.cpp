@@ -76,7 +76,10 @@ DType dtype_named(std::string_view name) {
   std::vector<std::string> names;
   names.reserve(kTypes.size());
   for (const Description& type : kTypes) names.emplace_back(type.name);
-  fail("unknown element type \"{}\"{}", name, suggestion(name, names));
+  // The nearest name to "float" or "int" is the narrowest type, which is seldom the one meant.
+  const bool lacks_width = name.find_first_of("0123456789") == std::string_view::npos;
+  const std::string hint = lacks_width ? "" : suggestion(name, names);
+  fail("unknown element type \"{}\"{}", name, hint.empty() ? "; the types are " + join(names, ", ") : hint);
 }
 
 Float16::Float16(double value) : bits(round_to_half<10>(value)) {}
