@@ -170,6 +170,19 @@ Tensor PoolReference::backward(const Tensor& x, const Tensor& gradient) const {
   return {x.shape(), result};
 }
 
+Tensor PoolReference::select(const Tensor& x, const Tensor& values) const {
+  const std::vector<double> input = x.to_vector<double>();
+  const std::vector<double> choices = values.to_vector<double>();
+  std::vector<double> result;
+  for_each_window(*this, x.shape(), [&](const Window& window) {
+    const double y = reduce(*this, window, input);
+    const auto winner = std::ranges::find_if(
+        window.cells, [&](std::size_t cell) { return input[cell] == y || std::isnan(input[cell]); });
+    result.push_back(winner == window.cells.end() ? 0 : choices[*winner]);
+  });
+  return {pooled_shape(x.shape()), result};
+}
+
 Tensor PoolReference::extract(const Tensor& x) const {
   const std::vector<double> input = x.to_vector<double>();
   Tensor windows = Tensor::zeros(float64, windows_shape(*this, x.shape()));

@@ -27,6 +27,7 @@ struct PoolReference {
   Sizes pooled_shape(const Sizes& image) const;
   Tensor forward(const Tensor& x) const;
   Tensor backward(const Tensor& x, const Tensor& gradient) const;
+  Tensor select(const Tensor& x, const Tensor& values) const;
   Tensor extract(const Tensor& x) const;
   Tensor fold(const Tensor& windows, const Sizes& image) const;
 };

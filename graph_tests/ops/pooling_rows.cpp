@@ -48,6 +48,10 @@ OpCases pooling_cases() {
                      .attributes = pool.attributes(),
                      .reference = [pool](const Tensors& in) { return Tensors{pool.backward(in[0], in[1])}; }});
     if (pool.type != "max") continue;
+    cases.push_back({.op = "max_pool_select",
+                     .inputs = {x, reals(image)},
+                     .attributes = pool.geometry(),
+                     .reference = [pool](const Tensors& in) { return Tensors{pool.select(in[0], in[1])}; }});
     cases.push_back(
         {.op = "extract_windows", .inputs = {x}, .attributes = pool.geometry(), .reference = [pool](const Tensors& in) {
            return Tensors{pool.extract(in[0])};

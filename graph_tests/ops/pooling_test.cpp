@@ -32,6 +32,11 @@ void check_against_reference(const PoolReference& pool, const Tensor& x) {
     CHECK(close(run_op("pool", {x}, attributes)[0], y.astype(x.dtype()), tolerance));
     CHECK(close(run_op("pool_bp", {x, gradient}, attributes)[0], x_gradient.astype(x.dtype()), tolerance));
   });
+  if (pool.type != "max") return;
+  const Tensor values = Tensor::normal(x.dtype(), x.shape(), 2);
+  const Tensor selected = pool.select(x, values).astype(x.dtype());
+  for_each_instruction_set(
+      [&] { CHECK(identical(run_op("max_pool_select", {x, values}, pool.geometry())[0], selected)); });
 }
 
 TEST_CASE("pool and pool_bp match plain loops on random windows") {

@@ -86,7 +86,7 @@ std::optional<Sharding> multiplying(const Cut& cut) {
 
 // For the ops that treat their first axis as a batch.
 std::optional<Sharding> by_first_axis(const Cut& cut) {
-  if (cut.is_any_of({"pool", "pool_bp"})) return cut.all_alike();
+  if (cut.is_any_of({"pool", "pool_bp", "max_pool_select"})) return cut.all_alike();
   if (cut.is_any_of({"conv", "conv_transpose"})) return Sharding{{0, kWhole}, {0}};
   if (cut.node.is("conv_weight_bp")) return Sharding{{0, 0}, {kSummed}};
   if (!cut.is_any_of({"cross_entropy", "cross_entropy_bp", "layer_norm", "layer_norm_bp"}) || cut.own_axis() == 0)

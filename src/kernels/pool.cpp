@@ -51,6 +51,7 @@ struct Cells {
   }
 
   HWY_INLINE Vector<T> x(std::int64_t offset, int part) const { return get(patch.x, x_first + offset, part); }
+  HWY_INLINE Vector<T> value(std::int64_t offset, int part) const { return get(patch.values, x_first + offset, part); }
   HWY_INLINE Vector<T> y_gradient(int part) const { return get(patch.y_gradient, y_first, part); }
   HWY_INLINE void set_y(Vector<T> value, int part) const { put(value, patch.y, y_first, part); }
   // Calls `function(offset, part)` for each of some taps.
@@ -124,6 +125,11 @@ struct Max {
     return window.greatest(-std::numeric_limits<T>::infinity(), [](Vector<T> x) { return x; });
   }
 
+  template <class V>
+  static HWY_INLINE auto reaches(V x, V best) {
+    return hn::Or(hn::Eq(x, best), hn::IsNaN(x));
+  }
+
   template <class Window>
   static HWY_INLINE void forward(const Window& window) {
     const auto best = of(window);
@@ -136,14 +142,27 @@ struct Max {
     typename Window::Vectors unclaimed;
     Window::each([&](int part) { unclaimed.parts[part] = window.y_gradient(part); });
     const auto claim = [&](std::int64_t offset, int part) {
-      const Vector<T> x = window.x(offset, part);
-      const auto wins = hn::Or(hn::Eq(x, best.parts[part]), hn::IsNaN(x));
+      const auto wins = reaches(window.x(offset, part), best.parts[part]);
       const Vector<T> claimed = hn::IfThenElseZero(wins, unclaimed.parts[part]);
       unclaimed.parts[part] = hn::IfThenZeroElse(wins, unclaimed.parts[part]);
       return claimed;
     };
     window.each_tap({0, window.patch.written.begin}, claim);
     window.spread(claim);
+  }
+
+  template <class Window>
+  static HWY_INLINE void select(const Window& window) {
+    const auto best = of(window);
+    auto chosen = Window::filled(0);
+    // Backwards, so that the first of tied cells stays.
+    for (std::int64_t tap = window.patch.taps; tap-- > 0;) {
+      window.each_tap({tap, tap + 1}, [&](std::int64_t offset, int part) {
+        const auto wins = reaches(window.x(offset, part), best.parts[part]);
+        chosen.parts[part] = hn::IfThenElse(wins, window.value(offset, part), chosen.parts[part]);
+      });
+    }
+    Window::each([&](int part) { window.set_y(chosen.parts[part], part); });
   }
 };
 
@@ -223,16 +242,18 @@ struct PNorm {
   }
 };
 
-template <class Type, bool kBackward, class Window>
+template <class Type, PoolPass kPass, class Window>
 HWY_INLINE void reduce(const Window& window) {
-  if constexpr (kBackward) {
+  if constexpr (kPass == PoolPass::backward) {
     Type::backward(window);
+  } else if constexpr (kPass == PoolPass::select) {
+    Type::select(window);
   } else {
     Type::forward(window);
   }
 }
 
-template <class T, class Type, bool kBackward>
+template <class T, class Type, PoolPass kPass>
 HWY_FLATTEN void pool_patch(const PoolPatch& given) {
   // A copy that no store can alias stays in registers.
   const PoolPatch patch = given;
@@ -244,32 +265,37 @@ HWY_FLATTEN void pool_patch(const PoolPatch& given) {
       for (std::int64_t column = 0; column < patch.counts[2]; ++column, x += patch.x_steps[2], y += patch.y_steps[2]) {
         std::int64_t done = 0;
         for (; done + kWide <= patch.channels; done += kWide) {
-          reduce<Type, kBackward>(Cells<T, Type::kUnrolled, false>{patch, x + done, y + done, kLanes<T>});
+          reduce<Type, kPass>(Cells<T, Type::kUnrolled, false>{patch, x + done, y + done, kLanes<T>});
         }
         if (Type::kUnrolled > 1 && done + kLanes<T> <= patch.channels) {
-          reduce<Type, kBackward>(Cells<T, 1, false>{patch, x + done, y + done, kLanes<T>});
+          reduce<Type, kPass>(Cells<T, 1, false>{patch, x + done, y + done, kLanes<T>});
           done += kLanes<T>;
         }
         if (kLanes<T> > 1 && done < patch.channels) {
-          reduce<Type, kBackward>(Cells<T, 1, true>{patch, x + done, y + done, patch.channels - done});
+          reduce<Type, kPass>(Cells<T, 1, true>{patch, x + done, y + done, patch.channels - done});
         }
       }
     }
   }
 }
 
-template <class Type>
-PoolLoop loop_of(DType dtype, bool backward) {
-  if (dtype == float32) return backward ? pool_patch<float, Type, true> : pool_patch<float, Type, false>;
-  return backward ? pool_patch<double, Type, true> : pool_patch<double, Type, false>;
+template <class Type, PoolPass kPass>
+PoolLoop loop_of(DType dtype) {
+  return dtype == float32 ? pool_patch<float, Type, kPass> : pool_patch<double, Type, kPass>;
+}
+
+template <PoolPass kPass>
+PoolLoop loop_of(const Pooling& pooling) {
+  if (pooling.type == PoolType::max) return loop_of<Max, kPass>(pooling.dtype);
+  if (pooling.type == PoolType::avg) return loop_of<Average, kPass>(pooling.dtype);
+  return loop_of<PNorm, kPass>(pooling.dtype);
 }
 
 }  // namespace
 
-PoolLoop pool_loop(const Pooling& pooling, bool backward) {
-  if (pooling.type == PoolType::max) return loop_of<Max>(pooling.dtype, backward);
-  if (pooling.type == PoolType::avg) return loop_of<Average>(pooling.dtype, backward);
-  return loop_of<PNorm>(pooling.dtype, backward);
+PoolLoop pool_loop(const Pooling& pooling, PoolPass pass) {
+  if (pass == PoolPass::select) return loop_of<Max, PoolPass::select>(pooling.dtype);
+  return pass == PoolPass::backward ? loop_of<PoolPass::backward>(pooling) : loop_of<PoolPass::forward>(pooling);
 }
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE
@@ -280,14 +306,26 @@ namespace dodiff::kernels {
 
 HWY_EXPORT(pool_loop);
 
+namespace {
+
+Kernel banded(const Pooling& pooling, PoolPass pass) {
+  return pool_in_bands(pooling, pass, HWY_DYNAMIC_DISPATCH(pool_loop)(pooling, pass));
+}
+
+}  // namespace
+
 Kernel pool_forward(const Pooling& pooling) {
   if (std::optional<Kernel> kernel = pool_in_planes(pooling, false)) return std::move(*kernel);
-  return pool_in_bands(pooling, false, HWY_DYNAMIC_DISPATCH(pool_loop)(pooling, false));
+  return banded(pooling, PoolPass::forward);
 }
 
 Kernel pool_backward(const Pooling& pooling) {
   if (std::optional<Kernel> kernel = pool_in_planes(pooling, true)) return std::move(*kernel);
-  return pool_in_bands(pooling, true, HWY_DYNAMIC_DISPATCH(pool_loop)(pooling, true));
+  return banded(pooling, PoolPass::backward);
+}
+
+Kernel max_pool_select(DType dtype, const Window& window) {
+  return banded({.dtype = dtype, .window = window, .type = PoolType::max}, PoolPass::select);
 }
 
 }  // namespace dodiff::kernels

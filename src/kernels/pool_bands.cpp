@@ -31,6 +31,7 @@ struct Band {
   // Their first elements are in the first slices of `inputs` and `outputs`.
   const std::byte* x = nullptr;
   std::byte* x_gradient = nullptr;
+  const std::byte* values = nullptr;
   std::byte* y = nullptr;
   const std::byte* y_gradient = nullptr;
   std::int64_t channels = 0;
@@ -47,9 +48,10 @@ WindowAxis restricted(WindowAxis axis, const Interval& part) {
 // at a time: that costs less than the memory traffic which it overlaps, and leaves no lanes idle on small images.
 class BandedPool {
  public:
-  BandedPool(const Pooling& pooling, bool backward, PoolLoop loop)
+  BandedPool(const Pooling& pooling, PoolPass pass, PoolLoop loop)
       : pooling_(pooling),
-        backward_(backward),
+        backward_(pass == PoolPass::backward),
+        selects_(pass == PoolPass::select),
         loop_(loop),
         bytes_(static_cast<std::int64_t>(size_of(pooling.dtype))),
         planes_(pooling.window.batch * pooling.window.channels),
@@ -71,10 +73,10 @@ class BandedPool {
     group_ = staged_ ? std::min(planes_, std::max(line, fitting)) : window.channels;
 
     const WindowAxis& axis = window.axes[split_];
-    halo_ = backward ? std::min(axis.output, (axis.span() - 1) / axis.stride) : 0;
+    halo_ = backward_ ? std::min(axis.output, (axis.span() - 1) / axis.stride) : 0;
     const std::int64_t slices = kBandBytes / std::max(input_slice_ * group_ * bytes_, bytes_);
     // Neighbouring bands repeat the work where windows overlap, so that must be a small part of each.
-    const std::int64_t overlap = backward || staged_ ? (axis.span() - 1) / axis.stride : 0;
+    const std::int64_t overlap = backward_ || staged_ ? (axis.span() - 1) / axis.stride : 0;
     band_outputs_ =
         std::clamp<std::int64_t>(std::max(slices / axis.stride, 8 * std::min(overlap, axis.output)), 1, axis.output);
     bands_ = ceil_divide(axis.output, band_outputs_);
@@ -102,7 +104,7 @@ class BandedPool {
                     }
                   });
                 },
-            .scratch_bytes = offset_bytes_ + output_bytes_ + input_bytes_ * (backward_ ? 2 : 1),
+            .scratch_bytes = offset_bytes_ + output_bytes_ + input_bytes_ * (backward_ || selects_ ? 2 : 1),
             .parallel = blocks_.parallel(),
             .flops = operations()};
   }
@@ -172,6 +174,7 @@ class BandedPool {
     const Region outputs = region(plane, band.outputs, false);
     auto* const offsets = reinterpret_cast<std::int64_t*>(scratch);
     if (!backward_ || pooling_.type != PoolType::avg) band.x = read(call.inputs[0], inputs, band.channels, x_buffer);
+    if (selects_) band.values = read(call.inputs[1], inputs, band.channels, x_buffer + input_bytes_);
     if (!backward_) {
       band.y = staged_ ? y_buffer : call.output<std::byte>() + outputs.first * bytes_;
       run_patches(band, offsets);
@@ -243,6 +246,7 @@ class BandedPool {
       y_step *= axis.output;
     }
     if (band.x != nullptr) patch.x = band.x + x_first * bytes_;
+    if (selects_) patch.values = band.values + x_first * bytes_;
     if (backward_) {
       if (patch.written.size() == 0) return;
       patch.x_gradient = band.x_gradient + x_first * bytes_;
@@ -255,6 +259,7 @@ class BandedPool {
 
   Pooling pooling_;
   bool backward_;
+  bool selects_;
   PoolLoop loop_;
   std::int64_t bytes_;
   std::int64_t planes_;
@@ -282,8 +287,8 @@ class BandedPool {
 
 }  // namespace
 
-Kernel pool_in_bands(const Pooling& pooling, bool backward, PoolLoop loop) {
-  return BandedPool(pooling, backward, loop).kernel();
+Kernel pool_in_bands(const Pooling& pooling, PoolPass pass, PoolLoop loop) {
+  return BandedPool(pooling, pass, loop).kernel();
 }
 
 }  // namespace dodiff::kernels

@@ -9,11 +9,14 @@
 // serves every layout, stride and size of window.
 namespace dodiff::kernels {
 
+enum class PoolPass : std::uint8_t { forward, backward, select };
+
 // A box of outputs whose windows all have the same taps in the input. Steps and offsets are in elements.
 struct PoolPatch {
   // At the first window's first tap.
   const void* x = nullptr;
   void* x_gradient = nullptr;
+  const void* values = nullptr;
   // At the first output.
   void* y = nullptr;
   const void* y_gradient = nullptr;
@@ -37,6 +40,6 @@ struct PoolPatch {
 using PoolLoop = void (*)(const PoolPatch& patch);
 
 // A kernel that runs `loop` on every patch.
-Kernel pool_in_bands(const Pooling& pooling, bool backward, PoolLoop loop);
+Kernel pool_in_bands(const Pooling& pooling, PoolPass pass, PoolLoop loop);
 
 }  // namespace dodiff::kernels

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "dodiff/ops/arithmetic.hpp"
-#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
@@ -71,15 +70,6 @@ Attributes geometry(const OpContext& op) {
 
 Variable windows_of(const OpContext& op, const Variable& x) { return apply_op("extract_windows", {x}, geometry(op)); }
 
-// Marks the cell of each window that takes a maximum's gradient.
-Variable winners(const OpContext& op, const Variable& x) {
-  const Variable cells = windows_of(op, x);
-  const Variable best = expand_dims(apply_op("pool", {x}, op.attributes()), kTapAxis);
-  const Variable present = windows_of(op, ones_like(x)) > 0;
-  const Variable tied = logical_and(present, logical_or(equal(cells, best), is_nan(cells)));
-  return logical_and(tied, equal(cumsum(cast(tied, float32), kTapAxis), 1));
-}
-
 // The derivative of each window's p-norm by each of its cells.
 Variable norm_slopes(const OpContext& op, const Variable& x) {
   const double p = op.attribute<double>("p");
@@ -97,8 +87,8 @@ Gradients differentiate_pool_bp(const DiffContext& op) {
   const Variable& x = op.input(0);
   const PoolType type = pool_type(op);
   if (type == PoolType::avg) return {{}, apply_op("pool", {op.gradient()}, op.attributes())};
+  if (type == PoolType::max) return {{}, apply_op("max_pool_select", {x, op.gradient()}, geometry(op))};
   const Variable cells = windows_of(op, op.gradient());
-  if (type == PoolType::max) return {{}, sum(where(winners(op, x), cells, 0), kTapAxis)};
   const Variable slopes = norm_slopes(op, x);
   Gradients gradients{{}, sum(chain(cells, slopes), kTapAxis)};
   if (op.wants(0)) {
@@ -153,6 +143,25 @@ void add_pooling_ops(OpDefs& all) {
       .batch = batch_images,
       .permute = permute_channels,
       .kernel = [](const KernelContext& op) { return kernels::pool_backward(pooling_of(op)); },
+  });
+
+  all.push_back({
+      .name = "max_pool_select",
+      .summary = "The second input's element at the place of each window's maximum of the first.",
+      .inputs = 2,
+      .attributes = window_attributes({kernel, {"ceil", false}}),
+      .traits = Trait::tiled,
+      .infer = [](const InferContext& op) -> TensorTypes {
+        require_same_dtype(op, 0, 1);
+        require_shape(op, 1, op.shape(0));
+        return {{op.dtype(0), pooled_shape(op, 0)}};
+      },
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        return {{}, apply_op("pool_bp", {op.input(0), op.gradient()}, with(op.attributes(), {{"type", "max"}}))};
+      },
+      .batch = batch_images,
+      .permute = permute_channels,
+      .kernel = [](const KernelContext& op) { return kernels::max_pool_select(op.dtype(0), window_over(op, 0)); },
   });
 
   all.push_back({
