@@ -4,6 +4,7 @@ project(dodiff VERSION 0.1.0 DESCRIPTION "A computation-graph engine with deriva
 option(DODIFF_BUILD_TESTS "Build the test suite and the examples" OFF)
 option(DODIFF_BUILD_TOOLS "Build the dodiff command, and offer the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(DODIFF_INSTALL "Install the library, its CMake package and the command" ${PROJECT_IS_TOP_LEVEL})
+option(DODIFF_MPI "Offer training over MPI, if it is found" ON)
 option(DODIFF_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -34,3 +34,23 @@ foreach(source IN LISTS sources)
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
   endif()
 endforeach()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MINIZIP REQUIRED minizip)
+target_link_libraries(dodiff PRIVATE ${MINIZIP_LINK_LIBRARIES})
+set_property(SOURCE formats/npz.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${MINIZIP_INCLUDEDIR})
+
+# L-BFGS loops over every parameter, many times an iteration.
+set_property(SOURCE train/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+
+# dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
+if(DODIFF_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+endif()
+if(DODIFF_MPI AND MPI_CXX_FOUND)
+  add_library(dodiff_mpi INTERFACE)
+  add_library(dodiff::mpi ALIAS dodiff_mpi)
+  set_target_properties(dodiff_mpi PROPERTIES EXPORT_NAME mpi)
+  target_link_libraries(dodiff_mpi INTERFACE dodiff MPI::MPI_CXX)
+endif()

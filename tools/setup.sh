@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
 # shellcheck disable=SC2034 # the scripts that source this file read it
 build_packages=(g++ cmake ninja-build ccache libhwy-dev libeigen3-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libcli11-dev
-  libprotozero-dev)
+  libprotozero-dev pkg-config libminizip-dev)
 
 # Installs those of the named Debian packages that are missing, and fails if it cannot.
 install_packages() {

@@ -12,7 +12,11 @@ struct Outcome {
   std::string errors;
 };
 
-// Runs a shell command line that starts with one of our programs, in `folder`.
+std::string program_path(const std::string& name);
+
+// Runs a shell command line in `folder`.
+Outcome run_line(const ScratchFolder& folder, const std::string& line);
+// The same for one that starts with one of our programs.
 Outcome run_program(const ScratchFolder& folder, const std::string& line);
 
 }  // namespace dodiff::testing

@@ -1,15 +1,18 @@
 #pragma once
 
-// The whole public API, but for the opt-in eigen.hpp.
+// The whole public API, but for the opt-in eigen.hpp and mpi.hpp.
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
+#include "dodiff/data.hpp"
 #include "dodiff/edit.hpp"
 #include "dodiff/error.hpp"
 #include "dodiff/eval.hpp"
+#include "dodiff/fit.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/graph.hpp"
 #include "dodiff/interchange.hpp"
 #include "dodiff/io.hpp"
+#include "dodiff/layers.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
@@ -48,5 +51,6 @@
 #include "dodiff/ops/subscripts.hpp"
 #include "dodiff/ops/tiling.hpp"
 #include "dodiff/optimizers.hpp"
+#include "dodiff/pictures.hpp"
 #include "dodiff/tensor.hpp"
 #include "dodiff/vmap.hpp"

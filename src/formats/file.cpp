@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <filesystem>
 #include <random>
+#include <sstream>
 #include <system_error>
 #include <utility>
 
@@ -18,6 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
+
+constexpr std::string_view kTemporaryPrefix = ".dodiff-";
 
 [[noreturn]] void fail_with_errno(std::string_view action) {
   fail("cannot {}: {}", action, std::generic_category().message(errno));
@@ -59,7 +63,8 @@ class Descriptor {
 
 void replace_file(const fs::path& target, const std::vector<std::string_view>& parts) {
   std::error_code error;
-  const fs::path temporary = target.parent_path() / message(".dodiff-{}-{}.tmp", ::getpid(), std::random_device{}());
+  const fs::path temporary =
+      target.parent_path() / message("{}{}-{}.tmp", kTemporaryPrefix, ::getpid(), std::random_device{}());
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (!file.is_open()) fail_with_errno("write it");
   try {
@@ -104,10 +109,24 @@ std::string_view format_of(std::string_view head) {
   return head.starts_with('{') ? "JSON" : "";
 }
 
-InputFile::InputFile(const std::string& path) : stream_(open_for_reading(path)) {
+InputFile::InputFile(const std::string& path)
+    : source_(std::make_unique<std::filebuf>(std::move(*open_for_reading(path).rdbuf()))) {
   std::error_code error;
   const std::uint64_t size = fs::file_size(path, error);
   if (error) fail("it is not a regular file");
+  start(size);
+}
+
+InputFile::InputFile(std::unique_ptr<std::streambuf> source, std::uint64_t size) : source_(std::move(source)) {
+  start(size);
+}
+
+InputFile InputFile::of_bytes(std::string bytes) {
+  const std::size_t size = bytes.size();
+  return {std::make_unique<std::stringbuf>(std::move(bytes), std::ios::in), size};
+}
+
+void InputFile::start(std::uint64_t size) {
   remaining_ = size;
   head_ = read(std::min<std::uint64_t>(size, 64), "the start");
   stream_.seekg(0);
@@ -168,6 +187,17 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pa
   const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   if (error || !target.has_filename()) fail("cannot write it: {}", error ? error.message() : "that is no file's name");
   replace_file(target, parts);
+}
+
+void remove_abandoned_writes(const std::string& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(".tmp")) continue;
+    pid_t writer = 0;
+    std::from_chars(name.data() + kTemporaryPrefix.size(), name.data() + name.size(), writer);
+    if (writer > 0 && ::getpgid(writer) < 0 && errno == ESRCH) fs::remove(entry->path(), error);
+  }
 }
 
 void reject_format(std::string_view head, std::string_view wanted) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <fstream>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,8 @@ auto naming_file(const FilePath& path, const Action& action) {
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
+  // A file's contents that are already in memory.
+  static InputFile of_bytes(std::string bytes);
 
   std::uint64_t remaining() const { return remaining_; }
   // Its first bytes, for reject_format.
@@ -42,7 +45,11 @@ class InputFile {
   void require(std::uint64_t count, std::string_view what) const;
   void read_into(void* target, std::uint64_t count);
 
-  std::ifstream stream_;
+  InputFile(std::unique_ptr<std::streambuf> source, std::uint64_t size);
+  void start(std::uint64_t size);
+
+  std::unique_ptr<std::streambuf> source_;
+  std::istream stream_{source_.get()};
   std::uint64_t remaining_ = 0;
   std::string head_;
 };
@@ -52,6 +59,8 @@ std::string read_file(const std::string& path);
 
 // Puts `parts` in the place of the file, whole or not at all, and on the disk before it returns.
 void write_file(const std::string& path, const std::vector<std::string_view>& parts);
+// Removes from a folder what processes that were killed within write_file have left there.
+void remove_abandoned_writes(const std::string& folder);
 
 // What a file that starts with `head` is, such as "JSON" or "an npy file", or nothing where that does not show.
 std::string_view format_of(std::string_view head);

@@ -1,11 +1,12 @@
 // A signature, a version, a header that is a Python dictionary, and the elements.
+#include "formats/npy.hpp"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "base/sizes.hpp"
 #include "dodiff/eval.hpp"
-#include "formats/file.hpp"
 
 namespace dodiff {
 namespace {
@@ -59,43 +60,48 @@ Sizes read_shape(std::string_view tuple) {
 
 }  // namespace
 
+Tensor read_npy(InputFile& file) {
+  const std::string header = read_header(file);
+  if (header.find("'descr':[") != std::string::npos) fail("it holds records; save each field as an array of its own");
+  const std::string_view description = field(header, "'descr':'", "'");
+  const DType dtype = read_dtype(description);
+  const std::string_view order = field(header, "'fortran_order':", ",}");
+  if (order != "True" && order != "False") fail("its fortran_order is {}, not True or False", order);
+  const bool reversed = order == "True";
+  Sizes shape = read_shape(field(header, "'shape':(", ")"));
+  const std::string subject = to_string(TensorType{dtype, shape});
+  if (reversed) std::ranges::reverse(shape);
+
+  const Tensor tensor = file.read_tensor(dtype, shape, subject);
+  if (file.remaining() > 0) fail("{} bytes follow its {}", file.remaining(), subject);
+  if (description.starts_with('>')) swap_bytes(tensor);
+  return reversed ? run_op("transpose", {tensor})[0] : tensor;
+}
+
+std::string npy_header(const Tensor& tensor) {
+  const std::string_view code = kTypeCodes.at(static_cast<std::size_t>(tensor.dtype()));
+  if (code.empty()) fail("npy has no {}; use safetensors", tensor.dtype());
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : tensor.shape()) sizes.push_back(std::to_string(size));
+  std::string header =
+      message("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+              size_of(tensor.dtype()) == 1 ? "|" : "<", code, join(sizes), sizes.size() == 1 ? "," : "");
+  // The elements start at a multiple of 64 bytes.
+  constexpr std::size_t kPrefix = kSignature.size() + 4;
+  header.resize(aligned(kPrefix + header.size() + 1) - kPrefix, ' ');
+  header.back() = '\n';
+  return std::string(kSignature) + little_endian_bytes(1, 2) + little_endian_bytes(header.size(), 2) + header;
+}
+
 Tensor load_npy(const FilePath& path) {
   return naming_file(path, [&] {
     InputFile file(path.string());
-    const std::string header = read_header(file);
-    if (header.find("'descr':[") != std::string::npos) fail("it holds records; save each field as an array of its own");
-    const std::string_view description = field(header, "'descr':'", "'");
-    const DType dtype = read_dtype(description);
-    const std::string_view order = field(header, "'fortran_order':", ",}");
-    if (order != "True" && order != "False") fail("its fortran_order is {}, not True or False", order);
-    const bool reversed = order == "True";
-    Sizes shape = read_shape(field(header, "'shape':(", ")"));
-    const std::string subject = to_string(TensorType{dtype, shape});
-    if (reversed) std::ranges::reverse(shape);
-
-    const Tensor tensor = file.read_tensor(dtype, shape, subject);
-    if (file.remaining() > 0) fail("{} bytes follow its {}", file.remaining(), subject);
-    if (description.starts_with('>')) swap_bytes(tensor);
-    return reversed ? run_op("transpose", {tensor})[0] : tensor;
+    return read_npy(file);
   });
 }
 
 void save_npy(const Tensor& tensor, const FilePath& path) {
-  naming_file(path, [&] {
-    const std::string_view code = kTypeCodes.at(static_cast<std::size_t>(tensor.dtype()));
-    if (code.empty()) fail("npy has no {}; use safetensors", tensor.dtype());
-    std::vector<std::string> sizes;
-    for (const std::int64_t size : tensor.shape()) sizes.push_back(std::to_string(size));
-    std::string header =
-        message("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                size_of(tensor.dtype()) == 1 ? "|" : "<", code, join(sizes), sizes.size() == 1 ? "," : "");
-    // The elements start at a multiple of 64 bytes.
-    constexpr std::size_t kPrefix = kSignature.size() + 4;
-    header.resize(aligned(kPrefix + header.size() + 1) - kPrefix, ' ');
-    header.back() = '\n';
-    write_file(path.string(), {kSignature, little_endian_bytes(1, 2), little_endian_bytes(header.size(), 2), header,
-                               bytes_of(tensor)});
-  });
+  naming_file(path, [&] { write_file(path.string(), {npy_header(tensor), bytes_of(tensor)}); });
 }
 
 }  // namespace dodiff

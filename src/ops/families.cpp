@@ -59,6 +59,7 @@ void add_fft_ops(OpDefs& all);
 void add_check_ops(OpDefs& all);
 void add_random_ops(OpDefs& all);
 void add_optimizer_ops(OpDefs& all);
+void add_layer_ops(OpDefs& all);
 void add_cond_ops(OpDefs& all);
 void add_scan_ops(OpDefs& all);
 void add_while_ops(OpDefs& all);
@@ -121,6 +122,7 @@ std::vector<OpDef> builtin_ops() {
   ops::add_check_ops(all);
   ops::add_random_ops(all);
   ops::add_optimizer_ops(all);
+  ops::add_layer_ops(all);
   ops::add_cond_ops(all);
   ops::add_scan_ops(all);
   ops::add_while_ops(all);

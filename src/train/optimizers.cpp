@@ -1,210 +1,258 @@
+// The update rules. Each is elementwise, so the compiler makes one pass of it.
 #include "dodiff/optimizers.hpp"
 
-#include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
-#include "base/elements.hpp"
 #include "base/message.hpp"
-#include "dodiff/grad.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
-#include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+#include "train/checks.hpp"
 
 namespace dodiff {
 namespace {
 
-// Everything is checked before the first node is added, so that a mistake leaves the graph as it was.
-void check_parameters(std::string_view optimizer, const Variables& parameters) {
-  if (parameters.empty()) fail("{}: there are no parameters to train", optimizer);
-  std::unordered_set<std::uint32_t> seen;
-  for (const Variable& parameter : parameters) {
-    if (!parameter) fail("{}: a parameter is missing", optimizer);
-    if (parameter.kind() != VariableKind::parameter && parameter.kind() != VariableKind::state) {
-      fail("{}: {} is a {}, which cannot be trained", optimizer, parameter, parameter.kind());
-    }
-    if (!is_floating(parameter.dtype())) fail("{}: {} must have a floating type", optimizer, parameter);
-    if (parameter.graph() != parameters[0].graph()) fail("{}: {} belongs to another graph", optimizer, parameter);
-    if (!seen.insert(parameter.id()).second) fail("{}: {} is listed twice", optimizer, parameter);
+using train::check_setting;
+
+void check_decay(std::string_view name, double value) {
+  if (!(value >= 0 && value < 1)) fail("{} must be at least 0 and below 1, but is {}", name, value);
+}
+
+// One parameter's part of an update. Its variables have the working type.
+struct Slot {
+  Variable parameter;
+  Variable value;  // after weight decay
+  Variable gradient;
+  Updates* updates;
+
+  Variable state(std::string_view role, double initial = 0) const {
+    return parameter.graph().state(message("{}/{}", parameter.name(), role),
+                                   Tensor::full(value.dtype(), parameter.shape().sizes(), initial));
   }
-}
-
-void check_gradients_fit(std::string_view optimizer, const Variables& parameters, const Variables& gradients) {
-  if (parameters.size() != gradients.size()) {
-    fail("{}: {} parameters were given {} gradients", optimizer, parameters.size(), gradients.size());
+  Variable set(const Variable& target, const Variable& next) const {
+    updates->push_back({.target = target, .value = next});
+    return next;
   }
-  for (std::size_t index = 0; index < parameters.size(); ++index) {
-    const Variable& parameter = parameters[index];
-    const Variable& gradient = gradients[index];
-    if (!gradient) fail("{}: the gradient of {} is missing", optimizer, parameter);
-    if (gradient.graph() != parameter.graph()) fail("{}: {} belongs to another graph", optimizer, gradient);
-    if (gradient.dtype() != parameter.dtype() || provably_different(gradient.shape(), parameter.shape())) {
-      fail("{}: the gradient {} must have the type and shape of {}", optimizer, gradient, parameter);
-    }
+  // The next value of a new moving average of x.
+  Variable average(std::string_view role, double decay, const Variable& x) const {
+    const Variable last = state(role);
+    return set(last, decay * last + (1 - decay) * x);
   }
-}
+  Variable narrow(const Variable& scalar) const { return cast(scalar, value.dtype()); }
+};
 
-void check_setting(std::string_view optimizer, std::string_view name, double value) {
-  if (!std::isfinite(value) || value < 0)
-    fail("{}: {} must be finite and not negative, but is {}", optimizer, name, value);
-}
-
-double number_of(const Operand& operand) {
-  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
-}
-
-void check_rate(std::string_view optimizer, const Operand& rate, const Graph& graph) {
-  const Variable& variable = rate.variable();
-  if (!variable) {
-    check_setting(optimizer, "lr", number_of(rate));
-  } else if (variable.graph() != graph) {
-    fail("{}: the rate {} belongs to another graph", optimizer, variable);
-  } else if (!is_floating(variable.dtype()) || provably_different(variable.shape(), Shape())) {
-    fail("{}: the rate {} must be a floating scalar", optimizer, variable);
-  }
-}
-
-void check(const SGD& sgd, const Variables& parameters) {
-  check_parameters("SGD", parameters);
-  check_rate("SGD", sgd.lr, parameters[0].graph());
-  check_setting("SGD", "momentum", sgd.momentum);
-  if (sgd.nesterov && sgd.momentum == 0) fail("SGD: nesterov needs a momentum");
-}
-
-void check(const Adam& adam, const Variables& parameters) {
-  check_parameters("Adam", parameters);
-  check_rate("Adam", adam.lr, parameters[0].graph());
-  check_setting("Adam", "beta1", adam.beta1);
-  check_setting("Adam", "beta2", adam.beta2);
-  check_setting("Adam", "epsilon", adam.epsilon);
-  if (adam.beta1 >= 1 || adam.beta2 >= 1)
-    fail("Adam: beta1 and beta2 must be below 1, but are {} and {}", adam.beta1, adam.beta2);
-}
-
-template <class Optimizer>
-Updates minimize_with(const Optimizer& optimizer, const Variable& loss, Variables parameters) {
-  if (parameters.empty()) {
-    parameters = dependencies({loss});
-    std::erase_if(parameters, [](const Variable& variable) {
-      return variable.kind() != VariableKind::parameter || !is_floating(variable.dtype());
-    });
-    if (parameters.empty()) fail("minimize: {} depends on no floating parameter", loss);
-  }
-  check(optimizer, parameters);
-  return optimizer.apply(parameters, grad(loss, parameters));
-}
-
-// The first of "adam", "adam_2", "adam_3" and so on that starts no name in the graph.
-std::string unused_scope(const Graph& graph, const std::string& stem) {
-  std::vector<std::string> names;
-  for (const Variable& variable : graph.variables()) {
-    if (const std::string name = "/" + variable.name(); name.find(stem) != std::string::npos) names.push_back(name);
-  }
-  for (int number = 1;; ++number) {
-    const std::string scope = number == 1 ? stem : message("{}_{}", stem, number);
-    const std::string part = "/" + scope + "/";
-    if (std::ranges::all_of(names, [&](const std::string& name) { return name.find(part) == std::string::npos; }))
-      return scope;
-  }
-}
-
-// Half-precision parameters are updated, and have their state, in float32: squares of gradients would underflow.
-DType working_type(const Variable& parameter) { return is_half(parameter.dtype()) ? float32 : parameter.dtype(); }
-
-Variable zero_state(const Variable& parameter, std::string_view role) {
-  return parameter.graph().state(message("{}/{}", parameter.name(), role),
-                                 Tensor::zeros(working_type(parameter), parameter.shape().sizes()));
-}
-
-// A scalar that all parameters share, cast at most once.
-class SharedScalar {
+// What all rules share: checks, the rate, the count of steps and weight decay. Scalars are float64. Unless `finish`
+// returns, the graph is left as it was.
+class Step {
  public:
-  explicit SharedScalar(Variable wide) : wide_(std::move(wide)) {}
+  Step(const std::string& name, const Variables& parameters, const Variables& gradients, const Rate& lr,
+       double weight_decay)
+      : parameters_(parameters),
+        gradients_(gradients),
+        graph_((train::check_gradients_fit(parameters, gradients), parameters[0].graph())),
+        transaction_(Access::data(graph_)),
+        scope_(graph_, train::unused_scope(graph_, name)),
+        weight_decay_(weight_decay) {
+    check_setting("weight_decay", weight_decay);
+    rate_ = lr.at(lr.is_schedule() ? number() - 1 : graph_.constant(Tensor::scalar(0.0)));
+  }
 
-  const Variable& as(DType dtype) {
-    if (dtype == float64) return wide_;
-    if (!narrow_) narrow_ = cast(wide_, float32);
-    return narrow_;
+  const Variable& rate() const { return rate_; }
+
+  // Counts from 1.
+  const Variable& number() {
+    if (number_) return number_;
+    const Variable steps = graph_.state("step", Tensor::scalar<std::int64_t>(0));
+    updates_.push_back({.target = steps, .value = steps + 1});
+    return number_ = cast(updates_.back().value, float64);
+  }
+
+  // 1 - decay^number, without cancellation.
+  Variable correction(double decay) {
+    return decay == 0 ? graph_.constant(Tensor::scalar(1.0)) : -expm1(number() * std::log(decay));
+  }
+
+  // The product of `factor` over all steps so far, this one included.
+  Variable product(std::string_view name, const Variable& factor) {
+    const Variable last = graph_.state(name, Tensor::scalar(1.0));
+    updates_.push_back({.target = last, .value = last * factor});
+    return updates_.back().value;
+  }
+
+  // `rule` gives a parameter's next value.
+  Updates finish(const std::function<Variable(const Slot&)>& rule) {
+    const Variable kept = weight_decay_ == 0 ? Variable() : 1 - rate_ * weight_decay_;
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      const Variable& parameter = parameters_[index];
+      Slot slot{.parameter = parameter,
+                .value = cast(parameter, train::working_type(parameter)),
+                .gradient = train::working_gradient(parameter, gradients_[index]),
+                .updates = &updates_};
+      if (kept) slot.value *= slot.narrow(kept);
+      slot.set(parameter, cast(rule(slot), parameter.dtype()));
+    }
+    Variables values;
+    for (const Update& update : updates_) values.push_back(update.value);
+    transaction_.keep(values);
+    return std::move(updates_);
   }
 
  private:
-  Variable wide_;
-  Variable narrow_;
+  const Variables& parameters_;
+  const Variables& gradients_;
+  Graph graph_;
+  Transaction transaction_;
+  NameScope scope_;
+  double weight_decay_;
+  Updates updates_;
+  Variable number_;
+  Variable rate_;
 };
 
-// A shape that is known only when the graph runs must not be broadcast to the parameter's.
-Variable with_shape(const Variable& x, const Shape& shape) { return x.shape() == shape ? x : reshape(x, shape); }
-
-Variable wide_rate(const Graph& graph, const Operand& rate) {
-  return rate.variable() ? cast(with_shape(rate.variable(), {}), float64)
-                         : graph.constant(Tensor::scalar(number_of(rate)));
+template <class Rule>
+void check_moments(const Rule& rule) {
+  check_decay("beta1", rule.beta1);
+  check_decay("beta2", rule.beta2);
+  check_setting("epsilon", rule.epsilon);
 }
 
 }  // namespace
 
 Updates SGD::apply(const Variables& parameters, const Variables& gradients) const {
-  check(*this, parameters);
-  check_gradients_fit("SGD", parameters, gradients);
-  const Graph graph = parameters[0].graph();
-  const NameScope scope(graph, unused_scope(graph, "sgd"));
-  SharedScalar rate(wide_rate(graph, lr));
-  Updates updates;
-  for (std::size_t index = 0; index < parameters.size(); ++index) {
-    const Variable& parameter = parameters[index];
-    const DType dtype = working_type(parameter);
-    Variable direction = cast(with_shape(gradients[index], parameter.shape()), dtype);
+  check_setting("momentum", momentum);
+  if (nesterov && momentum == 0) fail("nesterov needs a momentum");
+  Step step("sgd", parameters, gradients, lr, weight_decay);
+  return step.finish([&](const Slot& slot) {
+    Variable direction = slot.gradient;
     if (momentum != 0) {
-      const Variable velocity = zero_state(parameter, "velocity");
-      const Variable next = (momentum * velocity) + direction;
-      updates.push_back({.target = velocity, .value = next});
-      direction = nesterov ? direction + (momentum * next) : next;
+      const Variable velocity = slot.state("velocity");
+      const Variable next = slot.set(velocity, momentum * velocity + direction);
+      direction = nesterov ? direction + momentum * next : next;
     }
-    updates.push_back(
-        {.target = parameter, .value = cast(cast(parameter, dtype) - (rate.as(dtype) * direction), parameter.dtype())});
-  }
-  return updates;
-}
-
-Updates SGD::minimize(const Variable& loss, const Variables& parameters) const {
-  return minimize_with(*this, loss, parameters);
+    return slot.value - slot.narrow(step.rate()) * direction;
+  });
 }
 
 Updates Adam::apply(const Variables& parameters, const Variables& gradients) const {
-  check(*this, parameters);
-  check_gradients_fit("Adam", parameters, gradients);
-  const Graph graph = parameters[0].graph();
-  const NameScope scope(graph, unused_scope(graph, "adam"));
-  const Variable steps = graph.state("step", Tensor::scalar<std::int64_t>(0));
-  Updates updates{{.target = steps, .value = steps + 1}};
-
-  // 1 - beta^step, in float64 and without cancellation.
-  const Variable step = cast(updates[0].value, float64);
-  const auto weight = [&](double beta) {
-    return beta == 0 ? graph.constant(Tensor::scalar(1.0)) : -expm1(step * std::log(beta));
-  };
-  SharedScalar step_size(wide_rate(graph, lr) / weight(beta1));
-  SharedScalar correction(rsqrt(weight(beta2)));
-
-  const Attributes settings{{"beta1", beta1}, {"beta2", beta2}, {"epsilon", epsilon}};
-  for (std::size_t index = 0; index < parameters.size(); ++index) {
-    const Variable& parameter = parameters[index];
-    const DType dtype = working_type(parameter);
-    const Variable first = zero_state(parameter, "m");
-    const Variable second = zero_state(parameter, "v");
-    const Variables next = add_node(graph, "adam_update",
-                                    {cast(parameter, dtype), first, second, cast(gradients[index], dtype),
-                                     step_size.as(dtype), correction.as(dtype)},
-                                    settings);
-    updates.push_back({.target = parameter, .value = cast(next[0], parameter.dtype())});
-    updates.push_back({.target = first, .value = next[1]});
-    updates.push_back({.target = second, .value = next[2]});
-  }
-  return updates;
+  check_moments(*this);
+  Step step("adam", parameters, gradients, lr, weight_decay);
+  const Variable size = step.rate() / step.correction(beta1);
+  const Variable correction = rsqrt(step.correction(beta2));
+  return step.finish([&](const Slot& slot) {
+    const Variable first = slot.state("m");
+    const Variable second = slot.state("v");
+    const Variables next =
+        add_node(first.graph(), "adam_update",
+                 {slot.value, first, second, slot.gradient, slot.narrow(size), slot.narrow(correction)},
+                 {{"beta1", beta1}, {"beta2", beta2}, {"epsilon", epsilon}});
+    slot.set(first, next[1]);
+    slot.set(second, next[2]);
+    return next[0];
+  });
 }
 
-Updates Adam::minimize(const Variable& loss, const Variables& parameters) const {
-  return minimize_with(*this, loss, parameters);
+Updates AdamW::apply(const Variables& parameters, const Variables& gradients) const {
+  const Adam adam{.lr = lr, .beta1 = beta1, .beta2 = beta2, .epsilon = epsilon, .weight_decay = weight_decay};
+  return adam.apply(parameters, gradients);
+}
+
+Updates AdaMax::apply(const Variables& parameters, const Variables& gradients) const {
+  check_moments(*this);
+  Step step("adamax", parameters, gradients, lr, weight_decay);
+  const Variable size = step.rate() / step.correction(beta1);
+  return step.finish([&](const Slot& slot) {
+    const Variable first = slot.average("m", beta1, slot.gradient);
+    const Variable peak = slot.state("peak");
+    return slot.value - slot.narrow(size) * first / slot.set(peak, maximum(beta2 * peak, abs(slot.gradient) + epsilon));
+  });
+}
+
+Updates Nadam::apply(const Variables& parameters, const Variables& gradients) const {
+  check_moments(*this);
+  check_setting("momentum_decay", momentum_decay);
+  Step step("nadam", parameters, gradients, lr, weight_decay);
+  const auto momentum_at = [&](const Variable& t) { return beta1 * (1 - 0.5 * pow(0.96, t * momentum_decay)); };
+  const Variable now = momentum_at(step.number());
+  const Variable next = momentum_at(step.number() + 1);
+  const Variable product = step.product("momentum_product", now);
+  const Variable of_gradient = step.rate() * (1 - now) / (1 - product);
+  const Variable of_moment = step.rate() * next / (1 - product * next);
+  const Variable correction = rsqrt(step.correction(beta2));
+  return step.finish([&](const Slot& slot) {
+    const Variable first = slot.average("m", beta1, slot.gradient);
+    const Variable second = slot.average("v", beta2, square(slot.gradient));
+    const Variable ahead = slot.narrow(of_gradient) * slot.gradient + slot.narrow(of_moment) * first;
+    return slot.value - ahead / (sqrt(second) * slot.narrow(correction) + epsilon);
+  });
+}
+
+Updates AMSGrad::apply(const Variables& parameters, const Variables& gradients) const {
+  check_moments(*this);
+  Step step("amsgrad", parameters, gradients, lr, weight_decay);
+  const Variable size = step.rate() / step.correction(beta1);
+  const Variable correction = rsqrt(step.correction(beta2));
+  return step.finish([&](const Slot& slot) {
+    const Variable first = slot.average("m", beta1, slot.gradient);
+    const Variable peak = slot.state("peak");
+    const Variable second = slot.set(peak, maximum(peak, slot.average("v", beta2, square(slot.gradient))));
+    return slot.value - slot.narrow(size) * first / (sqrt(second) * slot.narrow(correction) + epsilon);
+  });
+}
+
+Updates AdaBelief::apply(const Variables& parameters, const Variables& gradients) const {
+  check_moments(*this);
+  Step step("adabelief", parameters, gradients, lr, weight_decay);
+  const Variable size = step.rate() / step.correction(beta1);
+  const Variable correction = rsqrt(step.correction(beta2));
+  return step.finish([&](const Slot& slot) {
+    const Variable first = slot.average("m", beta1, slot.gradient);
+    const Variable last = slot.state("s");
+    const Variable spread = slot.set(last, beta2 * last + (1 - beta2) * square(slot.gradient - first) + epsilon);
+    return slot.value - slot.narrow(size) * first / (sqrt(spread) * slot.narrow(correction) + epsilon);
+  });
+}
+
+Updates AdaGrad::apply(const Variables& parameters, const Variables& gradients) const {
+  check_setting("initial_sum", initial_sum);
+  check_setting("epsilon", epsilon);
+  Step step("adagrad", parameters, gradients, lr, weight_decay);
+  return step.finish([&](const Slot& slot) {
+    const Variable last = slot.state("sum", initial_sum);
+    const Variable total = slot.set(last, last + square(slot.gradient));
+    return slot.value - slot.narrow(step.rate()) * slot.gradient / (sqrt(total) + epsilon);
+  });
+}
+
+Updates AdaDelta::apply(const Variables& parameters, const Variables& gradients) const {
+  check_decay("rho", rho);
+  check_setting("epsilon", epsilon);
+  Step step("adadelta", parameters, gradients, lr, weight_decay);
+  return step.finish([&](const Slot& slot) {
+    const Variable second = slot.average("v", rho, square(slot.gradient));
+    const Variable steps = slot.state("u");
+    const Variable change = sqrt((steps + epsilon) / (second + epsilon)) * slot.gradient;
+    slot.set(steps, rho * steps + (1 - rho) * square(change));
+    return slot.value - slot.narrow(step.rate()) * change;
+  });
+}
+
+Updates RMSProp::apply(const Variables& parameters, const Variables& gradients) const {
+  check_decay("alpha", alpha);
+  check_setting("epsilon", epsilon);
+  check_setting("momentum", momentum);
+  Step step("rmsprop", parameters, gradients, lr, weight_decay);
+  return step.finish([&](const Slot& slot) {
+    Variable second = slot.average("v", alpha, square(slot.gradient));
+    // Rounding can take the variance of a steady gradient below zero.
+    if (centered) second = maximum(second - square(slot.average("m", alpha, slot.gradient)), 0);
+    Variable direction = slot.gradient / (sqrt(second) + epsilon);
+    if (momentum != 0) {
+      const Variable velocity = slot.state("velocity");
+      direction = slot.set(velocity, momentum * velocity + direction);
+    }
+    return slot.value - slot.narrow(step.rate()) * direction;
+  });
 }
 
 }  // namespace dodiff

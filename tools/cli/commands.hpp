@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "inputs.hpp"
+#include "tables.hpp"
 #include "timing.hpp"
 
 // One record for each subcommand: main.cpp fills it from the arguments, and the file of its name carries it out.
@@ -15,6 +16,7 @@ namespace dodiff::tools {
 struct RunCommand {
   std::string model;
   InputFiles inputs;
+  TableFile table;
   std::vector<std::string> outputs;
   std::string output_file;
   CompileOptions compile;
@@ -54,6 +56,9 @@ struct ConvertCommand {
 struct ShowCommand {
   std::string model;
   bool dot = false;
+  bool svg = false;
+  std::optional<int> depth;
+  std::string output_file;
   void operator()() const;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <dodiff/data.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/io.hpp>
 #include <set>
@@ -15,7 +16,7 @@ Tensor load_tensor(const std::string& path, const std::string& name) {
   for (const char* ending : {".idx", "-ubyte", ".gz"}) {
     if (path.ends_with(ending)) return load_idx(path);
   }
-  const NamedTensors tensors = load_safetensors(path);
+  const NamedTensors tensors = path.ends_with(".npz") ? load_npz(path) : load_safetensors(path);
   if (tensors.contains(name)) return tensors.at(name);
   if (tensors.size() == 1) return tensors.begin()->second;
   throw Error(fmt::format("{}: none of its {} tensors is named \"{}\"", path, tensors.size(), name));

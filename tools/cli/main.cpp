@@ -5,6 +5,7 @@
 #include <new>
 
 #include "commands.hpp"
+#include "train.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -25,24 +26,98 @@ void add_lift_batch(CLI::App& app, bool& lift_batch) {
 
 void add_inputs(CLI::App& app, InputFiles& inputs) {
   app.add_option("--inputs", inputs.all, "A safetensors file of values, under the variables' names")->type_name("FILE");
-  add_list(app, "--input", inputs.each, "NAME=FILE", "One value, from an npy, safetensors or IDX file")
+  add_list(app, "--input", inputs.each, "NAME=FILE", "One value, from an npy, npz, safetensors, IDX or CSV file")
       ->check([](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=FILE" : ""; });
 }
 
-void add_computing(CLI::App& app, InputFiles& inputs, CompileOptions& compile) {
-  add_inputs(app, inputs);
+void add_compiling(CLI::App& app, CompileOptions& compile) {
   app.add_option("--threads", compile.threads, "By default one for each core")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""));
   app.add_flag_callback("--no-optimize", [&compile] { compile.optimize = false; }, "Run node by node, with no plan");
 }
 
+void add_table(CLI::App& app, TableFile& table) {
+  add_list(app, "--columns", table.selection.columns, "A,B,...", "The features, by name or by number from 1")
+      ->delimiter(',');
+  app.add_option_function<std::vector<std::string>>(
+         "--column",
+         [&table](const auto& names) { std::ranges::copy(names, std::back_inserter(table.selection.columns)); },
+         "One feature, whose name may hold commas")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  add_list(app, "--ignore", table.selection.ignore, "A,B,...", "Columns that are no features")->delimiter(',');
+  app.add_flag("--drop-incomplete", table.selection.drop_incomplete,
+               "Leave out rows with a missing or non-numeric value");
+  app.add_option_function<std::string>(
+         "--separator", [&table](const std::string& name) { table.dialect.separator = name == "tab" ? '\t' : name[0]; },
+         "By default found from the file")
+      ->check(CLI::IsMember({",", ";", "|", ":", " ", "tab"}));
+  app.add_option_function<std::string>(
+         "--decimal", [&table](const std::string& mark) { table.dialect.decimal = mark[0]; },
+         "By default found from the file")
+      ->check(CLI::IsMember({".", ","}));
+  app.add_flag_function(
+      "--header,!--no-header", [&table](std::int64_t count) { table.dialect.header = count > 0; },
+      "Whether the first row holds names; by default found from the file");
+}
+
+void add_computing(CLI::App& app, InputFiles& inputs, CompileOptions& compile) {
+  add_inputs(app, inputs);
+  add_compiling(app, compile);
+}
+
 void declare(CLI::App& app, RunCommand& run) {
   add_model(app, run.model);
   add_computing(app, run.inputs, run.compile);
   add_list(app, "--output", run.outputs, "NAME", "A variable to compute; by default the model's outputs");
-  app.add_option("-o", run.output_file, "Write the results as safetensors instead of printing them")->type_name("FILE");
+  app.add_option("--data", run.table.path, "A CSV file for the inputs that nothing else feeds")->type_name("FILE");
+  add_table(app, run.table);
+  app.add_option("-o", run.output_file, "Write the results: as CSV to a .csv file, else as safetensors")
+      ->type_name("FILE");
   app.add_flag("--check-finite", run.compile.check_finite, "Stop at the first NaN or infinity, and name its op");
+}
+
+void declare(CLI::App& app, TrainCommand& train) {
+  const CLI::Validator positive = CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description("");
+  add_model(app, train.model);
+  app.add_option("--data", train.data.path, "A CSV file, or npz or safetensors")->type_name("FILE")->required();
+  add_list(app, "--label", train.data.selection.labels, "COLUMN", "By name, or by number from 1; -1 is the last")
+      ->required();
+  app.add_option("--loss", train.loss)->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}))->required();
+  app.add_option("-o", train.output_file, "The trained model")->type_name("FILE")->required();
+  app.add_option("--output", train.output, "What to train; by default the model's first output")->type_name("NAME");
+  add_table(app, train.data);
+  app.add_flag("--standardize", train.standardize, "Scale each feature to mean 0 and deviation 1, inside the model");
+  app.add_option("--optimizer", train.optimizer)
+      ->transform(CLI::IsMember(TrainCommand::optimizer_names(), CLI::ignore_case))
+      ->capture_default_str();
+  app.add_option("--lr", train.lr, "By default the optimiser's own")->type_name("X");
+  app.add_option("--momentum", train.momentum, "For sgd and rmsprop")->type_name("X");
+  app.add_option("--weight-decay", train.weight_decay, "Decoupled, as in AdamW")->type_name("X");
+  app.add_option("--clip-norm", train.clip_norm, "Bound the norm of the gradient")->type_name("X");
+  app.add_option("--epochs", train.fit.epochs, "The total, resumed or not")
+      ->type_name("N")
+      ->check(CLI::Range(std::int64_t{0}, std::int64_t{1} << 40).description(""))
+      ->capture_default_str();
+  app.add_option("--batch", train.fit.batch, "The total over all ranks")
+      ->type_name("N")
+      ->check(positive)
+      ->capture_default_str();
+  app.add_option("--seed", train.fit.seed, "For shuffling, dropout and --validation")->type_name("N");
+  app.add_option("--validation", train.validation, "Hold out this share of the rows")
+      ->type_name("SHARE")
+      ->check(CLI::Range(0.0, 1.0).description(""));
+  app.add_option("--patience", train.fit.early_stopping.patience,
+                 "Stop after so many epochs with no new best, and keep the best")
+      ->type_name("N")
+      ->check(positive);
+  CLI::Option* folder =
+      app.add_option("--checkpoint", train.fit.checkpoints.folder, "Save there after epochs and on Ctrl-C")
+          ->type_name("DIR");
+  app.add_flag("--resume", train.fit.checkpoints.resume, "Go on from the checkpoint, if there is one")->needs(folder);
+  app.add_option("--report", train.report, "Write an HTML page about the run")->type_name("FILE");
+  add_compiling(app, train.fit.compile);
 }
 
 void declare(CLI::App& app, GradCommand& grad) {
@@ -77,7 +152,12 @@ void declare(CLI::App& app, ConvertCommand& convert) {
 
 void declare(CLI::App& app, ShowCommand& show) {
   add_model(app, show.model);
-  app.add_flag("--dot", show.dot, "Print a picture for Graphviz: dodiff show MODEL --dot | dot -Tsvg");
+  CLI::Option* dot = app.add_flag("--dot", show.dot, "Print a picture in Graphviz's language");
+  app.add_flag("--svg", show.svg, "Print a picture that Graphviz has drawn")->excludes(dot);
+  app.add_option("--depth", show.depth, "Fold the scopes this deep; 0 folds none")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1000).description(""));
+  app.add_option("-o", show.output_file, "Write the picture to a .svg or .dot file")->type_name("FILE");
 }
 
 void declare(CLI::App& app, CheckCommand& check) {
@@ -108,11 +188,12 @@ int report(const std::string& cause, int code) {
 }
 
 int run_command(int argc, char** argv) {
-  CLI::App app("Runs, differentiates and inspects computation graphs.", "dodiff");
+  CLI::App app("Runs, trains, differentiates and inspects computation graphs.", "dodiff");
   app.set_version_flag("--version", "dodiff " DODIFF_VERSION);
   app.require_subcommand(0, 1);
   add_command<RunCommand>(app, "run", "Compute variables of a model");
   add_command<GradCommand>(app, "grad", "Write a model with its derivative ops added");
+  add_command<TrainCommand>(app, "train", "Train a model on a table");
   add_command<BenchCommand>(app, "bench", "Time a run or a training step");
   add_command<ConvertCommand>(app, "convert", "Write a model in another format");
   add_command<ShowCommand>(app, "show", "Summarise or draw a model");
@@ -125,6 +206,8 @@ int run_command(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     return report(std::string(error.what()) + "\nRun with --help for the usage.", 2);
+  } catch (const Exit& exit) {
+    return exit.code;
   } catch (const std::bad_alloc&) {
     return report("out of memory", 1);
   } catch (const std::exception& error) {

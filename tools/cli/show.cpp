@@ -1,11 +1,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <dodiff/io.hpp>
+#include <dodiff/error.hpp>
 #include <dodiff/op.hpp>
+#include <dodiff/pictures.hpp>
+#include <fstream>
 #include <map>
 
 #include "commands.hpp"
+#include "graphviz.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -46,12 +49,27 @@ void print_ops(const Graph& graph) {
   for (const auto& [op, count] : counts) fmt::print("  {:>5}  {}\n", count, op);
 }
 
+void draw(const Graph& graph, const ShowCommand& command) {
+  const std::string& path = command.output_file;
+  const bool is_svg = command.svg || (!command.dot && path.ends_with(".svg"));
+  if (!is_svg && !command.dot && !path.empty() && !path.ends_with(".dot") && !path.ends_with(".gv")) {
+    throw Error(path + ": a picture's name ends in .svg or .dot");
+  }
+  const std::string dot = to_dot(graph, {.depth = command.depth});
+  const std::string picture = is_svg ? to_svg(dot) : dot;
+  if (path.empty()) {
+    fmt::print("{}", picture);
+  } else if (!(std::ofstream(path) << picture << std::flush)) {
+    throw Error(fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno)));
+  }
+}
+
 }  // namespace
 
 void ShowCommand::operator()() const {
   const Graph graph = load(model);
-  if (dot) {
-    fmt::print("{}", to_dot(graph));
+  if (dot || svg || depth || !output_file.empty()) {
+    draw(graph, *this);
     return;
   }
   const Variables state = graph.variables(VariableKind::state);

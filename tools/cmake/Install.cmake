@@ -6,6 +6,10 @@ install(TARGETS dodiff EXPORT dodiff-targets INCLUDES DESTINATION ${CMAKE_INSTAL
 install(DIRECTORY include/dodiff TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 install(EXPORT dodiff-targets NAMESPACE dodiff:: DESTINATION ${package_folder})
+if(TARGET dodiff_mpi)
+  install(TARGETS dodiff_mpi EXPORT dodiff-mpi-targets)
+  install(EXPORT dodiff-mpi-targets NAMESPACE dodiff:: DESTINATION ${package_folder})
+endif()
 
 get_target_property(library_type dodiff TYPE)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/dodiff-config.cmake.in dodiff-config.cmake @ONLY)

@@ -1,0 +1,260 @@
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+#include <random>
+#include <thread>
+
+#include "base/message.hpp"
+#include "cli/program.hpp"
+#include "dodiff/data.hpp"
+#include "dodiff/layers.hpp"
+#include "dodiff/ops/math.hpp"
+#include "support/catch.hpp"
+#include "support/close.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kProgram = "'" + program_path("dodiff") + "'";
+
+// In data.csv, `size` is 3 a - b / 100 + 5, and `kind` says on which side of a line (a, b) lies.
+struct Project {
+  Project() {
+    std::string text = "note,a,b,size,kind\n";
+    const std::vector<double> draws = Tensor::uniform(float64, {202}, 1, -1, 1).to_vector<double>();
+    for (std::size_t at = 0; at < draws.size(); at += 2) {
+      const double a = draws[at];
+      const double b = 1000 + 100 * draws[at + 1];
+      text += message("\"x, y\",{},{},{},{}\n", a, b, 3 * a - b / 100 + 5, a > draws[at + 1] ? "<right>" : "left");
+    }
+    folder.write("data.csv", text);
+  }
+
+  void save_model(const std::string& name, const std::function<Variable(const Variable&)>& build) const {
+    const Graph graph;
+    graph.set_outputs({build(graph.placeholder("x", float32, {"batch", 2})).named("y")});
+    save(graph, folder.path(name));
+  }
+
+  void save_network(std::int64_t width, bool noisy) const {
+    save_model("model.json", [&](const Variable& x) {
+      Variable h = tanh(layers::dense(x, "hidden", width));
+      if (noisy) h = layers::dropout(layers::batch_norm(h, "norm"), 0.1);
+      return softmax(layers::dense(h, "output", 2));
+    });
+  }
+
+  Outcome succeeds(const std::string& arguments, const std::string& program = kProgram) const {
+    const Outcome outcome = run_line(folder, program + " " + arguments);
+    INFO(arguments << "\n" << outcome.output << outcome.errors);
+    REQUIRE(outcome.code == 0);
+    return outcome;
+  }
+
+  void fails(int code, const std::string& arguments, const std::string& cause,
+             const std::string& program = kProgram) const {
+    INFO(arguments);
+    const Outcome outcome = run_line(folder, program + " " + arguments);
+    CHECK(outcome.code == code);
+    CHECK_THAT(outcome.errors, says(cause));
+  }
+
+  std::vector<Tensor> weights(const std::string& name) const {
+    std::vector<Tensor> all;
+    const Graph graph = load(folder.path(name));
+    for (const VariableKind kind : {VariableKind::parameter, VariableKind::state}) {
+      for (const Variable& variable : graph.variables(kind)) all.push_back(variable.value());
+    }
+    return all;
+  }
+
+  ScratchFolder folder;
+};
+
+// `dodiff` in the background.
+class Child {
+ public:
+  Child(const Project& project, const std::string& arguments, rlim_t file_bytes = RLIM_INFINITY) {
+    const std::string line =
+        message("cd '{}' && exec {} {} >/dev/null 2>.errors", project.folder.path(), kProgram, arguments);
+    id_ = fork();
+    if (id_ != 0) return;
+    const rlimit limit{.rlim_cur = file_bytes, .rlim_max = file_bytes};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    execl("/bin/sh", "sh", "-c", line.c_str(), nullptr);
+    _exit(127);
+  }
+
+  // Returns whether the condition held before the child ended.
+  bool wait_until(const std::function<bool()>& condition) const {
+    for (siginfo_t ended{}; !condition(); std::this_thread::sleep_for(50us)) {
+      if (waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) return false;
+    }
+    return true;
+  }
+  // The exit code, or minus the signal that ended it. Signal 0 does nothing.
+  int end(int signal = 0) const {
+    REQUIRE(id_ > 0);
+    kill(id_, signal);
+    int status = 0;
+    waitpid(id_, &status, 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+  }
+  pid_t id() const { return id_; }
+
+ private:
+  pid_t id_ = 0;
+};
+
+const std::string kClassify =
+    "train model.json --data data.csv --label kind --columns a,b --loss cross_entropy --standardize ";
+
+}  // namespace
+
+TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train]") {
+  const Project project;
+  project.save_network(8, false);
+  const Outcome trained =
+      project.succeeds(kClassify + "--lr 0.05 --epochs 30 --validation 0.2 --report run.html -o out.json");
+  CHECK_THAT(trained.output, says("validation (20 rows)"));
+  CHECK_THAT(trained.errors, says("epoch 30/30"));
+  CHECK_THAT(project.folder.read("run.html"), says("0: &#60;right&#62;"));
+  CHECK_THAT(project.folder.read("run.html"), says("data:image/svg+xml"));
+  const Graph graph = load(project.folder.path("out.json"));
+  CHECK(graph.placeholders() == Variables{graph["x"]});
+  CHECK(graph.outputs() == Variables{graph["y"]});
+
+  project.folder.write("new.csv", "B ;other;A\n1000;x;0,9\n;x;1\n1050;y;-0,5\n");
+  project.fails(1, "run out.json --data new.csv", "row 3, column 1 (\"B\"): the value is missing");
+  project.succeeds("run out.json --input x=new.csv --drop-incomplete -o classes.csv");
+  CHECK_THAT(project.folder.read("classes.csv"), says("row,class,y[<right>],y[left]\n2,<right>,"));
+  CHECK_THAT(project.folder.read("classes.csv"), says("\n4,left,"));
+  project.folder.write("bare.csv", "0.9,1000\n");
+  CHECK_THAT(project.succeeds("run out.json --data bare.csv").output, says("\n<right>,"));
+
+  // Training it again adds no second scaling.
+  project.succeeds(
+      "train out.json --data data.csv --label kind --loss cross_entropy --standardize --epochs 0 -o again.json");
+  CHECK(same_bits(project.weights("again.json"), project.weights("out.json")));
+}
+
+TEST_CASE("L-BFGS finds a linear law, from a table or from arrays", "[train]") {
+  const Project project;
+  project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
+  const Table table = load_csv(project.folder.path("data.csv"), {.labels = {"size"}, .columns = {"a", "b"}});
+  save_npz({{"features", table.features}, {"size", table.labels}}, project.folder.path("data.npz"));
+  project.folder.write("new.csv", "a,b\n1,900\n");
+  for (const std::string data : {"data.csv --ignore note,kind", "data.npz"}) {
+    project.succeeds("train line.json --label size --loss mse --optimizer lbfgs --standardize -o out.json --data " +
+                     data);
+    project.succeeds("run out.json --data new.csv -o y.csv");
+    CHECK(load_csv(project.folder.path("y.csv")).features.item<double>() == Approx(-1).epsilon(1e-4));
+  }
+}
+
+TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
+  const Project project;
+  project.save_network(4, false);
+  const std::string start = "train model.json --data data.csv -o out.json ";
+  project.fails(1, start + "--label kind --loss cross_entropy", R"(row 2, column 1 ("note"): "x, y" is not a number)");
+  project.fails(1, start + "--label kind --ignore note --loss cross_entropy",
+                "3 columns of features, but the model takes 2");
+  project.fails(1, start + "--label size --columns a,b --loss cross_entropy", "101 classes");
+  project.fails(1, start + "--label kind --columns a,b --loss mse", "--loss cross_entropy");
+  project.fails(1, kClassify + "-o out.json --lr -1", "lr must be");
+  project.fails(1, kClassify + "-o out.json --lr 1e38", "not finite");
+  project.fails(1, kClassify + "-o nowhere/out.json", "cannot write it");
+  project.fails(1, kClassify + "-o data.csv", "overwrite the data");
+  project.fails(2, kClassify + "-o out.json --resume", "--checkpoint");
+  project.fails(2, kClassify + "-o out.json --optimizer newton", "lbfgs");
+  CHECK(!std::filesystem::exists(project.folder.path("out.json")));
+}
+
+TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]") {
+  const Project project;
+  project.save_network(256, true);
+  const std::string run = kClassify + "--threads 1 --batch 8 --epochs 400 ";
+  project.succeeds(run + "-o unbroken.json");
+  const std::string resume = run + "--checkpoint saved --resume -o out.json";
+  const std::string checkpoint = "saved/checkpoint.safetensors";
+  const auto after_a_save = [&](const Child& child) {
+    const std::string earlier = project.folder.read(checkpoint);
+    return child.wait_until([&] { return project.folder.read(checkpoint) != earlier; });
+  };
+  const auto is_saving = [&](const Child& child) {
+    return std::ranges::any_of(
+        std::filesystem::directory_iterator(project.folder.path("saved")), [&](const auto& entry) {
+          return entry.path().filename().string().starts_with(message(".dodiff-{}-", child.id()));
+        });
+  };
+
+  const Child interrupted(project, resume);
+  REQUIRE(after_a_save(interrupted));
+  CHECK(interrupted.end(SIGINT) == 130);
+
+  const std::string good = project.folder.read(checkpoint);
+  CHECK(Child(project, resume, 4096).end() == 1);
+  CHECK_THAT(project.folder.read(".errors"), says("checkpoint.safetensors: cannot write it"));
+  CHECK(project.folder.read(checkpoint) == good);
+
+  std::mt19937 random(1);
+  int kills = 0;
+  int kills_in_saves = 0;
+  for (int round = 0; round < 12; ++round) {
+    const Child child(project, resume);
+    if (round % 2 == 1) {
+      child.wait_until([&] { return is_saving(child); });
+    } else if (after_a_save(child)) {
+      std::this_thread::sleep_for(1us * (random() % 3000));
+    }
+    kills += child.end(SIGKILL) == -SIGKILL ? 1 : 0;
+    kills_in_saves += is_saving(child) ? 1 : 0;
+  }
+  CAPTURE(kills, kills_in_saves);
+  CHECK(kills > 0);
+  project.succeeds(resume);
+  CHECK(same_bits(project.weights("out.json"), project.weights("unbroken.json")));
+  CHECK(std::ranges::distance(std::filesystem::directory_iterator(project.folder.path("saved"))) == 1);
+}
+
+TEST_CASE("show draws a model", "[train]") {
+  const Project project;
+  project.save_model("model.json", [](const Variable& x) { return tanh(tanh(layers::dense(x, "<b>\"&amp;\\", 1))); });
+  project.succeeds("show model.json -o model.svg");
+  CHECK_THAT(project.folder.read("model.svg"), says(">&lt;b&gt;&quot;&amp;amp;\\</text>"));
+  project.fails(1, "show model.json --svg", "needs Graphviz", "PATH=/nowhere " + kProgram);
+}
+
+#ifdef DODIFF_MPIEXEC
+TEST_CASE("ranks train as one process does, and fail together", "[mpi]") {
+  const Project project;
+  // Open MPI does not run as root, so root hands the folder and a copy of the program to an ordinary user.
+  std::filesystem::copy_file(program_path("dodiff"), project.folder.path("dodiff"));
+  std::filesystem::permissions(project.folder.path(), std::filesystem::perms::all);
+  const auto on_ranks = [](int count) {
+    return message(
+        "HOME=$PWD OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader {} '{}' -n {} ./dodiff",
+        geteuid() == 0 ? "setpriv --reuid=65534 --regid=65534 --clear-groups" : "", DODIFF_MPIEXEC, count);
+  };
+  project.save_network(8, false);
+  // The last batch has one row.
+  const std::string run = kClassify + "--lr 0.01 --batch 25 --epochs 5 ";
+  project.succeeds(run + "-o alone.json");
+  for (const int count : {2, 3}) {
+    const Outcome outcome = project.succeeds(run + "-o together.json", on_ranks(count));
+    CHECK(std::ranges::count(outcome.output, '\n') == 1);
+    CHECK(close(project.weights("together.json"), project.weights("alone.json"), 1e-5));
+  }
+  project.fails(1, run + "--checkpoint data.csv/saved -o out.json", "rank 0: data.csv/saved: cannot make", on_ranks(3));
+}
+#endif
+
+}  // namespace dodiff::testing

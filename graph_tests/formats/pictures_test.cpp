@@ -1,0 +1,50 @@
+#include "dodiff/pictures.hpp"
+
+#include "dodiff/grad.hpp"
+#include "dodiff/layers.hpp"
+#include "dodiff/ops/math.hpp"
+#include "support/catch.hpp"
+
+namespace dodiff::testing {
+
+TEST_CASE("a picture folds scopes, and sets derivative ops apart", "[pictures]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {"batch", 2});
+  const NameScope scope(graph, "model");
+  grad(tanh(layers::dense(tanh(layers::dense(x, "first", 3)), "second", 1)), x);
+
+  const std::string folded = to_dot(graph);
+  CHECK_THAT(folded, says(R"("model/first\n2 ops, 9 parameters\nfloat32[batch, 3]")"));
+  CHECK_THAT(folded, !says("model/first/weights"));
+  const std::size_t derivatives = folded.find("label=derivatives");
+  REQUIRE(derivatives != std::string::npos);
+  CHECK(folded.find("mistyrose") > derivatives);
+  CHECK(folded.rfind("white") < derivatives);
+  CHECK_THAT(to_dot(graph, {.depth = 1}), says(" ops, 13 parameters"));
+  CHECK_THAT(to_dot(graph, {.depth = 0}), says("model/first/weights"));
+}
+
+TEST_CASE("a report keeps names as text", "[pictures]") {
+  const std::string markup = "</td><script>alert(\"&\")</script>";
+  const Graph graph;
+  graph.parameter(markup, Tensor::zeros(float32, {2}));
+  const Tensor values({2}, std::vector{0.2, 0.7});
+  const std::string page = to_html({
+      .title = markup,
+      .history = {.epochs = {{.loss = 500}, {.loss = 0.5}},
+                  .profile = {.calls = 1, .events = {{.op = markup, .name = "", .signature = "", .seconds = 1}}}},
+      .evaluation =
+          Evaluation{.classification = classification_metrics(values, Tensor({2}, Sizes{0, 1})), .regression = {}},
+      .evaluated_on = markup,
+      .classes = {markup, markup},
+      .graph = graph,
+      .graph_svg = markup,
+  });
+  CHECK_THAT(page, !says("<script"));
+  CHECK_THAT(page, !says(" nan"));
+  CHECK_THAT(page, says("&#60;/td&#62;&#60;script&#62;alert(&#34;&#38;&#34;)"));
+  CHECK_THAT(page, says("%3Cscript%3Ealert(%22%26%22)"));
+  for (const char* tick : {">1</text>", ">10</text>", ">100</text>"}) CHECK_THAT(page, says(tick));
+}
+
+}  // namespace dodiff::testing

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "dodiff/communicator.hpp"
+#include "dodiff/dataset.hpp"
+#include "dodiff/lbfgs.hpp"
+#include "dodiff/metrics.hpp"
+#include "dodiff/optimizers.hpp"
+
+// The training loop (see docs/training.md). Neither function leaves anything in the graph but new values.
+namespace dodiff {
+
+/// What is to be learnt, as built for inference.
+struct Task {
+  /// One for each of the data's tensors, labels included.
+  Variables inputs{};
+  /// A mean over the batch's rows.
+  Variable loss{};
+  /// For metrics. Integer or bool targets are classes, of which the prediction has the probabilities.
+  Variable prediction{};
+  Variable target{};
+};
+
+struct Evaluation {
+  double loss = 0;
+  /// If the task has a prediction: one of the metrics, and the values of all rows.
+  std::optional<ClassificationMetrics> classification{};
+  std::optional<RegressionMetrics> regression{};
+  Tensor predictions{};
+  Tensor targets{};
+};
+
+Evaluation evaluate(const Task& task, const Dataset& data, std::int64_t batch = 256,
+                    const CompileOptions& options = {});
+
+struct Epoch {
+  /// The mean over its steps, as the weights changed.
+  double loss = 0;
+  /// NaN where there is none.
+  double validation_loss = std::numeric_limits<double>::quiet_NaN();
+  double validation_accuracy = std::numeric_limits<double>::quiet_NaN();
+  double seconds = 0;
+};
+
+enum class Ending : std::uint8_t {
+  completed,
+  converged,  ///< L-BFGS can go no further
+  stopped_early,
+  stopped_by_listener,
+  interrupted,  ///< by SIGINT or SIGTERM, with a checkpoint saved
+};
+
+struct History {
+  /// Those before a resumed checkpoint too.
+  std::vector<Epoch> epochs{};
+  std::int64_t steps = 0;
+  Ending ending = Ending::completed;
+  /// Of a step, if FitOptions::profile is set.
+  Profile profile{};
+};
+
+/// What a listener is told. Over MPI, listeners run on every rank.
+struct Progress {
+  const History& history;
+  /// Of the step or the epoch that has just ended.
+  double loss = 0;
+  /// After an epoch with validation.
+  const Evaluation* validation = nullptr;
+  /// Set it to end the run.
+  bool stop = false;
+};
+using FitListener = std::function<void(Progress&)>;
+
+/// Watches the validation loss, or without validation the training loss.
+struct EarlyStopping {
+  /// Stops after this many epochs in a row that are not the best so far; with 0, never.
+  std::int64_t patience = 0;
+  /// By how much an epoch must be better.
+  double min_delta = 0;
+  /// Ends with the best epoch's weights.
+  bool restore_best = true;
+};
+
+/// A checkpoint is saved at the end, on SIGINT or SIGTERM, and after each epoch while that takes under a tenth of the
+/// time.
+struct Checkpoints {
+  /// Made if it is missing. Empty for no checkpoints.
+  std::string folder{};
+  /// Goes on from the folder's checkpoint, if it has one.
+  bool resume = false;
+  /// Also saves within an epoch, this often.
+  double every_seconds = 60;
+  /// If above 0, also saves after every so many steps.
+  std::int64_t every_steps = 0;
+};
+
+struct FitOptions {
+  /// L-BFGS takes all rows at once, in inference mode, for an iteration an epoch.
+  std::variant<Optimizer, LBFGS> optimizer = Optimizer(Adam{});
+  /// The total, resumed or not.
+  std::int64_t epochs = 1;
+  /// The total over all ranks. An epoch's last batch may be shorter.
+  std::int64_t batch = 32;
+  bool shuffle = true;
+  /// For the order of the rows, and for dropout in a graph that has no random state.
+  std::uint64_t seed = 0;
+  /// By default, every floating parameter that the loss depends on.
+  Variables parameters{};
+  /// Evaluated after each epoch.
+  Dataset validation{};
+  EarlyStopping early_stopping{};
+  Checkpoints checkpoints{};
+  /// On standard error: a bar on a terminal, and lines for epochs.
+  bool progress = false;
+  FitListener on_step{};
+  FitListener on_epoch{};
+  /// Times a few steps at the end, whose updates are undone.
+  bool profile = false;
+  /// Trains data-parallel. Every rank gives the same model, data and options, and ends with the same weights.
+  const Communicator* communicator = nullptr;
+  CompileOptions compile{};
+};
+
+/// Trains in training mode, with new optimiser state unless it resumes. Throws if a loss or a weight stops being
+/// finite; a checkpoint never holds such weights.
+History fit(const Task& task, const Dataset& data, const FitOptions& options = {});
+
+}  // namespace dodiff

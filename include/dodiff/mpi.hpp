@@ -1,0 +1,64 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+#include "dodiff/communicator.hpp"
+#include "dodiff/error.hpp"
+
+// Opt-in: link dodiff::mpi.
+namespace dodiff {
+
+/// The caller starts and ends MPI, and keeps its communicator alive. Only the thread that calls `fit` uses it, so
+/// MPI_THREAD_FUNNELED is enough.
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(MPI_Comm communicator = MPI_COMM_WORLD) : communicator_(communicator) {
+    int started = 0;
+    check(MPI_Initialized(&started));
+    if (started == 0) throw Error("MPI has not been started; call MPI_Init_thread first");
+    check(MPI_Comm_rank(communicator, &rank_));
+    check(MPI_Comm_size(communicator, &size_));
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  void sum(const Tensor& values) const override {
+    const DType dtype = values.dtype();
+    if (dtype != float32 && dtype != float64) throw Error("only float32 and float64 are summed over ranks");
+    for_each_piece(values, [&](char* piece, std::size_t bytes) {
+      return MPI_Allreduce(MPI_IN_PLACE, piece, static_cast<int>(bytes / size_of(dtype)),
+                           dtype == float32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, communicator_);
+    });
+  }
+
+  void broadcast(const Tensor& values, int root) const override {
+    for_each_piece(values, [&](char* piece, std::size_t bytes) {
+      return MPI_Bcast(piece, static_cast<int>(bytes), MPI_BYTE, root, communicator_);
+    });
+  }
+
+ private:
+  static void check(int status) {
+    if (status != MPI_SUCCESS) throw Error("MPI failed with the code " + std::to_string(status));
+  }
+
+  // MPI counts in an int.
+  template <class Send>
+  static void for_each_piece(const Tensor& values, const Send& send) {
+    constexpr std::size_t kPieceBytes = std::size_t{1} << 30;
+    for (std::size_t at = 0; at < values.byte_count(); at += kPieceBytes) {
+      check(send(static_cast<char*>(values.bytes()) + at, std::min(kPieceBytes, values.byte_count() - at)));
+    }
+  }
+
+  MPI_Comm communicator_;
+  int rank_ = 0;
+  int size_ = 1;
+};
+
+}  // namespace dodiff

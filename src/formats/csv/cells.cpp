@@ -1,0 +1,170 @@
+#include "formats/csv/cells.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "base/message.hpp"
+
+namespace dodiff::csv {
+namespace {
+
+// With the no-break spaces, the zero-width space and the byte-order mark.
+constexpr auto kBlanks = std::to_array<std::string_view>({" ", "\t", "\u00a0", "\u202f", "\u200b", "\ufeff"});
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool ends_row(char letter) { return letter == '\n' || letter == '\r'; }
+
+bool take(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool take_blank(std::string_view& text) {
+  return std::ranges::any_of(kBlanks, [&](std::string_view blank) { return take(text, blank); });
+}
+
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, std::ranges::find_if_not(text, is_digit) - text.begin());
+  text.remove_prefix(digits.size());
+  return digits;
+}
+
+// Commas come late, because decimal commas can make rows of one width too. Blanks must do better than any other.
+char find_separator(const std::string& text) {
+  const std::string start = text.substr(0, 1U << 20U);
+  char best = ',';
+  std::size_t most = 0;
+  for (const char separator : {'\t', ';', '|', ',', ' '}) {
+    const Grid grid(start, separator, kSampleRows);
+    if (separator == ' ' && 2 * most >= grid.size()) break;
+    std::map<std::size_t, std::size_t> rows_of_width;
+    for (std::size_t row = 0; row < grid.size(); ++row) {
+      const std::size_t rows = grid[row].size() > 1 ? ++rows_of_width[grid[row].size()] : 0;
+      if (rows <= most || (separator == ' ' && 2 * rows <= grid.size())) continue;
+      most = rows;
+      best = separator;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Grid::Grid(std::string text, char separator, std::size_t limit) : text_(std::move(text)) {
+  std::string_view rest = text_;
+  take(rest, "\ufeff");
+  // Excel's way to name the separator.
+  if (rest.size() > 5 && rest.starts_with("sep=") && ends_row(rest[5])) {
+    if (separator == 0) separator = rest[4];
+    rest.remove_prefix(5);
+  }
+  if (separator == 0) separator = find_separator(text_);
+  std::size_t at = text_.size() - rest.size();
+  // The end-of-file mark of DOS.
+  if (text_.ends_with('\x1a')) text_.pop_back();
+  for (std::int64_t row = 1; at < text_.size() && size() < limit; ++row) {
+    cells_.push_back(read_cell(at, separator, row));
+    while (at < text_.size() && !ends_row(text_[at])) cells_.push_back(read_cell(++at, separator, row));
+    at += text_.compare(at, 2, "\r\n") == 0 ? 2 : 1;
+    if (std::ranges::all_of(Row(cells_).subspan(starts_.back()), &std::string_view::empty)) {
+      cells_.resize(starts_.back());
+    } else {
+      starts_.push_back(cells_.size());
+      numbers_.push_back(row);
+    }
+  }
+}
+
+// Leaves `at` on what ends the cell. Quotes are taken out in place.
+std::string_view Grid::read_cell(std::size_t& at, char separator, std::int64_t row) {
+  const auto separates = [&](char letter) { return letter == separator || (separator == ' ' && letter == '\t'); };
+  while (text_[at] == ' ' || (text_[at] == '\t' && separator != '\t')) ++at;
+  const std::size_t start = at;
+  std::size_t end = at;
+  bool quoted = text_[at] == '"';
+  for (at += quoted ? 1 : 0; at < text_.size(); ++at) {
+    const char letter = text_[at];
+    if (!quoted && (separates(letter) || ends_row(letter))) break;
+    if (quoted && letter == '"' && text_[at + 1] != '"') {
+      quoted = false;
+      continue;
+    }
+    if (quoted && letter == '"') ++at;
+    text_[end++] = letter;
+  }
+  if (quoted) unclosed_row_ = row;
+  return trimmed(std::string_view(text_).substr(start, end - start));
+}
+
+void Grid::require_closed_quotes() const {
+  if (unclosed_row_ > 0) fail("row {}: a quote is opened and never closed", unclosed_row_);
+}
+
+std::string_view trimmed(std::string_view text) {
+  if (text.empty() || (is_digit(text.front()) && is_digit(text.back()))) return text;
+  while (take_blank(text)) {
+  }
+  for (std::size_t size = 0; size != text.size();) {
+    size = text.size();
+    for (const std::string_view blank : kBlanks) {
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+  }
+  return text;
+}
+
+std::string folded(std::string_view name) {
+  std::string result;
+  for (name = trimmed(name); !name.empty();) {
+    if (take_blank(name) || take(name, "\n") || take(name, "\r")) {
+      if (!result.ends_with(' ')) result += ' ';
+      continue;
+    }
+    // The capitals of ASCII, and those of Latin-1, which in UTF-8 follow the byte C3, are 32 below their small letters.
+    const auto letter = static_cast<unsigned char>(name.front());
+    const bool is_capital =
+        (letter >= 'A' && letter <= 'Z') || (result.ends_with('\xc3') && letter <= 0x9e && letter != 0x97);
+    result += static_cast<char>(is_capital ? letter + 32 : letter);
+    name.remove_prefix(1);
+  }
+  return result;
+}
+
+bool is_missing(std::string_view cell) {
+  static constexpr auto kMarks = std::to_array<std::string_view>({"", "na", "n/a", "#n/a", "nan", "null", "?"});
+  return cell.size() <= 4 && std::ranges::count(kMarks, folded(cell)) > 0;
+}
+
+std::optional<double> to_number(std::string_view cell, char decimal) {
+  std::string plain;
+  if (take(cell, "-") || take(cell, "\u2212")) {
+    plain = "-";
+  } else {
+    take(cell, "+");
+  }
+  const std::string_view lead = take_digits(cell);
+  plain += lead;
+  if (!lead.empty() && lead.size() <= 3 && lead[0] != '0') {
+    while (!cell.empty() && cell[0] != decimal &&
+           (take(cell, decimal == '.' ? "," : ".") || take(cell, "'") || take(cell, "\u2019") || take_blank(cell))) {
+      const std::string_view group = take_digits(cell);
+      if (group.size() != 3) return {};
+      plain += group;
+    }
+  }
+  if (take(cell, {&decimal, 1})) plain.append(".").append(take_digits(cell));
+  if (!cell.empty() && cell[0] != 'e' && cell[0] != 'E') return {};
+  plain += cell;
+  double value = 0;
+  const char* const end = plain.data() + plain.size();
+  const auto [stop, error] = std::from_chars(plain.data(), end, value);
+  return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+}
+
+bool is_number(std::string_view cell) { return to_number(cell, '.') || to_number(cell, ','); }
+
+}  // namespace dodiff::csv

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// From a table's text to its cells, and from a cell to its meaning.
+namespace dodiff::csv {
+
+// Cells have no quotes, and no blanks at either end.
+using Row = std::span<const std::string_view>;
+
+// The rows of a text that are not blank.
+class Grid {
+ public:
+  // Of the first `limit` rows. With no separator, the one is taken that gives the most rows the same width.
+  Grid(std::string text, char separator, std::size_t limit = -1);
+  Grid(const Grid&) = delete;
+  Grid& operator=(const Grid&) = delete;
+
+  std::size_t size() const { return numbers_.size(); }
+  Row operator[](std::size_t row) const { return Row(cells_).subspan(starts_[row], starts_[row + 1] - starts_[row]); }
+  // Counted from 1, blank rows included.
+  std::int64_t number(std::size_t row) const { return numbers_[row]; }
+  // Throws if a quote is never closed, and so has swallowed the rest of the text.
+  void require_closed_quotes() const;
+
+ private:
+  std::string_view read_cell(std::size_t& at, char separator, std::int64_t row);
+
+  std::string text_;
+  std::vector<std::string_view> cells_;
+  std::vector<std::size_t> starts_{0};
+  std::vector<std::int64_t> numbers_;
+  std::int64_t unclosed_row_ = 0;
+};
+
+// So many rows are looked at to find a file's layout.
+inline constexpr std::size_t kSampleRows = 200;
+
+std::string_view trimmed(std::string_view text);
+// In lower case, with one space for each run of blanks.
+std::string folded(std::string_view name);
+
+// Empty, "NA", "NaN" and the like.
+bool is_missing(std::string_view cell);
+// A finite number with this decimal mark. Its whole part may be cut into threes by the other mark, by spaces or by
+// apostrophes.
+std::optional<double> to_number(std::string_view cell, char decimal);
+// With either mark.
+bool is_number(std::string_view cell);
+
+}  // namespace dodiff::csv

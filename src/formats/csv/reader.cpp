@@ -1,0 +1,281 @@
+// From cells to tensors.
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/elements.hpp"
+#include "dodiff/data.hpp"
+#include "formats/csv/layout.hpp"
+#include "formats/figures.hpp"
+#include "formats/file.hpp"
+#include "formats/json.hpp"
+
+namespace dodiff {
+namespace csv {
+namespace {
+
+using Columns = std::vector<std::size_t>;
+
+std::string text_of(const std::string& path) {
+  std::string text = read_file(path);
+  const std::string_view format = format_of(text);
+  // A table's first name may start as JSON and HTML do.
+  const bool may_be_table = format.empty() || ((text[0] == '<' || text[0] == '{') && !text.starts_with("<!") &&
+                                               !text.starts_with("<?") && !text.starts_with("{\n"));
+  if (!may_be_table || text.find('\0') != std::string::npos) reject_format(text, "a CSV file of UTF-8 text");
+  return text;
+}
+
+std::string shown(std::string_view cell) { return message("\"{}\"", shortened(cell, 60)); }
+
+class TableReader {
+ public:
+  TableReader(const Grid& grid, const Layout& layout, const CsvSelection& selection, char decimal)
+      : grid_(grid), layout_(layout), selection_(selection), labels_(find_all(selection.labels)), decimal_(decimal) {
+    if (!is_floating(selection.dtype)) fail("its numbers are read as a floating type, not as {}", selection.dtype);
+    choose_features();
+    has_classes_ = !labels_.empty() && (selection.as_classes || !selection.classes.empty() || is_text(labels_[0]));
+    if (has_classes_ && labels_.size() > 1) fail("with classes in {}, there can be no other label", named(labels_[0]));
+    if (decimal_ == 0) find_decimal_mark();
+  }
+
+  Table read() {
+    Table table;
+    std::vector<double> features;
+    std::vector<double> targets;
+    std::vector<std::size_t> kept;
+    for (const std::size_t row : layout_.rows) {
+      const std::string fault = read_row(row, features, targets);
+      if (fault.empty()) {
+        kept.push_back(row);
+        table.row_numbers.push_back(grid_.number(row));
+        continue;
+      }
+      if (!selection_.drop_incomplete) fail("{}", fault);
+      if (++table.dropped == std::ssize(layout_.rows)) fail("every row is incomplete; for example, {}", fault);
+      features.resize(kept.size() * features_.size());
+      targets.resize(has_classes_ ? 0 : kept.size() * labels_.size());
+    }
+    const auto matrix = [&](std::vector<double>& values, const Columns& columns) {
+      const Sizes shape{std::ssize(kept), std::ssize(columns)};
+      return values.empty() ? Tensor::zeros(selection_.dtype, shape)
+                            : Tensor::borrow(shape, values.data()).astype(selection_.dtype);
+    };
+    table.features = matrix(features, features_);
+    if (has_classes_) {
+      read_classes(kept, table);
+    } else if (!labels_.empty()) {
+      table.labels = matrix(targets, labels_);
+    }
+    for (const std::size_t column : features_) {
+      if (!layout_.header.empty()) table.columns.push_back(as_utf8(layout_.header[column], "the header"));
+      table.column_numbers.push_back(static_cast<std::int64_t>(column) + 1);
+    }
+    return table;
+  }
+
+ private:
+  std::string_view cell(std::size_t row, std::size_t column) const {
+    return column < grid_[row].size() ? grid_[row][column] : "";
+  }
+  std::string named(std::size_t column) const {
+    if (layout_.header.empty() || layout_.header[column].empty()) return message("column {}", column + 1);
+    return message("column {} ({})", column + 1, shown(layout_.header[column]));
+  }
+  std::string place(std::size_t row, std::size_t column) const {
+    return message("row {}, {}", grid_.number(row), named(column));
+  }
+
+  static std::string as_utf8(std::string_view text, std::string_view where) try {
+    json_string(text);
+    return std::string(text);
+  } catch (const Error&) {
+    fail("{} is not UTF-8; save the file as \"CSV UTF-8\"", where);
+  }
+
+  std::size_t find(const std::string& name) const {
+    const std::vector<std::string>& header = layout_.header;
+    for (const bool exactly : {true, false}) {
+      Columns found;
+      for (std::size_t column = 0; column < header.size(); ++column) {
+        if (exactly ? header[column] == name : folded(header[column]) == folded(name)) found.push_back(column);
+      }
+      if (found.size() == 1) return found[0];
+      if (!found.empty()) fail("{} and {} have one name; give a number instead", named(found[0]), named(found[1]));
+    }
+    const auto width = static_cast<double>(layout_.width);
+    if (const std::optional<double> number = to_number(trimmed(name), '.'); number && *number == std::floor(*number)) {
+      if (*number == 0 || std::abs(*number) > width) fail("it has no column {}; they count from 1 to {}", name, width);
+      return static_cast<std::size_t>(*number > 0 ? *number - 1 : width + *number);
+    }
+    if (header.empty()) fail("it has no header, so no column \"{}\"; give a number from 1 to {}", name, width);
+    const std::string nearest = suggestion(name, header);
+    std::vector<std::string> listed(header.begin(), header.begin() + std::min<std::ptrdiff_t>(std::ssize(header), 30));
+    for (std::string& each : listed) each = shown(each);
+    if (listed.size() < header.size()) listed.emplace_back("...");
+    fail("it has no column \"{}\"{}", name, nearest.empty() ? "; its columns are " + join(listed) : nearest);
+  }
+
+  Columns find_all(const std::vector<std::string>& names) const {
+    Columns columns;
+    for (const std::string& name : names) columns.push_back(find(name));
+    return columns;
+  }
+
+  void choose_features() {
+    features_ = find_all(selection_.columns);
+    for (const std::size_t label : labels_) {
+      if (std::ranges::count(features_, label) > 0) fail("{} is both a label and a feature", named(label));
+    }
+    for (std::size_t column = 0; selection_.columns.empty() && column < layout_.width; ++column) {
+      const bool is_nameless = layout_.header.empty() || layout_.header[column].empty();
+      const bool is_index = is_nameless && column == 0 && !layout_.header.empty();
+      const auto is_empty = [&](std::size_t row) { return cell(row, column).empty(); };
+      if (is_index || (is_nameless && std::ranges::all_of(layout_.rows, is_empty))) continue;
+      if (std::ranges::count(labels_, column) == 0) features_.push_back(column);
+    }
+    for (const std::size_t ignored : find_all(selection_.ignore)) std::erase(features_, ignored);
+  }
+
+  // Mostly: a stray word among numbers is a mistake, not a class.
+  bool is_text(std::size_t column) const {
+    std::int64_t balance = 0;
+    for (const std::size_t row : layout_.rows) {
+      if (!is_missing(cell(row, column))) balance += is_number(cell(row, column)) ? -1 : 1;
+    }
+    return balance > 0;
+  }
+
+  // The mark of most of the numbers that can be read in only one way.
+  void find_decimal_mark() {
+    std::int64_t points = 0;
+    std::int64_t commas = 0;
+    for (const std::size_t row : layout_.rows) {
+      for (const std::string_view text : grid_[row]) {
+        if (text.find_first_of(".,") == std::string_view::npos) continue;
+        const bool with_point = to_number(text, '.').has_value();
+        if (with_point != to_number(text, ',').has_value()) ++(with_point ? points : commas);
+      }
+      if (points + commas > 10000) break;
+    }
+    decimal_ = commas > points ? ',' : '.';
+    is_decimal_unknown_ = points + commas == 0;
+  }
+
+  // Each returns what is wrong with the row, or nothing.
+  std::string read_row(std::size_t row, std::vector<double>& features, std::vector<double>& targets) const {
+    const Row cells = grid_[row];
+    if (cells.size() > layout_.width && !std::ranges::all_of(cells.subspan(layout_.width), &std::string_view::empty)) {
+      return message("row {} has {} values, but the table has {} columns", grid_.number(row), cells.size(),
+                     layout_.width);
+    }
+    if (cells.size() < layout_.width) {
+      return message("{}: the value is missing; the row has {} of {}", place(row, cells.size()), cells.size(),
+                     layout_.width);
+    }
+    std::string fault = read_numbers(row, features_, features);
+    if (!fault.empty()) return fault;
+    if (!has_classes_) return read_numbers(row, labels_, targets);
+    return is_missing(cells[labels_[0]]) ? place(row, labels_[0]) + ": the label is missing" : "";
+  }
+
+  std::string read_numbers(std::size_t row, const Columns& columns, std::vector<double>& values) const {
+    for (const std::size_t column : columns) {
+      const std::string_view text = grid_[row][column];
+      const std::optional<double> number = to_number(text, decimal_);
+      if (!number) return message("{}: {}", place(row, column), cause_of(text));
+      if (is_decimal_unknown_ && text.find(',') != std::string_view::npos) {
+        fail("{}: the comma in {} may mark decimals or thousands; name the decimal mark", place(row, column),
+             shown(text));
+      }
+      const auto is_finite = [&]<class T>(T) { return std::isfinite(convert<double>(convert<T>(*number))); };
+      if (std::abs(*number) > 6e4 && !with_element(selection_.dtype, is_finite)) {
+        return message("{}: {} is too large for {}", place(row, column), text, selection_.dtype);
+      }
+      values.push_back(*number);
+    }
+    return {};
+  }
+
+  std::string cause_of(std::string_view text) const {
+    if (is_missing(text)) return text.empty() ? "the value is missing" : message("the value is missing ({})", text);
+    if (!is_number(text)) return shown(text) + " is not a number";
+    return message("{} is not a number with a decimal {}, as the others have", shown(text),
+                   decimal_ == '.' ? "point" : "comma");
+  }
+
+  void read_classes(const std::vector<std::size_t>& rows, Table& table) const {
+    // Numbers sort by value, and "1.0" is "1".
+    using Key = std::pair<double, std::string>;
+    const auto key_of = [&](std::string_view text, char decimal) -> Key {
+      const std::optional<double> number = to_number(text, decimal);
+      return number ? Key(*number, {}) : Key(HUGE_VAL, text);
+    };
+    std::map<Key, std::int64_t> indices;
+    table.classes = selection_.classes;
+    for (std::size_t index = 0; index < table.classes.size(); ++index)
+      indices[key_of(table.classes[index], '.')] = index;
+    if (table.classes.empty()) {
+      for (const std::size_t row : rows) {
+        const std::string_view text = cell(row, labels_[0]);
+        if (indices.emplace(key_of(text, decimal_), 0).second) as_utf8(text, place(row, labels_[0]));
+      }
+      for (auto& [key, index] : indices) {
+        index = std::ssize(table.classes);
+        table.classes.push_back(key.second.empty() ? message("{}", key.first) : key.second);
+      }
+    }
+    Sizes labels;
+    for (const std::size_t row : rows) {
+      const std::string_view text = cell(row, labels_[0]);
+      const auto found = indices.find(key_of(text, decimal_));
+      if (found == indices.end()) {
+        fail("{}: {} is none of the {} known classes{}", place(row, labels_[0]), shown(text), table.classes.size(),
+             suggestion(text, table.classes));
+      }
+      labels.push_back(found->second);
+    }
+    table.labels = Tensor({std::ssize(labels)}, labels);
+  }
+
+  const Grid& grid_;
+  const Layout& layout_;
+  const CsvSelection& selection_;
+  Columns labels_;
+  Columns features_;
+  bool has_classes_ = false;
+  char decimal_;
+  bool is_decimal_unknown_ = false;
+};
+
+}  // namespace
+}  // namespace csv
+
+struct CsvFile::Contents {
+  Contents(const FilePath& file, const CsvDialect& dialect)
+      : path(file), decimal(dialect.decimal), grid(csv::text_of(file.string()), dialect.separator) {
+    if (decimal != 0 && decimal != '.' && decimal != ',') fail("the decimal mark must be a point or a comma");
+    grid.require_closed_quotes();
+    layout = csv::find_layout(grid, dialect.header);
+  }
+
+  FilePath path;
+  char decimal;
+  csv::Grid grid;
+  csv::Layout layout;
+};
+
+CsvFile::CsvFile(const FilePath& path, const CsvDialect& dialect)
+    : contents_(naming_file(path, [&] { return std::make_shared<const Contents>(path, dialect); })) {}
+
+std::vector<std::string> CsvFile::header() const { return contents_->layout.header; }
+
+std::int64_t CsvFile::column_count() const { return static_cast<std::int64_t>(contents_->layout.width); }
+
+Table CsvFile::read(const CsvSelection& selection) const {
+  return naming_file(contents_->path, [&] {
+    return csv::TableReader(contents_->grid, contents_->layout, selection, contents_->decimal).read();
+  });
+}
+
+}  // namespace dodiff

@@ -1,0 +1,95 @@
+#include "train/checks.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "base/elements.hpp"
+#include "base/message.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/shape.hpp"
+
+namespace dodiff::train {
+
+Variables trained_parameters(const Variable& loss, const Variables& chosen) {
+  if (!chosen.empty()) {
+    check_parameters(chosen);
+    return chosen;
+  }
+  Variables parameters = dependencies({loss});
+  std::erase_if(parameters, [](const Variable& variable) {
+    return variable.kind() != VariableKind::parameter || !is_floating(variable.dtype());
+  });
+  if (parameters.empty()) fail("{} depends on no floating parameter", loss);
+  return parameters;
+}
+
+void check_parameters(const Variables& parameters) {
+  if (parameters.empty()) fail("there are no parameters to train");
+  std::unordered_set<std::uint32_t> seen;
+  for (const Variable& parameter : parameters) {
+    if (!parameter) fail("a parameter is missing");
+    if (parameter.kind() != VariableKind::parameter && parameter.kind() != VariableKind::state) {
+      fail("{} is a {}, which cannot be trained", parameter, parameter.kind());
+    }
+    if (!is_floating(parameter.dtype())) fail("{} must have a floating type", parameter);
+    if (parameter.graph() != parameters[0].graph()) fail("{} belongs to another graph", parameter);
+    if (!seen.insert(parameter.id()).second) fail("{} is listed twice", parameter);
+  }
+}
+
+void check_gradients_fit(const Variables& parameters, const Variables& gradients) {
+  check_parameters(parameters);
+  if (parameters.size() != gradients.size()) {
+    fail("{} parameters were given {} gradients", parameters.size(), gradients.size());
+  }
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    const Variable& parameter = parameters[index];
+    const Variable& gradient = gradients[index];
+    if (!gradient) fail("the gradient of {} is missing", parameter);
+    if (gradient.graph() != parameter.graph()) fail("{} belongs to another graph", gradient);
+    if ((gradient.dtype() != parameter.dtype() && gradient.dtype() != working_type(parameter)) ||
+        provably_different(gradient.shape(), parameter.shape())) {
+      fail("the gradient {} must have the type and shape of {}", gradient, parameter);
+    }
+  }
+}
+
+void check_loss(const Variable& loss) {
+  if (!loss) fail("there is no loss");
+  const Shape shape = loss.shape();
+  const auto is_one = [](Dim size) { return size == 1 || size.is_unknown(); };
+  if (!is_floating(loss.dtype()) || (shape.has_rank() && !std::ranges::all_of(shape.dims(), is_one))) {
+    fail("the loss {} must be one real number; take its mean", loss);
+  }
+}
+
+void check_setting(std::string_view name, double value) {
+  if (!std::isfinite(value) || value < 0) fail("{} must be finite and not negative, but is {}", name, value);
+}
+
+void check_count(std::string_view name, std::int64_t value) {
+  if (value < 1) fail("{} must be at least 1, but is {}", name, value);
+}
+
+DType working_type(const Variable& parameter) { return is_half(parameter.dtype()) ? float32 : parameter.dtype(); }
+
+Variable working_gradient(const Variable& parameter, const Variable& gradient) {
+  return cast(gradient.shape() == parameter.shape() ? gradient : reshape(gradient, parameter.shape()),
+              working_type(parameter));
+}
+
+std::string unused_scope(const Graph& graph, const std::string& stem) {
+  std::vector<std::string> names;
+  for (const Variable& variable : graph.variables()) {
+    if (const std::string name = "/" + variable.name(); name.find(stem) != std::string::npos) names.push_back(name);
+  }
+  for (int number = 1;; ++number) {
+    const std::string scope = number == 1 ? stem : message("{}_{}", stem, number);
+    const std::string part = "/" + scope + "/";
+    if (std::ranges::all_of(names, [&](const std::string& name) { return name.find(part) == std::string::npos; }))
+      return scope;
+  }
+}
+
+}  // namespace dodiff::train

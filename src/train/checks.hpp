@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "dodiff/graph.hpp"
+
+// What optimisers, schedules and solvers ask of their arguments.
+namespace dodiff::train {
+
+// `chosen`, checked, or if that is empty every floating parameter that the loss depends on.
+Variables trained_parameters(const Variable& loss, const Variables& chosen);
+
+void check_parameters(const Variables& parameters);
+// Checks the parameters too.
+void check_gradients_fit(const Variables& parameters, const Variables& gradients);
+// Floating, with one element.
+void check_loss(const Variable& loss);
+
+// Finite and not negative.
+void check_setting(std::string_view name, double value);
+// At least 1.
+void check_count(std::string_view name, std::int64_t value);
+
+// Half-precision parameters are updated, and have their state, in float32: squares of gradients would underflow.
+DType working_type(const Variable& parameter);
+// The gradient in the working type. A shape that is known only when the graph runs is never broadcast.
+Variable working_gradient(const Variable& parameter, const Variable& gradient);
+
+// The first of "adam", "adam_2", "adam_3" and so on that is no scope of the graph.
+std::string unused_scope(const Graph& graph, const std::string& stem);
+
+}  // namespace dodiff::train

@@ -1,0 +1,120 @@
+// What is done to gradients before an optimiser sees them.
+#include <algorithm>
+#include <cmath>
+
+#include "base/message.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "dodiff/optimizers.hpp"
+#include "graph/builder.hpp"
+#include "train/checks.hpp"
+
+namespace dodiff {
+namespace {
+
+bool holds(const Variables& list, const Variable& variable) { return std::ranges::find(list, variable) != list.end(); }
+
+void check(const Recipe& recipe, const Graph& graph) {
+  train::check_count("accumulate", recipe.accumulate);
+  if (!(recipe.clip_value > 0)) fail("clip_value must be above 0, but is {}", recipe.clip_value);
+  if (!(recipe.clip_norm > 0)) fail("clip_norm must be above 0, but is {}", recipe.clip_norm);
+  Variables listed = recipe.frozen;
+  for (const ParameterGroup& group : recipe.groups) {
+    if (group.parameters.empty()) fail("a group has no parameters");
+    listed.insert(listed.end(), group.parameters.begin(), group.parameters.end());
+  }
+  if (listed.empty()) return;
+  train::check_parameters(listed);
+  if (listed[0].graph() != graph) fail("{} belongs to another graph", listed[0]);
+}
+
+// Replaces each gradient by its mean over the calls since the last update, and returns whether one is due.
+Variable accumulate_gradients(std::int64_t calls, const Variables& parameters, Variables& gradients, Updates& updates) {
+  const Graph graph = parameters[0].graph();
+  const NameScope scope(graph, train::unused_scope(graph, "accumulate"));
+  const Variable count = graph.state("calls", Tensor::scalar<std::int64_t>(0));
+  Variable due = count + 1 >= calls;
+  updates.push_back({.target = count, .value = where(due, 0, count + 1)});
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    Variable& gradient = gradients[index];
+    const Variable last = graph.state(parameters[index].name() + "/sum",
+                                      Tensor::zeros(gradient.dtype(), parameters[index].shape().sizes()));
+    const Variable total = last + gradient;
+    updates.push_back({.target = last, .value = where(due, 0, total)});
+    gradient = total / calls;
+  }
+  return due;
+}
+
+void clip_by_norm(double limit, Variables& gradients) {
+  Variables norms;
+  for (const Variable& gradient : gradients) norms.push_back(cast(norm2(gradient), float64));
+  const Variable scale = limit / maximum(norm2(stack(norms)), limit);
+  for (Variable& gradient : gradients) gradient *= cast(scale, gradient.dtype());
+}
+
+Variable with_penalties(const Variable& parameter, Variable gradient, double l1, double l2) {
+  train::check_setting("l1", l1);
+  train::check_setting("l2", l2);
+  if (l1 != 0) gradient += l1 * sign(cast(parameter, gradient.dtype()));
+  if (l2 != 0) gradient += l2 * cast(parameter, gradient.dtype());
+  return gradient;
+}
+
+Updates apply_by_group(const Recipe& recipe, const Variables& parameters, const Variables& gradients) {
+  std::vector<ParameterGroup> groups = recipe.groups;
+  ParameterGroup rest{.parameters = parameters};
+  for (const ParameterGroup& group : groups) {
+    std::erase_if(rest.parameters, [&](const Variable& parameter) { return holds(group.parameters, parameter); });
+  }
+  groups.insert(groups.begin(), rest);
+
+  Updates updates;
+  for (const ParameterGroup& group : groups) {
+    Variables members;
+    Variables penalised;
+    for (std::size_t index = 0; index < parameters.size(); ++index) {
+      if (!holds(group.parameters, parameters[index])) continue;
+      members.push_back(parameters[index]);
+      penalised.push_back(with_penalties(parameters[index], gradients[index], group.l1.value_or(recipe.l1),
+                                         group.l2.value_or(recipe.l2)));
+    }
+    if (members.empty()) continue;
+    const Updates own = group.optimizer.value_or(recipe.optimizer).apply(members, penalised);
+    updates.insert(updates.end(), own.begin(), own.end());
+  }
+  return updates;
+}
+
+}  // namespace
+
+Updates Recipe::apply(const Variables& parameters, const Variables& gradients) const {
+  train::check_gradients_fit(parameters, gradients);
+  check(*this, parameters[0].graph());
+  Transaction transaction(Access::graph_of(parameters[0]));
+  Variables trained;
+  Variables treated;
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    if (holds(frozen, parameters[index])) continue;
+    trained.push_back(parameters[index]);
+    treated.push_back(train::working_gradient(parameters[index], gradients[index]));
+  }
+  if (trained.empty()) fail("every parameter is frozen");
+
+  Updates updates;
+  const Variable due = accumulate > 1 ? accumulate_gradients(accumulate, trained, treated, updates) : Variable();
+  if (std::isfinite(clip_value)) {
+    for (Variable& gradient : treated) gradient = clip(gradient, -clip_value, clip_value);
+  }
+  if (std::isfinite(clip_norm)) clip_by_norm(clip_norm, treated);
+  for (const auto& [target, value] : apply_by_group(*this, trained, treated)) {
+    updates.push_back({.target = target, .value = due ? where(due, value, target) : value});
+  }
+  transaction.commit();
+  return updates;
+}
+
+}  // namespace dodiff

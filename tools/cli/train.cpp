@@ -1,0 +1,166 @@
+#include "train.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <dodiff/error.hpp>
+#include <dodiff/pictures.hpp>
+#include <filesystem>
+#include <map>
+
+#include "graphviz.hpp"
+#include "inputs.hpp"
+#include "problem.hpp"
+#include "ranks.hpp"
+
+namespace dodiff::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Rule>
+Optimizer configured(const TrainCommand& command) {
+  Rule rule;
+  if (command.lr) rule.lr = *command.lr;
+  if (command.weight_decay) rule.weight_decay = *command.weight_decay;
+  if constexpr (requires { rule.momentum; }) {
+    rule.momentum = command.momentum;
+  } else if (command.momentum != 0) {
+    throw Error("--momentum is for sgd and rmsprop");
+  }
+  return Recipe{.optimizer = rule, .clip_norm = command.clip_norm};
+}
+
+const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
+    {"adabelief", configured<AdaBelief>}, {"adadelta", configured<AdaDelta>},
+    {"adagrad", configured<AdaGrad>},     {"adam", configured<Adam>},
+    {"adamax", configured<AdaMax>},       {"adamw", configured<AdamW>},
+    {"amsgrad", configured<AMSGrad>},     {"nadam", configured<Nadam>},
+    {"rmsprop", configured<RMSProp>},     {"sgd", configured<SGD>},
+};
+
+// Before the training, not after it.
+void check_destination(const std::string& path, const TrainCommand& command) {
+  std::error_code error;
+  if (fs::equivalent(path, command.data.path, error)) throw Error(path + ": that would overwrite the data");
+  if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
+  const fs::path folder = fs::absolute(path, error).parent_path();
+  const bool is_made_first =
+      !command.fit.checkpoints.folder.empty() &&
+      (fs::absolute(command.fit.checkpoints.folder, error) / "").string().starts_with((folder / "").string());
+  if (!is_made_first && !fs::exists(path, error) && access(folder.c_str(), W_OK) != 0) {
+    throw Error(fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno)));
+  }
+}
+
+void print_results(std::string_view title, std::int64_t rows, const Evaluation& evaluation) {
+  fmt::print("{} ({} rows): loss {:.6g}", title, rows, evaluation.loss);
+  if (const auto& metrics = evaluation.classification) {
+    fmt::print(", accuracy {:.4f}, F1 {:.4f}, ROC AUC {:.4f}", metrics->accuracy, metrics->mean.f1,
+               metrics->mean.roc_auc);
+  }
+  if (const auto& metrics = evaluation.regression) {
+    fmt::print(", MSE {:.6g}, MAE {:.6g}, R2 {:.4f}", metrics->mse, metrics->mae, metrics->r2);
+  }
+  fmt::print("\n");
+}
+
+void write_results(const TrainCommand& command, const Graph& model, const Problem& problem, const History& history,
+                   const CompileOptions& options) {
+  if (history.ending == Ending::converged || history.ending == Ending::stopped_early) {
+    fmt::print(stderr, "{} after {} epochs\n", history.ending == Ending::converged ? "converged" : "stopped early",
+               history.epochs.size());
+  }
+  problem.store_in(model);
+  save(model, command.output_file);
+  const bool validates = problem.validation.size() > 0;
+  const std::int64_t batch = std::max<std::int64_t>(command.fit.batch, 256);
+  Evaluation evaluation = evaluate(problem.task, problem.training, batch, options);
+  print_results("training", problem.training.size(), evaluation);
+  if (validates) {
+    evaluation = evaluate(problem.task, problem.validation, batch, options);
+    print_results("validation", problem.validation.size(), evaluation);
+  }
+  if (command.report.empty()) return;
+
+  Report report{.title = fmt::format("{} on {}", fs::path(command.model).filename().string(),
+                                     fs::path(command.data.path).filename().string()),
+                .history = history,
+                .evaluation = evaluation,
+                .evaluated_on = validates ? "validation data" : "training data",
+                .classes = problem.classes,
+                .graph = model};
+  try {
+    report.graph_svg = to_svg(to_dot(model));
+  } catch (const Error& error) {
+    fmt::print(stderr, "dodiff: the report has no picture of the graph: {}\n", error.what());
+  }
+  save_report(report, command.report);
+}
+
+// Returns whether it was interrupted.
+bool train(const TrainCommand& command, const Ranks& ranks) {
+  FitOptions options = command.fit;
+  if (command.optimizer != "lbfgs") {
+    options.optimizer = kOptimizers.at(command.optimizer)(command);
+  } else if (command.weight_decay || command.momentum != 0 || std::isfinite(command.clip_norm)) {
+    throw Error("lbfgs takes no --weight-decay, --momentum or --clip-norm");
+  } else {
+    if (command.lr && ranks.is_first())
+      fmt::print(stderr, "dodiff: lbfgs finds its own steps, so --lr has no effect\n");
+    options.optimizer = LBFGS{};
+  }
+  options.progress = true;
+  options.profile = !command.report.empty();
+  options.communicator = ranks.communicator();
+  if (options.compile.threads == 0) options.compile.threads = Ranks::threads();
+  if (command.output_file.ends_with(".onnx") || command.output_file.ends_with(".pb")) {
+    throw Error(command.output_file + ": train writes a graph file, which `dodiff convert` can take further");
+  }
+  if (ranks.is_first()) check_destination(command.output_file, command);
+  if (ranks.is_first() && !command.report.empty()) check_destination(command.report, command);
+
+  const Graph model = load(command.model, {.lift_batch = true});
+  const Problem problem(model, command, !ranks.is_first());
+  options.validation = problem.validation;
+  const History history = fit(problem.task, problem.training, options);
+  if (history.ending == Ending::interrupted) return true;
+  if (ranks.is_first()) write_results(command, model, problem, history, options.compile);
+  return false;
+}
+
+}  // namespace
+
+std::vector<std::string> TrainCommand::optimizer_names() {
+  std::vector<std::string> names{"lbfgs"};
+  for (const auto& [name, make] : kOptimizers) names.push_back(name);
+  return names;
+}
+
+void TrainCommand::operator()() const {
+  // A limit on the size of files then fails a write, as a full disk does, rather than ending the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const Ranks ranks;
+  bool interrupted = false;
+  const auto run = [&] { interrupted = train(*this, ranks); };
+  if (ranks.communicator() == nullptr) {
+    run();
+  } else {
+    try {
+      ranks.communicator()->together(run);
+    } catch (const Error& error) {
+      if (ranks.is_first()) fmt::print(stderr, "dodiff: {}\n", error.what());
+      throw Exit(1);
+    }
+  }
+  if (!interrupted) return;
+  if (ranks.is_first()) {
+    fmt::print(stderr, "dodiff: interrupted; the checkpoint is saved in {}, and --resume goes on from it\n",
+               fit.checkpoints.folder);
+  }
+  throw Exit(128 + SIGINT);
+}
+
+}  // namespace dodiff::tools

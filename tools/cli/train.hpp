@@ -1,0 +1,40 @@
+#pragma once
+
+#include <dodiff/fit.hpp>
+#include <exception>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tables.hpp"
+
+namespace dodiff::tools {
+
+// Ends the command with a code, when its message has been printed.
+struct Exit : std::exception {
+  explicit Exit(int exit_code) : code(exit_code) {}
+  int code;
+};
+
+struct TrainCommand {
+  static std::vector<std::string> optimizer_names();
+
+  std::string model;
+  std::string output;
+  TableFile data;
+  bool standardize = false;
+  double validation = 0;
+  std::string loss;
+  std::string optimizer = "adam";
+  std::optional<double> lr;
+  std::optional<double> weight_decay;
+  double momentum = 0;
+  double clip_norm = std::numeric_limits<double>::infinity();
+  FitOptions fit{.epochs = 100};
+  std::string output_file;
+  std::string report;
+  void operator()() const;
+};
+
+}  // namespace dodiff::tools
