@@ -34,6 +34,15 @@ foreach(tag backend corpus)
   set_tests_properties(onnx_${tag} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 endforeach()
 
+file(GLOB sources CONFIGURE_DEPENDS formats/tensorflow/*.cpp)
+add_executable(tensorflow_tests ${sources} formats/onnx/model_writer.cpp)
+dodiff_configure(tensorflow_tests)
+target_include_directories(tensorflow_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(tensorflow_tests PRIVATE dodiff_test_support)
+add_test(NAME tensorflow COMMAND tensorflow_tests "~[corpus]")
+add_test(NAME tensorflow_corpus COMMAND tensorflow_tests "[corpus]")
+set_tests_properties(tensorflow_corpus PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
 find_package(nlohmann_json REQUIRED)
@@ -45,7 +54,7 @@ add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layer
 set(check_page ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_page_test.sh)
 # These take their arguments from the corpus.
 set(fine-tuning_arguments onnx/mnist_cntk/model.onnx digits/images-idx3-ubyte digits/labels-idx1-ubyte
-  ${CMAKE_CURRENT_BINARY_DIR}/fine-tuned.json)
+  ${CMAKE_CURRENT_BINARY_DIR}/fine-tuned.onnx)
 set(controller_arguments onnx/go1_policy_tf2onnx/model.onnx)
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp)
 foreach(source IN LISTS examples)

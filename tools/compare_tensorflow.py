@@ -40,6 +40,8 @@ def ints(values: Any, dtype: str = "int32") -> Any:
 def elementwise_cases() -> Iterator[Case]:
     types = ["float32", "float64", "float16", "int32", "int64", "uint8", "bool"]
     for op, dtype in itertools.product([*UNARY.split(), "LogicalNot"], types):
+        if op == "Round" and "float" not in dtype:
+            continue  # TensorFlow 2 gives zeros for integers, against its documentation.
         argument = next(iter(inspect.signature(getattr(tf.raw_ops, op)).parameters))
         for shape in [(2, 1, 3), (), (0, 3)] if dtype == "float32" else [(2, 3)]:
             yield op, {argument: draw(*shape, dtype=dtype)}

@@ -1,5 +1,5 @@
 // Fine-tunes the ONNX model zoo's MNIST network on digits that are turned by 90 degrees, and then gives it a new head.
-//   fine-tuning MODEL.onnx IMAGES.idx LABELS.idx OUT
+//   fine-tuning MODEL.onnx IMAGES.idx LABELS.idx OUT.onnx
 #include <cstdio>
 #include <dodiff/dodiff.hpp>
 
@@ -44,7 +44,7 @@ void train(const dd::Variable& x, const dd::Variable& logits, const Digits& digi
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 5) throw dd::Error("usage: fine-tuning MODEL.onnx IMAGES.idx LABELS.idx OUT");
+  if (argc != 5) throw dd::Error("usage: fine-tuning MODEL.onnx IMAGES.idx LABELS.idx OUT.onnx");
   const dd::Graph g = dd::load_onnx(argv[1], {.lift_batch = true});
   const Digits digits = turned_digits(argv[2], argv[3]);
   const auto x = g["Input3"];
@@ -54,7 +54,7 @@ int main(int argc, char** argv) try {
   train(x, logits, digits);
   const double tuned = accuracy(x, logits, digits);
   std::printf("fine-tuned: %.3f\n", tuned);
-  dd::save(dd::extract({x}, {logits}), argv[4]);
+  dd::save_onnx(dd::extract({x}, {logits}), argv[4]);
 
   // Eleven classes leave room for "no digit". Only the new head is trained.
   for (const auto& weight : g.parameters()) dd::freeze(weight);

@@ -24,6 +24,8 @@ Variable refined_atan(const Variable& x) {
 
 Variable asin_of(const Variable& x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
 Variable acos_of(const Variable& x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
+Variable cos_of(const Variable& x) { return 1 - 2 * square(sin(x * 0.5)); }
+Variable relu_of(const Variable& x) { return maximum(x, 0); }
 Variable tan_of(const Variable& x) { return sin(x) / cos(x); }
 Variable sinh_of(const Variable& x) { return (expm1(x) - expm1(-x)) * 0.5; }
 Variable cosh_of(const Variable& x) { return (exp(x) + exp(-x)) * 0.5; }
@@ -82,11 +84,9 @@ Variable write_leaky_relu_bp(const Export& op) {
 
 Rules function_rules() {
   return {
-      "cos",
       "exp",
       "log",
       "reciprocal",
-      "relu",
       "sigmoid",
       "sin",
       "sqrt",
@@ -98,6 +98,7 @@ Rules function_rules() {
       {"atan", native_or<refined_atan>},
       {"atan2", write_atan2},
       {"atanh", native_or<atanh_of>},
+      {"cos", native_or<cos_of>},
       {"cosh", native_or<cosh_of>},
       {"elu", write_rectifier},
       {"expm1", write_expm1},
@@ -105,6 +106,7 @@ Rules function_rules() {
       {"leaky_relu", write_rectifier},
       {"leaky_relu_bp", write_leaky_relu_bp},
       {"log1p", write_log1p},
+      {"relu", native_or<relu_of>},
       {"relu6", +[](const Export& op) { return clip(op.input(0), op.attribute<double>("cutoff"), 6); }},
       {"relu6_bp", write_relu6_bp},
       {"relu_bp", +[](const Export& op) { return where(op.input(0) > 0, op.input(1), 0); }},

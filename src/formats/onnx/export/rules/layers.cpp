@@ -21,12 +21,23 @@ using ops::Size;
 // A wider window is summed by a product with a band matrix.
 constexpr std::int64_t kMostShiftedCopies = 32;
 
+// ONNX Runtime fuses a product with the transposes and scales around it, into an op that it has for float32 only.
+// A reshape that changes nothing keeps them apart.
+Variable kept_apart(const Export& op, const Variable& x) {
+  return x.dtype() == float32 ? x : op.onnx(x.type(), "Reshape", {x, shape_of(x)}, {{"allowzero", 1}});
+}
+
 Variable write_matmul(const Export& op) {
+  // ONNX Runtime leaves a batch of sums of no terms unset.
+  const Shape left = op.input(0).shape();
+  if (left.has_rank() && left.element_count() == 0 && op.result().shape.is_static()) {
+    return full(op.graph(), op.dtype(), op.result().shape, 0);
+  }
   const auto operand = [&](std::size_t index, std::string_view transposed) {
     const Variable& x = op.input(index);
-    return op.attribute<bool>(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+    return kept_apart(op, op.attribute<bool>(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x);
   };
-  return op.carried("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")});
+  return kept_apart(op, op.carried("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}));
 }
 
 // ONNX gives NaN for a row that is wholly masked.

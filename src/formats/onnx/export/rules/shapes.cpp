@@ -7,6 +7,7 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
@@ -136,22 +137,20 @@ Variable write_sum_to(const Export& op) {
   if (provably_equal(from, to)) return x;
   if (from.is_static() && literal(op.attribute("shape"))) return op.decomposed().front();
   const Variable shape = op.vector("shape");
-  const Variable leading = full(op.graph(), int64, shape_of(shape_of(x)) - shape_of(shape), 1);
-  Variable axes = reshape(nonzero(equal(concatenate({leading, shape}), 1)), -1);
   if (from.has_rank() && to.has_rank()) {
-    Sizes fixed;
+    Sizes axes;
     bool is_settled = true;
     for (int axis = -from.rank(); axis < 0; ++axis) {
       const Dim size = axis < -to.rank() ? Dim(1) : to[axis];
-      if (size == 1) fixed.push_back(axis + from.rank());
+      if (size == 1) axes.push_back(axis + from.rank());
       is_settled = is_settled && (size.is_static() || provably_equal(size, from[axis]));
     }
-    if (is_settled) axes = op.constant(fixed);
+    if (is_settled) return reshape(axes.empty() ? x : sum(x, axes, true), shape);
   }
-  const DType carrier = carrier_of(op.dtype());
-  const Variable total = op.onnx({.dtype = carrier, .shape = Shape::unknown_rank()}, "ReduceSum",
-                                 {cast(x, carrier), axes}, {{"noop_with_empty_axes", 1}});
-  return reshape(cast(total, op.dtype()), shape);
+  // One more axis keeps the list from being empty, which would mean all.
+  const Variable wide = expand_dims(x, 0);
+  const Variable leading = full(op.graph(), int64, shape_of(shape_of(wide)) - shape_of(shape), 1);
+  return reshape(sum(wide, reshape(nonzero(equal(concatenate({leading, shape}), 1)), -1), true), shape);
 }
 
 Variable write_arange(const Export& op) {
