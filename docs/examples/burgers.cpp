@@ -1,6 +1,7 @@
 // A physics-informed network for Burgers' equation, u_t + u u_x = viscosity u_xx, with u(x, 0) = -sin(pi x) and
-// u(-1, t) = u(1, t) = 0. It is trained on the equation alone, and fails unless it comes near the exact solution.
-//   example_burgers [STEPS]
+// u(-1, t) = u(1, t) = 0. It is trained on the equation alone, by Adam and then L-BFGS, and fails unless its relative
+// L2 error against the exact solution is under 5e-3.
+//   example_burgers [SEED]
 #include <cmath>
 #include <dodiff/dodiff.hpp>
 #include <iostream>
@@ -12,29 +13,23 @@ namespace dd = dodiff;
 namespace {
 
 constexpr double kPi = std::numbers::pi;
-constexpr double kViscosity = 0.1;
+constexpr double kViscosity = 0.01 / kPi;
+// A shock forms at x = 0, so the network sees asinh(x / kStretch), which magnifies that place as a graded mesh would.
+constexpr double kStretch = 0.05;
 
 // The initial and boundary values hold by construction.
 dd::Variable solution(const dd::Variable& x, const dd::Variable& t) {
-  const dd::Graph g = x.graph();
-  dd::Variable h = dd::concatenate({x, t}, 1);
-  std::uint64_t seed = 0;
-  for (const std::int64_t width : {24, 24, 1}) {
-    const std::int64_t inputs = h.shape()[1].size();
-    const auto weights =
-        g.parameter("", dd::Tensor::normal(dd::float32, {inputs, width}, ++seed, 0, 1 / std::sqrt(inputs)));
-    h = matmul(h, weights) + g.parameter("", dd::Tensor::zeros(dd::float32, {width}));
-    if (width > 1) h = tanh(h);
-  }
-  return t * (1 - square(x)) * h - sin(kPi * x);
+  dd::Variable h = dd::concatenate({asinh(x / kStretch), 2 * t - 1}, 1);
+  for (const char* name : {"first", "second", "third"}) h = tanh(dd::layers::dense(h, name, 16));
+  return t * (1 - square(x)) * dd::layers::dense(h, "output", 1) - sin(kPi * x);
 }
 
 // By the Cole-Hopf transformation: a weighted mean of the initial values.
 double exact(double x, double t) {
   double total = 0;
   double weights = 0;
-  for (int i = -400; i <= 400; ++i) {
-    const double z = i / 50.0;
+  for (int i = -120; i <= 120; ++i) {
+    const double z = i / 10.0;
     const double origin = x - z * std::sqrt(4 * kViscosity * t);
     const double weight = std::exp(-z * z - std::cos(kPi * origin) / (2 * kPi * kViscosity));
     total -= weight * std::sin(kPi * origin);
@@ -43,31 +38,58 @@ double exact(double x, double t) {
   return total / weights;
 }
 
+// On a regular grid of 256 places by 100 times.
+double relative_error(const dd::Variable& u, const dd::Variable& x, const dd::Variable& t) {
+  std::vector<double> xs;
+  std::vector<double> ts;
+  for (int place = 0; place < 256; ++place) {
+    for (int time = 0; time < 100; ++time) {
+      xs.push_back(place / 127.5 - 1);
+      ts.push_back(time / 100.0);
+    }
+  }
+  const dd::Sizes shape{std::ssize(xs), 1};
+  const std::vector<double> us = dd::eval(u, {{x, {shape, xs}}, {t, {shape, ts}}}).to_vector<double>();
+  double errors = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < us.size(); ++i) {
+    const double truth = exact(xs[i], ts[i]);
+    errors += std::pow(us[i] - truth, 2);
+    squares += truth * truth;
+  }
+  return std::sqrt(errors / squares);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int steps = argc > 1 ? std::stoi(argv[1]) : 2000;
   const dd::Graph g;
-  const auto x = random_uniform(g, dd::float32, {256, 1}, -1, 1);  // new points on every step
-  const auto t = random_uniform(g, dd::float32, {256, 1}, 0, 1);
+  g.set_seed(argc > 1 ? std::stoull(argv[1]) : 0);
+  const auto x = g.placeholder("x", dd::float64, {"points", 1});
+  const auto t = g.placeholder("t", dd::float64, {"points", 1});
   const auto u = solution(x, t);
   const dd::Variables slopes = dd::grad(u, {x, t});
-  const auto loss = mean(square(slopes[1] + u * slopes[0] - kViscosity * dd::grad(slopes[0], x)));
+  const auto residual = slopes[1] + u * slopes[0] - kViscosity * dd::grad(slopes[0], x);
 
-  const auto rate = g.placeholder("rate", dd::float32, {});
-  const dd::Function step = dd::compile({rate}, {loss}, dd::Adam{.lr = rate}.minimize(loss));
-  float residual = 0;
-  for (int i = 0; i < steps; ++i) {
-    residual = step(dd::Tensor::full(dd::float32, {}, 0.02 * (steps - i) / steps))[0].item<float>();
+  // The points are scattered evenly in the stretched coordinate, and each is weighted by the space around it.
+  constexpr int kPoints = 1024;
+  std::vector<double> xs;
+  std::vector<double> ts;
+  for (int i = 0; i < kPoints; ++i) {
+    xs.push_back(kStretch * std::sinh((2 * std::fmod(i * std::numbers::phi, 1) - 1) * std::asinh(1 / kStretch)));
+    ts.push_back((i + 0.5) / kPoints);
   }
+  const dd::Feeds feeds{{x, {{kPoints, 1}, xs}}, {t, {{kPoints, 1}, ts}}};
+  const auto loss = mean(square(residual) * sqrt(square(x) + kStretch * kStretch));
 
-  const dd::Tensor xs = dd::Tensor::uniform(dd::float32, {256, 1}, 1, -1, 1);
-  const dd::Tensor ts = dd::Tensor::uniform(dd::float32, {256, 1}, 2, 0, 1);
-  const std::vector<double> us = dd::eval(u, {{x, xs}, {t, ts}}).to_vector<double>();
-  double squares = 0;
-  for (std::size_t i = 0; i < us.size(); ++i)
-    squares += std::pow(us[i] - exact(xs.data<float>()[i], ts.data<float>()[i]), 2);
-  const double error = std::sqrt(squares / static_cast<double>(us.size()));
-  std::cout << "mean square residual " << residual << ", root mean square error " << error << '\n';
-  return error < 0.02 ? 0 : 1;
+  constexpr int kSteps = 300;
+  const dd::Adam adam{.lr = dd::CosineDecay{.rate = 0.01, .steps = kSteps}};
+  const dd::Function step = dd::compile({x, t}, {}, adam.minimize(loss));
+  for (int i = 0; i < kSteps; ++i) step(feeds[0].value, feeds[1].value);
+  std::cout << "after Adam: relative error " << relative_error(u, x, t) << '\n';
+
+  const dd::LBFGSResult result = dd::LBFGS{.iterations = 5000, .history = 100}.minimize(loss, feeds);
+  const double error = relative_error(u, x, t);
+  std::cout << "after L-BFGS: loss " << result.loss << ", relative error " << error << '\n';
+  return error < 5e-3 ? 0 : 1;
 }
