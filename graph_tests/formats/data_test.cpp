@@ -83,7 +83,8 @@ TEST_CASE("a bad value is named by row and column, or its row is dropped", "[csv
   CHECK_THROWS_WITH(read("a,b\n1,2\n3,4,5\n6,7\n8,9\n"), says("row 3 has 3 values"));
   CHECK_THROWS_WITH(read("a;b\n1,234;2\n"), says("decimals or thousands"));
   CHECK(read("a;b\n1,234;2\n", {}, {.decimal = ','}).features.to_vector<double>() == Reals{1.234, 2});
-  CHECK_THROWS_WITH(read("a;b\n1.5;2.5\n3,5;4\n"), says("decimal point"));
+  CHECK_THROWS_WITH(read("a;b\n1.5;2\n2.5;3\n3,5;4\n"), says("decimal point"));
+  CHECK(read("a;b\n1.5;2,5\n").features.to_vector<double>() == Reals{1.5, 2.5});
   CHECK_THROWS_WITH(read("a,b\n1,2\n3,\"4\n5,6\n"), says("row 3: a quote"));
   CHECK_THROWS_WITH(read("mass,b\n1,2\n", {.labels = {"mas"}}), says("did you mean \"mass\""));
   CHECK_THROWS_WITH(read("a,a\n1,2\n", {.labels = {"a"}}), says("one name"));

@@ -108,7 +108,7 @@ Table read_table(const TableFile& file, const Graph& model, const Variables& inp
     if (says("name the decimal mark")) throw Error(fmt::format("{} with --decimal", cause));
     if (!says("is missing") && !says("is not a number")) throw;
     throw Error(fmt::format(
-        "{}\nChoose columns with --columns or --ignore, or leave out such rows with --drop-incomplete.", cause));
+        "{}; choose columns with --columns or --ignore, or leave out such rows with --drop-incomplete.", cause));
   }
 }
 
@@ -128,7 +128,7 @@ std::vector<Tensor> cut_for_inputs(const Table& table, const Variables& inputs, 
   }
   if (needed != columns) {
     throw Error(fmt::format(
-        "{}: it has {} columns of features, but the model takes {}: {}\nChoose them with --columns or --ignore.", path,
+        "{}: it has {} columns of features, but the model takes {}: {}; choose them with --columns or --ignore.", path,
         columns, needed, fmt::join(names, ", ")));
   }
   std::vector<Tensor> tensors;

@@ -45,6 +45,7 @@ const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
 void check_destination(const std::string& path, const TrainCommand& command) {
   std::error_code error;
   if (fs::equivalent(path, command.data.path, error)) throw Error(path + ": that would overwrite the data");
+  if (path.ends_with(".pb")) throw Error(path + ": TensorFlow graphs are read, but not written");
   if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
   const fs::path folder = fs::absolute(path, error).parent_path();
   const bool is_made_first =
@@ -116,9 +117,6 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   options.profile = !command.report.empty();
   options.communicator = ranks.communicator();
   if (options.compile.threads == 0) options.compile.threads = Ranks::threads();
-  if (command.output_file.ends_with(".onnx") || command.output_file.ends_with(".pb")) {
-    throw Error(command.output_file + ": train writes a graph file, which `dodiff convert` can take further");
-  }
   if (ranks.is_first()) check_destination(command.output_file, command);
   if (ranks.is_first() && !command.report.empty()) check_destination(command.report, command);
 

@@ -31,12 +31,16 @@ std::string shown(std::string_view cell) { return message("\"{}\"", shortened(ce
 class TableReader {
  public:
   TableReader(const Grid& grid, const Layout& layout, const CsvSelection& selection, char decimal)
-      : grid_(grid), layout_(layout), selection_(selection), labels_(find_all(selection.labels)), decimal_(decimal) {
+      : grid_(grid),
+        layout_(layout),
+        selection_(selection),
+        labels_(find_all(selection.labels)),
+        marks_(layout.width, decimal) {
     if (!is_floating(selection.dtype)) fail("its numbers are read as a floating type, not as {}", selection.dtype);
     choose_features();
     has_classes_ = !labels_.empty() && (selection.as_classes || !selection.classes.empty() || is_text(labels_[0]));
     if (has_classes_ && labels_.size() > 1) fail("with classes in {}, there can be no other label", named(labels_[0]));
-    if (decimal_ == 0) find_decimal_mark();
+    if (decimal == 0) find_decimal_marks();
   }
 
   Table read() {
@@ -146,21 +150,24 @@ class TableReader {
     return balance > 0;
   }
 
-  // The mark of most of the numbers that can be read in only one way.
-  void find_decimal_mark() {
-    std::int64_t points = 0;
-    std::int64_t commas = 0;
+  // That of most of a column's numbers that can be read in only one way, or if it has none, of the file's.
+  void find_decimal_marks() {
+    Sizes leads(layout_.width);  // of the comma over the point
     for (const std::size_t row : layout_.rows) {
-      for (const std::string_view text : grid_[row]) {
-        if (text.find_first_of(".,") == std::string_view::npos) continue;
-        const bool with_point = to_number(text, '.').has_value();
-        if (with_point != to_number(text, ',').has_value()) ++(with_point ? points : commas);
+      for (std::size_t column = 0; column < layout_.width; ++column) {
+        const std::string_view text = cell(row, column);
+        if (std::abs(leads[column]) > 100 || text.find_first_of(".,") == std::string_view::npos) continue;
+        leads[column] += (to_number(text, ',') ? 1 : 0) - (to_number(text, '.') ? 1 : 0);
       }
-      if (points + commas > 10000) break;
     }
-    decimal_ = commas > points ? ',' : '.';
-    is_decimal_unknown_ = points + commas == 0;
+    const bool has_commas = std::ranges::max(leads) > 0;
+    const bool has_points = std::ranges::min(leads) < 0;
+    const char common = has_commas == has_points ? '\0' : has_commas ? ',' : '.';
+    for (std::size_t column = 0; column < layout_.width; ++column) {
+      marks_[column] = leads[column] == 0 ? common : leads[column] > 0 ? ',' : '.';
+    }
   }
+  char decimal_of(std::size_t column) const { return marks_[column] == 0 ? '.' : marks_[column]; }
 
   // Each returns what is wrong with the row, or nothing.
   std::string read_row(std::size_t row, std::vector<double>& features, std::vector<double>& targets) const {
@@ -182,9 +189,9 @@ class TableReader {
   std::string read_numbers(std::size_t row, const Columns& columns, std::vector<double>& values) const {
     for (const std::size_t column : columns) {
       const std::string_view text = grid_[row][column];
-      const std::optional<double> number = to_number(text, decimal_);
-      if (!number) return message("{}: {}", place(row, column), cause_of(text));
-      if (is_decimal_unknown_ && text.find(',') != std::string_view::npos) {
+      const std::optional<double> number = to_number(text, decimal_of(column));
+      if (!number) return message("{}: {}", place(row, column), cause_of(text, decimal_of(column)));
+      if (marks_[column] == 0 && text.find(',') != std::string_view::npos) {
         fail("{}: the comma in {} may mark decimals or thousands; name the decimal mark", place(row, column),
              shown(text));
       }
@@ -197,11 +204,11 @@ class TableReader {
     return {};
   }
 
-  std::string cause_of(std::string_view text) const {
+  static std::string cause_of(std::string_view text, char decimal) {
     if (is_missing(text)) return text.empty() ? "the value is missing" : message("the value is missing ({})", text);
     if (!is_number(text)) return shown(text) + " is not a number";
     return message("{} is not a number with a decimal {}, as the others have", shown(text),
-                   decimal_ == '.' ? "point" : "comma");
+                   decimal == '.' ? "point" : "comma");
   }
 
   void read_classes(const std::vector<std::size_t>& rows, Table& table) const {
@@ -218,7 +225,7 @@ class TableReader {
     if (table.classes.empty()) {
       for (const std::size_t row : rows) {
         const std::string_view text = cell(row, labels_[0]);
-        if (indices.emplace(key_of(text, decimal_), 0).second) as_utf8(text, place(row, labels_[0]));
+        if (indices.emplace(key_of(text, decimal_of(labels_[0])), 0).second) as_utf8(text, place(row, labels_[0]));
       }
       for (auto& [key, index] : indices) {
         index = std::ssize(table.classes);
@@ -228,7 +235,7 @@ class TableReader {
     Sizes labels;
     for (const std::size_t row : rows) {
       const std::string_view text = cell(row, labels_[0]);
-      const auto found = indices.find(key_of(text, decimal_));
+      const auto found = indices.find(key_of(text, decimal_of(labels_[0])));
       if (found == indices.end()) {
         fail("{}: {} is none of the {} known classes{}", place(row, labels_[0]), shown(text), table.classes.size(),
              suggestion(text, table.classes));
@@ -244,8 +251,7 @@ class TableReader {
   Columns labels_;
   Columns features_;
   bool has_classes_ = false;
-  char decimal_;
-  bool is_decimal_unknown_ = false;
+  std::string marks_;  // each column's decimal mark, or 0 if nothing shows it
 };
 
 }  // namespace
