@@ -82,9 +82,11 @@ Variable convert_where(const Call& call) {
   const bool picks_sizes = contents_of(b) && a.shape() == result.shape() && b.shape() == a.shape() && a.rank() == 1;
   if (!picks_sizes || !call.known(call.input())) return result;
   const Variable places = positions(a, 0);
-  const Variable chosen = where(call.input(), places, places + a.shape()[0].size());
+  const Tensor chosen = call.known(where(call.input(), places, places + a.shape()[0].size()));
+  if (!chosen) return result;
   const Tensor first = call.known(a);
-  return gather(concatenate({first ? call.graph().constant(first) : a, b}), call.constant(call.known_integers(chosen)));
+  return gather(concatenate({first ? call.graph().constant(first) : a, b}),
+                call.constant(chosen.to_vector<std::int64_t>()));
 }
 
 Variable convert_pow(const Call& call) {
