@@ -88,6 +88,7 @@ class Function::Implementation {
   void require_input_count(std::size_t count) const {
     if (count == input_count_) return;
     std::vector<std::string> names;
+    names.reserve(input_count_);
     for (std::size_t i = 0; i < input_count_; ++i)
       names.push_back(message("\"{}\"", variable(snapshot_.function.inputs[i]).name));
     fail("the function takes {} inputs ({}), but is given {}", input_count_, join(names), count);

@@ -46,6 +46,7 @@ std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remai
   if (std::shared_ptr<const Segment> kept = find_kept(hash.value(), *part, key)) return kept;
 
   std::vector<Facts> facts;
+  facts.reserve(arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     facts.push_back(part->by_value[i] ? facts_of(arguments[i].clone()) : Facts{.type = arguments[i].type()});
   }

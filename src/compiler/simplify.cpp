@@ -34,7 +34,8 @@ bool is_filled_with(const Variable& variable, double number) {
 }
 
 Variable simplify_reshape(const Site& site) {
-  const bool is_plain = site.node.is("reshape") && !site.keeps_type(0) && !computed_by(site.operands[0], "reshape");
+  const bool is_plain =
+      site.node.is("reshape") && !site.keeps_type(0) && computed_by(site.operands[0], "reshape") == nullptr;
   return is_plain ? Variable() : reshaped(site.operands[0], site.sizes());
 }
 
