@@ -26,7 +26,7 @@ struct Axis {
     high = std::max(high, value);
   }
   void widen_if_flat() {
-    if (high - low > 1e-9 * std::abs(high)) return;
+    if (high - low > 1e-4 * std::abs(high)) return;
     const double margin = high == 0 ? 1 : std::abs(high) / 2;
     low -= margin;
     high += margin;
