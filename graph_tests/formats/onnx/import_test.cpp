@@ -128,6 +128,10 @@ TEST_CASE("weights become parameters, and statistics and settings do not") {
   const Graph imported = open(model(graph) + field(2, "pytorch"));
   CHECK(parameter_names(imported) == Names{"gamma", "beta", "kernel", "gain"});
   CHECK(imported["sigma"].kind() == VariableKind::constant);
+  const std::string fixed = input("x", float32, {2}) + literal("w", ones({2, 2})) + literal("b", ones({2})) +
+                            node("MatMul", {"x", "w"}, {"h"}) + node("Add", {"h", "b"}, {"y"}) + output("y");
+  CHECK(parameter_names(open(model(fixed))) == Names{"w", "b"});
+  CHECK(open(model(fixed) + field(2, "pytorch")).parameters().empty());
   CHECK(parameter_names(open(model(dense_layer()))) == Names{"w", "b"});
 }
 
@@ -150,6 +154,11 @@ TEST_CASE("a baked-in batch size is lifted on request, or by an input of another
   CHECK(reshaping(1, {5, 1, 2, 3}) == Shape{5, "batch", 2, 3});
   CHECK(reshaping(4, {20, 6}) == Shape{Dim("batch") * 5, 6});
   CHECK_THROWS_WITH(reshaping(1, {5, 6}), says("cannot lift"));
+
+  const std::string merged = input("x", float32, {1, 10, 6}) + node("Flatten", {"x"}, {"rows"}, integer("axis", 2)) +
+                             literal("shape", list({-1, 5, 1, 6})) + node("Reshape", {"rows", "shape"}, {"y"}) +
+                             output("y");
+  CHECK(open(model(merged), {.lift_batch = true})["y"].shape() == Shape{Dim("batch") * 2, 5, 1, 6});
 }
 
 TEST_CASE("external data is read only from inside the model's folder") {
@@ -216,7 +225,7 @@ TEST_CASE("a loop may end by its condition, and a short one may grow its carry")
   CHECK(close(eval(grad(until["all"], until["x"]), {{until["x"], reals({1}, {2})}}), reals({1}, {14})));
 
   const std::string growing =
-      arguments + node("Concat", {"v", "x"}, {"next"}, integer("axis", 0)) + output("go") + output("next");
+      arguments + node("Concat", {"v", "x"}, {"next"}, integer("axis", 0)) + output("yes") + output("next");
   const Graph grown = open(model(start + literal("trips", Tensor::scalar(std::int64_t{3})) +
                                  node("Loop", {"trips", "yes", "x"}, {"y"}, subgraph("body", growing)) + output("y")));
   CHECK(close(run(grown, {ones({1})}), ones({4})));

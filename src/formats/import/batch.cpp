@@ -23,13 +23,13 @@ struct BatchAxis {
 // of the elements no longer shows that, so a size has to.
 std::optional<std::size_t> axis_for(BatchAxis from, std::int64_t baked, const Sizes& target) {
   const auto before = [&](std::size_t axis) { return product(std::span(target).first(axis)); };
+  std::vector<std::size_t> fitting;
   for (std::size_t axis = 0; axis < target.size(); ++axis) {
-    if (before(axis) == from.before && target[axis] == from.multiple * baked) return axis;
+    const bool is_kept = before(axis) == from.before && target[axis] == from.multiple * baked;
+    if (is_kept || (from.multiple > 1 && target[axis] == baked)) fitting.push_back(axis);
   }
-  if (from.multiple > 1) {
-    if (std::ranges::count(target, baked) != 1) return std::nullopt;
-    return static_cast<std::size_t>(std::ranges::find(target, baked) - target.begin());
-  }
+  if (from.multiple > 1 && fitting.size() != 1) return std::nullopt;
+  if (!fitting.empty()) return fitting.front();
   for (std::size_t axis = 0; axis < target.size() && (baked > 1 || from.before == 1); ++axis) {
     if (from.before % before(axis) == 0 && before(axis + 1) % (from.before * baked) == 0) return axis;
   }
@@ -88,7 +88,7 @@ Sizes BatchLift::reshaped(const Shape& input, Sizes target) const {
   }
   if (product(target) != count) return written;
   const std::optional<std::size_t> axis = axis_for(from, *baked_, target);
-  if (!axis && open != target.end()) return written;
+  if (open != target.end() && (!axis || (from.multiple > 1 && axis != 0))) return written;
   if (!axis) fail("cannot lift the batch size of {}: no one axis of {} takes the batch of {}", *baked_, target, input);
   target[*axis] = -1;
   return target;

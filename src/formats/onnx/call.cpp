@@ -117,6 +117,10 @@ const GraphProto& Call::body(std::string_view name) const {
   return *graph;
 }
 
+Variable Call::captured(const std::string& name) const {
+  return std::ranges::count(node_->captures, name) > 0 ? (*scope_)[name].tensor : Variable();
+}
+
 Values Call::run(const GraphProto& body, const Values& arguments) const { return scope_->run(body, arguments); }
 
 }  // namespace dodiff::onnx

@@ -85,6 +85,8 @@ class Call {
   Variable scalar(DType dtype, double number) const;
 
   const GraphProto& body(std::string_view name) const;
+  // The outer tensor of this name, if a subgraph reads one; else no variable.
+  Variable captured(const std::string& name) const;
   // Adds the nodes of a subgraph, and returns its outputs.
   Values run(const GraphProto& body, const Values& arguments) const;
 

@@ -57,13 +57,13 @@ std::set<std::string> fed_names(const ImportOptions& options) {
 
 class Importer {
  public:
-  Importer(const GraphProto& model, const ImportOptions& options)
-      : model_(model),
+  Importer(const ModelProto& model, const ImportOptions& options)
+      : model_(model.graph),
         options_(options),
-        wanted_(options.outputs.empty() ? output_names(model) : options.outputs),
-        needed_(model, wanted_, fed_names(options)),
+        wanted_(options.outputs.empty() ? output_names(model_) : options.outputs),
+        needed_(model_, wanted_, fed_names(options)),
         weights_(weights_of(model)),
-        context_{.batch = {declared_inputs(model), options}},
+        context_{.batch = {declared_inputs(model_), options}},
         scope_(context_) {}
 
   Graph run() {
@@ -171,7 +171,7 @@ Graph import_model(std::string_view contents, const std::string& path, const Imp
   ModelProto model = read_model(contents, path);
   inline_functions(model);
   normalize(model);
-  return Importer(model.graph, options).run();
+  return Importer(model, options).run();
 }
 
 }  // namespace dodiff::onnx

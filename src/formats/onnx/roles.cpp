@@ -76,10 +76,19 @@ struct Survey {
 
 }  // namespace
 
-std::set<std::string_view> weights_of(const GraphProto& graph) {
+std::set<std::string_view> weights_of(const ModelProto& model) {
   Survey survey;
-  survey.add(graph);
-  return find_weights(survey.stored, survey.readers);
+  survey.add(model.graph);
+  // Some exporters write every tensor as a Constant node. PyTorch writes none that it trains so.
+  const bool from_pytorch = model.producer == "pytorch";
+  if (!from_pytorch && std::ranges::all_of(survey.stored, &StoredValue::literal)) {
+    for (StoredValue& tensor : survey.stored) tensor.literal = false;
+  }
+  std::set<std::string_view> weights = find_weights(survey.stored, survey.readers);
+  for (const StoredValue& tensor : survey.stored) {
+    if (from_pytorch && tensor.literal) weights.erase(tensor.name);
+  }
+  return weights;
 }
 
 }  // namespace dodiff::onnx

@@ -8,6 +8,6 @@
 namespace dodiff::onnx {
 
 // The initializers, of the graph and its subgraphs, that become parameters.
-std::set<std::string_view> weights_of(const GraphProto& graph);
+std::set<std::string_view> weights_of(const ModelProto& model);
 
 }  // namespace dodiff::onnx

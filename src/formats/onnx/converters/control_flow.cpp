@@ -1,6 +1,7 @@
 #include "dodiff/control_flow.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "dodiff/ops/indexing.hpp"
 #include "formats/onnx/converters/converters.hpp"
@@ -107,9 +108,10 @@ class Loop {
     for (const NodeProto& node : std::views::reverse(body_.nodes)) {
       if (node.op == "Identity" && node.name() == name && !node.inputs.empty()) name = node.inputs.front();
     }
+    if (!is_true(call_.known(call_.input(1)))) return false;
+    if (const Variable outer = call_.captured(name)) return is_true(call_.known(outer));
     const auto stored = std::ranges::find(body_.initializers, name, &StoredTensor::name);
-    return is_true(call_.known(call_.input(1))) &&
-           (name == body_.inputs[1].name || (stored != body_.initializers.end() && is_true(stored->value)));
+    return stored != body_.initializers.end() ? is_true(stored->value) : name == body_.inputs[1].name;
   }
 
   // The next condition, the next carries, and the scan outputs.
