@@ -228,6 +228,12 @@ TEST_CASE("a batch runs in shards, however it divides, with the same bits on any
   for (const int threads : {2, 3, 8}) CHECK(same_bits(on(threads), alone));
 }
 
+TEST_CASE("transposed constant weights are packed when the plan is made") {
+  Model model;
+  const Variable weights = model.graph.constant(Tensor::uniform(float64, {70, 90}, 9));
+  CHECK(ops_of(model.plan({matmul(model.input({3, 90}), weights, {.transpose_b = true})})) == Ops{"packed_matmul"});
+}
+
 TEST_CASE("an error inside a shard names the user's op", "[shards]") {
   Model model;
   Variable hidden = model.input({1001, 32});

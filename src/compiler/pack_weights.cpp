@@ -1,9 +1,11 @@
+#include <array>
 #include <map>
 #include <utility>
 
 #include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "graph/builder.hpp"
+#include "interpreter/interpreter.hpp"
 #include "kernels/matmul.hpp"
 
 namespace dodiff::compiler {
@@ -101,6 +103,20 @@ std::optional<Closure> pack_for(const RepeatedBody& loop) {
   });
 }
 
+// A product packs transposed weights on each call. Every plan keeps its own packed copy, which bounds their size.
+bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
+  constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
+  const Tensor& value = graph.variables[weights.first].facts.value;
+  return weights.second && value && value.byte_count() <= kMostBytes;
+}
+
+// The result of a node whose one input is a constant.
+Variable as_constant(GraphData& graph, const Variable& result) {
+  const Id node = graph.variables[result.id()].node;
+  const std::array inputs{&std::as_const(graph).variables[graph.nodes[node].inputs.front()].facts};
+  return add_constant(graph, Interpreter({.threads = 1}).run_node(graph, node, inputs).front().value);
+}
+
 }  // namespace
 
 bool pack_weights(SubgraphData& function) { return rewrite_bodies(function, pack_for); }
@@ -116,13 +132,18 @@ bool pack_shared_weights(SubgraphData& function) {
     if (has_packable_weights(*graph, node) && byte_count(graph->type(node.inputs[1])) >= kFewestBytes)
       ++uses[weights_of(node)];
   }
-  std::erase_if(uses, [](const std::pair<const Weights, int>& use) { return use.second < kFewestUses; });
+  std::erase_if(uses, [&](const std::pair<const Weights, int>& use) {
+    return use.second < kFewestUses && !is_packed_in_advance(*graph, use.first);
+  });
   std::map<Weights, Variable> packed;
   return !uses.empty() &&
          rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
            if (!node.is("matmul") || !uses.contains(weights_of(node))) return {};
            Variable& weights = packed[weights_of(node)];
-           if (!weights) weights = add_packing(rewriter.target(), operands[1], node);
+           if (!weights) {
+             weights = add_packing(rewriter.target(), operands[1], node);
+             if (is_packed_in_advance(*graph, weights_of(node))) weights = as_constant(rewriter.target(), weights);
+           }
            return add_packed_product(rewriter, node, weights);
          });
 }

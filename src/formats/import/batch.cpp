@@ -60,7 +60,7 @@ TensorType BatchLift::type_of(const DeclaredInput& input) const {
     return type;
   };
   const bool is_baked = baked_ && fixed_first_size(input.type.shape) == baked_;
-  const TensorType allowed = is_baked ? lifted(input.type) : input.type;
+  TensorType allowed = is_baked ? lifted(input.type) : input.type;
   const auto found = options_->inputs.find(input.name);
   if (found == options_->inputs.end()) return allowed;
   const TensorType& given = found->second;
@@ -80,7 +80,7 @@ Sizes BatchLift::reshaped(const Shape& input, Sizes target) const {
   const BatchAxis from{.before = Shape(Dims(dims.begin(), holder)).element_count().size(),
                        .multiple = floor_divide(*holder, batch_).size()};
   const std::int64_t count = (each * *baked_).size();
-  const Sizes written = target;
+  Sizes written = target;
   const auto open = std::ranges::find(target, -1);
   if (open != target.end()) {
     *open = 1;

@@ -1,7 +1,7 @@
 #include "formats/import/weights.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <map>
 #include <ranges>
 
@@ -74,10 +74,8 @@ class Uses {
 };
 
 bool is_named_as_statistic(std::string_view name) {
-  for (const std::string_view part : {"running_mean", "running_var", "moving_mean", "moving_var"}) {
-    if (name.find(part) != std::string_view::npos) return true;
-  }
-  return false;
+  constexpr std::array kParts{"running_mean", "running_var", "moving_mean", "moving_var"};
+  return std::ranges::any_of(kParts, [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 
 // An attention mask hides a score by adding a huge negative number to it.

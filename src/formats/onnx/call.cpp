@@ -73,7 +73,7 @@ std::size_t Call::choice(std::string_view name, std::initializer_list<std::strin
   const std::string given = text(name, "");
   const auto* const found = given.empty() ? allowed.begin() : std::ranges::find(allowed, given);
   if (found == allowed.end()) {
-    fail("attribute \"{}\" is \"{}\", and must be one of {}", name, given, join(Names(allowed.begin(), allowed.end())));
+    fail(R"(attribute "{}" is "{}", and must be one of {})", name, given, join(Names(allowed.begin(), allowed.end())));
   }
   return static_cast<std::size_t>(found - allowed.begin());
 }

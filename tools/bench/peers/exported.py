@@ -53,7 +53,9 @@ def mlp() -> list[nn.Module]:
 def mobile() -> list[nn.Module]:
     def block() -> nn.Module:
         gate = Excite(nn.AdaptiveAvgPool2d(1), nn.Conv2d(96, 24, 1), nn.ReLU(), nn.Conv2d(24, 96, 1), nn.Hardsigmoid())
-        return Residual(*conv(24, 96, 1), nn.ReLU6(), *conv(96, 96, 3, groups=96), nn.Hardswish(), gate, *conv(96, 24, 1))
+        return Residual(
+            *conv(24, 96, 1), nn.ReLU6(), *conv(96, 96, 3, groups=96), nn.Hardswish(), gate, *conv(96, 24, 1)
+        )
 
     return [*conv(3, 24, 3, stride=2), nn.Hardswish(), block(), block(), *head(24)]
 

@@ -1,6 +1,6 @@
 """Time ONNX Runtime's inference, as `dodiff_bench --models FOLDER` does ours.
 
-    on_onnxruntime.py FOLDER [MODEL...]    one JSON line for each FOLDER/<model>/model.onnx
+on_onnxruntime.py FOLDER [MODEL...]    one JSON line for each FOLDER/<model>/model.onnx
 """
 
 import json

@@ -127,7 +127,7 @@ class Loop {
 
   Values counted(const Variable& trips) {
     const IndexedScanBody body = [&](const Variables& carries, const Variables& /*slices*/, const Variable& index) {
-      const Variables outputs = tensors_of(step(index, values_of(carries)));
+      Variables outputs = tensors_of(step(index, values_of(carries)));
       return ScanResult{.carries = part_of(outputs, 1, carries.size()),
                         .outputs = rest_of(outputs, 1 + carries.size())};
     };
@@ -143,7 +143,7 @@ class Loop {
       return limit_ ? logical_and(state[1], state[0] < limit_) : state[1];
     };
     const auto advance = [&](const Variables& state) {
-      const Variables outputs = tensors_of(step(state[0], values_of(rest_of(state, 2))));
+      Variables outputs = tensors_of(step(state[0], values_of(rest_of(state, 2))));
       return joined({state[0] + 1, as_scalar(outputs[0])}, part_of(outputs, 1, initial_.size()));
     };
     const GraphData& graph = Access::data(call_.graph()).innermost();
@@ -160,7 +160,7 @@ class Loop {
     Values carries = initial_;
     std::vector<Variables> columns;
     for (std::int64_t trip = 0; trip < trips; ++trip) {
-      const Values outputs = step(call_.graph().constant(Tensor::scalar(trip)), carries);
+      Values outputs = step(call_.graph().constant(Tensor::scalar(trip)), carries);
       carries = part_of(outputs, 1, carries.size());
       const Variables row = tensors_of(rest_of(outputs, 1 + carries.size()));
       columns.resize(row.size());
@@ -194,7 +194,7 @@ Variables scan_over(const Call& call, const Variables& operands) {
       sequences[i] = flip(sequences[i], 0);
   }
   const ScanBody body = [&](const Variables& carries, const Variables& slices) {
-    const Variables outputs = tensors_of(run_body(call, call.body("body"), values_of(joined(carries, slices))));
+    Variables outputs = tensors_of(run_body(call, call.body("body"), values_of(joined(carries, slices))));
     return ScanResult{.carries = part_of(outputs, 0, states), .outputs = rest_of(outputs, states)};
   };
   ScanResult result = scan(body, part_of(operands, 0, states), sequences);

@@ -18,7 +18,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Before opset 7, the second operand could be broadcast from any axis of the first on.
 Variable second_operand(const Call& call) {
-  const Variable b = call.input(1);
+  Variable b = call.input(1);
   if (call.opset() >= 7 || !call.flag("broadcast") || !call.has("axis")) return b;
   const int rank = call.input().rank();
   Sizes added;
@@ -60,7 +60,7 @@ Variable convert_div(const Call& call) {
 
 // Exporters spell an expansion's shape as where(shape == -1, 1, shape). These two keep the named sizes in it.
 Variable convert_equal(const Call& call) {
-  const Variable result = binary(call);
+  Variable result = binary(call);
   const std::optional<Dims> a = contents_of(call.input(0));
   const std::optional<Dims> b = contents_of(call.input(1));
   if (!a || !b || a->empty() || b->empty()) return result;
@@ -78,7 +78,7 @@ Variable convert_equal(const Call& call) {
 Variable convert_where(const Call& call) {
   const Variable a = call.input(1);
   const Variable b = call.input(2);
-  const Variable result = where(call.input(), a, b);
+  Variable result = where(call.input(), a, b);
   const bool picks_sizes = contents_of(b) && a.shape() == result.shape() && b.shape() == a.shape() && a.rank() == 1;
   if (!picks_sizes || !call.known(call.input())) return result;
   const Variable places = positions(a, 0);

@@ -21,7 +21,7 @@ Interpolation interpolation_of(const Call& call, std::string_view otherwise) {
   if (mode == "nearest") return Interpolation::nearest;
   if (mode == "linear" || mode == "bilinear" || mode == "trilinear") return Interpolation::linear;
   if (mode == "cubic" || mode == "bicubic") return Interpolation::cubic;
-  fail("attribute \"mode\" is \"{}\", and must be nearest, linear or cubic", mode);
+  fail(R"(attribute "mode" is "{}", and must be nearest, linear or cubic)", mode);
 }
 
 // Opset 11 marks an input that is not used by leaving it empty.
