@@ -97,7 +97,7 @@ class Resolver {
 
   static void recognise_sum(Task& task) {
     const NodeData& node = *task.node;
-    if (!node.is("sum") || !is_floating(task.inputs[0].variable->facts.type.dtype)) return;
+    if ((!node.is("sum") && !node.is("mean")) || !is_floating(task.inputs[0].variable->facts.type.dtype)) return;
     const Sizes sizes = sizes_of(task.inputs[0]);
     const auto& axes = node.context().attribute<Sizes>("axes");
     Sizes kept = sizes;

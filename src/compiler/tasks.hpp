@@ -36,7 +36,7 @@ struct View {
 struct Task {
   enum class Kind : std::uint8_t {
     loop,    // an elementwise op
-    sum,     // a sum that an elementwise program could do
+    sum,     // a sum or a mean that an elementwise program could do
     kernel,  // any other op
     copy,    // makes a view row-major
   };

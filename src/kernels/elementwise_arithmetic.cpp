@@ -90,6 +90,7 @@ struct Arithmetic {
            return vector_chain<T>(hn::IfThenElse(x >= splat<T>(3), one(), inside), g);
          }),
          2},
+        {"prelu", binary<T>([](V x, V slope) { return hn::IfThenElse(x > zero(), x, x * slope); })},
         {"relu6_bp",
          binary<T>([](V x, V g, V cutoff) { return hn::IfThenElseZero(hn::And(x > cutoff, x < splat<T>(6)), g); })},
         {"leaky_relu", unary<T>([](V x, V alpha) { return hn::IfThenElse(x < zero(), vector_chain<T>(x, alpha), x); })},

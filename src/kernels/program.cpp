@@ -53,7 +53,8 @@ class Standalone {
     for (std::size_t output = 0; output < outputs_; ++output) {
       if (!program.is_sum(program.outputs[output])) continue;
       const std::int64_t count = program.outputs[output].walk.distinct();
-      sums_.push_back({output, program.dtype(program.outputs[output].value), totals_, count});
+      sums_.push_back({output, program.dtype(program.outputs[output].value), totals_, count,
+                       program.outputs[output].is_mean ? program.count / count : 1});
       totals_ += round_up(count, kAlignment / sizeof(double));
       most_blocks = std::min(most_blocks, std::max<std::int64_t>(program.count / count / 16, 1));
     }
@@ -79,6 +80,8 @@ class Standalone {
            {.size = totals_, .source = 1, .target = 1});
     }
     for (const Sum& sum : sums_) {
+      for (std::int64_t i = 0; sum.divisor > 1 && i < sum.count; ++i)
+        totals[sum.first_total + i] /= static_cast<double>(sum.divisor);
       convert_elements(float64, totals + sum.first_total, sum.dtype, call.outputs[sum.output], sum.count);
     }
   }
@@ -89,6 +92,7 @@ class Standalone {
     DType dtype;
     std::int64_t first_total;
     std::int64_t count;
+    std::int64_t divisor;
   };
 
   void run_block(const KernelCall& call, std::int64_t block) const {

@@ -28,6 +28,7 @@ struct Program {
   struct Output {
     std::size_t value;
     Walk walk;
+    bool is_mean = false;
   };
 
   DType dtype(std::size_t value) const {

@@ -5,6 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "kernels/elementwise.hpp"
 #include "ops/arguments.hpp"
 #include "ops/composite.hpp"
 
@@ -29,6 +30,8 @@ void add_rectifiers(OpDefs& all) {
   add_composite(all, {"prelu", "x where it is positive, else x times the second input.", "PRelu", "", {"SDNN.prelu"}},
                 {.inputs = 2, .takes = Takes::numbers},
                 [](const BuildContext& op) { return where(op.input(0) > 0, op.input(0), op.input(0) * op.input(1)); });
+  all.back().loop = [](const KernelContext& op) { return kernels::elementwise_loop("prelu", op.dtype(0)); };
+  all.back().accepts = [](const InferContext& op) { return is_floating(op.dtype(0)); };
   add_composite(all, {"thresholded_relu", "x where it is above the threshold, else 0.", "ThresholdedRelu"},
                 {.attributes = {{"threshold", 1.0}}, .takes = kReals},
                 [](const BuildContext& op) { return where(op.input(0) <= real(op, "threshold"), 0, op.input(0)); });

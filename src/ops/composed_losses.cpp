@@ -42,7 +42,8 @@ Variable absolute_errors(const BuildContext& /*op*/, const Variable& prediction,
 Variable huber_terms(const BuildContext& op, const Variable& prediction, const Variable& target) {
   const double delta = not_negative(op, "delta");
   const Variable error = prediction - target;
-  return where(abs(error) <= delta, 0.5 * square(error), delta * (abs(error) - 0.5 * delta));
+  const Variable near = clip(error, -delta, delta);
+  return near * (error - 0.5 * near);
 }
 
 Variable hinge_terms(const BuildContext& /*op*/, const Variable& prediction, const Variable& labels) {
