@@ -200,6 +200,7 @@ TEST_CASE("the matrix functions pass their options on", "[linalg]") {
 Tensor slow_transform(const Tensor& x) {
   const std::int64_t length = x.shape()[1];
   std::vector<std::complex<double>> roots;
+  roots.reserve(static_cast<std::size_t>(length));
   for (std::int64_t k = 0; k < length; ++k)
     roots.push_back(std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length)));
   return tabulate(x.shape(), [&](const Sizes& index) {

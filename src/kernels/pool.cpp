@@ -120,7 +120,7 @@ struct Cells {
 struct Max {
   static constexpr int kUnrolled = 2;
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE auto of(const Window& window) {
     return window.greatest(-std::numeric_limits<T>::infinity(), [](Vector<T> x) { return x; });
   }
@@ -136,7 +136,7 @@ struct Max {
     Window::each([&](int part) { window.set_y(best.parts[part], part); });
   }
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE void backward(const Window& window) {
     const auto best = of(window);
     typename Window::Vectors unclaimed;
@@ -169,14 +169,14 @@ struct Max {
 struct Average {
   static constexpr int kUnrolled = 2;
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE void forward(const Window& window) {
     const Vector<T> divisor = splat(static_cast<T>(window.patch.divisor));
     const auto sums = window.sum([](Vector<T> x, int /*part*/) { return x; });
     Window::each([&](int part) { window.set_y(hn::Div(sums.parts[part], divisor), part); });
   }
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE void backward(const Window& window) {
     const Vector<T> divisor = splat(static_cast<T>(window.patch.divisor));
     typename Window::Vectors share;
@@ -211,7 +211,7 @@ struct PNorm {
     Vector<T> sum;
   };
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE Scaled<T> of(const Window& window) {
     const Vector<T> greatest = window.greatest(0, [](Vector<T> x) { return hn::Abs(x); }).parts[0];
     const auto usable = hn::And(hn::IsFinite(greatest), hn::Gt(greatest, splat(T{0})));
@@ -220,13 +220,13 @@ struct PNorm {
     return {scale, window.sum(term).parts[0]};
   }
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE void forward(const Window& window) {
     const Scaled<T> norm = of(window);
     window.set_y(hn::Mul(norm.scale, power<T>(norm.sum, 1 / window.patch.p)), 0);
   }
 
-  template <class Window, class T = typename Window::Element>
+  template <class Window, class T = Window::Element>
   static HWY_INLINE void backward(const Window& window) {
     const double p = window.patch.p;
     const Scaled<T> norm = of(window);
