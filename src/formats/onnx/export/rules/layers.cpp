@@ -22,10 +22,8 @@ using ops::Size;
 constexpr std::int64_t kMostShiftedCopies = 32;
 
 // ONNX Runtime fuses a product with the transposes and scales around it, into an op that it has for float32 only.
-// A reshape that changes nothing keeps them apart.
-Variable kept_apart(const Export& op, const Variable& x) {
-  return x.dtype() == float32 ? x : op.onnx(x.type(), "Reshape", {x, shape_of(x)}, {{"allowzero", 1}});
-}
+// Negating twice keeps them apart.
+Variable kept_apart(const Variable& x) { return x.dtype() == float64 ? negative(negative(x)) : x; }
 
 Variable write_matmul(const Export& op) {
   // ONNX Runtime leaves a batch of sums of no terms unset.
@@ -35,9 +33,9 @@ Variable write_matmul(const Export& op) {
   }
   const auto operand = [&](std::size_t index, std::string_view transposed) {
     const Variable& x = op.input(index);
-    return kept_apart(op, op.attribute<bool>(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x);
+    return kept_apart(op.attribute<bool>(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x);
   };
-  return kept_apart(op, op.carried("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}));
+  return kept_apart(op.carried("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}));
 }
 
 // ONNX gives NaN for a row that is wholly masked.
