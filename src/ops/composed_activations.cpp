@@ -32,6 +32,7 @@ void add_rectifiers(OpDefs& all) {
                 [](const BuildContext& op) { return where(op.input(0) > 0, op.input(0), op.input(0) * op.input(1)); });
   all.back().loop = [](const KernelContext& op) { return kernels::elementwise_loop("prelu", op.dtype(0)); };
   all.back().accepts = [](const InferContext& op) { return is_floating(op.dtype(0)); };
+  all.back().traits = all.back().traits | Trait::elementwise;
   add_composite(all, {"thresholded_relu", "x where it is above the threshold, else 0.", "ThresholdedRelu"},
                 {.attributes = {{"threshold", 1.0}}, .takes = kReals},
                 [](const BuildContext& op) { return where(op.input(0) <= real(op, "threshold"), 0, op.input(0)); });
