@@ -21,9 +21,14 @@ using ops::Size;
 // A wider window is summed by a product with a band matrix.
 constexpr std::int64_t kMostShiftedCopies = 32;
 
-// ONNX Runtime fuses a product with the transposes and scales around it, into an op that it has for float32 only.
-// Negating twice keeps them apart.
-Variable kept_apart(const Variable& x) { return x.dtype() == float64 ? negative(negative(x)) : x; }
+// ONNX Runtime fuses a product with the transposes and scales around it, into an op that it has for float32 only and
+// that is wrong for a vector. Negating twice keeps them apart.
+Variable kept_apart(const Export& op, const Variable& x) {
+  const auto is_vector = [](const Shape& shape) { return shape.has_rank() && shape.rank() == 1; };
+  const bool is_transposed = op.attribute<bool>("transpose_a") || op.attribute<bool>("transpose_b");
+  const bool has_vector = is_vector(op.input(0).shape()) || is_vector(op.input(1).shape());
+  return x.dtype() == float64 || (is_transposed && has_vector) ? negative(negative(x)) : x;
+}
 
 Variable write_matmul(const Export& op) {
   // ONNX Runtime leaves a batch of sums of no terms unset.
@@ -33,9 +38,9 @@ Variable write_matmul(const Export& op) {
   }
   const auto operand = [&](std::size_t index, std::string_view transposed) {
     const Variable& x = op.input(index);
-    return kept_apart(op.attribute<bool>(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x);
+    return kept_apart(op, op.attribute<bool>(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x);
   };
-  return kept_apart(op.carried("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}));
+  return kept_apart(op, op.carried("MatMul", {operand(0, "transpose_a"), operand(1, "transpose_b")}));
 }
 
 // ONNX gives NaN for a row that is wholly masked.
