@@ -228,6 +228,7 @@ class RealMatmul {
   static constexpr std::int64_t kTileRows = kStripRows;
   static constexpr std::int64_t kDepthUnit = 8;
   static constexpr std::int64_t kLeastDepth = 64;
+  static constexpr std::int64_t kMostSharedBytes = std::int64_t{1} << 20;
   static constexpr std::int64_t kManyRows = 64;
 
   std::int64_t blocks() const { return entries_.parts * rows_.parts * depths_.parts * columns_.parts; }
@@ -269,17 +270,19 @@ class RealMatmul {
 
   // The extra work of all threads together, if the parts of this axis are doubled.
   double added_time(Axis axis, bool packs, bool may_share) const {
+    // An operand that is too large for the second cache is several times dearer to read again.
+    const auto again = [](double size) { return size * sizeof(T) > kMostSharedBytes ? 4 * size : size; };
     switch (axis) {
       case entries_axis: return 0;
       case depths_axis:
         return real(depths_.parts) * real(elements()) * Costs<T>::kShare * 2 + (depths_.parts == 1 ? 3000 : 0);
       case columns_axis: {
         const bool copies = gemm_.copies_left(products_.sizes, products_.a.template at<T>(nullptr));
-        return real(columns_.parts) * a_size() * (copies ? Costs<T>::kCopy : Costs<T>::kRead);
+        return real(columns_.parts) * again(a_size()) * (copies ? Costs<T>::kCopy : Costs<T>::kRead);
       }
       default:
         if (may_share && rows_.parts > 1) return real(rows_.parts) * b_size() * Costs<T>::kRead / 4;
-        return real(rows_.parts) * b_size() * (packs ? Costs<T>::kCopy : Costs<T>::kRead);
+        return real(rows_.parts) * again(b_size()) * (packs ? Costs<T>::kCopy : Costs<T>::kRead);
     }
   }
 
@@ -291,7 +294,6 @@ class RealMatmul {
     const bool packs =
         right_ == Right::own && !gemm_.reads_in_place(products_.sizes, products_.a.template at<T>(nullptr),
                                                       products_.b.template at<T>(nullptr));
-    constexpr std::int64_t kMostSharedBytes = std::int64_t{1} << 20;
     const bool may_share = packs && products_.shares_b && depth * columns <= kMostSharedBytes / std::int64_t{sizeof(T)};
     // Fewer rows make short, slow tiles, and each part of a sum pays for writing its result.
     constexpr std::array<std::int64_t, 4> kLeastSizes{1, 12, 1, kLeastDepth};
