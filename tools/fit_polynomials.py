@@ -46,7 +46,9 @@ def mills_ratio(above: int, largest: mp.mpf) -> None:
         rows, right = [], []
         for x, value, share, divisor in zip(nodes, values, shares, below, strict=True):
             scale = share / (value * divisor)
-            rows.append([scale * x**n for n in range(1, above + 1)] + [-scale * value * x**n for n in range(1, above + 2)])
+            rows.append(
+                [scale * x**n for n in range(1, above + 1)] + [-scale * value * x**n for n in range(1, above + 2)]
+            )
             right.append(scale * (value - 0.5))
         solution = list(mp.qr_solve(mp.matrix(rows), mp.matrix(right))[0])
         top, bottom = [mp.mpf(0.5), *solution[:above]], [mp.mpf(1), *solution[above:]]

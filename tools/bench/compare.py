@@ -33,7 +33,7 @@ def lead(times: dict[str, float]) -> float:
 def table(all_times: Times) -> str:
     lines = [f"| Workload | {' | '.join(PEERS.values())} | dodiff | Times the fastest |", "|---" + "|--:" * 5 + "|"]
     for name, times in all_times.items():
-        cells = [f"{times[peer]:.3g}" if peer in times else "fails" for peer in (*PEERS, "dodiff")]
+        cells = [f"{times[peer]:.3g}" if peer in times else "-" for peer in (*PEERS, "dodiff")]
         lines.append(f"| {name} | {' | '.join(cells)} | {lead(times):.1f} |")
     return "\n".join(lines)
 
