@@ -57,7 +57,7 @@ TEST_CASE("losses name what is wrong", "[losses]") {
   CHECK_THROWS_WITH(mean_squared_error(x, y), says("both be broadcast"));
   CHECK_THROWS_WITH(cross_entropy(x, y), says("\"y\""));
   CHECK_THROWS_WITH(cross_entropy(x, x > 0), says("integer classes"));
-  CHECK_THROWS_WITH(apply_op("mean_squared_error", {y, y}, {{"reduction", "avg"}}), says("not \"avg\""));
+  CHECK_THROWS_WITH(apply_op("mean_squared_error", {y, y}, {{"reduction", "avg"}}), says("reduction is \"avg\""));
   const Variable column = graph.placeholder("column", float32, {"batch", 1});
   const Variable row = graph.placeholder("row", float32, {"batch"});
   CHECK_THROWS_WITH(eval(mean_squared_error(column, row),

@@ -55,8 +55,8 @@ void check_round_trip(const Row& row, const std::string& variant, const Trial& t
     save_safetensors(results, stem + ".expected.safetensors");
   }
 
-  // The importer needs a DFT's length, the number of scales, and the sizes of what nested loops stack.
-  if (variant == "named" && (row.family == "fourier" || row.family == "resizing" || row.op == "scan")) return;
+  // The importer needs a DFT's length and the number of scales.
+  if (variant == "named" && (row.family == "fourier" || row.family == "resizing")) return;
   const Graph loaded = load_onnx(stem + ".onnx");
   Feeds feeds;
   for (const Variable& input : loaded.placeholders()) {

@@ -4,6 +4,7 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "graph/folding.hpp"
 
 namespace dodiff {
 namespace {
@@ -219,18 +220,28 @@ std::vector<Facts> infer_subgraph(const Subgraph& subgraph, const std::vector<Fa
       changed.emplace(body.inputs[i], inputs[i]);
     }
   }
-  std::vector<const Facts*> operands;
-  for (const Id id : body.order) {
-    const NodeData& node = graph.nodes[id];
-    if (std::ranges::none_of(node.inputs, [&](Id input) { return changed.contains(input); })) continue;
-    operands.clear();
-    for (const Id input : node.inputs) operands.push_back(facts(input));
-    try {
-      Id output = node.first_output;
-      for (Facts& result : infer_node(graph, node, operands)) changed.emplace(output++, std::move(result));
-    } catch (const Error&) {
-      rethrow_within(describe_node(graph, node));
+  const auto infer_nodes = [&](bool folds) {
+    std::vector<const Facts*> operands;
+    for (const Id id : body.order) {
+      const NodeData& node = graph.nodes[id];
+      if (!folds && std::ranges::none_of(node.inputs, [&](Id input) { return changed.contains(input); })) continue;
+      operands.clear();
+      for (const Id input : node.inputs) operands.push_back(facts(input));
+      try {
+        std::vector<Facts> results = infer_node(graph, node, operands);
+        std::vector<Facts> folded = folds ? fold_sizes(*body.graph, id, operands, results) : std::vector<Facts>{};
+        Id output = node.first_output;
+        for (Facts& result : folded.empty() ? results : folded) changed.insert_or_assign(output++, std::move(result));
+      } catch (const Error&) {
+        rethrow_within(describe_node(graph, node));
+      }
     }
+  };
+  infer_nodes(false);
+  // Shape rules follow only simple arithmetic on sizes. What they leave open may still follow from the inputs' shapes.
+  if (std::ranges::all_of(inputs, [](const Facts& input) { return input.type.shape.is_static(); }) &&
+      !std::ranges::all_of(body.outputs, [&](Id output) { return facts(output)->type.shape.is_static(); })) {
+    infer_nodes(true);
   }
   std::vector<Facts> outputs;
   outputs.reserve(body.outputs.size());

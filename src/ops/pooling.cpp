@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
@@ -69,6 +70,17 @@ Attributes geometry(const OpContext& op) {
 }
 
 Variable windows_of(const OpContext& op, const Variable& x) { return apply_op("extract_windows", {x}, geometry(op)); }
+
+// The first of a window's greatest cells is the one that is selected.
+Variables decompose_max_pool_select(const BuildContext& op) {
+  const Variable& x = op.input(0);
+  const Variable cells = windows_of(op, x);
+  const Variable best = expand_dims(apply_op("pool", {x}, with(op.attributes(), {{"type", "max"}})), kTapAxis);
+  const Variable present = windows_of(op, ones_like(x)) > 0;
+  const Variable tied = logical_and(present, logical_or(equal(cells, best), is_nan(cells)));
+  const Variable first = logical_and(tied, equal(cumsum(cast(tied, float32), kTapAxis), 1));
+  return {sum(where(first, windows_of(op, op.input(1)), 0), kTapAxis)};
+}
 
 // The derivative of each window's p-norm by each of its cells.
 Variable norm_slopes(const OpContext& op, const Variable& x) {
@@ -161,6 +173,7 @@ void add_pooling_ops(OpDefs& all) {
       },
       .batch = batch_images,
       .permute = permute_channels,
+      .decompose = decompose_max_pool_select,
       .kernel = [](const KernelContext& op) { return kernels::max_pool_select(op.dtype(0), window_over(op, 0)); },
   });
 

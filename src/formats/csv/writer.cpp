@@ -45,7 +45,7 @@ std::string to_csv(const std::vector<CsvColumn>& columns) {
   for (const CsvColumn& column : columns) {
     const std::vector<std::string> cells = cells_of(column);
     if (cells.size() + 1 != lines.size()) {
-      fail("column \"{}\" has {} values, but \"{}\" has {}", column.name, cells.size(), columns[0].name,
+      fail(R"(column "{}" has {} values, but "{}" has {})", column.name, cells.size(), columns[0].name,
            lines.size() - 1);
     }
     const std::string_view comma = &column == columns.data() ? "" : ",";
