@@ -22,16 +22,19 @@ struct Port {
   TensorType type;
 };
 
-struct DraftNode;
-
-struct DraftGraph {
+// A template, so that it can be written before the node that holds it.
+template <class Node>
+struct GraphOf {
   // For a subgraph, the attribute that holds it.
   std::string name{};
   std::vector<Port> inputs{};
   std::vector<Port> outputs{};
   // Each after those that it reads.
-  std::vector<DraftNode> nodes{};
+  std::vector<Node> nodes{};
 };
+
+struct DraftNode;
+using DraftGraph = GraphOf<DraftNode>;
 
 struct DraftNode {
   std::string op{};
