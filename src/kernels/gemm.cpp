@@ -208,7 +208,8 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
   if (sizes.rows == 0 || sizes.columns == 0) return;
   if (sizes.depth == 0) {
     multiply_no_terms(sizes, c, accumulate);
-    return finish_all(sizes, epilogue);
+    finish_all(sizes, epilogue);
+    return;
   }
   const GemmSizes swapped{sizes.columns, sizes.depth, sizes.rows};
   if (c.strided() && uses_dots(sizes, a, b)) {
@@ -217,12 +218,14 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
     } else {
       routines_->dots(swapped, b.transposed(), a.transposed(), c.transposed(), accumulate);
     }
-    return finish_all(sizes, epilogue);
+    finish_all(sizes, epilogue);
+    return;
   }
   // One column would fill one lane of each vector, but as a row it fills them all.
   if (sizes.columns == 1 && sizes.rows > 1 && a.strided() && a.rows.contiguous() && c.rows.contiguous()) {
     multiply(swapped, b.transposed(), a.transposed(), {c.data, sizes.rows}, scratch, accumulate);
-    return finish_all(sizes, epilogue);
+    finish_all(sizes, epilogue);
+    return;
   }
 
   const Product product{sizes, a, c, scratch, accumulate, epilogue};
@@ -256,7 +259,8 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const P
   if (sizes.rows == 0 || sizes.columns == 0) return;
   if (sizes.depth == 0) {
     multiply_no_terms(sizes, c, accumulate);
-    return finish_all(sizes, epilogue);
+    finish_all(sizes, epilogue);
+    return;
   }
   const Product product{sizes, a, c, scratch, accumulate, epilogue};
   const std::int64_t block = depth_block(b.depth);

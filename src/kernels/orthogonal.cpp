@@ -139,7 +139,10 @@ bool diagonalize_upper(const Band& band, const Basis& left, const Basis& right) 
   double* e = band.beside;
   return iterate(band, kNegligible, [&](std::int64_t low, std::int64_t high) HWY_ATTR {
     for (std::int64_t i = low; i <= high; ++i) {
-      if (std::abs(d[i]) <= kNegligible) return split_at_zero(band, low, i, high, i < high ? left : right);
+      if (std::abs(d[i]) <= kNegligible) {
+        split_at_zero(band, low, i, high, i < high ? left : right);
+        return;
+      }
     }
     const auto column_square = [&](std::int64_t i) { return d[i] * d[i] + (i > low ? e[i - 1] * e[i - 1] : 0); };
     double x = column_square(low) - shift_of(column_square(high - 1), d[high - 1] * e[high - 1], column_square(high));

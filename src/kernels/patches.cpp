@@ -129,7 +129,7 @@ std::vector<Phase> adjoint_phases(const Window& window) {
 }
 
 Patches::Patches(const Phase& phase, const Boxes& boxes, std::int64_t channels, std::size_t element_bytes)
-    : phase_(phase), channels_(channels), element_bytes_(static_cast<std::int64_t>(element_bytes)) {
+    : phase_(phase), element_bytes_(static_cast<std::int64_t>(element_bytes)) {
   const bool inside = std::ranges::all_of(phase, [](const PatchAxis& axis) {
     return axis.start >= 0 &&
            axis.start + reach(axis, results_within(axis, {0, axis.result_size}).size()) <= axis.source_size;
@@ -203,7 +203,10 @@ void Patches::copy(std::size_t axis, const Ranges& ranges, const std::byte* sour
     target += count * stride;
   };
   const Interval& range = ranges[axis];
-  if (!layout.gathered) return copy_run(along.start + range.begin * along.step, 1, reach(along, range.size()));
+  if (!layout.gathered) {
+    copy_run(along.start + range.begin * along.step, 1, reach(along, range.size()));
+    return;
+  }
   for (std::int64_t q = range.begin; q < range.end; ++q)
     copy_run(along.start + q * along.step, along.dilation, along.taps);
 }

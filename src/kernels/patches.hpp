@@ -101,7 +101,6 @@ class Patches {
 
   Phase phase_;
   std::array<Axis, kImageAxes> axes_{};
-  std::int64_t channels_;
   std::int64_t element_bytes_;
   std::size_t list_bytes_ = 0;
   std::size_t copy_bytes_ = 0;

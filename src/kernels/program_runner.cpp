@@ -220,7 +220,7 @@ void ProgramRunner::run_matrix(Frame& frame, const Pointers& corners, std::int64
   }
 }
 
-void ProgramRunner::run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns) const {
+void ProgramRunner::run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns) {
   const Frame::Place& target = frame.places[step.slots[0]];
   if (step.loop.function != nullptr) {
     // Raw storage, since LoopOperand's constructor would fill all of it.

@@ -44,7 +44,7 @@ class ProgramRunner {
   struct Frame;
 
   void run_matrix(Frame& frame, const Pointers& corners, std::int64_t rows, std::int64_t columns) const;
-  void run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns) const;
+  static void run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns);
 
   Sizes sizes_;  // innermost first, and at least two
   std::vector<Memory> memory_;
