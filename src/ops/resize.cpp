@@ -199,6 +199,7 @@ Variable common_scale(const Variable& x, const Integers& given, const ResizeOpti
     return broadcast_to(least ? min(ratios) : max(ratios), counts.size());
   }
   std::vector<double> ratios;
+  ratios.reserve(counts.size());
   for (std::size_t i = 0; i < counts.size(); ++i)
     ratios.push_back(static_cast<double>(counts[i].number()) / static_cast<double>(sizes[i].number()));
   return x.graph().constant(

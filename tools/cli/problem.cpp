@@ -44,6 +44,7 @@ Table read_arrays(const TableFile& file, const Variable& input) {
 void match_classes(Table& table, std::int64_t outputs, const TableFile& file) {
   const std::int64_t count = std::max<std::int64_t>(outputs, 2);
   std::vector<std::string> numbers;
+  numbers.reserve(static_cast<std::size_t>(count));
   for (std::int64_t index = 0; index < count; ++index) numbers.push_back(std::to_string(index));
   if (table.classes.empty()) {
     const Tensor whole = table.labels.astype(int64);
