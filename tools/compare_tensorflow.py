@@ -151,7 +151,7 @@ def shape_cases() -> Iterator[Case]:
     yield "Transpose", {"x": draw(), "perm": ints([])}
     for _ in range(150):
         count = int(RANDOM.integers(1, 5))
-        bounds = {name: ints(RANDOM.integers(-5, 5, count)) for name in ["begin", "end"]}
+        ends = {name: ints(RANDOM.integers(-5, 5, count)) for name in ["begin", "end"]}
         masks = {
             f"{name}_mask": int(RANDOM.integers(16) & RANDOM.integers(16))
             for name in ["begin", "end", "new_axis", "shrink_axis"]
@@ -159,7 +159,7 @@ def shape_cases() -> Iterator[Case]:
         masks["ellipsis_mask"] = 1 << int(RANDOM.integers(6)) & 15
         yield (
             "StridedSlice",
-            {"input": draw(4, 5, 3), "strides": ints(RANDOM.choice([1, 1, 2, -1, -2], count)), **bounds, **masks},
+            {"input": draw(4, 5, 3), "strides": ints(RANDOM.choice([1, 1, 2, -1, -2], count)), **ends, **masks},
         )
 
 

@@ -128,8 +128,7 @@ TEST_CASE("the first failing block's exception reaches the caller, and the team 
       if (block % 30 == 29) throw std::runtime_error("block " + std::to_string(block));
     });
   };
-  CHECK_THROWS_WITH(team.run({.parallel = true}, failing), "block 29");
-  CHECK_THROWS_AS(team.run({.parallel = true}, [](Workers&) { throw std::bad_alloc(); }), std::bad_alloc);
+  // This run needs every thread, so it goes first: on a crowded machine, later ones may keep to one.
   team.run({.parallel = true}, [&](Workers& workers) {
     CHECK_THROWS_WITH(failing(workers), "block 29");
     const auto all_but_the_leader = [](std::int64_t, std::byte*) {
@@ -138,6 +137,9 @@ TEST_CASE("the first failing block's exception reaches the caller, and the team 
     if (threads > 1) CHECK_THROWS_AS(on_every_thread(workers, threads, all_but_the_leader), std::domain_error);
     CHECK(runs_each_block_once(workers, 100));
   });
+  CHECK_THROWS_WITH(team.run({.parallel = true}, failing), "block 29");
+  CHECK_THROWS_AS(team.run({.parallel = true}, [](Workers&) { throw std::bad_alloc(); }), std::bad_alloc);
+  team.run({.parallel = true}, [](Workers& workers) { CHECK(runs_each_block_once(workers, 100)); });
 }
 
 TEST_CASE("a team works with fewer threads than it asked for") {
