@@ -1,10 +1,12 @@
 #include <algorithm>
 
 #include "base/sizes.hpp"
+#include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
 #include "dodiff/error.hpp"
 #include "graph/builder.hpp"
+#include "graph/folding.hpp"
 #include "interpreter/interpreter.hpp"
 
 namespace dodiff::compiler {
@@ -13,18 +15,9 @@ namespace {
 // A larger result is folded only if it is no larger than what it is made from: a broadcast is free in a plan.
 constexpr std::size_t kMostGrownBytes = 4096;
 
-bool has_known_contents(const Facts& facts) {
-  return facts.contents && std::ranges::all_of(*facts.contents, &Dim::is_static);
-}
-
-Tensor contents_as_tensor(const Facts& facts) {
-  return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).astype(facts.type.dtype);
-}
-
 bool is_worth_folding(const GraphData& graph, const NodeData& node) {
   // A loop may never end, and lies perhaps in a branch that is never taken.
-  if (node.has_variable_attributes() || node.is("broadcast_to") || node.is("full") ||
-      std::ranges::count(node.attributes, AttributeKind::subgraph, &Attribute::kind) > 0) {
+  if (node.has_variable_attributes() || node.is("broadcast_to") || node.is("full") || holds_subgraph(node)) {
     return false;
   }
   std::size_t budget = kMostGrownBytes;

@@ -8,6 +8,14 @@
 
 namespace dodiff {
 
+bool has_known_contents(const Facts& facts) {
+  return facts.contents && std::ranges::all_of(*facts.contents, &Dim::is_static);
+}
+
+Tensor contents_as_tensor(const Facts& facts) {
+  return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).astype(facts.type.dtype);
+}
+
 std::vector<Facts> fold_sizes(GraphData& graph, Id node, std::span<const Facts* const> inputs,
                               const std::vector<Facts>& results) {
   const auto is_small = [](const Facts& result) {
@@ -22,8 +30,8 @@ std::vector<Facts> fold_sizes(GraphData& graph, Id node, std::span<const Facts* 
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Facts& input = *inputs[i];
     if (input.value) continue;
-    if (!input.contents || !std::ranges::all_of(*input.contents, &Dim::is_static)) return {};
-    values[i] = facts_of(Tensor(input.type.shape.sizes(), Shape(*input.contents).sizes()).astype(input.type.dtype));
+    if (!has_known_contents(input)) return {};
+    values[i] = facts_of(contents_as_tensor(input));
     operands[i] = &values[i];
   }
   try {
