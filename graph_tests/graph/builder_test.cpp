@@ -252,6 +252,8 @@ TEST_CASE("ops are found by each of their names, and checked without running", "
   const OpDef& op = op_named("relu6");
   CHECK(&op_for_tensorflow("Relu6") == &op);
   CHECK(op_for_onnx("LRN").name == "lrn");
+  CHECK(op_for_onnx("AveragePool").name == "pool");
+  CHECK(op_for_tensorflow("MaxPool3D").name == "pool");
   CHECK(op_named("squared_difference").inputs.least == 2);
   CHECK(op.is_differentiable());
   CHECK_FALSE(op_named("shape_of").is_differentiable());

@@ -24,11 +24,11 @@ using Updates = std::vector<Update>;
 struct CompileOptions {
   /// False runs the graph node by node, as do `check_finite` and `listener`.
   bool optimize = true;
-  /// 0 takes OpenMP's default; 1 starts no thread.
+  /// 1 starts no thread. 0 takes OMP_NUM_THREADS, or else as many as affinity and a container's CPU quota allow.
   int threads = 0;
   /// Lets a function that updates parameters treat subnormal numbers as zero, which is much faster.
   bool flush_subnormals = true;
-  /// Past this many bytes of plans and their arenas, the least recently used are dropped.
+  /// Past this many bytes of plans, or past 1,024 plans, the least recently used are dropped.
   std::size_t cache_bytes = std::size_t{1} << 30;
   /// See RunOptions.
   bool check_finite = false;

@@ -65,6 +65,9 @@ struct OpDef {
   std::string summary{};
   std::string onnx_name{};
   std::string tensorflow_name{};
+  /// For an op whose attributes choose among several of that format's ops, the names of the rest.
+  std::vector<std::string> other_onnx_names{};
+  std::vector<std::string> other_tensorflow_names{};
   /// Such as "SDMath.abs".
   std::vector<std::string> samediff_names{};
   Arity inputs = 1;

@@ -71,16 +71,13 @@ struct SourceLocation {
 
 #ifdef DODIFF_BUILDING_LIBRARY
   // Nodes that the library adds belong to the line of its caller.
-  static constexpr SourceLocation current(const char* file = nullptr, int line = 0){
+  static constexpr SourceLocation current(const char* file = nullptr, int line = 0) { return {file, line}; }
 #else
   static constexpr SourceLocation current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
 #endif
-      return {
-        file,
-        line
-      };
-}
-};  // namespace dodiff
+};
 
 /// An op's argument: a Variable, which also notes the caller's line for the nodes that the call adds.
 class Input : public Variable {

@@ -13,13 +13,9 @@ bool uses_op(const SubgraphData& function, std::string_view op) {
   return std::ranges::any_of(function.order, [&](Id node) { return function.graph->nodes[node].is(op); });
 }
 
-bool holds_subgraph(const NodeData& node) {
-  return std::ranges::count(node.attributes, AttributeKind::subgraph, &Attribute::kind) > 0;
-}
-
 bool is_plain(const GraphData& graph, const NodeData& node) {
   const auto is_static = [&](Id output) { return graph.type(output).shape.is_static(); };
-  return !holds_subgraph(node) && !waits_for_data(graph, node) && std::ranges::all_of(node.outputs(), is_static);
+  return !node.has_subgraph() && !waits_for_data(graph, node) && std::ranges::all_of(node.outputs(), is_static);
 }
 
 bool is_small_projection(const GraphData& graph, const NodeData& node, const ops::Mask& varies) {

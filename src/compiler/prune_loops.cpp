@@ -147,7 +147,7 @@ Variables prune_block(const BuildContext& op, const Needs& needs) {
 
 bool prune_loops(SubgraphData& function) {
   const std::shared_ptr<const GraphData> graph = function.graph;
-  if (std::ranges::none_of(function.order, [&](Id node) { return holds_subgraph(graph->nodes[node]); })) return false;
+  if (std::ranges::none_of(function.order, [&](Id node) { return graph->nodes[node].has_subgraph(); })) return false;
   const std::vector<Needs> all = find_needs(function);
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) {
     const Needs& needs = all[node.first_output];

@@ -17,7 +17,7 @@ constexpr std::size_t kMostGrownBytes = 4096;
 
 bool is_worth_folding(const GraphData& graph, const NodeData& node) {
   // A loop may never end, and lies perhaps in a branch that is never taken.
-  if (node.has_variable_attributes() || node.is("broadcast_to") || node.is("full") || holds_subgraph(node)) {
+  if (node.has_variable_attributes() || node.is("broadcast_to") || node.is("full") || node.has_subgraph()) {
     return false;
   }
   std::size_t budget = kMostGrownBytes;

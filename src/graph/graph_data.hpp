@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -47,6 +48,7 @@ struct NodeData {
   std::span<const Id> operands() const { return std::span(inputs).first(operand_count); }
   auto outputs() const { return std::views::iota(first_output, first_output + output_count); }
   bool has_variable_attributes() const { return inputs.size() > operand_count; }
+  bool has_subgraph() const { return std::ranges::count(attributes, AttributeKind::subgraph, &Attribute::kind) > 0; }
   OpContext context() const { return {*op, attributes}; }
   bool is(std::string_view op_name) const { return op->name == op_name; }
 };

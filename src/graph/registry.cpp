@@ -72,12 +72,14 @@ const OpDef* find_op(std::string_view name) {
   return registry().users.find(name);
 }
 
-const OpDef& op_with(std::string OpDef::* field, std::string_view name, std::string_view complaint) {
+const OpDef& op_with(std::string OpDef::* field, std::vector<std::string> OpDef::* others, std::string_view name,
+                     std::string_view complaint) {
   std::vector<std::string> names;
   for (const OpDef* op : registered_ops()) {
-    if ((op->*field).empty()) continue;
-    if (op->*field == name) return *op;
-    names.push_back(op->*field);
+    const auto first = static_cast<std::ptrdiff_t>(names.size());
+    if (!(op->*field).empty()) names.push_back(op->*field);
+    if (others != nullptr) names.insert(names.end(), (op->*others).begin(), (op->*others).end());
+    if (std::find(names.begin() + first, names.end(), name) != names.end()) return *op;
   }
   fail("{} \"{}\"{}", complaint, name, suggestion(name, names));
 }
@@ -92,15 +94,16 @@ const OpDef& register_op(OpDef op) {
 
 const OpDef& op_named(std::string_view name) {
   const OpDef* op = find_op(name);
-  return op != nullptr ? *op : op_with(&OpDef::name, name, "unknown op");
+  return op != nullptr ? *op : op_with(&OpDef::name, nullptr, name, "unknown op");
 }
 
 const OpDef& op_for_onnx(std::string_view onnx_name) {
-  return op_with(&OpDef::onnx_name, onnx_name, "no op has the ONNX name");
+  return op_with(&OpDef::onnx_name, &OpDef::other_onnx_names, onnx_name, "no op has the ONNX name");
 }
 
 const OpDef& op_for_tensorflow(std::string_view tensorflow_name) {
-  return op_with(&OpDef::tensorflow_name, tensorflow_name, "no op has the TensorFlow name");
+  return op_with(&OpDef::tensorflow_name, &OpDef::other_tensorflow_names, tensorflow_name,
+                 "no op has the TensorFlow name");
 }
 
 bool has_op(std::string_view name) { return find_op(name) != nullptr; }

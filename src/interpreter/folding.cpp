@@ -21,8 +21,7 @@ std::vector<Facts> fold_sizes(GraphData& graph, Id node, std::span<const Facts* 
   const auto is_small = [](const Facts& result) {
     return result.type.shape.is_static() && result.type.shape.element_count().size() <= kMaxContents;
   };
-  if (!std::ranges::all_of(results, is_small) ||
-      std::ranges::count(graph.nodes[node].attributes, AttributeKind::subgraph, &Attribute::kind) > 0) {
+  if (!std::ranges::all_of(results, is_small) || graph.nodes[node].has_subgraph()) {
     return {};
   }
   std::vector<Facts> values(inputs.size());

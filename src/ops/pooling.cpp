@@ -128,6 +128,8 @@ void add_pooling_ops(OpDefs& all) {
       .summary = "The maximum, average or p-norm of each window over 1 to 3 spatial axes.",
       .onnx_name = "MaxPool",
       .tensorflow_name = "MaxPool",
+      .other_onnx_names = {"AveragePool", "LpPool"},
+      .other_tensorflow_names = {"AvgPool", "AvgPool3D", "MaxPool3D"},
       .samediff_names = {"SDCNN.avgPooling2d", "SDCNN.avgPooling3d", "SDCNN.maxPooling2d", "SDCNN.maxPooling3d"},
       .attributes = attributes,
       .traits = Trait::tiled,

@@ -27,8 +27,7 @@ bool has_at_most(const Shape& shape, std::int64_t count) {
 
 // A loop may never end.
 bool is_cheap(const GraphData& graph, const NodeData& node) {
-  return std::ranges::count(node.attributes, AttributeKind::subgraph, &Attribute::kind) == 0 &&
-         has_at_most(graph.type(node.first_output).shape, kMostElements);
+  return !node.has_subgraph() && has_at_most(graph.type(node.first_output).shape, kMostElements);
 }
 
 }  // namespace
