@@ -1,24 +1,30 @@
 #include "runtime/team.hpp"
 
+#ifdef _OPENMP
 #include <omp.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <chrono>
 #include <cstring>
+#include <future>
 #include <limits>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
+#include "runtime/float_mode.hpp"
 #include "support/catch.hpp"
 
 // Catch2's assertions are for one thread, so blocks only count what they see.
 namespace dodiff::runtime {
 namespace {
 
-using testing::says;
+// A thread whose runs have found the machine crowded keeps to itself for a while, so a test that needs every thread
+// of a team starts on a new one.
+void on_new_thread(const std::function<void()>& test) { std::async(std::launch::async, test).get(); }
 
 template <class Function>
 void for_each_block(Workers& workers, std::int64_t blocks, const Function& function) {
@@ -62,7 +68,7 @@ bool rounds_to_nearest() {
 
 }  // namespace
 
-TEST_CASE("every block runs once, in jobs of any size") {
+TEST_CASE("every block runs once, in jobs of any size", "[threads]") {
   const int threads = GENERATE(1, 2, 3, 8);
   Team team(threads, 0);
   for (const bool parallel : {true, false, true}) {
@@ -76,7 +82,7 @@ TEST_CASE("every block runs once, in jobs of any size") {
   }
 }
 
-TEST_CASE("a job sees all that the job before it wrote") {
+TEST_CASE("a job sees all that the job before it wrote", "[threads]") {
   constexpr std::int64_t kBlocks = 5;
   constexpr int kJobs = 2000;
   std::vector<int> before(kBlocks);
@@ -91,65 +97,72 @@ TEST_CASE("a job sees all that the job before it wrote") {
   CHECK(before == std::vector(kBlocks, kJobs));
 }
 
-TEST_CASE("threads that have gone to sleep wake for a job, and for the end") {
-  Team(3, 0).run({.parallel = true}, [](Workers& workers) {
-    for (int job = 0; job < 2; ++job) {
-      CHECK(on_every_thread(workers, 3, [](std::int64_t, std::byte*) {}));
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
-  });
-}
-
-TEST_CASE("each thread has aligned scratch of its own, which may grow between jobs") {
-  constexpr int kThreads = 3;
-  Team team(kThreads, 100);
-  team.run({.parallel = true}, [&](Workers& workers) {
-    for (const std::size_t bytes : {100, 5000}) {
-      team.reserve_scratch(bytes);
-      std::vector<std::byte*> scratches(kThreads);
-      REQUIRE(on_every_thread(workers, kThreads, [&](std::int64_t block, std::byte* scratch) {
-        scratches[block] = scratch;
-        std::memset(scratch, static_cast<int>(block), bytes);
-      }));
-      for (int block = 0; block < kThreads; ++block) {
-        CHECK(reinterpret_cast<std::uintptr_t>(scratches[block]) % 64 == 0);
-        CHECK(std::count(scratches[block], scratches[block] + bytes, static_cast<std::byte>(block)) ==
-              static_cast<std::ptrdiff_t>(bytes));
+TEST_CASE("threads that have gone to sleep wake for a job, and for the end", "[threads]") {
+  on_new_thread([&] {
+    Team(3, 0).run({.parallel = true}, [](Workers& workers) {
+      for (int job = 0; job < 2; ++job) {
+        CHECK(on_every_thread(workers, thread_count(3), [](std::int64_t, std::byte*) {}));
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
       }
-    }
-  });
-}
-
-TEST_CASE("the first failing block's exception reaches the caller, and the team goes on") {
-  const int threads = GENERATE(1, 2, 5);
-  Team team(threads, 0);
-  const auto failing = [](Workers& workers) {
-    for_each_block(workers, 100, [](std::int64_t block, std::byte*) {
-      if (block % 30 == 29) throw std::runtime_error("block " + std::to_string(block));
     });
-  };
-  // This run needs every thread, so it goes first: on a crowded machine, later ones may keep to one.
-  team.run({.parallel = true}, [&](Workers& workers) {
-    CHECK_THROWS_WITH(failing(workers), "block 29");
-    const auto all_but_the_leader = [](std::int64_t, std::byte*) {
-      if (omp_get_thread_num() != 0) throw std::domain_error("elsewhere");
-    };
-    if (threads > 1) CHECK_THROWS_AS(on_every_thread(workers, threads, all_but_the_leader), std::domain_error);
-    CHECK(runs_each_block_once(workers, 100));
   });
-  CHECK_THROWS_WITH(team.run({.parallel = true}, failing), "block 29");
-  CHECK_THROWS_AS(team.run({.parallel = true}, [](Workers&) { throw std::bad_alloc(); }), std::bad_alloc);
-  team.run({.parallel = true}, [](Workers& workers) { CHECK(runs_each_block_once(workers, 100)); });
 }
 
-TEST_CASE("a team works with fewer threads than it asked for") {
-  // Inside the host's own region, OpenMP grants one.
+TEST_CASE("each thread has aligned scratch of its own, which may grow between jobs", "[threads]") {
+  const int threads = thread_count(3);
+  on_new_thread([&] {
+    Team team(threads, 100);
+    team.run({.parallel = true}, [&](Workers& workers) {
+      for (const std::size_t bytes : {100, 5000}) {
+        team.reserve_scratch(bytes);
+        std::vector<std::byte*> scratches(threads);
+        REQUIRE(on_every_thread(workers, threads, [&](std::int64_t block, std::byte* scratch) {
+          scratches[block] = scratch;
+          std::memset(scratch, static_cast<int>(block), bytes);
+        }));
+        for (int block = 0; block < threads; ++block) {
+          CHECK(reinterpret_cast<std::uintptr_t>(scratches[block]) % 64 == 0);
+          CHECK(std::count(scratches[block], scratches[block] + bytes, static_cast<std::byte>(block)) ==
+                static_cast<std::ptrdiff_t>(bytes));
+        }
+      }
+    });
+  });
+}
+
+TEST_CASE("the first failing block's exception reaches the caller, and the team goes on", "[threads]") {
+  const int threads = thread_count(GENERATE(1, 2, 5));
+  on_new_thread([&] {
+    Team team(threads, 0);
+    const auto failing = [](Workers& workers) {
+      for_each_block(workers, 100, [](std::int64_t block, std::byte*) {
+        if (block % 30 == 29) throw std::runtime_error("block " + std::to_string(block));
+      });
+    };
+    // This run needs every thread, so it goes first: on a crowded machine, later ones may keep to one.
+    team.run({.parallel = true}, [&](Workers& workers) {
+      CHECK_THROWS_WITH(failing(workers), "block 29");
+      const auto all_but_the_leader = [leader = std::this_thread::get_id()](std::int64_t, std::byte*) {
+        if (std::this_thread::get_id() != leader) throw std::domain_error("elsewhere");
+      };
+      if (threads > 1) CHECK_THROWS_AS(on_every_thread(workers, threads, all_but_the_leader), std::domain_error);
+      CHECK(runs_each_block_once(workers, 100));
+    });
+    CHECK_THROWS_WITH(team.run({.parallel = true}, failing), "block 29");
+    CHECK_THROWS_AS(team.run({.parallel = true}, [](Workers&) { throw std::bad_alloc(); }), std::bad_alloc);
+    team.run({.parallel = true}, [](Workers& workers) { CHECK(runs_each_block_once(workers, 100)); });
+  });
+}
+
+#ifdef _OPENMP
+TEST_CASE("a team works with fewer threads than it asked for", "[threads]") {
+  // Inside the host's own region it has one, unless the host lets regions nest.
   const int levels = omp_get_max_active_levels();
-  omp_set_max_active_levels(1);
+  omp_set_max_active_levels(GENERATE(1, 2));
   std::atomic<int> wrong = 0;
 #pragma omp parallel num_threads(2)
   Team(4, 0).run({.parallel = true}, [&](Workers& workers) {
-    if (omp_get_num_threads() != 1 || !runs_each_block_once(workers, 50)) ++wrong;
+    if (omp_get_active_level() > omp_get_max_active_levels() || !runs_each_block_once(workers, 50)) ++wrong;
   });
   omp_set_max_active_levels(levels);
   CHECK(wrong == 0);
@@ -163,42 +176,52 @@ TEST_CASE("a team works with fewer threads than it asked for") {
   omp_set_dynamic(dynamic);
 }
 
-TEST_CASE("one thread, or a run that is not parallel, opens no region") {
-  Team(1, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 0); });
-  Team(4, 0).run({.parallel = false}, [](Workers&) { CHECK(omp_get_level() == 0); });
-  Team(2, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 1); });
-}
-
-TEST_CASE("every thread computes in the run's floating-point mode, and gets its own back") {
-  const int threads = GENERATE(1, 3);
-  const bool flush = GENERATE(true, false);
-  const Team::Mode mode{.parallel = true, .flush_subnormals = flush};
-  Team team(threads, 0);
-  std::atomic<int> right = 0;
-  std::fesetround(FE_UPWARD);
-  team.run(mode, [&](Workers& workers) {
-    on_every_thread(workers, threads, [&](std::int64_t, std::byte*) {
-      if (rounds_to_nearest() && keeps_subnormals() != flush) ++right;
-    });
+TEST_CASE("one thread, or a run that is not parallel, opens no region", "[threads]") {
+  on_new_thread([&] {
+    Team(1, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 0); });
+    Team(4, 0).run({.parallel = false}, [](Workers&) { CHECK(omp_get_level() == 0); });
+    Team(2, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 1); });
   });
-  CHECK_THROWS(team.run(mode, [](Workers&) { throw std::bad_alloc(); }));
-  const bool rounds_upward = !rounds_to_nearest();
-  std::atomic<int> restored = 0;
-#pragma omp parallel num_threads(threads)
-  {
-    if (keeps_subnormals()) ++restored;
-    std::fesetround(FE_TONEAREST);
-  }
-  CHECK(right == threads);
-  CHECK(rounds_upward);
-  CHECK(restored == threads);
+}
+#endif
+
+TEST_CASE("every thread computes in the run's floating-point mode, and gets its own back", "[threads]") {
+  const int threads = thread_count(GENERATE(1, 3));
+  const bool flush = GENERATE(true, false);
+  on_new_thread([&] {
+    const Team::Mode mode{.parallel = true, .flush_subnormals = flush};
+    Team team(threads, 0);
+    std::atomic<int> right = 0;
+    std::fesetround(FE_UPWARD);
+    team.run(mode, [&](Workers& workers) {
+      on_every_thread(workers, threads, [&](std::int64_t, std::byte*) {
+        if (rounds_to_nearest() && keeps_subnormals() != flush) ++right;
+      });
+    });
+    CHECK_THROWS(team.run(mode, [](Workers&) { throw std::bad_alloc(); }));
+    const bool rounds_upward = !rounds_to_nearest();
+    std::atomic<int> restored = 0;
+    run_on_threads(threads, [&](int, int) {
+      if (keeps_subnormals()) ++restored;
+      std::fesetround(FE_TONEAREST);
+    });
+    CHECK(right == threads);
+    CHECK(rounds_upward);
+    CHECK(restored == threads);
+  });
 }
 
-TEST_CASE("the number of threads is OpenMP's by default, and is checked") {
-  CHECK(thread_count(0) == omp_get_max_threads());
-  CHECK(thread_count(7) == 7);
-  CHECK_THROWS_WITH(Team(-1, 0), says("not -1"));
-  CHECK_THROWS_WITH(Team(1000000, 0), says("not 1000000"));
+TEST_CASE("threads that are started in the midst of a run are left in the host's mode", "[threads]") {
+  on_new_thread([] {
+    {
+      const FloatMode outer_run(true);
+      Team(3, 0).run({.parallel = true, .flush_subnormals = true}, [](Workers&) {});
+      CHECK(!keeps_subnormals());
+    }
+    std::atomic<int> flushing = 0;
+    run_on_threads(3, [&](int, int) { flushing += keeps_subnormals() ? 0 : 1; });
+    CHECK(flushing == 0);
+  });
 }
 
 }  // namespace dodiff::runtime

@@ -12,18 +12,27 @@ namespace dodiff::runtime {
 // So every thread of a run computes alike, whatever the host has set.
 class FloatMode {
  public:
-  explicit FloatMode(bool flush_subnormals) : callers_(get()) {
-    const std::uint64_t wanted = flush_subnormals ? kDefault | kFlush : kDefault;
-    changed_ = (callers_ & kControl) != wanted;
-    if (changed_) set(wanted);
+  explicit FloatMode(bool flush_subnormals) : FloatMode(get(), flush_subnormals ? kDefault | kFlush : kDefault) {}
+  // Goes back to the mode in which the thread entered the library.
+  static FloatMode of_host() {
+    const std::uint64_t now = get();
+    return {now, (changes_ > 0 ? hosts_ : now) & kControl};
   }
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
   ~FloatMode() {
-    if (changed_) set(callers_);
+    if (!changed_) return;
+    --changes_;
+    set(callers_);
   }
 
  private:
+  FloatMode(std::uint64_t callers, std::uint64_t wanted) : callers_(callers), changed_((callers & kControl) != wanted) {
+    if (!changed_) return;
+    if (changes_++ == 0) hosts_ = callers;
+    set(wanted);
+  }
+
 #ifdef __SSE2__
   static constexpr std::uint64_t kDefault = 0x1f80;
   static constexpr std::uint64_t kFlush = 0x8040;  // flush to zero, and denormals are zero
@@ -48,8 +57,11 @@ class FloatMode {
   static void set(std::uint64_t /*mode*/) {}
 #endif
 
+  static inline thread_local int changes_ = 0;  // that are in force
+  static inline thread_local std::uint64_t hosts_ = 0;
+
   std::uint64_t callers_;
-  bool changed_ = false;
+  bool changed_;
 };
 
 }  // namespace dodiff::runtime

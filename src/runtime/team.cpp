@@ -1,7 +1,5 @@
 #include "runtime/team.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -11,15 +9,12 @@
 #include <utility>
 #include <vector>
 
-#include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/float_mode.hpp"
 
 namespace dodiff::runtime {
 namespace {
-
-constexpr int kMaxThreads = 4096;
 
 // Spins while a wait is likely to be short, and then lets other threads have the core.
 class Backoff {
@@ -77,6 +72,12 @@ class Crowding {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // It outlives a team, which may serve for a single op.
+  static Crowding& of_this_thread() {
+    thread_local Crowding crowding;
+    return crowding;
+  }
+
   bool is_resting(Clock::time_point now) const { return now < rest_until_; }
 
   void note_run(Clock::duration working, Clock::duration whole) {
@@ -108,9 +109,10 @@ class Team::State final : public Workers {
 
   void lead(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
     using Clock = Crowding::Clock;
-    const bool alone = !mode.parallel || threads_ == 1;
-    const Clock::time_point start = alone ? Clock::time_point() : Clock::now();
-    if (alone || crowding_.is_resting(start)) {
+    Crowding& crowding = Crowding::of_this_thread();
+    const int threads = mode.parallel && threads_ > 1 ? threads_at_hand(threads_) : 1;
+    const Clock::time_point start = threads == 1 ? Clock::time_point() : Clock::now();
+    if (threads == 1 || crowding.is_resting(start)) {
       const FloatMode float_mode(mode.flush_subnormals);
       present_ = 1;
       leader(closure, *this);
@@ -120,25 +122,24 @@ class Team::State final : public Workers {
     Clock::duration working{};
     finished_.store(false, std::memory_order_relaxed);
     const std::uint32_t last_job = job_.number.load(std::memory_order_relaxed);
-#pragma omp parallel num_threads(threads_)
-    {
+    run_on_threads(threads, [&, this, mode, last_job](int thread, int granted) {
       const FloatMode float_mode(mode.flush_subnormals);
-      if (omp_get_thread_num() == 0) {
-        present_ = omp_get_num_threads();
-        const Clock::time_point begun = Clock::now();
-        try {
-          leader(closure, *this);
-        } catch (...) {
-          error = std::current_exception();
-        }
-        working = Clock::now() - begun;
-        finished_.store(true);
-        announce(job_.number.load(std::memory_order_relaxed) + 1);
-      } else {
-        help(omp_get_thread_num(), omp_get_num_threads(), last_job);
+      if (thread != 0) {
+        help(thread, granted, last_job);
+        return;
       }
-    }
-    crowding_.note_run(working, Clock::now() - start);
+      present_ = granted;
+      const Clock::time_point begun = Clock::now();
+      try {
+        leader(closure, *this);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      working = Clock::now() - begun;
+      finished_.store(true);
+      announce(job_.number.load(std::memory_order_relaxed) + 1);
+    });
+    crowding.note_run(working, Clock::now() - start);
     if (error) std::rethrow_exception(error);
   }
 
@@ -248,7 +249,6 @@ class Team::State final : public Workers {
   alignas(kAlignment) std::atomic<std::int64_t> helped_ = 0;  // blocks that helpers have finished, ever
   alignas(kAlignment) std::int64_t expected_ = 0;             // and that they have begun
   int present_ = 1;                                           // OpenMP may grant fewer threads than asked for
-  Crowding crowding_;
   alignas(kAlignment) int threads_;
   std::vector<Share> shares_;
   Buffer scratch_;
@@ -272,11 +272,6 @@ std::size_t Team::scratch_bytes() const { return state_->scratch_bytes(); }
 
 void Team::run_erased(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
   state_->lead(mode, leader, closure);
-}
-
-int thread_count(int threads) {
-  if (threads < 0 || threads > kMaxThreads) fail("the number of threads must be 0 to {}, not {}", kMaxThreads, threads);
-  return threads > 0 ? threads : std::min(omp_get_max_threads(), kMaxThreads);
 }
 
 }  // namespace dodiff::runtime

@@ -5,6 +5,7 @@
 
 #include "base/serial_workers.hpp"
 #include "dodiff/kernel.hpp"
+#include "runtime/threads.hpp"
 
 namespace dodiff::runtime {
 
@@ -13,7 +14,7 @@ namespace dodiff::runtime {
 // helper that the system does not schedule holds nothing up.
 class Team {
  public:
-  // `threads` may be 0 for OpenMP's default.
+  // `threads` is as for thread_count.
   Team(int threads, std::size_t scratch_bytes);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
@@ -41,8 +42,5 @@ class Team {
   void run_erased(Mode mode, void (*leader)(const void*, Workers&), const void* closure);
   std::unique_ptr<State> state_;
 };
-
-// The number of threads that `threads` stands for. Throws if it is negative or absurd.
-int thread_count(int threads);
 
 }  // namespace dodiff::runtime
