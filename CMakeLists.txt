@@ -5,6 +5,7 @@ option(DODIFF_BUILD_TESTS "Build the test suite and the examples" OFF)
 option(DODIFF_BUILD_TOOLS "Build the dodiff command, and offer the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(DODIFF_INSTALL "Install the library, its CMake package and the command" ${PROJECT_IS_TOP_LEVEL})
 option(DODIFF_MPI "Offer training over MPI, if it is found" ON)
+option(DODIFF_UNITY_BUILD "Compile sources in groups, which shortens a full build and lengthens one after an edit" ON)
 option(DODIFF_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -12,6 +13,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 include(tools/cmake/Targets.cmake)
+include(tools/cmake/Unity.cmake)
 add_subdirectory(src)
 
 if(DODIFF_BUILD_TOOLS)

@@ -43,6 +43,13 @@ set_property(SOURCE formats/npz.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${MINIZI
 # L-BFGS loops over every parameter, many times an iteration.
 set_property(SOURCE train/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 
+# Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
+# inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
+dodiff_group_sources(dodiff
+  ALONE "^kernels/" "^formats/load"
+  PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]"
+    "^formats/(dot|idx|npy)" "^train/(checks|minimize|modes|optimizers|schedules)")
+
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

@@ -26,6 +26,7 @@ if(TARGET dodiff::mpi)
   target_link_libraries(dodiff_command PRIVATE dodiff::mpi)
   set_source_files_properties(cli/ranks.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_HAS_MPI)
 endif()
+dodiff_group_sources(dodiff_command)
 
 dodiff_add_tool(dodiff_bench bench EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_bench PRIVATE dodiff_timing)

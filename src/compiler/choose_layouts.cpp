@@ -12,14 +12,14 @@
 namespace dodiff::compiler {
 namespace {
 
-std::int64_t count_of(const Variable& x) { return x.shape().element_count().size(); }
+std::int64_t element_total(const Variable& x) { return x.shape().element_count().size(); }
 
 // The transposition that undoes the one which makes the largest operand, if that is worth doing to all of them.
 std::optional<Sizes> better_order(const Variables& operands, int rank) {
   const Variable* largest = nullptr;
   for (const Variable& operand : operands) {
     if (computed_by(operand, "transpose") == nullptr || operand.rank() != rank) continue;
-    if (largest == nullptr || count_of(operand) > count_of(*largest)) largest = &operand;
+    if (largest == nullptr || element_total(operand) > element_total(*largest)) largest = &operand;
   }
   if (largest == nullptr) return std::nullopt;
   const Sizes axes = transposed_axes(*computed_by(*largest, "transpose"), rank);
@@ -28,7 +28,7 @@ std::optional<Sizes> better_order(const Variables& operands, int rank) {
   for (const Variable& operand : operands) {
     const NodeData* node = computed_by(operand, "transpose");
     const bool cancels = node != nullptr && operand.rank() == rank && transposed_axes(*node, rank) == axes;
-    (cancels ? saved : added) += count_of(operand);
+    (cancels ? saved : added) += element_total(operand);
   }
   // An image's layout is shared with the layers around it, so a tie goes to it.
   if (added >= saved * (rank > 2 ? 1.5 : 1)) return std::nullopt;

@@ -11,7 +11,7 @@ bool cannot_fail(const GraphData& graph, const NodeData& node) {
   return node.op->view || node.is("matmul") || (node.op->has(Trait::infallible) && is_real);
 }
 
-std::optional<Closure> hoist_from(const RepeatedBody& loop) {
+std::optional<Closure> hoist_invariants_from(const RepeatedBody& loop) {
   const SubgraphData& body = Access::data(loop.subgraph);
   const GraphData& graph = *body.graph;
   ops::Mask stays = loop.varying();
@@ -36,6 +36,6 @@ std::optional<Closure> hoist_from(const RepeatedBody& loop) {
 
 }  // namespace
 
-bool hoist_invariants(SubgraphData& function) { return rewrite_bodies(function, hoist_from); }
+bool hoist_invariants(SubgraphData& function) { return rewrite_bodies(function, hoist_invariants_from); }
 
 }  // namespace dodiff::compiler

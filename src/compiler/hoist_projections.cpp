@@ -54,7 +54,7 @@ std::size_t stacked_bytes(const ops::Scan& loop, const Ids& values) {
   return bytes * static_cast<std::size_t>(steps_of(loop));
 }
 
-Variables hoist_from(const ops::Scan& loop) {
+Variables hoist_projections_from(const ops::Scan& loop) {
   const Ids projections = find_projections(loop);
   if (steps_of(loop) == 1 || projections.empty() || stacked_bytes(loop, projections) > kMostStackedBytes) return {};
   const std::size_t carries = loop.carries.size();
@@ -82,6 +82,6 @@ Variables hoist_from(const ops::Scan& loop) {
 
 }  // namespace
 
-bool hoist_projections(SubgraphData& function) { return rewrite_scans(function, hoist_from); }
+bool hoist_projections(SubgraphData& function) { return rewrite_scans(function, hoist_projections_from); }
 
 }  // namespace dodiff::compiler

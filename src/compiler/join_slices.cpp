@@ -20,7 +20,7 @@ struct Part {
   std::int64_t end;
 };
 
-std::optional<Part> part_of(const GraphData& graph, Id variable) {
+std::optional<Part> sliced_part(const GraphData& graph, Id variable) {
   const NodeData* node = graph.producer(variable);
   if (node == nullptr || !node->is("slice_bp")) return std::nullopt;
   const TensorType& type = graph.type(node->inputs[0]);
@@ -45,7 +45,7 @@ std::optional<Part> part_of(const GraphData& graph, Id variable) {
 Variable concatenated(Rewriter& rewriter, const Ids& terms) {
   std::vector<Part> parts;
   for (const Id term : terms) {
-    if (const std::optional<Part> part = part_of(rewriter.source(), term)) parts.push_back(*part);
+    if (const std::optional<Part> part = sliced_part(rewriter.source(), term)) parts.push_back(*part);
   }
   std::ranges::sort(parts, {}, &Part::begin);
   const TensorType& type = rewriter.source().type(terms.front());
@@ -71,7 +71,7 @@ Variable concatenated(Rewriter& rewriter, const Ids& terms) {
 
 bool join_slices(SubgraphData& function) {
   return join_terms(
-      function, 2, [graph = function.graph](Id term) { return part_of(*graph, term).has_value(); }, concatenated);
+      function, 2, [graph = function.graph](Id term) { return sliced_part(*graph, term).has_value(); }, concatenated);
 }
 
 }  // namespace dodiff::compiler

@@ -12,29 +12,28 @@ using ops::range_of;
 
 // Scans that read the same operands in the same way, and the body that does the work of them all: its outputs are
 // each member's in turn.
-struct Group {
+struct LoopGroup {
   std::vector<const NodeData*> members;
   Subgraph body;
 };
 
-const Subgraph& subgraph_of(const NodeData& node) { return node.context().attribute<Subgraph>("body"); }
+const Subgraph& loop_body(const NodeData& node) { return node.context().attribute<Subgraph>("body"); }
 
 std::size_t carries_of(const NodeData& node) {
   return static_cast<std::size_t>(node.context().attribute<std::int64_t>("carries"));
 }
 
 bool differs_only_in_body(const NodeData& a, const NodeData& b) {
-  return a.context().attributes() == ops::with(b.context().attributes(), {{"body", subgraph_of(a)}});
+  return a.context().attributes() == ops::with(b.context().attributes(), {{"body", loop_body(a)}});
 }
 
 // Adds the node to the group if it makes the same carries.
-bool join(Group& group, const NodeData& node) {
+bool join_group(LoopGroup& group, const NodeData& node) {
   if (!differs_only_in_body(*group.members.front(), node)) return false;
   Rewriter rewriter(Access::data(group.body));
   for (const Id id : Access::data(group.body).order) rewriter.copy_node(id);
   SubgraphData both = rewriter.finish();
-  const Ids added =
-      ids_in(*both.graph, subgraph_of(node)(rewriter.graph(), Access::variables(*both.graph, both.inputs)));
+  const Ids added = ids_in(*both.graph, loop_body(node)(rewriter.graph(), Access::variables(*both.graph, both.inputs)));
   const std::size_t first_added = both.outputs.size();
   both = {both.graph, both.inputs, ops::chained(both.outputs, added)};
   merge(both);
@@ -46,7 +45,7 @@ bool join(Group& group, const NodeData& node) {
 }
 
 // Adds the group's one node, and notes what stands for each member's results.
-void add_merged(const Group& group, ops::Scan loop, std::unordered_map<const NodeData*, Variables>& results) {
+void add_merged(const LoopGroup& group, ops::Scan loop, std::unordered_map<const NodeData*, Variables>& results) {
   const std::size_t carries = loop.carries.size();
   const Ids& all = Access::data(group.body).outputs;
   Ids outputs = range_of(all, 0, carries);
@@ -67,23 +66,23 @@ void add_merged(const Group& group, ops::Scan loop, std::unordered_map<const Nod
 }  // namespace
 
 bool merge_loops(SubgraphData& function) {
-  std::map<Ids, std::vector<Group>> by_operands;
+  std::map<Ids, std::vector<LoopGroup>> by_operands;
   bool found_any = false;
   for (const Id id : function.order) {
     const NodeData& node = function.graph->nodes[id];
     if (!node.is("scan")) continue;
-    std::vector<Group>& groups = by_operands[node.inputs];
-    if (std::ranges::any_of(groups, [&](Group& group) { return join(group, node); })) {
+    std::vector<LoopGroup>& groups = by_operands[node.inputs];
+    if (std::ranges::any_of(groups, [&](LoopGroup& group) { return join_group(group, node); })) {
       found_any = true;
     } else {
-      groups.push_back({.members = {&node}, .body = subgraph_of(node)});
+      groups.push_back({.members = {&node}, .body = loop_body(node)});
     }
   }
   if (!found_any) return false;
   std::unordered_map<const NodeData*, Variables> results;
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
     if (!node.is("scan")) return {};
-    for (const Group& group : by_operands[node.inputs]) {
+    for (const LoopGroup& group : by_operands[node.inputs]) {
       if (group.members.size() == 1 || group.members.front() != &node) continue;
       add_merged(group, ops::Scan::of({node.context(), rewriter.graph(), operands}), results);
     }

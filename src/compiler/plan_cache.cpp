@@ -17,7 +17,7 @@ bool matches(const Facts& planned, const Tensor& argument) {
   return planned.value ? identical(planned.value, argument) : has_type(argument, planned.type);
 }
 
-std::size_t bytes_of(const Segment& segment) {
+std::size_t segment_bytes(const Segment& segment) {
   constexpr std::size_t kBytesPerVariable = 512;
   return segment.plan.own_bytes() +
          (segment.rest ? segment.rest->function.graph->variables.size() * kBytesPerVariable : 0);
@@ -56,7 +56,7 @@ std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remai
         .part = part,
         .arguments = std::move(facts),
         .segment = segment,
-        .bytes = bytes_of(*segment)});
+        .bytes = segment_bytes(*segment)});
   return segment;
 }
 

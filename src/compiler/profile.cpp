@@ -20,7 +20,7 @@ struct Row {
 
 // Adds up the events that have the same label, in the order in which labels first occur.
 template <class Label>
-std::vector<Row> rows_of(const Profile& profile, const Label& label_of) {
+std::vector<Row> profile_rows(const Profile& profile, const Label& label_of) {
   std::vector<Row> rows;
   std::unordered_map<std::string, std::size_t> places;
   for (const ProfileEvent& event : profile.events) {
@@ -65,12 +65,12 @@ std::string compiler::step_text(const ProfileEvent& event) {
 }
 
 std::string Profile::table_by_op() const {
-  std::vector<Row> rows = rows_of(*this, [](const ProfileEvent& event) { return event.op; });
+  std::vector<Row> rows = profile_rows(*this, [](const ProfileEvent& event) { return event.op; });
   std::ranges::stable_sort(rows, std::greater(), &Row::seconds);
   return table_of(std::move(rows), calls, "op");
 }
 
-std::string Profile::table_by_step() const { return table_of(rows_of(*this, compiler::step_text), calls, "step"); }
+std::string Profile::table_by_step() const { return table_of(profile_rows(*this, compiler::step_text), calls, "step"); }
 
 std::string Profile::chrome_trace() const {
   nlohmann::json list = nlohmann::json::array();

@@ -7,42 +7,40 @@
 namespace dodiff::compiler {
 namespace {
 
-using namespace ops;  // NOLINT(google-build-using-namespace): this file is made of the list helpers
-
 const Subgraph& subgraph_of(const NodeData& node, std::string_view name) {
   return node.context().attribute<Subgraph>(name);
 }
 
 // The inputs of a loop's subgraph, after the index, that these of its results need.
-Mask operands_needed(const Subgraph& subgraph, const Mask& results) {
+ops::Mask operands_needed(const Subgraph& subgraph, const ops::Mask& results) {
   const SubgraphData& body = Access::data(subgraph);
-  return marks_of(leading_to(body, results, Flow::anything), rest_of(body.inputs, 1));
+  return ops::marks_of(ops::leading_to(body, results, ops::Flow::anything), ops::rest_of(body.inputs, 1));
 }
 
 // The results that a node must compute if `read` are read, and the operands that they need.
 struct Needs {
-  Mask results;
-  Mask operands;
+  ops::Mask results;
+  ops::Mask operands;
 };
 
-Needs needs_of_scan(const NodeData& node, const Mask& read) {
+Needs needs_of_scan(const NodeData& node, const ops::Mask& read) {
   const Subgraph& body = subgraph_of(node, "body");
   const auto carries = static_cast<std::size_t>(node.context().attribute<std::int64_t>("carries"));
-  Needs needs{.results = widened_results(body, carries, read, Flow::anything), .operands = {}};
+  Needs needs{.results = ops::widened_results(body, carries, read, ops::Flow::anything), .operands = {}};
   needs.operands = operands_needed(body, needs.results);
-  widen(needs.operands, range_of(needs.results, 0, carries));
+  ops::widen(needs.operands, ops::range_of(needs.results, 0, carries));
   return needs;
 }
 
-Needs needs_of_while(const NodeData& node, const Mask& read) {
+Needs needs_of_while(const NodeData& node, const ops::Mask& read) {
   const Subgraph& body = subgraph_of(node, "body");
-  const std::size_t carries = output_count(body);
-  const Mask tested = operands_needed(subgraph_of(node, "condition"), {true});
-  Mask results = range_of(read, 0, carries);
-  widen(results, tested);
-  results = widened_results(body, carries, results, Flow::anything);
-  Mask operands = chained(operands_needed(body, results), rest_of(tested, carries));
-  widen(operands, results);
+  const std::size_t carries = ops::output_count(body);
+  const ops::Mask tested = operands_needed(subgraph_of(node, "condition"), {true});
+  ops::Mask results = ops::range_of(read, 0, carries);
+  ops::widen(results, tested);
+  results = ops::widened_results(body, carries, results, ops::Flow::anything);
+  ops::Mask operands = ops::chained(operands_needed(body, results), ops::rest_of(tested, carries));
+  ops::widen(operands, results);
   return {.results = results, .operands = operands};
 }
 
@@ -50,31 +48,31 @@ Needs needs_of_while(const NodeData& node, const Mask& read) {
 std::vector<Needs> find_needs(const SubgraphData& function) {
   const GraphData& graph = *function.graph;
   std::vector<Needs> all(graph.variables.size());
-  Mask read(graph.variables.size());
+  ops::Mask read(graph.variables.size());
   for (const Id output : function.outputs) read[output] = true;
   for (const Id id : std::views::reverse(function.order)) {
     const NodeData& node = graph.nodes[id];
-    const Mask results = range_of(read, node.first_output, node.output_count);
-    if (count_of(results) == 0) continue;
+    const ops::Mask results = ops::range_of(read, node.first_output, node.output_count);
+    if (ops::count_of(results) == 0) continue;
     Needs& needs = all[node.first_output];
-    needs = {.results = results, .operands = Mask(node.inputs.size(), true)};
+    needs = {.results = results, .operands = ops::Mask(node.inputs.size(), true)};
     if (node.is("scan")) needs = needs_of_scan(node, results);
     if (node.is("while_loop")) needs = needs_of_while(node, results);
-    for (const Id input : chosen(node.inputs, needs.operands)) read[input] = true;
+    for (const Id input : ops::chosen(node.inputs, needs.operands)) read[input] = true;
   }
   return all;
 }
 
 // A carry that the body hands on unchanged is an invariant.
-Mask changing_carries(const SubgraphData& body, std::size_t carries, const Mask& needed) {
-  Mask changing;
+ops::Mask changing_carries(const SubgraphData& body, std::size_t carries, const ops::Mask& needed) {
+  ops::Mask changing;
   for (std::size_t i = 0; i < carries; ++i) changing.push_back(needed[i] && body.outputs[i] != body.inputs[1 + i]);
   return changing;
 }
 
 // `current` in the places of the changing carries, and their first values in the others.
-Variables all_carries(const Variables& initial, const Variables& current, const Mask& changing) {
-  Variables carries = spread(current, changing);
+Variables all_carries(const Variables& initial, const Variables& current, const ops::Mask& changing) {
+  Variables carries = ops::spread(current, changing);
   for (std::size_t i = 0; i < carries.size(); ++i) {
     if (!changing[i]) carries[i] = initial[i];
   }
@@ -85,62 +83,62 @@ std::size_t place_of(const Ids& ids, Id id) {
   return static_cast<std::size_t>(std::ranges::find(ids, id) - ids.begin());
 }
 
-Variables prune_scan(const Scan& loop, const Needs& needs) {
+Variables prune_scan(const ops::Scan& loop, const Needs& needs) {
   const SubgraphData& body = Access::data(loop.body);
   const std::size_t carries = loop.carries.size();
-  const Mask changing = changing_carries(body, carries, needs.results);
-  const Mask sliced = range_of(needs.operands, carries, loop.sequences.size());
+  const ops::Mask changing = changing_carries(body, carries, needs.results);
+  const ops::Mask sliced = ops::range_of(needs.operands, carries, loop.sequences.size());
   // A value is stacked once, and a slice not at all.
-  const Ids slices = range_of(body.inputs, 1 + carries, loop.sequences.size());
+  const Ids slices = ops::range_of(body.inputs, 1 + carries, loop.sequences.size());
   Ids stackable = slices;
-  for (const Id output : chosen(rest_of(body.outputs, carries), rest_of(needs.results, carries))) {
+  for (const Id output : ops::chosen(ops::rest_of(body.outputs, carries), ops::rest_of(needs.results, carries))) {
     if (place_of(stackable, output) == stackable.size()) stackable.push_back(output);
   }
-  const Scan pruned{.graph = loop.graph,
-                    .carries = chosen(loop.carries, changing),
-                    .sequences = chosen(loop.sequences, sliced),
-                    .length = steps_of(loop),
-                    .reverse = loop.reverse};
+  const ops::Scan pruned{.graph = loop.graph,
+                         .carries = ops::chosen(loop.carries, changing),
+                         .sequences = ops::chosen(loop.sequences, sliced),
+                         .length = steps_of(loop),
+                         .reverse = loop.reverse};
   const auto step = [&](const Variables& current, const Variables& given, const Variable& index) {
-    const Variables varying = chained(all_carries(loop.carries, current, changing), spread(given, sliced));
-    BodyCopy copy(loop.body, loop.graph, chained(chained({index}, varying), loop.invariants));
-    return ScanResult{.carries = copy.build(chosen(range_of(body.outputs, 0, carries), changing)),
-                      .outputs = copy.build(rest_of(stackable, slices.size()))};
+    const Variables varying = ops::chained(all_carries(loop.carries, current, changing), ops::spread(given, sliced));
+    BodyCopy copy(loop.body, loop.graph, ops::chained(ops::chained({index}, varying), loop.invariants));
+    return ScanResult{.carries = copy.build(ops::chosen(ops::range_of(body.outputs, 0, carries), changing)),
+                      .outputs = copy.build(ops::rest_of(stackable, slices.size()))};
   };
   const ScanResult result = pruned.with_body(step).add();
-  Variables stacks = chained(loop.sequences, result.outputs);
+  Variables stacks = ops::chained(loop.sequences, result.outputs);
   stacks.emplace_back();
   Variables results = all_carries(loop.carries, result.carries, changing);
-  for (const Id output : rest_of(body.outputs, carries)) results.push_back(stacks[place_of(stackable, output)]);
+  for (const Id output : ops::rest_of(body.outputs, carries)) results.push_back(stacks[place_of(stackable, output)]);
   return results;
 }
 
-Variables prune_while(const While& loop, const Needs& needs) {
-  const Mask changing = changing_carries(Access::data(loop.body), loop.carries.size(), needs.results);
-  const auto part_of = [&](const Subgraph& subgraph, const Variables& invariants, const Mask& results) {
+Variables prune_while(const ops::While& loop, const Needs& needs) {
+  const ops::Mask changing = changing_carries(Access::data(loop.body), loop.carries.size(), needs.results);
+  const auto part_of = [&](const Subgraph& subgraph, const Variables& invariants, const ops::Mask& results) {
     return [&, results](const Variables& current, const Variable& index) {
-      const Variables varying = chained({index}, all_carries(loop.carries, current, changing));
-      return BodyCopy(subgraph, loop.graph, chained(varying, invariants))
-          .build(chosen(Access::data(subgraph).outputs, results));
+      const Variables varying = ops::chained({index}, all_carries(loop.carries, current, changing));
+      return BodyCopy(subgraph, loop.graph, ops::chained(varying, invariants))
+          .build(ops::chosen(Access::data(subgraph).outputs, results));
     };
   };
-  const While pruned{.graph = loop.graph, .carries = chosen(loop.carries, changing)};
+  const ops::While pruned{.graph = loop.graph, .carries = ops::chosen(loop.carries, changing)};
   const Variables results = pruned
                                 .with_functions(part_of(loop.condition, loop.condition_invariants, {true}),
                                                 part_of(loop.body, loop.body_invariants, changing))
                                 .add();
-  return chained(all_carries(loop.carries, results, changing), {results.back()});
+  return ops::chained(all_carries(loop.carries, results, changing), {results.back()});
 }
 
 // For an op whose results are those of any of its subgraphs.
 Variables prune_block(const BuildContext& op, const Needs& needs) {
-  if (count_of(needs.results) == needs.results.size()) return {};
+  if (ops::count_of(needs.results) == needs.results.size()) return {};
   Attributes attributes = op.attributes();
   for (auto& [name, value] : attributes) {
     const Subgraph subgraph = value.as<Subgraph>();
-    value = with_outputs(subgraph, chosen(Access::data(subgraph).outputs, needs.results));
+    value = ops::with_outputs(subgraph, ops::chosen(Access::data(subgraph).outputs, needs.results));
   }
-  return spread(add_node(op.graph(), op.op().name, op.inputs(), attributes), needs.results);
+  return ops::spread(add_node(op.graph(), op.op().name, op.inputs(), attributes), needs.results);
 }
 
 }  // namespace
@@ -154,8 +152,8 @@ bool prune_loops(SubgraphData& function) {
     const BuildContext op(node.context(), rewriter.graph(), operands);
     Variables results;
     if (needs.results.empty()) return results;
-    if (node.is("scan")) results = prune_scan(Scan::of(op), needs);
-    if (node.is("while_loop")) results = prune_while(While::of(op), needs);
+    if (node.is("scan")) results = prune_scan(ops::Scan::of(op), needs);
+    if (node.is("while_loop")) results = prune_while(ops::While::of(op), needs);
     if (node.is("cond") || node.is("counted_block")) results = prune_block(op, needs);
     // Only nodes that are dropped read these.
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -33,7 +33,7 @@ Variable from_edge(const Variable& x, const Sizes& sizes, std::int64_t axis) {
 }
 
 // The region's nodes for a shard of so many units.
-Subgraph body_of(GraphData& source, const Region& region, std::int64_t units) {
+Subgraph region_body(GraphData& source, const Region& region, std::int64_t units) {
   const Graph graph = anonymous_graph();
   GraphData& body = Access::data(graph);
   const auto shard_sizes = [&](Id variable, std::int64_t axis) {
@@ -72,8 +72,9 @@ void add_region(Rewriter& rewriter, const Region& region, std::int64_t shards) {
   rewriter.begin(source.nodes[region.nodes.back()]);
   Variables inputs;
   for (const Region::Operand& input : region.inputs) inputs.push_back(to_edge(rewriter[input.variable], input.axis));
-  const Subgraph smaller = body_of(source, region, region.units / shards);
-  const Subgraph larger = region.units % shards == 0 ? smaller : body_of(source, region, (region.units / shards) + 1);
+  const Subgraph smaller = region_body(source, region, region.units / shards);
+  const Subgraph larger =
+      region.units % shards == 0 ? smaller : region_body(source, region, (region.units / shards) + 1);
   const Variables results =
       build_outputs(rewriter.target(), shard_op(), inputs,
                     {smaller, larger, region.units, shards, std::ranges::count_if(region.inputs, is_cut),

@@ -9,7 +9,7 @@
 namespace dodiff::compiler {
 namespace {
 
-std::size_t count_of(const OpContext& op, std::string_view name) {
+std::size_t count_named(const OpContext& op, std::string_view name) {
   return static_cast<std::size_t>(op.attribute<std::int64_t>(name));
 }
 
@@ -19,7 +19,7 @@ TensorTypes infer_shards(const InferContext& op) {
   TensorTypes types;
   for (const Variable& output : op.attribute<Subgraph>("smaller").outputs()) {
     Sizes sizes = output.shape().sizes();
-    if (types.size() < count_of(op, "cut_outputs")) {
+    if (types.size() < count_named(op, "cut_outputs")) {
       sizes = {product(sizes) / (units / shards) * units};
     } else {
       sizes.insert(sizes.begin(), shards);
@@ -32,8 +32,8 @@ TensorTypes infer_shards(const InferContext& op) {
 Kernel bind_body(const KernelContext& op, const Subgraph& body) {
   std::vector<Facts> inputs;
   for (const Variable& input : body.inputs()) {
-    inputs.push_back(inputs.size() < count_of(op, "cut_inputs") ? Facts{.type = input.type()}
-                                                                : op.facts(inputs.size()));
+    inputs.push_back(inputs.size() < count_named(op, "cut_inputs") ? Facts{.type = input.type()}
+                                                                   : op.facts(inputs.size()));
   }
   TensorTypes outputs;
   for (const Variable& output : body.outputs()) outputs.push_back(output.type());
@@ -54,11 +54,11 @@ class Shards {
       return static_cast<std::int64_t>(byte_count(type)) / parts;
     };
     for (std::size_t i = 0; i < inputs_; ++i)
-      strides_.push_back({i < count_of(op, "cut_inputs") ? part(op.type(i), units_) : 0, 0});
+      strides_.push_back({i < count_named(op, "cut_inputs") ? part(op.type(i), units_) : 0, 0});
     for (std::size_t i = 0; i < op.output_count(); ++i) {
       const TensorType& type = op.output_type(i);
-      strides_.push_back(i < count_of(op, "cut_outputs") ? Stride{part(type, units_), 0}
-                                                         : Stride{0, part(type, shards_)});
+      strides_.push_back(i < count_named(op, "cut_outputs") ? Stride{part(type, units_), 0}
+                                                            : Stride{0, part(type, shards_)});
     }
     arena_start_ = aligned(strides_.size() * sizeof(void*));
     scratch_start_ = arena_start_ + aligned(std::max(bodies_[0].workspace_bytes, bodies_[1].workspace_bytes));

@@ -8,9 +8,9 @@ namespace dodiff {
 namespace {
 
 // The tensors that go to the weights file.
-class Weights {
+class WeightWriter {
  public:
-  explicit Weights(std::int64_t max_inline_elements) : max_inline_elements_(max_inline_elements) {}
+  explicit WeightWriter(std::int64_t max_inline_elements) : max_inline_elements_(max_inline_elements) {}
   const NamedTensors& tensors() const { return tensors_; }
 
   // The members that give a variable this value.
@@ -33,7 +33,7 @@ class Weights {
 // Appends the members of a graph or of one subgraph to a text, a variable or an op a line.
 class GraphWriter {
  public:
-  GraphWriter(const GraphData& graph, std::string indent, Weights& weights, std::string& text)
+  GraphWriter(const GraphData& graph, std::string indent, WeightWriter& weights, std::string& text)
       : graph_(graph), indent_(std::move(indent)), weights_(weights), text_(text) {}
 
   void write(const Ids& leaves, const Ids& nodes, const Ids& outputs) {
@@ -126,7 +126,7 @@ class GraphWriter {
 
   const GraphData& graph_;
   std::string indent_;
-  Weights& weights_;
+  WeightWriter& weights_;
   std::string& text_;
   std::vector<bool> written_;  // by node
 };
@@ -141,7 +141,7 @@ std::string write_graph(const Graph& graph, const SaveOptions& options,
   for (Id id = 0; id < data.variables.size(); ++id) {
     if (!data.variables[id].erased && data.producer(id) == nullptr) leaves.push_back(id);
   }
-  Weights weights(options.max_inline_elements);
+  WeightWriter weights(options.max_inline_elements);
   std::string text;
   GraphWriter(data, "  ", weights, text).write(leaves, all_nodes(data), ids_in(data, graph.outputs()));
   text += "}\n";

@@ -44,7 +44,7 @@ double read_double(const Json& value) {
 }
 
 template <class T>
-T read_real(const Json& value) {
+T read_floating(const Json& value) {
   if constexpr (std::same_as<T, float>) {
     // Rounding to double first would move a few numbers to the wrong neighbour.
     if (float number = 0; value.kind == Json::Kind::number && parse(value.token, number)) return number;
@@ -68,13 +68,13 @@ T read_integer(const Json& value) {
   return static_cast<T>(real);
 }
 
-bool read_flag(const Json& value) {
+bool read_boolean(const Json& value) {
   if (value.kind == Json::Kind::number && (value.token == "0" || value.token == "1")) return value.token == "1";
   return value.flag();
 }
 
 template <class T>
-std::string json_real(T element) {
+std::string json_floating(T element) {
   const auto number = convert<double>(element);
   if (std::isnan(number)) return "\"nan\"";
   if (std::isinf(number)) return number > 0 ? "\"inf\"" : "\"-inf\"";
@@ -97,11 +97,11 @@ void read_element(const Json& value, DType dtype, void* element) {
   with_element(dtype, [&]<class T>(T) {
     T& target = *static_cast<T*>(element);
     if constexpr (std::same_as<T, bool>) {
-      target = read_flag(value);
+      target = read_boolean(value);
     } else if constexpr (std::integral<T>) {
       target = read_integer<T>(value);
     } else {
-      target = read_real<T>(value);
+      target = read_floating<T>(value);
     }
   });
 }
@@ -114,7 +114,7 @@ std::string json_element(DType dtype, const void* element) {
     } else if constexpr (std::integral<T>) {
       return std::to_string(value);
     } else {
-      return json_real(value);
+      return json_floating(value);
     }
   });
 }

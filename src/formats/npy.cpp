@@ -17,7 +17,7 @@ constexpr auto kTypeCodes =
     std::to_array<std::string_view>({"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "", "f4", "f8"});
 
 // The header with no spaces and one kind of quote, so that each field has one spelling.
-std::string read_header(InputFile& file) {
+std::string read_npy_header(InputFile& file) {
   if (!file.head().starts_with(kSignature)) reject_format(file.head(), "an npy file");
   const int version = static_cast<std::uint8_t>(file.read(kSignature.size() + 2, "the version")[kSignature.size()]);
   if (version < 1 || version > 3) fail("npy version {} is not supported; versions 1 to 3 are", version);
@@ -45,7 +45,7 @@ DType read_dtype(std::string_view description) {
   return static_cast<DType>(found - kTypeCodes.begin());
 }
 
-Sizes read_shape(std::string_view tuple) {
+Sizes read_shape_tuple(std::string_view tuple) {
   Sizes shape;
   for (std::string_view rest = tuple; !rest.empty();) {
     std::string digits(rest.substr(0, rest.find(',')));
@@ -61,14 +61,14 @@ Sizes read_shape(std::string_view tuple) {
 }  // namespace
 
 Tensor read_npy(InputFile& file) {
-  const std::string header = read_header(file);
+  const std::string header = read_npy_header(file);
   if (header.find("'descr':[") != std::string::npos) fail("it holds records; save each field as an array of its own");
   const std::string_view description = field(header, "'descr':'", "'");
   const DType dtype = read_dtype(description);
   const std::string_view order = field(header, "'fortran_order':", ",}");
   if (order != "True" && order != "False") fail("its fortran_order is {}, not True or False", order);
   const bool reversed = order == "True";
-  Sizes shape = read_shape(field(header, "'shape':(", ")"));
+  Sizes shape = read_shape_tuple(field(header, "'shape':(", ")"));
   const std::string subject = to_string(TensorType{dtype, shape});
   if (reversed) std::ranges::reverse(shape);
 

@@ -12,7 +12,7 @@
 namespace dodiff {
 namespace {
 
-constexpr std::string_view kEnding = ".npy";
+constexpr std::string_view kArrayEnding = ".npy";
 // minizip counts the bytes of one call in an int.
 constexpr std::size_t kBlockBytes = std::size_t{1} << 20U;
 
@@ -101,7 +101,7 @@ NamedTensors load_npz(const FilePath& path) {
         InputFile member = InputFile::of_bytes(read_member(archive.get()));
         return read_npy(member);
       });
-      if (name.ends_with(kEnding)) name.resize(name.size() - kEnding.size());
+      if (name.ends_with(kArrayEnding)) name.resize(name.size() - kArrayEnding.size());
       if (!tensors.emplace(name, tensor).second) fail("it has two arrays named \"{}\"", name);
     }
     return tensors;
@@ -118,7 +118,7 @@ void save_npz(const NamedTensors& tensors, const FilePath& path) {
     std::unique_ptr<void, decltype(close)> archive(zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions));
     if (!archive) fail(kFailure);
     for (const auto& [name, tensor] : tensors) {
-      const std::string member = name + std::string(kEnding);
+      const std::string member = name + std::string(kArrayEnding);
       if (member.size() > 0xffff || name.find('\0') != std::string::npos) fail("a zip archive cannot hold such a name");
       const std::string header = npy_header(tensor);
       zip_fileinfo facts{};

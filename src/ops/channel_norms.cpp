@@ -15,9 +15,9 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-enum Position : std::uint8_t { kX, kScale, kBias, kMean, kVariance };
+enum NormInput : std::uint8_t { kX, kScale, kBias, kMean, kVariance };
 
-Variable per_channel(const BuildContext& op, Position input, std::int64_t axis) {
+Variable per_channel(const BuildContext& op, NormInput input, std::int64_t axis) {
   constexpr std::array<const char*, 5> kRoles{"", "the scale", "the bias", "the mean", "the variance"};
   return along_axis(kRoles.at(input), op.input(input), op.input(kX), axis);
 }
@@ -55,7 +55,7 @@ Variable decompose_group_norm(const BuildContext& op) {
   return normalize_groups(op, groups, channels / groups);
 }
 
-Variable scaled_and_shifted(const BuildContext& op, const Variable& distances, const Variable& variance) {
+Variable rescaled(const BuildContext& op, const Variable& distances, const Variable& variance) {
   const auto axis = op.attribute<std::int64_t>("axis");
   const Variable factor = per_channel(op, kScale, axis) * rsqrt(variance + not_negative(op, "epsilon"));
   return distances * factor + per_channel(op, kBias, axis);
@@ -63,7 +63,7 @@ Variable scaled_and_shifted(const BuildContext& op, const Variable& distances, c
 
 Variable decompose_batch_norm(const BuildContext& op) {
   const auto axis = op.attribute<std::int64_t>("axis");
-  return scaled_and_shifted(op, op.input(kX) - per_channel(op, kMean, axis), per_channel(op, kVariance, axis));
+  return rescaled(op, op.input(kX) - per_channel(op, kMean, axis), per_channel(op, kVariance, axis));
 }
 
 Variables decompose_batch_norm_training(const BuildContext& op) {
@@ -84,11 +84,10 @@ Variables decompose_batch_norm_training(const BuildContext& op) {
   const Variable variance = mean(square(distances), axes, true);
   const Variable terms = count.scalar(op.graph(), x.dtype());
   const Variable estimate = op.attribute<bool>("unbiased") ? variance * (terms / (terms - 1)) : variance;
-  const auto updated = [&](Position running, const Variable& statistic) {
+  const auto updated = [&](NormInput running, const Variable& statistic) {
     return chain(op.input(running), 1 - momentum) + chain(squeeze(statistic, axes), momentum);
   };
-  return {scaled_and_shifted(op, distances, variance), updated(kMean, mean(x, axes, true)),
-          updated(kVariance, estimate)};
+  return {rescaled(op, distances, variance), updated(kMean, mean(x, axes, true)), updated(kVariance, estimate)};
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ Color color_of(const BuildContext& op) {
   return {select(x, axis, 0), select(x, axis, 1), select(x, axis, 2)};
 }
 
-Variable image_of(const BuildContext& op, const Color& color) {
+Variable image_from(const BuildContext& op, const Color& color) {
   return stack({color.begin(), color.end()}, op.attribute<std::int64_t>("axis"));
 }
 
@@ -52,7 +52,7 @@ Variable mix(const BuildContext& op) {
   Color to;
   for (std::size_t i = 0; i < to.size(); ++i)
     to[i] = from[0] * kMixture[i][0] + from[1] * kMixture[i][1] + from[2] * kMixture[i][2];
-  return image_of(op, to);
+  return image_from(op, to);
 }
 
 Color to_hsv(const Color& rgb) {
@@ -79,7 +79,7 @@ Variable decompose_adjust_hue(const BuildContext& op) {
   const Color hsv = to_hsv(rgb);
   Color turned = to_rgb({hsv[0] + op.input(1), scalar_like(least, 1), hsv[2] - least});
   for (Variable& channel : turned) channel += least;
-  return image_of(op, turned);
+  return image_from(op, turned);
 }
 
 // Each channel's distance from the greatest is in proportion to the saturation, so the hue is not needed.
@@ -89,7 +89,7 @@ Variable decompose_adjust_saturation(const BuildContext& op) {
   const Color hsv = to_hsv(rgb);
   const Variable factor = maximum(where(hsv[1] * op.input(1) > 1, 1 / hsv[1], op.input(1)), 0);
   for (Variable& channel : rgb) channel = hsv[2] - (hsv[2] - channel) * factor;
-  return image_of(op, rgb);
+  return image_from(op, rgb);
 }
 
 Variable decompose_adjust_contrast(const BuildContext& op) {
@@ -104,42 +104,44 @@ Variable decompose_adjust_contrast(const BuildContext& op) {
   return (x - middle) * op.input(1) + middle;
 }
 
-void add(OpDefs& all, const OpNames& names, Arity inputs, Variable (*decompose)(const BuildContext&)) {
+void add_color_op(OpDefs& all, const OpNames& names, Arity inputs, Variable (*decompose)(const BuildContext&)) {
   add_composite(all, names, {.inputs = inputs, .attributes = {{"axis", -1}}, .takes = Takes::reals}, decompose);
 }
 
 }  // namespace
 
 void add_color_ops(OpDefs& all) {
-  add(all, {"rgb_to_hsv", "Red, green and blue to hue, saturation and value.", "", "RGBToHSV", {"SDImage.rgbToHsv"}}, 1,
-      [](const BuildContext& op) { return image_of(op, to_hsv(color_of(op))); });
-  add(all, {"hsv_to_rgb", "Hue, saturation and value to red, green and blue.", "", "HSVToRGB", {"SDImage.hsvToRgb"}}, 1,
-      [](const BuildContext& op) { return image_of(op, to_rgb(color_of(op))); });
-  add(all, {"rgb_to_yiq", "Red, green and blue to YIQ.", "", "", {"SDImage.rgbToYiq"}}, 1, mix<kRgbToYiq>);
-  add(all, {"yiq_to_rgb", "YIQ to red, green and blue.", "", "", {"SDImage.yiqToRgb"}}, 1, mix<kYiqToRgb>);
-  add(all, {"rgb_to_yuv", "Red, green and blue to YUV.", "", "", {"SDImage.rgbToYuv"}}, 1, mix<kRgbToYuv>);
-  add(all, {"yuv_to_rgb", "YUV to red, green and blue.", "", "", {"SDImage.yuvToRgb"}}, 1, mix<kYuvToRgb>);
-  add(all,
-      {"adjust_hue",
-       "Turns the hue of RGB colours by the second input, in whole turns.",
-       "",
-       "AdjustHue",
-       {"SDImage.adjustHue"}},
-      2, decompose_adjust_hue);
-  add(all,
-      {"adjust_saturation",
-       "Multiplies the saturation of RGB colours by the second input.",
-       "",
-       "AdjustSaturation",
-       {"SDImage.adjustSaturation"}},
-      2, decompose_adjust_saturation);
-  add(all,
-      {"adjust_contrast",
-       "Multiplies the distances from each channel's mean by the second input.",
-       "",
-       "AdjustContrastv2",
-       {"SDImage.adjustContrast"}},
-      2, decompose_adjust_contrast);
+  add_color_op(
+      all, {"rgb_to_hsv", "Red, green and blue to hue, saturation and value.", "", "RGBToHSV", {"SDImage.rgbToHsv"}}, 1,
+      [](const BuildContext& op) { return image_from(op, to_hsv(color_of(op))); });
+  add_color_op(
+      all, {"hsv_to_rgb", "Hue, saturation and value to red, green and blue.", "", "HSVToRGB", {"SDImage.hsvToRgb"}}, 1,
+      [](const BuildContext& op) { return image_from(op, to_rgb(color_of(op))); });
+  add_color_op(all, {"rgb_to_yiq", "Red, green and blue to YIQ.", "", "", {"SDImage.rgbToYiq"}}, 1, mix<kRgbToYiq>);
+  add_color_op(all, {"yiq_to_rgb", "YIQ to red, green and blue.", "", "", {"SDImage.yiqToRgb"}}, 1, mix<kYiqToRgb>);
+  add_color_op(all, {"rgb_to_yuv", "Red, green and blue to YUV.", "", "", {"SDImage.rgbToYuv"}}, 1, mix<kRgbToYuv>);
+  add_color_op(all, {"yuv_to_rgb", "YUV to red, green and blue.", "", "", {"SDImage.yuvToRgb"}}, 1, mix<kYuvToRgb>);
+  add_color_op(all,
+               {"adjust_hue",
+                "Turns the hue of RGB colours by the second input, in whole turns.",
+                "",
+                "AdjustHue",
+                {"SDImage.adjustHue"}},
+               2, decompose_adjust_hue);
+  add_color_op(all,
+               {"adjust_saturation",
+                "Multiplies the saturation of RGB colours by the second input.",
+                "",
+                "AdjustSaturation",
+                {"SDImage.adjustSaturation"}},
+               2, decompose_adjust_saturation);
+  add_color_op(all,
+               {"adjust_contrast",
+                "Multiplies the distances from each channel's mean by the second input.",
+                "",
+                "AdjustContrastv2",
+                {"SDImage.adjustContrast"}},
+               2, decompose_adjust_contrast);
 }
 
 }  // namespace ops

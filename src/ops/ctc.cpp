@@ -19,7 +19,7 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-constexpr std::array<const char*, 2> kOptional{"logit_lengths", "label_lengths"};
+constexpr std::array<const char*, 2> kOptionalLengths{"logit_lengths", "label_lengths"};
 constexpr double kNever = -std::numeric_limits<double>::infinity();
 
 // int64[batch].
@@ -32,21 +32,21 @@ Variable lengths_along(const Variable& x, const Variable& given, const char* wha
 }
 
 // bool[count, batch].
-Variable within(const Size& count, const Variable& lengths) {
+Variable is_before_end(const Size& count, const Variable& lengths) {
   return expand_dims(arange(lengths.graph(), count), 1) < lengths;
 }
 
 // int64[labels, batch], with the blank in the padding.
 Variable checked_labels(const Variable& given, const Variable& lengths, const Variable& classes,
                         const Variable& blank) {
-  const Variable present = within(Size(given, 1), lengths);
+  const Variable present = is_before_end(Size(given, 1), lengths);
   const Variable labels = where(present, transpose(cast(given, int64)), blank);
   return ensured(ensured_up_to(labels, classes - 1, "a label is not one of the classes"),
                  not_equal(present, equal(labels, blank)), "a label is the blank");
 }
 
-Variable decompose(const BuildContext& op) {
-  const OptionalInputs given(op, op.inputs().size(), kOptional);
+Variable decompose_ctc(const BuildContext& op) {
+  const OptionalInputs given(op, op.inputs().size(), kOptionalLengths);
   const Variable& logits = op.input(0);
   expect_rank("the logits", logits, 3, 3);
   expect_integers("the labels", op.input(1));
@@ -64,7 +64,7 @@ Variable decompose(const BuildContext& op) {
 
   // Past its length a sample reads a certain blank, which changes nothing.
   const Variable running =
-      expand_dims(within(Size(logits, 1), lengths_along(logits, given.of(op, "logit_lengths"), "logit")), 1);
+      expand_dims(is_before_end(Size(logits, 1), lengths_along(logits, given.of(op, "logit_lengths"), "logit")), 1);
   const Variable blanks = broadcast_to(blank, integers_of({1, batch}));
   const Variable read = transpose(apply_op("gather", {log_softmax(logits), transpose(concatenate({blanks, labels}))},
                                            {{"axis", 2}, {"batch_axes", 1}}),
@@ -105,13 +105,13 @@ void add_ctc_ops(OpDefs& all) {
       {.inputs = {2, 4},
        .attributes = {{"given", ""}, {"blank", 0}, kReduction.declared(Reduction::mean), {"zero_infinity", false}},
        .takes = Takes::reals},
-      decompose);
+      decompose_ctc);
 }
 
 }  // namespace ops
 
 Variable ctc_loss(const Input& logits, const Input& labels, const CtcOptions& options) {
-  return ops::add_with_optional("ctc_loss", {logits, labels}, ops::kOptional,
+  return ops::add_with_optional("ctc_loss", {logits, labels}, ops::kOptionalLengths,
                                 {options.logit_lengths, options.label_lengths},
                                 {{"blank", options.blank},
                                  ops::kReduction.set(options.reduction),

@@ -52,7 +52,7 @@ TensorTypes infer_position(const InferContext& op) {
 }
 
 // The op, with the rules of one that works along the attribute "axis".
-OpDef along_axis(OpDef op) {
+OpDef with_axis(OpDef op) {
   op.traits = op.traits | Trait::infallible;
   op.batch = batch_along_axis;
   if (!op.permute) op.permute = permute_axis;
@@ -60,7 +60,7 @@ OpDef along_axis(OpDef op) {
 }
 
 template <Combine kHow>
-OpDef position(OpDef op) {
+OpDef as_position_op(OpDef op) {
   op.attributes = {{"axis", -1}, {"keep_dims", false}};
   op.traits = Trait::not_differentiable;
   op.infer = infer_position;
@@ -69,7 +69,7 @@ OpDef position(OpDef op) {
     return node.attribute<bool>("keep_dims") ? permute_axis(node, axes) : std::nullopt;
   };
   op.kernel = [](const KernelContext& node) { return kernels::position_of(kHow, node.dtype(0), around(node)); };
-  return along_axis(std::move(op));
+  return with_axis(std::move(op));
 }
 
 Variable accumulate(std::string_view op, const Variable& x, std::int64_t axis, const CumulativeOptions& options) {
@@ -80,7 +80,7 @@ Variable accumulate(std::string_view op, const Variable& x, std::int64_t axis, c
 
 void add_cumulative_ops(OpDefs& all) {
   const std::vector<AttributeDef> attributes{{"axis", 0}, {"exclusive", false}, {"reverse", false}};
-  all.push_back(along_axis({
+  all.push_back(with_axis({
       .name = "cumsum",
       .summary = "Running sums along an axis.",
       .onnx_name = "CumSum",
@@ -94,7 +94,7 @@ void add_cumulative_ops(OpDefs& all) {
       },
       .kernel = cumulative_kernel<Combine::sum>,
   }));
-  all.push_back(along_axis({
+  all.push_back(with_axis({
       .name = "cumprod",
       .summary = "Running products along an axis.",
       .tensorflow_name = "Cumprod",
@@ -105,7 +105,7 @@ void add_cumulative_ops(OpDefs& all) {
       .kernel = cumulative_kernel<Combine::product>,
   }));
   // It is its own adjoint, so products have every derivative in linear time and with no division.
-  all.push_back(along_axis({
+  all.push_back(with_axis({
       .name = "linear_recurrence",
       .summary = "y[0] = 0 and y[i + 1] = a[i] y[i] + b[i] along an axis, from (a, b).",
       .inputs = 2,
@@ -126,14 +126,14 @@ void add_cumulative_ops(OpDefs& all) {
             return kernels::linear_recurrence(op.dtype(0), around(op), op.attribute<bool>("reverse"));
           },
   }));
-  all.push_back(position<Combine::max>({
+  all.push_back(as_position_op<Combine::max>({
       .name = "argmax",
       .summary = "The position of the first greatest element, or the first NaN, along an axis.",
       .onnx_name = "ArgMax",
       .tensorflow_name = "ArgMax",
       .samediff_names = {"SDBaseOps.argmax"},
   }));
-  all.push_back(position<Combine::min>({
+  all.push_back(as_position_op<Combine::min>({
       .name = "argmin",
       .summary = "The position of the first least element, or the first NaN, along an axis.",
       .onnx_name = "ArgMin",

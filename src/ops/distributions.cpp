@@ -96,8 +96,8 @@ Variable decompose_categorical(const BuildContext& op) {
 }
 
 // Adds a node with a new stream. `parameters` take the type `dtype`.
-Variable draw(std::string_view op, const Graph& graph, DType dtype, std::initializer_list<Operand> parameters,
-              Attributes attributes) {
+Variable draw_distribution(std::string_view op, const Graph& graph, DType dtype,
+                           std::initializer_list<Operand> parameters, Attributes attributes) {
   // A mistake must not use up a stream, so the node is first tried on a key of zeros.
   Transaction transaction(Access::data(graph));
   Variables inputs{graph.constant(Tensor::zeros(int64, {2}))};
@@ -120,7 +120,7 @@ Variable draw_spread(std::string_view op, const Graph& graph, DType dtype, const
                      const Operand& deviation) {
   if (const double number = number_of(deviation).value_or(0); number < 0)
     fail("{}: the deviation {} is negative", op, number);
-  return draw(op, graph, dtype, {mean, deviation}, {{"dtype", dtype}, {"shape", shape}});
+  return draw_distribution(op, graph, dtype, {mean, deviation}, {{"dtype", dtype}, {"shape", shape}});
 }
 
 }  // namespace
@@ -188,7 +188,7 @@ namespace dodiff {
 Variable random_exponential(const Graph& graph, DType dtype, const Integers& shape, const Operand& rate) {
   if (const double number = ops::number_of(rate).value_or(1); number <= 0)
     fail("random_exponential: the rate {} is not positive", number);
-  return ops::draw("random_exponential", graph, dtype, {rate}, {{"dtype", dtype}, {"shape", shape}});
+  return ops::draw_distribution("random_exponential", graph, dtype, {rate}, {{"dtype", dtype}, {"shape", shape}});
 }
 
 Variable random_log_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean,
@@ -203,12 +203,12 @@ Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers
 
 Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, std::int64_t trials,
                          double probability) {
-  return ops::draw("random_binomial", graph, dtype, {},
-                   {{"dtype", dtype}, {"shape", shape}, {"trials", trials}, {"probability", probability}});
+  return ops::draw_distribution("random_binomial", graph, dtype, {},
+                                {{"dtype", dtype}, {"shape", shape}, {"trials", trials}, {"probability", probability}});
 }
 
 Variable random_categorical(const Input& logits, const Integers& count) {
-  return ops::draw("random_categorical", logits.graph(), logits.dtype(), {logits}, {{"count", count}});
+  return ops::draw_distribution("random_categorical", logits.graph(), logits.dtype(), {logits}, {{"count", count}});
 }
 
 }  // namespace dodiff

@@ -77,7 +77,7 @@ void sum_unneeded(Term& term, const Labels& needed) {
 }
 
 // Broadcasts the term's axis against the other's, since matmul does not broadcast those that it sums over.
-void widen(Term& term, const Term& other, std::int64_t label) {
+void widen_term(Term& term, const Term& other, std::int64_t label) {
   const Dim size = term.size_of(label);
   if (provably_equal(size, other.size_of(label)) || provably_different(size, 1)) return;
   const int axis = term.axis_of(label);
@@ -110,8 +110,8 @@ Term contracted(Term a, Term b, const Labels& needed) {
     return product;
   }
   for (const std::int64_t label : summed) {
-    widen(a, b, label);
-    widen(b, a, label);
+    widen_term(a, b, label);
+    widen_term(b, a, label);
   }
   const Variable product = matmul(as_matrices(a, batch, left, summed), as_matrices(b, batch, summed, right));
   Variables sizes{sizes_between(product, 0, std::ssize(batch))};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numbers>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ OpDef& add_elementwise(OpDefs& all, const OpNames& names, Takes takes, Arity inp
 OpDef& add_unary(OpDefs& all, const OpNames& names, Takes takes, Slope slope);
 // The same for an op whose gradients are zero.
 OpDef& add_stepped(OpDefs& all, const OpNames& names, Takes takes, Arity inputs);
+
+// The slope of erf at zero.
+inline constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
 
 // The `chain` of two or three factors, times a constant that is finite and not zero, in one node.
 Variable scaled_chain(const Variables& factors, double scale = 1);

@@ -132,14 +132,14 @@ Variable decompose_irfft(const BuildContext& op) {
                           {{"real_output", true}});
 }
 
-void add(OpDefs& all, const OpNames& names, Variable (*decompose)(const BuildContext&)) {
+void add_transform(OpDefs& all, const OpNames& names, Variable (*decompose)(const BuildContext&)) {
   add_composite(all, names,
                 {.attributes = {{"axes", Sizes{-1}}, {"lengths", Sizes{}}, kNorm.declared(FftNorm::backward)},
                  .takes = Takes::reals},
                 decompose);
 }
 
-Variable apply(const char* op, const Variable& x, const FftOptions& options) {
+Variable apply_transform(const char* op, const Variable& x, const FftOptions& options) {
   return apply_op(op, {x}, {{"axes", options.axes}, {"lengths", options.lengths}, kNorm.set(options.norm)});
 }
 
@@ -163,21 +163,23 @@ void add_fft_ops(OpDefs& all) {
       .batch = batch_along_axis,
       .kernel = dft_kernel,
   });
-  add(all, {"fft", "The Fourier transform of complex numbers, whose parts are a last axis of 2.", "DFT", "FFT"},
-      [](const BuildContext& op) { return Transforms(op, false, false).complex(op.input(0), 0); });
-  add(all, {"ifft", "The inverse of fft.", "", "IFFT"},
-      [](const BuildContext& op) { return Transforms(op, true, false).complex(op.input(0), 0); });
-  add(all,
+  add_transform(all,
+                {"fft", "The Fourier transform of complex numbers, whose parts are a last axis of 2.", "DFT", "FFT"},
+                [](const BuildContext& op) { return Transforms(op, false, false).complex(op.input(0), 0); });
+  add_transform(all, {"ifft", "The inverse of fft.", "", "IFFT"},
+                [](const BuildContext& op) { return Transforms(op, true, false).complex(op.input(0), 0); });
+  add_transform(
+      all,
       {"rfft", "The Fourier transform of reals, without the negative frequencies of the last of its axes.", "", "RFFT"},
       decompose_rfft);
-  add(all, {"irfft", "The inverse of rfft.", "", "IRFFT"}, decompose_irfft);
+  add_transform(all, {"irfft", "The inverse of rfft.", "", "IRFFT"}, decompose_irfft);
 }
 
 }  // namespace ops
 
-Variable fft(const Input& x, const FftOptions& options) { return ops::apply("fft", x, options); }
-Variable ifft(const Input& x, const FftOptions& options) { return ops::apply("ifft", x, options); }
-Variable rfft(const Input& x, const FftOptions& options) { return ops::apply("rfft", x, options); }
-Variable irfft(const Input& x, const FftOptions& options) { return ops::apply("irfft", x, options); }
+Variable fft(const Input& x, const FftOptions& options) { return ops::apply_transform("fft", x, options); }
+Variable ifft(const Input& x, const FftOptions& options) { return ops::apply_transform("ifft", x, options); }
+Variable rfft(const Input& x, const FftOptions& options) { return ops::apply_transform("rfft", x, options); }
+Variable irfft(const Input& x, const FftOptions& options) { return ops::apply_transform("irfft", x, options); }
 
 }  // namespace dodiff

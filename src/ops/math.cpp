@@ -1,15 +1,11 @@
 #include "dodiff/ops/math.hpp"
 
-#include <numbers>
-
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "ops/elementwise.hpp"
 
 namespace dodiff::ops {
 namespace {
-
-constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
 
 // 1 - x², without cancellation near 1.
 Variable one_minus_square(const Variable& x) { return (1 - x) * (1 + x); }

@@ -17,11 +17,11 @@ namespace {
 // The three sequences come first among the inputs, and then the four matrices.
 enum Role : std::uint8_t { kQuery, kKey, kValue, kOutput };
 constexpr std::size_t kFirstMatrix = 3;
-constexpr std::array<const char*, 6> kOptional{"query_bias",  "key_bias", "value_bias",
-                                               "output_bias", "mask",     "key_mask"};
+constexpr std::array<const char*, 6> kOptionalHeadInputs{"query_bias",  "key_bias", "value_bias",
+                                                         "output_bias", "mask",     "key_mask"};
 
 Variable projected(const BuildContext& op, const OptionalInputs& given, Role role, const Variable& x) {
-  return linear(x, op.input(kFirstMatrix + role), given.of(op, kOptional.at(role)));
+  return linear(x, op.input(kFirstMatrix + role), given.of(op, kOptionalHeadInputs.at(role)));
 }
 
 // [..., heads, time, features].
@@ -45,8 +45,8 @@ Variable joined_masks(const Variable& mask, const Variable& key_mask) {
                                  : where(seen, mask, -std::numeric_limits<double>::infinity());
 }
 
-Variable decompose(const BuildContext& op) {
-  const OptionalInputs given(op, op.inputs().size(), kOptional);
+Variable decompose_heads(const BuildContext& op) {
+  const OptionalInputs given(op, op.inputs().size(), kOptionalHeadInputs);
   const auto heads = op.attribute<std::int64_t>("heads");
   const auto asked = op.attribute<std::int64_t>("key_heads");
   const std::int64_t key_heads = asked == 0 ? heads : asked;
@@ -78,11 +78,11 @@ void add_multi_head_attention_ops(OpDefs& all) {
        "",
        "",
        {"SDNN.multiHeadDotProductAttention"}},
-      {.inputs = {7, 7 + kOptional.size()},
+      {.inputs = {7, 7 + kOptionalHeadInputs.size()},
        .attributes =
            {{"given", ""}, {"heads", 1}, {"key_heads", 0}, {"causal", false}, {"scale", std::vector<double>()}},
        .takes = Takes::reals},
-      decompose);
+      decompose_heads);
 }
 
 }  // namespace ops
@@ -96,7 +96,7 @@ Variable multi_head_attention(const Input& query, const Input& key, const Input&
   if (options.scale) attributes.emplace("scale", *options.scale);
   return ops::add_with_optional("multi_head_attention",
                                 {query, key, value, weights.query, weights.key, weights.value, weights.output},
-                                ops::kOptional,
+                                ops::kOptionalHeadInputs,
                                 {weights.query_bias, weights.key_bias, weights.value_bias, weights.output_bias,
                                  options.mask, options.key_mask},
                                 attributes)

@@ -119,7 +119,7 @@ struct Standardized {
   Variable inverse_deviation;
 };
 
-Standardized standardize(const BuildContext& op) {
+Standardized standardized(const BuildContext& op) {
   const Integers axes = normalized_axes(op);
   const Variable distance = centered(widened(op.input(0)), axes);
   const Variable inverse = rsqrt(mean(square(distance), axes, true) + op.attribute<double>("epsilon"));
@@ -128,7 +128,7 @@ Standardized standardize(const BuildContext& op) {
 
 Variables decompose_layer_norm_bp(const BuildContext& op) {
   const Integers axes = normalized_axes(op);
-  const auto [value, inverse_deviation] = standardize(op);
+  const auto [value, inverse_deviation] = standardized(op);
   const Variable gradient = widened(op.input(3));
   const Variable scaled = chain(gradient, widened(op.input(1)));
   const Variable spread = mean(scaled, axes, true) + chain(mean(chain(scaled, value), axes, true), value);
@@ -177,7 +177,7 @@ void add_layer_norm(OpDefs& all) {
         return {apply_op("layer_norm", op.inputs(), with(op.attributes(), {{"axis", axis}}))};
       },
       .decompose = [](const BuildContext& op) -> Variables {
-        return {cast(standardize(op).value * widened(op.input(1)) + widened(op.input(2)), op.input(0).dtype())};
+        return {cast(standardized(op).value * widened(op.input(1)) + widened(op.input(2)), op.input(0).dtype())};
       },
       .kernel = [](const KernelContext& op) { return kernels::layer_norm(layer_norm_problem(op)); },
       .accepts = fits_layer_norm_kernel,

@@ -44,7 +44,7 @@ struct Tiling {
   Sizes place_axes;
 };
 
-Sizes chained(std::initializer_list<Sizes> parts) {
+Sizes joined_sizes(std::initializer_list<Sizes> parts) {
   Sizes all;
   for (const Sizes& part : parts) all.insert(all.end(), part.begin(), part.end());
   return all;
@@ -72,11 +72,11 @@ SizeList block_counts(const SizeList& sizes, const SizeList& blocks) {
 
 Regrouping into_depth(const BuildContext& op, const ImageSizes& image, const Size& channels, const Tiling& tiling) {
   const Sizes channel{image.channels_last ? 1 + std::ssize(tiling.split) : 1};
-  const Sizes depth = op.attribute<bool>("channels_outermost") ? chained({channel, tiling.place_axes})
-                                                               : chained({tiling.place_axes, channel});
+  const Sizes depth = op.attribute<bool>("channels_outermost") ? joined_sizes({channel, tiling.place_axes})
+                                                               : joined_sizes({tiling.place_axes, channel});
   return {.split = image.with(channels, tiling.split),
-          .order = image.channels_last ? chained({{0}, tiling.block_axes, depth})
-                                       : chained({{0}, depth, tiling.block_axes})};
+          .order = image.channels_last ? joined_sizes({{0}, tiling.block_axes, depth})
+                                       : joined_sizes({{0}, depth, tiling.block_axes})};
 }
 
 Variable decompose_space_to_depth(const BuildContext& op) {
@@ -115,7 +115,7 @@ struct BatchBlocks {
     Sizes later = iota(std::ssize(rest));
     for (std::int64_t& axis : later) axis += 1 + std::ssize(tiling.split);
     return {.split = SizeList{batch} | tiling.split | rest,
-            .order = chained({tiling.place_axes, {0}, tiling.block_axes, later})};
+            .order = joined_sizes({tiling.place_axes, {0}, tiling.block_axes, later})};
   }
 
   SizeList blocks;

@@ -63,29 +63,31 @@ kernels::Pooling pooling_of(const KernelContext& op) {
 }
 
 // The attributes that place the windows.
-Attributes geometry(const OpContext& op) {
+Attributes pool_geometry(const OpContext& op) {
   Attributes attributes = op.attributes();
   for (const char* other : {"type", "count_pads", "p"}) attributes.erase(other);
   return attributes;
 }
 
-Variable windows_of(const OpContext& op, const Variable& x) { return apply_op("extract_windows", {x}, geometry(op)); }
+Variable pool_windows_of(const OpContext& op, const Variable& x) {
+  return apply_op("extract_windows", {x}, pool_geometry(op));
+}
 
 // The first of a window's greatest cells is the one that is selected.
 Variables decompose_max_pool_select(const BuildContext& op) {
   const Variable& x = op.input(0);
-  const Variable cells = windows_of(op, x);
+  const Variable cells = pool_windows_of(op, x);
   const Variable best = expand_dims(apply_op("pool", {x}, with(op.attributes(), {{"type", "max"}})), kTapAxis);
-  const Variable present = windows_of(op, ones_like(x)) > 0;
+  const Variable present = pool_windows_of(op, ones_like(x)) > 0;
   const Variable tied = logical_and(present, logical_or(equal(cells, best), is_nan(cells)));
   const Variable first = logical_and(tied, equal(cumsum(cast(tied, float32), kTapAxis), 1));
-  return {sum(where(first, windows_of(op, op.input(1)), 0), kTapAxis)};
+  return {sum(where(first, pool_windows_of(op, op.input(1)), 0), kTapAxis)};
 }
 
 // The derivative of each window's p-norm by each of its cells.
 Variable norm_slopes(const OpContext& op, const Variable& x) {
   const double p = op.attribute<double>("p");
-  const Variable cells = windows_of(op, x);
+  const Variable cells = pool_windows_of(op, x);
   const Variable norm = expand_dims(apply_op("pool", {x}, op.attributes()), kTapAxis);
   // Only an even power is smooth where one cell is zero.
   const bool even = std::fmod(p, 2) == 0;
@@ -99,8 +101,8 @@ Gradients differentiate_pool_bp(const DiffContext& op) {
   const Variable& x = op.input(0);
   const PoolType type = pool_type(op);
   if (type == PoolType::avg) return {{}, apply_op("pool", {op.gradient()}, op.attributes())};
-  if (type == PoolType::max) return {{}, apply_op("max_pool_select", {x, op.gradient()}, geometry(op))};
-  const Variable cells = windows_of(op, op.gradient());
+  if (type == PoolType::max) return {{}, apply_op("max_pool_select", {x, op.gradient()}, pool_geometry(op))};
+  const Variable cells = pool_windows_of(op, op.gradient());
   const Variable slopes = norm_slopes(op, x);
   Gradients gradients{{}, sum(chain(cells, slopes), kTapAxis)};
   if (op.wants(0)) {
@@ -185,7 +187,7 @@ void add_pooling_ops(OpDefs& all) {
       .attributes = window_attributes({kernel, {"ceil", false}}),
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), windows_shape(op, 0)}}; },
       .doDiff = [](const DiffContext& op) -> Gradients {
-        return {apply_op("fold_windows", {op.gradient(), op.input(0)}, geometry(op))};
+        return {apply_op("fold_windows", {op.gradient(), op.input(0)}, pool_geometry(op))};
       },
       .batch = batch_images,
       .kernel = [](const KernelContext& op) { return kernels::extract_windows(op.dtype(0), window_over(op, 0)); },
@@ -201,7 +203,7 @@ void add_pooling_ops(OpDefs& all) {
         require_shape(op, 0, windows_shape(op, 1));
         return {op.type(1)};
       },
-      .doDiff = [](const DiffContext& op) -> Gradients { return {windows_of(op, op.gradient())}; },
+      .doDiff = [](const DiffContext& op) -> Gradients { return {pool_windows_of(op, op.gradient())}; },
       .batch = batch_images,
       .kernel = [](const KernelContext& op) { return kernels::fold_windows(op.dtype(0), window_over(op, 1)); },
   });

@@ -20,7 +20,8 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-constexpr std::array<const char*, 6> kOptional{"bias", "hidden_bias", "peepholes", "hidden", "cell", "lengths"};
+constexpr std::array<const char*, 6> kOptionalCellInputs{"bias",   "hidden_bias", "peepholes",
+                                                         "hidden", "cell",        "lengths"};
 
 class Recurrence;
 
@@ -55,7 +56,7 @@ class Recurrence {
   Recurrence(const BuildContext& op, const Kind& kind, const Size& batch)
       : op_(op),
         kind_(kind),
-        given_(op, op.inputs().size(), kOptional),
+        given_(op, op.inputs().size(), kOptionalCellInputs),
         batch_(batch),
         units_(kind.has_hidden ? Size(op.input(2), 0) : Size(op.input(0), -1)),
         activations_(words_of(op.attribute<std::string>("activations"))) {
@@ -230,7 +231,7 @@ void add_kind(OpDefs& all, const OpNames& layer, const OpNames& cell, const std:
                                        {"clip", RecurrentOptions().clip}};
   attributes.insert(attributes.end(), own.begin(), own.end());
   const std::size_t required = kKind.has_hidden ? 3 : 2;
-  const Arity inputs{required, required + kOptional.size()};
+  const Arity inputs{required, required + kOptionalCellInputs.size()};
   add_composite(all, cell, {.inputs = inputs, .outputs = kKind.has_cell ? 2 : 1, .takes = Takes::reals},
                 [](const BuildContext& op) { return run_cell(op, kKind); })
       .attributes = attributes;
@@ -271,7 +272,7 @@ RecurrentResult add_recurrence(const Kind& kind, Steps steps, const Variable& x,
   Attributes attributes = attributes_for(kind, options);
   if (steps == Steps::all) attributes.insert({{"reverse", options.reverse}, {"batch_first", options.batch_first}});
   const Variables results = add_with_optional(
-      op, inputs, kOptional,
+      op, inputs, kOptionalCellInputs,
       {weights.bias, weights.hidden_bias, weights.peepholes, options.hidden, options.cell, options.lengths},
       attributes);
   return {.outputs = results.front(),

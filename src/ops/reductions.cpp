@@ -56,7 +56,7 @@ std::optional<Dims> reduce_contents(const InferContext& op) {
 }
 
 // A value in the result's shape, repeated along the reduced axes.
-Variable spread(const DiffContext& op, const Variable& value) {
+Variable spread_back(const DiffContext& op, const Variable& value) {
   return broadcast_to(with_reduced_axes(op, value), sizes_of(op.input(0)));
 }
 
@@ -125,7 +125,7 @@ void add_arithmetic_reductions(OpDefs& all) {
       .samediff_names = {"SDBaseOps.sum"},
       .infer = infer_numeric,
       .contents = reduce_contents<Combine::sum>,
-      .doDiff = [](const DiffContext& op) -> Gradients { return {spread(op, op.gradient())}; },
+      .doDiff = [](const DiffContext& op) -> Gradients { return {spread_back(op, op.gradient())}; },
       .kernel = reduce_kernel<Combine::sum>,
   }));
   all.push_back(reduction({
@@ -136,7 +136,7 @@ void add_arithmetic_reductions(OpDefs& all) {
       .samediff_names = {"SDBaseOps.mean"},
       .infer = infer_numeric,
       .doDiff = [](const DiffContext& op) -> Gradients {
-        return {spread(op, divide_by_count(op.gradient(), terms_of(op.input(0), op.output())))};
+        return {spread_back(op, divide_by_count(op.gradient(), terms_of(op.input(0), op.output())))};
       },
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& x = op.input(0);

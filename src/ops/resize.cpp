@@ -23,7 +23,7 @@ constexpr Choice<Coordinates, 7> kCoordinates{"coordinates",
                                               {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
                                                "align_corners", "asymmetric", "tf_half_pixel", "crop"}};
 constexpr Choice<Rounding, 4> kRounding{"rounding", {"half_down", "half_up", "floor", "ceil"}};
-constexpr std::array<const char*, 2> kOptional{"scales", "region"};
+constexpr std::array<const char*, 2> kOptionalResizeInputs{"scales", "region"};
 
 // resize_bp is given the sizes that resize read, as "sizes", and gives a tensor with those.
 bool is_adjoint(const OpContext& op) { return op.op().name == "resize_bp"; }
@@ -54,13 +54,13 @@ Sizes resized_axes(const InferContext& op) {
 TensorTypes infer_resize(const InferContext& op) {
   require_floating(op, 0);
   const bool crops = filter_of(op).coordinates == Coordinates::crop;
-  const OptionalInputs given(op, op.input_count(), kOptional);
+  const OptionalInputs given(op, op.input_count(), kOptionalResizeInputs);
   if (given.position("region") && !crops) fail("a region needs the coordinates \"crop\"");
   const Dims sizes = shape_attribute(op, "sizes").dims();
-  for (const char* name : kOptional) {
+  for (const char* name : kOptionalResizeInputs) {
     const std::optional<std::size_t> input = given.position(name);
     if (input) require_floating(op, *input);
-    if (input) require_shape(op, *input, {name == kOptional[0] ? sizes.size() : 2 * sizes.size()});
+    if (input) require_shape(op, *input, {name == kOptionalResizeInputs[0] ? sizes.size() : 2 * sizes.size()});
   }
   Dims dims = op.shape(0).dims();
   const Sizes axes = resized_axes(op);
@@ -75,7 +75,7 @@ TensorTypes infer_resize(const InferContext& op) {
 }
 
 Kernel resize_kernel(const KernelContext& op) {
-  const OptionalInputs given(op, op.input_count(), kOptional);
+  const OptionalInputs given(op, op.input_count(), kOptionalResizeInputs);
   const auto settings = [&](const char* name) -> std::optional<kernels::Settings> {
     const std::optional<std::size_t> input = given.position(name);
     if (!input) return std::nullopt;
@@ -150,7 +150,7 @@ Variable add_resize(const Variable& x, const Integers& sizes, const Variable& sc
   if (!is_floating(dtype)) {
     return cast(round(add_resize(cast(x, size_of(dtype) == 1 ? float32 : float64), sizes, scales, options)), dtype);
   }
-  return add_with_optional("resize", {x}, kOptional, {scales, options.region},
+  return add_with_optional("resize", {x}, kOptionalResizeInputs, {scales, options.region},
                            {{"sizes", sizes},
                             {"axes", options.axes},
                             {"channels_last", options.channels_last},

@@ -17,7 +17,7 @@ namespace {
 
 constexpr Choice<GridPadding, 3> kPadding{"padding", {"zeros", "border", "reflection"}};
 // A position that stays negative whatever is added to it, so that weighted_gather passes over it.
-constexpr double kNowhere = -std::numeric_limits<double>::infinity();
+constexpr double kOffImage = -std::numeric_limits<double>::infinity();
 
 // What points read along one axis, or along several that are flattened: a position, as a whole real, and a weight for
 // each tap.
@@ -83,7 +83,7 @@ Taps grid_taps(const BuildContext& op, const Variable& coordinate, const Variabl
   Taps taps = taps_around(mode, mode == Interpolation::cubic ? place : padded(op, place, size));
   for (Variable& position : taps.positions) {
     if (mode == Interpolation::cubic) position = padded(op, position, size);
-    position = stop_gradient(where(is_outside(position, size), kNowhere, position));
+    position = stop_gradient(where(is_outside(position, size), kOffImage, position));
   }
   return taps;
 }
@@ -166,7 +166,7 @@ Variable decompose_crop_and_resize(const BuildContext& op) {
     const Variable place = expand_dims(line * (length - 1), 2 - axis);
     Taps own = taps_around(mode, mode == Interpolation::nearest ? floor(place + 0.5) : place);
     for (Variable& position : own.positions)
-      position = stop_gradient(where(is_outside(position, length), kNowhere, position));
+      position = stop_gradient(where(is_outside(position, length), kOffImage, position));
     taps = flattened(taps, own, size, counting_type(rows, boxes.dtype()));
     outside = outside ? logical_or(outside, is_outside(place, length)) : is_outside(place, length);
   }

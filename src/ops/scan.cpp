@@ -21,8 +21,8 @@ TensorType slice_type(const TensorType& sequence, std::string_view description) 
 }
 
 // What a scan node's attributes and inputs say.
-struct Signature {
-  explicit Signature(const InferContext& op)
+struct ScanSignature {
+  explicit ScanSignature(const InferContext& op)
       : body(op.attribute<Subgraph>("body")),
         carries(count_attribute(op, "carries", op.input_count())),
         sequences(count_attribute(op, "sequences", op.input_count() - carries)) {
@@ -41,7 +41,7 @@ struct Signature {
   std::vector<Facts> arguments;
 };
 
-Dim scan_length(const InferContext& op, const Signature& loop) {
+Dim scan_length(const InferContext& op, const ScanSignature& loop) {
   const Dims given = length_of(op.attribute("length")) ? op.dims("length") : unknown_dims(1);
   if (given.size() > 1) fail("the length must be one integer, not {}", Shape(given));
   if (given.empty() && loop.sequences == 0) fail("with no sequence, a length is needed");
@@ -58,7 +58,7 @@ Dim scan_length(const InferContext& op, const Signature& loop) {
 }
 
 TensorTypes infer_scan(const InferContext& op) {
-  const Signature loop(op);
+  const ScanSignature loop(op);
   const Dim length = scan_length(op, loop);
   TensorTypes results = types_of(infer_subgraph(loop.body, loop.arguments));
   require_steady_carries(op, loop.carries, results);
@@ -148,7 +148,7 @@ Graph graph_for_scan(const Variables& initial, const Variables& sequences, const
 }  // namespace
 
 ScanStep scan_step(const KernelContext& op) {
-  const Signature loop(op);
+  const ScanSignature loop(op);
   const SubgraphData& body = Access::data(loop.body);
   kernels::ScanLayout layout{.length = scan_length(op, loop).size(),
                              .reverse = op.attribute<bool>("reverse"),

@@ -14,14 +14,14 @@
 namespace dodiff::ops {
 namespace {
 
-std::optional<std::int64_t> known_value(const Variable& count) {
+std::optional<std::int64_t> known_count(const Variable& count) {
   const std::optional<Dims>& contents = Access::data(count).facts.contents;
   return contents && contents->front().is_static() ? std::optional(contents->front().size()) : std::nullopt;
 }
 
 Variable steps_per_segment(const Variable& trips, std::int64_t segment) {
   if (segment > 0) return maximum(minimum(trips, segment), 1);
-  if (const std::optional<std::int64_t> known = known_value(trips)) {
+  if (const std::optional<std::int64_t> known = known_count(trips)) {
     return as_variable(trips.graph(), std::max<std::int64_t>(1, std::llround(std::sqrt(*known))));
   }
   return maximum(cast(round(sqrt(cast(trips, float64))), int64), 1);
@@ -49,7 +49,7 @@ ScanResult Scan::add_in_segments(std::int64_t segment) const {
   const Variable segments = floor_divide(total, steps);
   const Variable covered = segments * steps;
   const Variable left = total - covered;
-  const bool is_even = known_value(left) == 0;
+  const bool is_even = known_count(left) == 0;
 
   // The cuts run to the ends of a sequence, so that one of another length is still an error.
   const Integers cut = reverse ? left : covered;

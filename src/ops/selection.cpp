@@ -12,7 +12,7 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-Dim count_of(const InferContext& op) {
+Dim selected_count(const InferContext& op) {
   const Dim count = op.dims("count").front();
   if (count.is_static() && count.size() < 0) fail("\"count\" is {}, but must not be negative", count);
   return count;
@@ -27,7 +27,7 @@ Shape masked_shape(const InferContext& op) {
   if (covered == 0 || covered > dims.end() - first || provably_different(Dims(first, first + covered), op.shape(1))) {
     fail("the mask {} does not match {} from axis {} on", op.describe(1), op.describe(0), first - dims.begin());
   }
-  *first = count_of(op);
+  *first = selected_count(op);
   if (const Dim most = op.shape(1).element_count();
       first->is_static() && most.is_static() && first->size() > most.size()) {
     fail("\"count\" is {}, but the mask {} has {} elements", *first, op.describe(1), most);
@@ -76,7 +76,7 @@ void add_selection_ops(OpDefs& all) {
       .attributes = {count},
       .traits = Trait::any_dtype | Trait::not_differentiable,
       .infer = [](const InferContext& op) -> TensorTypes {
-        return {{int64, {count_of(op), op.shape(0).has_rank() ? Dim(op.shape(0).rank()) : Dim::unknown()}}};
+        return {{int64, {selected_count(op), op.shape(0).has_rank() ? Dim(op.shape(0).rank()) : Dim::unknown()}}};
       },
       .dtypes = [](const InferContext&) { return std::vector{int64}; },
       .kernel =
@@ -112,7 +112,7 @@ void add_selection_ops(OpDefs& all) {
       .infer = [](const InferContext& op) -> TensorTypes {
         require_dtype(op, 1, int64);
         require_shape(op, 1, op.shape(0));
-        const Shape shape{count_of(op)};
+        const Shape shape{selected_count(op)};
         return {{op.dtype(0), shape}, {int64, shape}, {int64, shape}};
       },
       .dtypes = [](const InferContext& op) { return std::vector{op.dtype(0), int64, int64}; },

@@ -26,7 +26,7 @@ bool never_negative(Dim dim) {
 }
 
 // A bound as a position in [0, size], or unknown if that depends on what the names stand for.
-Dim position(Dim bound, Dim size) {
+Dim bound_position(Dim bound, Dim size) {
   if (bound == 0 || bound == -kFar) return 0;
   if (bound == kFar) return size;
   if (never_negative(bound)) {
@@ -45,16 +45,16 @@ struct Range {
   Dim step;
 };
 
-Range range_of(Dim size, Dim start, Dim end, Dim step) {
+Range slice_range(Dim size, Dim start, Dim end, Dim step) {
   if (step == 0) fail("a step cannot be 0");
   if (!step.is_static()) return {.first = Dim::unknown(), .count = Dim::unknown(), .step = step};
   if (step.size() < 0) {
     // Going backwards is going forwards along the mirrored axis.
-    const Range mirrored = range_of(size, -1 - start, -1 - end, 0 - step);
+    const Range mirrored = slice_range(size, -1 - start, -1 - end, 0 - step);
     return {.first = size - 1 - mirrored.first, .count = mirrored.count, .step = step};
   }
   // Mirroring may leave a clamped bound one short of kFar.
-  const auto place = [size](Dim bound) { return position(bound == kFar - 1 ? Dim(kFar) : clamped(bound), size); };
+  const auto place = [size](Dim bound) { return bound_position(bound == kFar - 1 ? Dim(kFar) : clamped(bound), size); };
   const Dim first = place(start);
   const Dim distance = place(end) - first;
   Dim count = Dim::unknown();
@@ -85,7 +85,7 @@ std::vector<Range> ranges_of(const InferContext& op, const Shape& shape) {
          Shape(steps));
   }
   for (std::size_t index = 0; index < axes.size(); ++index) {
-    ranges[static_cast<std::size_t>(axes[index])] = range_of(
+    ranges[static_cast<std::size_t>(axes[index])] = slice_range(
         shape[axes[index]], clamped(starts[index]), clamped(ends[index]), steps.empty() ? 1 : clamped(steps[index]));
   }
   return ranges;

@@ -73,7 +73,7 @@ Variables decompose_list_difference(const BuildContext& op) {
 
 std::vector<DType> values_and_positions(const InferContext& op) { return {op.dtype(0), int64}; }
 
-Picked picked(const Variables& outputs) { return {.values = outputs[0], .indices = outputs[1]}; }
+Picked ranked(const Variables& outputs) { return {.values = outputs[0], .indices = outputs[1]}; }
 
 }  // namespace
 
@@ -156,7 +156,7 @@ Variable argsort(const Input& x, std::int64_t axis, const SortOptions& options) 
 }
 
 Picked top_k(const Input& x, const Integers& k, const TopKOptions& options) {
-  return ops::picked(
+  return ops::ranked(
       add_node(x.graph(), "top_k", {x}, {{"k", k}, {"axis", options.axis}, {"smallest", options.smallest}}));
 }
 
@@ -167,7 +167,7 @@ Variable searchsorted(const Input& sorted, const Input& values, const SearchOpti
 Variable is_in(const Input& x, const Input& set) { return apply_op("is_in", {x, set}); }
 
 Picked list_difference(const Input& x, const Input& set) {
-  return ops::picked(add_node(x.graph(), "list_difference", {x, set}));
+  return ops::ranked(add_node(x.graph(), "list_difference", {x, set}));
 }
 
 }  // namespace dodiff

@@ -16,8 +16,6 @@ namespace {
 // Its factorial fits in a double.
 constexpr std::int64_t kHighestOrder = 170;
 
-constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
-
 int order_of(const OpContext& op) {
   const auto order = op.attribute<std::int64_t>("order");
   if (order < 0 || order > kHighestOrder) fail("\"order\" is {}, but must be from 0 to {}", order, kHighestOrder);

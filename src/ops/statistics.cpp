@@ -210,7 +210,7 @@ void add_merging_ops(OpDefs& all) {
       [](const BuildContext& op) { return argmax(stack(broadcast_together(op.inputs())), 0); });
 }
 
-Variable reduce(std::string_view op, const Variables& inputs, const Integers& axes, bool keep_dims) {
+Variable apply_statistic(std::string_view op, const Variables& inputs, const Integers& axes, bool keep_dims) {
   return apply_op(op, inputs, {{"axes", axes}, {"keep_dims", keep_dims}});
 }
 
@@ -237,28 +237,28 @@ void add_statistics_ops(OpDefs& all) {
 namespace dodiff {
 
 Variable norm1(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("norm1", {x}, axes, keep_dims);
+  return ops::apply_statistic("norm1", {x}, axes, keep_dims);
 }
 Variable norm_max(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("norm_max", {x}, axes, keep_dims);
+  return ops::apply_statistic("norm_max", {x}, axes, keep_dims);
 }
 Variable abs_min(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("abs_min", {x}, axes, keep_dims);
+  return ops::apply_statistic("abs_min", {x}, axes, keep_dims);
 }
 Variable abs_mean(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("abs_mean", {x}, axes, keep_dims);
+  return ops::apply_statistic("abs_mean", {x}, axes, keep_dims);
 }
 Variable squared_norm(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("squared_norm", {x}, axes, keep_dims);
+  return ops::apply_statistic("squared_norm", {x}, axes, keep_dims);
 }
 Variable entropy(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("entropy", {x}, axes, keep_dims);
+  return ops::apply_statistic("entropy", {x}, axes, keep_dims);
 }
 Variable shannon_entropy(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("shannon_entropy", {x}, axes, keep_dims);
+  return ops::apply_statistic("shannon_entropy", {x}, axes, keep_dims);
 }
 Variable log_entropy(const Input& x, const Integers& axes, bool keep_dims) {
-  return ops::reduce("log_entropy", {x}, axes, keep_dims);
+  return ops::apply_statistic("log_entropy", {x}, axes, keep_dims);
 }
 Variable abs_argmax(const Input& x, std::int64_t axis, bool keep_dims) {
   return apply_op("abs_argmax", {x}, {{"axis", axis}, {"keep_dims", keep_dims}});
@@ -268,25 +268,25 @@ Variable abs_argmin(const Input& x, std::int64_t axis, bool keep_dims) {
 }
 
 Variable vecdot(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("vecdot", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("vecdot", {a, b}, axes, keep_dims);
 }
 Variable euclidean_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("euclidean_distance", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("euclidean_distance", {a, b}, axes, keep_dims);
 }
 Variable manhattan_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("manhattan_distance", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("manhattan_distance", {a, b}, axes, keep_dims);
 }
 Variable cosine_similarity(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("cosine_similarity", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("cosine_similarity", {a, b}, axes, keep_dims);
 }
 Variable cosine_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("cosine_distance", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("cosine_distance", {a, b}, axes, keep_dims);
 }
 Variable jaccard_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("jaccard_distance", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("jaccard_distance", {a, b}, axes, keep_dims);
 }
 Variable hamming_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
-  return ops::reduce("hamming_distance", {a, b}, axes, keep_dims);
+  return ops::apply_statistic("hamming_distance", {a, b}, axes, keep_dims);
 }
 
 Moments moments(const Input& x, const Integers& axes, bool keep_dims) {

@@ -21,7 +21,7 @@ void check_inputs(const InferContext& op) {
 
 void check_result(const InferContext& op) { require_shape(op, 2, {op.shape(0)[0], op.shape(0)[2], Dim::unknown()}); }
 
-kernels::WeightedGather problem_of(const KernelContext& op, std::int64_t rows) {
+kernels::WeightedGather weighted_problem(const KernelContext& op, std::int64_t rows) {
   const Sizes indices = op.sizes(0);
   return {.dtype = op.dtype(1),
           .batch = indices[0],
@@ -35,7 +35,8 @@ Variable gathered(const DiffContext& op, const Variable& weights, const Variable
   return apply_op("weighted_gather", {op.input(0), weights, table});
 }
 
-Variable scattered(const DiffContext& op, const Variable& weights, const Variable& result, const Variable& table) {
+Variable weighted_scatter_of(const DiffContext& op, const Variable& weights, const Variable& result,
+                             const Variable& table) {
   return apply_op("weighted_scatter", {op.input(0), weights, result}, {{"rows", Integers(Size(table, 1))}});
 }
 
@@ -43,7 +44,7 @@ Variable dots(const DiffContext& op, const Variable& table, const Variable& resu
   return apply_op("gathered_dots", {op.input(0), table, result});
 }
 
-void add(OpDefs& all, OpDef record) {
+void add_weighted_op(OpDefs& all, OpDef record) {
   record.inputs = 3;
   record.dtypes = [](const InferContext& op) { return std::vector{op.dtype(1)}; };
   record.batch = [](const BatchContext& op) -> std::vector<Batched> {
@@ -57,7 +58,8 @@ void add(OpDefs& all, OpDef record) {
 }  // namespace
 
 void add_weighted_gather_ops(OpDefs& all) {
-  add(all,
+  add_weighted_op(
+      all,
       {
           .name = "weighted_gather",
           .summary = "Given indices and weights [batch, taps, points] and a table [batch, rows, length]: each point's "
@@ -70,28 +72,34 @@ void add_weighted_gather_ops(OpDefs& all) {
             return {{op.dtype(1), {op.shape(0)[0], op.shape(0)[2], op.shape(2)[2]}}};
           },
           .doDiff = [](const DiffContext& op) -> Gradients {
-            return {{}, dots(op, op.input(2), op.gradient()), scattered(op, op.input(1), op.gradient(), op.input(2))};
-          },
-          .kernel = [](const KernelContext& op) { return kernels::weighted_gather(problem_of(op, op.sizes(2)[1])); },
-      });
-  add(all,
-      {
-          .name = "weighted_scatter",
-          .summary = "The gradient of weighted_gather's table, from (indices, weights, gradient).",
-          .attributes = {{"rows", AttributeKind::integer}},
-          .infer = [](const InferContext& op) -> TensorTypes {
-            check_inputs(op);
-            require_shape(op, 1, op.shape(0));
-            check_result(op);
-            return {{op.dtype(1), {op.shape(0)[0], shape_attribute(op, "rows")[0], op.shape(2)[2]}}};
-          },
-          .doDiff = [](const DiffContext& op) -> Gradients {
-            return {{}, dots(op, op.gradient(), op.input(2)), gathered(op, op.input(1), op.gradient())};
+            return {{},
+                    dots(op, op.input(2), op.gradient()),
+                    weighted_scatter_of(op, op.input(1), op.gradient(), op.input(2))};
           },
           .kernel =
-              [](const KernelContext& op) { return kernels::weighted_scatter(problem_of(op, op.output_sizes()[1])); },
+              [](const KernelContext& op) { return kernels::weighted_gather(weighted_problem(op, op.sizes(2)[1])); },
       });
-  add(all, {
+  add_weighted_op(all, {
+                           .name = "weighted_scatter",
+                           .summary = "The gradient of weighted_gather's table, from (indices, weights, gradient).",
+                           .attributes = {{"rows", AttributeKind::integer}},
+                           .infer = [](const InferContext& op) -> TensorTypes {
+                             check_inputs(op);
+                             require_shape(op, 1, op.shape(0));
+                             check_result(op);
+                             return {{op.dtype(1), {op.shape(0)[0], shape_attribute(op, "rows")[0], op.shape(2)[2]}}};
+                           },
+                           .doDiff = [](const DiffContext& op) -> Gradients {
+                             return {
+                                 {}, dots(op, op.gradient(), op.input(2)), gathered(op, op.input(1), op.gradient())};
+                           },
+                           .kernel =
+                               [](const KernelContext& op) {
+                                 return kernels::weighted_scatter(weighted_problem(op, op.output_sizes()[1]));
+                               },
+                       });
+  add_weighted_op(
+      all, {
                .name = "gathered_dots",
                .summary = "The gradient of weighted_gather's weights, from (indices, table, gradient).",
                .infer = [](const InferContext& op) -> TensorTypes {
@@ -102,10 +110,11 @@ void add_weighted_gather_ops(OpDefs& all) {
                },
                .doDiff = [](const DiffContext& op) -> Gradients {
                  return {{},
-                         scattered(op, op.gradient(), op.input(2), op.input(1)),
+                         weighted_scatter_of(op, op.gradient(), op.input(2), op.input(1)),
                          gathered(op, op.gradient(), op.input(1))};
                },
-               .kernel = [](const KernelContext& op) { return kernels::gathered_dots(problem_of(op, op.sizes(1)[1])); },
+               .kernel =
+                   [](const KernelContext& op) { return kernels::gathered_dots(weighted_problem(op, op.sizes(1)[1])); },
            });
 }
 

@@ -15,8 +15,8 @@ namespace ops {
 namespace {
 
 // What a while_loop node's attributes and inputs say.
-struct Signature {
-  explicit Signature(const InferContext& op)
+struct WhileSignature {
+  explicit WhileSignature(const InferContext& op)
       : condition(op.attribute<Subgraph>("condition")),
         body(op.attribute<Subgraph>("body")),
         carries(output_count(body)) {
@@ -38,7 +38,7 @@ struct Signature {
 };
 
 TensorTypes infer_while(const InferContext& op) {
-  const Signature loop(op);
+  const WhileSignature loop(op);
   count_attribute(op, "segment", std::numeric_limits<std::int64_t>::max());
   const TensorTypes verdicts = types_of(infer_subgraph(loop.condition, loop.condition_arguments));
   if (verdicts.size() != 1) fail("the condition must give one result, not {}", verdicts.size());
@@ -48,7 +48,7 @@ TensorTypes infer_while(const InferContext& op) {
 }
 
 Kernel bind_while(const KernelContext& op) {
-  const Signature loop(op);
+  const WhileSignature loop(op);
   const TensorTypes types = range_of(output_types(op), 0, loop.carries);
   kernels::WhileLayout layout{.body_invariants = loop.invariants(loop.body),
                               .condition_invariants = loop.invariants(loop.condition)};

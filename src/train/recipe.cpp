@@ -17,7 +17,7 @@ namespace {
 
 bool holds(const Variables& list, const Variable& variable) { return std::ranges::find(list, variable) != list.end(); }
 
-void check(const Recipe& recipe, const Graph& graph) {
+void check_recipe(const Recipe& recipe, const Graph& graph) {
   train::check_count("accumulate", recipe.accumulate);
   if (!(recipe.clip_value > 0)) fail("clip_value must be above 0, but is {}", recipe.clip_value);
   if (!(recipe.clip_norm > 0)) fail("clip_norm must be above 0, but is {}", recipe.clip_norm);
@@ -93,7 +93,7 @@ Updates apply_by_group(const Recipe& recipe, const Variables& parameters, const 
 
 Updates Recipe::apply(const Variables& parameters, const Variables& gradients) const {
   train::check_gradients_fit(parameters, gradients);
-  check(*this, parameters[0].graph());
+  check_recipe(*this, parameters[0].graph());
   Transaction transaction(Access::graph_of(parameters[0]));
   Variables trained;
   Variables treated;

@@ -1,7 +1,7 @@
 # The settings of every target of ours. All are private, so a consumer inherits none.
 function(dodiff_configure target)
   target_compile_features(${target} PRIVATE cxx_std_20)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF UNITY_BUILD OFF)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow
     -ffp-contract=off # FMA is explicit, so that results do not depend on what the compiler fuses

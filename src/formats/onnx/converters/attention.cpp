@@ -19,7 +19,7 @@ Variable in_heads(const Call& call, const Variable& x, std::string_view heads) {
 }
 
 // Back to the form of the first input.
-Variable like_input(const Call& call, const Variable& y) {
+Variable in_input_layout(const Call& call, const Variable& y) {
   return call.input().rank() == 3 ? merge_last_axes(transpose(y, {0, 2, 1, 3})) : y;
 }
 
@@ -81,13 +81,13 @@ Values convert_attention(const Call& call) {
   const Variable value = for_each_head(call, cast(present_value, query.dtype()), query);
   if (call.wants(3) || call.real("softcap", 0) > 0) {
     const Variables results = attend_in_steps(call, query, key, value);
-    return {cast(like_input(call, results[0]), dtype), present_key, present_value, cast(results[1], dtype)};
+    return {cast(in_input_layout(call, results[0]), dtype), present_key, present_value, cast(results[1], dtype)};
   }
   // A past moves the diagonal, which the fused op cannot.
   AttentionOptions options{.causal = call.flag("is_causal") && !call.has_input(4)};
   options.mask = score_bias(call, query, key, call.flag("is_causal") && !options.causal);
   if (call.has("scale")) options.scale = call.real("scale", 1);
-  return {cast(like_input(call, attention(query, key, value, options)), dtype), present_key, present_value};
+  return {cast(in_input_layout(call, attention(query, key, value, options)), dtype), present_key, present_value};
 }
 
 Variable convert_rotary_embedding(const Call& call) {
@@ -107,7 +107,7 @@ Variable convert_rotary_embedding(const Call& call) {
   const Variable sines = table(2);
   const Variables rotated{cosines * halves[0] - sines * halves[1], sines * halves[0] + cosines * halves[1]};
   const Variable y = interleaved ? merge_last_axes(stack(rotated, -1)) : concatenate(rotated, -1);
-  return like_input(call, partial > 0 ? concatenate({y, slice(x, partial, ops::kToEnd, -1)}, -1) : y);
+  return in_input_layout(call, partial > 0 ? concatenate({y, slice(x, partial, ops::kToEnd, -1)}, -1) : y);
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ Variable write_mean(const Export& op) {
   return is_floating(op.dtype()) && !is_empty ? write_total(op) : op.decomposed().front();
 }
 
-Variable write_extreme(const Export& op) {
+Variable write_extreme_reduction(const Export& op) {
   const Variable result = cast(reduced(op, comparable(op.input(0))), op.dtype());
   return op.dtype() == uint64 ? result + (std::uint64_t{1} << 63U) : result;
 }
@@ -111,9 +111,9 @@ Rules reduction_rules() {
       {"cumprod", write_cumprod},
       {"cumsum", write_cumsum},
       {"linear_recurrence", write_recurrence},
-      {"max", write_extreme},
+      {"max", write_extreme_reduction},
       {"mean", write_mean},
-      {"min", write_extreme},
+      {"min", write_extreme_reduction},
       {"norm2", write_norm2},
       {"prod", write_total},
       {"sum", write_total},

@@ -54,7 +54,7 @@ Variable grouped_weights(const Export& op) {
   return reshaped(op.input(1), {groups, Size(op.input(1), 0) / groups, product_of(axis_sizes(op.input(1), 1))});
 }
 
-Variable padded(const Variable& image, const SizeList& before, const SizeList& after) {
+Variable padded_image(const Variable& image, const SizeList& before, const SizeList& after) {
   return pad(image, ops::integers_of(SizeList{0, 0} | before | SizeList{0, 0} | after));
 }
 
@@ -71,7 +71,7 @@ Variable write_conv(const Export& op) {
   if (const std::optional<Sizes> pads = numbers_of(sliding.each(&Axis::before) | sliding.each(&Axis::after))) {
     attributes->emplace("pads", *pads);
   } else {
-    x = padded(x, sliding.each(&Axis::before), sliding.each(&Axis::after));
+    x = padded_image(x, sliding.each(&Axis::before), sliding.each(&Axis::after));
   }
   return in_layout_of(op, op.onnx(image_type(x, Size(weights, 0), windows), "Conv", {x, weights}, *attributes));
 }
@@ -114,7 +114,8 @@ Variable write_conv_transpose(const Export& op) {
     missing.push_back(greatest(ends.back() - reach.back(), 0));
   }
   Variable image = op.onnx(image_type(x, channels, reach), "ConvTranspose", {x, weights}, *attributes);
-  if (numbers_of(missing) != Sizes(missing.size(), 0)) image = padded(image, SizeList(missing.size(), 0), missing);
+  if (numbers_of(missing) != Sizes(missing.size(), 0))
+    image = padded_image(image, SizeList(missing.size(), 0), missing);
   for (std::size_t i = 0; i < ends.size(); ++i)
     image = ops::sliced(image, static_cast<std::int64_t>(i) + 2, sliding.axes()[i].before, ends[i]);
   return in_layout_of(op, image);
