@@ -23,21 +23,27 @@ Table read(const std::string& text, CsvSelection selection = {}, const CsvDialec
 }  // namespace
 
 TEST_CASE("a table reads the same however it was saved", "[csv]") {
-  const std::string saved =
-      GENERATE(as<std::string>{}, "mass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
-               "\ufeffmass,top speed,kind\r\n1.5,-2,cat\r\n1250.25,0.125,dog\r\n3,400,cat",
-               "mass,top speed,kind\r1.5,-2,cat\r1250.25,0.125,dog\r3,400,cat\r",
-               "mass;top speed;kind\n1,5;-2;cat\n1.250,25;0,125;dog\n3;4E+02;cat\n",
-               "sep=;\nmass;top speed;kind\n1,5;\u22122;cat\n1\u00a0250,25;,125;dog\n3;400;cat\n",
-               "mass\ttop speed\tkind\n1.5\t-2\tcat\n1,250.25\t.125\tdog\n+3\t400.\tcat\n",
-               "\"mass\",\"top\nspeed\",\"kind\"\n\"1,5\",\"-2\",\"cat\"\n\"1250,25\",\"0,125\",\"dog\"\n\"3\",\"400\","
-               "\"cat\"\n",
-               " MASS , Top  Speed ,Kind\n\n 1.5 , -2 , cat \n,,\n1250.25, 0.125, \"dog\"\n3,400,cat\n  \n",
-               "Pets, as weighed\nExported,2024\n\nmass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
-               "Pets;;\n;;\nmass;top speed;kind;\n1,5;-2;cat;\n1250,25;0,125;dog;\n3;400;cat;\n",
-               ",kind,top speed,mass\n0,cat,-2,1.5\n1,dog,0.125,1250.25\n,kind,top speed,mass\n2,cat,400,3\n",
-               "# mass,top speed,kind\n1.5,-2,cat\n# checked\n1250.25,0.125,dog\n3,400,cat\n",
-               "mass  \"top speed\" kind\n  1.5 -2 cat\n1250.25   0.125 dog \n3 400 cat\n");
+  const std::string saved = GENERATE(
+      as<std::string>{}, "mass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
+      "\ufeffmass,top speed,kind\r\n1.5,-2,cat\r\n1250.25,0.125,dog\r\n3,400,cat",
+      "mass,top speed,kind\r1.5,-2,cat\r1250.25,0.125,dog\r3,400,cat\r",
+      "mass;top speed;kind\n1,5;-2;cat\n1.250,25;0,125;dog\n3;4E+02;cat\n",
+      "sep=;\nmass;top speed;kind\n1,5;\u22122;cat\n1\u00a0250,25;,125;dog\n3;400;cat\n",
+      "mass\ttop speed\tkind\n1.5\t-2\tcat\n1,250.25\t.125\tdog\n+3\t400.\tcat\n",
+      "\"mass\",\"top\nspeed\",\"kind\"\n\"1,5\",\"-2\",\"cat\"\n\"1250,25\",\"0,125\",\"dog\"\n\"3\",\"400\","
+      "\"cat\"\n",
+      " MASS , Top  Speed ,Kind\n\n 1.5 , -2 , cat \n,,\n1250.25, 0.125, \"dog\"\n3,400,cat\n  \n",
+      "Pets, as weighed\nExported,2024\n\nmass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
+      "Pets;;\n;;\nmass;top speed;kind;\n1,5;-2;cat;\n1250,25;0,125;dog;\n3;400;cat;\n",
+      ",kind,top speed,mass\n0,cat,-2,1.5\n1,dog,0.125,1250.25\n,kind,top speed,mass\n2,cat,400,3\n",
+      "# mass,top speed,kind\n1.5,-2,cat\n# checked\n1250.25,0.125,dog\n3,400,cat\n",
+      "Pets, as weighed, in spring, by the vet\nmass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
+      "Pets, by kind, in spring\n\nmass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
+      "Pets, by kind, in spring\nmass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
+      "Pets,,\nExported,2024,\n,,\nmass,top speed,kind\n1.5,-2,cat\n1250.25,0.125,dog\n3,400,cat\n",
+      "mass,\ttop speed,\tkind\n1.5,\t-2,\tcat\n1250.25,\t0.125,\tdog\n3,\t400,\tcat\n",
+      "Unnamed: 0,mass,top speed,kind\n0,1.5,-2,cat\n1,1250.25,0.125,dog\n2,3,400,cat\n",
+      "mass  \"top speed\" kind\n  1.5 -2 cat\n1250.25   0.125 dog \n3 400 cat\n");
   CAPTURE(saved);
   const Table table = read(saved, {.labels = {"kind"}, .columns = {"mass", "top speed"}});
   CHECK(same_bits(table.features, Tensor({3, 2}, Reals{1.5, -2, 1250.25, 0.125, 3, 400})));
@@ -60,10 +66,27 @@ TEST_CASE("a table needs no header", "[csv]") {
   CHECK(read("x\n1\n2\n").features.shape() == Sizes{2, 1});
 }
 
+TEST_CASE("a header is found by a name that is asked for, but a label is no name", "[csv]") {
+  const Table spectra = read("400,410,420,yield\n1,2,3,4\n5,6,7,8\n", {.labels = {"Yield"}});
+  CHECK(spectra.columns == Names{"400", "410", "420"});
+  CHECK(spectra.labels.to_vector<double>() == Reals{4, 8});
+  CHECK_THROWS_WITH(read("1,2,cat\n3,4,cat\n5,6,dog\n", {.labels = {"cat"}}), says("no header"));
+  CHECK_THROWS_WITH(read("NA,NA,cat\n3,4,cat\n5,6,dog\n", {.labels = {"3"}}), says("row 1, column 1"));
+}
+
+TEST_CASE("one column may have decimal commas, and a row may lack a note at its end", "[csv]") {
+  CHECK(read("x\n0,5\n1,25\n").features.to_vector<double>() == Reals{0.5, 1.25});
+  CHECK(read("x\n1.234\n").features.to_vector<double>() == Reals{1.234});
+  CHECK(read("a,b,note\n1,2,odd\n3,4\n5,6,\n", {.ignore = {"note"}}).row_numbers == Sizes{2, 3, 4});
+  CHECK_THROWS_WITH(read("a,b,c\n1,2,3\n4,6\n7,8,9\n", {.ignore = {"c"}}), says("the row has 2 of 3"));
+}
+
 TEST_CASE("classes sort, and may be given", "[csv]") {
   const std::string text = "x,y\n1,10\n2,9.0\n3,9\n";
   CHECK(read(text, {.labels = {"y"}, .as_classes = true}).classes == Names{"9", "10"});
   CHECK(read(text, {.labels = {"y"}, .classes = {"10", "8", "9"}}).labels.to_vector<int>() == std::vector{0, 2, 2});
+  CHECK_THROWS_WITH(read(text + "4,9o\n", {.labels = {"y"}, .as_classes = true}), says("row 5, column 2"));
+  CHECK(read(text + "4,11+\n5,11+\n", {.labels = {"y"}, .as_classes = true}).classes == Names{"9", "10", "11+"});
   CHECK_THROWS_WITH(read(text, {.labels = {"y"}, .classes = {"10"}}), says("row 3, column 2 (\"y\"): \"9.0\" is none"));
 }
 
@@ -82,6 +105,10 @@ TEST_CASE("a bad value is named by row and column, or its row is dropped", "[csv
   CHECK_THROWS_WITH(read("a,b\n1,1e6\n", {.dtype = float16}), says("too large for float16"));
   CHECK_THROWS_WITH(read("a,b\n1,2\n3,4,5\n6,7\n8,9\n"), says("row 3 has 3 values"));
   CHECK_THROWS_WITH(read("a;b\n1,234;2\n"), says("decimals or thousands"));
+  CHECK_THROWS_WITH(read("a;b\n1.234;2\n"), says("the point in \"1.234\" may mark"));
+  CHECK_THROWS_WITH(read("a b\n1 2 3\n2 4 5\n3 6 7\n"), says("row.names = FALSE"));
+  CHECK_THROWS_WITH(read("a,gr\xf6\xdf\n1,2\n", {.labels = {"größ"}}), says("its header is not UTF-8"));
+  CHECK_THROWS_WITH(read("PK\x03\x04"), says("export the sheet"));
   CHECK(read("a;b\n1,234;2\n", {}, {.decimal = ','}).features.to_vector<double>() == Reals{1.234, 2});
   CHECK_THROWS_WITH(read("a;b\n1.5;2\n2.5;3\n3,5;4\n"), says("decimal point"));
   CHECK(read("a;b\n1.5;2,5\n").features.to_vector<double>() == Reals{1.5, 2.5});

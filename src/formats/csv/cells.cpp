@@ -33,21 +33,45 @@ std::string_view take_digits(std::string_view& text) {
   return digits;
 }
 
+// How well a separator cuts a text: the most rows of one width, and then the share of cells that are numbers.
+std::pair<std::size_t, double> separator_fit(const Grid& grid) {
+  std::map<std::size_t, std::size_t> rows_of_width;
+  std::size_t most = 0;
+  double cells = 0;
+  double numbers = 0;
+  for (std::size_t row = 0; row < grid.size(); ++row) {
+    if (grid[row].size() > 1) most = std::max(most, ++rows_of_width[grid[row].size()]);
+    cells += static_cast<double>(grid[row].size());
+    numbers += static_cast<double>(std::ranges::count_if(grid[row], is_number));
+  }
+  return {most, most == 0 ? 0 : numbers / cells};
+}
+
+// A name, and below it nothing but numbers, whose commas are then decimal marks.
+bool is_one_column(const Grid& lines) {
+  const auto has_comma = [&](std::size_t row) { return lines[row][0].find(',') != std::string_view::npos; };
+  bool has_commas = false;
+  for (std::size_t row = 1; row < lines.size(); ++row) {
+    if (!to_number(lines[row][0], ',') && !is_missing(lines[row][0])) return false;
+    has_commas = has_commas || has_comma(row);
+  }
+  return has_commas && !has_comma(0);
+}
+
 // Commas come late, because decimal commas can make rows of one width too. Blanks must do better than any other.
 char find_separator(const std::string& text) {
   const std::string start = text.substr(0, 1U << 20U);
   char best = ',';
-  std::size_t most = 0;
+  std::pair<std::size_t, double> best_fit;
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
     const Grid grid(start, separator, kSampleRows);
-    if (separator == ' ' && 2 * most >= grid.size()) break;
-    std::map<std::size_t, std::size_t> rows_of_width;
-    for (std::size_t row = 0; row < grid.size(); ++row) {
-      const std::size_t rows = grid[row].size() > 1 ? ++rows_of_width[grid[row].size()] : 0;
-      if (rows <= most || (separator == ' ' && 2 * rows <= grid.size())) continue;
-      most = rows;
-      best = separator;
+    const auto fit = separator_fit(grid);
+    if (separator == ';' && fit.first + best_fit.first == 0 && is_one_column(grid)) return separator;
+    if (fit <= best_fit || (separator == ' ' && (2 * best_fit.first >= grid.size() || 2 * fit.first <= grid.size()))) {
+      continue;
     }
+    best_fit = fit;
+    best = separator;
   }
   return best;
 }
@@ -63,6 +87,7 @@ Grid::Grid(std::string text, char separator, std::size_t limit) : text_(std::mov
     rest.remove_prefix(5);
   }
   if (separator == 0) separator = find_separator(text_);
+  separator_ = separator;
   std::size_t at = text_.size() - rest.size();
   // The end-of-file mark of DOS.
   if (text_.ends_with('\x1a')) text_.pop_back();

@@ -21,6 +21,7 @@ class Grid {
   Grid(const Grid&) = delete;
   Grid& operator=(const Grid&) = delete;
 
+  char separator() const { return separator_; }
   std::size_t size() const { return numbers_.size(); }
   Row operator[](std::size_t row) const { return Row(cells_).subspan(starts_[row], starts_[row + 1] - starts_[row]); }
   // Counted from 1, blank rows included.
@@ -32,6 +33,7 @@ class Grid {
   std::string_view read_cell(std::size_t& at, char separator, std::int64_t row);
 
   std::string text_;
+  char separator_ = 0;
   std::vector<std::string_view> cells_;
   std::vector<std::size_t> starts_{0};
   std::vector<std::int64_t> numbers_;

@@ -2,6 +2,7 @@
 #include "formats/csv/layout.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/message.hpp"
 
@@ -17,7 +18,9 @@ std::size_t filled_width(Row row) {
 
 // Judged by the later half of the sample, which titles do not reach.
 struct Body {
+  // Without the empty cells at a row's end, and with them.
   std::size_t width = 0;
+  std::size_t padded_width = 0;
   std::vector<std::size_t> numeric_columns;
 
   Body(const Grid& grid, std::size_t sample) {
@@ -33,6 +36,7 @@ struct Body {
     }
     std::ranges::sort(widths);
     width = widths[widths.size() / 2];
+    padded_width = grid[(sample / 2 + sample) / 2].size();
     for (std::size_t column = 0; column < width; ++column) {
       if (votes[column] > 0) numeric_columns.push_back(column);
     }
@@ -43,12 +47,23 @@ struct Body {
                                  [&](std::size_t column) { return column < row.size() && is_number(row[column]); });
   }
 
+  bool has_words_for_numbers(Row row) const {
+    const auto is_word = [&](std::size_t column) {
+      return column < row.size() && !is_missing(row[column]) && !is_number(row[column]);
+    };
+    return numeric_columns.empty() || std::ranges::any_of(numeric_columns, is_word);
+  }
+
+  bool is_wide(Row row) const { return 2 * filled_cells(row) > width; }
+
   bool is_like(Row row) const {
     const std::size_t numbers = numbers_in(row);
     // Such as "Exported,2024".
     const bool is_note = numbers == 1 && row.size() < width && !is_number(row[0]);
     return !is_note && numbers > 0 && 2 * numbers >= numeric_columns.size();
   }
+
+  bool is_complete(Row row) const { return numbers_in(row) == numeric_columns.size() && filled_cells(row) >= width; }
 };
 
 // The header that pandas writes for columns that have no names: 0, 1, 2 and so on, with perhaps a name or two.
@@ -62,45 +77,75 @@ bool counts_columns(Row row) {
 // NumPy writes its header as a comment.
 std::string_view without_hash(std::string_view name) { return name.starts_with("# ") ? trimmed(name.substr(1)) : name; }
 
+bool has_column_name(Row row, const std::string& name) {
+  return std::ranges::any_of(row, [&](std::string_view cell) { return folded(without_hash(cell)) == folded(name); });
+}
+
+// Of the rows above the data: one that has the wanted names, else the fullest one of words that is as wide as the data.
+// Of two such, the first has the names and the second units, unless a blank row parts them.
+std::optional<std::size_t> find_header_row(const Grid& grid, const Body& body, const std::vector<std::string>& wanted) {
+  std::optional<std::size_t> header;
+  std::tuple<bool, bool, std::size_t> best;
+  for (std::size_t row = 0; row < std::min(grid.size(), kSampleRows); ++row) {
+    const Row cells = grid[row];
+    const Row next = row + 1 < grid.size() ? grid[row + 1] : Row();
+    // What the next row repeats is a label, not a name.
+    const bool is_named = !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) {
+      return has_column_name(cells, name) && !has_column_name(next, name);
+    });
+    if (body.is_wide(cells) && (is_named || (!body.is_like(cells) && body.has_words_for_numbers(cells)))) {
+      const std::tuple fit{is_named, cells.size() == body.padded_width || filled_width(cells) == body.width,
+                           filled_cells(cells)};
+      const bool follows_title = header && *header + 1 == row && grid.number(row) > grid.number(*header) + 1;
+      if (!header || fit > best || (fit == best && follows_title && !std::ranges::any_of(cells, is_number))) {
+        header = row;
+        best = fit;
+      }
+    }
+    // A note such as "Exported,2024," may look like an incomplete row.
+    if (body.is_complete(cells) || (body.is_like(cells) && filled_cells(cells) > 2)) break;
+  }
+  return header;
+}
+
+std::size_t first_data_row(const Grid& grid, const Body& body) {
+  const std::size_t sample = std::min(grid.size(), kSampleRows);
+  std::size_t first = 0;
+  while (first < sample && !body.is_like(grid[first])) ++first;
+  // A damaged first row is no title.
+  const auto is_damaged = [&](Row row) {
+    return is_number(row[0]) || (body.is_wide(row) && !body.has_words_for_numbers(row));
+  };
+  while (first > 0 && first < sample && is_damaged(grid[first - 1])) --first;
+  return first;
+}
+
 }  // namespace
 
-Layout find_layout(const Grid& grid, std::optional<bool> has_header) {
+Layout find_layout(const Grid& grid, std::optional<bool> has_header, const std::vector<std::string>& wanted) {
   if (grid.size() == 0) fail("it has no rows");
-  const std::size_t sample = std::min(grid.size(), kSampleRows);
-  const Body body(grid, sample);
-  const auto is_wide = [&](std::size_t row) { return 2 * filled_cells(grid[row]) > body.width; };
-
-  // The header is the fullest row above the data.
-  Row names;
-  std::size_t header = 0;
-  std::size_t first = 0;
-  for (; first < sample && !body.is_like(grid[first]); ++first) {
-    if (is_wide(first) && filled_cells(grid[first]) > filled_cells(names)) names = grid[header = first];
-    if (filled_cells(names) >= body.width && body.numeric_columns.empty()) break;
-  }
-  if (names.empty() && first < sample && has_header.value_or(counts_columns(grid[first]))) names = grid[header = first];
-  if (names.empty()) {
-    // A damaged first row is no title.
-    while (first > 0 && first < sample && is_number(grid[first - 1][0])) --first;
-  } else if (has_header.value_or(true)) {
-    first = header + 1;
+  const Body body(grid, std::min(grid.size(), kSampleRows));
+  std::optional<std::size_t> header = find_header_row(grid, body, wanted);
+  std::size_t first = header ? *header : first_data_row(grid, body);
+  if (first < grid.size() && has_header.value_or(header || counts_columns(grid[first]))) {
+    header = first++;
   } else {
-    first = header;
-    names = {};
+    header.reset();
   }
+  const Row names = header ? grid[*header] : Row();
 
   Layout layout{.width = std::max(filled_width(names), body.width)};
   for (std::size_t row = first; row < grid.size(); ++row) {
     const Row cells = grid[row];
-    const bool is_comment = cells[0].starts_with('#') && !body.is_like(cells) && !is_wide(row);
+    const bool is_comment = cells[0].starts_with('#') && !body.is_like(cells) && !body.is_wide(cells);
     if (!is_comment && !std::ranges::equal(cells, names)) layout.rows.push_back(row);
   }
   if (layout.rows.empty()) fail("it has no rows of data");
-  if (names.empty()) return layout;
+  if (!header) return layout;
 
   if (names.size() < layout.width) {
-    fail("row {}: the header has {} names, but the rows have {} values", grid.number(header), names.size(),
-         layout.width);
+    fail("row {}: the header has {} names, but the rows have {} values{}", grid.number(*header), names.size(),
+         layout.width, names.size() + 1 == layout.width ? "; in R, write it with row.names = FALSE" : "");
   }
   layout.header.assign(names.begin(), names.begin() + static_cast<std::ptrdiff_t>(layout.width));
   layout.header[0] = without_hash(names[0]);

@@ -14,6 +14,7 @@ struct Layout {
   std::vector<std::size_t> rows{};
 };
 
-Layout find_layout(const Grid& grid, std::optional<bool> has_header);
+// A row that has the `wanted` names is the header, whatever it looks like.
+Layout find_layout(const Grid& grid, std::optional<bool> has_header, const std::vector<std::string>& wanted = {});
 
 }  // namespace dodiff::csv

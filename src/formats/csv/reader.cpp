@@ -1,6 +1,7 @@
 // From cells to tensors.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 
 #include "base/elements.hpp"
@@ -18,6 +19,7 @@ using Columns = std::vector<std::size_t>;
 
 std::string text_of(const std::string& path) {
   std::string text = read_file(path);
+  if (text.starts_with("PK\x03\x04")) fail("it is a zip archive, as workbooks are; export the sheet as \"CSV UTF-8\"");
   const std::string_view format = format_of(text);
   // A table's first name may start as JSON and HTML do.
   const bool may_be_table = format.empty() || ((text[0] == '<' || text[0] == '{') && !text.starts_with("<!") &&
@@ -41,6 +43,8 @@ class TableReader {
     has_classes_ = !labels_.empty() && (selection.as_classes || !selection.classes.empty() || is_text(labels_[0]));
     if (has_classes_ && labels_.size() > 1) fail("with classes in {}, there can be no other label", named(labels_[0]));
     if (decimal == 0) find_decimal_marks();
+    find_least_width();
+    has_numbered_classes_ = has_classes_ && selection.classes.empty() && are_words_mistakes(labels_[0]);
   }
 
   Table read() {
@@ -113,6 +117,7 @@ class TableReader {
       return static_cast<std::size_t>(*number > 0 ? *number - 1 : width + *number);
     }
     if (header.empty()) fail("it has no header, so no column \"{}\"; give a number from 1 to {}", name, width);
+    for (const std::string& each : header) as_utf8(each, message("it has no column \"{}\", and its header", name));
     const std::string nearest = suggestion(name, header);
     std::vector<std::string> listed(header.begin(), header.begin() + std::min<std::ptrdiff_t>(std::ssize(header), 30));
     for (std::string& each : listed) each = shown(each);
@@ -133,7 +138,9 @@ class TableReader {
     }
     for (std::size_t column = 0; selection_.columns.empty() && column < layout_.width; ++column) {
       const bool is_nameless = layout_.header.empty() || layout_.header[column].empty();
-      const bool is_index = is_nameless && column == 0 && !layout_.header.empty();
+      // pandas gives that name to an index that it has read as a column.
+      const bool is_index =
+          column == 0 && !layout_.header.empty() && (is_nameless || layout_.header[0] == "Unnamed: 0");
       const auto is_empty = [&](std::size_t row) { return cell(row, column).empty(); };
       if (is_index || (is_nameless && std::ranges::all_of(layout_.rows, is_empty))) continue;
       if (std::ranges::count(labels_, column) == 0) features_.push_back(column);
@@ -141,13 +148,36 @@ class TableReader {
     for (const std::size_t ignored : find_all(selection_.ignore)) std::erase(features_, ignored);
   }
 
-  // Mostly: a stray word among numbers is a mistake, not a class.
-  bool is_text(std::size_t column) const {
-    std::int64_t balance = 0;
+  struct Census {
+    std::int64_t numbers = 0;
+    std::int64_t words = 0;
+  };
+  Census census_of(std::size_t column) const {
+    Census census;
     for (const std::size_t row : layout_.rows) {
-      if (!is_missing(cell(row, column))) balance += is_number(cell(row, column)) ? -1 : 1;
+      if (!is_missing(cell(row, column))) ++(is_number(cell(row, column)) ? census.numbers : census.words);
     }
-    return balance > 0;
+    return census;
+  }
+  bool is_text(std::size_t column) const {
+    const auto [numbers, words] = census_of(column);
+    return words > numbers;
+  }
+  // A stray word among numbers is a mistake, while a common one, such as "3+", is a class.
+  bool are_words_mistakes(std::size_t column) const {
+    const auto [numbers, words] = census_of(column);
+    return words < numbers && (words == 1 || 20 * words < numbers);
+  }
+
+  // Spreadsheets and typists leave out the empty cells at a row's end. Where those could have held numbers, the row
+  // may as well have lost a cell before them.
+  void find_least_width() {
+    const auto is_spare = [&](std::size_t column) {
+      if (std::ranges::count(features_, column) + std::ranges::count(labels_, column) > 0) return false;
+      const auto [numbers, words] = census_of(column);
+      return words >= numbers;
+    };
+    for (least_width_ = layout_.width; least_width_ > 0 && is_spare(least_width_ - 1);) --least_width_;
   }
 
   // That of most of a column's numbers that can be read in only one way, or if it has none, of the file's.
@@ -162,6 +192,7 @@ class TableReader {
     }
     const bool has_commas = std::ranges::max(leads) > 0;
     const bool has_points = std::ranges::min(leads) < 0;
+    doubts_points_ = has_commas || grid_.separator() == ';';
     const char common = has_commas == has_points ? '\0' : has_commas ? ',' : '.';
     for (std::size_t column = 0; column < layout_.width; ++column) {
       marks_[column] = leads[column] == 0 ? common : leads[column] > 0 ? ',' : '.';
@@ -176,14 +207,17 @@ class TableReader {
       return message("row {} has {} values, but the table has {} columns", grid_.number(row), cells.size(),
                      layout_.width);
     }
-    if (cells.size() < layout_.width) {
+    if (cells.size() < least_width_) {
       return message("{}: the value is missing; the row has {} of {}", place(row, cells.size()), cells.size(),
                      layout_.width);
     }
     std::string fault = read_numbers(row, features_, features);
     if (!fault.empty()) return fault;
     if (!has_classes_) return read_numbers(row, labels_, targets);
-    return is_missing(cells[labels_[0]]) ? place(row, labels_[0]) + ": the label is missing" : "";
+    const std::string_view label = cells[labels_[0]];
+    if (is_missing(label)) return place(row, labels_[0]) + ": the label is missing";
+    if (!has_numbered_classes_ || is_number(label)) return {};
+    return message("{}: {} is not a number, as the other labels are", place(row, labels_[0]), shown(label));
   }
 
   std::string read_numbers(std::size_t row, const Columns& columns, std::vector<double>& values) const {
@@ -191,9 +225,9 @@ class TableReader {
       const std::string_view text = grid_[row][column];
       const std::optional<double> number = to_number(text, decimal_of(column));
       if (!number) return message("{}: {}", place(row, column), cause_of(text, decimal_of(column)));
-      if (marks_[column] == 0 && text.find(',') != std::string_view::npos) {
-        fail("{}: the comma in {} may mark decimals or thousands; name the decimal mark", place(row, column),
-             shown(text));
+      if (marks_[column] == 0 && text.find_first_of(doubts_points_ ? ".," : ",") != std::string_view::npos) {
+        fail("{}: the {} in {} may mark decimals or thousands; name the decimal mark", place(row, column),
+             text.find(',') == std::string_view::npos ? "point" : "comma", shown(text));
       }
       const auto is_finite = [&]<class T>(T) { return std::isfinite(convert<double>(convert<T>(*number))); };
       if (std::abs(*number) > 6e4 && !with_element(selection_.dtype, is_finite)) {
@@ -251,22 +285,35 @@ class TableReader {
   Columns labels_;
   Columns features_;
   bool has_classes_ = false;
-  std::string marks_;  // each column's decimal mark, or 0 if nothing shows it
+  bool has_numbered_classes_ = false;
+  std::size_t least_width_ = 0;
+  std::string marks_;           // each column's decimal mark, or 0 if nothing shows it
+  bool doubts_points_ = false;  // the file comes from where 1.234 may be a whole number
 };
+
+// The columns that a selection gives by name.
+std::vector<std::string> names_in(const CsvSelection& selection) {
+  std::vector<std::string> names;
+  for (const auto* list : {&selection.labels, &selection.columns, &selection.ignore}) {
+    std::ranges::remove_copy_if(*list, std::back_inserter(names), is_number);
+  }
+  return names;
+}
 
 }  // namespace
 }  // namespace csv
 
 struct CsvFile::Contents {
-  Contents(const FilePath& file, const CsvDialect& dialect)
-      : path(file), decimal(dialect.decimal), grid(csv::text_of(file.string()), dialect.separator) {
+  Contents(const FilePath& file, const CsvDialect& given)
+      : path(file), dialect(given), grid(csv::text_of(file.string()), dialect.separator) {
+    const char decimal = dialect.decimal;
     if (decimal != 0 && decimal != '.' && decimal != ',') fail("the decimal mark must be a point or a comma");
     grid.require_closed_quotes();
     layout = csv::find_layout(grid, dialect.header);
   }
 
   FilePath path;
-  char decimal;
+  CsvDialect dialect;
   csv::Grid grid;
   csv::Layout layout;
 };
@@ -280,7 +327,8 @@ std::int64_t CsvFile::column_count() const { return static_cast<std::int64_t>(co
 
 Table CsvFile::read(const CsvSelection& selection) const {
   return naming_file(contents_->path, [&] {
-    return csv::TableReader(contents_->grid, contents_->layout, selection, contents_->decimal).read();
+    const csv::Layout layout = csv::find_layout(contents_->grid, contents_->dialect.header, csv::names_in(selection));
+    return csv::TableReader(contents_->grid, layout, selection, contents_->dialect.decimal).read();
   });
 }
 
