@@ -1,8 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <dodiff/tensor.hpp>
-#include <span>
+#include <dodiff/dataset.hpp>
 #include <string>
 
 namespace demo {
@@ -10,17 +9,10 @@ namespace demo {
 constexpr std::int64_t kSide = 28;
 constexpr std::int64_t kClasses = 10;
 
-struct Examples {
-  dodiff::Tensor images;  // uint8[count, kSide, kSide]
-  dodiff::Tensor labels;  // int64[count]
-
-  std::int64_t count() const { return labels.element_count(); }
-  Examples at(std::span<const std::int64_t> rows) const;
-};
-
+// Each set has the images, as uint8[rows, kSide, kSide], and their labels, as int64[rows].
 struct Data {
-  Examples training;
-  Examples test;
+  dodiff::Dataset training;
+  dodiff::Dataset test;
 };
 
 // The four gzipped IDX files of Fashion-MNIST, or of MNIST.

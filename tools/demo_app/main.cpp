@@ -2,14 +2,9 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <cmath>
 #include <dodiff/dodiff.hpp>
-#include <numeric>
-#include <random>
 
 #include "data.hpp"
-#include "progress_bar.hpp"
 
 namespace demo {
 namespace {
@@ -25,30 +20,9 @@ struct Options {
   dd::CompileOptions compile;
 };
 
-dd::Variable weights(const dd::Graph& g, const dd::Sizes& shape, std::int64_t fan_in) {
-  const std::uint64_t seed = g.parameters().size();
-  return g.parameter("w", dd::Tensor::normal(dd::float32, shape, seed, 0, 1 / std::sqrt(fan_in)));
-}
-
-dd::Variable bias(const dd::Graph& g, std::int64_t size) {
-  return g.parameter("b", dd::Tensor::zeros(dd::float32, {size}));
-}
-
-dd::Variable conv_block(const std::string& name, const dd::Variable& x, std::int64_t channels) {
-  const dd::Graph g = x.graph();
-  const dd::NameScope scope = g.scope(name);
-  const std::int64_t inputs = x.shape()[1].size();
-  const auto w = weights(g, {channels, inputs, 3, 3}, inputs * 9);
-  const auto features = max_pool(relu6(conv(x, w, bias(g, channels), {.pads = 1})), {2, 2}, {.strides = 2});
-  return lrn(features, {.radius = 2, .alpha = 0.02, .beta = 0.75, .axis = 1});
-}
-
-dd::Variable dense(const std::string& name, const dd::Variable& x, std::int64_t outputs) {
-  const dd::Graph g = x.graph();
-  const dd::NameScope scope = g.scope(name);
-  const std::int64_t inputs = x.shape()[1].size();
-  const auto product = matmul(x, weights(g, {inputs, outputs}, inputs));
-  return product + bias(g, outputs);
+dd::Variable conv_block(const dd::Variable& x, const std::string& name, std::int64_t channels) {
+  const auto mixed = dd::layers::conv(x, name, channels, {3, 3}, {.pads = 1}, {.init = dd::init::lecun_normal()});
+  return lrn(max_pool(relu6(mixed), {2, 2}, {.strides = 2}), {.radius = 2, .alpha = 0.02, .beta = 0.75, .axis = 1});
 }
 
 // The graph scales the pixels itself, so the saved model takes images as they are.
@@ -56,59 +30,37 @@ dd::Graph network() {
   const dd::Graph g;
   const auto images = g.placeholder("images", dd::uint8, {"batch", kSide, kSide});
   const auto pixels = expand_dims(cast(images, dd::float32) / 128 - 0.5, 1);
-  const auto features = conv_block("conv1", conv_block("conv0", pixels, 32), 64);
-  const auto logits = dense("dense", flatten(features), kClasses).named("logits");
-  g.set_outputs({logits, argmax(logits).named("classes")});
+  const auto features = flatten(conv_block(conv_block(pixels, "conv0", 32), "conv1", 64));
+  const auto logits = dd::layers::dense(features, "dense", kClasses, {.init = dd::init::lecun_normal()});
+  g.set_outputs({logits.named("logits"), argmax(logits).named("classes")});
   return g;
 }
 
-// It rises at first, since full steps from random weights can switch off every relu6 for good, and then falls to 0.
-dd::Tensor learning_rate(std::int64_t step, std::int64_t steps) {
-  constexpr double kHighest = 0.004;
-  constexpr double kRisingSteps = 100;
-  const auto done = static_cast<double>(step);
-  const double rate = kHighest * std::min(1.0, (done + 1) / kRisingSteps) * (1 - done / static_cast<double>(steps));
-  return dd::Tensor::scalar(static_cast<float>(rate));
+dd::Task classification(const dd::Graph& g) {
+  const auto labels = g.placeholder("", dd::int64, {"batch"});
+  return {.inputs = {g["images"], labels},
+          .loss = cross_entropy(g["logits"], labels),
+          .prediction = softmax(g["logits"]),
+          .target = labels};
 }
 
-void train(const dd::Graph& g, const Examples& examples, const Options& options) {
-  const auto labels = g.placeholder("labels", dd::int64, {"batch"});
-  const auto rate = g.placeholder("rate", dd::float32, {});
-  const auto loss = cross_entropy(g["logits"], labels).named("loss");
-  // The forward pass, the backward pass and the update are one plan.
-  const auto step =
-      dd::compile({g["images"], labels, rate}, {loss}, dd::Adam{.lr = rate}.minimize(loss), options.compile);
-
-  std::vector<std::int64_t> order(examples.count());
-  std::iota(order.begin(), order.end(), 0);
-  std::mt19937 random(1);
-  const std::int64_t batches = (examples.count() + kBatch - 1) / kBatch;
-  for (int epoch = 0; epoch < options.epochs; ++epoch) {
-    std::ranges::shuffle(order, random);
-    ProgressBar bar(fmt::format("epoch {}/{}", epoch + 1, options.epochs), batches);
-    for (std::int64_t first = 0; first < examples.count(); first += kBatch) {
-      const Examples batch = examples.at(std::span(order).subspan(first, std::min(kBatch, examples.count() - first)));
-      const dd::Tensor lr = learning_rate(epoch * batches + first / kBatch, options.epochs * batches);
-      bar.advance(step(batch.images, batch.labels, lr)[0].item<double>());
-    }
-  }
-}
-
-double accuracy(const dd::Graph& g, const Examples& examples, const Options& options) {
-  const auto hits = sum(cast(equal(g["classes"], g["labels"]), dd::int64));
-  const auto count_hits = dd::compile({g["images"], g["labels"]}, {hits}, {}, options.compile);
-  double total = 0;
-  for (std::int64_t first = 0; first < examples.count(); first += kBatch) {
-    const std::int64_t end = std::min(first + kBatch, examples.count());
-    total += count_hits(examples.images.rows(first, end), examples.labels.rows(first, end))[0].item<double>();
-  }
-  return total / static_cast<double>(examples.count());
+void train(const dd::Graph& g, const dd::Dataset& examples, const Options& options) {
+  // The rate rises at first, since full steps from random weights can switch off every relu6 for good.
+  const dd::Warmup rate{
+      .steps = 100, .then = dd::PolynomialDecay{.rate = 0.004, .steps = 1 + options.epochs * examples.size() / kBatch}};
+  dd::fit(classification(g), examples,
+          {.optimizer = dd::Adam{.lr = rate},
+           .epochs = options.epochs,
+           .batch = kBatch,
+           .progress = true,
+           .compile = options.compile});
+  dd::prune(g, g.outputs());
 }
 
 Data find_data(const std::string& folder) {
   try {
     Data data = load_data(folder);
-    fmt::print(stderr, "Training on the {} images in {}\n", data.training.count(), folder);
+    fmt::print(stderr, "Training on the {} images in {}\n", data.training.size(), folder);
     return data;
   } catch (const dd::Error& error) {
     fmt::print(stderr,
@@ -132,9 +84,10 @@ int run(int argc, char** argv) {
     const dd::Graph g = network();
     train(g, data.training, options);
     dd::save(g, options.model);
-    fmt::print(stderr, "Saved {}; testing a copy loaded from it on {} other images\n", options.model,
-               data.test.count());
-    fmt::print("test accuracy: {:.4f}\n", accuracy(dd::load(options.model), data.test, options));
+    fmt::print(stderr, "Saved {}; testing a copy loaded from it on {} other images\n", options.model, data.test.size());
+    const dd::Evaluation test =
+        dd::evaluate(classification(dd::load(options.model)), data.test, kBatch, options.compile);
+    fmt::print("test accuracy: {:.4f}\n", test.classification->accuracy);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
