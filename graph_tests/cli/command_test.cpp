@@ -52,6 +52,7 @@ TEST_CASE_METHOD(Project, "help and version succeed, and bad usage exits with 2"
   CHECK_THAT(succeeds("--version").output, says("dodiff 0."));
   CHECK_THAT(succeeds("--help").output, says("check"));
   CHECK_THAT(succeeds("run --help").output, says("--no-optimize"));
+  succeeds("grad model.json --of loss --wrt w --threads 1 --no-optimize -o grad.json");
   fails(2, "", "subcommand");
   fails(2, "walk", "walk");
   fails(2, "run", "MODEL");

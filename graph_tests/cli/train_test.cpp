@@ -146,6 +146,33 @@ TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train
   CHECK(same_bits(project.weights("again.json"), project.weights("out.json")));
 }
 
+TEST_CASE("an ONNX model is trained, and keeps the names of its columns and classes", "[train]") {
+  const Project project;
+  project.save_model("model.onnx", [](const Variable& x) { return softmax(layers::dense(x, "line", 2)); });
+  const std::string train = " --data data.csv --label kind --loss cross_entropy --standardize ";
+  project.succeeds("train model.onnx" + train + "--columns a,b --optimizer lbfgs --epochs 10 -o out.onnx");
+  project.folder.write("new.csv", "kind,b,a\n?,1000,0.9\n");
+  const std::string predicted = project.succeeds("run out.onnx --data new.csv").output;
+  CHECK_THAT(predicted, says("class,y[<right>],y[left]\n<right>,"));
+  project.succeeds("train out.onnx" + train + "--epochs 0 -o again.json");
+  CHECK(project.succeeds("run again.json --data new.csv").output == predicted);
+}
+
+TEST_CASE("a trained model finds columns that have numbers for names, or no names", "[train]") {
+  const Project project;
+  project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
+  const auto predict = [&](const std::string& data, const std::string& label, const std::string& fresh) {
+    project.folder.write("old.csv", data + "1,0,1\n0,1,10\n1,1,11\n2,1,12\n");
+    project.folder.write("new.csv", fresh);
+    project.succeeds("train line.json --data old.csv --loss mse --optimizer lbfgs -o out.json --label " + label);
+    project.succeeds("run out.json --data new.csv -o y.csv");
+    return load_csv(project.folder.path("y.csv")).features.item<double>();
+  };
+  CHECK(predict("2019,2020,total\n", "total", "2020,2019\n2,3\n") == Approx(23).epsilon(1e-3));
+  CHECK(predict("", "3", ",a,b\n0,3,2\n") == Approx(23).epsilon(1e-3));
+  CHECK(predict("", "3", ",0,1,2\n0,3,2,0\n") == Approx(23).epsilon(1e-3));
+}
+
 TEST_CASE("L-BFGS finds a linear law, from a table or from arrays", "[train]") {
   const Project project;
   project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
@@ -171,6 +198,16 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
   project.fails(1, start + "--label kind --columns a,b --loss mse", "--loss cross_entropy");
   project.fails(1, kClassify + "-o out.json --lr -1", "lr must be");
   project.fails(1, kClassify + "-o out.json --lr 1e38", "not finite");
+  project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
+  project.fails(1,
+                "train line.json --data data.csv --label size --columns a,b --loss mse --lr 1e30 --epochs 1 --batch "
+                "101 -o out.json",
+                "not finite after the last step");
+  project.fails(1, kClassify + "-o out.json --report ./model.json", "overwrite a model");
+  project.fails(1, "run model.json --data data.csv --columns a,b -o ./data.csv", "overwrite the data");
+  project.folder.write("typo.csv", "a,b,kind\n1,2,cat\n3,4,dog\n5,6,Cat\n7,8,dog\n9,0,cat\n");
+  project.fails(1, "train model.json --data typo.csv --label kind --loss cross_entropy -o out.json",
+                "the rarest is \"Cat\", as in row 4");
   project.fails(1, kClassify + "-o nowhere/out.json", "cannot write it");
   project.fails(1, kClassify + "-o data.csv", "overwrite the data");
   project.fails(2, kClassify + "-o out.json --resume", "--checkpoint");

@@ -250,6 +250,17 @@ TEST_CASE("a run that diverges keeps a checkpoint whose loss is finite", "[check
   CHECK(fit(restored.task, rows_of(10), options).steps > 5);
   CHECK(std::isfinite(evaluate(restored.task, rows_of(10)).loss));
 
+  // The very last step gives weights that are finite, but a loss that is not.
+  options.optimizer = SGD{.lr = 0.01};
+  options.checkpoints.folder = folder.path("short");
+  options.epochs = 1;
+  fit(Model().task, rows_of(10), options);
+  const std::string saved = folder.read("short/checkpoint.safetensors");
+  options.optimizer = SGD{.lr = 1e200};
+  options.epochs = 2;
+  CHECK_THROWS_WITH(fit(Model().task, rows_of(10), options), says("the loss is not finite after step 2"));
+  CHECK(folder.read("short/checkpoint.safetensors") == saved);
+
   // The loss is finite, but the gradient is not.
   const Model model;
   const Task steep{.inputs = model.task.inputs, .loss = model.task.loss + sum(sqrt(model.graph["output/bias"]))};

@@ -57,6 +57,7 @@ class Run {
     while (epochs_done() < options_.epochs && ending() == Ending::completed) run_epoch();
     state_.history.ending = ending();
     const NamedTensors last = checked_snapshot();
+    if (!options_.checkpoints.folder.empty() && ending() != Ending::interrupted) prove(last);
     if (folder_) folder_->save(last);
     if (options_.profile && ending() != Ending::interrupted) {
       const Sizes rows = iota(batch_size(state_.rows));
@@ -120,6 +121,14 @@ class Run {
       diverge(message("{} after step {}", error.what(), state_.history.steps));
     }
     return snapshot();
+  }
+
+  // No further step will show that the last weights give a finite loss, so one is taken and undone. L-BFGS knows it.
+  void prove(const NamedTensors& last) {
+    if (state_.is_full_batch || state_.history.steps == 0) return;
+    const std::optional<double> loss = learner_->step(iota(batch_size(state_.rows)));
+    learner_->stored().write(last, kValuesPrefix);
+    if (loss && !std::isfinite(*loss)) diverge(message("the loss is not finite after step {}", state_.history.steps));
   }
 
   [[noreturn]] void diverge(const std::string& symptom) const {

@@ -6,6 +6,7 @@
 #include <dodiff/data.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/io.hpp>
+#include <filesystem>
 #include <set>
 
 namespace dodiff::tools {
@@ -52,6 +53,15 @@ Model open_model(const std::string& path, const InputFiles& files, ImportOptions
     }
   }
   return model;
+}
+
+void refuse_to_overwrite(const std::string& destination, const std::string& other, std::string_view what) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code error;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  };
+  if (resolved(destination).empty() || resolved(destination) != resolved(other)) return;
+  throw Error(fmt::format("{}: that would overwrite {}", destination, what));
 }
 
 Variables variables_of(const Feeds& feeds) {

@@ -26,6 +26,9 @@ struct Model {
 // Any kind of model. Another engine's is imported for the values that are fed.
 Model open_model(const std::string& path, const InputFiles& files, ImportOptions options = {});
 
+// Throws if the two paths lead to one file. `what` is what that holds.
+void refuse_to_overwrite(const std::string& destination, const std::string& other, std::string_view what);
+
 Variables variables_of(const Feeds& feeds);
 std::vector<Tensor> values_of(const Feeds& feeds);
 

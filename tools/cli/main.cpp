@@ -178,7 +178,13 @@ void declare(CLI::App& app, OpsCommand& ops) {
 template <class Command>
 void add_command(CLI::App& app, const std::string& name, const std::string& summary) {
   const auto command = std::make_shared<Command>();
-  declare(*app.add_subcommand(name, summary)->callback([command] { (*command)(); }), *command);
+  CLI::App& subcommand = *app.add_subcommand(name, summary)->callback([command] { (*command)(); });
+  declare(subcommand, *command);
+  // So that a script can give the same options to every subcommand.
+  static CompileOptions without_effect;
+  if (subcommand.get_option_no_throw("--threads") != nullptr) return;
+  add_compiling(subcommand, without_effect);
+  for (const char* option : {"--threads", "--no-optimize"}) subcommand.get_option(option)->group("");
 }
 
 int report(const std::string& cause, int code) {

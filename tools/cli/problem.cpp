@@ -40,6 +40,16 @@ Table read_arrays(const TableFile& file, const Variable& input) {
   return table;
 }
 
+// Where a class is one too many, it is likely to be a misspelling.
+std::string rarest_class(const Table& table) {
+  const std::span<const std::int64_t> labels = table.labels.values<std::int64_t>();
+  Sizes counts(table.classes.size());
+  for (const std::int64_t label : labels) ++counts[label];
+  const auto rarest = std::ranges::min_element(labels, {}, [&](std::int64_t label) { return counts[label]; });
+  return fmt::format("the rarest is \"{}\", as in row {}", table.classes[*rarest],
+                     table.row_numbers[rarest - labels.begin()]);
+}
+
 // Whole numbers below the number of outputs are the classes themselves. Other labels take the outputs in order.
 void match_classes(Table& table, std::int64_t outputs, const TableFile& file) {
   const std::int64_t count = std::max<std::int64_t>(outputs, 2);
@@ -58,9 +68,8 @@ void match_classes(Table& table, std::int64_t outputs, const TableFile& file) {
     return;
   }
   if (std::ssize(table.classes) > count) {
-    throw Error(fmt::format("{}: the label \"{}\" has {} classes ({}, ...), but the model has {} outputs{}", file.path,
-                            file.selection.labels[0], table.classes.size(),
-                            fmt::join(std::span(table.classes).first(3), ", "), outputs,
+    throw Error(fmt::format("{}: the label \"{}\" has {} classes, but the model has {} outputs; {}{}", file.path,
+                            file.selection.labels[0], table.classes.size(), outputs, rarest_class(table),
                             table.columns.empty() ? "; columns count from 1" : ""));
   }
   Sizes own_numbers;

@@ -42,6 +42,8 @@ Sizes feed_table(const NamedTable& named, const Variables& outputs, Feeds& feeds
 void RunCommand::operator()() const {
   InputFiles files = inputs;
   const std::vector<NamedTable> tables = take_tables(files, table);
+  refuse_to_overwrite(output_file, model, "the model");
+  for (const auto& [name, file] : tables) refuse_to_overwrite(output_file, file.path, "the data");
   auto [graph, feeds] = open_model(model, files, {.outputs = outputs, .lift_batch = !tables.empty()});
   const Variables wanted = outputs_named(graph, outputs);
   const bool as_npy = output_file.ends_with(".npy");

@@ -40,16 +40,34 @@ std::vector<Kept> kept_under(const Graph& model, const std::vector<std::string>&
   return kept;
 }
 
+// The file itself cannot tell a header of numbers, such as years, from its data.
+CsvFile open_table(const TableFile& file, const std::vector<Kept>& kept) {
+  CsvFile cells(file.path, file.dialect);
+  if (kept.empty() || file.dialect.header || !cells.header().empty() || !kept[0].has_name) return cells;
+  try {
+    CsvFile headed(file.path, {.separator = file.dialect.separator, .decimal = file.dialect.decimal, .header = true});
+    const std::vector<std::string> header = headed.header();
+    const auto is_there = [&](const Kept& column) { return std::ranges::count(header, column.name) > 0; };
+    return std::ranges::all_of(kept, is_there) ? headed : cells;
+  } catch (const Error&) {
+    return cells;  // its only row is no header
+  }
+}
+
 // By name where both sides have names. Else by number, unless the file has nothing but the features.
-std::vector<std::string> kept_columns(const Graph& model, const CsvFile& file, const CsvSelection& selection) {
-  const std::vector<Kept> kept = kept_under(model, {kColumns, kNumberedColumns});
-  const bool has_no_others = file.column_count() == std::ssize(kept) + std::ssize(selection.labels);
-  const bool has_header = !file.header().empty();
+std::vector<std::string> kept_columns(const std::vector<Kept>& kept, const CsvFile& file,
+                                      const CsvSelection& selection) {
+  const std::vector<std::string> header = file.header();
+  const bool was_headed = std::ranges::any_of(kept, &Kept::has_name);
+  const std::int64_t new_index = !was_headed && !header.empty() && header[0].empty() ? 1 : 0;
+  const bool has_no_others = file.column_count() == new_index + std::ssize(kept) + std::ssize(selection.labels);
   std::vector<std::string> columns;
   for (const Kept& column : kept) {
-    const bool by_name = column.has_name && has_header;
+    const bool by_name = column.has_name && !header.empty();
     if (!by_name && has_no_others) return {};
-    columns.push_back(by_name ? column.name : std::to_string(column.number));
+    // Counted from the end, a number is not taken for one of pandas' names 0, 1, 2.
+    const std::int64_t from_end = new_index + column.number - file.column_count() - 1;
+    columns.push_back(by_name ? column.name : std::to_string(from_end < 0 ? from_end : new_index + column.number));
   }
   return columns;
 }
@@ -90,9 +108,10 @@ bool is_table(const std::string& path) {
 
 Table read_table(const TableFile& file, const Graph& model, const Variables& inputs, bool quiet) {
   if (inputs.empty()) throw Error(fmt::format("{}: the model has no input that is left for it", file.path));
-  const CsvFile cells(file.path, file.dialect);
+  const std::vector<Kept> kept = kept_under(model, {kColumns, kNumberedColumns});
+  const CsvFile cells = open_table(file, kept);
   CsvSelection selection = file.selection;
-  if (selection.columns.empty() && selection.ignore.empty()) selection.columns = kept_columns(model, cells, selection);
+  if (selection.columns.empty() && selection.ignore.empty()) selection.columns = kept_columns(kept, cells, selection);
   const bool is_narrow = std::ranges::all_of(inputs, [](const Variable& input) { return input.dtype() == float32; });
   selection.dtype = is_narrow ? float32 : float64;
   try {

@@ -44,7 +44,7 @@ const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
 // Before the training, not after it.
 void check_destination(const std::string& path, const TrainCommand& command) {
   std::error_code error;
-  if (fs::equivalent(path, command.data.path, error)) throw Error(path + ": that would overwrite the data");
+  refuse_to_overwrite(path, command.data.path, "the data");
   if (path.ends_with(".pb")) throw Error(path + ": TensorFlow graphs are read, but not written");
   if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
   const fs::path folder = fs::absolute(path, error).parent_path();
@@ -74,11 +74,14 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
     fmt::print(stderr, "{} after {} epochs\n", history.ending == Ending::converged ? "converged" : "stopped early",
                history.epochs.size());
   }
-  problem.store_in(model);
-  save(model, command.output_file);
   const bool validates = problem.validation.size() > 0;
   const std::int64_t batch = std::max<std::int64_t>(command.fit.batch, 256);
   Evaluation evaluation = evaluate(problem.task, problem.training, batch, options);
+  if (!std::isfinite(evaluation.loss)) {
+    throw Error("the loss is not finite after the last step; lower the learning rate, or scale the data");
+  }
+  problem.store_in(model);
+  save(model, command.output_file);
   print_results("training", problem.training.size(), evaluation);
   if (validates) {
     evaluation = evaluate(problem.task, problem.validation, batch, options);
@@ -119,6 +122,8 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   if (options.compile.threads == 0) options.compile.threads = Ranks::threads();
   if (ranks.is_first()) check_destination(command.output_file, command);
   if (ranks.is_first() && !command.report.empty()) check_destination(command.report, command);
+  for (const std::string& path : {command.model, command.output_file})
+    refuse_to_overwrite(command.report, path, "a model");
 
   const Graph model = load(command.model, {.lift_batch = true});
   const Problem problem(model, command, !ranks.is_first());

@@ -6,6 +6,7 @@
 #include "formats/import/unsupported.hpp"
 #include "formats/onnx/roles.hpp"
 #include "formats/onnx/scope.hpp"
+#include "formats/onnx/table_names.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -171,7 +172,9 @@ Graph import_model(std::string_view contents, const std::string& path, const Imp
   ModelProto model = read_model(contents, path);
   inline_functions(model);
   normalize(model);
-  return Importer(model, options).run();
+  Graph graph = Importer(model, options).run();
+  add_table_names(contents, graph);
+  return graph;
 }
 
 }  // namespace dodiff::onnx
