@@ -6,6 +6,7 @@
 
 #include "base/sizes.hpp"
 #include "kernels/blocks.hpp"
+#include "kernels/tiles.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -170,12 +171,13 @@ class Estimate {
   static constexpr double kMeeting = 5000;
   static constexpr double kUnpackedBytes = 16 << 10;
   // For each byte.
-  static constexpr double kMultiplyAdd = 0.006;
   static constexpr double kWriting = 0.04;
-  static constexpr double kLeavingCache = 0.03;
+  static constexpr double kLeavingCache = 0.05;
   static constexpr double kPacking = 0.1;
   static constexpr double kReadingPacked = 0.005;
   static constexpr double kSumming = 0.2;
+  const double multiply_add_ =
+      0.048 / static_cast<double>(std::max<std::int64_t>(kernels::tile_routines<float>().lanes, 8));
 
   void add_node(const GraphData& graph, const NodeData& node, const Sharding& sharding) {
     if (node.op->view) return;
@@ -184,7 +186,7 @@ class Estimate {
     const double share = node.op->loop ? 0.25 : 1;
     const double products = multiply_adds(graph, node);
     steps += share;
-    time += (products * static_cast<double>(size_of(graph.type(node.first_output).dtype)) * kMultiplyAdd) +
+    time += (products * static_cast<double>(size_of(graph.type(node.first_output).dtype)) * multiply_add_) +
             (bytes * kWriting);
     if (sharding.outputs[0] >= 0) {
       inner_bytes += share * bytes;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "base/serial_workers.hpp"
 #include "base/sizes.hpp"
+#include "kernels/lookahead.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -41,11 +43,17 @@ void move_to(void* target, const void* source, std::size_t bytes) {
 
 class ScanLoop {
  public:
-  ScanLoop(ScanLayout layout, Kernel body, Kernel& outer) : layout_(std::move(layout)), body_(std::move(body)) {
+  // One thread does the fraction `own` of each step, from the start of each slice on.
+  ScanLoop(ScanLayout layout, Kernel body, double own, Kernel& outer)
+      : layout_(std::move(layout)), body_(std::move(body)), own_(own) {
     const std::size_t carries = layout_.carries.size();
     inputs_ = reserve(outer, (1 + carries + layout_.slice_strides.size() + layout_.invariants) * sizeof(void*));
     outputs_ = reserve(outer, (carries + layout_.stacks.size()) * sizeof(void*));
     for (const ScanCarry& carry : layout_.carries) spares_.push_back(reserve(outer, carry.history ? 0 : carry.bytes));
+    std::size_t step_bytes = std::reduce(layout_.slice_strides.begin(), layout_.slice_strides.end());
+    for (const ScanLayout::Stack& stack : layout_.stacks) step_bytes += stack.stride;
+    const std::int64_t own_bytes = own_part(step_bytes);
+    looks_ahead_ = own_bytes > 0 && own_bytes <= kCachedBytes && layout_.length > kCachedBytes / own_bytes;
   }
 
   void operator()(const KernelCall& call) const {
@@ -68,6 +76,7 @@ class ScanLoop {
       for (std::size_t i = 0; i < carries; ++i) outputs[i] = home_after(call, i, step);
       void** slot = outputs + carries;
       for (const auto& [output, stride] : layout_.stacks) *slot++ = call.output<std::byte>(output) + (place * stride);
+      if (looks_ahead_ && step + 1 < layout_.length) expect(call, step + 1);
       run_inner(body_, call, inputs, outputs);
       std::copy_n(outputs, carries, operands);
     }
@@ -75,6 +84,29 @@ class ScanLoop {
   }
 
  private:
+  static constexpr std::int64_t kCachedBytes = 256 << 10;
+
+  std::int64_t own_part(std::size_t bytes) const {
+    return static_cast<std::int64_t>(static_cast<double>(bytes) * own_);
+  }
+
+  // Has the body's products fetch what a later step reads and writes.
+  void expect(const KernelCall& call, std::int64_t step) const {
+    Lookahead& lookahead = Lookahead::of_this_thread();
+    lookahead.clear();
+    const auto add = [&](const std::byte* first, std::size_t stride) {
+      lookahead.add(first + (position(step) * stride), own_part(stride));
+    };
+    const std::size_t carries = layout_.carries.size();
+    for (std::size_t i = 0; i < carries; ++i) {
+      if (layout_.carries[i].history)
+        lookahead.add(home_after(call, i, step), static_cast<std::int64_t>(layout_.carries[i].bytes));
+    }
+    for (const auto& [output, stride] : layout_.stacks) add(call.output<std::byte>(output), stride);
+    for (std::size_t i = 0; i < layout_.slice_strides.size(); ++i)
+      add(call.input<std::byte>(carries + i), layout_.slice_strides[i]);
+  }
+
   std::size_t position(std::int64_t step) const {
     return static_cast<std::size_t>(layout_.reverse ? layout_.length - 1 - step : step);
   }
@@ -97,11 +129,20 @@ class ScanLoop {
 
   ScanLayout layout_;
   Kernel body_;
+  double own_;
+  bool looks_ahead_ = false;
   // Offsets in the workspace.
   std::size_t inputs_ = 0;
   std::size_t outputs_ = 0;
   std::vector<std::size_t> spares_;
 };
+
+Kernel scan_loop(ScanLayout layout, Kernel body, double own) {
+  Kernel kernel = room_for_either(body, {});
+  kernel.flops *= static_cast<double>(layout.length);
+  kernel.run = ScanLoop(std::move(layout), std::move(body), own, kernel);
+  return kernel;
+}
 
 // A part's whole memory is its thread's scratch: the pointers, the workspace, and then the scratch of its own blocks.
 class SplitScan {
@@ -142,7 +183,8 @@ class SplitScan {
     for (std::size_t i = 0; i < layout.carries.size(); ++i) {
       layout.carries[i].bytes = parts_.input_row_bytes[i] * static_cast<std::size_t>(fewest_rows() + more_rows);
     }
-    return scan_kernel(std::move(layout), body);
+    return scan_loop(std::move(layout), body,
+                     static_cast<double>(fewest_rows() + more_rows) / static_cast<double>(parts_.rows));
   }
 
   ScanParts parts_;
@@ -213,10 +255,8 @@ Kernel branch_kernel(Kernel taken, Kernel otherwise, std::size_t first_other_inp
 }
 
 Kernel scan_kernel(ScanLayout layout, Kernel body) {
-  Kernel kernel = room_for_either(body, {});
-  kernel.flops *= static_cast<double>(layout.length);
-  kernel.run = ScanLoop(std::move(layout), std::move(body), kernel);
-  return kernel;
+  const double own = body.parallel ? 0 : 1;
+  return scan_loop(std::move(layout), std::move(body), own);
 }
 
 Kernel split_scan_kernel(const ScanLayout& layout, const ScanParts& parts) {

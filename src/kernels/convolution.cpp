@@ -141,10 +141,11 @@ class ImageKernel {
     std::int64_t reached = 0;
     for (const Phase& phase : phases) {
       const Patches patches(phase, products_.boxes, products_.source.channels, sizeof(T));
-      Part part{.patches = patches,
-                .depths = all_sums(iota(products_.group_channels), patches.tap_offsets()),
-                .weight_rows = {},
-                .packed = packed_size_};
+      const Sizes taps = patches.tap_offsets();
+      const Sizes channels = iota(products_.group_channels);
+      Part part{.patches = patches, .depths = all_sums(taps, channels), .packed = packed_size_};
+      if (taps.size() > 1 && channels.size() > 1)
+        part.places = all_sums(channels, multiples(std::ssize(taps), products_.group_channels));
       if (transposed)
         part.weight_rows = all_sums(multiples(products_.group_channels, channel_stride), patches.kernel_taps());
       packed_size_ += products_.groups * group_size(part);
@@ -185,12 +186,15 @@ class ImageKernel {
  private:
   using Slice = Products<T>::Slice;
 
-  // One phase's products, which run over each channel's taps in turn.
+  // One phase's products. They run over each tap's channels in turn, which share cache lines: narrow tiles are
+  // otherwise held up by their loads.
   struct Part {
     Patches patches;
     Sizes depths;
-    // Where each term's weights lie, if transposed. Otherwise they are in order.
-    Sizes weight_rows;
+    // The weights have each channel's taps in turn. This is each one's place among the terms, if that differs.
+    Sizes places{};
+    // Where each lies, if transposed. Otherwise they are in order.
+    Sizes weight_rows{};
     // Where its packed weights start.
     std::int64_t packed;
   };
@@ -215,6 +219,9 @@ class ImageKernel {
       if (products_.depthwise) {
         products_.gemm.routines().pack(b.from(0, slice.columns.begin), depth, slice.columns.size(),
                                        depthwise_weights(target, slice.columns.begin));
+      } else if (!part.places.empty()) {
+        products_.gemm.pack_reordered(b, part.places, products_.columns, target, slice.columns.begin,
+                                      slice.columns.end);
       } else {
         products_.gemm.pack(b, depth, products_.columns, target, slice.columns.begin, slice.columns.end);
       }

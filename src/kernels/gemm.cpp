@@ -4,14 +4,13 @@
 #include <array>
 
 #include "base/sizes.hpp"
+#include "kernels/lookahead.hpp"
 #include "kernels/tiles.hpp"
 
 namespace dodiff::kernels {
 namespace {
 
 constexpr std::int64_t kMostDepth = 320;
-// A block of b, which every row of tiles reads from the second cache.
-constexpr std::int64_t kBlockBytes = std::int64_t{192} << 10;
 constexpr std::int64_t kFirstCacheBytes = std::int64_t{32} << 10;
 // Rows are taken this many at a time, a multiple of every tile's height; the last run may be half as long again.
 constexpr std::int64_t kRowRun = 48;
@@ -49,6 +48,18 @@ void multiply_no_terms(const GemmSizes& sizes, const Matrix<T>& c, bool accumula
   for (std::int64_t i = 0; i < sizes.rows; ++i) std::fill_n(c.data + c.rows[i], sizes.columns, T{});
 }
 
+// Has this thread's next tiles fetch a matrix.
+template <class T>
+void expect(const Matrix<T>& matrix, std::int64_t rows, std::int64_t columns) {
+  if (!matrix.strided()) return;
+  Lookahead& lookahead = Lookahead::of_this_thread();
+  if (matrix.columns.contiguous()) {
+    lookahead.add(matrix.data, columns * kBytes<T>, rows, matrix.rows.stride * kBytes<T>);
+  } else if (matrix.rows.contiguous()) {
+    lookahead.add(matrix.data, rows * kBytes<T>, columns, matrix.columns.stride * kBytes<T>);
+  }
+}
+
 void finish_all(const GemmSizes& sizes, const Epilogue* epilogue) {
   if (epilogue != nullptr) epilogue->run({0, sizes.rows, 0, sizes.columns});
 }
@@ -74,6 +85,12 @@ struct Gemm<T>::Product {
 template <class T>
 Gemm<T>::Gemm() : routines_(&tile_routines<T>()), copy_(matrix_copy(sizeof(T))) {}
 
+// A block of b, which every row of tiles reads from the second cache. Processors with wider vectors have more of that.
+template <class T>
+std::int64_t Gemm<T>::block_bytes() const {
+  return std::int64_t{routines_->lanes * kBytes<T> >= 64 ? 400 : 192} << 10;
+}
+
 template <class T>
 std::int64_t Gemm<T>::panel_width(std::int64_t columns) const {
   return columns >= routines_->panel_columns ? routines_->panel_columns : round_up(columns, routines_->lanes);
@@ -81,17 +98,17 @@ std::int64_t Gemm<T>::panel_width(std::int64_t columns) const {
 
 template <class T>
 std::int64_t Gemm<T>::column_block(std::int64_t depth, std::int64_t columns) const {
-  if (depth * round_up(columns, routines_->panel_columns) * kBytes<T> <= kBlockBytes) return columns;
-  const std::int64_t most_panels = kBlockBytes / (depth * routines_->panel_columns * kBytes<T>);
+  if (depth * round_up(columns, routines_->panel_columns) * kBytes<T> <= block_bytes()) return columns;
+  const std::int64_t most_panels = block_bytes() / (depth * routines_->panel_columns * kBytes<T>);
   const std::int64_t panels = ceil_divide(columns, routines_->panel_columns);
   return ceil_divide(panels, ceil_divide(panels, most_panels)) * routines_->panel_columns;
 }
 
 template <class T>
-std::size_t Gemm<T>::scratch_bytes(const GemmSizes& sizes) const {
+std::size_t Gemm<T>::scratch_bytes(const GemmSizes& sizes, bool may_copy_left) const {
   const std::int64_t columns = std::max(sizes.columns, routines_->panel_columns);
   const std::int64_t right = packed_size(std::min(sizes.depth, kMostDepth), columns) * kBytes<T>;
-  return left_bytes<T>(sizes) + aligned(static_cast<std::size_t>(std::min(right, kBlockBytes)));
+  return (may_copy_left ? left_bytes<T>(sizes) : 0) + aligned(static_cast<std::size_t>(std::min(right, block_bytes())));
 }
 
 template <class T>
@@ -137,6 +154,30 @@ void Gemm<T>::pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t co
 }
 
 template <class T>
+void Gemm<T>::pack_reordered(const Matrix<const T>& b, std::span<const std::int64_t> places, std::int64_t columns,
+                             T* packed, std::int64_t begin, std::int64_t end) const {
+  constexpr std::int64_t kStagedBytes = 16 << 10;
+  alignas(kAlignment) std::array<T, kStagedBytes / kBytes<T>> staged;
+  const std::int64_t depth = std::ssize(places);
+  const std::int64_t width = panel_width(columns);
+  const std::int64_t block = depth_block(depth);
+  const std::int64_t row_size = packed_size(1, columns);
+  const std::int64_t most_rows = std::ssize(staged) / width;
+  for (std::int64_t j = begin; j < end; j += width) {
+    for (std::int64_t first = 0; first < depth; first += most_rows) {
+      const std::int64_t rows = std::min(most_rows, depth - first);
+      pack_block(b.from(first, j), rows, std::min(width, end - j), {staged.data(), width, 0});
+      for (std::int64_t i = 0; i < rows; ++i) {
+        const std::int64_t place = places[first + i];
+        const std::int64_t k = place / block * block;
+        std::copy_n(staged.data() + i * width, width,
+                    packed + k * row_size + j * std::min(block, depth - k) + (place - k) * width);
+      }
+    }
+  }
+}
+
+template <class T>
 bool Gemm<T>::uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const {
   if (!a.strided() || !a.columns.contiguous() || !b.rows.contiguous()) return false;
   // Each result costs a sum across a vector, which only a long or a lone row repays.
@@ -165,6 +206,7 @@ template <class T>
 void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Panels<const T>& b) const {
   const auto [k, depth, column, columns] = part;
   const bool copies = copies_left(product.sizes, product.a);
+  Lookahead& lookahead = Lookahead::of_this_thread();
   std::array<std::int64_t, kMostDepth> a_depths;
   std::array<std::int64_t, kMostRows> a_rows;
   std::array<std::int64_t, kMostRows> c_rows;
@@ -188,6 +230,11 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
       a = {copied, Spacing(a_rows.data())};
     }
     const Matrix<T> c = product.c.from(row, column);
+    if (const std::int64_t next = row + rows; next < product.sizes.rows) {
+      const std::int64_t count = product.sizes.rows - next <= kMostRows ? product.sizes.rows - next : kRowRun;
+      expect(product.c.from(next, column), count, columns);
+      expect(product.a.from(next, k), count, depth);
+    }
     routines_->multiply({{rows, depth, columns},
                          a.data,
                          offsets(a.rows, a_rows),
@@ -195,7 +242,8 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
                          b,
                          c.data,
                          offsets(c.rows, c_rows),
-                         product.accumulate || k > 0});
+                         product.accumulate || k > 0,
+                         &lookahead});
     if (product.epilogue != nullptr && k + depth == product.sizes.depth) {
       product.epilogue->run({row, rows, column, columns});
     }
@@ -229,7 +277,7 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
   }
 
   const Product product{sizes, a, c, scratch, accumulate, epilogue};
-  T* packed = reinterpret_cast<T*>(scratch + left_bytes<T>(sizes));
+  T* packed = reinterpret_cast<T*>(scratch + (copies_left(sizes, a) ? left_bytes<T>(sizes) : 0));
   const std::int64_t panel = routines_->panel_columns;
   const std::int64_t block = depth_block(sizes.depth);
   const std::int64_t width = panel_width(sizes.columns);
@@ -247,6 +295,11 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
       if (j >= in_place) {
         pack_block(b.from(k, j), depth, columns, {packed, width, depth * width});
         panels = {packed, width, depth * width};
+        const std::int64_t next_k = k + block < sizes.depth ? k + block : 0;
+        if (const std::int64_t next_j = next_k > 0 ? j : j + columns; next_j < sizes.columns) {
+          expect(b.from(next_k, next_j), std::min(block, sizes.depth - next_k),
+                 std::min(most_columns, sizes.columns - next_j));
+        }
       }
       multiply_block(product, {k, depth, j, columns}, panels);
     }

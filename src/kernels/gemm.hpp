@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "dodiff/kernel.hpp"
 #include "kernels/copy.hpp"
@@ -76,7 +77,7 @@ class Gemm {
   Gemm();
 
   // Enough for any product that is nowhere larger. It is a multiple of 64.
-  std::size_t scratch_bytes(const GemmSizes& sizes) const;
+  std::size_t scratch_bytes(const GemmSizes& sizes, bool may_copy_left = true) const;
 
   // c = a b, or c += a b. b's columns are a stride apart, c's are contiguous, and `scratch` is aligned to 64. The
   // epilogue is given each part of c as it is finished.
@@ -90,6 +91,9 @@ class Gemm {
   // Packs the columns [begin, end) of b, where `begin` starts a panel.
   void pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t columns, T* packed, std::int64_t begin,
             std::int64_t end) const;
+  // The same, where row i of b becomes row places[i].
+  void pack_reordered(const Matrix<const T>& b, std::span<const std::int64_t> places, std::int64_t columns, T* packed,
+                      std::int64_t begin, std::int64_t end) const;
 
   // Copies a matrix into one whose rows are contiguous. All spacings are strides.
   void copy(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Matrix<T>& target) const;
@@ -104,6 +108,7 @@ class Gemm {
  private:
   struct Product;
 
+  std::int64_t block_bytes() const;
   std::int64_t panel_width(std::int64_t columns) const;
   std::int64_t column_block(std::int64_t depth, std::int64_t columns) const;
   bool uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const;

@@ -202,11 +202,12 @@ class RealMatmul {
 
   Kernel kernel() const {
     const std::int64_t parts = depths_.parts > 1 ? depths_.parts : 0;
-    return {.run = *this,
-            .workspace_bytes = packed_bytes() + static_cast<std::size_t>(parts * elements()) * sizeof(T),
-            .scratch_bytes = gemm_.scratch_bytes({rows_.longest(), depths_.longest(), columns_.longest()}),
-            .parallel = blocks() > 1 || (right_ == Right::shared && packer_.parallel()),
-            .flops = products_.flops()};
+    return {
+        .run = *this,
+        .workspace_bytes = packed_bytes() + static_cast<std::size_t>(parts * elements()) * sizeof(T),
+        .scratch_bytes = gemm_.scratch_bytes({rows_.longest(), depths_.longest(), columns_.longest()}, copies_left()),
+        .parallel = blocks() > 1 || (right_ == Right::shared && packer_.parallel()),
+        .flops = products_.flops()};
   }
 
   void operator()(const KernelCall& call) const {
@@ -233,6 +234,7 @@ class RealMatmul {
 
   std::int64_t blocks() const { return entries_.parts * rows_.parts * depths_.parts * columns_.parts; }
   std::int64_t elements() const { return entries_.size * rows_.size * columns_.size; }
+  bool copies_left() const { return gemm_.copies_left(products_.sizes, products_.a.template at<T>(nullptr)); }
   std::size_t packed_bytes() const {
     if (right_ != Right::shared) return 0;
     return aligned(static_cast<std::size_t>(gemm_.packed_size(depths_.size, columns_.size)) * sizeof(T));
@@ -276,10 +278,8 @@ class RealMatmul {
       case entries_axis: return 0;
       case depths_axis:
         return real(depths_.parts) * real(elements()) * Costs<T>::kShare * 2 + (depths_.parts == 1 ? 3000 : 0);
-      case columns_axis: {
-        const bool copies = gemm_.copies_left(products_.sizes, products_.a.template at<T>(nullptr));
-        return real(columns_.parts) * again(a_size()) * (copies ? Costs<T>::kCopy : Costs<T>::kRead);
-      }
+      case columns_axis:
+        return real(columns_.parts) * again(a_size()) * (copies_left() ? Costs<T>::kCopy : Costs<T>::kRead);
       default:
         if (may_share && rows_.parts > 1) return real(rows_.parts) * b_size() * Costs<T>::kRead / 4;
         return real(rows_.parts) * again(b_size()) * (packs ? Costs<T>::kCopy : Costs<T>::kRead);

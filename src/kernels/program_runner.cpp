@@ -15,6 +15,7 @@ constexpr std::size_t kMostSlots = (2 * Program::kMostOperands) + Program::kMost
 // A row that is this short is repeated into a register, so that a loop can walk the whole tile as one row.
 constexpr std::int64_t kShortRow = 64;
 constexpr std::int64_t kTransposedColumns = 64;
+constexpr std::int64_t kStreamedElements = 1 << 19;
 
 }  // namespace
 
@@ -162,6 +163,8 @@ ProgramRunner::ProgramRunner(const Program& program, std::int64_t columns) {
   register_bytes_ -= register_bytes_ % kAlignment;
   const bool one_pass = steps_.size() == 1 && steps_[0].loop.function != nullptr;
   tile_elements_ = one_pass ? program.count : static_cast<std::int64_t>(register_bytes_ / widest);
+  // With no registers to keep in the first cache, longer runs suit the processor's prefetching of far memory.
+  if (!one_pass && registers_ == 0 && program.count >= kStreamedElements) tile_elements_ = kStreamedElements / 16;
   tile_columns_ = std::min({sizes_[0], tile_elements_, transposes_ && sizes_[1] > 1 ? kTransposedColumns : sizes_[0]});
   tile_rows_ = tile_elements_ / tile_columns_;
   // A row that does not fit is cut, and no register then holds all of it.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/sizes.hpp"
+#include "kernels/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/tiles.cpp"
@@ -72,28 +73,41 @@ HWY_INLINE void write_tile(Vector<T> (&sums)[kRows][kVectors], T* c, const std::
   write_partial(partial, kRows, c + (kVectors - 1) * kLanes<T>, c_rows, last_lanes, accumulate);
 }
 
-// The register tile.
+// Adds one term to each sum of the register tile.
 template <class T, int kRows, int kVectors>
-HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], const std::int64_t* depth,
-                         const std::int64_t* depth_end, const T* b, std::int64_t row_stride,
-                         std::int64_t panel_stride) {
+HWY_INLINE void add_term(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], std::int64_t offset,
+                         const T* b, std::int64_t panel_stride) {
+  Vector<T> row[kVectors];
+#pragma GCC unroll 8
+  for (int v = 0; v < kVectors; ++v)
+    row[v] = load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes<T>);
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    const Vector<T> element = splat(a[i][offset]);
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, row[v], sums[i][v]);
+  }
+}
+
+template <class T, int kRows, int kVectors>
+HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], const TileProduct<T>& product,
+                         const T* b) {
+  if (product.sizes.depth <= 0) __builtin_unreachable();
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Tag<T>());
-  do {
-    const std::int64_t offset = *depth;
-    Vector<T> row[kVectors];
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) {
-      row[v] = load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes<T>);
+  const std::int64_t* depth = product.a_depths;
+  const auto [panels, row_stride, panel_stride] = product.b;
+  // Other tiles are busy enough with their own loads.
+  if constexpr (kVectors == kPanelVectors && kRows >= 4) {
+    auto [address, step, count] = product.lookahead->template take<16 * kPanelVectors>(product.sizes.depth);
+    for (const std::int64_t* end = depth + count; depth != end; ++depth, b += row_stride, address += step) {
+      add_term<T>(sums, a, *depth, b, panel_stride);
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     }
-#pragma GCC unroll 8
-    for (int i = 0; i < kRows; ++i) {
-      const Vector<T> element = splat(a[i][offset]);
-#pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, row[v], sums[i][v]);
-    }
-    b += row_stride;
-  } while (++depth != depth_end);
+  }
+  for (const std::int64_t* end = product.a_depths + product.sizes.depth; depth != end; ++depth, b += row_stride) {
+    add_term<T>(sums, a, *depth, b, panel_stride);
+  }
 }
 
 template <class T, int kRows, int kVectors>
@@ -105,8 +119,7 @@ void run_tiles(const TileProduct<T>& product, const TileGrid& grid) {
     for (int i = 0; i < kRows; ++i) a[i] = product.a + product.a_rows[row + i];
     for (std::int64_t panel = grid.panel; panel < grid.panel + grid.across * kPanels; panel += kPanels) {
       Vector<T> sums[kRows][kVectors];
-      sum_tile<T>(sums, a, product.a_depths, product.a_depths + product.sizes.depth,
-                  product.b.data + panel * product.b.panel_stride, product.b.row_stride, product.b.panel_stride);
+      sum_tile<T>(sums, a, product, product.b.data + panel * product.b.panel_stride);
       write_tile<T>(sums, product.c + panel * kPanelColumns<T>, product.c_rows + row, grid.last_lanes,
                     product.accumulate);
     }

@@ -7,6 +7,8 @@
 // The vector loops beneath every matrix product and convolution.
 namespace dodiff::kernels {
 
+class Lookahead;
+
 // A right operand cut into panels of TileRoutines::panel_columns columns. Each row of a panel is contiguous, and may
 // be read up to a whole vector.
 template <class T>
@@ -27,6 +29,8 @@ struct TileProduct {
   T* c;
   const std::int64_t* c_rows;
   bool accumulate;
+  // Only `multiply` needs it.
+  Lookahead* lookahead = nullptr;
 };
 
 // In a packed left operand, element (i, k) lies at (i - i % kStripRows) * depth + k * kStripRows + i % kStripRows.
