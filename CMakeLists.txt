@@ -16,6 +16,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Targets.cmake)
 include(tools/cmake/Unity.cmake)
 add_subdirectory(src)
@@ -26,6 +27,9 @@ endif()
 
 if(DODIFF_INSTALL)
   include(tools/cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(tools/cmake/Packages.cmake)
+  endif()
 endif()
 
 if(DODIFF_BUILD_TESTS)

@@ -20,8 +20,7 @@ foreach(folder base kernels runtime graph ops interpreter transforms compiler fo
   endif()
 endforeach()
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-target_link_libraries(runtime_tests PRIVATE OpenMP::OpenMP_CXX)
+dodiff_use_openmp(runtime_tests)
 # Two of these tests need data from outside the repository, and say so if it is missing.
 file(GLOB sources CONFIGURE_DEPENDS formats/onnx/*.cpp)
 add_executable(onnx_tests ${sources})
@@ -43,9 +42,7 @@ add_test(NAME tensorflow COMMAND tensorflow_tests "~[corpus]")
 add_test(NAME tensorflow_corpus COMMAND tensorflow_tests "[corpus]")
 set_tests_properties(tensorflow_corpus PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 
-find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
-find_package(nlohmann_json REQUIRED)
 target_link_libraries(ops_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
@@ -88,9 +85,9 @@ if(DODIFF_BUILD_TOOLS)
 endif()
 
 if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL)
-  add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed
-    -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/install/install_test.cmake)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/install_test.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(install PROPERTIES
+    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
 # That test builds the program; this target gives the linter its flags.
 add_library(consumer_program OBJECT EXCLUDE_FROM_ALL install/program.cpp)

@@ -1,11 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(hwy REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(dodiff ${sources})
 add_library(dodiff::dodiff ALIAS dodiff)
@@ -17,9 +9,14 @@ target_compile_features(dodiff PUBLIC cxx_std_20)
 target_compile_definitions(dodiff PRIVATE DODIFF_BUILDING_LIBRARY ${DODIFF_HIGHWAY_DEFINITIONS})
 target_compile_options(dodiff PRIVATE -fno-math-errno -fno-semantic-interposition -ffunction-sections -fdata-sections)
 target_include_directories(dodiff PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # As when it is installed, the consumer's warnings do not apply to our headers.
+  set_target_properties(dodiff PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endif()
 target_include_directories(dodiff SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+dodiff_use_openmp(dodiff)
 target_link_libraries(dodiff PRIVATE
-  OpenMP::OpenMP_CXX hwy::hwy ZLIB::ZLIB
+  hwy::hwy ZLIB::ZLIB
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size,
@@ -35,8 +32,6 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(MINIZIP REQUIRED minizip)
 target_link_libraries(dodiff PRIVATE ${MINIZIP_LINK_LIBRARIES})
 set_property(SOURCE formats/npz.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${MINIZIP_INCLUDEDIR})
 
@@ -46,9 +41,10 @@ set_property(SOURCE train/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<N
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
-  ALONE "^kernels/" "^formats/load"
+  ALONE "^(kernels|runtime)/" "^formats/load"
   PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]"
-    "^formats/(dot|idx|npy)" "^train/(checks|minimize|modes|optimizers|schedules)")
+    "^formats/(csv/|dot|idx|npy|report/)" "^formats/onnx/export/" "^formats/tensorflow/" "^transforms/"
+    "^train/(checks|minimize|modes|optimizers|schedules)")
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)

@@ -1,7 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # A program made of one folder, at the top of the build tree. Its time is spent in the library.
 function(dodiff_add_tool target folder)
@@ -21,7 +18,8 @@ target_link_libraries(dodiff_timing PRIVATE dodiff::dodiff fmt::fmt-header-only)
 dodiff_add_tool(dodiff_command cli)
 set_target_properties(dodiff_command PROPERTIES OUTPUT_NAME dodiff)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_VERSION="${PROJECT_VERSION}")
-target_link_libraries(dodiff_command PRIVATE dodiff_timing nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+target_link_libraries(dodiff_command PRIVATE dodiff_timing nlohmann_json::nlohmann_json)
+dodiff_use_openmp(dodiff_command)
 if(TARGET dodiff::mpi)
   target_link_libraries(dodiff_command PRIVATE dodiff::mpi)
   set_source_files_properties(cli/ranks.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_HAS_MPI)
@@ -41,4 +39,4 @@ dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)
 # run_peers builds this program for the machine at hand; the target gives the linter its flags.
 add_library(dodiff_peak OBJECT EXCLUDE_FROM_ALL bench/peers/peak.cpp)
 dodiff_configure(dodiff_peak)
-target_link_libraries(dodiff_peak PRIVATE OpenMP::OpenMP_CXX)
+dodiff_use_openmp(dodiff_peak)

@@ -1,6 +1,8 @@
 #include "ranks.hpp"
 
+#ifdef _OPENMP
 #include <omp.h>
+#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -44,9 +46,13 @@ Ranks::~Ranks() {
 }
 
 int Ranks::threads() {
+#ifdef _OPENMP
   const int neighbours = launcher_count("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS");
   if (neighbours == 1) return 0;
   return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / neighbours, 1, omp_get_max_threads());
+#else
+  return 1;
+#endif
 }
 
 }  // namespace dodiff::tools

@@ -17,6 +17,24 @@ write_basic_package_version_file(dodiff-config-version.cmake COMPATIBILITY SameM
 install(FILES ${PROJECT_BINARY_DIR}/dodiff-config.cmake ${PROJECT_BINARY_DIR}/dodiff-config-version.cmake
   DESTINATION ${package_folder})
 
+# `Requires` would also give a program the compiler flags of these libraries, whose headers it never sees.
+set(dependency_flags)
+if(library_type STREQUAL "STATIC_LIBRARY")
+  get_target_property(highway_library hwy::hwy LOCATION)
+  foreach(library IN LISTS highway_library MINIZIP_LINK_LIBRARIES ZLIB_LIBRARIES OpenMP_CXX_LIBRARIES)
+    cmake_path(GET library PARENT_PATH folder)
+    if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+      string(APPEND dependency_flags " -L${folder}")
+    endif()
+    cmake_path(GET library STEM name)
+    string(REGEX REPLACE "^lib" " -l" flag ${name})
+    string(APPEND dependency_flags ${flag})
+  endforeach()
+endif()
+file(RELATIVE_PATH header_folder ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/dodiff.pc.in dodiff.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/dodiff.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
 if(TARGET dodiff_command)
   # The command finds a shared library wherever the prefix is moved.
   file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

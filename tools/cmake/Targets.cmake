@@ -2,10 +2,23 @@
 function(dodiff_configure target)
   target_compile_features(${target} PRIVATE cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF UNITY_BUILD OFF)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    # The enclosing project's flags reach our sources too, which rely on NaN and infinity and are not its to fix.
+    target_compile_options(${target} PRIVATE -fno-fast-math $<$<NOT:$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>>:-w>)
+  endif()
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow
     -ffp-contract=off # FMA is explicit, so that results do not depend on what the compiler fuses
     $<$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Without OpenMP's threads, loops marked `omp simd` are still vectorised.
+function(dodiff_use_openmp target)
+  if(OpenMP_FOUND)
+    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
+  else()
+    target_compile_options(${target} PRIVATE -fopenmp-simd)
+  endif()
 endfunction()
 
 # Highway builds AVX-512, AVX2, NEON and one fallback.

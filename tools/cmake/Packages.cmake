@@ -1,0 +1,15 @@
+# `cpack` makes a Debian package and an archive of what `cmake --install` installs.
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_FILE_NAME dodiff-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_CONTACT "The dodiff project" CACHE STRING "The maintainer that packages name")
+set(CPACK_PACKAGE_DESCRIPTION "The C++20 library, its headers, its CMake and pkg-config files, and the dodiff command.")
+set(CPACK_STRIP_FILES ON)
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# A static library leaves its dependencies for the program to link. OpenMP comes with the compiler.
+if(NOT BUILD_SHARED_LIBS)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libhwy-dev, libminizip-dev, zlib1g-dev")
+endif()
+include(CPack)
