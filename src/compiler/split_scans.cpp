@@ -34,7 +34,7 @@ std::int64_t count_parts(const SubgraphData& body, const RowWise& rows, std::int
   for (const Id input : body.inputs) shared_bytes += rows.is_split(input) ? 0 : byte_count(body.graph->type(input));
   const bool is_cached = shared_bytes <= kCachedBytes;
   const double step = step_nanoseconds(body);
-  if (rows.count() < (is_cached ? 8 : 128) || kernels::Blocks::worthwhile(step * static_cast<double>(steps)) < 4)
+  if (rows.count() < (is_cached ? 8 : 48) || kernels::Blocks::worthwhile(step * static_cast<double>(steps)) < 4)
     return 1;
   std::int64_t parts = 2;
   while (parts < kMostParts && rows.count() >= 2 * parts * (is_cached ? 16 : 64) &&
