@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <random>
@@ -173,6 +174,16 @@ TEST_CASE("a trained model finds columns that have numbers for names, or no name
   CHECK(predict("", "3", ",0,1,2\n0,3,2,0\n") == Approx(23).epsilon(1e-3));
 }
 
+TEST_CASE("a model with a fixed batch size trains and predicts on any number of rows", "[train]") {
+  const Project project;
+  const Graph graph;
+  graph.set_outputs({layers::dense(graph.placeholder("x", float32, {8, 2}), "line", 2)});
+  save(graph, project.folder.path("model.json"));
+  project.succeeds(kClassify + "--epochs 1 -o out.json");
+  CHECK(load(project.folder.path("out.json"))["x"].shape() == Shape{8, 2});
+  CHECK(std::ranges::count(project.succeeds("run out.json --data data.csv").output, '\n') == 102);
+}
+
 TEST_CASE("L-BFGS finds a linear law, from a table or from arrays", "[train]") {
   const Project project;
   project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
@@ -208,6 +219,11 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
   project.folder.write("typo.csv", "a,b,kind\n1,2,cat\n3,4,dog\n5,6,Cat\n7,8,dog\n9,0,cat\n");
   project.fails(1, "train model.json --data typo.csv --label kind --loss cross_entropy -o out.json",
                 "the rarest is \"Cat\", as in row 4");
+  project.folder.write("colour.csv", "a,b,y\n1,2,3\n\x1b[31m4,5,6\n");
+  project.fails(1, "train line.json --data colour.csv --label y --loss mse -o out.json", "\" [31m4\" is not a number");
+  const Tensor holed({2, 2}, std::vector<double>{1, 2, NAN, 4});
+  save_npz({{"x", holed}, {"y", Tensor::zeros(float32, {2})}}, project.folder.path("holed.npz"));
+  project.fails(1, "train line.json --data holed.npz --label y --loss mse -o out.json", "holed.npz: x[1, 0] is nan");
   project.fails(1, kClassify + "-o nowhere/out.json", "cannot write it");
   project.fails(1, kClassify + "-o data.csv", "overwrite the data");
   project.fails(2, kClassify + "-o out.json --resume", "--checkpoint");

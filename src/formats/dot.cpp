@@ -155,7 +155,8 @@ class DotWriter {
       } else if (value.kind() == AttributeKind::variable) {
         add_edge(value.as<Variable>(), box, "dotted");
       } else if (value != declared.default_value) {
-        lines.push_back(message("{} = {}", declared.name, value));
+        const bool is_real = value.kind() == AttributeKind::real;
+        lines.push_back(message("{} = {}", declared.name, is_real ? figure(value.as<double>()) : to_string(value)));
       }
     }
     for (const Variable& output : node.outputs()) {
@@ -173,7 +174,7 @@ class DotWriter {
     if (fold.parameters > 0) lines.back() += message(", {} parameters", fold.parameters);
     if (!key.second) lines.push_back(to_string(fold.nodes.back().outputs()[0].type()));
     (key.second ? derivatives_ : forward_) +=
-        message("{}n{} [label={}, shape=box3d, fillcolor={}];\n", indent_, fold.box, label(lines),
+        message("{}n{} [label={}, shape=box3d, margin=0.14, fillcolor={}];\n", indent_, fold.box, label(lines),
                 key.second            ? "mistyrose"
                 : fold.parameters > 0 ? "palegreen"
                                       : "white");

@@ -1,5 +1,6 @@
 // The arguments of every subcommand. Exit 0 is success, 1 a bad file or value, and 2 bad usage.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <iostream>
 #include <new>
@@ -187,7 +188,9 @@ void add_command(CLI::App& app, const std::string& name, const std::string& summ
   for (const char* option : {"--threads", "--no-optimize"}) subcommand.get_option(option)->group("");
 }
 
-int report(const std::string& cause, int code) {
+int report(std::string cause, int code) {
+  // A message may quote a file, whose text must not steer the terminal.
+  std::ranges::replace_if(cause, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
   std::fflush(stdout);
   std::cerr << "dodiff: " << cause << '\n';
   return code;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/ops/activations.hpp>
@@ -29,14 +30,26 @@ Table read_arrays(const TableFile& file, const Variable& input) {
   const auto take = [&](const std::string& name, bool or_the_last) {
     const auto found = or_the_last && arrays.size() == 1 ? arrays.begin() : arrays.find(name);
     if (found == arrays.end()) throw Error(fmt::format("{}: it has no array \"{}\"", file.path, name));
+    const std::string found_name = found->first;
     const Tensor array = arrays.extract(found).mapped();
     if (array.rank() == 0 || array.element_count() == 0)
       throw Error(fmt::format("{}: \"{}\" has no rows", file.path, name));
-    return array.reshaped({array.shape()[0], array.element_count() / array.shape()[0]});
+    const std::int64_t width = array.element_count() / array.shape()[0];
+    for (std::int64_t row = 0; row < array.shape()[0]; ++row) {
+      const std::vector<double> values = array.rows(row, row + 1).to_vector<double>();
+      const auto bad = std::ranges::find_if_not(values, [](double value) { return std::isfinite(value); });
+      if (bad == values.end()) continue;
+      throw Error(fmt::format("{}: {}[{}, {}] is {}", file.path, found_name, row, bad - values.begin(), *bad));
+    }
+    return array.reshaped({array.shape()[0], width});
   };
   Table table;
   table.labels = take(file.selection.labels[0], false);
   table.features = take(input.name(), true);
+  if (table.labels.shape()[0] != table.features.shape()[0]) {
+    throw Error(fmt::format("{}: it has {} rows of features, but {} of labels", file.path, table.features.shape()[0],
+                            table.labels.shape()[0]));
+  }
   return table;
 }
 
@@ -46,7 +59,7 @@ std::string rarest_class(const Table& table) {
   Sizes counts(table.classes.size());
   for (const std::int64_t label : labels) ++counts[label];
   const auto rarest = std::ranges::min_element(labels, {}, [&](std::int64_t label) { return counts[label]; });
-  return fmt::format("the rarest is \"{}\", as in row {}", table.classes[*rarest],
+  return fmt::format("the rarest is \"{:.60}\", as in row {}", table.classes[*rarest],
                      table.row_numbers[rarest - labels.begin()]);
 }
 

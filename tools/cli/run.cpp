@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/io.hpp>
 
@@ -25,6 +26,14 @@ std::vector<NamedTable> take_tables(InputFiles& files, const TableFile& settings
   return tables;
 }
 
+// A graph file may declare a batch size, which a table need not have.
+Variable taking_rows(const Variable& input, const Tensor& rows) {
+  if (!provably_different(input.shape(), rows.shape())) return input;
+  Variable stand_in = input.graph().placeholder("", input.dtype(), rows.shape());
+  replace_all_uses(input, stand_in);
+  return stand_in;
+}
+
 // Returns the numbers of the rows that were read.
 Sizes feed_table(const NamedTable& named, const Variables& outputs, Feeds& feeds) {
   const auto& [name, file] = named;
@@ -33,7 +42,9 @@ Sizes feed_table(const NamedTable& named, const Variables& outputs, Feeds& feeds
   for (const Feed& feed : feeds) std::erase(inputs, feed.variable);
   const Table table = read_table(file, graph, inputs);
   const std::vector<Tensor> values = cut_for_inputs(table, inputs, file.path);
-  for (std::size_t index = 0; index < inputs.size(); ++index) feeds.push_back({inputs[index], values[index]});
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    feeds.push_back({taking_rows(inputs[index], values[index]), values[index]});
+  }
   return table.row_numbers;
 }
 

@@ -124,7 +124,8 @@ std::string classification(const ClassificationMetrics& metrics, const std::vect
   std::vector<std::string> names;
   Rows rows{{"Class", "Precision", "Recall", "F1", "ROC AUC"}, row_of("Mean", metrics.mean)};
   for (std::size_t index = 0; index < metrics.classes.size(); ++index) {
-    names.push_back(index < classes.size() ? message("{}: {}", index, classes[index]) : std::to_string(index));
+    names.push_back(std::to_string(index));
+    if (index < classes.size() && classes[index] != names.back()) names.back() += ": " + classes[index];
     rows.push_back(row_of(names.back(), metrics.classes[index]));
   }
   const auto mistakes = names.size() <= kMostMatrixClasses ? confusion_matrix : commonest_mistakes;
