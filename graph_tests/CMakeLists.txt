@@ -47,8 +47,9 @@ target_link_libraries(ops_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
 
-# docs/examples/NAME.cpp is run, and holds the code of docs/NAME.md if there is such a page.
-set(check_page ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_page_test.sh)
+add_test(NAME snippets COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_snippets_test.sh)
+
+# Each program in docs/examples is run.
 # These take their arguments from the corpus.
 set(fine-tuning_arguments onnx/mnist_cntk/model.onnx digits/images-idx3-ubyte digits/labels-idx1-ubyte
   ${CMAKE_CURRENT_BINARY_DIR}/fine-tuned.onnx)
@@ -67,11 +68,7 @@ foreach(source IN LISTS examples)
   else()
     add_test(NAME example_${name} COMMAND example_${name})
   endif()
-  if(EXISTS ${PROJECT_SOURCE_DIR}/docs/${name}.md)
-    add_test(NAME page_${name} COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/docs/${name}.md ${source})
-  endif()
 endforeach()
-add_test(NAME page_README COMMAND ${check_page} ${PROJECT_SOURCE_DIR}/README.md ${CMAKE_CURRENT_SOURCE_DIR}/install/program.cpp)
 
 if(DODIFF_BUILD_TOOLS)
   set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_PROGRAMS="${PROJECT_BINARY_DIR}")

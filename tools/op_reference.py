@@ -26,7 +26,37 @@ Every registered op, under the header that declares its C++ function. The header
 """
 
 SAMEDIFF_INTRODUCTION = """\
-What to call for each of SameDiff's ops. [The op reference](ops.md) has the signatures. Some habits differ:
+As in SameDiff, you declare a graph, and each op's `doDiff` adds its derivative to it. Ops are free functions and
+operators, with no namespaces such as `sd.math()`.
+
+```cpp
+const dd::Graph g;
+auto input = g.placeholder("input", dd::float32, {"batch", 4});
+auto label = g.placeholder("label", dd::int64, {"batch"});
+auto w = g.parameter("w", dd::init::xavier_uniform()({.shape = {4, 3}}));
+auto logits = matmul(input, w).named("logits");
+
+const dd::Task task{.inputs = {input, label}, .loss = cross_entropy(logits, label)};
+dd::fit(task, {xs, ys}, {.optimizer = dd::Adam{.lr = 0.1}, .epochs = 20});
+const dd::Tensor output = dd::eval(softmax(g["logits"]), {{input, xs}});
+```
+
+| In SameDiff | Here |
+|---|---|
+| `SameDiff`, `SDVariable`, `INDArray` | `Graph`, `Variable`, `Tensor` |
+| `placeHolder`, `var`, `constant`; a size of -1 | `placeholder`, `parameter`, `constant`; a named size |
+| A name as an op's first argument; `withNameScope` | `.named(...)`; `g.scope(...)` |
+| `eval`, `output` | `eval`, or `compile` for what runs often |
+| `calculateGradients`, on a second graph | [`grad`](derivatives.md), in the same graph and at any order |
+| `TrainingConfig`, `fit`, `evaluate`, listeners | [`FitOptions`](training.md), `fit`, `evaluate`, `on_epoch` |
+| `ifCond`, `whileLoop` | [`cond`, `while_loop`](control-flow.md), which can be differentiated |
+| `convertToConstant`, `convertToVariable` | [`freeze`, `thaw`](editing.md) |
+| `save` and `load`, as FlatBuffers | `save` and `load`, as [JSON](file-format.md); SameDiff's files are not read |
+| `importFrozenTF` | [`load`](importing.md), for ONNX too |
+
+## Ops that differ
+
+The sections after this one say what to call for each of SameDiff's ops. [The op reference](ops.md) has the signatures.
 
 | In SameDiff | Here |
 |---|---|
