@@ -48,6 +48,12 @@ void multiply_no_terms(const GemmSizes& sizes, const Matrix<T>& c, bool accumula
   for (std::int64_t i = 0; i < sizes.rows; ++i) std::fill_n(c.data + c.rows[i], sizes.columns, T{});
 }
 
+// Whether a matrix is too large to be found in the second cache.
+template <class T>
+bool is_far(std::int64_t rows, std::int64_t columns) {
+  return rows * columns * kBytes<T> >= std::int64_t{512} << 10;
+}
+
 // Has this thread's next tiles fetch a matrix.
 template <class T>
 void expect(const Matrix<T>& matrix, std::int64_t rows, std::int64_t columns) {
@@ -232,8 +238,8 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
     const Matrix<T> c = product.c.from(row, column);
     if (const std::int64_t next = row + rows; next < product.sizes.rows) {
       const std::int64_t count = product.sizes.rows - next <= kMostRows ? product.sizes.rows - next : kRowRun;
-      expect(product.c.from(next, column), count, columns);
-      expect(product.a.from(next, k), count, depth);
+      if (is_far<T>(product.sizes.rows, product.sizes.columns)) expect(product.c.from(next, column), count, columns);
+      if (is_far<T>(product.sizes.rows, product.sizes.depth)) expect(product.a.from(next, k), count, depth);
     }
     routines_->multiply({{rows, depth, columns},
                          a.data,
@@ -296,7 +302,8 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
         pack_block(b.from(k, j), depth, columns, {packed, width, depth * width});
         panels = {packed, width, depth * width};
         const std::int64_t next_k = k + block < sizes.depth ? k + block : 0;
-        if (const std::int64_t next_j = next_k > 0 ? j : j + columns; next_j < sizes.columns) {
+        if (const std::int64_t next_j = next_k > 0 ? j : j + columns;
+            next_j < sizes.columns && is_far<T>(sizes.depth, sizes.columns)) {
           expect(b.from(next_k, next_j), std::min(block, sizes.depth - next_k),
                  std::min(most_columns, sizes.columns - next_j));
         }
