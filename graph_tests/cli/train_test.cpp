@@ -150,12 +150,14 @@ TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train
 TEST_CASE("an ONNX model is trained, and keeps the names of its columns and classes", "[train]") {
   const Project project;
   project.save_model("model.onnx", [](const Variable& x) { return softmax(layers::dense(x, "line", 2)); });
-  const std::string train = " --data data.csv --label kind --loss cross_entropy --standardize ";
-  project.succeeds("train model.onnx" + train + "--columns a,b --optimizer lbfgs --epochs 10 -o out.onnx");
+  const std::string train =
+      " --data data.csv --label kind --loss cross_entropy --standardize --optimizer lbfgs --epochs 5 --checkpoint "
+      "saved ";
+  project.succeeds("train model.onnx" + train + "--columns a,b -o out.onnx");
   project.folder.write("new.csv", "kind,b,a\n?,1000,0.9\n");
   const std::string predicted = project.succeeds("run out.onnx --data new.csv").output;
   CHECK_THAT(predicted, says("class,y[<right>],y[left]\n<right>,"));
-  project.succeeds("train out.onnx" + train + "--epochs 0 -o again.json");
+  project.succeeds("train out.onnx" + train + "--resume -o again.json");
   CHECK(project.succeeds("run again.json --data new.csv").output == predicted);
 }
 

@@ -109,6 +109,19 @@ void match_targets(Table& table, const Variable& output, std::int64_t outputs, c
   table.labels = table.labels.astype(output.dtype());
 }
 
+// ONNX has no state, so a model that was trained to it has its statistics as constants.
+void turn_into_state(const Variable& statistic) {
+  if (statistic.kind() != VariableKind::constant) return;
+  const Graph model = statistic.graph();
+  const std::string name = statistic.name();
+  const Variable state = model.state("", statistic.value());
+  replace_all_uses(statistic, state);
+  Variables staying = model.variables();
+  std::erase(staying, statistic);
+  prune(model, staying);
+  rename(state, name);
+}
+
 // The statistics are state, so that a checkpoint holds them too. A model that has some keeps them.
 void standardize(const Graph& model, const Variables& inputs, const Dataset& data) {
   Sizes rows(data.size());
@@ -117,6 +130,9 @@ void standardize(const Graph& model, const Variables& inputs, const Dataset& dat
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Variable& input = inputs[index];
     const std::string scope_name = kStandardize + "/" + input.name();
+    for (const std::string& name : {scope_name + "/mean", scope_name + "/deviation"}) {
+      if (model.contains(name)) turn_into_state(model[name]);
+    }
     if (!is_floating(input.dtype()) || model.contains(scope_name + "/mean")) continue;
     const Variable values = Graph().constant(columns[index].astype(float64));
     const std::vector<Tensor> statistics =
