@@ -42,8 +42,9 @@ struct Expression {
 class Table {
  public:
   static Table& instance() {
-    static Table table;
-    return table;
+    // Never destroyed: the host may use a graph from a static destructor, or on another thread while it exits.
+    static auto* const table = new Table;
+    return *table;
   }
 
   const Expression& operator[](Dim dim) {

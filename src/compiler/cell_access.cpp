@@ -29,11 +29,11 @@ CellAccess::CellAccess(const CellTable& table) : table_(table) {
 }
 
 CellAccess::~CellAccess() {
-  if (!writing_ && random_cell_ != nullptr) undo_run(*random_cell_, random_state_);
   for (const CellTable::Use& use : table_.updated) {
     if (writing_) use.cell->access.unlock();
-    use.cell->writer.unlock();
   }
+  if (random_cell_ != nullptr) undo_run(*random_cell_, random_state_);
+  for (const CellTable::Use& use : table_.updated) use.cell->writer.unlock();
 }
 
 void CellAccess::read(std::span<Tensor> values) {

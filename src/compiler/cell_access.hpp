@@ -33,11 +33,13 @@ class CellAccess {
   void read(std::span<Tensor> values);
   // Shuts readers out of the updated cells, which may then be written, until this is destroyed.
   void begin_writing();
+  // The call has succeeded.
+  void finish() { random_cell_ = nullptr; }
 
  private:
   const CellTable& table_;
   bool writing_ = false;
-  // The random state moves on as it is read, so a call that ends before it writes puts back what it found.
+  // The random state moves on as it is read, so a call that does not finish puts back what it found.
   Cell* random_cell_ = nullptr;
   Tensor random_state_;
 };

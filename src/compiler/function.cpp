@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
@@ -19,6 +20,20 @@ using compiler::CellAccess;
 using compiler::Plan;
 using compiler::Stopwatch;
 using Tensors = std::shared_ptr<std::vector<Tensor>>;
+
+namespace {
+
+void note_compiled_outputs(GraphData& graph, const Variables& outputs) {
+  if (graph.outputs_were_set) return;
+  Ids all = graph.outputs;
+  std::unordered_set<Id> listed(all.begin(), all.end());
+  for (const Variable& output : outputs) {
+    if (listed.insert(output.id()).second) all.push_back(output.id());
+  }
+  graph.outputs = std::move(all);
+}
+
+}  // namespace
 
 class Function::Implementation {
  public:
@@ -140,12 +155,13 @@ class Function::Implementation {
     }
   }
 
-  void finish_commit(Lease& lease) const {
+  void finish_commit(Lease& lease, CellAccess& access) const {
     for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
       Cell& cell = updated_cell(update);
       if (lease.new_values[update]) std::swap(cell.value, lease.new_values[update]);
       cell.note_change();
     }
+    access.finish();
   }
 
   Tensors run_plan(Lease& lease, CellAccess& access, const std::span<const Tensor>* into) {
@@ -163,7 +179,7 @@ class Function::Implementation {
     }
     const auto commit = [&] { begin_commit(plan, lease, access); };
     executor.run(plan, std::cref(commit));
-    finish_commit(lease);
+    finish_commit(lease, access);
     return results;
   }
 
@@ -208,7 +224,7 @@ class Function::Implementation {
       }
     }
     access.begin_writing();
-    finish_commit(lease);
+    finish_commit(lease, access);
     return results;
   }
 
@@ -270,11 +286,7 @@ Function compile(const Variables& inputs, const Variables& outputs, const Update
   } catch (const Error&) {
     rethrow_within("compile");
   }
-  for (const Variable& output : outputs) {
-    GraphData& graph = Access::graph_of(output);
-    if (!graph.outputs_were_set && std::ranges::count(graph.outputs, output.id()) == 0)
-      graph.outputs.push_back(output.id());
-  }
+  if (!outputs.empty()) note_compiled_outputs(Access::graph_of(outputs.front()), outputs);
   return Function(std::move(implementation));
 }
 

@@ -6,6 +6,7 @@
 #include "compiler/recycler.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/feeds.hpp"
+#include "runtime/float_mode.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -61,6 +62,8 @@ std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remai
 }
 
 Segment PlanCache::plan(const Remainder& part, const std::vector<Facts>& arguments) const {
+  // A plan holds computed constants, which the host's rounding and traps must not reach.
+  const runtime::FloatMode mode(false);
   TensorTypes types;
   for (const Facts& argument : arguments) types.push_back(argument.type);
   check_feeds(*part.function.graph, part.function.inputs, types);
@@ -81,16 +84,15 @@ std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Rema
 
 void PlanCache::keep(Entry entry) {
   const std::scoped_lock guard(lock_);
-  bytes_ += entry.bytes;
-  latest_first_.push_front(std::move(entry));
-  by_hash_.emplace(latest_first_.front().hash, latest_first_.begin());
+  Entries added;
+  added.push_back(std::move(entry));
+  by_hash_.emplace(added.front().hash, added.begin());
+  bytes_ += added.front().bytes;
+  latest_first_.splice(latest_first_.begin(), added);
   while (latest_first_.size() > 1 && (bytes_ > most_bytes_ || latest_first_.size() > kMostPlans)) {
     const auto oldest = std::prev(latest_first_.end());
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
-    if (const auto listed = std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; });
-        listed != end) {
-      by_hash_.erase(listed);
-    }
+    by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));
     bytes_ -= oldest->bytes;
     latest_first_.erase(oldest);
   }

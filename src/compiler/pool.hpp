@@ -22,8 +22,9 @@ class Pool {
   std::unique_ptr<T, GiveBack> lease(const Arguments&... arguments) {
     const std::scoped_lock guard(lock_);
     if (idle_.empty()) {
-      idle_.reserve(++made_);
+      idle_.reserve(made_ + 1);
       idle_.push_back(std::make_unique<T>(arguments...));
+      ++made_;
     }
     std::unique_ptr<T, GiveBack> object(idle_.back().release(), {this});
     idle_.pop_back();

@@ -1,6 +1,8 @@
 #include "formats/file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,8 +10,8 @@
 #include <cerrno>
 #include <charconv>
 #include <filesystem>
+#include <optional>
 #include <random>
-#include <sstream>
 #include <system_error>
 #include <utility>
 
@@ -27,13 +29,7 @@ constexpr std::string_view kTemporaryPrefix = ".dodiff-";
   fail("cannot {}: {}", action, std::generic_category().message(errno));
 }
 
-std::ifstream open_for_reading(const std::string& path) {
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) fail("it is a folder, not a file");
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream) fail_with_errno("open it");
-  return stream;
-}
+}  // namespace
 
 class Descriptor {
  public:
@@ -45,7 +41,27 @@ class Descriptor {
   }
 
   bool is_open() const { return number_ >= 0; }
+  int number() const { return number_; }
   bool flush() const { return ::fsync(number_) == 0; }
+
+  // Of a regular file.
+  std::optional<std::uint64_t> size() const {
+    struct stat status{};
+    if (::fstat(number_, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+    return status.st_size;
+  }
+
+  // Returns how many bytes it has read, which is fewer only at the end.
+  std::size_t read(void* target, std::size_t count) const {
+    std::size_t done = 0;
+    while (done < count) {
+      const auto received = ::read(number_, static_cast<char*>(target) + done, count - done);
+      if (received < 0 && errno != EINTR) fail_with_errno("read it");
+      if (received == 0) break;
+      if (received > 0) done += static_cast<std::size_t>(received);
+    }
+    return done;
+  }
 
   void write(const std::vector<std::string_view>& parts) const {
     for (std::string_view part : parts) {
@@ -61,10 +77,21 @@ class Descriptor {
   int number_;
 };
 
+namespace {
+
+std::shared_ptr<const Descriptor> open_for_reading(const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) fail("it is a folder, not a file");
+  auto file = std::make_shared<const Descriptor>(path, O_RDONLY);
+  if (!file->is_open()) fail_with_errno("open it");
+  return file;
+}
+
+// Nothing that can fail comes after the renaming.
 void replace_file(const fs::path& target, const std::vector<std::string_view>& parts) {
   std::error_code error;
-  const fs::path temporary =
-      target.parent_path() / message("{}{}-{}.tmp", kTemporaryPrefix, ::getpid(), std::random_device{}());
+  const fs::path folder = target.parent_path();
+  const fs::path temporary = folder / message("{}{}-{}.tmp", kTemporaryPrefix, ::getpid(), std::random_device{}());
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (!file.is_open()) fail_with_errno("write it");
   try {
@@ -79,7 +106,7 @@ void replace_file(const fs::path& target, const std::vector<std::string_view>& p
     throw;
   }
   // Some file systems cannot flush a folder; the file is whole all the same.
-  Descriptor(target.parent_path(), O_RDONLY).flush();
+  Descriptor(folder, O_RDONLY).flush();
 }
 
 }  // namespace
@@ -109,28 +136,34 @@ std::string_view format_of(std::string_view head) {
   return head.starts_with('{') ? "JSON" : "";
 }
 
-InputFile::InputFile(const std::string& path)
-    : source_(std::make_unique<std::filebuf>(std::move(*open_for_reading(path).rdbuf()))) {
-  std::error_code error;
-  const std::uint64_t size = fs::file_size(path, error);
-  if (error) fail("it is not a regular file");
-  start(size);
-}
-
-InputFile::InputFile(std::unique_ptr<std::streambuf> source, std::uint64_t size) : source_(std::move(source)) {
-  start(size);
+InputFile::InputFile(const std::string& path) : file_(open_for_reading(path)) {
+  const std::optional<std::uint64_t> size = file_->size();
+  if (!size) fail("it is not a regular file");
+  start(*size);
 }
 
 InputFile InputFile::of_bytes(std::string bytes) {
-  const std::size_t size = bytes.size();
-  return {std::make_unique<std::stringbuf>(std::move(bytes), std::ios::in), size};
+  InputFile file;
+  file.bytes_ = std::move(bytes);
+  file.start(file.bytes_.size());
+  return file;
 }
 
 void InputFile::start(std::uint64_t size) {
-  remaining_ = size;
+  size_ = size;
   head_ = read(std::min<std::uint64_t>(size, 64), "the start");
-  stream_.seekg(0);
-  remaining_ = size;
+  position_ = 0;
+}
+
+void InputFile::map_if_large(Mapping mapping) {
+  // A copy is safe from another program's writing over the file, and below this it takes milliseconds.
+  constexpr std::uint64_t kLeastMappedBytes = std::uint64_t{32} << 20U;
+  if (!file_ || size_ < kLeastMappedBytes) return;
+  const int protection = mapping == Mapping::writable ? PROT_READ | PROT_WRITE : PROT_READ;
+  void* const start = ::mmap(nullptr, size_, protection, MAP_PRIVATE | MAP_NORESERVE, file_->number(), 0);
+  if (start == MAP_FAILED && errno == ENOMEM) fail("out of memory: cannot map its {} bytes", size_);
+  // Not every file system can map.
+  if (start != MAP_FAILED) mapping_.reset(start, [size = size_](void* pages) { ::munmap(pages, size); });
 }
 
 std::string InputFile::read(std::uint64_t count, std::string_view what) {
@@ -141,7 +174,12 @@ std::string InputFile::read(std::uint64_t count, std::string_view what) {
 }
 
 Tensor InputFile::read_tensor(DType dtype, const Sizes& shape, std::string_view what) {
-  require(byte_count({dtype, shape}), what);
+  const std::size_t bytes = byte_count({dtype, shape});
+  require(bytes, what);
+  if (mapping_ && dtype != boolean && position_ % size_of(dtype) == 0) {
+    void* const elements = static_cast<char*>(mapping_.get()) + std::exchange(position_, position_ + bytes);
+    return Tensor::borrow(dtype, shape, elements, mapping_);
+  }
   Tensor tensor = Tensor::empty(dtype, shape);
   read_into(tensor.bytes(), tensor.byte_count());
   // A bool must hold 0 or 1, and a file may have any byte.
@@ -150,27 +188,29 @@ Tensor InputFile::read_tensor(DType dtype, const Sizes& shape, std::string_view 
 
 void InputFile::skip(std::uint64_t count, std::string_view what) {
   require(count, what);
-  stream_.seekg(static_cast<std::streamoff>(count), std::ios::cur);
-  remaining_ -= count;
+  position_ += count;
 }
 
 void InputFile::require(std::uint64_t count, std::string_view what) const {
-  if (count > remaining_) reject_truncated(what, count, remaining_);
+  if (count > remaining()) reject_truncated(what, count, remaining());
 }
 
 void InputFile::read_into(void* target, std::uint64_t count) {
-  if (!stream_.read(static_cast<char*>(target), static_cast<std::streamsize>(count))) fail_with_errno("read it");
-  remaining_ -= count;
+  if (!file_) {
+    bytes_.copy(static_cast<char*>(target), count, position_);
+  } else if (::lseek(file_->number(), static_cast<off_t>(position_), SEEK_SET) < 0 ||
+             file_->read(target, count) < count) {
+    fail("it became shorter while it was read");
+  }
+  position_ += count;
 }
 
 std::string read_file(const std::string& path) {
-  std::ifstream stream = open_for_reading(path);
+  const std::shared_ptr<const Descriptor> file = open_for_reading(path);
   std::string text;
+  text.reserve(file->size().value_or(0));
   std::array<char, 1 << 14> block{};
-  while (stream.read(block.data(), block.size()).gcount() > 0) {
-    text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
-  }
-  if (stream.bad()) fail_with_errno("read it");
+  while (const std::size_t count = file->read(block.data(), block.size())) text.append(block.data(), count);
   return text;
 }
 

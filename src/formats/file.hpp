@@ -2,8 +2,8 @@
 
 #include <bit>
 #include <cstdint>
-#include <fstream>
 #include <memory>
+#include <new>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,8 +22,12 @@ auto naming_file(const FilePath& path, const Action& action) {
     return action();
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
+  } catch (const std::bad_alloc&) {
+    fail("{}: out of memory", path.string());
   }
 }
+
+class Descriptor;
 
 // A file that is read in order, and whose size is known, so that a reader can check what a header claims.
 class InputFile {
@@ -32,7 +36,12 @@ class InputFile {
   // A file's contents that are already in memory.
   static InputFile of_bytes(std::string bytes);
 
-  std::uint64_t remaining() const { return remaining_; }
+  // From now on, the tensors of a large file are its own pages wherever they are aligned, and are fetched when they
+  // are first used. Writing to them never changes the file.
+  enum class Mapping : std::uint8_t { read_only, writable };
+  void map_if_large(Mapping mapping);
+
+  std::uint64_t remaining() const { return size_ - position_; }
   // Its first bytes, for reject_format.
   const std::string& head() const { return head_; }
 
@@ -45,12 +54,14 @@ class InputFile {
   void require(std::uint64_t count, std::string_view what) const;
   void read_into(void* target, std::uint64_t count);
 
-  InputFile(std::unique_ptr<std::streambuf> source, std::uint64_t size);
+  InputFile() = default;
   void start(std::uint64_t size);
 
-  std::unique_ptr<std::streambuf> source_;
-  std::istream stream_{source_.get()};
-  std::uint64_t remaining_ = 0;
+  std::shared_ptr<const Descriptor> file_;
+  std::string bytes_;  // if there is no file
+  std::shared_ptr<void> mapping_;
+  std::uint64_t size_ = 0;
+  std::uint64_t position_ = 0;
   std::string head_;
 };
 

@@ -8,6 +8,7 @@
 #include "formats/file.hpp"
 #include "formats/graph_json.hpp"
 #include "formats/json.hpp"
+#include "formats/safetensors.hpp"
 
 namespace dodiff {
 namespace {
@@ -60,27 +61,29 @@ std::string earlier_weights(const fs::path& json) {
   return {};
 }
 
+// The paths are made beforehand, so that neither undoing a save nor finishing it needs memory.
 void save_with_weights(const Graph& graph, const fs::path& json, const SaveOptions& options) {
   const fs::path folder = json.parent_path();
-  const std::string earlier = earlier_weights(json);
-  std::string weights;
+  const fs::path earlier = folder / earlier_weights(json);
+  fs::path weights;
   bool is_new = false;
   std::error_code ignored;
   try {
     const std::string text = write_graph(graph, options, [&](const NamedTensors& tensors) {
-      weights = weights_name(json, tensors);
-      is_new = !fs::exists(folder / weights, ignored);
-      save_safetensors(tensors, folder / weights);
-      const fs::file_status status = fs::status(folder / earlier, ignored);
-      if (fs::is_regular_file(status)) fs::permissions(folder / weights, status.permissions(), ignored);
-      return weights;
+      std::string name = weights_name(json, tensors);
+      weights = folder / name;
+      is_new = !fs::exists(weights, ignored);
+      save_safetensors(tensors, weights);
+      const fs::file_status status = fs::status(earlier, ignored);
+      if (fs::is_regular_file(status)) fs::permissions(weights, status.permissions(), ignored);
+      return name;
     });
     write_file(json, {text});
   } catch (...) {
-    if (is_new) fs::remove(folder / weights, ignored);
+    if (is_new) fs::remove(weights, ignored);
     throw;
   }
-  if (!earlier.empty() && earlier != weights) fs::remove(folder / earlier, ignored);
+  if (earlier.has_filename() && earlier != weights) fs::remove(earlier, ignored);
 }
 
 }  // namespace
@@ -107,7 +110,7 @@ Graph read_graph_file(std::string_view text, const std::string& path) {
     // Of a linked graph file, the weights may be beside the link or beside what it leads to.
     const fs::path beside = fs::path(path).replace_filename(name);
     std::error_code ignored;
-    return load_safetensors(fs::exists(beside, ignored) ? beside : resolved(path).replace_filename(name));
+    return load_safetensors_read_only(fs::exists(beside, ignored) ? beside : resolved(path).replace_filename(name));
   });
 }
 

@@ -7,7 +7,6 @@
 #include "formats/graph_json.hpp"
 #include "formats/json_values.hpp"
 #include "graph/builder.hpp"
-#include "graph/cell.hpp"
 #include "graph/inference.hpp"
 
 namespace dodiff {
@@ -42,7 +41,7 @@ VariableKind read_kind(const Json& value) {
 // and so that the builder's errors call a node what the file does.
 class GraphReader {
  public:
-  GraphReader(const Json& object, Weights& weights, bool is_subgraph)
+  GraphReader(const Json& object, const Weights& weights, bool is_subgraph)
       : object_(object), ops_(list_at(object, "ops")), weights_(weights), is_subgraph_(is_subgraph) {}
 
   Graph read_graph() {
@@ -143,21 +142,11 @@ class GraphReader {
     if (!type.shape.is_static()) fail("a {} needs a shape of integers, not {}", kind, type.shape);
     if (entry.find("sizes") != nullptr) fail(R"(only a placeholder has "sizes")");
 
-    const auto add = [&](Tensor value) {
-      if (kind == VariableKind::parameter) return graph_.parameter(name, std::move(value));
-      return kind == VariableKind::state ? graph_.state(name, std::move(value))
-                                         : graph_.constant(name, std::move(value));
-    };
     const Json* const key = entry.find("tensor");
     if (key != nullptr && entry.find("data") != nullptr) fail(R"(it has both "data" and "tensor")");
-    if (key == nullptr) return add(read_data(entry, type));
-
-    // The graph copies only a tensor that is shared, so it is lent ours, which another variable may name too.
-    Tensor& stored = stored_tensor(*key, type);
-    Variable variable = add(std::exchange(stored, {}));
-    const VariableData& added = Access::data(variable);
-    stored = added.cell ? added.cell->read() : added.facts.value;
-    return variable;
+    // It is not copied, so weights that are mapped stay so until a step replaces them.
+    const Tensor value = key == nullptr ? read_data(entry, type) : stored_tensor(*key, type);
+    return kind == VariableKind::constant ? add_constant(data_, value, name) : add_stored(data_, kind, value, name);
   }
 
   Variable add_fed(const Json& entry, const std::string& name, const TensorType& type) {
@@ -175,7 +164,7 @@ class GraphReader {
     return variable;
   }
 
-  Tensor& stored_tensor(const Json& key, const TensorType& type) {
+  const Tensor& stored_tensor(const Json& key, const TensorType& type) const {
     if (!weights_) key.reject(R"(it names a "tensor", but the file has no "weights")");
     const auto found = weights_->find(key.text());
     if (found == weights_->end()) {
@@ -331,7 +320,7 @@ class GraphReader {
 
   const Json& object_;
   std::span<const Json> ops_;
-  Weights& weights_;
+  const Weights& weights_;
   bool is_subgraph_;
   Graph graph_ = anonymous_graph();
   GraphData& data_ = Access::data(graph_);

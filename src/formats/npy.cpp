@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "base/sizes.hpp"
-#include "dodiff/eval.hpp"
+#include "interpreter/run_op.hpp"
 
 namespace dodiff {
 namespace {
@@ -75,7 +75,7 @@ Tensor read_npy(InputFile& file) {
   const Tensor tensor = file.read_tensor(dtype, shape, subject);
   if (file.remaining() > 0) fail("{} bytes follow its {}", file.remaining(), subject);
   if (description.starts_with('>')) swap_bytes(tensor);
-  return reversed ? run_op("transpose", {tensor})[0] : tensor;
+  return reversed ? run_op_on_one_thread("transpose", {tensor})[0] : tensor;
 }
 
 std::string npy_header(const Tensor& tensor) {

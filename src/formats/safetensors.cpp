@@ -1,4 +1,6 @@
 // The length of a JSON header, the header, and then the tensors' bytes with no gaps.
+#include "formats/safetensors.hpp"
+
 #include <algorithm>
 #include <array>
 #include <tuple>
@@ -43,10 +45,17 @@ Entry read_entry(const Json& member) {
   return {.name = member.key, .dtype = dtype, .shape = shape, .begin = begin, .end = end};
 }
 
+void check_header_length(std::uint64_t bytes) {
+  constexpr std::uint64_t kMostBytes = 100'000'000;  // as in the format's own implementation
+  if (bytes > kMostBytes) fail("its header has {} bytes; the most is {}", bytes, kMostBytes);
+}
+
 std::vector<Entry> read_header(InputFile& file) {
   const std::string& head = file.head();
   if (head.size() < 9 || head[8] != '{' || head[7] != 0) reject_format(head, "a safetensors file");
-  const Json header = Json::parse(file.read(little_endian(file.read(8, "the length")), "the header"));
+  const std::uint64_t length = little_endian(file.read(8, "the length"));
+  if (length <= file.remaining()) check_header_length(length);
+  const Json header = Json::parse(file.read(length, "the header"));
   std::vector<Entry> entries;
   for (const Json& member : header.members()) {
     if (member.key == kMetadata) continue;
@@ -60,23 +69,40 @@ std::vector<Entry> read_header(InputFile& file) {
   return entries;
 }
 
-}  // namespace
+// The entries must fill the rest of the file, which is checked before any of it is read.
+void check_offsets(const std::vector<Entry>& entries, std::uint64_t bytes) {
+  std::int64_t position = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != position) {
+      fail("tensor \"{}\" starts at byte {}, but those before it end at {}", entry.name, entry.begin, position);
+    }
+    if (std::cmp_greater(entry.end, bytes)) {
+      reject_truncated(message("tensor \"{}\"", entry.name), entry.end - entry.begin, bytes - position);
+    }
+    position = entry.end;
+  }
+  if (std::cmp_less(position, bytes)) fail("{} bytes follow its last tensor", bytes - position);
+}
 
-NamedTensors load_safetensors(const FilePath& path) {
+NamedTensors read_safetensors(const FilePath& path, InputFile::Mapping mapping) {
   return naming_file(path, [&] {
     InputFile file(path.string());
+    const std::vector<Entry> entries = read_header(file);
+    check_offsets(entries, file.remaining());
+    file.map_if_large(mapping);
     NamedTensors tensors;
-    std::int64_t position = 0;
-    for (const Entry& entry : read_header(file)) {
-      const std::string subject = message("tensor \"{}\"", entry.name);
-      if (entry.begin != position)
-        fail("{} starts at byte {}, but those before it end at {}", subject, entry.begin, position);
-      tensors.emplace(entry.name, file.read_tensor(entry.dtype, entry.shape, subject));
-      position = entry.end;
-    }
-    if (file.remaining() > 0) fail("{} bytes follow its last tensor", file.remaining());
+    for (const Entry& entry : entries)
+      tensors.emplace(entry.name, file.read_tensor(entry.dtype, entry.shape, entry.name));
     return tensors;
   });
+}
+
+}  // namespace
+
+NamedTensors load_safetensors(const FilePath& path) { return read_safetensors(path, InputFile::Mapping::writable); }
+
+NamedTensors load_safetensors_read_only(const FilePath& path) {
+  return read_safetensors(path, InputFile::Mapping::read_only);
 }
 
 void save_safetensors(const NamedTensors& tensors, const FilePath& path) {
@@ -97,7 +123,9 @@ void save_safetensors(const NamedTensors& tensors, const FilePath& path) {
       }
     }
     std::string header = "{" + join(entries, ",") + "}";
-    header.resize((header.size() + 7) / 8 * 8, ' ');
+    // The first tensor starts on a cache line.
+    header.resize(aligned(8 + header.size()) - 8, ' ');
+    check_header_length(header.size());
     header.insert(0, little_endian_bytes(header.size(), 8));
     parts.front() = header;
     write_file(path.string(), parts);

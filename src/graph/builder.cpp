@@ -7,6 +7,7 @@
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
 #include "graph/named_sizes.hpp"
+#include "graph/random_state.hpp"
 
 namespace dodiff {
 namespace {
@@ -34,7 +35,33 @@ Id append(GraphData& graph, VariableData variable) {
   if (graph.variables.size() >= kNoId) fail("the graph has too many variables");
   const auto id = static_cast<Id>(graph.variables.size());
   const VariableData& stored = graph.variables.emplace_back(std::move(variable));
-  if (!graph.anonymous) graph.names.emplace(stored.name, id);
+  try {
+    if (!graph.anonymous) graph.names.emplace(stored.name, id);
+  } catch (...) {
+    graph.variables.pop_back();
+    throw;
+  }
+  return id;
+}
+
+// The node and its outputs, or neither.
+Id append(GraphData& graph, NodeData node, std::vector<Facts> results) {
+  const auto id = static_cast<Id>(graph.nodes.size());
+  const auto first_output = static_cast<Id>(graph.variables.size());
+  node.first_output = first_output;
+  node.output_count = static_cast<std::uint32_t>(results.size());
+  try {
+    for (Facts& result : results) {
+      append(
+          graph,
+          {.name = made_up_name(graph, node.op->name, graph.variables.size()), .facts = std::move(result), .node = id});
+    }
+    graph.nodes.push_back(std::move(node));
+  } catch (...) {
+    for (; graph.variables.size() > first_output; graph.variables.pop_back())
+      graph.names.erase(graph.variables.back().name);
+    throw;
+  }
   return id;
 }
 
@@ -104,6 +131,16 @@ Variable add_constant(GraphData& graph, const Tensor& value, std::string name) {
   return Access::variable(graph, add_leaf(graph, std::move(leaf)));
 }
 
+Variable add_stored(GraphData& graph, VariableKind kind, Tensor value, std::string name) {
+  VariableData leaf{.name = std::move(name), .facts = {.type = value.type()}, .kind = kind};
+  const bool is_random_state = leaf.name == kRandomStateName;
+  if (is_random_state && (kind != VariableKind::state || leaf.facts.type != TensorType{int64, {2}})) {
+    fail("the name \"{}\" is kept for a state of type int64[2]", kRandomStateName);
+  }
+  leaf.cell = std::make_shared<Cell>(std::move(value), is_random_state);
+  return Access::variable(graph, add_leaf(graph, std::move(leaf)));
+}
+
 Id localize(GraphData& graph, const Variable& variable) {
   const GraphData& home = Access::graph_of(variable);
   if (&home == &graph) return variable.id();
@@ -121,8 +158,8 @@ Id localize(GraphData& graph, const Variable& variable) {
       .kind = copied ? VariableKind::constant : VariableKind::placeholder,
       .captured = true};
   const Id local = add_leaf(graph, std::move(leaf));
-  graph.local_of_outer.emplace(outer, local);
   if (!copied) graph.captures.emplace_back(outer, local);
+  graph.local_of_outer.emplace(outer, local);
   return local;
 }
 
@@ -150,16 +187,8 @@ Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::v
   } catch (const Error&) {
     rethrow_within(describe_next_node(target, op.name));
   }
+  const Id id = append(target, std::move(node), std::move(results));
   if (size_nodes) size_nodes->commit();
-
-  const auto id = static_cast<Id>(target.nodes.size());
-  node.first_output = static_cast<Id>(target.variables.size());
-  node.output_count = static_cast<std::uint32_t>(results.size());
-  target.nodes.push_back(std::move(node));
-  for (Facts& result : results) {
-    append(target,
-           {.name = made_up_name(target, op.name, target.variables.size()), .facts = std::move(result), .node = id});
-  }
   return id;
 }
 
@@ -187,9 +216,12 @@ void set_name(GraphData& graph, Id variable, std::string name) {
   }
   if (name.empty()) fail("\"{}\" cannot be given an empty name", stored);
   require_free(graph, name);
-  graph.names.erase(stored);
+  // The index's entry is used again, so that nothing can fail halfway.
+  auto entry = graph.names.extract(stored);
   stored = std::move(name);
-  if (!graph.anonymous) graph.names.emplace(stored, variable);
+  if (!entry) return;
+  entry.key() = stored;
+  graph.names.insert(std::move(entry));
 }
 
 void erase_variable(GraphData& graph, Id variable) {
@@ -224,7 +256,6 @@ Transaction::~Transaction() {
 }
 
 void Transaction::keep(const Variables& results) {
-  committed_ = true;
   std::vector<bool> needed(graph_->variables.size() - first_variable_);
   Ids pending;
   const auto need = [&](Id variable) {
@@ -242,6 +273,7 @@ void Transaction::keep(const Variables& results) {
     std::ranges::for_each(node->outputs(), need);
     std::ranges::for_each(node->inputs, need);
   }
+  committed_ = true;
   for (Id variable = first_variable_; variable < graph_->variables.size(); ++variable) {
     const VariableData& data = graph_->variables[variable];
     if (needed[variable - first_variable_] || data.erased || data.captured) continue;

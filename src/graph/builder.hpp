@@ -17,6 +17,8 @@ Id add_leaf(GraphData& graph, VariableData leaf);
 Variable add_placeholder(GraphData& graph, TensorType type, std::string name = {});
 // The tensor is shared, so it must never be written again.
 Variable add_constant(GraphData& graph, const Tensor& value, std::string name = {});
+// A parameter or state. A step writes over the tensor only once nothing else holds it.
+Variable add_stored(GraphData& graph, VariableKind kind, Tensor value, std::string name);
 
 // Adds a node to the innermost open graph of `graph`, and returns the node's id there. `attributes` are complete
 // and in the op's order.

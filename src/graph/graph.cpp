@@ -4,8 +4,6 @@
 
 #include "base/message.hpp"
 #include "graph/builder.hpp"
-#include "graph/cell.hpp"
-#include "graph/random_state.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff {
@@ -17,28 +15,18 @@ std::string scoped(GraphData& graph, std::string_view name) {
 
 Tensor owned(Tensor value) { return value.is_unique() ? std::move(value) : value.clone(); }
 
-// What is fed or stored belongs to the outermost graph, even if a lambda asks for it.
-Variable add_stored(GraphData& graph, VariableKind kind, std::string_view name, Tensor value) {
-  VariableData leaf{.name = scoped(graph, name), .facts = {.type = value.type()}, .kind = kind};
-  const bool is_random_state = leaf.name == kRandomStateName;
-  if (is_random_state && (kind != VariableKind::state || leaf.facts.type != TensorType{int64, {2}})) {
-    fail("the name \"{}\" is kept for a state of type int64[2]", kRandomStateName);
-  }
-  leaf.cell = std::make_shared<Cell>(owned(std::move(value)), is_random_state);
-  return Access::variable(graph.outermost(), add_leaf(graph.outermost(), std::move(leaf)));
-}
-
 }  // namespace
 
 NameScope::NameScope(const Graph& graph, std::string_view name)
     : graph_(Access::data(graph).innermost().shared_from_this()), outer_length_(graph_->scope.size()) {
-  if (!name.empty()) graph_->scope.append(name).append(1, '/');
+  if (!name.empty()) graph_->scope += std::string(name) + '/';
 }
 
 NameScope::~NameScope() { graph_->scope.resize(std::min(outer_length_, graph_->scope.size())); }
 
 Graph::Graph() : data_(std::make_shared<GraphData>()) {}
 
+// What is fed or stored belongs to the outermost graph, even if a lambda asks for it.
 Variable Graph::placeholder(std::string_view name, DType dtype, Shape shape) const {
   if (shape.has_rank()) {
     if (shape.rank() > kMaxRank) fail("placeholder \"{}\" has {} axes; the most is {}", name, shape.rank(), kMaxRank);
@@ -50,11 +38,11 @@ Variable Graph::placeholder(std::string_view name, DType dtype, Shape shape) con
 }
 
 Variable Graph::parameter(std::string_view name, Tensor value) const {
-  return add_stored(*data_, VariableKind::parameter, name, std::move(value));
+  return add_stored(data_->outermost(), VariableKind::parameter, owned(std::move(value)), scoped(*data_, name));
 }
 
 Variable Graph::state(std::string_view name, Tensor value) const {
-  return add_stored(*data_, VariableKind::state, name, std::move(value));
+  return add_stored(data_->outermost(), VariableKind::state, owned(std::move(value)), scoped(*data_, name));
 }
 
 Variable Graph::constant(std::string_view name, Tensor value) const {
@@ -80,8 +68,11 @@ Variables Graph::variables() const {
 }
 
 Variables Graph::variables(VariableKind kind) const {
-  Variables all = variables();
-  std::erase_if(all, [kind](const Variable& variable) { return variable.kind() != kind; });
+  Variables all;
+  for (Id id = 0; const VariableData& variable : data_->variables) {
+    if (!variable.erased && variable.kind == kind) all.push_back(Access::variable(*data_, id));
+    ++id;
+  }
   return all;
 }
 

@@ -1,6 +1,7 @@
 #include "graph/named_sizes.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/dim_expression.hpp"
 #include "base/message.hpp"
@@ -59,17 +60,28 @@ class SizeBuilder {
   // What the node's own inputs come from is tried before the rest, so that it needs no placeholder more.
   Variable read_anywhere(Dim dim) const {
     for (const Variable& variable : nearby_) {
-      if (Variable found = read_from_any(dependencies({variable}), dim)) return found;
+      if (Variable found = read_behind(variable, dim)) return found;
     }
     for (GraphData* graph = &graph_; graph != nullptr; graph = graph->parent.get()) {
-      if (Variable found = read_from_any(Access::graph(*graph).placeholders(), dim)) return found;
+      for (Id id = 0; id < graph->variables.size(); ++id) {
+        if (graph->variables[id].kind != VariableKind::placeholder) continue;
+        if (Variable found = read(Access::variable(*graph, id), dim)) return found;
+      }
     }
     fail("no placeholder has a dimension named \"{}\"", dim);
   }
 
-  static Variable read_from_any(const Variables& variables, Dim dim) {
-    for (const Variable& variable : variables) {
-      if (Variable found = read(variable, dim)) return found;
+  // The nearest first, so that the cost does not grow with the depth of the graph.
+  static Variable read_behind(const Variable& start, Dim dim) {
+    GraphData& graph = Access::graph_of(start);
+    Ids queue{start.id()};
+    std::unordered_set<Id> seen{start.id()};
+    for (std::size_t next = 0; next < queue.size(); ++next) {
+      if (Variable found = read(Access::variable(graph, queue[next]), dim)) return found;
+      const NodeData* node = graph.producer(queue[next]);
+      if (node != nullptr)
+        std::ranges::copy_if(node->inputs, std::back_inserter(queue),
+                             [&](Id input) { return seen.insert(input).second; });
     }
     return {};
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/builder.hpp"
-#include "graph/cell.hpp"
 
 namespace dodiff {
 namespace {
@@ -14,11 +13,7 @@ Variable random_state(GraphData& root) {
   if (const auto found = root.names.find(kRandomStateName); found != root.names.end()) {
     return Access::variable(root, found->second);
   }
-  const Tensor state = initial_state(0);
-  return Access::variable(root, add_leaf(root, {.name = std::string(kRandomStateName),
-                                                .facts = {.type = state.type()},
-                                                .cell = std::make_shared<Cell>(state, true),
-                                                .kind = VariableKind::state}));
+  return add_stored(root, VariableKind::state, initial_state(0), std::string(kRandomStateName));
 }
 
 }  // namespace

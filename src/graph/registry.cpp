@@ -36,7 +36,12 @@ class OpTable {
     validate(op);
     if (find(op.name) != nullptr) fail("op \"{}\" is already registered", op.name);
     const OpDef& stored = ops_.emplace_back(std::move(op));
-    by_name_.emplace(stored.name, &stored);
+    try {
+      by_name_.emplace(stored.name, &stored);
+    } catch (...) {
+      ops_.pop_back();
+      throw;
+    }
     return stored;
   }
   const OpDef* find(std::string_view name) const {

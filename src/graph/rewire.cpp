@@ -26,7 +26,7 @@ void infer_downstream(GraphData& graph, const std::vector<Wire>& wires, OldFacts
         Facts& facts = graph.variables[output].facts;
         Facts& result = results[output - node.first_output];
         changed[output] = result.type != facts.type || result.contents != facts.contents;
-        if (changed[output]) old.emplace_back(output, std::exchange(facts, std::move(result)));
+        if (changed[output]) std::swap(facts, old.emplace_back(output, std::move(result)).second);
       }
     } catch (const Error&) {
       rethrow_within(describe_node(graph, node));

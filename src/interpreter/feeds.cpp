@@ -15,7 +15,8 @@ struct NamedSize {
   std::size_t feed;
 };
 
-// The size with every name that `known` has replaced.
+// The size with its names replaced, or unknown if `known` lacks one that matters. It is never a new expression, since
+// those are kept for good.
 // NOLINTNEXTLINE(misc-no-recursion): over one size's expression
 Dim substitute(Dim dim, const std::vector<NamedSize>& known) {
   Dim total = 0;
@@ -30,6 +31,8 @@ Dim substitute(Dim dim, const std::vector<NamedSize>& known) {
       } else if (parts.kind == DimAtom::Kind::broadcast) {
         atom = 1;
         for (const Dim operand : parts.operands) atom = broadcast(atom, substitute(operand, known));
+      } else {
+        return Dim::unknown();
       }
       value = value * atom;
     }

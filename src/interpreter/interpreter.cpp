@@ -14,6 +14,13 @@
 namespace dodiff {
 namespace {
 
+// Binding a kernel computes its constants, which the host's rounding and traps must not reach.
+template <class Bind>
+auto in_default_float_mode(const Bind& bind) {
+  const runtime::FloatMode mode(false);
+  return bind();
+}
+
 // A small loop whose operands are whole or single elements needs no program around it.
 bool run_small_loop(const KernelContext& op, const Tensor& result, bool flush_subnormals) {
   constexpr std::int64_t kMostElements = 4096;
@@ -26,7 +33,7 @@ bool run_small_loop(const KernelContext& op, const Tensor& result, bool flush_su
     if (value.element_count() != count && value.element_count() != 1) return false;
     operands[input + 1] = {.data = value.bytes(), .repeated = value.element_count() != count};
   }
-  const Loop loop = op.op().loop(op);
+  const Loop loop = in_default_float_mode([&] { return op.op().loop(op); });
   const runtime::FloatMode mode(flush_subnormals);
   loop.function(operands.data(), 1, count, loop.parameters);
   return true;
@@ -91,7 +98,7 @@ Interpreter::Values Interpreter::run_op(const InferContext& op, std::span<const 
                   .value = into.empty() ? Tensor::empty(types[i].dtype, types[i].shape.sizes()) : into[i]};
   }
   if (route != Route::loop || !run_small_loop(context, results[0].value, flush_subnormals_)) {
-    run_kernel(bind_kernel(route, context), op, results);
+    run_kernel(in_default_float_mode([&] { return bind_kernel(route, context); }), op, results);
   }
   for (Facts& result : results) {
     if (may_hold_sizes(result.type)) result = facts_of(result.value);
@@ -116,7 +123,7 @@ Interpreter::Values Interpreter::run_expansion(Route route, const InferContext& 
       arguments.push_back(input);
     }
   }
-  const Variables results = expand(route, {op, graph, inputs}, types);
+  const Variables results = in_default_float_mode([&] { return expand(route, {op, graph, inputs}, types); });
   const SubgraphData function(data.shared_from_this(), std::move(placeholders), ids_in(data, results));
   // The nodes of a decomposition are not the user's, unless they come from a subgraph.
   const bool inlined = std::ranges::any_of(

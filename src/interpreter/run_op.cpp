@@ -1,7 +1,8 @@
+#include "interpreter/run_op.hpp"
+
 #include <algorithm>
 
 #include "base/message.hpp"
-#include "dodiff/eval.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/feeds.hpp"
 #include "interpreter/interpreter.hpp"
@@ -10,7 +11,7 @@ namespace dodiff {
 namespace {
 
 Interpreter::Values run_on_tensors(const OpDef& op, const std::vector<Tensor>& inputs, const Attributes& attributes,
-                                   std::span<const Tensor> into) {
+                                   std::span<const Tensor> into, int threads = 0) {
   const std::vector<Attribute> all = complete_attributes(op, attributes);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (all[i].kind() == AttributeKind::variable || all[i].kind() == AttributeKind::dims) {
@@ -21,7 +22,7 @@ Interpreter::Values run_on_tensors(const OpDef& op, const std::vector<Tensor>& i
   std::vector<const Facts*> operands;
   operands.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) operands.push_back(&(values[i] = facts_of(inputs[i])));
-  return Interpreter().run_op({{op, all}, operands}, into);
+  return Interpreter({.threads = threads}).run_op({{op, all}, operands}, into);
 }
 
 // The inputs to run on: one that is overwritten while another operand still reads it is copied first.
@@ -43,17 +44,28 @@ std::vector<Tensor> safe_inputs(const OpDef& op, std::vector<Tensor> inputs, con
   return inputs;
 }
 
-}  // namespace
-
-std::vector<Tensor> run_op(std::string_view op, const std::vector<Tensor>& inputs, const Attributes& attributes) {
+std::vector<Tensor> run_by_name(std::string_view op, const std::vector<Tensor>& inputs, const Attributes& attributes,
+                                int threads) {
   const OpDef& record = op_named(op);
   try {
     std::vector<Tensor> results;
-    for (Facts& result : run_on_tensors(record, inputs, attributes, {})) results.push_back(release(std::move(result)));
+    for (Facts& result : run_on_tensors(record, inputs, attributes, {}, threads))
+      results.push_back(release(std::move(result)));
     return results;
   } catch (const Error&) {
     rethrow_within(op);
   }
+}
+
+}  // namespace
+
+std::vector<Tensor> run_op(std::string_view op, const std::vector<Tensor>& inputs, const Attributes& attributes) {
+  return run_by_name(op, inputs, attributes, 0);
+}
+
+std::vector<Tensor> run_op_on_one_thread(std::string_view op, const std::vector<Tensor>& inputs,
+                                         const Attributes& attributes) {
+  return run_by_name(op, inputs, attributes, 1);
 }
 
 void run_op_into(std::string_view op, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,

@@ -6,7 +6,7 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "dodiff/eval.hpp"
+#include "interpreter/run_op.hpp"
 #include "train/checks.hpp"
 #include "train/seeds.hpp"
 
@@ -90,12 +90,13 @@ Initializer orthogonal(double gain) {
     const std::int64_t rows = request.shape[0];
     const std::int64_t columns = request.shape[1] * kernel_size(request.shape);
     const auto [narrow, tall] = std::minmax(rows, columns);
-    const std::vector<Tensor> factors = run_op("qr", {Tensor::normal(float64, {tall, narrow}, request.seed)});
+    const std::vector<Tensor> factors =
+        run_op_on_one_thread("qr", {Tensor::normal(float64, {tall, narrow}, request.seed)});
     // With the signs of R's diagonal, every orthogonal matrix is equally likely.
     const std::span<double> q = factors[0].values<double>();
     const std::span<double> r = factors[1].values<double>();
     for (std::size_t at = 0; at < q.size(); ++at) q[at] *= r[at % narrow * (narrow + 1)] < 0 ? -gain : gain;
-    const Tensor matrix = rows < columns ? run_op("transpose", {factors[0]})[0] : factors[0];
+    const Tensor matrix = rows < columns ? run_op_on_one_thread("transpose", {factors[0]})[0] : factors[0];
     return matrix.reshaped(request.shape).astype(request.dtype);
   };
 }

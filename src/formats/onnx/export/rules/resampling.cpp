@@ -5,7 +5,6 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "dodiff/eval.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -17,6 +16,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
+#include "interpreter/run_op.hpp"
 #include "ops/arguments.hpp"
 #include "ops/rules.hpp"
 #include "ops/shape_rules.hpp"
@@ -117,11 +117,12 @@ class Resizing {
   // [from, to], or no tensor if it depends on what is fed.
   Tensor known_matrix(std::int64_t i, const Size& from, const Size& to) const {
     if (!from.is_known() || !to.is_known()) return {};
-    std::vector<Tensor> inputs{eval(eye(Graph(), float64, from.number()))};
+    std::vector<Tensor> inputs{eval(eye(Graph(), float64, from.number()), {}, {.threads = 1})};
     for (const Variable& setting : {scale_of(i), region_of(i)}) {
       if (setting && !inputs.emplace_back(op_.writer().known()(setting))) return {};
     }
-    return run_op("resize", inputs, ops::with(op_.attributes(), {{"sizes", to.number()}, {"axes", 1}, {"fill", 0.0}}))
+    return run_op_on_one_thread("resize", inputs,
+                                ops::with(op_.attributes(), {{"sizes", to.number()}, {"axes", 1}, {"fill", 0.0}}))
         .front();
   }
 
@@ -143,7 +144,7 @@ class Resizing {
       if (adjoint_) std::swap(from, to);
       x = move_axis(x, axis, -1);
       if (const Tensor matrix = known_matrix(i, from, to)) {
-        x = times_sparse(x, adjoint_ ? run_op("transpose", {matrix}).front() : matrix);
+        x = times_sparse(x, adjoint_ ? run_op_on_one_thread("transpose", {matrix}).front() : matrix);
       } else {
         x = matmul(x, computed_matrix(i, from, to), {.transpose_b = adjoint_});
       }
