@@ -15,6 +15,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/crowding.hpp"
 #include "runtime/float_mode.hpp"
 #include "support/catch.hpp"
 
@@ -209,6 +210,29 @@ TEST_CASE("every thread computes in the run's floating-point mode, and gets its 
     CHECK(rounds_upward);
     CHECK(restored == threads);
   });
+}
+
+TEST_CASE("runs keep to one thread for as long as regions cost more than they save") {
+  using namespace std::chrono_literals;
+  // The share of some seconds that is spent at rest, if every `period`th run of 100 us loses that much more.
+  Crowding crowding;
+  Crowding::Clock::time_point now;
+  const auto resting = [&](int period, Crowding::Clock::duration loss) {
+    int rests = 0;
+    for (int run = 0; run < 50'000; ++run, now += 100us) {
+      if (crowding.is_resting(now)) {
+        ++rests;
+      } else {
+        crowding.note_run(50us, run % period == 0 ? loss : 2us, now);
+      }
+    }
+    return rests / 50'000.0;
+  };
+  CHECK(resting(1000, 8ms) == 0);
+  CHECK(resting(20, 4ms) > 0.95);
+  CHECK(resting(1, 200us) > 0.95);
+  CHECK(resting(1, 2us) <= 0.1);
+  CHECK(resting(1000, 8ms) == 0);
 }
 
 TEST_CASE("threads that are started in the midst of a run are left in the host's mode", "[threads]") {

@@ -11,6 +11,7 @@
 
 #include "base/sizes.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/crowding.hpp"
 #include "runtime/float_mode.hpp"
 
 namespace dodiff::runtime {
@@ -30,38 +31,12 @@ class Backoff {
     asm volatile("yield");
 #endif
   }
+  bool is_spinning() const { return rounds_ < kSpins; }
   bool is_long() const { return rounds_ > 4 * kSpins; }
 
  private:
   static constexpr int kSpins = 2000;
   int rounds_ = 0;
-};
-
-// OpenMP's threads spin while they wait for each other, so on a machine with no core to spare a region can lose
-// milliseconds at each end. After two such runs in a row, runs stay on one thread for a while. No bit changes.
-class Crowding {
- public:
-  using Clock = std::chrono::steady_clock;
-
-  // It outlives a team, which may serve for a single op.
-  static Crowding& of_this_thread() {
-    thread_local Crowding crowding;
-    return crowding;
-  }
-
-  bool is_resting(Clock::time_point now) const { return now < rest_until_; }
-
-  void note_run(Clock::duration working, Clock::duration whole) {
-    using std::chrono_literals::operator""ms;
-    const Clock::duration lost = whole - working;
-    strikes_ = lost > 1ms && lost > working / 2 ? std::min(strikes_ + 1, kMostStrikes) : 0;
-    if (strikes_ > 1) rest_until_ = Clock::now() + std::min<Clock::duration>(lost * (1 << strikes_), 500ms);
-  }
-
- private:
-  static constexpr int kMostStrikes = 6;
-  int strikes_ = 0;
-  Clock::time_point rest_until_;
 };
 
 }  // namespace
@@ -109,7 +84,8 @@ class Team::State final : public Workers {
 
   void lead(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
     using Clock = Crowding::Clock;
-    Crowding& crowding = Crowding::of_this_thread();
+    // It outlives a team, which may serve for a single op.
+    thread_local Crowding crowding;
     const int threads = mode.parallel && threads_ > 1 ? threads_at_hand(threads_) : 1;
     const Clock::time_point start = threads == 1 ? Clock::time_point() : Clock::now();
     if (threads == 1 || crowding.is_resting(start)) {
@@ -120,6 +96,9 @@ class Team::State final : public Workers {
     }
     std::exception_ptr error;
     Clock::duration working{};
+    const std::int64_t helped_before = expected_;
+    shared_ = 0;
+    waited_ = {};
     finished_.store(false, std::memory_order_relaxed);
     const std::uint32_t last_job = job_.number.load(std::memory_order_relaxed);
     run_on_threads(threads, [&, this, mode, last_job](int thread, int granted) {
@@ -135,11 +114,14 @@ class Team::State final : public Workers {
       } catch (...) {
         error = std::current_exception();
       }
-      working = Clock::now() - begun;
+      working = Clock::now() - begun - waited_;
       finished_.store(true);
       announce(job_.number.load(std::memory_order_relaxed) + 1);
     });
-    crowding.note_run(working, Clock::now() - start);
+    // Helpers are taken to save half of what their blocks would have cost at the leader's pace.
+    const std::int64_t helped = expected_ - helped_before;
+    const Clock::time_point end = Clock::now();
+    crowding.note_run(working / (2 * std::max<std::int64_t>(shared_ - helped, 1)) * helped, end - start - working, end);
     if (error) std::rethrow_exception(error);
   }
 
@@ -167,10 +149,19 @@ class Team::State final : public Workers {
       shares_[thread].assign(job, ceil_divide(blocks * thread, present_), ceil_divide(blocks * (thread + 1), present_));
     }
     announce(job);
+    shared_ += blocks;
     expected_ += blocks;
     for (int owner = 0; owner < present_; ++owner) expected_ -= work(0, owner, job);
     Backoff backoff;
-    while (helped_.load(std::memory_order_acquire) != expected_) backoff.pause();
+    const auto is_done = [&] { return helped_.load(std::memory_order_acquire) == expected_; };
+    while (backoff.is_spinning()) {
+      if (is_done()) return;
+      backoff.pause();
+    }
+    // A helper may have lost its core in the midst of a block.
+    const Crowding::Clock::time_point start = Crowding::Clock::now();
+    while (!is_done()) backoff.pause();
+    waited_ += Crowding::Clock::now() - start;
   }
 
   void announce(std::uint32_t job) {
@@ -248,7 +239,9 @@ class Team::State final : public Workers {
   Job job_;
   alignas(kAlignment) std::atomic<std::int64_t> helped_ = 0;  // blocks that helpers have finished, ever
   alignas(kAlignment) std::int64_t expected_ = 0;             // and that they have begun
-  int present_ = 1;                                           // OpenMP may grant fewer threads than asked for
+  std::int64_t shared_ = 0;                                   // blocks that this run has shared out
+  Crowding::Clock::duration waited_{};
+  int present_ = 1;  // OpenMP may grant fewer threads than asked for
   alignas(kAlignment) int threads_;
   std::vector<Share> shares_;
   Buffer scratch_;
