@@ -232,6 +232,23 @@ TEST_CASE("a function plans once for each batch size, and forgets past its bound
   CHECK(plans_made({.cache_bytes = 20'000}, batches) == 42);
 }
 
+TEST_CASE("a function keeps many large plans only once their shapes have come back", "[function][cache]") {
+  constexpr int kShapes = 40;
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"n"});
+  // Each plan holds a folded constant of 1 MB.
+  const Variable table = graph.constant(Tensor::zeros(float64, {1 << 17})) + 1;
+  const Function function = compile({x}, {counted(x), table});
+  const auto plans_made = [&] {
+    times_planned = 0;
+    for (std::int64_t size = 1; size <= kShapes; ++size) function(drawn({size}));
+    return times_planned;
+  };
+  CHECK(plans_made() == kShapes);
+  CHECK(plans_made() > kShapes / 2);
+  CHECK(plans_made() + plans_made() == 0);
+}
+
 TEST_CASE("a mistake in compiling or calling is named", "[function][errors]") {
   const Graph graph;
   const Variable x = graph.placeholder("x", float64, {"batch", 2});

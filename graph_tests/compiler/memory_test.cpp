@@ -1,7 +1,4 @@
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+#include "compiler/allocations.hpp"
 #include "compiler/model.hpp"
 #include "dodiff/control_flow.hpp"
 #include "dodiff/ops/activations.hpp"
@@ -20,28 +17,6 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/optimizers.hpp"
-
-namespace {
-
-std::atomic<std::size_t> allocations = 0;
-std::atomic<std::size_t> allocated_bytes = 0;
-
-}  // namespace
-
-// These replace the whole test program's, and the array forms call them.
-// NOLINTBEGIN(*-no-malloc, *-owning-memory)
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  allocated_bytes += bytes;
-  return std::malloc(std::max<std::size_t>(bytes, 1));
-}
-void* operator new(std::size_t bytes) {
-  if (void* block = operator new(bytes, std::nothrow)) return block;
-  throw std::bad_alloc();
-}
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
-// NOLINTEND(*-no-malloc, *-owning-memory)
 
 namespace dodiff::testing {
 namespace {
@@ -107,15 +82,49 @@ TEST_CASE("a steady step allocates nothing", "[memory]") {
   const std::vector into{Tensor::scalar(0.0f)};
   Results held = step(small);
   const auto allocations_of_a_round = [&] {
-    const std::size_t before = allocations;
+    const std::size_t before = allocations().count;
     step(small[0]);
     held = step(large);
     step.run_into(large, into);
-    return allocations - before;
+    return allocations().count - before;
   };
   CHECK(allocations_of_a_round() > 0);
   allocations_of_a_round();
   CHECK(allocations_of_a_round() + allocations_of_a_round() == 0);
+}
+
+TEST_CASE("memory stays flat from step to step", "[memory]") {
+  const int way = GENERATE(0, 1, 2);
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {"batch", 4, 8, 8});
+  const Variable loss = mean(dropout(x, 0.1) * weights(x, {8}));
+  const Function step = compile({x}, {loss}, Adam{}.minimize(loss), {.optimize = way == 0});
+  const auto bytes_after = [&](int steps) {
+    for (int i = 0; i < steps; ++i) {
+      const Tensor batch = Tensor::full(float32, {1, 4, 8, 8}, i);
+      if (way == 2) eval(loss, {{x, batch}});
+      step(batch);
+    }
+    return allocations().live_bytes;
+  };
+  const std::int64_t early = bytes_after(20);
+  CHECK(bytes_after(2000) - early < 1000);
+}
+
+TEST_CASE("memory stays flat over many shapes", "[memory]") {
+  const bool optimize = GENERATE(true, false);
+  const Graph graph;
+  // Knowing "rows" tells only a part of this size.
+  const Variable x = graph.placeholder("x", float32, {"rows", Dim("rows") + Dim("more")});
+  const Variable loss = sum(x * weights(x, {1}));
+  const Function step = compile({x}, {loss}, SGD{}.minimize(loss), {.optimize = optimize});
+  std::int64_t rows = 0;
+  const auto bytes_after = [&](int shapes) {
+    for (int i = 0; i < shapes; ++i) step(Tensor::zeros(float32, {++rows, 0}));
+    return allocations().live_bytes;
+  };
+  const std::int64_t early = bytes_after(1100);
+  CHECK(bytes_after(1100) - early < 10'000);
 }
 
 TEST_CASE("peak_memory tells what a first call takes", "[memory]") {
@@ -134,9 +143,9 @@ TEST_CASE("peak_memory tells what a first call takes", "[memory]") {
   CHECK_THROWS_WITH(function.peak_memory({x.type()}), says("\"x\"") && says("rows"));
   CHECK_THROWS_WITH(function.describe_plan({x.type()}), says("\"x\"") && says("rows"));
 
-  const std::size_t before = allocated_bytes;
+  const std::size_t before = allocations().bytes;
   function(value);
-  const std::size_t taken = allocated_bytes - before;
+  const std::size_t taken = allocations().bytes - before;
   CHECK(taken >= expected);
   // The rest went into planning.
   CHECK(taken < expected + (kTensorBytes / 2));

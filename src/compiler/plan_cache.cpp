@@ -13,6 +13,8 @@ namespace {
 
 // However small plans are, a program that never repeats a shape should not grow.
 constexpr std::size_t kMostPlans = 1024;
+// However large they are, this many are kept unless the user's bound forbids it.
+constexpr std::size_t kLeastPlans = 16;
 
 bool matches(const Facts& planned, const Tensor& argument) {
   return planned.value ? identical(planned.value, argument) : has_type(argument, planned.type);
@@ -82,15 +84,23 @@ std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Rema
   return nullptr;
 }
 
+bool PlanCache::is_overfull() const {
+  const std::size_t plans = latest_first_.size();
+  return plans > kMostPlans || (plans > 1 && bytes_ > most_bytes_) || (plans > kLeastPlans && bytes_ > earned_bytes_);
+}
+
 void PlanCache::keep(Entry entry) {
   const std::scoped_lock guard(lock_);
   Entries added;
   added.push_back(std::move(entry));
   by_hash_.emplace(added.front().hash, added.begin());
   bytes_ += added.front().bytes;
+  if (std::ranges::count(dropped_, added.front().hash) > 0) earned_bytes_ += added.front().bytes;
   latest_first_.splice(latest_first_.begin(), added);
-  while (latest_first_.size() > 1 && (bytes_ > most_bytes_ || latest_first_.size() > kMostPlans)) {
+  while (is_overfull()) {
     const auto oldest = std::prev(latest_first_.end());
+    dropped_.resize(kMostPlans);
+    dropped_[drops_++ % kMostPlans] = oldest->hash;
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
     by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));
     bytes_ -= oldest->bytes;

@@ -37,6 +37,7 @@ class PlanCache {
   using Entries = std::list<Entry>;
 
   std::shared_ptr<const Segment> find_kept(std::size_t hash, const Remainder& part, std::span<const Tensor> arguments);
+  bool is_overfull() const;
   void keep(Entry entry);
 
   std::shared_ptr<const Remainder> whole_;
@@ -49,6 +50,11 @@ class PlanCache {
   Entries latest_first_;
   std::unordered_multimap<std::size_t, Entries::iterator> by_hash_;
   std::size_t bytes_ = 0;
+  // The cache grows past this only by plans that it dropped and had to make again, so shapes that never come back
+  // cost little memory.
+  std::size_t earned_bytes_ = std::size_t{16} << 20U;
+  std::vector<std::size_t> dropped_;  // the hashes of the latest, in a ring
+  std::size_t drops_ = 0;
 };
 
 }  // namespace dodiff::compiler

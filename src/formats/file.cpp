@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "base/sizes.hpp"
+#include "formats/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -90,8 +91,9 @@ std::shared_ptr<const Descriptor> open_for_reading(const std::string& path) {
 // Nothing that can fail comes after the renaming.
 void replace_file(const fs::path& target, const std::vector<std::string_view>& parts) {
   std::error_code error;
-  const fs::path folder = target.parent_path();
-  const fs::path temporary = folder / message("{}{}-{}.tmp", kTemporaryPrefix, ::getpid(), std::random_device{}());
+  const fs::path folder = path_beside(target.native(), ".");
+  const fs::path temporary =
+      path_beside(target.native(), message("{}{}-{}.tmp", kTemporaryPrefix, ::getpid(), std::random_device{}()));
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (!file.is_open()) fail_with_errno("write it");
   try {
@@ -224,8 +226,8 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pa
     file.write(parts);
     return;
   }
-  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
-  if (error || !target.has_filename()) fail("cannot write it: {}", error ? error.message() : "that is no file's name");
+  const fs::path target = resolved_path(path);
+  if (!target.has_filename()) fail("cannot write it: that is no file's name");
   replace_file(target, parts);
 }
 

@@ -8,6 +8,7 @@
 #include "formats/file.hpp"
 #include "formats/graph_json.hpp"
 #include "formats/json.hpp"
+#include "formats/paths.hpp"
 #include "formats/safetensors.hpp"
 
 namespace dodiff {
@@ -19,13 +20,6 @@ constexpr SaveOptions kAllInline{.max_inline_elements = std::numeric_limits<std:
 constexpr std::string_view kDigits = "0123456789abcdef";
 constexpr std::size_t kHashDigits = 16;
 constexpr std::string_view kEnding = ".safetensors";
-
-// The file behind any links.
-fs::path resolved(const std::string& path) {
-  std::error_code error;
-  const fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
-  return error ? fs::path(path) : real;
-}
 
 std::string weights_prefix(const fs::path& json) {
   return (json.extension() == ".json" ? json.stem() : json.filename()).string() + '.';
@@ -63,15 +57,14 @@ std::string earlier_weights(const fs::path& json) {
 
 // The paths are made beforehand, so that neither undoing a save nor finishing it needs memory.
 void save_with_weights(const Graph& graph, const fs::path& json, const SaveOptions& options) {
-  const fs::path folder = json.parent_path();
-  const fs::path earlier = folder / earlier_weights(json);
+  const fs::path earlier = path_beside(json.native(), earlier_weights(json));
   fs::path weights;
   bool is_new = false;
   std::error_code ignored;
   try {
     const std::string text = write_graph(graph, options, [&](const NamedTensors& tensors) {
       std::string name = weights_name(json, tensors);
-      weights = folder / name;
+      weights = fs::path(path_beside(json.native(), name));
       is_new = !fs::exists(weights, ignored);
       save_safetensors(tensors, weights);
       const fs::file_status status = fs::status(earlier, ignored);
@@ -99,7 +92,7 @@ void save(const Graph& graph, const FilePath& path, const SaveOptions& options) 
     if (fs::exists(status) && !fs::is_regular_file(status)) {
       write_file(path.string(), {to_json(graph)});  // a pipe has nothing beside it
     } else {
-      save_with_weights(graph, resolved(path.string()), options);
+      save_with_weights(graph, resolved_path(path.string()), options);
     }
   });
 }
@@ -108,9 +101,9 @@ Graph read_graph_file(std::string_view text, const std::string& path) {
   return read_graph(text, [&](const std::string& name) {
     if (fs::path(name).has_parent_path()) fail("\"{}\" must name a file beside this one, with no folder", name);
     // Of a linked graph file, the weights may be beside the link or beside what it leads to.
-    const fs::path beside = fs::path(path).replace_filename(name);
+    const std::string beside = path_beside(path, name);
     std::error_code ignored;
-    return load_safetensors_read_only(fs::exists(beside, ignored) ? beside : resolved(path).replace_filename(name));
+    return load_safetensors_read_only(fs::exists(beside, ignored) ? beside : path_beside(resolved_path(path), name));
   });
 }
 

@@ -1,16 +1,21 @@
 // Measures what a step's time does not show: the cost of a graph for each sample, how evaluating and planning grow
-// with the graph, the least cost of a call, and the most that a matmul reaches.
+// with the graph, the least cost of a call, the most that a matmul reaches, and what long use and a crowded machine do.
 #include <fmt/format.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <dodiff/dodiff.hpp>
+#include <filesystem>
 #include <limits>
 #include <map>
+#include <optional>
 #include <random>
+#include <thread>
 
 namespace dodiff::tools {
 namespace {
@@ -19,6 +24,7 @@ struct Options {
   int rounds = 5;
   std::int64_t graphs = 1'000'000;
   std::int64_t layers = 500;
+  std::int64_t nodes = 1'000'000;
 };
 
 // The least of some rounds, since whatever else the machine does can only add to a time.
@@ -34,6 +40,12 @@ double least_seconds(int rounds, std::int64_t repeats, const std::function<void(
 
 void report(std::string_view name, double value) {
   fmt::print("{{\"measure\": \"{}\", \"value\": {:.5g}}}\n", name, value);
+}
+
+double peak_kib() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_maxrss);
 }
 
 Tensor drawn(const Sizes& sizes) { return Tensor::uniform(float32, sizes, 1, -0.1, 0.1); }
@@ -78,10 +90,7 @@ void measure_memory(const Options& options) {
   std::int64_t done = 0;
   for (const std::int64_t graphs : {options.graphs / 1000, options.graphs}) {
     for (; done < graphs; ++done) network.run(2 + static_cast<std::size_t>(done % 2));
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-union-access): glibc declares it so
-    report(fmt::format("memory.peak_kib_after_{}", graphs), static_cast<double>(usage.ru_maxrss));
+    report(fmt::format("memory.peak_kib_after_{}", graphs), peak_kib());
   }
 }
 
@@ -136,15 +145,129 @@ void measure_planning(const Options& options) {
   }
 }
 
-// The network of mlp_tiny, whose two hidden layers have 64 units each.
-void measure_inference(const Options& options) {
-  const Graph graph;
+// The whole life of one deep graph.
+void measure_depth(const Options& options) {
+  const auto stage = [](std::string_view name, const std::function<void()>& work) {
+    report(fmt::format("depth.{}_seconds", name), least_seconds(1, 1, work));
+  };
+  const std::filesystem::path file =
+      std::filesystem::temp_directory_path() / fmt::format("dodiff-depth-{}.json", getpid());
+  const Tensor batch = drawn({8, 16});
+  Variable x = Graph().placeholder("x", float32, {8, 16});
+  Variables results;
+  stage("build", [&] { results = {chain(x, x.graph().parameter("w", drawn({16, 16})), options.nodes / 3)}; });
+  stage("grad", [&] { results.push_back(grad(results[0], x)); });
+  std::optional<Function> function;
+  stage("plan", [&] { (*(function = compile({x}, results)))(batch); });
+  stage("run", [&] { (*function)(batch); });
+  function.reset();
+  stage("save", [&] { save(x.graph(), file); });
+  results.clear();
+  stage("destroy", [&] { x = {}; });
+  stage("load", [&] { load(file); });
+  std::filesystem::remove(file);
+  report("depth.peak_kib", peak_kib());
+}
+
+// With the defaults, this is the network of mlp_tiny.
+Variable perceptron(const Variable& x, std::int64_t hidden = 64) {
+  const Graph graph = x.graph();
   const auto dense = [&](const Variable& input, std::int64_t width) {
     const Variable weights = graph.parameter("", drawn({input.shape()[1].size(), width}));
     return matmul(input, weights) + graph.parameter("", drawn({width}));
   };
-  const Variable x = graph.placeholder("x", float32, {1, 16});
-  const Function function = compile({x}, {dense(tanh(dense(tanh(dense(x, 64)), 64)), 4)});
+  return dense(tanh(dense(tanh(dense(x, hidden)), hidden)), 4);
+}
+
+Function training_step(std::int64_t hidden, int threads) {
+  const Variable x = Graph().placeholder("x", float32, {"batch", 16});
+  const Variable loss = mean(square(perceptron(x, hidden)));
+  return compile({x}, {loss}, Adam{}.minimize(loss), {.threads = threads});
+}
+
+void measure_steps(const Options& /*options*/) {
+  const Function step = training_step(16, 0);
+  const Tensor batch = drawn({4, 16});
+  std::int64_t done = 0;
+  for (const std::int64_t steps : {1000, 1'000'000}) {
+    for (; done < steps; ++done) step(batch);
+    report(fmt::format("steps.peak_kib_after_{}", steps), peak_kib());
+  }
+}
+
+void measure_shapes(const Options& /*options*/) {
+  constexpr std::int64_t kRows = 10'000;
+  const Function step = training_step(16, 0);
+  const Tensor rows = drawn({kRows, 16});
+  std::int64_t done = 0;
+  for (const std::int64_t shapes : {100, 2000, 10'000}) {
+    // Every size comes once, the large and the small mixed.
+    for (; done < shapes; ++done) step(rows.rows(0, kRows - (done * 7919 % kRows)));
+    report(fmt::format("shapes.peak_kib_after_{}", shapes), peak_kib());
+  }
+}
+
+// The calls a second that `hosts` threads make together, each with what `make_call` gives it. The slow calls count too.
+double calls_a_second(int hosts, double seconds, const std::function<std::function<void()>()>& make_call) {
+  std::vector<std::function<void()>> calls(static_cast<std::size_t>(hosts));
+  std::ranges::generate(calls, make_call);
+  std::atomic<std::int64_t> made = 0;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  const double taken = least_seconds(1, 1, [&] {
+    std::vector<std::jthread> threads(calls.size());
+    std::ranges::transform(calls, threads.begin(), [&](const std::function<void()>& call) {
+      return std::jthread([&] {
+        for (; std::chrono::steady_clock::now() < end; ++made) call();
+      });
+    });
+  });
+  return static_cast<double>(made) / taken;
+}
+
+// A team's speed as a share of one thread's under the same load.
+void measure_crowd(const Options& options) {
+  struct Load {
+    std::string_view name;
+    int spinners = 0;  // threads that only keep a core busy
+    int hosts = 1;
+    int threads = 0;
+  };
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  const auto stepping = [](std::int64_t size, int threads) -> std::function<void()> {
+    return [step = training_step(size, threads), batch = drawn({size, 16})] { step(batch); };
+  };
+  const auto evaluating = [](std::int64_t size, int threads) -> std::function<void()> {
+    const Variable x = Graph().placeholder("x", float32, {size, 16});
+    return [x, y = perceptron(x, size), batch = drawn({size, 16}), threads] {
+      ++*batch.data<float>();
+      eval(y, {{x, batch}}, {.threads = threads});
+    };
+  };
+  for (const Load& load : {Load{.name = "idle"},
+                           {.name = "half_busy", .spinners = cores / 2},
+                           {.name = "busy", .spinners = 2 * cores},
+                           {.name = "many_hosts", .hosts = 2 * cores},
+                           {.name = "many_threads", .threads = 4 * cores}}) {
+    std::vector<std::jthread> spinners(static_cast<std::size_t>(load.spinners));
+    for (std::jthread& spinner : spinners) {
+      spinner = std::jthread([](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+        }
+      });
+    }
+    for (const auto& [name, size, work] :
+         {std::tuple("short_step", 128, +stepping), {"long_step", 512, +stepping}, {"eval", 128, +evaluating}}) {
+      const auto speed = [&, size = size, work = work](int threads) {
+        return calls_a_second(load.hosts, 0.2 * options.rounds, [&] { return work(size, threads); });
+      };
+      report(fmt::format("crowd.{}.{}", load.name, name), speed(load.threads) / speed(1));
+    }
+  }
+}
+
+void measure_inference(const Options& options) {
+  const Variable x = Graph().placeholder("x", float32, {1, 16});
+  const Function function = compile({x}, {perceptron(x)});
   const Tensor sample = drawn({1, 16});
   report("inference.us", 1e6 * least_seconds(10 * options.rounds, 2000, [&] { function(sample); }));
 }
@@ -164,7 +287,9 @@ void measure_matmul(const Options& options) {
 int run_all(int argc, char** argv) {
   const std::map<std::string, void (*)(const Options&)> measures{
       {"tree", measure_trees},        {"memory", measure_memory},       {"growth", measure_growth},
-      {"planning", measure_planning}, {"inference", measure_inference}, {"matmul", measure_matmul}};
+      {"planning", measure_planning}, {"inference", measure_inference}, {"matmul", measure_matmul},
+      {"depth", measure_depth},       {"steps", measure_steps},         {"shapes", measure_shapes},
+      {"crowd", measure_crowd}};
   Options options;
   std::vector<std::string> names;
   CLI::App app("Measures dodiff's overheads and limits: one JSON line a figure.");
@@ -172,6 +297,7 @@ int run_all(int argc, char** argv) {
   app.add_option("--rounds", options.rounds, "More give a steadier best time")->check(CLI::Range(1, 1000));
   app.add_option("--graphs", options.graphs, "How many `memory` builds")->check(CLI::PositiveNumber);
   app.add_option("--layers", options.layers, "Of the smaller graphs of `planning`")->check(CLI::Range(1, 100'000));
+  app.add_option("--nodes", options.nodes, "Of the chain of `depth`")->check(CLI::PositiveNumber);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
