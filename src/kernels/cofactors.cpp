@@ -97,7 +97,7 @@ Kernel cofactors(const Matrices& matrices, std::size_t directions) {
   return for_each_matrix(matrices, directions == 0 ? 3 : 12, [directions](const MatrixSlot& slot) {
     const Dense a = read_matrix(slot);
     // Only the cofactors themselves stay accurate through the inverse of a nearly singular matrix.
-    Dense result = directions == 0 ? regular_cofactors(a) : Dense();
+    Dense result = directions == 0 ? regular_cofactors(slot, a) : Dense();
     if (result.size() == 0) {
       std::vector<Dense> along;
       for (std::size_t input = 1; input <= directions; ++input) along.push_back(read_matrix(slot, input));

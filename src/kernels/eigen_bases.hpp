@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/eigen_matrices.hpp"
+#include "kernels/eigen_panels.hpp"
 // After the header that configures Eigen.
 #include <algorithm>
 #include <cmath>
@@ -22,12 +22,32 @@ inline double rescale(Dense& a) {
   return scale;
 }
 
-// The first `columns` of the product of the reflections that are packed below a diagonal.
-inline Dense expanded(const OrthogonalLoops& loops, const Dense& packed, const Eigen::VectorXd& scales,
-                      Eigen::Index shift, Eigen::Index columns) {
+// Multiplies `target` by the product of a panel's reflections, or by its transpose. Reflection i is 1 - scales[i] v
+// v^T, where v is column i of the panel's unit lower triangle V. Their product is 1 - V T V^T for an upper triangle T.
+inline void reflect(const MatrixSlot& slot, const Eigen::Ref<const Dense>& panel, const double* scales, bool transpose,
+                    Eigen::Ref<Dense> target) {
+  if (target.size() == 0) return;
+  const Dense v = panel.triangularView<Eigen::UnitLower>();
+  const Dense overlaps = block_product(slot, v.transpose(), v);
+  Dense t = Dense::Zero(v.cols(), v.cols());
+  for (Eigen::Index i = 0; i < v.cols(); ++i) {
+    for (Eigen::Index j = 0; j < i; ++j) t.col(i).head(j + 1) -= (scales[i] * overlaps(j, i)) * t.col(j).head(j + 1);
+    t(i, i) = scales[i];
+  }
+  if (transpose) t.transposeInPlace();
+  subtract_product(slot, block_product(slot, v, t), block_product(slot, v.transpose(), target), target);
+}
+
+// The first `columns` of the product of the reflections that are packed below the diagonal that starts at row `shift`.
+inline Dense expanded(const MatrixSlot& slot, const Dense& packed, const Eigen::VectorXd& scales, Eigen::Index shift,
+                      Eigen::Index columns) {
   Dense basis = Dense::Identity(packed.rows(), columns);
-  loops.expand({.packed = packed.data(), .scales = scales.data(), .count = scales.size(), .shift = shift},
-               basis_of(basis));
+  for (Eigen::Index end = scales.size(); end > 0; end -= kPanelWidth) {
+    const Eigen::Index k = std::max<Eigen::Index>(end - kPanelWidth, 0);
+    const Eigen::Index rows = packed.rows() - k - shift;
+    reflect(slot, packed.block(k + shift, k, rows, end - k), scales.data() + k, false,
+            basis.bottomRightCorner(rows, columns - k - shift));
+  }
   return basis;
 }
 

@@ -53,6 +53,9 @@ inline bool make_positive(Dense& vectors, Eigen::Index column) {
 }
 
 // The cofactors of a square matrix through its inverse, or no elements where that divides by zero or overflows.
-Dense regular_cofactors(Dense a);
+Dense regular_cofactors(const MatrixSlot& slot, Dense a);
+// The pseudo-inverse of a matrix that is not wide by way of QR, or no elements if a singular value may be `cutoff`
+// times the greatest or less.
+Dense full_rank_pinv(const MatrixSlot& slot, Dense a, double cutoff);
 
 }  // namespace dodiff::kernels

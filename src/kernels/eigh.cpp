@@ -24,7 +24,7 @@ Kernel eigh(const Matrices& matrices, Vectors vectors) {
         Eigen::VectorXd beside = reduced.packedMatrix().diagonal(-1);
         Dense basis;
         if (with_vectors)
-          basis = expanded(loops, reduced.packedMatrix(), reduced.householderCoefficients().head(size - 1), 1, size);
+          basis = expanded(slot, reduced.packedMatrix(), reduced.householderCoefficients().head(size - 1), 1, size);
         if (!loops.diagonalize_symmetric({values.data(), beside.data(), size}, basis_of(basis))) {
           fail("the eigenvalues of {} do not converge", slot.describe());
         }

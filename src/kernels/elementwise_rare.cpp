@@ -82,6 +82,21 @@ struct Rare {
 
   static HWY_NOINLINE V log1p(V x) { return vector_log1p<T>(x); }
 
+  // `scale` times the natural logarithm. That of a whole power of the base must be exact, which `exact` sees to.
+  static HWY_INLINE V scaled_log(V x, T scale, T (*exact)(T)) {
+    const V result = vector_log<T>(x) * splat(scale);
+    const auto nearly_whole =
+        magnitude<T>(result - hn::Round(result)) < magnitude<T>(result) * splat(4 * Limits::epsilon());
+    return unless<T>(nearly_whole, result, exact, x);
+  }
+
+  static HWY_NOINLINE V log2(V x) {
+    return scaled_log(x, std::numbers::log2e_v<T>, [](T a) { return std::log2(a); });
+  }
+  static HWY_NOINLINE V log10(V x) {
+    return scaled_log(x, std::numbers::log10e_v<T>, [](T a) { return std::log10(a); });
+  }
+
   static HWY_NOINLINE V asinh(V x) {
     const V size = magnitude<T>(x);
     const V result = log1p(size + x * x / (one() + hn::Sqrt(hn::MulAdd(x, x, one()))));
@@ -169,6 +184,8 @@ struct Rare {
         {"asinh", unary<T>([](V x) { return asinh(x); }), 18},
         {"acosh", unary<T>([](V x) { return acosh(x); }), 16},
         {"atanh", unary<T>([](V x) { return atanh(x); }), 14},
+        {"log2", unary<T>([](V x) { return log2(x); }), 10},
+        {"log10", unary<T>([](V x) { return log10(x); }), 10},
         {"fmod", binary<T>([](V a, V b) { return fmod(a, b); }), 8},
         {"mod", binary<T>([](V a, V b) { return mod(a, b); }), 10},
         {"floor_divide", binary<T>([](V a, V b) { return floor_divide(a, b); }), 8},

@@ -18,6 +18,7 @@ Kernel qr(const Matrices& matrices, bool full);
 enum class Vectors : std::uint8_t { none, thin, full };
 Kernel svd(const Matrices& matrices, Vectors vectors);
 Kernel eigh(const Matrices& matrices, Vectors vectors);
+Kernel pinv(const Matrices& matrices, double cutoff);
 
 // The cofactors of input 0, differentiated along each of the `directions` inputs after it.
 Kernel cofactors(const Matrices& matrices, std::size_t directions);

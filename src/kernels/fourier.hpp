@@ -5,6 +5,8 @@
 #include "base/sizes.hpp"
 #include "dodiff/kernel.hpp"
 
+// These transforms are ours because Eigen's FFT crashes at length 1, takes quadratic time on a prime length, and is not
+// vectorised across lines.
 namespace dodiff::kernels {
 
 // From [outer, size, inner] to [outer, count, inner], each with a last axis of 2 unless it is real. Elements from

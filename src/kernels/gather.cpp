@@ -169,22 +169,72 @@ struct RowUpdates {
   std::int64_t width;
   std::int64_t begin;
   std::int64_t end;
+
+  bool owns(std::int64_t pick) const { return rows[pick] >= begin && rows[pick] < end; }
 };
-using ApplyUpdates = void (*)(RowUpdates);
+using ApplyUpdates = void (*)(RowUpdates, std::byte* scratch);
 
 template <class Total, class T, Total (*kCombine)(Total, Total)>
-void apply_updates(RowUpdates task) {
+void update_row(Total* row, const T* update, std::int64_t width) {
+  if (width == 1) {
+    *row = kCombine(*row, *update);
+    return;
+  }
+#pragma omp simd
+  for (std::int64_t i = 0; i < width; ++i) row[i] = kCombine(row[i], update[i]);
+}
+
+template <class T, T (*kCombine)(T, T)>
+void apply_updates(RowUpdates task, std::byte* /*scratch*/) {
   const auto* update = static_cast<const T*>(task.updates);
   for (std::int64_t pick = 0; pick < task.picks; ++pick, update += task.width) {
-    if (task.rows[pick] < task.begin || task.rows[pick] >= task.end) continue;
-    Total* const row = static_cast<Total*>(task.slab) + task.rows[pick] * task.width;
-    if (task.width == 1) {
-      *row = kCombine(*row, *update);
-      continue;
-    }
-#pragma omp simd
-    for (std::int64_t i = 0; i < task.width; ++i) row[i] = kCombine(row[i], update[i]);
+    if (!task.owns(pick)) continue;
+    update_row<T, T, kCombine>(static_cast<T*>(task.slab) + task.rows[pick] * task.width, update, task.width);
   }
+}
+
+// A float32 sum of up to this many terms stays accurate.
+constexpr std::int64_t kShortSum = 256;
+
+// Adds float32 updates, but keeps the totals of each row that has a longer sum in float64. The scratch has room for
+// those, for their rows' numbers, and for a mark on each of the task's rows.
+void add_long_sums(RowUpdates task, std::byte* scratch) {
+  const std::int64_t most = task.picks / kShortSum;
+  auto* const totals = reinterpret_cast<double*>(scratch);
+  auto* const busy = reinterpret_cast<std::int64_t*>(totals + most * task.width);
+  auto* const marks = reinterpret_cast<std::int32_t*>(busy + most);
+  auto* const slab = static_cast<float*>(task.slab);
+
+  // A mark counts its row's terms, until it turns into the negative of the number of its totals.
+  std::fill_n(marks, task.end - task.begin, 0);
+  std::int32_t count = 0;
+  for (std::int64_t pick = 0; pick < task.picks; ++pick) {
+    if (!task.owns(pick)) continue;
+    std::int32_t& mark = marks[task.rows[pick] - task.begin];
+    if (mark < 0 || ++mark <= kShortSum) continue;
+    std::copy_n(slab + task.rows[pick] * task.width, task.width, totals + count * task.width);
+    busy[count] = task.rows[pick];
+    mark = -++count;
+  }
+  if (count == 0) return apply_updates<float, combined<Combine::sum, float>>(task, scratch);
+
+  const auto* update = static_cast<const float*>(task.updates);
+  for (std::int64_t pick = 0; pick < task.picks; ++pick, update += task.width) {
+    if (!task.owns(pick)) continue;
+    if (const std::int32_t mark = marks[task.rows[pick] - task.begin]; mark < 0) {
+      update_row<double, float, combined<Combine::sum, double>>(totals + (-mark - 1) * task.width, update, task.width);
+    } else {
+      update_row<float, float, combined<Combine::sum, float>>(slab + task.rows[pick] * task.width, update, task.width);
+    }
+  }
+  for (std::int64_t i = 0; i < count; ++i) {
+    convert_elements(float64, totals + i * task.width, float32, slab + busy[i] * task.width, task.width);
+  }
+}
+
+std::size_t long_sum_bytes(const Picks& picks, std::int64_t task_rows) {
+  return aligned(static_cast<std::size_t>(picks.picks / kShortSum * (picks.row_elements + 1)) * sizeof(double) +
+                 static_cast<std::size_t>(task_rows) * sizeof(std::int32_t));
 }
 
 template <class T>
@@ -206,63 +256,14 @@ ApplyUpdates updater(DType dtype, Scatter how) {
   return with_number(how == Scatter::replace ? bits : dtype, [how]<class T>(T) -> ApplyUpdates {
     if constexpr (!std::is_same_v<T, bool>) {
       using U = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
-      if (how == Scatter::add) return apply_updates<U, U, combined<Combine::sum, U>>;
-      if (how == Scatter::multiply) return apply_updates<U, U, combined<Combine::product, U>>;
-      if (how == Scatter::max) return apply_updates<T, T, extreme<T, true>>;
-      if (how == Scatter::min) return apply_updates<T, T, extreme<T, false>>;
-      if constexpr (std::is_integral_v<T>) return apply_updates<U, U, replaced<U>>;
+      if (how == Scatter::add) return apply_updates<U, combined<Combine::sum, U>>;
+      if (how == Scatter::multiply) return apply_updates<U, combined<Combine::product, U>>;
+      if (how == Scatter::max) return apply_updates<T, extreme<T, true>>;
+      if (how == Scatter::min) return apply_updates<T, extreme<T, false>>;
+      if constexpr (std::is_integral_v<T>) return apply_updates<U, replaced<U>>;
     }
     return nullptr;
   });
-}
-
-// Each task owns some rows of one slab and goes through all of that slab's picks, so no two threads share a total.
-// Where `total` is a wider type than `dtype`, the totals are kept in the workspace.
-Kernel scatter_rows(const Picks& picks, DType dtype, DType total, ApplyUpdates apply) {
-  // Passing over another task's pick costs about as much as adding this many elements.
-  constexpr std::int64_t kSkipCost = 32;
-  const bool widened = total != dtype;
-  const auto bytes = static_cast<std::int64_t>(size_of(dtype));
-  const auto total_bytes = static_cast<std::int64_t>(size_of(total));
-  const std::int64_t elements = picks.slabs * picks.rows * picks.row_elements;
-  const double time =
-      picking_nanoseconds(picks, dtype) + streaming_nanoseconds(static_cast<double>(2 * bytes * elements));
-  const std::int64_t affordable = picks.row_elements / kSkipCost + picks.rows / std::max<std::int64_t>(picks.picks, 1);
-  const std::int64_t parts =
-      std::clamp<std::int64_t>(std::min(ceil_divide(Blocks::worthwhile(time), picks.slabs), affordable), 1, picks.rows);
-  const Blocks blocks(picks.slabs * parts, time);
-
-  const auto run_task = [=](const KernelCall& call, const std::int64_t* list, std::int64_t task) {
-    const std::int64_t slab = task / parts;
-    const std::int64_t width = picks.row_elements;
-    const std::int64_t begin = picks.rows * (task % parts) / parts;
-    const std::int64_t end = picks.rows * (task % parts + 1) / parts;
-    const std::int64_t first = (slab * picks.rows + begin) * width;
-    const std::int64_t count = (end - begin) * width;
-    std::byte* const totals = widened ? call.workspace + picks.workspace_bytes() : call.output<std::byte>();
-    convert_elements(dtype, call.input<std::byte>(0) + first * bytes, total, totals + first * total_bytes, count);
-    apply({.slab = totals + slab * picks.rows * width * total_bytes,
-           .updates = call.input<std::byte>(2) + slab * picks.picks * width * bytes,
-           .rows = picks.of_slab(list, slab),
-           .picks = picks.picks,
-           .width = width,
-           .begin = begin,
-           .end = end});
-    if (widened)
-      convert_elements(total, totals + first * total_bytes, dtype, call.output<std::byte>() + first * bytes, count);
-  };
-  return {.run =
-              [=](const KernelCall& call) {
-                const std::int64_t* const list = picks.list(call);
-                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-                  for (std::int64_t task = blocks.begin(block); task < blocks.end(block); ++task) {
-                    run_task(call, list, task);
-                  }
-                });
-              },
-          .workspace_bytes = picks.workspace_bytes() + static_cast<std::size_t>(widened ? elements * total_bytes : 0),
-          .parallel = blocks.parallel(),
-          .flops = static_cast<double>(picks.slabs * picks.picks * picks.row_elements)};
 }
 
 }  // namespace
@@ -291,14 +292,49 @@ Kernel gather(const Indexing& indexing) {
           .parallel = blocks.parallel()};
 }
 
+// Each task owns some rows of one slab and goes through all of that slab's picks, so no two threads share a total.
 Kernel scatter(const Indexing& indexing, Scatter how) {
+  // Passing over another task's pick costs about as much as adding this many elements.
+  constexpr std::int64_t kSkipCost = 32;
   const Picks picks(indexing);
-  // So many picks can make sums that are too long for float32 to keep accurate.
-  constexpr std::int64_t kManyPicks = 4096;
-  if (how == Scatter::add && indexing.dtype == float32 && picks.picks > kManyPicks && picks.picks > picks.rows) {
-    return scatter_rows(picks, float32, float64, apply_updates<double, float, combined<Combine::sum, double>>);
-  }
-  return scatter_rows(picks, indexing.dtype, indexing.dtype, updater(indexing.dtype, how));
+  const bool may_be_long = how == Scatter::add && indexing.dtype == float32 && picks.picks > kShortSum;
+  const ApplyUpdates apply = may_be_long ? add_long_sums : updater(indexing.dtype, how);
+  const std::int64_t row_bytes = picks.row_elements * static_cast<std::int64_t>(size_of(indexing.dtype));
+  const double time = picking_nanoseconds(picks, indexing.dtype) +
+                      streaming_nanoseconds(static_cast<double>(2 * picks.slabs * picks.rows * row_bytes));
+  const std::int64_t affordable = picks.row_elements / kSkipCost + picks.rows / std::max<std::int64_t>(picks.picks, 1);
+  const std::int64_t parts =
+      std::clamp<std::int64_t>(std::min(ceil_divide(Blocks::worthwhile(time), picks.slabs), affordable), 1, picks.rows);
+  const Blocks blocks(picks.slabs * parts, time);
+
+  const auto run_task = [=](const KernelCall& call, const std::int64_t* list, std::int64_t task, std::byte* scratch) {
+    const std::int64_t slab = task / parts;
+    const std::int64_t begin = picks.rows * (task % parts) / parts;
+    const std::int64_t end = picks.rows * (task % parts + 1) / parts;
+    const std::int64_t first = (slab * picks.rows + begin) * row_bytes;
+    std::copy_n(call.input<std::byte>(0) + first, (end - begin) * row_bytes, call.output<std::byte>() + first);
+    apply({.slab = call.output<std::byte>() + slab * picks.rows * row_bytes,
+           .updates = call.input<std::byte>(2) + slab * picks.picks * row_bytes,
+           .rows = picks.of_slab(list, slab),
+           .picks = picks.picks,
+           .width = picks.row_elements,
+           .begin = begin,
+           .end = end},
+          scratch);
+  };
+  return {.run =
+              [=](const KernelCall& call) {
+                const std::int64_t* const list = picks.list(call);
+                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
+                  for (std::int64_t task = blocks.begin(block); task < blocks.end(block); ++task) {
+                    run_task(call, list, task, scratch);
+                  }
+                });
+              },
+          .workspace_bytes = picks.workspace_bytes(),
+          .scratch_bytes = may_be_long ? long_sum_bytes(picks, ceil_divide(picks.rows, parts)) : 0,
+          .parallel = blocks.parallel(),
+          .flops = static_cast<double>(picks.slabs * picks.picks * picks.row_elements)};
 }
 
 Kernel ravel_index(DType index_dtype, std::int64_t count, const Sizes& sizes) {

@@ -1,10 +1,11 @@
-#include "kernels/eigen_matrices.hpp"
+#include "kernels/eigen_panels.hpp"
 // After the header that configures Eigen.
 #include <Eigen/LU>
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 namespace dodiff::kernels {
 namespace {
@@ -19,26 +20,35 @@ struct Factors {
   Eigen::VectorXi swaps;
   int swap_count = 0;
 
-  // L^-1 times the rows of b in that order, for a matrix that is not tall.
-  void eliminate(Dense& b) const {
-    for (Eigen::Index i = 0; i < swaps.size(); ++i) b.row(i).swap(b.row(swaps[i]));
-    packed.leftCols(swaps.size()).triangularView<Eigen::UnitLower>().solveInPlace(b);
+  // Makes `count` of those swaps, from the `first` on, in other columns.
+  void swap_rows(Eigen::Index first, Eigen::Index count, Eigen::Ref<Dense> columns) const {
+    for (Eigen::Index j = 0; j < columns.cols(); ++j) {
+      for (Eigen::Index i = first; i < first + count; ++i) std::swap(columns(i, j), columns(swaps[i], j));
+    }
   }
 };
 
-Factors factorize(Dense a) {
-  const Eigen::Index rank = std::min(a.rows(), a.cols());
-  Factors factors{.packed = std::move(a), .swaps = Eigen::VectorXi(rank)};
-  if (rank == 0) return factors;
-  // PartialPivLU takes only squares, but the routine behind it takes tall matrices too.
-  auto left = factors.packed.leftCols(rank);
-  Eigen::Transpositions<Eigen::Dynamic> swaps(rank);
-  Eigen::internal::partial_lu_inplace(left, swaps, factors.swap_count);
-  factors.swaps = swaps.indices();
-  if (const Eigen::Index extra = factors.packed.cols() - rank; extra > 0) {
-    Dense right = factors.packed.rightCols(extra);
-    factors.eliminate(right);
-    factors.packed.rightCols(extra) = right;
+Factors factorize(const MatrixSlot& slot, Dense matrix) {
+  const Eigen::Index rank = std::min(matrix.rows(), matrix.cols());
+  Factors factors{.packed = std::move(matrix), .swaps = Eigen::VectorXi(rank)};
+  Dense& a = factors.packed;
+  for (Eigen::Index k = 0; k < rank; k += kPanelWidth) {
+    const Eigen::Index width = std::min(kPanelWidth, rank - k);
+    const Eigen::Index below = a.rows() - k - width;
+    const Eigen::Index beside = a.cols() - k - width;
+    // PartialPivLU takes only squares, but the routine behind it takes tall matrices too.
+    auto panel = a.block(k, k, width + below, width);
+    Eigen::Transpositions<Eigen::Dynamic> swaps(width);
+    int swap_count = 0;
+    Eigen::internal::partial_lu_inplace(panel, swaps, swap_count);
+    factors.swaps.segment(k, width) = swaps.indices().array() + static_cast<int>(k);
+    factors.swap_count += swap_count;
+    factors.swap_rows(k, width, a.leftCols(k));
+    if (beside == 0) break;
+    factors.swap_rows(k, width, a.rightCols(beside));
+    auto upper = a.block(k, k + width, width, beside);
+    solve_panel<Eigen::UnitLower>(panel.topRows(width), upper);
+    subtract_product(slot, panel.bottomRows(below), upper, a.bottomRightCorner(below, beside));
   }
   return factors;
 }
@@ -66,7 +76,7 @@ Determinant determinant_of(const Factors& factors) {
 
 Kernel lu(const Matrices& matrices) {
   return for_each_matrix(matrices, kCost, [](const MatrixSlot& slot) {
-    const Factors factors = factorize(read_matrix(slot));
+    const Factors factors = factorize(slot, read_matrix(slot));
     const Eigen::Index rank = factors.swaps.size();
     write_matrix(slot, 0, factors.packed.leftCols(rank).triangularView<Eigen::UnitLower>());
     write_matrix(slot, 1, factors.packed.topRows(rank).triangularView<Eigen::Upper>());
@@ -78,14 +88,14 @@ Kernel lu(const Matrices& matrices) {
 
 Kernel det(const Matrices& matrices) {
   return for_each_matrix(matrices, kCost, [](const MatrixSlot& slot) {
-    const double value = determinant_of(factorize(read_matrix(slot))).value();
+    const double value = determinant_of(factorize(slot, read_matrix(slot))).value();
     slot.write(0, &value, 1, 1);
   });
 }
 
 Kernel slogdet(const Matrices& matrices) {
   return for_each_matrix(matrices, kCost, [](const MatrixSlot& slot) {
-    const auto [fraction, exponent] = determinant_of(factorize(read_matrix(slot)));
+    const auto [fraction, exponent] = determinant_of(factorize(slot, read_matrix(slot)));
     const double sign = fraction == 0 || std::isnan(fraction) ? fraction : std::copysign(1.0, fraction);
     const double logarithm = std::log(2 * std::abs(fraction)) + (exponent - 1) * std::numbers::ln2;
     slot.write(0, &sign, 1, 1);
@@ -93,13 +103,14 @@ Kernel slogdet(const Matrices& matrices) {
   });
 }
 
-Dense regular_cofactors(Dense a) {
-  const Factors factors = factorize(std::move(a));
+Dense regular_cofactors(const MatrixSlot& slot, Dense a) {
+  const Factors factors = factorize(slot, std::move(a));
   const double determinant = determinant_of(factors).value();
   if (!std::isnormal(determinant)) return {};
   Dense adjugate = Dense::Identity(factors.packed.rows(), factors.packed.cols());
-  factors.eliminate(adjugate);
-  factors.packed.triangularView<Eigen::Upper>().solveInPlace(adjugate);
+  factors.swap_rows(0, adjugate.rows(), adjugate);
+  solve_in_panels<Eigen::UnitLower>(slot, factors.packed, adjugate);
+  solve_in_panels<Eigen::Upper>(slot, factors.packed, adjugate);
   adjugate *= determinant;
   if (!adjugate.allFinite()) return {};
   return adjugate.transpose();

@@ -51,12 +51,19 @@ Kernel for_each_matrix(const Matrices& matrices, double cost, std::function<void
   const double flops = count * cost * static_cast<double>(matrices.rows * matrices.columns) *
                        static_cast<double>(std::min(matrices.rows, matrices.columns));
   const Blocks blocks(matrices.count, count * kOverheadNanoseconds + flops / kOperationsPerNanosecond);
+  const Gemm<double> gemm;
+  const std::int64_t side = std::max(matrices.rows, matrices.columns);
   const auto run = [=, work = std::move(work)](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-      for (std::int64_t index = blocks.begin(block); index < blocks.end(block); ++index) work({matrices, call, index});
+    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
+      for (std::int64_t index = blocks.begin(block); index < blocks.end(block); ++index) {
+        work({matrices, call, index, gemm, scratch});
+      }
     });
   };
-  return {.run = run, .parallel = blocks.parallel(), .flops = flops};
+  return {.run = run,
+          .scratch_bytes = gemm.scratch_bytes({.rows = side, .depth = side, .columns = side}),
+          .parallel = blocks.parallel(),
+          .flops = flops};
 }
 
 }  // namespace dodiff::kernels

@@ -20,22 +20,6 @@ constexpr double kTiny = 1e-140;
 // Two or three are usual.
 constexpr std::int64_t kMostStepsAValue = 60;
 
-HWY_FLATTEN void expand(const Reflections& reflections, const Basis& basis) {
-  for (std::int64_t k = reflections.count; k-- > 0;) {
-    const std::int64_t first = k + reflections.shift;
-    const double* tail = reflections.packed + k * basis.rows + first + 1;
-    const Row<double> below{basis.rows - first - 1};
-    for (std::int64_t j = first; j < basis.columns; ++j) {
-      double* column = basis.data + j * basis.rows + first + 1;
-      const double overlap = hn::GetLane(below.sum([&](auto at) HWY_ATTR { return at.read(tail) * at.read(column); }));
-      const double share = reflections.scales[k] * (column[-1] + overlap);
-      column[-1] -= share;
-      below.each([&](auto at)
-                     HWY_ATTR { at.write(hn::NegMulAdd(splat(share), at.read(tail), at.read(column)), column); });
-    }
-  }
-}
-
 // The rotation that takes (x, y) to (length, 0).
 struct Rotation {
   Rotation(double x, double y) : length(std::sqrt(x * x + y * y)) {
@@ -165,7 +149,7 @@ bool diagonalize_upper(const Band& band, const Basis& left, const Basis& right) 
   });
 }
 
-OrthogonalLoops loops() { return {expand, diagonalize_symmetric, diagonalize_upper}; }
+OrthogonalLoops loops() { return {diagonalize_symmetric, diagonalize_upper}; }
 
 }  // namespace
 }  // namespace dodiff::kernels::HWY_NAMESPACE

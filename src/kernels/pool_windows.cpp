@@ -7,9 +7,10 @@
 namespace dodiff::kernels {
 namespace {
 
-// Calls `visit(output, input)` for each output position whose window has a cell of the input at this tap.
+// Calls `visit(output, input, count)` for each row of the output positions whose windows have a cell of the input at
+// this tap.
 template <class Visit>
-void for_each_cell(const Window& window, std::int64_t tap, const Visit& visit) {
+void for_each_row_of_cells(const Window& window, std::int64_t tap, const Visit& visit) {
   const auto& [depth, height, width] = window.axes;
   const std::int64_t depth_tap = tap / width.kernel / height.kernel;
   const std::int64_t row_tap = tap / width.kernel % height.kernel;
@@ -17,16 +18,25 @@ void for_each_cell(const Window& window, std::int64_t tap, const Visit& visit) {
   const Interval slices = depth.outputs_of(depth_tap);
   const Interval rows = height.outputs_of(row_tap);
   const Interval columns = width.outputs_of(column_tap);
+  if (columns.size() <= 0) return;
   for (std::int64_t slice = slices.begin; slice < slices.end; ++slice) {
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
       const std::int64_t output = (slice * height.output + row) * width.output;
       const std::int64_t input =
           (depth.position(slice, depth_tap) * height.input + height.position(row, row_tap)) * width.input;
-      for (std::int64_t column = columns.begin; column < columns.end; ++column) {
-        visit(output + column, input + width.position(column, column_tap));
-      }
+      visit(output + columns.begin, input + width.position(columns.begin, column_tap), columns.size());
     }
   }
+}
+
+template <class T, bool kAdd>
+void move_run(const T* from, std::int64_t from_stride, T* to, std::int64_t to_stride, std::int64_t count) {
+  if (from_stride == 1 && to_stride == 1) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) to[i] = kAdd ? to[i] + from[i] : from[i];
+    return;
+  }
+  for (; count > 0; --count, from += from_stride, to += to_stride) *to = kAdd ? *to + *from : *from;
 }
 
 // A plane is one channel of a channels-first image, or the whole of a channels-last one.
@@ -42,11 +52,15 @@ Kernel move_cells(const Window& window) {
     for (std::int64_t tap = 0; tap < window.taps(); ++tap) {
       const std::int64_t cells = ((plane / planes * window.taps() + tap) * planes + plane % planes) * cell_plane;
       if (!kFold) std::fill_n(target + cells, cell_plane, T{0});
-      for_each_cell(window, tap, [&](std::int64_t output, std::int64_t input) {
+      for_each_row_of_cells(window, tap, [&](std::int64_t output, std::int64_t input, std::int64_t count) {
         const T* from = source + (kFold ? cells + output * run : image + input * run);
         T* to = target + (kFold ? image + input * run : cells + output * run);
-#pragma omp simd
-        for (std::int64_t i = 0; i < run; ++i) to[i] = kFold ? to[i] + from[i] : from[i];
+        const std::int64_t from_stride = kFold ? 1 : window.width().stride;
+        const std::int64_t to_stride = kFold ? window.width().stride : 1;
+        if (run == 1 || window.width().stride == 1)
+          return move_run<T, kFold>(from, from_stride, to, to_stride, count * run);
+        for (std::int64_t i = 0; i < count; ++i)
+          move_run<T, kFold>(from + i * from_stride * run, 1, to + i * to_stride * run, 1, run);
       });
     }
   };

@@ -43,7 +43,9 @@ struct Strip {
         Vector<T> total = at.read(row(i));
         for (std::int64_t j = first; j != i; j += step)
           total = hn::MulAdd(splat(factors[j * triangle.columns.stride]), at.read(row(j)), total);
-        at.write(total / divisor, row(i));
+        // A zero gradient stays zero in a singular matrix too.
+        const auto vanishes = hn::And(total == splat<T>(0), divisor == splat<T>(0));
+        at.write(hn::IfThenZeroElse(vanishes, total / divisor), row(i));
       });
     }
   }

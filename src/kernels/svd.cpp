@@ -25,8 +25,8 @@ Factors factorize_tall(const OrthogonalLoops& loops, const MatrixSlot& slot, Den
   if (vectors != Vectors::none) {
     // The reflections' scales lie where the band would, and those of v run along the rows.
     const Dense& packed = reduced.householder();
-    factors.u = expanded(loops, packed, packed.diagonal(), 0, vectors == Vectors::full ? a.rows() : size);
-    factors.v = expanded(loops, packed.topRows(size).transpose(), packed.diagonal(1), 1, size);
+    factors.u = expanded(slot, packed, packed.diagonal(), 0, vectors == Vectors::full ? a.rows() : size);
+    factors.v = expanded(slot, packed.topRows(size).transpose(), packed.diagonal(1), 1, size);
   }
   if (!loops.diagonalize_upper({values.data(), beside.data(), size}, basis_of(factors.u), basis_of(factors.v))) {
     fail("the singular values of {} do not converge", slot.describe());
@@ -73,6 +73,20 @@ Kernel svd(const Matrices& matrices, Vectors vectors) {
                            write_matrix(slot, 1, s);
                            write_matrix(slot, 2, v.transpose());
                          });
+}
+
+Kernel pinv(const Matrices& matrices, double cutoff) {
+  return for_each_matrix(matrices, 6, [cutoff, loops = orthogonal_loops()](const MatrixSlot& slot) {
+    const Dense a = read_matrix(slot);
+    Dense result = a.rows() >= a.cols() ? full_rank_pinv(slot, a, cutoff)
+                                        : Dense(full_rank_pinv(slot, a.transpose(), cutoff).transpose());
+    if (result.size() == 0) {
+      auto [u, s, v] = factorize(loops, slot, Vectors::thin);
+      for (Eigen::Index i = 0; i < s.size(); ++i) v.col(i) *= s(i) <= cutoff * s(0) ? 0 : 1 / s(i);
+      result = block_product(slot, v, u.transpose());
+    }
+    write_matrix(slot, 0, result);
+  });
 }
 
 }  // namespace dodiff::kernels
