@@ -70,7 +70,16 @@ The sections after this one say what to call for each of SameDiff's ops. [The op
 | `cosineDistance` (the loss) needs unit vectors | `cosine_loss` normalises them |
 | `hardSigmoid` has slope 0.2 | `hard_sigmoid(x, 0.2)`; the default is PyTorch's 1/6 |
 | Each recurrent op has its own weight layout | One `RecurrentWeights`, with PyTorch's order of gates |
-| `maxPoolWithArgmax` | `max_pool_with_indices`, whose indices count positions within a channel |
+| `gelu` and `preciseGelu` are both approximations | `quick_gelu(x)` and `gelu(x, {.approximate = true})`; `gelu` is exact |
+| `relu` takes a cutoff | `maximum(x, cutoff)` |
+| `log` may take a base | `log2`, `log10`, or `log(x) / std::log(base)` |
+| `hammingDistance` is said to count, but gives a share | `hamming_distance` counts; divide by the number of elements |
+| `variance` and `standardDeviation` take `biasCorrected` | `{.correction = 1}` |
+| `oneHot` takes an axis and two values | `move_axis` and `where` of a bool `one_hot` |
+| `dropout` may take the probability of keeping | It takes that of dropping, and scales what is kept |
+| `prelu` takes `sharedAxes` | The slope is broadcast, so give those axes size 1 |
+| Attention has features before time | Time comes first: [..., time, features] |
+| `maxPoolWithArgmax` | Its indices count positions within a channel |
 | Image ops take channels last | Pass `channels_last`; colours take an `axis`, by default the last |
 | `lu` packs both triangles in one matrix | They are two results |
 """

@@ -9,12 +9,20 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/bitwise.hpp"
 #include "dodiff/ops/conditions.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/dense.hpp"
 #include "dodiff/ops/distributions.hpp"
 #include "dodiff/ops/einsum.hpp"
+#include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/losses.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/pooling.hpp"
+#include "dodiff/ops/random.hpp"
 #include "dodiff/ops/ranges.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/resize.hpp"
+#include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/segments.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/sorting.hpp"
@@ -281,12 +289,90 @@ TEST_CASE_METHOD(Constants, "bad data is an error when the graph runs", "[catalo
   CHECK_THROWS_WITH(eval(segment_max(x, longs({0, 5}), 2)), says("index 5"));
   CHECK_THROWS_WITH(eval(segment_sum(x, longs({0, 0}), 0)), says("out of range"));
   CHECK_THROWS_WITH(eval(segment_min(x, longs({0, 0}), 0)), says("out of range"));
+  CHECK_THROWS_WITH(eval(segment_sum(x, longs({0, -1}), 2)), says("an id is negative"));
+  CHECK_THROWS_WITH(eval(bincount(longs({2, -1}))), says("an id is negative"));
+  CHECK_THROWS_WITH(eval(confusion_matrix(longs({-1}), longs({0}), 2)), says("an id is negative"));
+  CHECK_THROWS_WITH(eval(dynamic_partition(x, longs({0, -1}), 2)), says("an id is negative"));
+  CHECK_THROWS_WITH(eval(dropout(x, of({-0.5}))), says("probability"));
+  CHECK_THROWS_WITH(eval(random_bernoulli(graph, float64, 2, of({0.5, 2}))), says("probability"));
+  CHECK_THROWS_WITH(eval(random_exponential(graph, float64, 2, of({1, 0}))), says("rate"));
+  for (const double logit : {kNaN, kInfinity, -kInfinity}) {
+    CHECK_THROWS_WITH(eval(random_categorical(of({logit, -kInfinity}), 2)), says("a row of logits"));
+  }
   CHECK_THROWS_WITH(eval(invert_permutation(longs({1, 1}))), says("1 occurs twice"));
   CHECK_THROWS_WITH(eval(reverse_sequence(x, longs({1, 4}))), says("out of range"));
   CHECK_THROWS_WITH(eval(reverse_sequence(x, longs({1, -1}))), says("out of range"));
   CHECK_THROWS_WITH(eval(dynamic_update_slice(x, squeeze(longs({1}), 0), x)), says("out of range"));
   CHECK_THROWS_WITH(eval(fmod(longs({1}), 0)), says("division by zero"));
   CHECK_THROWS_WITH(eval(truncate_divide(longs({1}), 0)), says("division by zero"));
+}
+
+TEST_CASE_METHOD(Constants, "constant indices are checked even where the result is empty", "[catalogue]") {
+  const Variable x = counting({3, 0});
+  CHECK(gather(x, longs({-3, 2})).shape() == Shape{2, 0});
+  CHECK_THROWS_WITH(gather(x, longs({3})), says("index 3 is out of range"));
+  CHECK_THROWS_WITH(gather_elements(x, graph.constant(Tensor::full(int64, {1, 1}, -4))), says("index -4"));
+  CHECK_THROWS_WITH(scatter(x, longs({3}), counting({1, 0})), says("index 3"));
+  CHECK_THROWS_WITH(one_hot(longs({0}), 0), says("index 0"));
+}
+
+TEST_CASE_METHOD(Constants, "sums at one repeated place stay accurate, however many other places there are",
+                 "[catalogue]") {
+  constexpr std::int64_t kTerms = 30000;
+  const std::int64_t width = GENERATE(1, 3, 80);
+  // Rows 7 and 39000 each have a long sum, and row 5 a short one.
+  Sizes ids(2 * kTerms, 7);
+  std::fill_n(ids.begin(), kTerms, 39000);
+  ids.push_back(5);
+  const Variable table = full(graph, float32, {40000, width}, 1);
+  const Variable places = graph.constant(Tensor({std::ssize(ids)}, ids));
+  const Variable sums = scatter_add(table, places, full(graph, float32, {ids.size(), width}, 0.1));
+  CHECK(is(gather(select(sums, 1, -1), longs({4, 5, 7, 39000})), {1, 1.1, 3001, 3001}, 1e-6));
+
+  const Variable pixel = full(graph, float32, {1, width, 1, 1}, 1);
+  const Variable read = grid_sample(pixel, full(graph, float32, {1, kTerms, 2}, 0));
+  CHECK(is(select(grad(read * 0.1, pixel), 1, -1), {3000}, 1e-6));
+}
+
+TEST_CASE_METHOD(Constants, "results that fit their type do not overflow on the way", "[catalogue]") {
+  CHECK(is(mean_squared_error(of({512, 0, 0, 0, 0, 0, 0, 0}, float16), of({0}, float16)), {32768}));
+  const Variable tied = full(graph, float16, 1 << 17, 1);
+  CHECK(is(select(grad(max(tied), tied), 0, 0), {0x1p-17}));
+  CHECK(is(select(grad(segment_max(tied, full(graph, int64, 1 << 17, 0), 1), tied), 0, 0), {0x1p-17}));
+  for (const double size : {0x1p-100, 0x1p100}) {
+    const Variable y = of({size, 0}, float32);
+    CHECK(is(grad(atan2(y, of({size, 0}, float32)), y) * size, {0.5, 0}));
+  }
+}
+
+TEST_CASE_METHOD(Constants, "a NaN takes the gradient of a segment's extreme, as it does of max", "[catalogue]") {
+  const Variable x = of({kNaN, 1, 2});
+  CHECK(is(grad(segment_max(x, longs({0, 0, 1})), x), {1, 0, 1}));
+}
+
+TEST_CASE_METHOD(Constants, "logarithms are exact at the powers of their base", "[catalogue]") {
+  const DType dtype = GENERATE(float32, float64);
+  Values exponents;
+  Values twos;
+  Values tens;
+  for (int k = -30; k <= 30; ++k) {
+    exponents.push_back(k);
+    twos.push_back(std::ldexp(1.0, k));
+    tens.push_back(std::pow(10.0, k));
+  }
+  CHECK(is(log2(of(twos, dtype)), exponents, 0));
+  CHECK(is(log10(of(tens, dtype)), exponents, 0));
+  CHECK(is(log2(of({0, -1, kInfinity, kNaN}, dtype)), {-kInfinity, kNaN, kInfinity, kNaN}));
+}
+
+TEST_CASE_METHOD(Constants, "integers are pooled and upsampled exactly", "[catalogue]") {
+  const Variable image = reshape(of({-16777217, -16777219, 5, 3}, int32), {1, 1, 4});
+  CHECK(max_pool(image, 2).dtype() == int32);
+  CHECK(is(max_pool(image, 2, {.strides = 2}), {-16777217, 5}));
+  CHECK(is(max_pool_with_indices(image, 2, {.strides = 2}).values, {-16777217, 5}));
+  CHECK_THROWS_WITH(max_pool(cast(image, int64), 2), says("at most 32 bits"));
+  const Variable large = reshape(longs({0x1p60, 0x1p60}) + longs({1, 2}), {1, 1, 2});
+  CHECK(is(upsample(large, 2) - 0x1p60, {1, 1, 2, 2}));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
+#include "dodiff/op.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/fft.hpp"
@@ -242,6 +243,41 @@ TEST_CASE("a long Fourier transform of a prime length finds its one frequency", 
   CHECK(close(eval(rfft(wave, {.norm = FftNorm::forward})), spike, 1e-13));
   CHECK_THROWS_WITH(fft(expand_dims(wave, 0)), says("last axis of size 2"));
   CHECK_THROWS_WITH(rfft(wave, {.lengths = -1}), says("negative"));
+}
+
+TEST_CASE("matrices of several panels are solved, and inverted with or without full rank", "[linalg]") {
+  const Graph graph;
+  const Variable a = graph.constant(reals({2, 150, 150}, -1, 1));
+  const Variable definite = matmul(a, a, {.transpose_b = true}) + eye(graph, float64, 150);
+  const Variable lower = cholesky(definite);
+  CHECK(same(matmul(lower, lower, {.transpose_b = true}), definite));
+  CHECK_THROWS_WITH(eval(cholesky(definite - 200 * diag(cast(equal(arange(graph, 150), 140), float64)))),
+                    says("not positive definite"));
+  const Variable small = 0.25 * a;
+  CHECK(same(grad(det(small), small) / expand_dims(det(small), {1, 2}), transpose(inverse(small), {0, 2, 1}), 1e-8));
+
+  const auto [rows, columns, rank] =
+      GENERATE(table<std::int64_t, std::int64_t, std::int64_t>({{90, 37, 37}, {33, 100, 33}, {50, 40, 39}}));
+  const Variable b = matmul(graph.constant(reals({rows, rank}, -1, 1)), graph.constant(reals({rank, columns}, -1, 1)));
+  const auto [u, s, vt] = svd(b);
+  const Variable kept = where(arange(graph, s.shape()) < rank, 1 / s, 0);
+  CHECK(same(pinv(b), transpose(matmul(u * kept, vt)), 1e-8));
+}
+
+TEST_CASE("a matrix that is masked out has no gradient, even if it is singular or not finite", "[linalg]") {
+  const Graph graph;
+  const double spoilt = GENERATE(0.0, std::numeric_limits<double>::quiet_NaN());
+  const Variable a = graph.constant(Tensor({2, 2, 2}, Reals{3, 1, 1, 2, spoilt, 0, 0, spoilt}));
+  const Variable b = full(graph, float64, {2, 1}, 1);
+  Variables results{lu(a).upper, qr(a).r, svd(a).u, svdvals(a), eigh(a).vectors, pinv(a), det(a), logdet(a)};
+  if (std::isnan(spoilt)) results.insert(results.end(), {cholesky(a), inverse(a), solve(a, b), triangular_solve(a, b)});
+  for (const Variable& result : results) {
+    INFO(result.node().op().name);
+    const Variable gradient = grad(square(select(result, 0, 0)), a);
+    CHECK(holds(select(gradient, 0, 1), {0, 0, 0, 0}));
+    // Second derivatives multiply by the matrix again, which follows IEEE.
+    if (spoilt == 0) CHECK(holds(select(grad(square(select(gradient, 0, 0)), a), 0, 1), {0, 0, 0, 0}));
+  }
 }
 
 }  // namespace

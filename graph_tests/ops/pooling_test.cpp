@@ -179,8 +179,8 @@ TEST_CASE("pool names what is wrong with its attributes") {
                     says("\"dilations\""));
   CHECK_THROWS_WITH(max_pool(x, {2, 2}, {.pads = -1}), says("\"pads\" is [-1]"));
   CHECK_THROWS_WITH(pool(x, PoolType::pnorm, {2, 2}, {.p = 0}), says("must be positive"));
-  CHECK_THROWS_WITH(apply_op("pool", {x}, {{"type", "min"}, {"kernel", Sizes{2, 2}}}), says("the type is \"min\""));
-  CHECK_THROWS_WITH(max_pool(cast(x, int32), {2, 2}), says("floating"));
+  CHECK_THROWS_WITH(apply_op("pool", {x}, {{"type", "min"}, {"kernel", Sizes{2, 2}}}), says("type is \"min\""));
+  CHECK_THROWS_WITH(avg_pool(cast(x, int32), {2, 2}), says("floating"));
 }
 
 }  // namespace

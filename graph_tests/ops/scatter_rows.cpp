@@ -141,7 +141,7 @@ void add_segments(OpCases& cases) {
       const auto element = [&](const Sizes& place) {
         Line members;
         for_each_index(in[1].shape(), [&](Sizes i) {
-          if (wrapped(at(in[1], i), 3) != place[0]) return;
+          if (at(in[1], i) != static_cast<double>(place[0])) return;
           i.push_back(place[1]);
           members.push_back(at(in[0], i));
         });
@@ -149,7 +149,7 @@ void add_segments(OpCases& cases) {
       };
       return Tensors{tabulate({3, 2}, element)};
     };
-    cases.push_back({op, {reals({2, 3, 2}), longs({2, 3}, {2, 0, -1, 1, 0, 2})}, {{"count", 3}}, reference});
+    cases.push_back({op, {reals({2, 3, 2}), longs({2, 3}, {2, 0, 2, 1, 0, 2})}, {{"count", 3}}, reference});
     // Differences cannot be taken at the NaN of an empty segment's mean.
     cases.push_back({.op = op,
                      .inputs = {reals({3, 2}), longs({3}, {0, 0, 2}).astype(int32)},

@@ -136,7 +136,7 @@ void add_activation_ops(OpDefs& all) {
                "x times the standard normal distribution function of x, or the tanh approximation of that.",
                "Gelu",
                "",
-               {"SDNN.gelu", "SDNN.preciseGelu"}},
+               {"SDNN.preciseGelu"}},
               1, backward_from_input, decompose_gelu);
   add_gelu_op(all, {"gelu_bp", "Given x and g: g times gelu's slope at x."}, 2, nullptr, decompose_gelu_bp);
 }

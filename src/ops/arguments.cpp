@@ -5,9 +5,11 @@
 #include <cstring>
 #include <limits>
 
+#include "dodiff/graph.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "ops/axes.hpp"
 #include "ops/size.hpp"
 
 namespace dodiff::ops {
@@ -34,6 +36,34 @@ double real_within(const OpContext& op, std::string_view name, double least, dou
 
 double not_negative(const OpContext& op, std::string_view name) {
   return real_within(op, name, 0, std::numeric_limits<double>::infinity());
+}
+
+std::size_t result_count(const OpContext& op) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 20;
+  const auto count = op.attribute<std::int64_t>("count");
+  if (count < 1 || count > kMost) fail("\"count\" is {}, but must be from 1 to {}", count, kMost);
+  return static_cast<std::size_t>(count);
+}
+
+std::vector<DType> counted_dtypes(const InferContext& op) {
+  std::vector<DType> dtypes(result_count(op), op.dtype(0));
+  return dtypes;
+}
+
+Variable as_int64(const Variable& x) {
+  if (!is_integer(x.dtype())) fail("{} must have an integer type", x);
+  return cast(x, int64);
+}
+
+Variable as_exact_reals(const Variable& x) {
+  if (is_floating(x.dtype())) return x;
+  if (size_of(x.dtype()) > 4) fail("{} must be floating, or have at most 32 bits", x);
+  return cast(x, size_of(x.dtype()) < 4 ? float32 : float64);
+}
+
+std::optional<double> number_of(const Operand& operand) {
+  if (operand.variable()) return std::nullopt;
+  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
 }
 
 std::vector<std::string> words_of(std::string_view text) {
@@ -106,6 +136,10 @@ Variable ensured(const Variable& x, const Variable& condition, const std::string
   return apply_op("ensure", {x, condition}, {{"complaint", complaint}});
 }
 
+Variable ensured_probability(const Variable& x) {
+  return ensured(x, logical_and(x >= 0, x <= 1), "a probability is not from 0 to 1");
+}
+
 Variable ensured_up_to(const Variable& x, const Operand& most, const std::string& complaint) {
   const Variable wide = cast(x, int64);
   return ensured(wide, logical_and(wide >= 0, wide <= most), complaint);
@@ -113,8 +147,7 @@ Variable ensured_up_to(const Variable& x, const Operand& most, const std::string
 
 Variable along_axis(std::string_view what, const Variable& values, const Variable& x, std::int64_t axis) {
   expect_shape(what, values, {x.shape()[axis]});
-  const int later = x.rank() - 1 - normalize_axis(axis, x.rank());
-  return later == 0 ? values : expand_dims(values, behind_batch(iota(later)));
+  return lying_along(values, normalize_axis(axis, x.rank()), x.rank());
 }
 
 void broadcast_leading(Variable& a, int a_axes, Variable& b, int b_axes) {

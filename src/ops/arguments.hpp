@@ -38,6 +38,18 @@ double real(const OpContext& op, std::string_view name);
 double real_within(const OpContext& op, std::string_view name, double least, double most);
 double not_negative(const OpContext& op, std::string_view name);
 
+// The attribute "count", where it gives the number of results.
+std::size_t result_count(const OpContext& op);
+// The dtypes rule of an op with that many results of its first input's type.
+std::vector<DType> counted_dtypes(const InferContext& op);
+
+// x as int64. Throws unless it has an integer type.
+Variable as_int64(const Variable& x);
+// x in a floating type that holds all its values. Throws for integers of 64 bits.
+Variable as_exact_reals(const Variable& x);
+// The operand's value, unless it is a variable.
+std::optional<double> number_of(const Operand& operand);
+
 // The words of a text, which are parted by commas or spaces.
 std::vector<std::string> words_of(std::string_view text);
 
@@ -65,6 +77,8 @@ void expect_broadcast_to(std::string_view what, const Variable& x, const Variabl
 
 // x, but computing it throws `complaint` unless all of the bool `condition` is true.
 Variable ensured(const Variable& x, const Variable& condition, const std::string& complaint);
+// The reals x, which throw unless each is from 0 to 1.
+Variable ensured_probability(const Variable& x);
 // The integers x as int64, which throws unless each is from 0 to `most`.
 Variable ensured_up_to(const Variable& x, const Operand& most, const std::string& complaint);
 

@@ -96,6 +96,16 @@ Gradients pow_gradients(const DiffContext& op) {
   return gradients;
 }
 
+// The point is scaled to the unit square first, so that the squares neither overflow nor underflow.
+Gradients atan2_gradients(const DiffContext& op) {
+  const Variable larger = stop_gradient(maximum(abs(op.input(0)), abs(op.input(1))));
+  const Variable scale = where(logical_and(larger > 0, is_finite(larger)), larger, 1);
+  const Variable y = op.input(0) / scale;
+  const Variable x = op.input(1) / scale;
+  const Variable share = chain_divide(op.gradient(), scale * (square(y) + square(x)));
+  return {chain(share, x), scaled_chain({share, y}, -1)};
+}
+
 Loop pow_loop(const KernelContext& op) {
   const Tensor& exponent = op.facts(1).value;
   if (is_floating(op.dtype(0)) && exponent && exponent.element_count() == 1) {
@@ -156,10 +166,7 @@ void add_basic_ops(OpDefs& all) {
   all.back().traits = kDividing;
 
   add_elementwise(all, {"atan2", "The angle of the point (x, y), given y and x.", "", "Atan2", {"SDMath.atan2"}},
-                  Takes::reals, 2, [](const DiffContext& op) -> Gradients {
-                    const Variable share = chain_divide(op.gradient(), square(op.input(0)) + square(op.input(1)));
-                    return {chain(share, op.input(1)), scaled_chain({share, op.input(0)}, -1)};
-                  });
+                  Takes::reals, 2, atan2_gradients);
 }
 
 void add_extreme_ops(OpDefs& all) {
@@ -168,7 +175,7 @@ void add_extreme_ops(OpDefs& all) {
                    "The larger of a and b, or NaN if either is.",
                    "Max",
                    "Maximum",
-                   {"SDMath.max", "SDBaseOps.scalarMax"}},
+                   {"SDMath.max", "SDBaseOps.scalarMax", "SDNN.relu"}},
                   Takes::numbers, 2, [](const DiffContext& op) -> Gradients {
                     return {maximum_bp(op.input(0), op.input(1), op.gradient()),
                             maximum_bp(op.input(1), op.input(0), op.gradient())};

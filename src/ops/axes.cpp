@@ -12,24 +12,6 @@ int axis_attribute(const BuildContext& op, const Variable& x, std::string_view n
   return normalize_axis(op.attribute<std::int64_t>(name), x.rank());
 }
 
-std::size_t result_count(const OpContext& op) {
-  constexpr std::int64_t kMost = std::int64_t{1} << 20;
-  const auto count = op.attribute<std::int64_t>("count");
-  if (count < 1 || count > kMost) fail("\"count\" is {}, but must be from 1 to {}", count, kMost);
-  return static_cast<std::size_t>(count);
-}
-
-std::vector<DType> counted_dtypes(const InferContext& op) {
-  std::vector<DType> dtypes(result_count(op), op.dtype(0));
-  return dtypes;
-}
-
-Integers listed(const Variables& sizes) { return sizes.empty() ? Integers() : Integers(concatenate(sizes)); }
-
-Variable sizes_between(const Variable& x, std::int64_t begin, std::int64_t end) {
-  return slice(shape_of(x), begin, end);
-}
-
 Variable lying_along(const Variable& vector, int axis, int rank) {
   return axis + 1 >= rank ? vector : expand_dims(vector, behind_batch(iota(rank - 1 - axis)));
 }
@@ -51,16 +33,6 @@ Variables broadcast_together(Variables parts) {
   }
   for (Variable& part : parts) part = broadcast_to(part, sizes_of(all));
   return parts;
-}
-
-Variable as_int64(const Variable& x) {
-  if (!is_integer(x.dtype())) fail("{} must have an integer type", x);
-  return cast(x, int64);
-}
-
-std::optional<double> number_of(const Operand& operand) {
-  if (operand.variable()) return std::nullopt;
-  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
 }
 
 }  // namespace dodiff::ops

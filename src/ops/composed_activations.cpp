@@ -72,6 +72,8 @@ void add_saturating(OpDefs& all) {
   };
   add_composite(all, {"mish", "x * tanh(softplus(x)).", "Mish"}, {.takes = kReals},
                 [](const BuildContext& op) { return chain(op.input(0), tanh(softplus(op.input(0)))); });
+  add_composite(all, {"quick_gelu", "x * sigmoid(1.702 x).", "", "", {"SDNN.gelu"}}, {.takes = kReals},
+                [](const BuildContext& op) { return chain(op.input(0), sigmoid(1.702 * op.input(0))); });
   add_composite(all, {"glu", "The first half of an axis times the sigmoid of the second."},
                 {.attributes = {{"axis", -1}}, .takes = kReals}, [](const BuildContext& op) {
                   const Variables halves = split(op.input(0), 2, op.attribute<std::int64_t>("axis"));
@@ -96,6 +98,16 @@ void add_slopes(OpDefs& all) {
       all, {"sigmoid_derivative", "Given x and g: g times sigmoid's slope at x.", "", "", {"SDNN.sigmoidDerivative"}},
       {.inputs = 2, .takes = kReals},
       [](const BuildContext& op) { return scaled_chain({op.input(1), sigmoid(op.input(0)), sigmoid(-op.input(0))}); });
+  add_composite(all,
+                {"softmax_derivative",
+                 "Given x and the gradient at softmax(x): the gradient at x.",
+                 "",
+                 "",
+                 {"SDNN.softmaxDerivative"}},
+                {.inputs = 2, .attributes = {{"axis", -1}}, .takes = kReals}, [](const BuildContext& op) {
+                  return apply_op("softmax_bp", {apply_op("softmax", {op.input(0)}, op.attributes()), op.input(1)},
+                                  op.attributes());
+                });
 }
 
 }  // namespace
@@ -128,6 +140,7 @@ Variable hard_tanh(const Input& x, double low, double high) {
 }
 Variable log_sigmoid(const Input& x) { return apply_op("log_sigmoid", {x}); }
 Variable softsign(const Input& x) { return apply_op("softsign", {x}); }
+Variable quick_gelu(const Input& x) { return apply_op("quick_gelu", {x}); }
 Variable mish(const Input& x) { return apply_op("mish", {x}); }
 Variable crelu(const Input& x, std::int64_t axis) { return apply_op("crelu", {x}, {{"axis", axis}}); }
 Variable glu(const Input& x, std::int64_t axis) { return apply_op("glu", {x}, {{"axis", axis}}); }
@@ -141,6 +154,10 @@ Variable leaky_relu_derivative(const Input& x, double alpha) {
 Variable softsign_derivative(const Input& x) { return apply_op("softsign_derivative", {x}); }
 Variable sigmoid_derivative(const Input& x, const Operand& gradient) {
   return ops::apply_operands("sigmoid_derivative", {x, gradient});
+}
+
+Variable softmax_derivative(const Input& x, const Input& gradient, std::int64_t axis) {
+  return apply_op("softmax_derivative", {x, gradient}, {{"axis", axis}});
 }
 
 }  // namespace dodiff

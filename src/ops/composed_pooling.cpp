@@ -8,6 +8,7 @@
 #include "kernels/pool_indices.hpp"
 #include "ops/composite.hpp"
 #include "ops/images.hpp"
+#include "ops/shape_rules.hpp"
 #include "ops/window_rules.hpp"
 
 // Pooling with indices, over whole images and to given sizes.
@@ -21,6 +22,12 @@ TensorTypes infer_indices(const InferContext& op) {
   ImageDims image = image_dims(op.shape(0), channels_last);
   image.spatial = window_output_dims(op, image.spatial, op.dims("kernel"), op.attribute<bool>("ceil"));
   return {{int64, image_shape(image, channels_last)}};
+}
+
+Variables decompose_pool_with_indices(const BuildContext& op) {
+  const Variable x = as_exact_reals(op.input(0));
+  return {cast(apply_op("pool", {x}, with(op.attributes(), {{"type", "max"}})), op.input(0).dtype()),
+          apply_op("max_pool_indices", {x}, op.attributes())};
 }
 
 Variable decompose_unpool(const BuildContext& op) {
@@ -88,19 +95,17 @@ Variable decompose_adaptive_max(const BuildContext& op) {
 }  // namespace
 
 void add_composed_pooling_ops(OpDefs& all) {
+  const std::vector<AttributeDef> geometry = window_attributes({{"kernel", AttributeKind::integers}, {"ceil", false}});
   all.push_back({
       .name = "max_pool_indices",
       .summary = "Where each maximum of pool lies among the flattened spatial axes of its channel.",
       .tensorflow_name = "MaxPoolWithArgmax",
-      .samediff_names = {"SDCNN.maxPoolWithArgmax"},
-      .attributes = window_attributes({{"kernel", AttributeKind::integers}, {"ceil", false}}),
+
+      .attributes = geometry,
       .traits = Trait::not_differentiable | Trait::infallible,
       .infer = infer_indices,
       .dtypes = [](const InferContext&) { return std::vector{int64}; },
-      .batch = [](const BatchContext& op) -> std::vector<Batched> {
-        return {split_leading_axis(apply_op(op.op().name, {merge_leading_axes(op.input(0))}, op.attributes()),
-                                   op.input(0))};
-      },
+      .batch = batch_merged,
       .permute = permute_channels,
       .kernel =
           [](const KernelContext& op) {
@@ -108,6 +113,16 @@ void add_composed_pooling_ops(OpDefs& all) {
                 op.dtype(0), make_window(op, op.shape(0), op.dims("kernel"), op.attribute<bool>("ceil")));
           },
   });
+  OpDef& with_indices =
+      add_composite(all,
+                    {"max_pool_with_indices",
+                     "Each window's maximum, and its place among the flattened spatial axes of its channel.",
+                     "",
+                     "",
+                     {"SDCNN.maxPoolWithArgmax"}},
+                    {.outputs = 2, .takes = Takes::numbers, .traits = Trait::any_dtype}, decompose_pool_with_indices);
+  with_indices.attributes = geometry;
+  with_indices.dtypes = [](const InferContext& op) { return std::vector{op.dtype(0), int64}; };
   const AttributeDef layout{"channels_last", false};
   const AttributeDef shape{"shape", AttributeKind::integers};
   add_composite(all, {"max_unpool", "Puts values at max_pool_indices' places in an image of zeros.", "MaxUnpool"},
@@ -130,10 +145,15 @@ void add_composed_pooling_ops(OpDefs& all) {
 }  // namespace ops
 
 MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options) {
-  const Variable values = max_pool(x, kernel, options);
-  Attributes geometry = values.node().attributes();
-  for (const char* other : {"type", "count_pads", "p"}) geometry.erase(other);
-  return {.values = values, .indices = apply_op("max_pool_indices", {x}, geometry)};
+  const Variables results = add_node(x.graph(), "max_pool_with_indices", {x},
+                                     {{"kernel", kernel},
+                                      {"strides", options.strides},
+                                      {"dilations", options.dilations},
+                                      {"pads", options.pads},
+                                      {"same", options.same},
+                                      {"ceil", options.ceil},
+                                      {"channels_last", options.channels_last}});
+  return {.values = results[0], .indices = results[1]};
 }
 
 Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, bool channels_last) {

@@ -15,9 +15,10 @@
 #include "dodiff/ops/special.hpp"
 #include "graph/builder.hpp"
 #include "graph/random_state.hpp"
-#include "ops/axes.hpp"
+#include "ops/arguments.hpp"
 #include "ops/composite.hpp"
 #include "ops/reduction_rules.hpp"
+#include "ops/shape_rules.hpp"
 
 // Distributions that are functions of uniform or normal draws. The first input of each op is a key.
 namespace dodiff::ops {
@@ -41,7 +42,8 @@ Variable transformed(const BuildContext& op, std::string_view source,
 }
 
 Variable decompose_exponential(const BuildContext& op) {
-  return transformed(op, "random_uniform",
+  const Variables inputs{op.input(0), ensured(op.input(1), op.input(1) > 0, "a rate is not positive")};
+  return transformed({op, op.graph(), inputs}, "random_uniform",
                      [](const Variable& u, const Variables& rate) { return -log1p(-u) / rate[0]; });
 }
 
@@ -90,9 +92,10 @@ Variable decompose_categorical(const BuildContext& op) {
   }
   const Variable bounds = cumsum(cast(softmax(widened(logits)), float64), -1);
   const Integers shape = joined(op.graph(), sizes_between(logits, 0, -1), op.attribute("count"));
-  const Variable levels = draws(op, "random_uniform", float64, shape) * slice(bounds, -1, kToEnd, -1);
-  // Only logits that are NaN or all -inf lead past the last class.
-  return minimum(searchsorted(bounds, levels, {.right = true}), size_at(logits, -1) - 1);
+  const Variable totals = slice(bounds, -1, kToEnd, -1);
+  const Variable levels = draws(op, "random_uniform", float64, shape) *
+                          ensured(totals, totals > 0, "a row of logits has a NaN, inf, or nothing above -inf");
+  return searchsorted(bounds, levels, {.right = true});
 }
 
 // Adds a node with a new stream. `parameters` take the type `dtype`.
@@ -161,7 +164,7 @@ void add_distribution_ops(OpDefs& all) {
                  {"SDRandom.bernoulli"}},
                 {.inputs = 2, .attributes = {dtype, shape, stream}, .traits = kDiscrete}, [](const BuildContext& op) {
                   const Variable levels = draws(op, "random_uniform", float64, op.attribute("shape"));
-                  return cast(levels < cast(op.input(1), float64), op.attribute<DType>("dtype"));
+                  return cast(levels < ensured_probability(cast(op.input(1), float64)), op.attribute<DType>("dtype"));
                 });
   add_composite(all,
                 {"random_binomial",

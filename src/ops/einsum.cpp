@@ -12,6 +12,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/size.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -114,10 +115,10 @@ Term contracted(Term a, Term b, const Labels& needed) {
     widen_term(b, a, label);
   }
   const Variable product = matmul(as_matrices(a, batch, left, summed), as_matrices(b, batch, summed, right));
-  Variables sizes{sizes_between(product, 0, std::ssize(batch))};
-  for (const std::int64_t label : left) sizes.push_back(size_along(a.value, a.axis_of(label)));
-  for (const std::int64_t label : right) sizes.push_back(size_along(b.value, b.axis_of(label)));
-  return {reshape(product, listed(sizes)), kept};
+  SizeList sizes = axis_sizes(product, 0, -2);
+  for (const std::int64_t label : left) sizes.emplace_back(a.value, a.axis_of(label));
+  for (const std::int64_t label : right) sizes.emplace_back(b.value, b.axis_of(label));
+  return {reshaped(product, sizes), kept};
 }
 
 // The labels of the result and of every term but two.

@@ -101,7 +101,7 @@ void add_factorization_ops(OpDefs& all) {
         MatrixDims::square(op);
         return {op.type(0)};
       },
-      .doDiff = differentiate_cholesky,
+      .doDiff = sparing_masked(differentiate_cholesky),
       .batch = batch_matrices,
       .kernel = [](const KernelContext& op) { return kernels::cholesky(matrices_of(op)); },
   });
@@ -117,7 +117,7 @@ void add_factorization_ops(OpDefs& all) {
         return {a.with({a.rows, a.least()}), a.with({a.least(), a.columns}), {int64, a.with({a.rows}).shape}};
       },
       .dtypes = [](const InferContext& op) { return std::vector{op.dtype(0), op.dtype(0), int64}; },
-      .doDiff = differentiate_lu,
+      .doDiff = sparing_masked(differentiate_lu),
       .batch = batch_matrices,
       .kernel = [](const KernelContext& op) { return kernels::lu(matrices_of(op)); },
   });
@@ -134,7 +134,7 @@ void add_factorization_ops(OpDefs& all) {
         const Dim kept = op.attribute<bool>("full") ? a.rows : a.least();
         return {a.with({a.rows, kept}), a.with({kept, a.columns})};
       },
-      .doDiff = differentiate_qr,
+      .doDiff = sparing_masked(differentiate_qr),
       .batch = batch_matrices,
       .kernel = [](const KernelContext& op) { return kernels::qr(matrices_of(op), op.attribute<bool>("full")); },
   });

@@ -125,6 +125,7 @@ void add_indexing_ops(OpDefs& all) {
         require_integer(op, 0);
         Dims dims = op.shape(0).dims();
         dims.push_back(size_attribute(op, "depth"));
+        check_unread_indices(op, 0, dims.back(), dims);
         return {{op.attribute<DType>("dtype"), dims}};
       },
       .dtypes = [](const InferContext& op) { return std::vector{op.attribute<DType>("dtype")}; },

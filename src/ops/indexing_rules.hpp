@@ -14,6 +14,8 @@ Dim size_attribute(const InferContext& op, std::string_view name);
 // The shapes of what gather and gather_elements pick.
 Shape gathered_shape(const InferContext& op);
 Shape gathered_elements_shape(const InferContext& op);
+// No kernel runs for an empty result, so this throws if indices that are a constant lie outside an axis of `size`.
+void check_unread_indices(const InferContext& op, std::size_t input, Dim size, const Shape& result);
 // Throws if a scatter has updates for an empty x, since no kernel runs then to reject their indices.
 void require_room(const InferContext& op);
 kernels::Indexing indexing_of(const KernelContext& op, bool elements);

@@ -2,6 +2,8 @@
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/reductions.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -50,6 +52,31 @@ std::vector<Batched> batch_matrices(const BatchContext& op) {
   for (std::size_t i = 0; i < op.inputs().size(); ++i) inputs.push_back(op.batched_input(i));
   const Variables results = add_node(op.graph(), op.op().name, inputs, op.attributes());
   return {results.begin(), results.end()};
+}
+
+Variable unless_masked_out(const Variable& gradient, const Variables& cotangents, const Variables& values) {
+  const auto throughout = [](const Variables& matrices, Variable (*holds)(const Input&)) {
+    Variable result;
+    for (const Variable& x : matrices) {
+      const Variable own = all(holds(x), {-2, -1}, true);
+      result = result ? logical_and(result, own) : own;
+    }
+    return result;
+  };
+  const Variable is_unused = throughout(cotangents, [](const Input& x) { return equal(x, 0); });
+  return where(logical_and(is_unused, logical_not(throughout(values, is_finite))), 0, gradient);
+}
+
+std::function<Gradients(const DiffContext&)> sparing_masked(Gradients (*rule)(const DiffContext&)) {
+  return [rule](const DiffContext& op) -> Gradients {
+    const Variable& a = op.input(0);
+    const auto as_matrices = [&](const Variable& x) { return x.rank() < a.rank() ? expand_dims(x, -1) : x; };
+    Variables cotangents;
+    for (std::size_t i = 0; i < op.op().outputs.most; ++i) {
+      if (op.has_gradient(i)) cotangents.push_back(as_matrices(op.gradient(i)));
+    }
+    return {unless_masked_out(rule(op).front(), cotangents, {a, as_matrices(op.output())})};
+  };
 }
 
 Variable left_divided(const Variable& t, Triangle triangle, const Variable& b, bool transpose) {

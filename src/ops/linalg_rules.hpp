@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/matrix_batch.hpp"
@@ -33,6 +34,12 @@ struct MatrixDims {
 kernels::Matrices matrices_of(const KernelContext& op);
 // The batching rule of an op whose inputs all have the same leading axes.
 std::vector<Batched> batch_matrices(const BatchContext& op);
+
+// `gradient`, but zero for each matrix whose `cotangents` are all zero while one of its `values` is not finite: matrix
+// products would make that NaN. All are batches of matrices. A mask on finite ones too would break second derivatives.
+Variable unless_masked_out(const Variable& gradient, const Variables& cotangents, const Variables& values);
+// The rule of an op of one matrix, with that applied.
+std::function<Gradients(const DiffContext&)> sparing_masked(Gradients (*rule)(const DiffContext&));
 
 // Which triangle a solve reads, and how.
 enum class Triangle : std::uint8_t { lower, unit_lower, upper };

@@ -2,6 +2,7 @@
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
@@ -126,7 +127,8 @@ void add_loss_ops(OpDefs& all) {
       .attributes = {{"reduction", "mean"}},
       .infer = infer_mean_squared_error,
       .decompose = [](const BuildContext& op) -> Variables {
-        return {reduce_terms(op, squared_difference(op.input(0), op.input(1)))};
+        const Variable terms = squared_difference(widened(op.input(0)), widened(op.input(1)));
+        return {cast(reduce_terms(op, terms), op.input(0).dtype())};
       },
   });
 }

@@ -59,7 +59,7 @@ void add_softmax(OpDefs& all) {
   all.push_back(softmax_op<SoftmaxOp::softmax_bp>({
       .name = "softmax_bp",
       .summary = "softmax's gradient, from (result, gradient).",
-      .samediff_names = {"SDNN.softmaxDerivative"},
+
       .inputs = 2,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& result = op.input(0);

@@ -151,12 +151,9 @@ Variable decompose_batch_to_space(const BuildContext& op) {
   return x;
 }
 
-// An image with an axis of cells after its batch. float32 and float64 hold the integers of up to 16 and 32 bits.
+// An image with an axis of cells after its batch.
 Variable windows_of(const Variable& x, const Attributes& attributes) {
-  const DType dtype = x.dtype();
-  if (dtype == int64 || dtype == uint64) fail("{} must be floating, or have at most 32 bits", x);
-  if (is_floating(dtype)) return apply_op("extract_windows", {x}, attributes);
-  return cast(apply_op("extract_windows", {cast(x, size_of(dtype) < 4 ? float32 : float64)}, attributes), dtype);
+  return cast(apply_op("extract_windows", {as_exact_reals(x)}, attributes), x.dtype());
 }
 
 Variable decompose_extract_patches(const BuildContext& op) {
@@ -165,31 +162,29 @@ Variable decompose_extract_patches(const BuildContext& op) {
   return merge_axes(move_axis(cells, 1, -2), cells.rank() - 2, cells.rank());
 }
 
-// [batch, channels, cells, *windows].
-Variable by_channel(const BuildContext& op, const Variable& cells) {
-  return move_axis(cells, op.attribute<bool>("channels_last") ? -1 : 2, 1);
-}
+// Each channel as an image of its own, [batch * channels, 1, *spatial], so that its cells lie together.
+Variable single_channels(const Variable& x) { return expand_dims(merge_axes(x, 0, 2), 1); }
 
 Variable decompose_im2col(const BuildContext& op) {
-  const Variable cells = by_channel(op, windows_of(op.input(0), op.attributes()));
-  return reshaped(cells, {Size(cells, 0), Size(cells, 1) * Size(cells, 2), product_of(axis_sizes(cells, 3))});
+  const ImageSizes image(op, op.input(0));
+  const Variable planes = single_channels(image.channels_last ? move_axis(op.input(0), -1, 1) : op.input(0));
+  const Variable cells = windows_of(planes, with(op.attributes(), {{"channels_last", false}}));
+  return reshaped(cells, {image.batch, image.channels * Size(cells, 1), product_of(axis_sizes(cells, 3))});
 }
 
 Variable decompose_col2im(const BuildContext& op) {
   const Variable& columns = op.input(0);
   expect_rank("the columns", columns, 3, 3);
-  const bool channels_last = op.attribute<bool>("channels_last");
   const SizeList kernel = positive_blocks(listed_sizes(op.graph(), op.attribute("kernel")));
-  const SizeList batch{Size(columns, 0)};
-  const SizeList channels{divided("the columns' length", Size(columns, 1), product_of(kernel))};
-  const SizeList spatial = listed_sizes(op.graph(), op.attribute("shape"));
-  const Variable image = filled(columns, channels_last ? batch | spatial | channels : batch | channels | spatial, 0);
-  Attributes geometry = op.attributes();
+  const Size channels = divided("the columns' length", Size(columns, 1), product_of(kernel));
+  const SizeList sizes = SizeList{Size(columns, 0), channels} | listed_sizes(op.graph(), op.attribute("shape"));
+  const Variable planes = single_channels(filled(columns, sizes, 0));
+  Attributes geometry = with(op.attributes(), {{"channels_last", false}});
   geometry.erase("shape");
-  const Variable frame = by_channel(op, windows_of(image, geometry));
+  const Variable frame = windows_of(planes, geometry);
   expect_shape("the columns", columns, {Dim::unknown(), Dim::unknown(), product_of(axis_sizes(frame, 3)).dim()});
-  return apply_op("fold_windows", {move_axis(reshaped(columns, axis_sizes(frame)), 1, channels_last ? -1 : 2), image},
-                  geometry);
+  Variable image = reshaped(apply_op("fold_windows", {reshaped(columns, axis_sizes(frame)), planes}, geometry), sizes);
+  return op.attribute<bool>("channels_last") ? move_axis(image, 1, -1) : image;
 }
 
 Variable decompose_dilation(const BuildContext& op) {

@@ -11,22 +11,18 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/pool.hpp"
+#include "ops/all_or_nothing.hpp"
+#include "ops/arguments.hpp"
+#include "ops/shape_rules.hpp"
 #include "ops/window_rules.hpp"
 
 namespace dodiff {
 namespace ops {
 namespace {
 
-constexpr std::array<const char*, 3> kTypeNames{"max", "avg", "pnorm"};
+constexpr Choice<PoolType, 3> kPoolType{"type", {"max", "avg", "pnorm"}};
 // Where extract_windows puts the cells of each window.
 constexpr std::int64_t kTapAxis = 1;
-
-PoolType pool_type(const OpContext& op) {
-  const auto& name = op.attribute<std::string>("type");
-  const auto* const found = std::ranges::find(kTypeNames, name);
-  if (found == kTypeNames.end()) fail(R"(the type is "{}", but must be "max", "avg" or "pnorm")", name);
-  return static_cast<PoolType>(found - kTypeNames.begin());
-}
 
 Shape pooled_shape(const InferContext& op, std::size_t input) {
   require_floating(op, input);
@@ -44,7 +40,7 @@ Shape windows_shape(const InferContext& op, std::size_t input) {
 
 TensorTypes infer_pool(const InferContext& op) {
   const double p = op.attribute<double>("p");
-  if (pool_type(op) == PoolType::pnorm && (p <= 0 || !std::isfinite(p))) {
+  if (kPoolType.of(op) == PoolType::pnorm && (p <= 0 || !std::isfinite(p))) {
     fail("p is {}, but must be positive and finite", p);
   }
   return {{op.dtype(0), pooled_shape(op, 0)}};
@@ -57,7 +53,7 @@ kernels::Window window_over(const KernelContext& op, std::size_t input) {
 kernels::Pooling pooling_of(const KernelContext& op) {
   return {.dtype = op.dtype(0),
           .window = window_over(op, 0),
-          .type = pool_type(op),
+          .type = kPoolType.of(op),
           .count_pads = op.attribute<bool>("count_pads"),
           .p = op.attribute<double>("p")};
 }
@@ -99,7 +95,7 @@ Variable norm_slopes(const OpContext& op, const Variable& x) {
 // pool_bp is linear in the pooled gradient, and only a p-norm's depends smoothly on x.
 Gradients differentiate_pool_bp(const DiffContext& op) {
   const Variable& x = op.input(0);
-  const PoolType type = pool_type(op);
+  const PoolType type = kPoolType.of(op);
   if (type == PoolType::avg) return {{}, apply_op("pool", {op.gradient()}, op.attributes())};
   if (type == PoolType::max) return {{}, apply_op("max_pool_select", {x, op.gradient()}, pool_geometry(op))};
   const Variable cells = pool_windows_of(op, op.gradient());
@@ -109,13 +105,6 @@ Gradients differentiate_pool_bp(const DiffContext& op) {
     gradients[0] = op.backpropagate({slopes}, {x}, {chain(cells, expand_dims(op.input(1), kTapAxis))}).front();
   }
   return gradients;
-}
-
-// vmap's batch joins the images' own.
-std::vector<Batched> batch_images(const BatchContext& op) {
-  Variables merged;
-  for (std::size_t i = 0; i < op.inputs().size(); ++i) merged.push_back(merge_leading_axes(op.batched_input(i)));
-  return {split_leading_axis(apply_op(op.op().name, merged, op.attributes()), op.batched_input(0))};
 }
 
 }  // namespace
@@ -139,7 +128,7 @@ void add_pooling_ops(OpDefs& all) {
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {apply_op("pool_bp", {op.input(0), op.gradient()}, op.attributes())};
       },
-      .batch = batch_images,
+      .batch = batch_merged,
       .permute = permute_channels,
       .kernel = [](const KernelContext& op) { return kernels::pool_forward(pooling_of(op)); },
   });
@@ -156,7 +145,7 @@ void add_pooling_ops(OpDefs& all) {
         return {op.type(0)};
       },
       .doDiff = differentiate_pool_bp,
-      .batch = batch_images,
+      .batch = batch_merged,
       .permute = permute_channels,
       .kernel = [](const KernelContext& op) { return kernels::pool_backward(pooling_of(op)); },
   });
@@ -175,7 +164,7 @@ void add_pooling_ops(OpDefs& all) {
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {{}, apply_op("pool_bp", {op.input(0), op.gradient()}, with(op.attributes(), {{"type", "max"}}))};
       },
-      .batch = batch_images,
+      .batch = batch_merged,
       .permute = permute_channels,
       .decompose = decompose_max_pool_select,
       .kernel = [](const KernelContext& op) { return kernels::max_pool_select(op.dtype(0), window_over(op, 0)); },
@@ -189,7 +178,7 @@ void add_pooling_ops(OpDefs& all) {
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {apply_op("fold_windows", {op.gradient(), op.input(0)}, pool_geometry(op))};
       },
-      .batch = batch_images,
+      .batch = batch_merged,
       .kernel = [](const KernelContext& op) { return kernels::extract_windows(op.dtype(0), window_over(op, 0)); },
   });
 
@@ -204,7 +193,7 @@ void add_pooling_ops(OpDefs& all) {
         return {op.type(1)};
       },
       .doDiff = [](const DiffContext& op) -> Gradients { return {pool_windows_of(op, op.gradient())}; },
-      .batch = batch_images,
+      .batch = batch_merged,
       .kernel = [](const KernelContext& op) { return kernels::fold_windows(op.dtype(0), window_over(op, 1)); },
   });
 }
@@ -212,8 +201,12 @@ void add_pooling_ops(OpDefs& all) {
 }  // namespace ops
 
 Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolOptions& options) {
+  if (type == PoolType::max && is_integer(x.dtype())) {
+    return ops::all_or_nothing("max_pool", x.graph(),
+                               [&] { return cast(pool(ops::as_exact_reals(x), type, kernel, options), x.dtype()); });
+  }
   return apply_op("pool", {x},
-                  {{"type", ops::kTypeNames.at(static_cast<std::size_t>(type))},
+                  {ops::kPoolType.set(type),
                    {"kernel", kernel},
                    {"strides", options.strides},
                    {"dilations", options.dilations},

@@ -11,7 +11,8 @@
 #include "graph/random_state.hpp"
 #include "kernels/random.hpp"
 #include "ops/all_or_nothing.hpp"
-#include "ops/axes.hpp"
+#include "ops/arguments.hpp"
+#include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -107,7 +108,7 @@ Variable scaled_and_shifted(Variable draws, const Operand& scale, const Operand&
 Variable happens(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability) {
   const Variable uniform = draw("random_uniform", graph, dtype, shape);
   if (!probability.variable()) return uniform < probability;
-  return uniform < cast(fitted(probability, uniform).variable(), dtype);
+  return uniform < cast(ensured_probability(fitted(probability, uniform).variable()), dtype);
 }
 
 // Rounding a draw to a half type may give 1, which is outside the range.
@@ -196,8 +197,11 @@ Variable dropout(const Input& x, const Operand& rate) {
     ops::check_probability(x.graph(), rate);
     const std::optional<double> number = ops::number_of(rate);
     if (number == 0) return x;
+    if (!number) ops::expect_broadcast_to("the rate", rate.variable(), x);
     const Variable draws = ops::draw("random_uniform", x.graph(), float32, ops::sizes_of(x));
-    return apply_op("dropout", {x, draws, number ? x.graph().constant(Tensor::scalar(*number)) : rate.variable()});
+    return apply_op(
+        "dropout",
+        {x, draws, number ? x.graph().constant(Tensor::scalar(*number)) : ops::ensured_probability(rate.variable())});
   });
 }
 

@@ -10,8 +10,10 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/size.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -37,14 +39,14 @@ Variables decompose_meshgrid(const BuildContext& op) {
   const auto rank = static_cast<int>(op.inputs().size());
   Sizes axes = iota(rank);
   if (op.attribute<bool>("cartesian") && rank > 1) std::swap(axes[0], axes[1]);
-  Variables sizes;
+  SizeList sizes;
   for (const Variable& vector : permuted(op.inputs(), axes)) {
     if (vector.rank() != 1) fail("{} must be a vector", vector);
-    sizes.push_back(shape_of(vector));
+    sizes.emplace_back(vector, 0);
   }
   Variables grids;
   for (const Variable& vector : op.inputs()) {
-    grids.push_back(broadcast_to(lying_along(vector, static_cast<int>(axes[grids.size()]), rank), listed(sizes)));
+    grids.push_back(broadcast_to(lying_along(vector, static_cast<int>(axes[grids.size()]), rank), integers_of(sizes)));
   }
   return grids;
 }

@@ -355,15 +355,14 @@ RecurrentResult sru_cell(const Input& x, const RecurrentWeights& weights, const 
 RecurrentResult bidirectional(RecurrentLayer layer, const Input& x, const RecurrentWeights& forward,
                               const RecurrentWeights& backward, const RecurrentOptions& options) {
   if (layer == nullptr || options.reverse) fail("bidirectional: it takes a layer, and options without `reverse`");
-  RecurrentResult both;
-  ops::all_or_nothing("bidirectional", x.graph(), [&] {
+  const Variables both = ops::all_or_nothing("bidirectional", x.graph(), [&]() -> Variables {
     const RecurrentResult ahead = layer(x, forward, ops::in_direction(options, false));
     const RecurrentResult back = layer(x, backward, ops::in_direction(options, true));
-    if (ahead.hidden) both.hidden = stack({ahead.hidden, back.hidden});
-    if (ahead.cell) both.cell = stack({ahead.cell, back.cell});
-    return both.outputs = concatenate({ahead.outputs, back.outputs}, -1);
+    return {concatenate({ahead.outputs, back.outputs}, -1),
+            ahead.hidden ? stack({ahead.hidden, back.hidden}) : Variable(),
+            ahead.cell ? stack({ahead.cell, back.cell}) : Variable()};
   });
-  return both;
+  return {.outputs = both[0], .hidden = both[1], .cell = both[2]};
 }
 
 }  // namespace dodiff

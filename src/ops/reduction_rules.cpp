@@ -91,6 +91,8 @@ Variable divide_by_count(const Variable& x, const Variable& count) {
   return cast(wide / cast(count, wide.dtype()), x.dtype());
 }
 
+Variable is_extreme(const Variable& x, const Variable& extreme) { return logical_or(equal(x, extreme), is_nan(x)); }
+
 Variable centered(const Variable& x, const Integers& axes) {
   // The second mean is what rounding took from the first.
   const Variable roughly = x - stop_gradient(mean(x, axes, true));

@@ -25,8 +25,11 @@ Variable widened(const Variable& x);
 
 // How many elements of x went into each of `result`, as a float64 scalar. It reads only their shapes.
 Variable terms_of(const Variable& x, const Variable& result);
-// x over a float64 scalar, which may be too large for x's own type.
+// x over a count, which may be too large for x's own type.
 Variable divide_by_count(const Variable& x, const Variable& count);
+
+// Where x equals the maximum or minimum that it went into, or is a NaN that made it one.
+Variable is_extreme(const Variable& x, const Variable& extreme);
 
 // x less its mean along `axes`. Equal elements give exactly zero, however large they are.
 Variable centered(const Variable& x, const Integers& axes);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/elements.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
@@ -62,9 +63,9 @@ Variable spread_back(const DiffContext& op, const Variable& value) {
 
 Gradients share_among_ties(const DiffContext& op) {
   const Variable& x = op.input(0);
-  const Variable wins = logical_or(equal(x, with_reduced_axes(op, op.output())), is_nan(x));
-  const Variable winners = sum(cast(wins, x.dtype()), op.attribute("axes"), true);
-  return {where(wins, with_reduced_axes(op, op.gradient()) / winners, 0)};
+  const Variable wins = is_extreme(x, with_reduced_axes(op, op.output()));
+  const Variable winners = sum(cast(wins, is_half(x.dtype()) ? float32 : x.dtype()), op.attribute("axes"), true);
+  return {where(wins, divide_by_count(with_reduced_axes(op, op.gradient()), winners), 0)};
 }
 
 // For each element, the product of the others along one axis.

@@ -8,6 +8,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/tiling.hpp"
 #include "kernels/resize.hpp"
 #include "ops/all_or_nothing.hpp"
 #include "ops/composite.hpp"
@@ -133,10 +134,16 @@ std::optional<Attributes> permute_resize(const InferContext& op, const Sizes& ax
 
 Variable decompose_upsample(const BuildContext& op) {
   const ImageSizes image(op, op.input(0));
-  SizeList sizes = image.for_each_axis(op, "factors");
+  const SizeList factors = image.for_each_axis(op, "factors");
+  SizeList sizes = factors;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i].is_known() && sizes[i].number() < 1) fail("a factor must be at least 1, not {}", sizes[i].number());
     sizes[i] = sizes[i] * image.spatial[i];
+  }
+  if (!is_floating(op.input(0).dtype())) {
+    Variable x = op.input(0);
+    for (std::size_t i = 0; i < factors.size(); ++i) x = repeat(x, factors[i], image.spatial_axes()[i]);
+    return x;
   }
   return resize(op.input(0), integers_of(sizes),
                 {.mode = Interpolation::nearest,

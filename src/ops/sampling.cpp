@@ -5,6 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/matmul.hpp"
+#include "kernels/bilinear.hpp"
 #include "ops/composite.hpp"
 #include "ops/images.hpp"
 #include "ops/interpolation.hpp"
@@ -74,18 +75,11 @@ Variable padded(const BuildContext& op, const Variable& place, const Variable& s
   return clip(span - abs(mod(place + margin, 2 * span) - span) - margin, 0, size - 1);
 }
 
-Taps grid_taps(const BuildContext& op, const Variable& coordinate, const Variable& size) {
-  const Interpolation mode = kInterpolation.of(op);
-  if (mode > Interpolation::cubic) fail("the mode must be nearest, linear or cubic");
-  const Variable place =
+// Where a coordinate lies, in pixels. As in PyTorch, a cubic pads each of its taps, and the others their point.
+Variable grid_place(const BuildContext& op, const Variable& coordinate, const Variable& size) {
+  Variable place =
       op.attribute<bool>("align_corners") ? (coordinate + 1) * ((size - 1) / 2) : ((coordinate + 1) * size - 1) / 2;
-  // As in PyTorch, a cubic pads each of its taps, and the others their point.
-  Taps taps = taps_around(mode, mode == Interpolation::cubic ? place : padded(op, place, size));
-  for (Variable& position : taps.positions) {
-    if (mode == Interpolation::cubic) position = padded(op, position, size);
-    position = stop_gradient(where(is_outside(position, size), kOffImage, position));
-  }
-  return taps;
+  return kInterpolation.of(op) == Interpolation::cubic ? place : padded(op, place, size);
 }
 
 Variable as_table(const ImageSizes& image, const Variable& x) {
@@ -93,7 +87,59 @@ Variable as_table(const ImageSizes& image, const Variable& x) {
   return image.channels_last ? flat : transpose(flat, {0, 2, 1});
 }
 
+// Reads the op's image at `places`, which are [batch, points] for each spatial axis. The result has the image's layout.
+Variable read_at_places(const BuildContext& op, Interpolation mode, const Variables& places) {
+  const Variable& x = op.input(0);
+  const ImageSizes image(op, x);
+  Taps taps;
+  for (std::size_t axis = 0; axis < places.size(); ++axis) {
+    const Variable size = image.spatial[axis].scalar(op.graph(), x.dtype());
+    Taps own = taps_around(mode, places[axis]);
+    for (Variable& position : own.positions) {
+      if (mode == Interpolation::cubic) position = padded(op, position, size);
+      position = stop_gradient(where(is_outside(position, size), kOffImage, position));
+    }
+    taps = axis == 0 ? own
+                     : flattened(taps, own, image.spatial[axis], counting_type(product_of(image.spatial), x.dtype()));
+  }
+  Variable rows = interpolated(as_table(image, x), taps);
+  return image.channels_last ? rows : transpose(rows, {0, 2, 1});
+}
+
+// With more channels than this, a vector is better filled with one point's channels than with several points.
+constexpr std::int64_t kFewChannels = 6;
+
+Variable decompose_read_bilinear(const BuildContext& op) {
+  expect_rank("the image", op.input(0), 4, 4);
+  expect_shape("the rows", op.input(1), {op.input(0).shape()[0], Dim::unknown()});
+  expect_shape("the columns", op.input(2), op.input(1).shape());
+  if (const Size channels(op.input(0), -1);
+      op.attribute<bool>("channels_last") && channels.is_known() && channels.number() <= kFewChannels) {
+    return move_axis(apply_op("read_bilinear", {move_axis(op.input(0), -1, 1), op.input(1), op.input(2)}), 1, -1);
+  }
+  return read_at_places(op, Interpolation::linear, {op.input(1), op.input(2)});
+}
+
+bool suits_bilinear_kernel(const InferContext& op) {
+  const Sizes sizes = op.shape(0).sizes();
+  const std::int64_t pixels = sizes[2] * sizes[3];
+  return !op.attribute<bool>("channels_last") && sizes[1] <= kFewChannels && pixels > 0 &&
+         counting_type(pixels, float32) == float32;
+}
+
+Kernel bilinear_kernel(const KernelContext& op) {
+  const Sizes sizes = op.sizes(0);
+  return kernels::read_bilinear({.dtype = op.dtype(0),
+                                 .batch = sizes[0],
+                                 .channels = sizes[1],
+                                 .height = sizes[2],
+                                 .width = sizes[3],
+                                 .points = op.sizes(1)[1]});
+}
+
 Variable decompose_grid_sample(const BuildContext& op) {
+  const Interpolation mode = kInterpolation.of(op);
+  if (mode > Interpolation::cubic) fail("the mode must be nearest, linear or cubic");
   const Variable& x = op.input(0);
   const Variable& grid = op.input(1);
   const ImageSizes image(op, x);
@@ -108,14 +154,16 @@ Variable decompose_grid_sample(const BuildContext& op) {
 
   const SizeList points = axis_sizes(grid, 1, -1);
   const Variable coordinates = reshaped(grid, {image.batch, product_of(points), axes});
-  Taps taps;
-  for (std::int64_t axis = 0; axis < axes; ++axis) {
-    const Size& size = image.spatial[static_cast<std::size_t>(axis)];
-    const Taps own = grid_taps(op, select(coordinates, 2, axes - 1 - axis), size.scalar(op.graph(), x.dtype()));
-    taps = axis == 0 ? own : flattened(taps, own, size, counting_type(product_of(image.spatial), x.dtype()));
+  Variables places;
+  for (const Size& size : image.spatial) {
+    const Variable coordinate = select(coordinates, 2, axes - 1 - std::ssize(places));
+    places.push_back(grid_place(op, coordinate, size.scalar(op.graph(), x.dtype())));
   }
-  const Variable rows = interpolated(as_table(image, x), taps);
-  return reshaped(image.channels_last ? rows : transpose(rows, {0, 2, 1}), image.with(image.channels, points));
+  const Variable read =
+      mode == Interpolation::linear && axes == 2
+          ? apply_op("read_bilinear", {x, places[0], places[1]}, {{"channels_last", image.channels_last}})
+          : read_at_places(op, mode, places);
+  return reshaped(read, image.with(image.channels, points));
 }
 
 // `count` reals from 0 to 1, or the middle if there is only one.
@@ -191,6 +239,14 @@ void add_sampling_ops(OpDefs& all) {
        .attributes = {mode, kPadding.declared(GridPadding::zeros), {"align_corners", false}, {"channels_last", false}},
        .takes = Takes::reals},
       decompose_grid_sample);
+  OpDef& bilinear = add_composite(
+      all,
+      {"read_bilinear",
+       "Reads an image between its pixels, at rows and columns [batch, points], with zeros outside it."},
+      {.inputs = 3, .attributes = {{"channels_last", false}}, .takes = Takes::reals, .traits = Trait::infallible},
+      decompose_read_bilinear);
+  bilinear.kernel = bilinear_kernel;
+  bilinear.accepts = suits_bilinear_kernel;
   add_composite(
       all, {"affine_grid", "The grid over the spatial sizes `shape` under affine maps, for grid_sample.", "AffineGrid"},
       {.attributes = {shape, {"align_corners", false}}, .takes = Takes::reals}, decompose_affine_grid);

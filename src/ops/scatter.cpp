@@ -9,26 +9,16 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/sorting.hpp"
+#include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
 #include "ops/indexing_rules.hpp"
+#include "ops/reduction_rules.hpp"
 
 namespace dodiff::ops {
 namespace {
 
-// In the order of Scatter.
-constexpr std::array kReductions{"replace", "add", "multiply", "min", "max"};
-
-Attribute reduction_named(Scatter how) { return kReductions.at(static_cast<std::size_t>(how)); }
-
-Scatter reduction_of(const OpContext& op) {
-  const auto& name = op.attribute<std::string>("reduction");
-  const auto* const found = std::ranges::find(kReductions, name);
-  if (found == kReductions.end()) {
-    fail(R"("reduction" is "{}", but must be one of {})", name, join({kReductions.begin(), kReductions.end()}));
-  }
-  return static_cast<Scatter>(found - kReductions.begin());
-}
+constexpr Choice<Scatter, 5> kScatter{"reduction", {"replace", "add", "multiply", "min", "max"}};
 
 bool picks_elements(const OpContext& op) { return op.op().name == "scatter_elements"; }
 
@@ -40,8 +30,7 @@ Variable picked(const BuildContext& op, const Variable& from) {
 }
 
 Variable scattered(const BuildContext& op, const Variable& base, const Variable& updates, Scatter how) {
-  return apply_op(op.op().name, {base, op.input(1), updates},
-                  with(op.attributes(), {{"reduction", reduction_named(how)}}));
+  return apply_op(op.op().name, {base, op.input(1), updates}, with(op.attributes(), {kScatter.set(how)}));
 }
 
 // The updates seen along one axis, each with the slot of x that it goes to. A slot is a whole slice where that is
@@ -120,16 +109,16 @@ Gradients multiply_gradients(const DiffContext& op) {
 }
 
 Gradients extreme_gradients(const DiffContext& op) {
-  const Variable kept = equal(op.input(0), op.output());
-  const Variable taken = equal(op.input(2), picked(op, op.output()));
-  const DType dtype = op.input(0).dtype();
-  const Variable ties = scattered(op, cast(kept, dtype), cast(taken, dtype), Scatter::add);
-  const Variable share = op.gradient() / maximum(ties, 1);
+  const Variable kept = is_extreme(op.input(0), op.output());
+  const Variable taken = is_extreme(op.input(2), picked(op, op.output()));
+  const DType counting = op.input(0).dtype() == float64 ? float64 : float32;
+  const Variable ties = scattered(op, cast(kept, counting), cast(taken, counting), Scatter::add);
+  const Variable share = divide_by_count(op.gradient(), maximum(ties, 1));
   return {where(kept, share, 0), {}, where(taken, picked(op, share), 0)};
 }
 
 Gradients scatter_gradients(const DiffContext& op) {
-  switch (reduction_of(op)) {
+  switch (kScatter.of(op)) {
     case Scatter::replace: return replace_gradients(op);
     case Scatter::add: return {op.gradient(), {}, picked(op, op.gradient())};
     case Scatter::multiply: return multiply_gradients(op);
@@ -141,7 +130,7 @@ OpDef scatter_record(OpDef record) {
   record.inputs = 3;
   record.attributes.emplace_back("reduction", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
-    if (reduction_of(op) != Scatter::replace) require_numeric(op, 0);
+    if (kScatter.of(op) != Scatter::replace) require_numeric(op, 0);
     require_same_dtype(op, 0, 2);
     require_room(op);
     require_integer(op, 1);
@@ -153,7 +142,7 @@ OpDef scatter_record(OpDef record) {
   };
   record.doDiff = scatter_gradients;
   record.kernel = [](const KernelContext& op) {
-    return kernels::scatter(indexing_of(op, picks_elements(op)), reduction_of(op));
+    return kernels::scatter(indexing_of(op, picks_elements(op)), kScatter.of(op));
   };
   return record;
 }
@@ -217,13 +206,12 @@ void add_coordinate_ops(OpDefs& all) {
       all, {"scatter_nd", "Applies updates to the slices that gather_nd would read, as scatter does.", "ScatterND"},
       {.inputs = 3, .attributes = {{"reduction", "replace"}}}, [](const BuildContext& op) {
         const auto [flat, positions] = raveled(op.input(0), op.input(1), 0);
-        return reshape(scatter(flat, positions, op.input(2), 0, reduction_of(op)), sizes_of(op.input(0)));
+        return reshape(scatter(flat, positions, op.input(2), 0, kScatter.of(op)), sizes_of(op.input(0)));
       });
 }
 
 Variable scatter_along_axis(const BuildContext& op, const Variable& base, const Variable& updates, Scatter how) {
-  return apply_op("scatter", {base, op.input(1), updates},
-                  {{"axis", op.attribute("axis")}, {"reduction", reduction_named(how)}});
+  return apply_op("scatter", {base, op.input(1), updates}, {{"axis", op.attribute("axis")}, kScatter.set(how)});
 }
 
 template <Scatter kHow>
@@ -329,7 +317,7 @@ namespace dodiff {
 
 Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, Scatter how) {
   if (how == Scatter::add) return scatter_add(x, indices, updates, axis);
-  return apply_op("scatter", {x, indices, updates}, {{"axis", axis}, {"reduction", ops::reduction_named(how)}});
+  return apply_op("scatter", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(how)});
 }
 
 Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
@@ -354,8 +342,7 @@ Variable scatter_max(const Input& x, const Input& indices, const Input& updates,
 
 Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, Scatter how) {
   if (how == Scatter::add) return scatter_add_elements(x, indices, updates, axis);
-  return apply_op("scatter_elements", {x, indices, updates},
-                  {{"axis", axis}, {"reduction", ops::reduction_named(how)}});
+  return apply_op("scatter_elements", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(how)});
 }
 
 Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes) {
@@ -363,7 +350,7 @@ Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes
 }
 
 Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, Scatter how) {
-  return apply_op("scatter_nd", {x, indices, updates}, {{"reduction", ops::reduction_named(how)}});
+  return apply_op("scatter_nd", {x, indices, updates}, {ops::kScatter.set(how)});
 }
 
 Variable ravel_index(const Input& indices, const Integers& shape) {

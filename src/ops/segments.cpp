@@ -13,6 +13,7 @@
 #include "dodiff/ops/sorting.hpp"
 #include "dodiff/ops/tiling.hpp"
 #include "graph/builder.hpp"
+#include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
 
@@ -28,13 +29,19 @@ void check_ids(const Variable& x, const Variable& ids) {
   }
 }
 
+// A scatter would count a negative id from the end, and so take a label that is meant to be ignored for the last one.
+Variable not_negative_ids(const Variable& ids) {
+  const Variable wide = as_int64(ids);
+  return ensured(wide, wide >= 0, "an id is negative");
+}
+
 // One more than the greatest id.
 Variable count_for(const Variable& ids) { return maximum(max(as_int64(ids)), -1) + 1; }
 
 Variable combined(const Variable& x, const Variable& ids, const Integers& count, Scatter how, double empty) {
   check_ids(x, ids);
   const Integers shape = joined(x.graph(), count, sizes_between(x, ids.rank()));
-  return scatter(full(x.graph(), x.dtype(), shape, empty), ids, x, 0, how);
+  return scatter(full(x.graph(), x.dtype(), shape, empty), not_negative_ids(ids), x, 0, how);
 }
 
 Variable combined(const BuildContext& op, Scatter how, double empty) {
@@ -56,7 +63,7 @@ Variable decompose_mean(const BuildContext& op) {
 
 Variable decompose_confusion_matrix(const BuildContext& op) {
   const Variable classes = as_variable(op.graph(), op.attribute("classes"));
-  const Variable pairs = stack({as_int64(op.input(0)), as_int64(op.input(1))}, -1);
+  const Variable pairs = stack({not_negative_ids(op.input(0)), not_negative_ids(op.input(1))}, -1);
   const Variable weights = op.inputs().size() == 3 ? broadcast_to(op.input(2), sizes_of(op.input(0)))
                                                    : full(op.graph(), int64, sizes_of(op.input(0)), 1);
   return scatter_nd(full(op.graph(), weights.dtype(), concatenate({classes, classes}), 0), pairs, weights,
@@ -66,7 +73,7 @@ Variable decompose_confusion_matrix(const BuildContext& op) {
 Variables decompose_partition(const BuildContext& op) {
   const std::size_t count = result_count(op);
   check_ids(op.input(0), op.input(1));
-  const Variable ids = gather(arange(op.graph(), count), reshape(op.input(1), -1));
+  const Variable ids = gather(arange(op.graph(), count), reshape(not_negative_ids(op.input(1)), -1));
   const Variable grouped = gather(merge_axes(op.input(0), 0, op.input(1).rank()), argsort(ids));
   return split_sizes(grouped, bincount(ids, count));
 }
@@ -147,12 +154,12 @@ void add_segment_ops(OpDefs& all) {
                   return totals / sqrt(maximum(lengths_like(op, totals), 1));
                 });
 
-  add_composite(all, {"bincount", "How often each of `count` ids occurs, as int64."},
-                {.attributes = {count}, .gives = int64, .traits = Trait::not_differentiable},
-                [](const BuildContext& op) {
-                  const Variable ones = full(op.graph(), int64, sizes_of(op.input(0)), 1);
-                  return scatter_add(full(op.graph(), int64, op.attribute("count"), 0), op.input(0), ones);
-                });
+  add_composite(
+      all, {"bincount", "How often each of `count` ids occurs, as int64."},
+      {.attributes = {count}, .gives = int64, .traits = Trait::not_differentiable}, [](const BuildContext& op) {
+        const Variable ones = full(op.graph(), int64, sizes_of(op.input(0)), 1);
+        return scatter_add(full(op.graph(), int64, op.attribute("count"), 0), not_negative_ids(op.input(0)), ones);
+      });
   add_composite(all,
                 {"confusion_matrix",
                  "Given labels, predictions and any weights: how often each label (row) has each prediction (column).",

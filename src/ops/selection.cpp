@@ -4,6 +4,8 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+#include "ops/indexing_rules.hpp"
 #include "ops/reduction_rules.hpp"
 
 // Ops whose size depends on the data. One op counts, and its result is the attribute "count" of the next, so the size
@@ -11,12 +13,6 @@
 namespace dodiff {
 namespace ops {
 namespace {
-
-Dim selected_count(const InferContext& op) {
-  const Dim count = op.dims("count").front();
-  if (count.is_static() && count.size() < 0) fail("\"count\" is {}, but must not be negative", count);
-  return count;
-}
 
 // The axes of x that the mask covers become one, of size `count`.
 Shape masked_shape(const InferContext& op) {
@@ -27,7 +23,7 @@ Shape masked_shape(const InferContext& op) {
   if (covered == 0 || covered > dims.end() - first || provably_different(Dims(first, first + covered), op.shape(1))) {
     fail("the mask {} does not match {} from axis {} on", op.describe(1), op.describe(0), first - dims.begin());
   }
-  *first = selected_count(op);
+  *first = size_attribute(op, "count");
   if (const Dim most = op.shape(1).element_count();
       first->is_static() && most.is_static() && first->size() > most.size()) {
     fail("\"count\" is {}, but the mask {} has {} elements", *first, op.describe(1), most);
@@ -76,7 +72,8 @@ void add_selection_ops(OpDefs& all) {
       .attributes = {count},
       .traits = Trait::any_dtype | Trait::not_differentiable,
       .infer = [](const InferContext& op) -> TensorTypes {
-        return {{int64, {selected_count(op), op.shape(0).has_rank() ? Dim(op.shape(0).rank()) : Dim::unknown()}}};
+        return {
+            {int64, {size_attribute(op, "count"), op.shape(0).has_rank() ? Dim(op.shape(0).rank()) : Dim::unknown()}}};
       },
       .dtypes = [](const InferContext&) { return std::vector{int64}; },
       .kernel =
@@ -112,7 +109,7 @@ void add_selection_ops(OpDefs& all) {
       .infer = [](const InferContext& op) -> TensorTypes {
         require_dtype(op, 1, int64);
         require_shape(op, 1, op.shape(0));
-        const Shape shape{selected_count(op)};
+        const Shape shape{size_attribute(op, "count")};
         return {{op.dtype(0), shape}, {int64, shape}, {int64, shape}};
       },
       .dtypes = [](const InferContext& op) { return std::vector{op.dtype(0), int64, int64}; },
@@ -130,7 +127,10 @@ void add_selection_ops(OpDefs& all) {
 Variable nonzero(const Input& x) { return apply_op("nonzero", {x}, {{"count", apply_op("count_nonzero", {x})}}); }
 
 Variable boolean_mask(const Input& x, const Input& mask, std::int64_t axis) {
-  return apply_op("boolean_mask", {x, mask}, {{"count", apply_op("count_nonzero", {mask})}, {"axis", axis}});
+  Transaction transaction(Access::graph_of(x));
+  Variable result = apply_op("boolean_mask", {x, mask}, {{"count", apply_op("count_nonzero", {mask})}, {"axis", axis}});
+  transaction.commit();
+  return result;
 }
 
 Unique unique(const Input& x) {

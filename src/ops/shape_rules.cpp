@@ -72,6 +72,10 @@ Variable size_along(const Variable& x, const Integers& axis) {
   return has_rank ? size : reshape(size, 1);
 }
 
+Variable sizes_between(const Variable& x, std::int64_t begin, std::int64_t end) {
+  return slice(shape_of(x), begin, end);
+}
+
 Variable merge_axes(const Variable& x, int begin, int end) {
   Dims dims = x.shape().dims();
   const Dim merged = Shape(Dims(dims.begin() + begin, dims.begin() + end)).element_count();
@@ -88,6 +92,12 @@ Variable merge_axes(const Variable& x, int begin, int end) {
     size = apply_op("multiply", {size, slice(sizes, axis, axis + 1)});
   }
   return reshape(x, concatenate({slice(sizes, 0, begin), size, slice(sizes, end, kToEnd)}));
+}
+
+std::vector<Batched> batch_merged(const BatchContext& op) {
+  Variables merged;
+  for (std::size_t i = 0; i < op.inputs().size(); ++i) merged.push_back(merge_leading_axes(op.batched_input(i)));
+  return {split_leading_axis(apply_op(op.op().name, merged, op.attributes()), op.batched_input(0))};
 }
 
 std::optional<Dims> contents_of(const InferContext& op, std::size_t input) {

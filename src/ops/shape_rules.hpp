@@ -31,8 +31,13 @@ Integers axes_behind_batch(const Graph& graph, const Integers& axes);
 
 // The size of one axis of x, as int64[1].
 Variable size_along(const Variable& x, const Integers& axis);
+// The sizes of the axes [begin, end) of x, as an int64 vector. It needs no rank.
+Variable sizes_between(const Variable& x, std::int64_t begin, std::int64_t end = kToEnd);
 // Joins the axes [begin, end) into one, which is also right where a size turns out to be 0.
 Variable merge_axes(const Variable& x, int begin, int end);
+
+// The batching rule of an op whose operands all start with one batch axis of their own, which vmap's joins.
+std::vector<Batched> batch_merged(const BatchContext& op);
 
 // The elements of an input of rank 0 or 1, as far as they are known.
 std::optional<Dims> contents_of(const InferContext& op, std::size_t input);

@@ -32,9 +32,12 @@ TensorTypes infer_substitute(const InferContext& op) {
 }
 
 Gradients differentiate_substitute(const DiffContext& op) {
-  const Variable at_b = apply_op("substitute", {op.input(0), op.gradient()}, transposed(op));
+  const auto spared = [&](const Variable& x) {
+    return unless_masked_out(x, {op.gradient()}, {op.input(0), op.output()});
+  };
+  const Variable at_b = spared(apply_op("substitute", {op.input(0), op.gradient()}, transposed(op)));
   if (!op.wants(0)) return {{}, at_b};
-  const Variable whole = at_matrix(op, op.output(), at_b);
+  const Variable whole = spared(at_matrix(op, op.output(), at_b));
   const int gap = op.attribute<bool>("unit_diagonal") ? 1 : 0;
   return {op.attribute<bool>("lower") ? tril(whole, -gap) : triu(whole, gap), at_b};
 }
@@ -109,8 +112,11 @@ Variable decompose_solve(const BuildContext& op) {
 
 Gradients differentiate_solve(const DiffContext& op) {
   const RightSide b(op);
-  const Variable at_b = apply_op("solve", {op.input(0), b.as_columns(op.gradient())}, transposed(op));
-  return {at_matrix(op, b.as_columns(op.output()), at_b), b.as_given(at_b)};
+  const Variable x = b.as_columns(op.output());
+  const Variable at_x = b.as_columns(op.gradient());
+  const auto spared = [&](const Variable& gradient) { return unless_masked_out(gradient, {at_x}, {op.input(0), x}); };
+  const Variable at_b = spared(apply_op("solve", {op.input(0), at_x}, transposed(op)));
+  return {spared(at_matrix(op, x, at_b)), b.as_given(at_b)};
 }
 
 Variable decompose_inverse(const BuildContext& op) {
@@ -176,9 +182,9 @@ void add_solver_ops(OpDefs& all) {
                  "MatrixInverse",
                  {"SDMath.matrixInverse"}},
                 {.attributes = {{"check", true}}, .takes = Takes::reals}, decompose_inverse)
-      .doDiff = [](const DiffContext& op) -> Gradients {
+      .doDiff = sparing_masked([](const DiffContext& op) -> Gradients {
     return {-inner_products(op.output(), outer_products(op.gradient(), op.output()))};
-  };
+  });
   add_composite(all,
                 {"lstsq",
                  "The least x that minimises the norm of a x - b, with any penalty `l2` on its own square.",

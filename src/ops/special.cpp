@@ -79,6 +79,13 @@ void add_integer_friendly_ops(OpDefs& all) {
                 });
 }
 
+// The decomposition gives the derivatives. Only the loop is exact at the powers of the base.
+void add_logarithm(OpDefs& all, const OpNames& names, double log_of_base) {
+  add_elementwise(all, names, Takes::reals, 1, nullptr).decompose = [log_of_base](const BuildContext& op) -> Variables {
+    return {log(op.input(0)) / log_of_base};
+  };
+}
+
 void add_gamma_ops(OpDefs& all) {
   add_unary(all, {"lgamma", "The logarithm of the gamma function's absolute value."}, Takes::reals,
             [](auto& x, auto&, auto& g) { return chain(g, digamma(x)); });
@@ -105,10 +112,8 @@ void add_special_ops(OpDefs& all) {
   add_gamma_ops(all);
   const Signature one{.takes = Takes::reals};
   const Signature two{.inputs = 2, .takes = Takes::reals};
-  add_composite(all, {"log2", "The logarithm to base 2."}, one,
-                [](const BuildContext& op) { return log(op.input(0)) / std::numbers::ln2; });
-  add_composite(all, {"log10", "The logarithm to base 10."}, one,
-                [](const BuildContext& op) { return log(op.input(0)) / std::numbers::ln10; });
+  add_logarithm(all, {"log2", "The logarithm to base 2."}, std::numbers::ln2);
+  add_logarithm(all, {"log10", "The logarithm to base 10."}, std::numbers::ln10);
   add_composite(all, {"xlogy", "x log(y), but 0 where x is 0."}, two,
                 [](const BuildContext& op) { return chain(op.input(0), log(op.input(1))); });
   add_composite(all, {"logaddexp", "log(exp(a) + exp(b)), with no overflow."}, two, decompose_logaddexp);

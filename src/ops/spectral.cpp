@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include "dodiff/ops/arithmetic.hpp"
@@ -84,16 +85,27 @@ Gradients differentiate_svd(const DiffContext& op) {
   return {v.may_be_tall && op.has_gradient(2) ? gradient + outer_products(u.vectors, v.leaving(values)) : gradient};
 }
 
+// What each position of the longer side adds to the default cutoff.
+double epsilon_of(DType dtype) {
+  return dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+}
+
+Kernel pinv_kernel(const KernelContext& op) {
+  const kernels::Matrices a = matrices_of(op);
+  const auto& given = op.attribute<std::vector<double>>("cutoff");
+  return kernels::pinv(
+      a, given.empty() ? static_cast<double>(std::max(a.rows, a.columns)) * epsilon_of(a.dtype) : given.front());
+}
+
 Variable decompose_pinv(const BuildContext& op) {
   const Variable& a = op.input(0);
   const auto& given = op.attribute<std::vector<double>>("cutoff");
   if (given.size() > 1 || (!given.empty() && !(given.front() >= 0)))
     fail("the cutoff must be one number, and not negative");
   const auto [u, s, vt] = svd(a);
-  const double epsilon =
-      a.dtype() == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-  const Variable cutoff = given.empty() ? greatest(Size(a, -2), Size(a, -1)).scalar(op.graph(), a.dtype()) * epsilon
-                                        : scalar_like(a, given.front());
+  const Variable cutoff = given.empty()
+                              ? greatest(Size(a, -2), Size(a, -1)).scalar(op.graph(), a.dtype()) * epsilon_of(a.dtype())
+                              : scalar_like(a, given.front());
   const Variable dropped = s <= cutoff * sliced(s, -1, 0, 1);
   return recomposed(flipped(vt), where(dropped, 0, 1 / s), flipped(u));
 }
@@ -126,7 +138,7 @@ void add_eigenvalues(OpDefs& all) {
         const MatrixDims a = MatrixDims::square(op);
         return {a.with({a.rows}), op.type(0)};
       },
-      .doDiff = differentiate_eigh,
+      .doDiff = sparing_masked(differentiate_eigh),
       .batch = batch_matrices,
       .kernel = [](const KernelContext& op) { return kernels::eigh(matrices_of(op), Vectors::thin); },
   });
@@ -159,7 +171,7 @@ void add_singular_values(OpDefs& all) {
         return {a.with({a.rows, full ? a.rows : a.least()}), a.with({a.least()}),
                 a.with({full ? a.columns : a.least(), a.columns})};
       },
-      .doDiff = differentiate_svd,
+      .doDiff = sparing_masked(differentiate_svd),
       .batch = batch_matrices,
       .kernel =
           [](const KernelContext& op) {
@@ -180,7 +192,10 @@ void add_singular_values(OpDefs& all) {
   });
   add_composite(all, {"pinv", "The pseudo-inverse, without the singular values up to `cutoff` times the greatest."},
                 {.attributes = {{"cutoff", std::vector<double>()}}, .takes = Takes::reals}, decompose_pinv)
-      .doDiff = differentiate_pinv;
+      .doDiff = sparing_masked(differentiate_pinv);
+  all.back().traits = Trait::costly;
+  all.back().batch = batch_matrices;
+  all.back().kernel = pinv_kernel;
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "graph/builder.hpp"
-#include "graph/inference.hpp"
+#include "ops/all_or_nothing.hpp"
+#include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 
 namespace dodiff {
@@ -199,26 +199,15 @@ class Selection {
   int view_axis_ = 0;
 };
 
-Variable all_or_nothing(std::string_view function, const Variable& x, const std::function<Variable()>& build) {
-  try {
-    Transaction transaction(Access::graph_of(x));
-    Variable result = build();
-    transaction.keep({result});
-    return result;
-  } catch (const Error&) {
-    rethrow_within(function);
-  }
-}
-
 }  // namespace
 }  // namespace ops
 
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts) {
-  return ops::all_or_nothing("subscript", x, [&] { return ops::Selection(x, subscripts).read(); });
+  return ops::all_or_nothing("subscript", x.graph(), [&] { return ops::Selection(x, subscripts).read(); });
 }
 
 Variable update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values, Scatter how) {
-  return ops::all_or_nothing("update", x, [&] { return ops::Selection(x, subscripts).written(values, how); });
+  return ops::all_or_nothing("update", x.graph(), [&] { return ops::Selection(x, subscripts).written(values, how); });
 }
 
 }  // namespace dodiff

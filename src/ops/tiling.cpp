@@ -11,36 +11,15 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/sorting.hpp"
+#include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/size.hpp"
 
 namespace dodiff::ops {
 namespace {
 
-// In the order of Border.
-constexpr std::array kBorders{"reflect", "symmetric", "edge", "wrap"};
-
-Border border_of(const OpContext& op) {
-  const auto& name = op.attribute<std::string>("border");
-  const auto* const found = std::ranges::find(kBorders, name);
-  if (found == kBorders.end())
-    fail(R"("border" is "{}", but must be one of {})", name, join({kBorders.begin(), kBorders.end()}));
-  return static_cast<Border>(found - kBorders.begin());
-}
-
-// An attribute's integers, each as int64[1].
-Variables entries_of(const BuildContext& op, std::string_view name) {
-  const Variable all = as_variable(op.graph(), op.attribute(name));
-  Variables entries;
-  for (const std::int64_t index : iota(all.shape()[0].size())) entries.push_back(slice(all, index, index + 1));
-  return entries;
-}
-
-// Whether that entry of the attribute is known to be `value`.
-bool entry_is(const OpContext& op, std::string_view name, std::int64_t index, std::int64_t value) {
-  const std::optional<Sizes> known = literal(op.attribute(name));
-  return known && (*known)[static_cast<std::size_t>(index)] == value;
-}
+constexpr Choice<Border, 4> kBorder{"border", {"reflect", "symmetric", "edge", "wrap"}};
 
 void refuse_negative(const OpContext& op, std::string_view name) {
   const Sizes known = literal(op.attribute(name)).value_or(Sizes{});
@@ -51,24 +30,22 @@ void refuse_negative(const OpContext& op, std::string_view name) {
 Variable decompose_tile(const BuildContext& op) {
   refuse_negative(op, "repeats");
   const Variable& x = op.input(0);
-  const Variables repeats = entries_of(op, "repeats");
-  const Variable one = as_variable(op.graph(), 1);
-  Variables spaced;
-  Variables spread;
-  Variables merged;
+  const SizeList repeats = listed_sizes(op.graph(), op.attribute("repeats"));
+  SizeList spaced;
+  SizeList spread;
+  SizeList merged;
   for (std::int64_t axis = -std::max<std::int64_t>(x.rank(), std::ssize(repeats)); axis < 0; ++axis) {
-    const Variable size = axis < -x.rank() ? one : size_along(x, axis);
-    const std::int64_t entry = axis + std::ssize(repeats);
-    merged.push_back(size);
-    if (entry >= 0 && !entry_is(op, "repeats", entry, 1)) {
-      spaced.push_back(one);
-      spread.push_back(repeats[static_cast<std::size_t>(entry)]);
-      merged.back() *= spread.back();
+    const Size size = axis < -x.rank() ? Size(1) : Size(x, axis);
+    const Size count = axis < -std::ssize(repeats) ? Size(1) : repeats.end()[axis];
+    if (!count.is(1)) {
+      spaced.emplace_back(1);
+      spread.push_back(count);
     }
     spaced.push_back(size);
     spread.push_back(size);
+    merged.push_back(count * size);
   }
-  return reshape(broadcast_to(reshape(x, listed(spaced)), listed(spread)), listed(merged));
+  return reshaped(broadcast_to(reshaped(x, spaced), integers_of(spread)), merged);
 }
 
 Variable decompose_repeat(const BuildContext& op) {
@@ -121,9 +98,7 @@ Variable decompose_roll(const BuildContext& op) {
   return x;
 }
 
-bool is_padded(const BuildContext& op, int axis) {
-  return !entry_is(op, "pads", axis, 0) || !entry_is(op, "pads", op.input(0).rank() + axis, 0);
-}
+bool is_padded(const SizeList& pads, int axis) { return !pads[axis].is(0) || !pads[pads.size() / 2 + axis].is(0); }
 
 // The positions of an axis of `size` that stand for `places`, which may lie outside it.
 Variable folded(const Variable& places, const Variable& size, Border border) {
@@ -135,7 +110,7 @@ Variable folded(const Variable& places, const Variable& size, Border border) {
 }
 
 TensorTypes infer_pad_border(const InferContext& op) {
-  border_of(op);
+  kBorder.of(op);
   TensorTypes types = op_named("pad").infer(op);
   for (int axis = 0; op.shape(0).has_rank() && axis < op.shape(0).rank(); ++axis) {
     if (op.shape(0)[axis] == 0 && provably_different(types[0].shape[axis], 0)) {
@@ -146,16 +121,17 @@ TensorTypes infer_pad_border(const InferContext& op) {
 }
 
 Variable decompose_pad_border(const BuildContext& op) {
-  const Variables pads = entries_of(op, "pads");
+  const SizeList pads = listed_sizes(op.graph(), op.attribute("pads"));
   Variable x = op.input(0);
   const int rank = x.rank();
   const auto sources = [&](int axis) {
-    const Variable size = size_along(x, axis);
-    return folded(arange(op.graph(), pads[axis] + size + pads[rank + axis]) - pads[axis], size, border_of(op));
+    const Size size(x, axis);
+    const Variable places = arange(op.graph(), pads[axis] + size + pads[rank + axis]) - pads[axis].scalar(op.graph());
+    return folded(places, size.scalar(op.graph()), kBorder.of(op));
   };
   for (int axis = rank - 1; axis >= 0; --axis) {
-    if (!is_padded(op, axis)) continue;
-    if (axis == rank - 1 && axis > 0 && is_padded(op, axis - 1)) {
+    if (!is_padded(pads, axis)) continue;
+    if (axis == rank - 1 && axis > 0 && is_padded(pads, axis - 1)) {
       // One list of sources serves each whole image in one pass.
       const Variable pixels = expand_dims(sources(axis - 1) * size_along(x, axis), 1) + sources(axis);
       x = gather(merge_axes(x, axis - 1, rank), pixels, axis - 1);
@@ -172,11 +148,12 @@ Variable decompose_pad_constant(const BuildContext& op) {
   if (provably_different(op.input(1).shape(), Shape())) fail("the value {} must be a scalar", op.input(1));
   const Variable padded = pad(x, op.attribute("pads"));
   // The mask is broadcast along the axes that have no pads.
-  Variables sizes;
+  const SizeList pads = listed_sizes(op.graph(), op.attribute("pads"));
+  SizeList sizes = axis_sizes(x);
   for (int axis = 0; axis < x.rank(); ++axis) {
-    sizes.push_back(is_padded(op, axis) ? size_along(x, axis) : as_variable(op.graph(), 1));
+    if (!is_padded(pads, axis)) sizes[axis] = 1;
   }
-  return where(pad(full(op.graph(), boolean, listed(sizes), 1), op.attribute("pads")), padded, op.input(1));
+  return where(pad(full(op.graph(), boolean, integers_of(sizes), 1), op.attribute("pads")), padded, op.input(1));
 }
 
 TensorTypes infer_split_sizes(const InferContext& op) {
@@ -200,9 +177,9 @@ TensorTypes infer_split_sizes(const InferContext& op) {
 
 Variables decompose_split_sizes(const BuildContext& op) {
   Variables parts;
-  Variable start = as_variable(op.graph(), 0);
-  for (const Variable& size : entries_of(op, "sizes")) {
-    const Variable end = start + size;
+  Size start = 0;
+  for (const Size& size : listed_sizes(op.graph(), op.attribute("sizes"))) {
+    const Size end = start + size;
     parts.push_back(slice(op.input(0), start, end, op.attribute("axis")));
     start = end;
   }
@@ -272,7 +249,8 @@ void add_repeating_ops(OpDefs& all) {
                  "",
                  "MirrorPad",
                  {"SDNN.pad"}},
-                {.attributes = {pads, {"border", "reflect"}}, .traits = Trait::any_dtype}, decompose_pad_border)
+                {.attributes = {pads, kBorder.declared(Border::reflect)}, .traits = Trait::any_dtype},
+                decompose_pad_border)
       .infer = infer_pad_border;
   add_composite(all, {"pad_constant", "As pad, with the scalar that is the second input.", "", "PadV2", {"SDNN.pad"}},
                 {.inputs = 2, .attributes = {pads}, .traits = Trait::any_dtype}, decompose_pad_constant);
@@ -356,7 +334,7 @@ Variable roll(const Input& x, const Integers& shifts, const Integers& axes) {
 }
 
 Variable pad_border(const Input& x, const Integers& pads, Border border) {
-  return apply_op("pad_border", {x}, {{"pads", pads}, {"border", ops::kBorders.at(static_cast<std::size_t>(border))}});
+  return apply_op("pad_border", {x}, {{"pads", pads}, ops::kBorder.set(border)});
 }
 
 Variable pad_constant(const Input& x, const Integers& pads, const Operand& value) {

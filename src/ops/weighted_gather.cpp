@@ -1,5 +1,6 @@
 #include "kernels/weighted_gather.hpp"
 
+#include "dodiff/ops/logic.hpp"
 #include "ops/shape_rules.hpp"
 #include "ops/size.hpp"
 
@@ -31,6 +32,13 @@ kernels::WeightedGather weighted_problem(const KernelContext& op, std::int64_t r
           .points = indices[2]};
 }
 
+// Where many points fall on each row, its sum is too long for float32.
+bool keeps_sums_accurate(const InferContext& op) {
+  constexpr std::int64_t kShortSum = 256;
+  const std::int64_t terms = op.shape(0)[1].size() * op.shape(0)[2].size();
+  return op.dtype(1) == float64 || terms / kShortSum <= op.attribute<std::int64_t>("rows");
+}
+
 Variable gathered(const DiffContext& op, const Variable& weights, const Variable& table) {
   return apply_op("weighted_gather", {op.input(0), weights, table});
 }
@@ -47,11 +55,7 @@ Variable dots(const DiffContext& op, const Variable& table, const Variable& resu
 void add_weighted_op(OpDefs& all, OpDef record) {
   record.inputs = 3;
   record.dtypes = [](const InferContext& op) { return std::vector{op.dtype(1)}; };
-  record.batch = [](const BatchContext& op) -> std::vector<Batched> {
-    Variables merged;
-    for (std::size_t i = 0; i < op.inputs().size(); ++i) merged.push_back(merge_leading_axes(op.batched_input(i)));
-    return {split_leading_axis(apply_op(op.op().name, merged, op.attributes()), op.batched_input(0))};
-  };
+  record.batch = batch_merged;
   all.push_back(std::move(record));
 }
 
@@ -93,10 +97,15 @@ void add_weighted_gather_ops(OpDefs& all) {
                              return {
                                  {}, dots(op, op.gradient(), op.input(2)), gathered(op, op.input(1), op.gradient())};
                            },
+                           .decompose = [](const BuildContext& op) -> Variables {
+                             const Variables wide{op.input(0), cast(op.input(1), float64), cast(op.input(2), float64)};
+                             return {cast(apply_op("weighted_scatter", wide, op.attributes()), op.input(1).dtype())};
+                           },
                            .kernel =
                                [](const KernelContext& op) {
                                  return kernels::weighted_scatter(weighted_problem(op, op.output_sizes()[1]));
                                },
+                           .accepts = keeps_sums_accurate,
                        });
   add_weighted_op(
       all, {

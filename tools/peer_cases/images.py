@@ -29,6 +29,7 @@ def pooling() -> Iterator[Case]:
     places = functional.max_pool3d(volume, 2, 1, dilation=(1, 1, 2), return_indices=True)[1]
     yield Case("max_pool_indices", [volume], places, {"kernel": [2, 2, 2], "dilations": [1, 1, 2]})
     values, places = functional.max_pool2d(x, 2, return_indices=True)
+    yield Case("max_pool_with_indices", [x], [values, places], {"kernel": [2, 2], "strides": [2]})
     spread = functional.max_unpool2d(values, places, 2, output_size=(5, 4))
     yield Case("max_unpool", [values, places], spread, {"shape": [5, 4]})
     yield Case(
@@ -196,6 +197,10 @@ def sampling() -> Iterator[Case]:
     yield from in_both_layouts(
         "grid_sample", [volume, points], functional.grid_sample(volume, points, align_corners=False), {}
     )
+    scattered = torch.cat([grid.flatten(1, 2) * scale for scale in (1, 0.7, 0.3, -0.9, -0.6)], 1)
+    places = [(scattered[..., 1 - axis] + 1) * (x.shape[2 + axis] - 1) / 2 for axis in (0, 1)]
+    read = functional.grid_sample(x, scattered[:, None], align_corners=True)[:, :, 0]
+    yield from in_both_layouts("read_bilinear", [x, *places], read, {})
     for theta, shape, aligned in ((reals(2, 2, 3), [2, 3], False), (reals(1, 3, 4), [2, 2, 3], True)):
         result = functional.affine_grid(theta, [len(theta), 1, *shape], aligned)
         yield Case("affine_grid", [theta], result, {"shape": shape, "align_corners": aligned})

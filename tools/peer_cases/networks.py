@@ -31,12 +31,14 @@ def activations() -> Iterator[Case]:
     yield Case("log_sigmoid", [x], functional.logsigmoid(x))
     yield Case("softsign", [x], functional.softsign(x))
     yield Case("mish", [x], functional.mish(x))
+    yield Case("quick_gelu", [x], x * torch.sigmoid(1.702 * x))
     yield Case("crelu", [x], torch.cat([x.relu(), (-x).relu()]), {"axis": 0})
     yield Case("glu", [x], functional.glu(x), {"axis": -1})
     yield Case("hard_tanh_derivative", [x], slope(functional.hardtanh, x))
     yield Case("leaky_relu_derivative", [x], slope(functional.leaky_relu, x))
     yield Case("softsign_derivative", [x], slope(functional.softsign, x))
     yield Case("sigmoid_derivative", [x, slopes], slope(torch.sigmoid, x) * slopes)
+    yield Case("softmax_derivative", [x, x.flip(1)], slope(lambda z: z.softmax(0) * x.flip(1), x), {"axis": 0})
 
 
 def dense() -> Iterator[Case]:

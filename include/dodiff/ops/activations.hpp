@@ -29,6 +29,8 @@ struct GeluOptions {
 
 /// x times the standard normal distribution function of x.
 Variable gelu(const Input& x, const GeluOptions& options = {});
+/// x * sigmoid(1.702 x), a rougher approximation of gelu.
+Variable quick_gelu(const Input& x);
 
 struct SeluOptions {
   double alpha = 1.6732632423543772;
@@ -69,5 +71,7 @@ Variable leaky_relu_derivative(const Input& x, double alpha = 0.01);
 Variable softsign_derivative(const Input& x);
 /// `gradient` times sigmoid's slope at x.
 Variable sigmoid_derivative(const Input& x, const Operand& gradient = 1);
+/// The gradient at softmax's input x, given that at its result.
+Variable softmax_derivative(const Input& x, const Input& gradient, std::int64_t axis = -1);
 
 }  // namespace dodiff

@@ -19,6 +19,7 @@ Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers
 Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, std::int64_t trials,
                          double probability = 0.5);
 /// `count` classes, as int64, for each row of [..., classes], drawn with the probabilities softmax(logits).
+/// A row with a NaN, with inf or with nothing above -inf is an error.
 Variable random_categorical(const Input& logits, const Integers& count);
 
 }  // namespace dodiff

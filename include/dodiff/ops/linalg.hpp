@@ -6,6 +6,7 @@
 
 // Linear algebra on the matrices in the last two axes, [..., m, n], whose leading axes are broadcast. k is min(m, n).
 // Factorisations are computed in float64 whatever the floating type. A right-hand side of rank 1 is a vector.
+// A NaN in a matrix spreads to its results, and is no error.
 namespace dodiff {
 
 /// The lower triangular L with L L^T = (a + a^T) / 2. It is an error unless that is positive definite.

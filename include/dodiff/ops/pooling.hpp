@@ -31,6 +31,7 @@ struct PoolOptions {
 };
 
 /// Reduces each window. `kernel` has a size for each spatial axis: `max_pool(x, {2, 2}, {.strides = 2})`.
+/// A maximum also takes integers of up to 32 bits.
 /// A window that holds only padding reduces no elements: -inf for max, NaN for avg (0 with `count_pads`), 0 for pnorm.
 Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolOptions& options = {});
 Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});

@@ -6,7 +6,7 @@
 #include "dodiff/graph.hpp"
 
 // Ops that group the slices of x by integer ids. The ids have the shape of x's leading axes and may come in any order.
-// A negative id counts from the end, and one that is out of range is an error when the graph runs.
+// An id that is negative or too large is an error when the graph runs.
 namespace dodiff {
 
 /// Slice i of the result combines the slices whose id is i. Without `count`, there is one for each id up to the

@@ -20,6 +20,7 @@ Variable reverse_divide(const Operand& a, const Operand& b);
 /// 1 where x is above `cutoff`, else 0.
 Variable heaviside(const Input& x, double cutoff = 0);
 
+/// Exact at the whole powers of their base.
 Variable log2(const Input& x);
 Variable log10(const Input& x);
 /// x * log(y), but 0 where x is 0.

@@ -102,7 +102,7 @@ ALGEBRA_CASES: dict[str, Callable[..., torch.Tensor]] = {
     "triangular_solve": lambda a, b: torch.linalg.solve_triangular(a, b, upper=False),
     "inverse": torch.linalg.inv,
     "logdet": torch.logdet,
-    "det": lambda a: torch.det(a * 2.5 / a.shape[-1]),
+    "det": torch.det,
     "lstsq": lambda a, b: torch.linalg.lstsq(a, b).solution,
 }
 NETWORK_CASES: dict[str, Callable[..., torch.Tensor]] = {
@@ -133,7 +133,7 @@ NETWORK_CASES: dict[str, Callable[..., torch.Tensor]] = {
     "resize_cubic": lambda x: functional.interpolate(x, 224, mode="bicubic"),
     "grid_sample": lambda *x: functional.grid_sample(*x, align_corners=False),
     "grid_sample_photos": lambda *x: functional.grid_sample(*x, align_corners=False),
-    **{name + size: case for size in ("_64x16", "_128") for name, case in ALGEBRA_CASES.items()},
+    **{name + size: case for size in ("_64x16", "_128", "_512") for name, case in ALGEBRA_CASES.items()},
     **dict.fromkeys(("fft", "fft_prime", "fft_long"), fft),
     "rfft": lambda x: torch.view_as_real(torch.fft.rfft(x)),
     "rfft_images": lambda x: torch.view_as_real(torch.fft.rfft2(x)),

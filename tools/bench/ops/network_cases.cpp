@@ -87,7 +87,10 @@ void add_algebra(OpCases& all, const std::string& suffix, std::int64_t count, st
   add(all, "triangular_solve" + suffix, {a, b}, [](In x) { return triangular_solve(x[0], x[1]); });
   add(all, "inverse" + suffix, {a}, [](In x) { return inverse(x[0]); });
   add(all, "logdet" + suffix, {a}, [](In x) { return logdet(x[0]); });
-  add(all, "det" + suffix, {a}, [](In x) { return det(x[0] * 2.5 / x[0].shape()[-1].size()); });
+  // With a diagonal near 1, no partial product leaves float32's range.
+  const Graph graph;
+  const Variable whole = graph.constant(a);
+  add(all, "det" + suffix, {eval(whole / expand_dims(diagonal(whole), -1))}, [](In x) { return det(x[0]); });
   add(all, "lstsq" + suffix, {b, a}, [](In x) { return lstsq(x[0], x[1]); });
 }
 
@@ -98,6 +101,7 @@ void add_network_cases(OpCases& all) {
   add_images(all);
   add_algebra(all, "_64x16", 64, 16);
   add_algebra(all, "_128", 1, 128);
+  add_algebra(all, "_512", 1, 512);
   add(all, "fft", {reals({256, 1024, 2})}, [](In x) { return fft(x[0]); });
   add(all, "fft_prime", {reals({256, 1009, 2})}, [](In x) { return fft(x[0]); });
   add(all, "fft_long", {reals({65536, 2})}, [](In x) { return fft(x[0]); });
