@@ -4,10 +4,8 @@
 #include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
-#include "dodiff/error.hpp"
 #include "graph/builder.hpp"
 #include "graph/folding.hpp"
-#include "interpreter/interpreter.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -39,21 +37,15 @@ bool is_settled(const GraphData& graph, const NodeData& node) {
 }
 
 // The node's results, if they can be had now.
-std::vector<Tensor> fold(GraphData& graph, Id id, Interpreter& interpreter) {
+std::vector<Tensor> fold(GraphData& graph, Id id) {
   const NodeData& node = graph.nodes[id];
   if (const Facts& first = graph.variables[node.first_output].facts; has_known_contents(first)) {
-    return {contents_as_tensor(first)};
+    return {known_value(first)};
   }
   if (!is_worth_folding(graph, node)) return {};
-  std::vector<const Facts*> inputs;
-  for (const Id input : node.inputs) inputs.push_back(&graph.variables[input].facts);
-  std::vector<Tensor> results;
-  try {
-    for (const Facts& result : interpreter.run_node(graph, id, inputs)) results.push_back(result.value);
-  } catch (const Error&) {
-    return {};  // it is an error only if the node ever runs
-  }
-  return results;
+  std::vector<Tensor> inputs;
+  for (const Id input : node.inputs) inputs.push_back(graph.variables[input].facts.value);
+  return run_early(graph, id, inputs);
 }
 
 }  // namespace
@@ -62,12 +54,11 @@ SubgraphData specialize(const SubgraphData& function, std::span<const Facts> inp
   const auto stays = [&graph = *function.graph](Id id) { return is_settled(graph, graph.nodes[id]); };
   if (inputs.empty() && std::ranges::all_of(function.order, stays)) return function;
   Rewriter rewriter(function, inputs);
-  Interpreter interpreter({.threads = 1});
   GraphData& target = rewriter.target();
   for (const Id id : function.order) {
     const Variables copies = rewriter.copy_node(id);
     Id original = function.graph->nodes[id].first_output;
-    for (const Tensor& value : fold(target, Access::data(copies[0]).node, interpreter)) {
+    for (const Tensor& value : fold(target, Access::data(copies[0]).node)) {
       rewriter.bind(original++, add_constant(target, value));
     }
   }

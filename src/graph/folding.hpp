@@ -8,9 +8,14 @@
 // Values that can be had before a graph runs. interpreter/folding.cpp defines these.
 namespace dodiff {
 
-// Whether Facts::contents holds only numbers, and those as a tensor.
+// Whether Facts::contents holds only numbers.
 bool has_known_contents(const Facts& facts);
-Tensor contents_as_tensor(const Facts& facts);
+// The value, or else those numbers, or else no tensor.
+Tensor known_value(const Facts& facts);
+
+// The node's results, from a tensor for each input. Nothing if a tensor is missing, if the node holds a subgraph, which
+// may never end, or if it fails, which is an error only if it ever runs.
+std::vector<Tensor> run_early(GraphData& graph, Id node, const std::vector<Tensor>& inputs);
 
 // The results of a node that does a little arithmetic on known sizes, with their values; or nothing, for any other
 // node. `results` is what its shape rule gave.

@@ -12,8 +12,28 @@ bool has_known_contents(const Facts& facts) {
   return facts.contents && std::ranges::all_of(*facts.contents, &Dim::is_static);
 }
 
-Tensor contents_as_tensor(const Facts& facts) {
+Tensor known_value(const Facts& facts) {
+  if (facts.value || !has_known_contents(facts)) return facts.value;
   return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).astype(facts.type.dtype);
+}
+
+std::vector<Tensor> run_early(GraphData& graph, Id node, const std::vector<Tensor>& inputs) {
+  const auto is_missing = [](const Tensor& input) { return !input; };
+  if (graph.nodes[node].has_subgraph() || std::ranges::any_of(inputs, is_missing)) return {};
+  std::vector<Facts> values;
+  values.reserve(inputs.size());
+  std::vector<const Facts*> operands;
+  operands.reserve(inputs.size());
+  for (const Tensor& input : inputs) operands.push_back(&values.emplace_back(facts_of(input)));
+  std::vector<Tensor> results;
+  try {
+    for (const Facts& result : Interpreter({.threads = 1}).run_node(graph, node, operands)) {
+      results.push_back(result.value);
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  return results;
 }
 
 std::vector<Facts> fold_sizes(GraphData& graph, Id node, std::span<const Facts* const> inputs,
@@ -21,23 +41,12 @@ std::vector<Facts> fold_sizes(GraphData& graph, Id node, std::span<const Facts* 
   const auto is_small = [](const Facts& result) {
     return result.type.shape.is_static() && result.type.shape.element_count().size() <= kMaxContents;
   };
-  if (!std::ranges::all_of(results, is_small) || graph.nodes[node].has_subgraph()) {
-    return {};
-  }
-  std::vector<Facts> values(inputs.size());
-  std::vector<const Facts*> operands(inputs.begin(), inputs.end());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Facts& input = *inputs[i];
-    if (input.value) continue;
-    if (!has_known_contents(input)) return {};
-    values[i] = facts_of(contents_as_tensor(input));
-    operands[i] = &values[i];
-  }
-  try {
-    return Interpreter({.threads = 1}).run_node(graph, node, operands);
-  } catch (const Error&) {
-    return {};  // it is an error only if the node ever runs
-  }
+  if (!std::ranges::all_of(results, is_small)) return {};
+  std::vector<Tensor> values;
+  for (const Facts* input : inputs) values.push_back(known_value(*input));
+  std::vector<Facts> folded;
+  for (const Tensor& value : run_early(graph, node, values)) folded.push_back(facts_of(value));
+  return folded;
 }
 
 }  // namespace dodiff

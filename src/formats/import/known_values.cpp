@@ -2,21 +2,15 @@
 
 #include <algorithm>
 
-#include "dodiff/error.hpp"
 #include "graph/builder.hpp"
+#include "graph/folding.hpp"
 #include "graph/inference.hpp"
-#include "interpreter/interpreter.hpp"
 
 namespace dodiff {
 namespace {
 
 // Importing is not the time for heavy work.
 constexpr std::int64_t kMostElements = 1 << 16;
-
-Tensor stated_value(const Facts& facts) {
-  if (facts.value || !facts.contents || !Shape(*facts.contents).is_static()) return facts.value;
-  return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).astype(facts.type.dtype);
-}
 
 bool has_at_most(const Shape& shape, std::int64_t count) {
   if (!shape.is_static()) return true;
@@ -25,25 +19,15 @@ bool has_at_most(const Shape& shape, std::int64_t count) {
   return elements <= static_cast<double>(count);
 }
 
-// A loop may never end.
-bool is_cheap(const GraphData& graph, const NodeData& node) {
-  return !node.has_subgraph() && has_at_most(graph.type(node.first_output).shape, kMostElements);
-}
-
 }  // namespace
 
 void KnownValues::evaluate(GraphData& graph, Id node, Values& values) {
   const NodeData& data = graph.nodes[node];
-  std::vector<Facts> inputs;
-  inputs.reserve(data.inputs.size());
-  std::vector<const Facts*> operands;
-  for (const Id input : data.inputs) operands.push_back(&inputs.emplace_back(facts_of(values[input])));
-  Interpreter::Values results(data.output_count);
-  try {
-    results = Interpreter({.threads = 1}).run_node(graph, node, operands);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is an error only if the node ever runs
-  }
-  for (const Id output : data.outputs()) values[output] = results[output - data.first_output].value;
+  std::vector<Tensor> inputs;
+  for (const Id input : data.inputs) inputs.push_back(values[input]);
+  std::vector<Tensor> results = run_early(graph, node, inputs);
+  results.resize(data.output_count);
+  for (const Id output : data.outputs()) values[output] = results[output - data.first_output];
 }
 
 Tensor KnownValues::operator()(const Variable& variable) {
@@ -54,8 +38,8 @@ Tensor KnownValues::operator()(const Variable& variable) {
     const NodeData* node = graph.producer(id);
     if (values.contains(id)) {
       pending.pop_back();
-    } else if (Tensor value = stated_value(graph.variables[id].facts);
-               value || node == nullptr || !is_cheap(graph, *node)) {
+    } else if (Tensor value = known_value(graph.variables[id].facts);
+               value || node == nullptr || !has_at_most(graph.type(node->first_output).shape, kMostElements)) {
       values[id] = std::move(value);
     } else {
       const auto open = std::ranges::find_if(node->inputs, [&](Id input) {
