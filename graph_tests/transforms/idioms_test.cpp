@@ -93,12 +93,17 @@ TEST_CASE("softmax and attention are recognised", "[idioms]") {
     const Variable times = arange(scores.graph(), 3);
     return where(times <= expand_dims(times, 1), scores, -std::numeric_limits<double>::infinity());
   };
+  const auto filled = [](V scores) {
+    const Variable times = arange(scores.graph(), 3);
+    return where(times > expand_dims(times, 1), -std::numeric_limits<double>::infinity(), scores);
+  };
   check_spellings("attention_bp", true,
                   {[](V x) { return matmul(identity(softmax(scores_of(x) / 2)), x); },
                    [](V x) { return matmul(spelled_softmax(matmul(x, x, {.transpose_b = true}), 2), cos(x)); },
                    [](V x) { return matmul(softmax(drawn(x.graph(), {3}) + 0.3 * scores_of(x)), x); },
                    [](V x) { return matmul(softmax(scores_of(x) / exp(drawn(x.graph(), {}))), x); },
-                   [&](V x) { return matmul(softmax(causal(scores_of(x) * 0.5)), x); }});
+                   [&](V x) { return matmul(softmax(causal(scores_of(x) * 0.5)), x); },
+                   [&](V x) { return matmul(softmax(filled(scores_of(x) * 0.5)), x); }});
   check_spellings("attention_bp", false,
                   {[](V x) { return matmul(softmax(scores_of(x), 1), x); },
                    [](V x) { return matmul(softmax(scores_of(x)), x, {.transpose_a = true}); },

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/sizes.hpp"
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "transforms/idioms/term.hpp"
 
@@ -18,6 +19,8 @@ struct Scores {
   std::optional<Term> factor{};
   std::string_view factor_op{};
   std::optional<Term> mask{};
+  // The mask is true for the scores that it hides, as that of PyTorch's masked_fill is.
+  bool mask_hides = false;
 };
 
 bool holds_matrices(const Term& term) { return term.shape().has_rank() && term.shape().rank() >= 2; }
@@ -57,8 +60,13 @@ std::optional<Scores> with_mask(const Term& unmasked, const Term& mask) {
 
 std::optional<Scores> masked_scores(const Term& term) {
   if (term.is("where")) {
-    const bool hides = term[2].shape() == Shape() && term[2].number() == -std::numeric_limits<double>::infinity();
-    return hides ? with_mask(term[1], term[0]) : std::nullopt;
+    const auto is_hidden = [](const Term& value) {
+      return value.shape() == Shape() && value.number() == -std::numeric_limits<double>::infinity();
+    };
+    if (is_hidden(term[2])) return with_mask(term[1], term[0]);
+    std::optional<Scores> scores = is_hidden(term[1]) ? with_mask(term[2], term[0]) : std::nullopt;
+    if (scores) scores->mask_hides = true;
+    return scores;
   }
   if (!term.is("add")) return scaled_scores(term);
   const std::optional<Scores> scores = with_mask(term[0], term[1]);
@@ -90,8 +98,9 @@ std::optional<Idiom> match_attention(const Term& term) {
   return Idiom{.inputs = std::move(inputs), .build = [scores = *scores, keys_are_rows](const Variables& in) {
                  const Variable query = scores.factor ? apply_op(scores.factor_op, {in[0], in[3]}) : in[0];
                  const Variable key = keys_are_rows ? in[1] : move_axis(in[1], -1, -2);
+                 const Variable mask = scores.mask ? in.back() : Variable();
                  return attention(query, key, in[2],
-                                  {.scale = scores.scale, .mask = scores.mask ? in.back() : Variable()});
+                                  {.scale = scores.scale, .mask = scores.mask_hides ? logical_not(mask) : mask});
                }};
 }
 
