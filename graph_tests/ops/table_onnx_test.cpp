@@ -16,12 +16,11 @@ namespace {
 
 // The limits that docs/exporting.md lists.
 bool is_expected_refusal(const std::string& text) {
-  for (const char* op : {"cholesky", "cofactors", "eigh", "eigvalsh", "erfinv", "lu", "non_max_suppression", "qr",
-                         "slogdet", "substitute", "svd", "svdvals"}) {
+  for (const char* op :
+       {"cholesky", "cofactors", "eigh", "eigvalsh", "lu", "qr", "slogdet", "substitute", "svd", "svdvals"}) {
     if (text.ends_with(message("ONNX has nothing that computes \"{}\"", op))) return true;
   }
-  return text.ends_with("only between sizes that are fixed") || text.ends_with("loop or checkpoint does") ||
-         text.ends_with("is not known until the graph runs");
+  return text.ends_with("only between sizes that are fixed") || text.ends_with("loop or checkpoint does");
 }
 
 bool draws(const Graph& graph) {
@@ -40,7 +39,9 @@ void check_round_trip(const Row& row, const std::string& variant, const Trial& t
     save_onnx(trial.graph, stem + ".onnx");
   } catch (const Error& error) {
     INFO(error.what());
-    CHECK(is_expected_refusal(error.what()));
+    // With a named number of coordinates, not even the rank of gather_nd's result is known.
+    const bool lacks_rank = row.op == "gather_nd" && variant == "named";
+    CHECK((is_expected_refusal(error.what()) || (lacks_rank && says("the rank of").match(error.what()))));
     return;
   }
 
@@ -55,8 +56,6 @@ void check_round_trip(const Row& row, const std::string& variant, const Trial& t
     save_safetensors(results, stem + ".expected.safetensors");
   }
 
-  // The importer needs a DFT's length and the number of scales.
-  if (variant == "named" && (row.family == "fourier" || row.family == "resizing")) return;
   const Graph loaded = load_onnx(stem + ".onnx");
   Feeds feeds;
   for (const Variable& input : loaded.placeholders()) {

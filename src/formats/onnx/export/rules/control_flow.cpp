@@ -1,4 +1,6 @@
 // Branches, loops and random draws.
+#include <algorithm>
+
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -7,6 +9,8 @@
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "ops/loops.hpp"
+#include "ops/rules.hpp"
+#include "ops/shape_rules.hpp"
 
 namespace dodiff::onnx_export {
 namespace {
@@ -40,6 +44,15 @@ Variables add_loop(const Export& op, const Variable& limit, const Variable& cond
   return op.writer().add_node("Loop", chained({limit, condition}, carries), {}, op.results(), std::move(graphs));
 }
 
+// After a loop of no steps, a runtime cannot know the sizes of the rows that it would have stacked.
+Variable with_named_rows(const Variable& stacked, const Variable& trips) {
+  if (!stacked.shape().has_rank()) return stacked;
+  Dims row = stacked.shape().dims();
+  row.erase(row.begin());
+  if (Shape(row).is_static() || std::ranges::any_of(row, &Dim::is_unknown)) return stacked;
+  return reshape(stacked, concatenate({reshape(trips, 1), ops::as_variable(stacked.graph(), row)}));
+}
+
 Variables write_scan(const Export& op) {
   const ops::Scan loop = ops::Scan::of(op);
   const Variable trips = as_scalar(loop.trips());
@@ -51,7 +64,10 @@ Variables write_scan(const Export& op) {
     for (const Variable& sequence : loop.sequences) slices.push_back(gather(sequence, index));
     return chained({arguments[1]}, ops::all_of(loop.step(rest_of(arguments, 2), slices, index)));
   });
-  for (std::size_t i = loop.carries.size(); loop.reverse && i < results.size(); ++i) results[i] = flip(results[i], 0);
+  for (std::size_t i = loop.carries.size(); i < results.size(); ++i) {
+    results[i] = with_named_rows(results[i], trips);
+    if (loop.reverse) results[i] = flip(results[i], 0);
+  }
   return results;
 }
 

@@ -1,10 +1,12 @@
 // Elementary functions and activations. ONNX Runtime has many of them for float32 only, so float64 gets a formula.
+#include <limits>
 #include <numbers>
 
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/special.hpp"
 #include "formats/onnx/export/rule.hpp"
 
 namespace dodiff::onnx_export {
@@ -61,6 +63,20 @@ Variable write_atan2(const Export& op) {
   return where(has_minus(y), -angle, angle);
 }
 
+// Winitzki's estimate, which is within 0.2%, and Halley's steps from there.
+Variable write_erfinv(const Export& op) {
+  constexpr double kFit = 0.147;
+  const Variable x = abs(op.input(0));
+  const Variable logarithm = log((1 - x) * (1 + x));
+  const Variable middle = 2 / (std::numbers::pi * kFit) + logarithm * 0.5;
+  Variable y = sqrt(maximum(sqrt(square(middle) - logarithm / kFit) - middle, 0));
+  for (int step = 0; step < 3; ++step) {
+    const Variable excess = where(x < 0.5, erf(y) - x, 1 - x - erfc(y));
+    y = y - excess / (2 * std::numbers::inv_sqrtpi * exp(-square(y)) + y * excess);
+  }
+  return sign(op.input(0)) * where(equal(x, 1), std::numeric_limits<double>::infinity(), y);
+}
+
 Variable write_rectifier(const Export& op) {
   const Variable& x = op.input(0);
   if (op.dtype() == float32) return op.onnx(op.op().onnx_name, {x}, op.attributes());
@@ -101,6 +117,7 @@ Rules function_rules() {
       {"cos", native_or<cos_of>},
       {"cosh", native_or<cosh_of>},
       {"elu", write_rectifier},
+      {"erfinv", write_erfinv},
       {"expm1", write_expm1},
       {"gelu", write_gelu},
       {"leaky_relu", write_rectifier},

@@ -8,6 +8,7 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/segments.hpp"
@@ -149,6 +150,38 @@ Variables write_unique(const Export& op) {
   return {gather(reshape(op.input(0), -1), firsts), firsts, bincount(places, count)};
 }
 
+Variable write_roll(const Export& op) {
+  if (op.input(0).shape().is_static() && ops::literal(op.attribute("shifts"))) return op.decomposed().front();
+  const auto& axes = op.fixed<Sizes>("axes");
+  const Variable shifts = broadcast_to(op.vector("shifts"), std::max<std::int64_t>(std::ssize(axes), 1));
+  const auto rolled = [&](const Variable& x, std::int64_t entry, std::int64_t axis) {
+    const Variable size = maximum(size_at(x, axis), 1);
+    const Variable shift = mod(select(shifts, 0, entry), size);
+    return gather(x, mod(arange(op.graph(), ops::size_along(x, axis)) - shift, size), axis);
+  };
+  Variable x = op.input(0);
+  if (axes.empty()) return reshape(rolled(reshape(x, -1), 0, 0), sizes_of(x));
+  for (std::size_t i = 0; i < axes.size(); ++i) x = rolled(x, static_cast<std::int64_t>(i), axes[i]);
+  return x;
+}
+
+// ONNX lists (set, class, box) for the boxes that are kept, a set at a time.
+Variable write_suppression(const Export& op) {
+  const Variable& scores = op.input(1);
+  const Variable rows = cast(merge_axes(scores, 0, scores.rank() - 1), float32);
+  const Variable boxes = cast(merge_axes(op.input(0), 0, scores.rank() - 1), float32);
+  const auto threshold = [&](std::size_t input) { return reshape(cast(op.input(input), float32), 1); };
+  const Variable kept =
+      op.onnx({.dtype = int64, .shape = {Dim::unknown(), 3}}, "NonMaxSuppression",
+              {boxes, expand_dims(rows, 1), op.vector("limit"), clip(threshold(2), 0, 1), threshold(3)},
+              {{"center_point_box", op.attribute<bool>("centers")}});
+  const Variable sets = select(kept, 1, 0);
+  const Variable firsts = cumsum(bincount(sets, ops::size_along(rows, 0)), 0, {.exclusive = true});
+  const Variable places = sets * size_at(rows, 1) + flat_positions(sets) - gather(firsts, sets);
+  const Variable none = reshape(full(op.graph(), int64, sizes_of(rows), -1), -1);
+  return reshape(scatter(none, places, select(kept, 1, 2)), sizes_of(scores));
+}
+
 }  // namespace
 
 Rules indexing_rules() {
@@ -158,9 +191,11 @@ Rules indexing_rules() {
       {"gather_elements", write_gather_elements},
       {"invert_permutation",
        +[](const Export& op) { return argsort(counted_from_front(op.input(0), size_at(op.input(0), -1))); }},
+      {"non_max_suppression", write_suppression},
       {"nonzero", write_nonzero},
       {"one_hot", write_one_hot},
       {"ravel_index", write_ravel_index},
+      {"roll", write_roll},
       {"scatter", write_scatter},
       {"scatter_add", write_scatter},
       {"scatter_add_elements", write_scatter},

@@ -109,9 +109,9 @@ class Resizing {
             {"cubic_coeff_a", op_.attribute("cubic_coefficient")}};
   }
 
-  Variable scale_of(std::int64_t i) const { return scales_ ? slice(scales_, i, i + 1) : Variable(); }
+  Variable scale_of(std::int64_t i) const { return scales_ ? reshape(slice(scales_, i, i + 1), 1) : Variable(); }
   Variable region_of(std::int64_t i) const {
-    return region_ ? slice(region_, i, ops::kToEnd, 0, std::ssize(axes_)) : Variable();
+    return region_ ? reshape(slice(region_, i, ops::kToEnd, 0, std::ssize(axes_)), 2) : Variable();
   }
 
   // [from, to], or no tensor if it depends on what is fed.
@@ -130,10 +130,22 @@ class Resizing {
     Variables inputs{eye(op_.graph(), float32, from), {}, {}};
     if (region_) inputs[1] = cast(region_of(i), float32);
     if (!region_ && text("coordinates") == "crop") inputs[1] = cast(op_.constant({0, 1}), float32);
-    if (scales_) inputs[2] = cast(scale_of(i), float32);
-    if (!scales_) inputs.push_back(ops::as_variable(op_.graph(), to));
+    Attributes attributes = ops::with(native_attributes(), {{"axes", Sizes{1}}});
+    // Runtimes disagree on whether aligned corners follow the scale or the rounded size, but not on a region.
+    const bool as_region = scales_ && text("coordinates") == "align_corners" && !op_.attribute<bool>("antialias");
+    if (as_region) {
+      const Variable reach = cast(scale_of(i), float32) * from.scalar(op_.graph(), float32) - 1;
+      const Variable end = where(reach > 0, minimum((to - 1).scalar(op_.graph(), float32) / reach, 1), 0);
+      inputs[1] = concatenate({zeros_like(end), end});
+      attributes = ops::with(attributes, {{"coordinate_transformation_mode", "tf_crop_and_resize"}});
+    }
+    if (scales_ && !as_region) {
+      inputs[2] = cast(scale_of(i), float32);
+    } else {
+      inputs.push_back(ops::as_variable(op_.graph(), to));
+    }
     const TensorType type{.dtype = float32, .shape = {from.dim(), to.dim()}};
-    return cast(op_.onnx(type, "Resize", inputs, ops::with(native_attributes(), {{"axes", Sizes{1}}})), op_.dtype());
+    return cast(op_.onnx(type, "Resize", inputs, attributes), op_.dtype());
   }
 
   Variable along_each_axis(Variable x) const {
@@ -196,6 +208,8 @@ Variable write_dft(const Export& op) {
   const SizeList batch = ops::axis_sizes(x, 0, -2);
   x = pad(ops::reshaped(x, {ops::product_of(batch), Size(x, -2), 2}),
           ops::integers_of({0, 0, 0, 0, length - Size(x, -2), 0}));
+  // A reader has to see that the signal is complex.
+  x = ops::reshaped(x, {ops::product_of(batch), length, 2});
   Variable y = op.onnx(x.type(), "DFT", {x, {}, op.constant(int64, 1)});
   // Terms beyond the length are zeros.
   y = pad(ops::sliced(y, 1, 0, count), ops::integers_of({0, 0, 0, 0, greatest(count - length, 0), 0}));

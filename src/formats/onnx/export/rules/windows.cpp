@@ -48,10 +48,20 @@ Variable by_groups(const Export& op, const Variable& x, const Sliding& sliding) 
                       product_of(axis_sizes(x, first_window_axis))});
 }
 
-// [groups, outputs of a group, its inputs' taps].
-Variable grouped_weights(const Export& op) {
+// The same as [groups, the rest of a group, batch * windows].
+Variable over_batch(const Export& op, const Variable& x, const Sliding& sliding) {
+  return ops::merge_axes(move_axis(by_groups(op, x, sliding), 0, 2), 2, 4);
+}
+
+// Each group's weights, or their transpose, times its part of x, as [batch, groups, rows, windows]. The batch goes into
+// the columns, because ONNX Runtime cannot broadcast the weights against an empty one.
+Variable weighted_groups(const Export& op, const Variable& x, const Sliding& sliding, bool transposed) {
   const Size groups(op, "groups");
-  return reshaped(op.input(1), {groups, Size(op.input(1), 0) / groups, product_of(axis_sizes(op.input(1), 1))});
+  const Variable& weights = op.input(1);
+  const Variable matrices = reshaped(weights, {groups, Size(weights, 0) / groups, product_of(axis_sizes(weights, 1))});
+  const Variable product = matmul(matrices, over_batch(op, x, sliding), {.transpose_a = transposed});
+  const Size windows = product_of(axis_sizes(x, x.rank() - static_cast<int>(sliding.axes().size())));
+  return move_axis(reshaped(product, {groups, Size(product, 1), Size(x, 0), windows}), 2, 0);
 }
 
 Variable padded_image(const Variable& image, const SizeList& before, const SizeList& after) {
@@ -65,7 +75,7 @@ Variable write_conv(const Export& op) {
   const SizeList windows = sliding.each(&Axis::windows);
   std::optional<Attributes> attributes = native_convolution(op, sliding);
   if (!attributes) {
-    const Variable product = matmul(grouped_weights(op), by_groups(op, sliding.cells_of(x), sliding));
+    const Variable product = weighted_groups(op, sliding.cells_of(x), sliding, false);
     return in_layout_of(op, reshaped(product, SizeList{Size(x, 0), Size(weights, 0)} | windows));
   }
   if (const std::optional<Sizes> pads = numbers_of(sliding.each(&Axis::before) | sliding.each(&Axis::after))) {
@@ -100,7 +110,7 @@ Variable write_conv_transpose(const Export& op) {
   const Sliding sliding(op, sizes, kernel);
   const std::optional<Attributes> attributes = native_convolution(op, sliding);
   if (!attributes) {
-    const Variable cells = matmul(grouped_weights(op), by_groups(op, x, sliding), {.transpose_a = true});
+    const Variable cells = weighted_groups(op, x, sliding, true);
     return in_layout_of(
         op, sliding.folded(reshaped(cells, SizeList{Size(x, 0), channels, product_of(kernel)} | axis_sizes(x, 2))));
   }
@@ -125,10 +135,8 @@ Variable write_conv_weight_bp(const Export& op) {
   const Variable x = channels_first(op, op.input(0));
   const Variable gradient = channels_first(op, op.input(1));
   const Sliding sliding(op, x);
-  const auto over_batch = [&](const Variable& each) {
-    return ops::merge_axes(move_axis(by_groups(op, each, sliding), 0, 2), 2, 4);
-  };
-  const Variable product = matmul(over_batch(gradient), over_batch(sliding.cells_of(x)), {.transpose_b = true});
+  const Variable product =
+      matmul(over_batch(op, gradient, sliding), over_batch(op, sliding.cells_of(x), sliding), {.transpose_b = true});
   return reshaped(product, SizeList{Size(gradient, 1), Size(x, 1) / Size(op, "groups")} | sliding.each(&Axis::kernel));
 }
 
