@@ -1,6 +1,8 @@
 #include "compiler/allocations.hpp"
 #include "compiler/model.hpp"
 #include "dodiff/control_flow.hpp"
+#include "dodiff/edit.hpp"
+#include "dodiff/grad.hpp"
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
@@ -125,6 +127,31 @@ TEST_CASE("memory stays flat over many shapes", "[memory]") {
   };
   const std::int64_t early = bytes_after(1100);
   CHECK(bytes_after(1100) - early < 10'000);
+}
+
+// The policy is built as docs/examples/controller.cpp finds one in a file: normalised inputs, swish layers, and half of
+// the last layer squashed into the action.
+TEST_CASE("a controller's tick allocates nothing", "[memory]") {
+  const Graph graph;
+  const Variable observation = graph.placeholder("observation", float32, {1, 48});
+  Variable hidden = (observation - weights(observation, {48})) * weights(observation, {48});
+  for (const std::int64_t width : {512, 256, 128, 24}) {
+    hidden = matmul(hidden, weights(hidden, {hidden.shape()[1].size(), width})) + weights(hidden, {width});
+    if (width > 24) hidden = hidden * sigmoid(hidden);
+  }
+  const Variable action = tanh(split(hidden, 2, 1)[0]);
+  for (const Variable& weight : graph.parameters()) freeze(weight);
+  const Function tick =
+      compile({observation}, {action, reshape(jacobian(action, observation), {12, 48})}, {}, {.threads = 1});
+  const std::vector inputs{Tensor::uniform(float32, {1, 48}, 1)};
+  const std::vector outputs{Tensor::zeros(float32, {1, 12}), Tensor::zeros(float32, {12, 48})};
+  const auto unplanned = allocations().count;
+  tick.run_into(inputs, outputs);
+  const auto planned = allocations().count;
+  for (int count = 0; count < 10; ++count) tick.run_into(inputs, outputs);
+  const auto ticked = allocations().count;
+  CHECK(planned > unplanned);
+  CHECK(ticked == planned);
 }
 
 TEST_CASE("peak_memory tells what a first call takes", "[memory]") {
