@@ -118,8 +118,8 @@ def entry(op: Op, overloads: list[tuple[str, str]]) -> list[str]:
         "Inputs": op["inputs"],
         "Outputs": op["outputs"] if op["outputs"] != "1" else "",
         "Attributes": ", ".join(attributes),
-        "ONNX": op["onnx"],
-        "TensorFlow": op["tensorflow"],
+        "ONNX": ", ".join([op["onnx"], *op["other_onnx"]]),
+        "TensorFlow": ", ".join([op["tensorflow"], *op["other_tensorflow"]]),
     }
     sentences = [f"{name}: {value}." for name, value in facts.items() if value]
     return [*lines, " ".join(sentences + ([] if op["differentiable"] else ["No gradient."])), ""]

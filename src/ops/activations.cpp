@@ -86,7 +86,7 @@ void add_sigmoid_ops(OpDefs& all) {
   add_unary(all, {"softplus", "log(1 + exp(x)).", "Softplus", "Softplus", {"SDNN.softplus"}}, Takes::reals,
             [](auto& x, auto&, auto& g) { return chain(g, sigmoid(x)); });
 
-  add_elementwise(all, {"silu", "x * sigmoid(x).", "", "", {"SDNN.swish"}}, Takes::reals, 1, backward_from_input);
+  add_elementwise(all, {"silu", "x * sigmoid(x).", "Swish", "", {"SDNN.swish"}}, Takes::reals, 1, backward_from_input);
   all.back().decompose = [](const BuildContext& op) -> Variables { return {chain(op.input(0), sigmoid(op.input(0)))}; };
   add_elementwise(all, {"silu_bp", "Given x and g: g times silu's slope at x."}, Takes::reals, 2, nullptr);
   all.back().decompose = [](const BuildContext& op) -> Variables {

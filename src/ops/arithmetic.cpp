@@ -127,6 +127,7 @@ Variable squared_difference_bp(const DiffContext& op) {
 void add_basic_ops(OpDefs& all) {
   add_elementwise(all, {"add", "a + b.", "Add", "AddV2", {"SDMath.add"}}, Takes::numbers, 2,
                   [](const DiffContext& op) -> Gradients { return {op.gradient(), op.gradient()}; });
+  all.back().other_tensorflow_names = {"Add"};
   all.back().contents = combined_contents([](Dim a, Dim b) { return a + b; });
 
   add_elementwise(
@@ -139,6 +140,7 @@ void add_basic_ops(OpDefs& all) {
 
   add_elementwise(all, {"divide", "a / b; integers round towards zero.", "Div", "RealDiv", {"SDMath.div"}},
                   Takes::numbers, 2, [](const DiffContext& op) { return quotient_gradients(op, 1); });
+  all.back().other_tensorflow_names = {"Div"};
   all.back().traits = kDividing;
 
   add_unary(all, {"negative", "-x.", "Neg", "Neg", {"SDMath.neg"}}, Takes::numbers,

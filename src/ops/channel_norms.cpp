@@ -114,6 +114,7 @@ void add_channel_norm_ops(OpDefs& all) {
                  "FusedBatchNormV3",
                  {"SDNN.batchNorm"}},
                 {.inputs = 5, .attributes = {{"axis", 1}, epsilon}, .takes = Takes::reals}, decompose_batch_norm);
+  all.back().other_tensorflow_names = {"FusedBatchNorm", "FusedBatchNormV2"};
   add_composite(
       all, {"batch_norm_training", "batch_norm by the batch's own statistics, and the next running mean and variance."},
       {.inputs = 5,

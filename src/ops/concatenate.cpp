@@ -99,6 +99,7 @@ void add_concatenate_ops(OpDefs& ops) {
       .summary = "Joins tensors along `axis`; their other sizes agree.",
       .onnx_name = "Concat",
       .tensorflow_name = "ConcatV2",
+      .other_tensorflow_names = {"Concat", "ParallelConcat"},
       .samediff_names = {"SDBaseOps.concat"},
       .inputs = {1, Arity::kAny},
       .attributes = {{"axis", 0}},

@@ -25,6 +25,7 @@ OpDef shape_of_op() {
       .summary = "The sizes of the input's axes.",
       .onnx_name = "Shape",
       .tensorflow_name = "Shape",
+      .other_tensorflow_names = {"ShapeN"},
       .samediff_names = {"SDBaseOps.shape"},
       .traits = Trait::any_dtype | Trait::strided | Trait::not_differentiable | Trait::infallible,
       .infer = [](const InferContext& op) -> TensorTypes {

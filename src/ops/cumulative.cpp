@@ -97,6 +97,7 @@ void add_cumulative_ops(OpDefs& all) {
   all.push_back(with_axis({
       .name = "cumprod",
       .summary = "Running products along an axis.",
+      .onnx_name = "CumProd",
       .tensorflow_name = "Cumprod",
       .samediff_names = {"SDBaseOps.cumprod"},
       .attributes = attributes,

@@ -63,6 +63,7 @@ void add_indexing_ops(OpDefs& all) {
       .summary = "The slices at the given indices along `axis`; both inputs share their first `batch_axes` axes.",
       .onnx_name = "Gather",
       .tensorflow_name = "GatherV2",
+      .other_tensorflow_names = {"Gather"},
       .samediff_names = {"SDBaseOps.gather", "SDMath.embeddingLookup"},
       .inputs = 2,
       .attributes = slice_attributes,

@@ -28,6 +28,7 @@ void add_where(OpDefs& all) {
                 op.wants(1) ? where(op.input(0), op.gradient(), 0) : Variable(),
                 op.wants(2) ? where(op.input(0), 0, op.gradient()) : Variable()};
       });
+  all.back().other_tensorflow_names = {"Select"};
   record.infer = [](const InferContext& op) -> TensorTypes {
     require_dtype(op, 0, boolean);
     require_same_dtype(op, 1, 2);
@@ -53,6 +54,7 @@ void add_cast(OpDefs& all) {
                         if (!is_floating(from) || !is_floating(op.attribute<DType>("to"))) return {};
                         return {cast(op.gradient(), from)};
                       });
+  all.back().other_onnx_names = {"CastLike"};
   record.attributes = {{"to", AttributeKind::type}};
   record.traits = record.traits | Trait::any_dtype;
   record.infer = [](const InferContext& op) -> TensorTypes {

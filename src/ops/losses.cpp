@@ -85,6 +85,7 @@ void add_loss_ops(OpDefs& all) {
       .summary = "The negative log-likelihood of integer classes, or of probabilities, under softmax of the logits.",
       .onnx_name = "SoftmaxCrossEntropyLoss",
       .tensorflow_name = "SparseSoftmaxCrossEntropyWithLogits",
+      .other_tensorflow_names = {"SoftmaxCrossEntropyWithLogits"},
       .samediff_names = {"SDLoss.softmaxCrossEntropy", "SDLoss.sparseSoftmaxCrossEntropy"},
       .inputs = 2,
       .attributes = {{"axis", -1}, {"reduction", "mean"}},

@@ -27,6 +27,7 @@ void add_piecewise_ops(OpDefs& all) {
       all,
       {"round", "Rounds to the nearest whole number, and halves to the even one.", "Round", "Round", {"SDMath.round"}},
       Takes::numbers, 1);
+  all.back().other_tensorflow_names = {"Rint"};
   add_elementwise(all, {"clip", "min(max(x, low), high).", "Clip", "ClipByValue", {"SDMath.clipByValue"}},
                   Takes::numbers, 3, clip_gradients);
 }
@@ -40,6 +41,7 @@ void add_power_ops(OpDefs& all) {
             [](auto&, auto& y, auto& g) { return scaled_chain({g, y, square(y)}, -0.5); });
   add_unary(all, {"reciprocal", "1 / x.", "Reciprocal", "Reciprocal", {"SDMath.reciprocal"}}, Takes::reals,
             [](auto&, auto& y, auto& g) { return scaled_chain({g, y, y}, -1); });
+  all.back().other_tensorflow_names = {"Inv"};
   add_unary(all, {"exp", "e to the power x.", "Exp", "Exp", {"SDMath.exp"}}, Takes::reals,
             [](auto&, auto& y, auto& g) { return chain(g, y); });
   add_unary(all, {"expm1", "exp(x) - 1, accurate near 0.", "", "Expm1", {"SDMath.expm1"}}, Takes::reals,

@@ -146,6 +146,8 @@ void add_matmul_ops(OpDefs& all) {
       .summary = "The matrix product over the last two axes, with the others broadcast.",
       .onnx_name = "MatMul",
       .tensorflow_name = "MatMul",
+      .other_onnx_names = {"Gemm"},
+      .other_tensorflow_names = {"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"},
       .samediff_names = {"SDBaseOps.mmul", "SDBaseOps.batchMmul", "SDLinalg.matmul", "SDLinalg.mmul"},
       .inputs = 2,
       .attributes = {{"transpose_a", false}, {"transpose_b", false}},

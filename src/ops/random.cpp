@@ -126,6 +126,7 @@ void add_random_ops(OpDefs& all) {
                           .summary = "Draws from [0, 1), which depend on a key, `stream` and their position alone.",
                           .onnx_name = "RandomUniform",
                           .tensorflow_name = "RandomUniform",
+                          .other_onnx_names = {"RandomUniformLike"},
                           .samediff_names = {"SDRandom.uniform"},
                           .decompose = uniform_below_one,
                           .accepts = [](const InferContext& op) { return !is_half(op.attribute<DType>("dtype")); }},
@@ -134,6 +135,7 @@ void add_random_ops(OpDefs& all) {
                           .summary = "Standard normal draws, which depend on a key, `stream` and their position alone.",
                           .onnx_name = "RandomNormal",
                           .tensorflow_name = "RandomStandardNormal",
+                          .other_onnx_names = {"RandomNormalLike"},
                           .samediff_names = {"SDRandom.normal"}},
                          kernels::Distribution::normal));
   all.push_back({

@@ -243,6 +243,8 @@ void add_resize_ops(OpDefs& all) {
   record.summary = "Interpolates `axes` to `sizes`, with any of scales and region that `given` names.";
   record.onnx_name = "Resize";
   record.tensorflow_name = "ResizeBilinear";
+  record.other_onnx_names = {"Upsample"};
+  record.other_tensorflow_names = {"ResizeNearestNeighbor"};
   record.samediff_names = {"SDImage.imageResize"};
   all.push_back(record);
   add_composite(all,

@@ -202,12 +202,13 @@ void add_coordinate_ops(OpDefs& all) {
                   const auto [flat, positions] = raveled(op.input(0), op.input(1), shared);
                   return apply_op("gather", {flat, positions}, {{"axis", shared}, {"batch_axes", shared}});
                 });
-  add_composite(
-      all, {"scatter_nd", "Applies updates to the slices that gather_nd would read, as scatter does.", "ScatterND"},
-      {.inputs = 3, .attributes = {{"reduction", "replace"}}}, [](const BuildContext& op) {
-        const auto [flat, positions] = raveled(op.input(0), op.input(1), 0);
-        return reshape(scatter(flat, positions, op.input(2), 0, kScatter.of(op)), sizes_of(op.input(0)));
-      });
+  add_composite(all,
+                {"scatter_nd", "Applies updates to the slices that gather_nd would read, as scatter does.", "ScatterND",
+                 "ScatterNd"},
+                {.inputs = 3, .attributes = {{"reduction", "replace"}}}, [](const BuildContext& op) {
+                  const auto [flat, positions] = raveled(op.input(0), op.input(1), 0);
+                  return reshape(scatter(flat, positions, op.input(2), 0, kScatter.of(op)), sizes_of(op.input(0)));
+                });
 }
 
 Variable scatter_along_axis(const BuildContext& op, const Variable& base, const Variable& updates, Scatter how) {
@@ -276,6 +277,7 @@ void add_scatter_ops(OpDefs& all) {
       .name = "scatter_elements",
       .summary = "Applies updates to the elements that gather_elements would read, as scatter does.",
       .onnx_name = "ScatterElements",
+      .other_onnx_names = {"Scatter"},
       .attributes = {{"axis", 0}},
       .batch = batch_along_axis,
   }));

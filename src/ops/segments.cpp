@@ -115,6 +115,7 @@ void add_segment_ops(OpDefs& all) {
                  "UnsortedSegmentSum",
                  {"SDBaseOps.segmentSum", "SDBaseOps.unsortedSegmentSum"}},
                 segments, [](const BuildContext& op) { return combined(op, Scatter::add, 0); });
+  all.back().other_tensorflow_names = {"SegmentSum"};
   add_composite(all,
                 {"segment_mean",
                  "For each of `count` ids, the mean of the slices that have it, or NaN if none has.",

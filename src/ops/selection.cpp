@@ -68,6 +68,7 @@ void add_selection_ops(OpDefs& all) {
   all.push_back({
       .name = "nonzero",
       .summary = "The places of the `count` elements that are not zero, as int64[count, rank].",
+      .onnx_name = "NonZero",
       .tensorflow_name = "Where",
       .attributes = {count},
       .traits = Trait::any_dtype | Trait::not_differentiable,

@@ -206,6 +206,7 @@ void add_slice_ops(OpDefs& ops) {
       .summary = "NumPy's start:end:step on each of `axes`, by default the first ones.",
       .onnx_name = "Slice",
       .tensorflow_name = "StridedSlice",
+      .other_tensorflow_names = {"Slice"},
       .samediff_names = {"SDBaseOps.slice", "SDBaseOps.stridedSlice"},
       .attributes = bounds,
       .traits = Trait::any_dtype,

@@ -54,7 +54,7 @@ void add_integer_friendly_ops(OpDefs& all) {
                   const Variable& x = op.input(0);
                   return where(x < 0, ceil(x), floor(x));
                 });
-  add_composite(all, {"truncate_divide", "a / b, rounded towards zero."},
+  add_composite(all, {"truncate_divide", "a / b, rounded towards zero.", "", "TruncateDiv"},
                 {.inputs = 2, .takes = Takes::numbers, .traits = Trait::not_differentiable},
                 [](const BuildContext& op) {
                   const Variable& a = op.input(0);
@@ -64,12 +64,13 @@ void add_integer_friendly_ops(OpDefs& all) {
                   const Variable size = floor_divide(abs(a), abs(b));
                   return where(a / b < 0, -size, size);
                 });
-  add_elementwise(all, {"fmod", "What truncate_divide leaves, which has a's sign."}, Takes::numbers, 2,
-                  [](const DiffContext& op) -> Gradients {
-                    return {op.gradient(),
-                            scaled_chain({op.gradient(), truncate_divide(op.input(0), op.input(1))}, -1)};
-                  })
+  add_elementwise(
+      all, {"fmod", "What truncate_divide leaves, which has a's sign.", "", "TruncateMod"}, Takes::numbers, 2,
+      [](const DiffContext& op) -> Gradients {
+        return {op.gradient(), scaled_chain({op.gradient(), truncate_divide(op.input(0), op.input(1))}, -1)};
+      })
       .traits = Trait::elementwise | Trait::in_place;
+  all.back().other_tensorflow_names = {"Mod"};
   add_composite(all, {"heaviside", "1 where x is above `cutoff`, else 0.", "", "", {"SDMath.step"}},
                 {.attributes = {{"cutoff", 0.0}}, .takes = Takes::numbers, .traits = Trait::not_differentiable},
                 [](const BuildContext& op) {
@@ -87,7 +88,7 @@ void add_logarithm(OpDefs& all, const OpNames& names, double log_of_base) {
 }
 
 void add_gamma_ops(OpDefs& all) {
-  add_unary(all, {"lgamma", "The logarithm of the gamma function's absolute value."}, Takes::reals,
+  add_unary(all, {"lgamma", "The logarithm of the gamma function's absolute value.", "", "Lgamma"}, Takes::reals,
             [](auto& x, auto&, auto& g) { return chain(g, digamma(x)); });
   OpDef& derivative = add_elementwise(all, {"polygamma", "The derivative of digamma of the given order."}, Takes::reals,
                                       1, [](const DiffContext& op) -> Gradients {
@@ -101,7 +102,7 @@ void add_gamma_ops(OpDefs& all) {
   derivative.loop = [](const KernelContext& op) {
     return kernels::elementwise_loop("polygamma", op.dtype(0), order_of(op));
   };
-  add_composite(all, {"digamma", "The derivative of lgamma."}, {.takes = Takes::reals},
+  add_composite(all, {"digamma", "The derivative of lgamma.", "", "Digamma"}, {.takes = Takes::reals},
                 [](const BuildContext& op) { return polygamma(op.input(0), 0); });
 }
 

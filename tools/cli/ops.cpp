@@ -29,6 +29,8 @@ void print_json(const std::vector<const OpDef*>& ops) {
         {"tensorflow", op->tensorflow_name},
         {"differentiable", op->is_differentiable()},
         {"samediff", op->samediff_names},
+        {"other_onnx", op->other_onnx_names},
+        {"other_tensorflow", op->other_tensorflow_names},
         {"summary", op->summary},
         {"inputs", counted(op->inputs)},
         {"outputs", counted(op->outputs)},
@@ -39,6 +41,10 @@ void print_json(const std::vector<const OpDef*>& ops) {
   fmt::print("[\n{}\n]\n", fmt::join(lines, ",\n"));
 }
 
+void print_foreign_names(std::string_view format, const std::string& first, const std::vector<std::string>& others) {
+  if (!first.empty()) fmt::print("  {}: {}{}{}\n", format, first, others.empty() ? "" : ", ", fmt::join(others, ", "));
+}
+
 void print_record(const OpDef& op) {
   fmt::print("{}: {}\n  inputs: {}\n  outputs: {}\n  differentiable: {}\n", op.name, op.summary, counted(op.inputs),
              counted(op.outputs), op.is_differentiable() ? "yes" : "no");
@@ -46,8 +52,8 @@ void print_record(const OpDef& op) {
     fmt::print("  attribute {}: {}, {}\n", attribute.name, to_string(attribute.kind),
                attribute.default_value ? "by default " + to_string(*attribute.default_value) : "required");
   }
-  if (!op.onnx_name.empty()) fmt::print("  ONNX: {}\n", op.onnx_name);
-  if (!op.tensorflow_name.empty()) fmt::print("  TensorFlow: {}\n", op.tensorflow_name);
+  print_foreign_names("ONNX", op.onnx_name, op.other_onnx_names);
+  print_foreign_names("TensorFlow", op.tensorflow_name, op.other_tensorflow_names);
   if (!op.samediff_names.empty()) fmt::print("  SameDiff: {}\n", fmt::join(op.samediff_names, ", "));
 }
 

@@ -49,7 +49,13 @@ std::string dense_layer() {
 TEST_CASE("every record's ONNX name has a converter") {
   for (const OpDef* op : registered_ops()) {
     INFO(op->name << " is " << op->onnx_name);
-    CHECK((op->onnx_name.empty() || onnx::converter_for(op->onnx_name) != nullptr));
+    Names names = op->other_onnx_names;
+    CHECK((names.empty() || !op->onnx_name.empty()));
+    if (!op->onnx_name.empty()) names.push_back(op->onnx_name);
+    for (const std::string& name : names) {
+      CHECK(onnx::converter_for(name) != nullptr);
+      CHECK(&op_for_onnx(name) == op);
+    }
   }
 }
 
@@ -153,12 +159,90 @@ TEST_CASE("a baked-in batch size is lifted on request, or by an input of another
   };
   CHECK(reshaping(1, {5, 1, 2, 3}) == Shape{5, "batch", 2, 3});
   CHECK(reshaping(4, {20, 6}) == Shape{Dim("batch") * 5, 6});
-  CHECK_THROWS_WITH(reshaping(1, {5, 6}), says("cannot lift"));
+  CHECK(reshaping(1, {5, 6}) == Shape{Dim("batch") * 5, 6});
+  CHECK(reshaping(1, {5, 2, 3}) == Shape{5, Dim("batch") * 2, 3});
+  CHECK_THROWS_WITH(reshaping(1, {1, 30}), says("cannot lift"));
 
   const std::string merged = input("x", float32, {1, 10, 6}) + node("Flatten", {"x"}, {"rows"}, integer("axis", 2)) +
                              literal("shape", list({-1, 5, 1, 6})) + node("Reshape", {"rows", "shape"}, {"y"}) +
                              output("y");
   CHECK(open(model(merged), {.lift_batch = true})["y"].shape() == Shape{Dim("batch") * 2, 5, 1, 6});
+}
+
+std::string reshape_to(const std::string& from, const Sizes& shape, const std::string& to) {
+  return literal(to + "/shape", list(shape)) + node("Reshape", {from, to + "/shape"}, {to});
+}
+
+// Each takes x [batch, 4, 6], with that batch size baked in.
+std::string with_heads(std::int64_t batch) {
+  const std::string swap = integers("perm", {1, 0, 2});
+  return node("Transpose", {"x"}, {"steps"}, swap) + reshape_to("steps", {4, batch * 2, 3}, "split") +
+         node("Transpose", {"split"}, {"heads"}, swap) + reshape_to("heads", {batch, 2, 4, 3}, "q") +
+         node("Softmax", {"q"}, {"mixed"}, integer("axis", 2)) +
+         node("Transpose", {"mixed"}, {"back"}, integers("perm", {2, 0, 1, 3})) +
+         reshape_to("back", {4 * batch, 6}, "rows") + reshape_to("rows", {4, batch, 6}, "again") +
+         node("Transpose", {"again"}, {"y"}, swap);
+}
+
+std::string with_class_token(std::int64_t batch) {
+  return stored("token", Tensor::uniform(float32, {1, 1, 6}, 1)) + literal("sizes", list({batch, 1, 6})) +
+         node("Expand", {"token", "sizes"}, {"tokens"}) + node("Concat", {"tokens", "x"}, {"y"}, integer("axis", 1));
+}
+
+std::string with_first_state(std::int64_t batch) {
+  return stored("w", Tensor::uniform(float32, {1, 3, 6}, 1)) + stored("r", Tensor::uniform(float32, {1, 3, 3}, 2)) +
+         literal("first", ones({batch, 1, 3})) +
+         node("RNN", {"x", "w", "r", "", "", "first"}, {"y"}, integer("hidden_size", 3) + integer("layout", 1));
+}
+
+std::string with_assignment(std::int64_t batch) {
+  return literal("places", Tensor::zeros(int64, {batch, 1, 6})) + literal("values", ones({batch, 1, 6})) +
+         node("ScatterElements", {"x", "places", "values"}, {"y"}, integer("axis", 1));
+}
+
+TEST_CASE("a lifted model computes what an export of that batch size does") {
+  const auto nodes = GENERATE(&with_heads, &with_class_token, &with_first_state, &with_assignment);
+  const std::int64_t baked = GENERATE(1, 2);
+  const auto exported = [&](std::int64_t batch) {
+    return model(input("x", float32, {batch, 4, 6}) + nodes(batch) + output("y"));
+  };
+  const Tensor x = Tensor::uniform(float32, {5, 4, 6}, 3, -1, 1);
+  CHECK(close(run(open(exported(baked), {.lift_batch = true}), {x}), run(open(exported(5)), {x})));
+}
+
+TEST_CASE("a model that does not treat its samples alike is not lifted") {
+  const auto lifting = [](std::int64_t batch, const std::string& nodes) {
+    open(model(input("x", float32, {batch, 2}) + nodes + output("y")), {.lift_batch = true});
+  };
+  CHECK_THROWS_WITH(
+      lifting(2, literal("c", reals({2, 1}, {1, 2})) + node("Concat", {"x", "c"}, {"y"}, integer("axis", 1))),
+      says("cannot lift") && says("differs from sample to sample"));
+  CHECK_THROWS_WITH(lifting(1, literal("i", Tensor({1, 2}, Sizes{0, 1})) + literal("v", ones({1})) +
+                                   node("ScatterND", {"x", "i", "v"}, {"y"})),
+                    says("cannot lift") && says("lists the samples"));
+  CHECK_THROWS_WITH(lifting(1, literal("i", list({0})) + node("Gather", {"x", "i"}, {"y"})),
+                    says("cannot lift") && says("would keep the shape [1, 2]"));
+  CHECK_THROWS_WITH(
+      lifting(1, reshape_to("x", {2, 1}, "a") + node("Transpose", {"a"}, {"b"}) + node("MatMul", {"a", "b"}, {"y"})),
+      says("cannot lift") && says("with every other"));
+}
+
+TEST_CASE("PyTorch's notes say which tensors are parameters") {
+  const auto entry = [](const std::string& key, const std::string& value) { return field(1, key) + field(2, value); };
+  const auto factor = [&](const std::string& name, const Sizes& shape, const std::string& key,
+                          const std::string& note) {
+    return stored(name, ones(shape)) + field(13, field(1, name) + field(4, entry(key, note))) +
+           node("Mul", {"x", name}, {"by_" + name});
+  };
+  const std::string kind = "pkg.torch.export.graph_signature.InputSpec.kind";
+  const std::string sources = "pkg.onnxscript.optimizer.folded_from";
+  const std::string graph =
+      input("x", float32, {2}) + factor("temperature", {}, kind, "PARAMETER") + factor("table", {2}, kind, "BUFFER") +
+      factor("val_1", {2}, sources, "['val_0', 'norm.weight']") + factor("val_2", {2}, sources, "['table', 'norm']") +
+      field(16, entry("pkg.torch.export.ExportedProgram.graph_signature",
+                      "p_norm_weight: PARAMETER target='norm.weight'\nb_table: BUFFER target='table'\n")) +
+      output("by_table");
+  CHECK(parameter_names(open(model(graph) + field(2, "pytorch"))) == Names{"temperature", "val_1"});
 }
 
 TEST_CASE("external data is read only from inside the model's folder") {

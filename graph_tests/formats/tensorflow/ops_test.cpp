@@ -1,12 +1,14 @@
 // One node at a time, against values worked out from TensorFlow's documentation.
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/op.hpp"
+#include "formats/tensorflow/call.hpp"
 #include "formats/tensorflow/graph_writer.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
@@ -121,6 +123,70 @@ TEST_CASE("TensorFlow's elementwise ops", "[tensorflow]") {
   const std::string truncation =
       constant("x", reals({1.007, -1.007})) + node("y", "Cast", {"x"}, {{"DstT", bfloat16}, {"Truncate", true}});
   CHECK(same_bits(eval(loaded(truncation)["y"]), reals({1, -1}).astype(bfloat16)));
+}
+
+TEST_CASE("the converters agree with the records' TensorFlow names", "[tensorflow]") {
+  // These names say what an op corresponds to, but files that hold them are refused.
+  const std::set<std::string> named_only{"Conv2DBackpropFilter",
+                                         "CropAndResize",
+                                         "Dilation2D",
+                                         "ExtractImagePatches",
+                                         "FFT",
+                                         "IFFT",
+                                         "IRFFT",
+                                         "If",
+                                         "Lu",
+                                         "MatrixSolveLs",
+                                         "MaxPoolWithArgmax",
+                                         "NonMaxSuppressionV3",
+                                         "Qr",
+                                         "RFFT",
+                                         "SelfAdjointEigV2",
+                                         "StridedSliceGrad",
+                                         "Svd",
+                                         "While"};
+  for (const OpDef* op : registered_ops()) {
+    std::vector<std::string> names = op->other_tensorflow_names;
+    CHECK((names.empty() || !op->tensorflow_name.empty()));
+    if (!op->tensorflow_name.empty()) names.push_back(op->tensorflow_name);
+    for (const std::string& name : names) {
+      INFO(op->name << " is " << name);
+      CHECK((dodiff::tensorflow::converter_for(name) == nullptr) == named_only.contains(name));
+      CHECK(&op_for_tensorflow(name) == op);
+    }
+  }
+  for (const dodiff::tensorflow::Converter& converter : dodiff::tensorflow::all_converters()) {
+    if (converter.op() == "NoOp") continue;
+    const std::string& name = op_for_tensorflow(converter.op()).name;
+    CHECK((converter.ours() == nullptr || name == converter.ours()));
+  }
+}
+
+TEST_CASE("where TensorFlow's conventions are not ours", "[tensorflow]") {
+  const std::string division =
+      constant("a", reals({1})) + constant("b", reals({0.1})) + node("y", "FloorDiv", {"a", "b"});
+  CHECK(close(eval(loaded(division)["y"]), reals({10})));
+  check("ClipByValue", {ints({0, 9}), index(5), index(3)}, {}, {ints({5, 5})});
+  check("EuclideanNorm", {ints({3, 5}), index(0)}, {}, {index(5)});
+  check("Reshape", {counting({0, 3, 4}), ints({0, -1})}, {}, {counting({0, 12})});
+  check("Einsum", {reals({1, 2})}, {{"equation", "a->aa"}}, {reals({2, 2}, {1, 0, 0, 2})});
+  check("Einsum", {reals({2, 1}, {1, 2})}, {{"equation", "a...->a...a"}}, {reals({2, 1, 2}, {1, 0, 0, 2})});
+  const Tensor strays = ints({3, 1}, {1, 2, -1});
+  const Attributes ignoring{{"bad_indices_policy", "IGNORE"}};
+  check("GatherNd", {counting({2, 2}), strays}, ignoring, {reals({3, 2}, {2, 3, 0, 0, 0, 0})});
+  check("ScatterNd", {strays, reals({5, 6, 7}), ints({2})}, ignoring, {reals({0, 5})});
+  check("MaxPool", {counting({1, 2, 3, 1})},
+        {{"ksize", Sizes{1, 3, 2, 1}}, {"strides", Sizes{1, 1, 1, 1}}, {"padding", "VALID"}}, {counting({1, 0, 2, 1})});
+}
+
+TEST_CASE("TensorFlow's matrices", "[tensorflow]") {
+  const Tensor a = reals({2, 2}, {4, 7, 2, 5});
+  const Tensor b = reals({2, 1}, {10, 19});
+  check("Cholesky", {a}, {}, {reals({2, 2}, {2, 0, 1, 2})});
+  check("LogMatrixDeterminant", {a}, {}, {reals({}, {1}), reals({}, {std::log(6)})});
+  check("MatrixSolve", {a, b}, {{"adjoint", true}}, {reals({2, 1}, {2, 1})});
+  check("MatrixTriangularSolve", {a, b}, {}, {reals({2, 1}, {2.5, 2.8})});
+  check("MatrixSetDiag", {a, reals({0, 1})}, {}, {reals({2, 2}, {0, 7, 2, 1})});
 }
 
 TEST_CASE("TensorFlow's reductions", "[tensorflow]") {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,12 +29,22 @@ class BatchLift {
 
   // The shape that the file's literal `target` means for a reshape of `input`: with -1 on the axis that holds the
   // batch. Throws if that axis cannot be told.
-  Sizes reshaped(const Shape& input, Sizes target) const;
+  Sizes reshaped(const Shape& input, Sizes target);
+
+  // Whether the size is a multiple of the lifted batch size.
+  bool holds_batch(Dim size) const;
+  // Each throws if a shape shows that the model does not treat its samples alike and apart: that of any tensor, and
+  // that of one of the model's outputs.
+  void require_samples_apart(const Shape& shape) const;
+  void require_batch_kept(const std::string& name, const Shape& shape) const;
 
  private:
   const ImportOptions* options_;
   Dim batch_ = "batch";
   std::optional<std::int64_t> baked_;
+  // For an axis of this many times the batch size, the size of its part that varies more slowly than the batch; or 0
+  // where reshapes have not agreed on that.
+  std::map<std::int64_t, std::int64_t> slower_parts_{{1, 1}};
 };
 
 }  // namespace dodiff

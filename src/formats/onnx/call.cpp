@@ -26,7 +26,7 @@ Variables tensors_of(const Values& values) {
 
 const Graph& Call::graph() const { return scope_->context().graph; }
 
-const BatchLift& Call::batch() const { return scope_->context().batch; }
+BatchLift& Call::batch() const { return scope_->context().batch; }
 
 Variable Call::input(std::size_t index) const {
   if (!has_input(index)) fail("input {} is missing, or is no tensor", index);

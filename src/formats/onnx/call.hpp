@@ -46,7 +46,7 @@ class Call {
   const std::string& op() const { return node_->op; }
   std::int64_t opset() const { return node_->opset; }
   const Graph& graph() const;
-  const BatchLift& batch() const;
+  BatchLift& batch() const;
 
   std::size_t input_count() const { return inputs_.size(); }
   // An input that is left out is empty, and optional_input gives no variable for it.

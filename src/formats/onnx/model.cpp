@@ -54,6 +54,16 @@ ValueInfo read_value_info(std::string_view bytes) {
   return info;
 }
 
+void read_tensor_metadata(std::string_view value_info, GraphProto& graph) {
+  std::string name;
+  Metadata metadata;
+  for (const Field& field : fields_of(value_info)) {
+    if (field.number() == 1) name = field.text();
+    if (field.number() == 4) metadata.insert(read_entry(field.bytes()));
+  }
+  if (!metadata.empty()) graph.tensor_metadata[name] = std::move(metadata);
+}
+
 // The version of the default domain among the fields of this number, which are OperatorSetIdProtos.
 std::int64_t default_opset(const std::vector<Field>& fields, std::uint32_t number, std::int64_t opset) {
   for (const Field& field : fields) {
@@ -133,7 +143,9 @@ struct Parser {
         case 5: graph.initializers.push_back(read_tensor(field.bytes(), path)); break;
         case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
         case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
+        case 13: read_tensor_metadata(field.bytes(), graph); break;
         case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes(), path)); break;
+        case 16: graph.metadata.insert(read_entry(field.bytes())); break;
         default: break;
       }
     }

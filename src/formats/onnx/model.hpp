@@ -16,6 +16,8 @@ inline constexpr std::int64_t kNewestOpset = 26;
 
 using Names = std::vector<std::string>;
 
+using Metadata = std::map<std::string, std::string>;
+
 struct ValueInfo {
   std::string name;
   // A code, or none for what is no tensor: a sequence, a map or an optional.
@@ -33,6 +35,9 @@ struct GraphProto {
   std::vector<StoredTensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  Metadata metadata;
+  // Of the tensors that have any, by name.
+  std::map<std::string, Metadata> tensor_metadata;
 };
 
 // One number counts as a list of one.

@@ -66,6 +66,7 @@ void Scope::add(const NodeProto& node) {
       if (!tensor) continue;
       const bool has_a_name = tensor.id() < first_new || std::ranges::count(kept, tensor) > 0;
       if (outer_ == nullptr && has_a_name) tensor = identity(tensor);
+      context_->batch.require_samples_apart(tensor.shape());
       tensor = context_->known.folded(tensor);
       kept.push_back(tensor);
     }

@@ -30,15 +30,6 @@ struct TensorProto {
   std::map<std::string, std::string> external;
 };
 
-std::pair<std::string, std::string> read_entry(std::string_view bytes) {
-  std::pair<std::string, std::string> entry;
-  for (const Field& field : fields_of(bytes)) {
-    if (field.number() == 1) entry.first = field.text();
-    if (field.number() == 2) entry.second = field.text();
-  }
-  return entry;
-}
-
 TensorProto parse_tensor(std::string_view bytes) {
   TensorProto tensor;
   for (const Field& field : fields_of(bytes)) {
@@ -157,6 +148,15 @@ StoredTensor attempt(std::string name, const Read& read) {
 }
 
 }  // namespace
+
+std::pair<std::string, std::string> read_entry(std::string_view bytes) {
+  std::pair<std::string, std::string> entry;
+  for (const Field& field : fields_of(bytes)) {
+    if (field.number() == 1) entry.first = field.text();
+    if (field.number() == 2) entry.second = field.text();
+  }
+  return entry;
+}
 
 const Tensor& StoredTensor::get() const {
   if (!value) fail("tensor \"{}\": {}", name, problem.empty() ? "it has no value" : problem);

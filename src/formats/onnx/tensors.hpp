@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "dodiff/tensor.hpp"
 
@@ -18,6 +19,9 @@ struct StoredTensor {
   // Throws the problem, if there is one.
   const Tensor& get() const;
 };
+
+// A StringStringEntryProto.
+std::pair<std::string, std::string> read_entry(std::string_view bytes);
 
 // Each reads one message: a TensorProto, or a SparseTensorProto, which it makes dense. External data must lie inside
 // the folder of the model at `model_path`.

@@ -59,17 +59,21 @@ Variables Converter::operator()(const Call& call) const {
   return one_ != nullptr ? Variables{one_(call)} : several_(call);
 }
 
-const Converter* converter_for(std::string_view op) {
+const Converters& all_converters() {
   static const Converters kAll = [] {
     Converters all;
-    for (const auto family : {elementwise_converters, indexing_converters, layer_converters, reduction_converters,
-                              shape_converters, slice_converters, window_converters}) {
+    for (const auto family : {elementwise_converters, indexing_converters, layer_converters, matrix_converters,
+                              reduction_converters, shape_converters, slice_converters, window_converters}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     return all;
   }();
-  const auto found = std::ranges::find(kAll, op, &Converter::op);
-  return found == kAll.end() ? nullptr : &*found;
+  return kAll;
+}
+
+const Converter* converter_for(std::string_view op) {
+  const auto found = std::ranges::find(all_converters(), op, &Converter::op);
+  return found == all_converters().end() ? nullptr : &*found;
 }
 
 }  // namespace dodiff::tensorflow

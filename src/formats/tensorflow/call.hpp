@@ -18,7 +18,7 @@ struct Call {
   Graph graph;
   Variables inputs;
   KnownValues& known;
-  const BatchLift& batch;
+  BatchLift& batch;
 
   const Variable& input(std::size_t index = 0) const;
   // An input of one element, with no axes.
@@ -48,6 +48,8 @@ class Converter {
   Converter(std::string_view op, const char* ours);
 
   std::string_view op() const { return op_; }
+  // The op of ours that it is the same as, or null.
+  const char* ours() const { return ours_; }
   Variables operator()(const Call& call) const;
 
  private:
@@ -62,11 +64,13 @@ using Converters = std::vector<Converter>;
 Converters elementwise_converters();
 Converters indexing_converters();
 Converters layer_converters();
+Converters matrix_converters();
 Converters reduction_converters();
 Converters shape_converters();
 Converters slice_converters();
 Converters window_converters();
 
+const Converters& all_converters();
 // Null if the op type is not supported.
 const Converter* converter_for(std::string_view op);
 

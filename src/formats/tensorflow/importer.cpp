@@ -193,6 +193,7 @@ class Importer {
       for (Variable output : convert(node)) {
         const bool has_a_name = output.id() < first_new || std::ranges::count(outputs, output) > 0;
         if (has_a_name) output = identity(output);
+        batch_.require_samples_apart(output.shape());
         outputs.push_back(is_fed({node.name, outputs.size()}) ? Variable() : known_.folded(output));
       }
     } catch (const Error& error) {

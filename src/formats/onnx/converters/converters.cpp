@@ -1,8 +1,25 @@
 #include "formats/onnx/converters/converters.hpp"
 
 #include "base/elements.hpp"
+#include "formats/import/batch.hpp"
+#include "graph/graph_data.hpp"
+#include "ops/axes.hpp"
 
 namespace dodiff::onnx {
+namespace {
+
+bool repeats_along(const Call& call, const Variable& x, int axis) {
+  const GraphData& graph = Access::graph_of(x);
+  if (const NodeData* node = graph.producer(x.id()); node != nullptr && node->is("broadcast_to")) {
+    const Shape& source = graph.type(node->inputs[0]).shape;
+    const int from_end = axis - x.rank();
+    if (source.has_rank() && (from_end < -source.rank() || source[from_end] == 1)) return true;
+  }
+  const Tensor is_same = call.known(all(equal(x, slice(x, 0, 1, axis))));
+  return is_same && is_same.item<bool>();
+}
+
+}  // namespace
 
 const Converter* converter_for(std::string_view op) {
   static const auto kByOp = [] {
@@ -17,6 +34,26 @@ const Converter* converter_for(std::string_view op) {
   }();
   const auto found = kByOp.find(op);
   return found == kByOp.end() ? nullptr : &found->second;
+}
+
+Variable for_each_sample(const Call& call, const Variable& x, int axis, const Variable& like, int like_axis) {
+  if (!x.shape().has_rank() || !like.shape().has_rank()) return x;
+  const Dim size = x.shape()[axis];
+  if (!size.is_static() || !call.batch().stands_for(size.size(), like.shape()[like_axis])) return x;
+  if (size != 1 && !repeats_along(call, x, axis)) {
+    fail("cannot lift the batch size of {}: {} differs from sample to sample", size, x);
+  }
+  const Variable sizes =
+      concatenate({ops::sizes_between(x, 0, axis), ops::size_along(like, like_axis), ops::sizes_between(x, axis + 1)});
+  return broadcast_to(size == 1 ? x : slice(x, 0, 1, axis), sizes);
+}
+
+Variable for_each_sample(const Call& call, Variable x, const Variable& like, std::int64_t skipped) {
+  if (!x.shape().has_rank() || !like.shape().has_rank() || x.rank() != like.rank()) return x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis != normalize_axis(skipped, x.rank())) x = for_each_sample(call, x, axis, like, axis);
+  }
+  return x;
 }
 
 Variable as_scalar(const Variable& x) { return x.shape() == Shape() ? x : reshape(x, Sizes{}); }

@@ -34,6 +34,12 @@ Variable convolve(const Call& call, const Variable& x, const Variable& weights);
 // Pad in the mode "constant" with zeros, where a negative pad crops. `pads` is an int64 vector.
 Variable pad_or_crop(const Call& call, const Variable& x, const Variable& pads);
 
+// x, with the lifted batch of `like` along an axis where the file has fixed its size, as in a class token or a first
+// state. Throws unless x is the same for each sample.
+Variable for_each_sample(const Call& call, const Variable& x, int axis, const Variable& like, int like_axis);
+// The same along each axis of `like` but one.
+Variable for_each_sample(const Call& call, Variable x, const Variable& like, std::int64_t skipped);
+
 // A tensor of one element, with rank 0.
 Variable as_scalar(const Variable& x);
 // A vector, with axes of size 1 after it so that it lies along `axis` of a tensor of this rank. A scalar stays one.

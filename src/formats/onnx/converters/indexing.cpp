@@ -4,6 +4,7 @@
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/sorting.hpp"
 #include "dodiff/ops/tiling.hpp"
+#include "formats/import/batch.hpp"
 #include "formats/onnx/converters/converters.hpp"
 
 namespace dodiff::onnx {
@@ -21,8 +22,8 @@ Sizes partly_covered_axes(const Variable& data, const Variable& indices, std::in
 
 Variable convert_gather_elements(const Call& call) {
   Variable data = call.input();
-  const Variable indices = call.input(1);
   const std::int64_t axis = call.integer("axis", 0);
+  const Variable indices = for_each_sample(call, call.input(1), data, axis);
   for (const std::int64_t other : partly_covered_axes(data, indices, axis)) {
     data = slice(data, 0, ops::size_along(indices, other), other);
   }
@@ -46,7 +47,19 @@ Variable scatter_along(const Variable& data, const Variable& indices, const Vari
 }
 
 Variable convert_scatter_elements(const Call& call) {
-  return scatter_along(call.input(), call.input(1), call.input(2), call.integer("axis", 0), reduction_of(call));
+  const std::int64_t axis = call.integer("axis", 0);
+  const auto operand = [&](std::size_t input) { return for_each_sample(call, call.input(input), call.input(), axis); };
+  return scatter_along(call.input(), operand(1), operand(2), axis, reduction_of(call));
+}
+
+Variable convert_scatter_nd(const Call& call) {
+  const Shape data = call.input().shape();
+  const Shape indices = call.input(1).shape();
+  for (int axis = 0; data.has_rank() && indices.is_static() && axis < data.rank() && axis < indices[-1].size();
+       ++axis) {
+    if (call.batch().holds_batch(data[axis])) fail("cannot lift the batch size: {} lists the samples", call.input(1));
+  }
+  return scatter_nd(call.input(), call.input(1), call.input(2), reduction_of(call));
 }
 
 Variable convert_tensor_scatter(const Call& call) {
@@ -120,8 +133,7 @@ Converters indexing_converters() {
        }},
       {"Scatter", convert_scatter_elements},
       {"ScatterElements", convert_scatter_elements},
-      {"ScatterND",
-       [](const Call& call) { return scatter_nd(call.input(), call.input(1), call.input(2), reduction_of(call)); }},
+      {"ScatterND", convert_scatter_nd},
       {"TensorScatter", convert_tensor_scatter},
       {"TopK", convert_top_k},
       {"Unique", convert_unique},

@@ -80,10 +80,11 @@ RecurrentWeights weights_of(const Call& call, const Layer& layer, std::int64_t d
 Variable first_state(const Call& call, std::size_t input, std::int64_t direction) {
   if (!call.has_input(input)) return {};
   const bool batch_first = call.flag("layout");
-  Variable state = select(call.input(input), batch_first ? 1 : 0, direction);
+  const int samples = batch_first ? 0 : 1;
+  Variable state =
+      select(for_each_sample(call, call.input(input), samples, call.input(), samples), 1 - samples, direction);
   if (!state.shape().has_rank() || state.shape()[0] != 1) return state;
-  return broadcast_to(state,
-                      concatenate({ops::size_along(call.input(), batch_first ? 0 : 1), ops::size_along(state, 1)}));
+  return broadcast_to(state, concatenate({ops::size_along(call.input(), samples), ops::size_along(state, 1)}));
 }
 
 Values convert_layer(const Call& call, const Layer& layer) {

@@ -72,6 +72,17 @@ Variable convert_expand(const Call& call) {
   return where(full(call.graph(), boolean, call.input(1), 1), x, x);
 }
 
+Variable convert_concat(const Call& call) {
+  const std::int64_t axis = call.integer("axis");
+  Variables parts = call.inputs();
+  const auto open = std::ranges::find_if(parts, [](const Variable& part) { return !part.shape().is_static(); });
+  if (open != parts.end()) {
+    const Variable like = *open;
+    for (Variable& part : parts) part = for_each_sample(call, part, like, axis);
+  }
+  return concatenate(parts, axis);
+}
+
 Variable convert_shape(const Call& call) {
   const Variable sizes = shape_of(call.input());
   return call.has("start") || call.has("end") ? slice(sizes, call.integer("start", 0), call.integer("end", kMaxRank))
@@ -154,7 +165,7 @@ Variable pad_or_crop(const Call& call, const Variable& x, const Variable& pads) 
 Converters shape_converters() {
   return {
       {"CenterCropPad", convert_center_crop_pad},
-      {"Concat", [](const Call& call) { return concatenate(call.inputs(), call.integer("axis")); }},
+      {"Concat", convert_concat},
       {"ConstantOfShape", convert_constant_of_shape},
       {"Expand", convert_expand},
       {"EyeLike",

@@ -75,6 +75,17 @@ Variable convert_reciprocal(const Call& call) {
   return is_floating(x.dtype()) ? reciprocal(x) : 1 / x;
 }
 
+// TensorFlow rounds the quotient of reals first, so that 1 holds 0.1 ten times.
+Variable convert_floor_div(const Call& call) {
+  const Variable& a = call.input(0);
+  return is_floating(a.dtype()) ? floor(a / call.input(1)) : floor_divide(a, call.input(1));
+}
+
+// Where the bounds cross, the lower one wins.
+Variable convert_clip_by_value(const Call& call) {
+  return clip(call.input(0), call.input(1), maximum(call.input(2), call.input(1)));
+}
+
 }  // namespace
 
 Converters elementwise_converters() {
@@ -85,6 +96,9 @@ Converters elementwise_converters() {
       {"Add", "add"},
       {"AddN", "add_n"},
       {"AddV2", "add"},
+      {"AdjustContrastv2", "adjust_contrast"},
+      {"AdjustHue", "adjust_hue"},
+      {"AdjustSaturation", "adjust_saturation"},
       {"Asin", "asin"},
       {"Asinh", "asinh"},
       {"Atan", "atan"},
@@ -92,7 +106,7 @@ Converters elementwise_converters() {
       {"Atanh", "atanh"},
       {"Cast", convert_cast},
       {"Ceil", "ceil"},
-      {"ClipByValue", "clip"},
+      {"ClipByValue", convert_clip_by_value},
       {"Cos", "cos"},
       {"Cosh", "cosh"},
       {"Digamma", "digamma"},
@@ -104,10 +118,11 @@ Converters elementwise_converters() {
       {"Exp", "exp"},
       {"Expm1", "expm1"},
       {"Floor", "floor"},
-      {"FloorDiv", "floor_divide"},
+      {"FloorDiv", convert_floor_div},
       {"FloorMod", "mod"},
       {"Greater", "greater"},
       {"GreaterEqual", "greater_equal"},
+      {"HSVToRGB", "hsv_to_rgb"},
       {"Inv", convert_reciprocal},
       {"IsFinite", "is_finite"},
       {"IsInf", "is_inf"},
@@ -128,6 +143,7 @@ Converters elementwise_converters() {
       {"Neg", "negative"},
       {"NotEqual", convert_equality},
       {"Pow", "pow"},
+      {"RGBToHSV", "rgb_to_hsv"},
       {"RealDiv", "divide"},
       {"Reciprocal", convert_reciprocal},
       {"Relu", convert_relu},

@@ -30,12 +30,40 @@ Variable convert_one_hot(const Call& call) {
   return axis == -1 ? result : move_axis(result, -1, axis);
 }
 
+// Places in x, as GatherNd and ScatterNd take them.
+struct IndexRows {
+  Variable indices;
+  // For each slice, whether it lies inside x; or no variable, if one that does not is an error.
+  Variable is_inside{};
+};
+
+IndexRows index_rows(const Call& call, const Variable& x, const Variable& given) {
+  if (call.node.text("bad_indices_policy", "") != "IGNORE") return {.indices = given};
+  const Variable indices = cast(given, int64);
+  const Variable depth = slice(shape_of(indices), -1, kMaxRank);
+  const Variable fits = logical_and(indices >= 0, indices < slice(shape_of(x), 0, depth));
+  const Variable ones = broadcast_to(call.constant(int64, 1), shape_of(shape_of(x)) - depth);
+  const Variable is_inside = all(fits, -1);
+  return {.indices = where(fits, indices, 0),
+          .is_inside = reshape(is_inside, concatenate({shape_of(is_inside), ones}))};
+}
+
+Variable zero_outside(const IndexRows& rows, const Variable& slices) {
+  return rows.is_inside ? where(rows.is_inside, slices, zeros_like(slices)) : slices;
+}
+
+Variable convert_gather_nd(const Call& call) {
+  const IndexRows rows = index_rows(call, call.input(0), call.input(1));
+  return zero_outside(rows, gather_nd(call.input(0), rows.indices));
+}
+
 Variable convert_scatter_nd(const Call& call) {
   const DType dtype = call.input(1).dtype();
   const Variable updates = cast(call.input(1), dtype == boolean ? int64 : dtype);
   const Variable zeros = full(call.graph, updates.dtype(), call.integers(2), 0);
   if (call.input(0).shape() == Shape{0}) return cast(zeros, dtype);
-  return cast(scatter_nd(zeros, call.input(0), updates, Scatter::add), dtype);
+  const IndexRows rows = index_rows(call, zeros, call.input(0));
+  return cast(scatter_nd(zeros, rows.indices, zero_outside(rows, updates), Scatter::add), dtype);
 }
 
 Variable convert_segment_sum(const Call& call) {
@@ -64,7 +92,7 @@ Variable convert_band_part(const Call& call) {
 Converters indexing_converters() {
   return {
       {"Gather", "gather"},
-      {"GatherNd", "gather_nd"},
+      {"GatherNd", convert_gather_nd},
       {"GatherV2", convert_gather},
       {"InvertPermutation",
        +[](const Call& call) { return cast(invert_permutation(call.input()), call.input().dtype()); }},

@@ -12,6 +12,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/tensorflow/converters/layout.hpp"
+#include "ops/axes.hpp"
 
 namespace dodiff::tensorflow {
 namespace {
@@ -25,6 +26,33 @@ Variable convert_batch_matmul(const Call& call) {
   const DType dtype = call.node.dtype("Tout", call.input().dtype());
   return matmul(cast(call.input(0), dtype), cast(call.input(1), dtype),
                 {.transpose_a = call.node.flag("adj_x"), .transpose_b = call.node.flag("adj_y")});
+}
+
+// A label that the result repeats puts the values on a diagonal.
+Variable convert_einsum(const Call& call) {
+  const std::string equation = call.node.text("equation");
+  const std::size_t arrow = equation.find("->");
+  if (arrow == std::string::npos) fail(R"(the equation "{}" has no "->")", equation);
+  const std::string labels = equation.substr(arrow + 2);
+  const auto is_repeat = [&](std::size_t place) { return labels[place] != '.' && labels.find(labels[place]) < place; };
+  std::string distinct;
+  for (std::size_t place = 0; place < labels.size(); ++place) {
+    if (!is_repeat(place)) distinct += labels[place];
+  }
+  Variable y = einsum(equation.substr(0, arrow + 2) + distinct, call.inputs);
+  if (distinct == labels) return y;
+  const auto surplus = static_cast<int>(y.rank() - std::ssize(distinct));
+  const auto axis_at = [&](std::size_t place) {
+    return static_cast<int>(place) + (place > labels.find('.') ? surplus : 0);
+  };
+  for (std::size_t place = 0; place < labels.size(); ++place) {
+    if (!is_repeat(place)) continue;
+    y = expand_dims(y, axis_at(place));
+    const int first = axis_at(labels.find(labels[place]));
+    const Variable rows = ops::positions_along(y, first);
+    y = where(equal(rows, ops::lying_along(reshape(rows, -1), axis_at(place), y.rank())), y, 0);
+  }
+  return y;
 }
 
 // A vector with an element for each channel, made to broadcast against x.
@@ -101,7 +129,7 @@ Converters layer_converters() {
       {"BatchMatMulV2", convert_batch_matmul},
       {"BatchMatMulV3", convert_batch_matmul},
       {"BiasAdd", convert_bias_add},
-      {"Einsum", +[](const Call& call) { return einsum(call.node.text("equation"), call.inputs); }},
+      {"Einsum", convert_einsum},
       {"FusedBatchNorm", convert_batch_norm},
       {"FusedBatchNormV2", convert_batch_norm},
       {"FusedBatchNormV3", convert_batch_norm},

@@ -17,7 +17,10 @@ Variable reduce(const Call& call, std::string_view op) {
   const Variable& x = call.input(0);
   const bool keep_dims = call.node.flag("keep_dims");
   const auto apply = [&](const Variable& input, const Integers& axes) {
-    return apply_op(op, {input}, {{"axes", axes}, {"keep_dims", keep_dims}});
+    const bool needs_reals = op == "norm2" && !is_floating(x.dtype());
+    const Attributes attributes{{"axes", axes}, {"keep_dims", keep_dims}};
+    return needs_reals ? cast(apply_op(op, {cast(input, float64)}, attributes), x.dtype())
+                       : apply_op(op, {input}, attributes);
   };
   if (const std::optional<Sizes> given = call.literal(call.input(1))) {
     std::set<std::int64_t> axes;

@@ -6,31 +6,34 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/patches.hpp"
+#include "dodiff/ops/random.hpp"
 #include "dodiff/ops/ranges.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/tiling.hpp"
 #include "formats/tensorflow/call.hpp"
 
 namespace dodiff::tensorflow {
 namespace {
 
-std::int64_t product_of_positive(Sizes sizes) {
-  std::erase_if(sizes, [](std::int64_t size) { return size <= 0; });
-  return product(sizes);
+// Beside a size of 0, the open size is what is left of the sizes that are not 0.
+Variable completed_if_empty(const Variable& x, const Variable& shape) {
+  const Variable rest = prod(maximum(shape_of(x), 1)) / prod(maximum(shape, 1));
+  return where(logical_and(equal(shape, -1), any(equal(shape, 0))), rest, shape);
 }
 
 Variable convert_reshape(const Call& call) {
   const Variable& x = call.input(0);
-  std::optional<Sizes> shape = call.literal(call.input(1));
-  if (!shape) return reshape(x, call.integers(1));
-  // Beside a size of 0, the open size is what is left of the sizes that are not 0.
-  const auto open = std::ranges::find(*shape, -1);
-  if (open != shape->end() && std::ranges::count(*shape, 0) > 0 && x.shape().is_static()) {
-    *open = product_of_positive(x.shape().sizes()) / product_of_positive(*shape);
-  }
-  return reshape(x, call.batch.reshaped(x.shape(), *shape));
+  const Variable given = cast(reshape(call.input(1), -1), int64);
+  const std::optional<Sizes> shape = call.literal(call.input(1));
+  if (shape && std::ranges::count(*shape, 0) == 0) return reshape(x, call.batch.reshaped(x.shape(), *shape));
+  // Sizes that are computed from others stay as they are, so that they keep their names.
+  const Dims sizes = Access::data(given).facts.contents.value_or(Dims());
+  if (!shape && !std::ranges::all_of(sizes, &Dim::is_unknown)) return reshape(x, given);
+  return reshape(x, call.as_integers(completed_if_empty(x, given)));
 }
 
 Variable convert_squeeze(const Call& call) {
@@ -111,6 +114,10 @@ Converters shape_converters() {
       {"PadV2", +[](const Call& call) { return pad_constant(call.input(0), call.margins(1), call.scalar(2)); }},
       {"ParallelConcat", "concatenate"},
       {"PlaceholderWithDefault", convert_default},
+      {"RandomStandardNormal",
+       +[](const Call& call) { return random_normal(call.graph, call.node.dtype("dtype"), call.integers(0)); }},
+      {"RandomUniform",
+       +[](const Call& call) { return random_uniform(call.graph, call.node.dtype("dtype"), call.integers(0)); }},
       {"Range", convert_range},
       {"Rank", +[](const Call& call) { return cast(rank_of(call.input()), int32); }},
       {"Reshape", convert_reshape},

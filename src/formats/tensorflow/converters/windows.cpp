@@ -60,6 +60,19 @@ struct Window {
     return cast(apply_op(op, inputs, others), dtype);
   }
 
+  // Along an axis that the window does not fit, TensorFlow's result is empty. So is ours, for an input that is.
+  Variable image_for(const Dims& kernel) const {
+    Variable x = tensor(0);
+    if (call.node.text("padding") != "VALID") return x;
+    const Sizes dilations = spatial("dilations");
+    for (std::size_t i = 0; i < dilations.size(); ++i) {
+      const std::int64_t axis = first_spatial_axis() + static_cast<std::int64_t>(i);
+      const Dim spare = x.shape()[axis] - (kernel[i] - 1) * dilations[i];
+      if (spare.is_static() && spare.size() <= 0) x = slice(x, 0, 0, axis);
+    }
+    return x;
+  }
+
   Variable tensor(std::size_t input) const { return with_rank(call.input(input), rank); }
 
   // [*kernel, in, out] as [out, in, *kernel].
@@ -79,8 +92,8 @@ struct Window {
 
 Variable convert_conv(const Call& call) {
   const Window window(call);
-  const Variable x = window.tensor(0);
   const Variable filter = window.tensor(1);
+  const Variable x = window.image_for(filter.shape().dims());
   return window.apply("conv", {x, window.weights(filter)},
                       {{"groups", window.groups(size_at(x, window.channel_axis()), filter)}});
 }
@@ -90,7 +103,8 @@ Variable convert_depthwise_conv(const Call& call) {
   const Window window(call);
   const Variable filter = window.tensor(1);
   const Variable weights = window.weights(expand_dims(flatten(filter, 2), 2));
-  return window.apply("conv", {window.tensor(0), weights}, {{"groups", call.as_integers(size_at(filter, 2))}});
+  return window.apply("conv", {window.image_for(filter.shape().dims()), weights},
+                      {{"groups", call.as_integers(size_at(filter, 2))}});
 }
 
 // The first input has all the result's sizes, or only the spatial ones.
@@ -109,7 +123,8 @@ Variable convert_conv_transpose(const Call& call) {
 
 Variable pool(const Call& call, const char* type) {
   const Window window(call);
-  return window.apply("pool", {window.tensor(0)}, {{"type", type}, {"kernel", window.spatial("ksize")}});
+  const Sizes kernel = window.spatial("ksize");
+  return window.apply("pool", {window.image_for(Shape(kernel).dims())}, {{"type", type}, {"kernel", kernel}});
 }
 
 // It may also pool runs of channels, instead of positions.

@@ -1,0 +1,53 @@
+// What the op table's round trips do not cover: refusals, files, and which tensors stay trainable.
+#include <filesystem>
+
+#include "dodiff/dodiff.hpp"
+#include "formats/file.hpp"
+#include "support/catch.hpp"
+#include "support/close.hpp"
+#include "support/scratch.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+TEST_CASE("what ONNX cannot express is refused by name, and the old file stays whole") {
+  const ScratchFolder folder;
+  const std::string path = folder.write("model.onnx", "the old model");
+  const Graph graph;
+  const Variable a = graph.placeholder("a", float32, {2, 2});
+  const Variable axis = graph.placeholder("axis", int64, {});
+  const auto saving = [&](const Variable& y) {
+    graph.set_outputs({y});
+    save(graph, path);
+  };
+  CHECK_THROWS_WITH(saving(solve(a, a).named("x")), says("model.onnx") && says("solve \"x\"") && says("\"lu\""));
+  CHECK_THROWS_WITH(saving(apply_op("concatenate", {a, a}, {{"axis", axis}})),
+                    says("concatenate") && says("\"axis\"") && says("from a variable"));
+  const ScanBody factorise = [](const Variables& carries, const Variables& /*slices*/) {
+    return ScanResult{.carries = {cholesky(carries[0])}};
+  };
+  CHECK_THROWS_WITH(saving(scan(factorise, {a}, {a}).carries[0]), says("scan") && says("\"cholesky\""));
+  CHECK(read_file(path) == "the old model");
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
+
+  saving(tanh(a).named("y"));
+  CHECK(load_onnx(path)["y"].shape() == a.shape());
+}
+
+TEST_CASE("an exported model keeps its names, its named sizes and what is frozen") {
+  const ScratchFolder folder;
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {"batch", 2});
+  const Variable first = graph.parameter("first", Tensor::uniform(float32, {2, 3}, 1));
+  const Variable second = graph.parameter("second", Tensor::uniform(float32, {3, 1}, 2));
+  graph.set_outputs({matmul(relu(matmul(x, first)).named("hidden"), second).named("y")});
+  freeze(first);
+  save_onnx(graph, folder.path("model.onnx"));
+  const Graph loaded = load(folder.path("model.onnx"));
+  CHECK(loaded["hidden"].shape() == Shape{"batch", 3});
+  CHECK(loaded.parameters() == Variables{loaded["second"]});
+  CHECK(same_bits(loaded["first"].value(), first.value()));
+}
+
+}  // namespace
+}  // namespace dodiff::testing
