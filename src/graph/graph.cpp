@@ -4,6 +4,7 @@
 
 #include "base/message.hpp"
 #include "graph/builder.hpp"
+#include "graph/inference.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff {
@@ -32,6 +33,11 @@ Variable Graph::placeholder(std::string_view name, DType dtype, Shape shape) con
     if (shape.rank() > kMaxRank) fail("placeholder \"{}\" has {} axes; the most is {}", name, shape.rank(), kMaxRank);
     if (std::ranges::any_of(shape.dims(), [](Dim dim) { return dim.is_static() && dim.size() < 0; })) {
       fail(R"(placeholder "{}" has a negative size in {}; name a size that varies, as in ["batch", 3])", name, shape);
+    }
+    try {
+      require_possible_sizes(shape);
+    } catch (const Error&) {
+      rethrow_within(message("placeholder \"{}\"", name));
     }
   }
   return add_placeholder(data_->outermost(), {.dtype = dtype, .shape = std::move(shape)}, scoped(*data_, name));

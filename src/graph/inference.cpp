@@ -1,6 +1,7 @@
 #include "graph/inference.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
@@ -41,6 +42,7 @@ void check_result(const TensorType& type) {
   for (const Dim dim : type.shape.dims()) {
     if (dim.is_static() && dim.size() < 0) fail("the result would have a negative size: {}", type.shape);
   }
+  require_possible_sizes(type.shape);
 }
 
 TensorTypes result_types(const InferContext& op) {
@@ -79,6 +81,16 @@ std::optional<Dims> result_contents(const InferContext& op, const TensorType& ty
 }
 
 }  // namespace
+
+void require_possible_sizes(const Shape& shape) {
+  std::array<std::int64_t, kMaxRank> sizes{};
+  std::ranges::transform(shape.dims(), sizes.begin(), [](Dim dim) { return dim.is_static() ? dim.size() : 1; });
+  try {
+    product(std::span(sizes).first(shape.dims().size()));
+  } catch (const Error&) {
+    fail("the shape {} is too large", shape);
+  }
+}
 
 bool may_hold_sizes(const TensorType& type) {
   return is_integer(type.dtype) && type.shape.is_static() &&

@@ -13,6 +13,10 @@ namespace dodiff {
 // Tensors of sizes have at most this many elements.
 inline constexpr std::int64_t kMaxContents = std::int64_t{2} * kMaxRank;
 
+// Throws if no tensor can be that large. Every variable passes this, so a rule's arithmetic on sizes has room to spare.
+// The shape has a rank of at most kMaxRank, and no negative size.
+void require_possible_sizes(const Shape& shape);
+
 // Whether the type is that of a short integer tensor, which may hold sizes.
 bool may_hold_sizes(const TensorType& type);
 Facts facts_of(const Tensor& value);
