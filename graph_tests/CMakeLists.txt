@@ -45,6 +45,8 @@ set_tests_properties(tensorflow_corpus PROPERTIES SKIP_REGULAR_EXPRESSION "skipp
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
 target_link_libraries(ops_tests PRIVATE nlohmann_json::nlohmann_json)
 
+add_subdirectory(fuzz)
+
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
 
 add_test(NAME snippets COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_snippets_test.sh)

@@ -4,6 +4,10 @@
 #include <sys/mman.h>
 #endif
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include <cstring>
 #include <new>
 #include <utility>
@@ -52,6 +56,10 @@ struct TrailingAllocator {
     *start = static_cast<T*>(block) + count;
     std::align(kAlignment, bytes, *start, room);
     ask_for_huge_pages(*start, bytes);
+#ifdef ASAN_POISON_MEMORY_REGION
+    // What aligning leaves over would hide a short overrun from the address sanitizer.
+    ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(*start) + bytes, room - bytes);
+#endif
     return static_cast<T*>(block);
   }
   void deallocate(T* block, std::size_t /*count*/) { ::operator delete(block); }

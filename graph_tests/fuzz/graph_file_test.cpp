@@ -1,0 +1,25 @@
+#include "base/message.hpp"
+#include "dodiff/io.hpp"
+#include "support/catch.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+// A graph file with the float32 placeholder "x".
+Graph loaded(const std::string& shape, const std::string& ops = {}) {
+  return from_json(message(R"({{"format": "dodiff", "version": 1, "ops": [{}],
+    "variables": [{{"name": "x", "kind": "placeholder", "dtype": "float32", "shape": {}}}]}})",
+                           ops, shape));
+}
+
+}  // namespace
+
+TEST_CASE("no variable has sizes beyond any memory", "[findings]") {
+  CHECK_THROWS_WITH(loaded("[9223372036854775807]"), says("too large"));
+  CHECK_THROWS_WITH(loaded(R"(["batch", 4294967296, 4294967296])"), says("[batch, 4294967296, 4294967296] is too"));
+  CHECK_THROWS_WITH(loaded("[2]", R"({"op": "pad", "inputs": ["x"], "outputs": ["y"],
+                                      "attrs": {"pads": [0, 9223372036854775000]}})"),
+                    says("too large"));
+}
+
+}  // namespace dodiff::testing
