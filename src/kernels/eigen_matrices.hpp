@@ -4,6 +4,7 @@
 // own, this copy's templates cannot be merged with that one's by the linker.
 #define Eigen dodiff_eigen  // NOLINT(readability-identifier-naming)
 #define EIGEN_DONT_PARALLELIZE
+#define EIGEN_MAX_ALIGN_BYTES 64  // for our own vector loops over its matrices
 #define EIGEN_MPL2_ONLY
 #define EIGEN_NO_DEBUG
 

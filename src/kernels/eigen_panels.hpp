@@ -32,13 +32,27 @@ void subtract_product(const MatrixSlot& slot, Dense panel, const B& b, Eigen::Re
   multiply_blocks(slot, panel, b, c, true);
 }
 
-// Replaces a few rows with t^-1 times them, where t is the triangle `kMode` of `corner`. Eigen walks along the rows, so
-// it is given a copy whose columns lie close together.
+// Replaces a few rows with t^-1 times them, where t is the triangle `kMode` of `corner`. Padded to a whole panel, each
+// column is solved in registers.
 template <int kMode>
 void solve_panel(const Eigen::Ref<const Dense>& corner, Eigen::Ref<Dense> rows) {
-  Dense copy = rows;
-  corner.triangularView<kMode>().solveInPlace(copy);
-  rows = copy;
+  constexpr bool kLower = (kMode & Eigen::Lower) != 0;
+  Eigen::Matrix<double, kPanelWidth, kPanelWidth> t;
+  t.setIdentity().topLeftCorner(corner.rows(), corner.cols()) = corner;
+  for (Eigen::Index column = 0; column < rows.cols(); ++column) {
+    Eigen::Matrix<double, kPanelWidth, 1> x;
+    x.setZero().head(rows.rows()) = rows.col(column);
+#pragma GCC unroll 16
+    for (Eigen::Index step = 0; step < kPanelWidth; ++step) {
+      const Eigen::Index j = kLower ? step : kPanelWidth - 1 - step;
+      if constexpr ((kMode & Eigen::UnitDiag) == 0) x[j] /= t(j, j);
+#pragma GCC unroll 16
+      for (Eigen::Index i = 0; i < kPanelWidth; ++i) {
+        if (kLower ? i > j : i < j) x[i] -= t(i, j) * x[j];
+      }
+    }
+    rows.col(column) = x.head(rows.rows());
+  }
 }
 
 // Replaces b with t^-1 b, where t is the triangle `kMode` of a's leading square.

@@ -112,7 +112,7 @@ Dense regular_cofactors(const MatrixSlot& slot, Dense a) {
   solve_in_panels<Eigen::UnitLower>(slot, factors.packed, adjugate);
   solve_in_panels<Eigen::Upper>(slot, factors.packed, adjugate);
   adjugate *= determinant;
-  if (!adjugate.allFinite()) return {};
+  if (!std::isfinite(adjugate.sum())) return {};
   return adjugate.transpose();
 }
 

@@ -45,11 +45,13 @@ struct Reduce {
     if constexpr (kMerge == Combine::sum) {
       return sum_of_lanes<T>(value);
     } else if constexpr (kMerge == Combine::product) {
-      T lanes[kN];
-      store(value, lanes);
-      T total = 1;
-      for (const T lane : lanes) total *= lane;
-      return total;
+      const hn::RebindToSigned<Tag<T>> numbers;
+#pragma GCC unroll 4
+      for (int half = kN / 2; half > 0; half /= 2) {
+        const auto partners = hn::Xor(hn::Iota(numbers, 0), hn::Set(numbers, half));
+        value = value * hn::TableLookupLanes(value, hn::IndicesFromVec(Tag<T>(), partners));
+      }
+      return hn::GetLane(value);
     } else {
       if (!hn::AllFalse(Tag<T>(), hn::IsNaN(value))) return std::numeric_limits<T>::quiet_NaN();
       return hn::GetLane(kHow == Combine::max ? hn::MaxOfLanes(Tag<T>(), value) : hn::MinOfLanes(Tag<T>(), value));

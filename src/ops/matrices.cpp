@@ -14,32 +14,38 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-// int64[rows, columns]: the diagonal on which each element lies.
-Variable offsets_in(const Graph& graph, const Size& rows, const Size& columns) {
-  return arange(graph, columns) - expand_dims(arange(graph, rows), 1);
+using Comparison = Variable (*)(const Operand&, const Operand&);
+
+// bool[rows, columns]: how the diagonal on which each element lies compares with that of `offset`.
+Variable compare_diagonals(const Graph& graph, const Size& rows, const Size& columns, Comparison compare,
+                           const Size& offset) {
+  const DType dtype = counting_type(columns);
+  const Variable crossings = cast(cast(arange(graph, rows), float64) + offset.scalar(graph, float64), dtype);
+  return compare(cast(arange(graph, columns), dtype), expand_dims(crossings, 1));
 }
 
-Variable offsets_in(const Variable& x) {
+Variable compare_diagonals(const Variable& x, Comparison compare, const Size& offset) {
   expect_rank("the matrix", x, 2);
-  return offsets_in(x.graph(), Size(x, -2), Size(x, -1));
+  return compare_diagonals(x.graph(), Size(x, -2), Size(x, -1), compare, offset);
 }
 
-Variable integer(const BuildContext& op, const char* attribute) { return Size(op, attribute).scalar(op.graph()); }
-
-Variable ones_where(const BuildContext& op, Variable (*compare)(const Operand&, const Operand&)) {
+Variable ones_where(const BuildContext& op, Comparison compare) {
   SizeList sizes = listed_sizes(op.graph(), op.attribute("shape"));
   if (sizes.empty()) fail("the shape needs at least one size");
   if (sizes.size() == 1) sizes = sizes | sizes;
-  const Variable mask = compare(offsets_in(op.graph(), sizes[sizes.size() - 2], sizes.back()), integer(op, "offset"));
+  const Variable mask =
+      compare_diagonals(op.graph(), sizes[sizes.size() - 2], sizes.back(), compare, Size(op, "offset"));
   return broadcast_to(cast(mask, op.attribute<DType>("dtype")), integers_of(sizes));
 }
 
 Variable decompose_band_part(const BuildContext& op) {
-  const Variable offsets = offsets_in(op.input(0));
-  const auto within = [&](const Variable& distances, const char* bound) {
-    return logical_or(integer(op, bound) < 0, distances <= integer(op, bound));
-  };
-  return where(logical_and(within(-offsets, "below"), within(offsets, "above")), op.input(0), 0);
+  const Variable& x = op.input(0);
+  const Size below = greatest(Size(op, "below"), -1);
+  const Size above(op, "above");
+  const Variable within_below =
+      logical_or(below.scalar(op.graph()) < 0, compare_diagonals(x, greater_equal, 0 - below));
+  const Variable within_above = logical_or(above.scalar(op.graph()) < 0, compare_diagonals(x, less_equal, above));
+  return where(logical_and(within_below, within_above), x, 0);
 }
 
 // Where a diagonal of x starts, and its length.
@@ -77,7 +83,7 @@ Variable with_diagonal(const Variable& x, const Variable& values, const Size& of
     const SizeList none(batch.size(), 0);
     by_row = pad(by_row, integers_of(none | SizeList{line.row} | none | SizeList{line.rows - line.row - line.length}));
   }
-  return where(equal(offsets_in(x), offset.scalar(x.graph())), expand_dims(by_row, -1), x);
+  return where(compare_diagonals(x, equal, offset), expand_dims(by_row, -1), x);
 }
 
 Variable embedded(const Variable& x, const Size& offset) {
@@ -127,11 +133,11 @@ void add_triangles(OpDefs& all) {
       .attributes = making;
   add_composite(all, {"tril", "x on and below a diagonal, and zeros above it."},
                 {.attributes = {{"offset", 0}}, .traits = Trait::any_dtype}, [](const BuildContext& op) {
-                  return where(offsets_in(op.input(0)) <= integer(op, "offset"), op.input(0), 0);
+                  return where(compare_diagonals(op.input(0), less_equal, Size(op, "offset")), op.input(0), 0);
                 });
   add_composite(all, {"triu", "x on and above a diagonal, and zeros below it.", "Trilu", "", {"SDLinalg.triu"}},
                 {.attributes = {{"offset", 0}}, .traits = Trait::any_dtype}, [](const BuildContext& op) {
-                  return where(offsets_in(op.input(0)) >= integer(op, "offset"), op.input(0), 0);
+                  return where(compare_diagonals(op.input(0), greater_equal, Size(op, "offset")), op.input(0), 0);
                 });
   add_composite(all,
                 {"band_part",

@@ -54,11 +54,6 @@ Taps flattened(const Taps& outer, const Taps& inner, const Size& size, DType cou
   return all;
 }
 
-// A floating type that can count to `count`. Arithmetic on reals is vectorised, and that on integers is not.
-DType counting_type(const Size& count, DType dtype) {
-  return count.is_known() && count.number() <= (1 << std::numeric_limits<float>::digits) ? dtype : float64;
-}
-
 // [batch, points, channels], from a table [batch, rows, channels] and taps whose parts are [batch, points].
 Variable interpolated(const Variable& table, const Taps& taps) {
   return apply_op("weighted_gather", {cast(stack(taps.positions, 1), int64), stack(taps.weights, 1), table});
@@ -124,7 +119,7 @@ bool suits_bilinear_kernel(const InferContext& op) {
   const Sizes sizes = op.shape(0).sizes();
   const std::int64_t pixels = sizes[2] * sizes[3];
   return !op.attribute<bool>("channels_last") && sizes[1] <= kFewChannels && pixels > 0 &&
-         counting_type(pixels, float32) == float32;
+         counting_type(pixels) == float32;
 }
 
 Kernel bilinear_kernel(const KernelContext& op) {

@@ -1,6 +1,7 @@
 #include "ops/size.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -96,6 +97,10 @@ SizeList listed_sizes(const Graph& graph, const Integers& integers) {
 SizeList operator|(SizeList first, const SizeList& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
+}
+
+DType counting_type(const Size& count, DType dtype) {
+  return count.is_known() && count.number() <= (1 << std::numeric_limits<float>::digits) ? dtype : float64;
 }
 
 Variable reshaped(const Variable& x, const SizeList& sizes) { return reshape(x, integers_of(sizes)); }

@@ -56,6 +56,10 @@ SizeList listed_sizes(const Graph& graph, const Integers& integers);
 // `first` and then `second`.
 SizeList operator|(SizeList first, const SizeList& second);
 
+// `dtype`, which is floating, or float64 if float32 may not count to `count`. Arithmetic on reals is vectorised, and
+// that on integers is not.
+DType counting_type(const Size& count, DType dtype = float32);
+
 Variable reshaped(const Variable& x, const SizeList& sizes);
 Variable filled(const Variable& like, const SizeList& sizes, double value);
 // The positions [begin, end) of one axis.

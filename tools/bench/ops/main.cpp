@@ -33,11 +33,12 @@ void measure(const OpCase& op, const std::string& folder) {
     return time_steps([&] { return compile(inputs, outputs); }, values, {}, {.seconds = 0.05}).step_ms;
   };
   const Variable y = op.apply(inputs);
-  write("result", compile(inputs, {y})(values)[0]);
+  const Tensor result = compile(inputs, {y})(values)[0];
+  write("result", result);
   fmt::print(R"({{"name": "{}", "inputs": {}, "forward_ms": {})", op.name, inputs.size(), milliseconds({y}));
   if (is_floating(y.dtype()) && !real_inputs.empty()) {
-    values.push_back(reals(y.shape().sizes()));
-    inputs.push_back(graph.placeholder("", y.dtype(), y.shape()));
+    values.push_back(reals(result.shape()));
+    inputs.push_back(graph.placeholder("", y.dtype(), result.shape()));
     Variables outputs = vjp({y}, real_inputs, {inputs.back()});
     outputs.push_back(y);
     fmt::print(R"(, "both_ms": {})", milliseconds(outputs));

@@ -44,6 +44,19 @@ void add_math_cases(OpCases& all) {
   add("pad_reflect", {images}, [](In x) { return pad_border(x[0], {0, 0, 2, 2, 0, 0, 2, 2}, Border::reflect); });
   add("pad_constant", {images}, [](In x) { return pad_constant(x[0], {0, 0, 2, 2, 0, 0, 2, 2}, 0.5); });
 
+  add("transpose", {images}, [](In x) { return transpose(x[0], {0, 2, 3, 1}); });
+  add("concatenate", {matrix, other}, [](In x) { return concatenate(x, 1); });
+  add("tril", {matrix}, [](In x) { return tril(x[0]); });
+  add("boolean_mask", {matrix}, [](In x) { return boolean_mask(x[0], x[0] > 0); });
+  add("unique", {words}, [](In x) { return unique(x[0]).inverse; });
+
+  add("sum", {matrix}, [](In x) { return sum(x[0], 0); });
+  add("max", {matrix}, [](In x) { return max(x[0], 1); });
+  add("prod", {rows}, [](In x) { return prod(x[0], 1); });
+  add("argmax", {matrix}, [](In x) { return argmax(x[0], 1); });
+  add("variance", {matrix}, [](In x) { return variance(x[0], 1); });
+  add("logsumexp", {matrix}, [](In x) { return logsumexp(x[0], 1); });
+  add("cumsum", {matrix}, [](In x) { return cumsum(x[0], 1); });
   add("norm1", {matrix}, [](In x) { return norm1(x[0], 1); });
   add("cosine_similarity", {matrix, other}, [](In x) { return cosine_similarity(x[0], x[1], 1); });
   add("standardize", {matrix}, [](In x) { return standardize(x[0], 1); });
@@ -60,6 +73,8 @@ void add_math_cases(OpCases& all) {
   add("sinh", {matrix}, [](In x) { return sinh(x[0]); });
   add("asinh", {matrix}, [](In x) { return asinh(x[0]); });
   add("atanh", {matrix}, [](In x) { return atanh(x[0]); });
+  add("pow", {positive, other}, [](In x) { return pow(x[0], x[1]); });
+  add("log2", {positive}, [](In x) { return log2(x[0]); });
   add("mod", {matrix, reals({256, 1024}, 0.1, 1)}, [](In x) { return mod(x[0], x[1]); });
 
   add("bitwise_xor", {words, words}, [](In x) { return bitwise_xor(x[0], x[1]); });

@@ -33,6 +33,7 @@ void add_layers(OpCases& all) {
   add(all, "batch_norm_training", {images, channels, channels},
       [](In x) { return batch_norm_training(x[0], x[1], x[2], x[1], x[2]).output; });
   add(all, "group_norm", {images, channels, channels}, [](In x) { return group_norm(x[0], 8, x[1], x[2]); });
+  add(all, "softmax", {matrix}, [](In x) { return softmax(x[0]); });
   add(all, "rms_norm", {matrix, reals({1024})}, [](In x) { return rms_norm(x[0], x[1]); });
   add(all, "multi_head_attention", {reals({8, 128, 256}), square, square, square, square}, [](In x) {
     return multi_head_attention(x[0], x[0], x[0], {.query = x[1], .key = x[2], .value = x[3], .output = x[4]},
@@ -54,6 +55,12 @@ void add_layers(OpCases& all) {
 void add_images(OpCases& all) {
   const Tensor images = reals({16, 32, 32, 32});
   const Tensor photos = reals({4, 3, 256, 256}, 0, 1);
+  add(all, "conv_1d", {reals({16, 32, 512}), reals({32, 32, 5})}, [](In x) { return conv(x[0], x[1]); });
+  add(all, "conv_3d", {reals({4, 8, 16, 16, 16}), reals({16, 8, 3, 3, 3})}, [](In x) { return conv(x[0], x[1]); });
+  add(all, "conv_depthwise", {images, reals({32, 1, 3, 3})}, [](In x) { return conv(x[0], x[1], {.groups = 32}); });
+  add(all, "conv_transpose", {images, reals({32, 16, 4, 4})},
+      [](In x) { return conv_transpose(x[0], x[1], {.strides = 2}); });
+  add(all, "avg_pool", {images}, [](In x) { return avg_pool(x[0], {3, 3}, {.strides = 2}); });
   add(all, "max_pool_indices", {images},
       [](In x) { return max_pool_with_indices(x[0], {2, 2}, {.strides = 2}).indices; });
   add(all, "global_avg_pool", {images}, [](In x) { return global_avg_pool(x[0]); });
