@@ -54,8 +54,8 @@ Variables decompose_meshgrid(const BuildContext& op) {
 // A bound as a scalar variable.
 Variable bound_of(std::string_view function, const Graph& graph, DType dtype, const Operand& bound) {
   const Variable& given = bound.variable();
-  if (given && (given.graph() != graph || given.dtype() != dtype || provably_different(given.shape(), Shape()))) {
-    fail("{}: {} must be a {} scalar of the same graph", function, given, dtype);
+  if (given && (given.dtype() != dtype || provably_different(given.shape(), Shape()))) {
+    fail("{}: {} must be a scalar of the type {}", function, given, dtype);
   }
   return given ? given : graph.constant(bound.beside(Graph().constant(Tensor::zeros(dtype, {}))).value());
 }

@@ -288,6 +288,24 @@ TEST_CASE("an op means what the file's opset says") {
   CHECK(close(run(open(model(gather)), {reals({2, 2}, {1, 2, 3, 4})}), reals({1, 1}, {3})));
 }
 
+TEST_CASE("aligned corners are those of the rounded size") {
+  const std::string halving = input("x", float32, {1, "n"}) + literal("scales", reals({2}, {1, 0.5})) +
+                              node("Resize", {"x", "", "scales"}, {"y"},
+                                   text("mode", "linear") + text("coordinate_transformation_mode", "align_corners")) +
+                              output("y");
+  CHECK(close(run(open(model(halving)), {reals({1, 5}, {1, 2, 3, 4, 5})}), reals({1, 2}, {1, 5})));
+}
+
+TEST_CASE("a range in a loop may have bounds from inside and outside it") {
+  const Tensor one = Tensor::scalar(std::int64_t{1});
+  const std::string body = input("i", int64, {}) + input("go", boolean, {}) + input("total", int64, {}) +
+                           node("Range", {"i", "trips", "one"}, {"rest"}) + node("Size", {"rest"}, {"count"}) +
+                           node("Add", {"total", "count"}, {"next"}) + output("go") + output("next");
+  const Graph graph = open(model(input("trips", int64, {}) + literal("one", one) +
+                                 node("Loop", {"trips", "", "one"}, {"y"}, subgraph("body", body)) + output("y")));
+  CHECK(run(graph, {Tensor::scalar(std::int64_t{3})}).item<std::int64_t>() == 1 + 3 + 2 + 1);
+}
+
 TEST_CASE("branches may differ in shape and hold weights") {
   const std::string first = stored("w", reals({2, 1}, {3, 4})) + node("MatMul", {"x", "w"}, {"a"}) + output("a");
   const Graph graph = open(model(

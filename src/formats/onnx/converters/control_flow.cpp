@@ -88,7 +88,10 @@ class Loop {
   Values convert() {
     const Tensor trips = is_counted() ? call_.known(limit_) : Tensor();
     const bool may_unroll = trips && trips.item<std::int64_t>() <= kMostUnrolledTrips;
-    if (may_unroll && std::ranges::any_of(initial_, [](const Value& value) { return !value.tensor; })) {
+    if (std::ranges::any_of(initial_, [](const Value& value) { return !value.tensor; })) {
+      if (!may_unroll) {
+        fail("a loop that carries a sequence or an optional needs a fixed count of up to {} trips", kMostUnrolledTrips);
+      }
       return unrolled(trips.item<std::int64_t>());
     }
     try {

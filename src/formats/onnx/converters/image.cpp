@@ -11,6 +11,7 @@
 #include "formats/import/batch.hpp"
 #include "formats/import/known_values.hpp"
 #include "formats/onnx/converters/converters.hpp"
+#include "ops/rules.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -34,11 +35,18 @@ bool axes_are_independent(const ResizeOptions& options) {
   return options.coordinates != Coordinates::crop && options.aspect == Aspect::stretch;
 }
 
+// The standard's text, PyTorch and ONNX Runtime align corners with the rounded size, and not with the scale.
+Variable with_corners_aligned(const Call& call, const Variable& x, const Variable& by_scale,
+                              const ResizeOptions& options) {
+  if (options.coordinates != Coordinates::align_corners || options.antialias) return by_scale;
+  return resize(x, call.as_integers(gather(shape_of(by_scale), ops::as_variable(call.graph(), options.axes))), options);
+}
+
 Variable scale_axes(const Call& call, const Variable& x, const Variable& scales, const Sizes& axes,
                     ResizeOptions options) {
   options.axes = axes;
   const Tensor known = call.known(scales);
-  if (!known) return rescale(x, stop_gradient(scales), options);
+  if (!known) return with_corners_aligned(call, x, rescale(x, stop_gradient(scales), options), options);
   const std::vector<double> all = known.to_vector<double>();
   if (all.size() != axes.size()) fail("{} does not have a scale for each of the axes {}", scales, axes);
   Sizes changed;
@@ -49,7 +57,7 @@ Variable scale_axes(const Call& call, const Variable& x, const Variable& scales,
     factors.push_back(all[i]);
   }
   options.axes = changed;
-  return changed.empty() ? x : rescale(x, factors, options);
+  return changed.empty() ? x : with_corners_aligned(call, x, rescale(x, factors, options), options);
 }
 
 Variable size_axes(const Call& call, const Variable& sizes, const Sizes& axes, ResizeOptions options) {
