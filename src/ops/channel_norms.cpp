@@ -5,6 +5,7 @@
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "kernels/group_norm.hpp"
 #include "ops/arguments.hpp"
 #include "ops/composite.hpp"
 #include "ops/reduction_rules.hpp"
@@ -35,24 +36,110 @@ std::int64_t channel_axis(const BuildContext& op) {
   return op.attribute<bool>("channels_last") ? -1 : 1;
 }
 
-Variable normalize_groups(const BuildContext& op, const Size& groups, const Size& group_channels) {
-  const std::int64_t axis = channel_axis(op);
-  const Variable x = axis == 1 ? op.input(kX) : move_axis(op.input(kX), axis, 1);
-  const Size length = group_channels * product_of(axis_sizes(x, 2));
-  const Variable rows = layer_norm(reshaped(x, {Size(x, 0), groups, length}), filled(x, {length}, 1),
-                                   filled(x, {length}, 0), {.epsilon = op.attribute<double>("epsilon")});
-  const Variable standard = reshaped(rows, axis_sizes(x));
-  return (axis == 1 ? standard : move_axis(standard, 1, axis)) * per_channel(op, kScale, axis) +
-         per_channel(op, kBias, axis);
-}
+// A tensor like the op's input, with each group of each sample as a row for layer_norm.
+class GroupRows {
+ public:
+  explicit GroupRows(const BuildContext& op) : axis(channel_axis(op)), epsilon_(op.attribute<double>("epsilon")) {
+    const Variable& x = op.input(kX);
+    const Size groups(op, "groups");
+    const Size channels(x, axis);
+    if (groups.is_known() &&
+        (groups.number() < 1 || (channels.is_known() && channels.number() % groups.number() != 0))) {
+      fail("cannot cut the channels of {} into {} groups", x, groups.number());
+    }
+    const SizeList spatial = axis == 1 ? axis_sizes(x, 2) : axis_sizes(x, 1, -1);
+    image_ = SizeList{Size(x, 0), channels} | spatial;
+    planes_ = {Size(x, 0), channels, product_of(spatial)};
+    rows_ = {Size(x, 0), groups, channels / groups * planes_.back()};
+  }
+
+  // What layer_norm gives, or given a gradient, the first result of layer_norm_bp.
+  Variable standardized(const Variable& x, const Variable& gradient = {}) const {
+    Variables inputs{reshaped(channels_first(x), rows_), filled(x, {rows_.back()}, 1), filled(x, {rows_.back()}, 0)};
+    if (gradient) inputs.push_back(reshaped(channels_first(gradient), rows_));
+    const Variables results =
+        add_node(x.graph(), gradient ? "layer_norm_bp" : "layer_norm", inputs, {{"epsilon", epsilon_}});
+    Variable image = reshaped(results.front(), image_);
+    return axis == 1 ? image : move_axis(image, 1, axis);
+  }
+
+  // [batch, channels].
+  Variable plane_sums(const Variable& x) const { return sum(reshaped(channels_first(x), planes_), 2); }
+
+  std::int64_t axis;
+
+ private:
+  Variable channels_first(const Variable& x) const { return axis == 1 ? x : move_axis(x, axis, 1); }
+
+  double epsilon_;
+  SizeList image_;
+  SizeList planes_;
+  SizeList rows_;
+};
 
 Variable decompose_group_norm(const BuildContext& op) {
-  const Size groups(op, "groups");
-  const Size channels(op.input(kX), channel_axis(op));
-  if (groups.is_known() && (groups.number() < 1 || (channels.is_known() && channels.number() % groups.number() != 0))) {
-    fail("cannot cut the channels of {} into {} groups", op.input(kX), groups.number());
-  }
-  return normalize_groups(op, groups, channels / groups);
+  const GroupRows rows(op);
+  return rows.standardized(op.input(kX)) * per_channel(op, kScale, rows.axis) + per_channel(op, kBias, rows.axis);
+}
+
+Variables decompose_group_norm_bp(const BuildContext& op) {
+  const GroupRows rows(op);
+  const Variable& x = op.input(kX);
+  const Variable& gradient = op.input(2);
+  expect_shape("the gradient", gradient, x.shape());
+  return {rows.standardized(x, chain(gradient, per_channel(op, kScale, rows.axis))),
+          rows.plane_sums(chain(gradient, rows.standardized(x))), rows.plane_sums(gradient)};
+}
+
+Gradients differentiate_group_norm(const DiffContext& op) {
+  const Variables parts =
+      add_node(op.graph(), "group_norm_bp", {op.input(kX), op.input(kScale), op.gradient()}, op.attributes());
+  return {parts[kX], sum(parts[kScale], 0), sum(parts[kBias], 0)};
+}
+
+kernels::GroupNorm group_norm_problem(const InferContext& op) {
+  const auto [batch, channels, positions] = around_axis(op.shape(kX).sizes(), 1);
+  const auto groups = op.attribute<std::int64_t>("groups");
+  return {.groups = {op.dtype(kX), batch * groups, channels / groups * positions, op.attribute<double>("epsilon")},
+          .channels = channels,
+          .positions = positions};
+}
+
+// The kernels fill their vectors with one channel's positions.
+bool fits_group_norm_kernel(const InferContext& op) {
+  constexpr std::int64_t kFewestPositions = 16;
+  return !op.attribute<bool>("channels_last") && group_norm_problem(op).positions >= kFewestPositions;
+}
+
+void add_group_norm_ops(OpDefs& all, const AttributeDef& epsilon) {
+  const Signature forward{.inputs = 3,
+                          .attributes = {{"groups", AttributeKind::integer}, epsilon, {"channels_last", false}},
+                          .takes = Takes::reals,
+                          .traits = Trait::infallible};
+  add_composite(all,
+                {"group_norm", "Normalises each group of a sample's channels, then scales and shifts each channel.",
+                 "GroupNormalization"},
+                forward, decompose_group_norm);
+  all.back().doDiff = differentiate_group_norm;
+  all.back().kernel = [](const KernelContext& op) { return kernels::group_norm(group_norm_problem(op)); };
+  all.back().accepts = fits_group_norm_kernel;
+
+  Signature backward = forward;
+  backward.outputs = 3;
+  add_composite(all,
+                {"group_norm_bp",
+                 "From (x, scale, gradient): group_norm's gradient at x, and each sample's share of those at the scale "
+                 "and the bias."},
+                backward, decompose_group_norm_bp);
+  all.back().kernel = [](const KernelContext& op) { return kernels::group_norm_bp(group_norm_problem(op)); };
+  all.back().accepts = fits_group_norm_kernel;
+
+  add_composite(all, {"instance_norm", "group_norm with a group for each channel.", "InstanceNormalization"},
+                {.inputs = 3, .attributes = {epsilon, {"channels_last", false}}, .takes = Takes::reals},
+                [](const BuildContext& op) {
+                  const Integers groups = greatest(Size(op.input(kX), channel_axis(op)), 1);
+                  return apply_op("group_norm", op.inputs(), with(op.attributes(), {{"groups", groups}}));
+                });
 }
 
 Variable rescaled(const BuildContext& op, const Variable& distances, const Variable& variance) {
@@ -97,16 +184,7 @@ void add_channel_norm_ops(OpDefs& all) {
   add_composite(
       all, {"rms_norm", "x over its root mean square over the axes from `axis` on, times a scale.", "RMSNormalization"},
       {.inputs = 2, .attributes = {{"axis", -1}, epsilon}, .takes = Takes::reals}, decompose_rms_norm);
-  add_composite(all,
-                {"group_norm", "Normalises each group of a sample's channels, then scales and shifts each channel.",
-                 "GroupNormalization"},
-                {.inputs = 3,
-                 .attributes = {{"groups", AttributeKind::integer}, epsilon, {"channels_last", false}},
-                 .takes = Takes::reals},
-                decompose_group_norm);
-  add_composite(all, {"instance_norm", "group_norm with a group for each channel.", "InstanceNormalization"},
-                {.inputs = 3, .attributes = {epsilon, {"channels_last", false}}, .takes = Takes::reals},
-                [](const BuildContext& op) { return normalize_groups(op, Size(op.input(kX), channel_axis(op)), 1); });
+  add_group_norm_ops(all, epsilon);
   add_composite(all,
                 {"batch_norm",
                  "Normalises, scales and shifts each channel, from (x, scale, bias, mean, variance).",

@@ -66,6 +66,13 @@ def norms() -> Iterator[Case]:
     each = functional.instance_norm(x, weight=scale, bias=bias, eps=0.1)
     yield Case("instance_norm", [x, scale, bias], each, {"epsilon": 0.1})
     yield Case("instance_norm", [last, scale, bias], channels_last(each), {"epsilon": 0.1, "channels_last": True})
+    # These planes are long enough for the kernels.
+    wide = torch.cat([x.roll(k, 1) * (1 + k / 8) for k in range(6)], 2)
+    yield Case("group_norm", [wide, scale, bias], functional.group_norm(wide, 2, scale, bias), {"groups": 2})
+    gradient = wide.flip(0, 2)
+    at_x = slope(lambda z: functional.group_norm(z, 2, scale, bias) * gradient, wide)
+    shares = [(gradient * functional.group_norm(wide, 2)).sum(2), gradient.sum(2)]
+    yield Case("group_norm_bp", [wide, scale, gradient], [at_x, *shares], {"groups": 2})
     others = [scale, bias, mean, variance]
     inferred = functional.batch_norm(x, mean, variance, scale, bias)
     yield Case("batch_norm", [x, *others], inferred)
