@@ -7,6 +7,7 @@
 
 #include "compiler/allocations.hpp"
 #include "compiler/model.hpp"
+#include "dodiff/control_flow.hpp"
 #include "dodiff/io.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -182,6 +183,25 @@ TEST_CASE("a named size is found in a chain without going through all of it", "[
   };
   const std::size_t first = bytes_to_add(300);
   CHECK(bytes_to_add(300) < first * 3 / 2);
+}
+
+TEST_CASE("subgraphs that nest to the limit work on a small stack, and one more is refused", "[scale]") {
+  on_stack_of(std::size_t{1} << 20U, [] {
+    const Graph graph;
+    const Variable x = graph.placeholder("x", float64, {});
+    const std::function<Variable(int)> nested = [&](int depth) {
+      const std::function<Variable()> deeper = [&] { return nested(depth - 1); };
+      return depth == 0 ? x * 3 : cond(x > 0, deeper, [&] { return x; });
+    };
+    CHECK_THROWS_WITH(nested(65), says("nested more than 64 deep"));
+    const Variable y = nested(64);
+    graph.set_outputs({y, grad(y, x)});
+    const Graph loaded = from_json(to_json(graph));
+    for (const bool optimize : {true, false}) {
+      CHECK(same_bits(compile({loaded["x"]}, loaded.outputs(), {}, {.optimize = optimize})(Tensor::scalar(2.0)),
+                      {Tensor::scalar(6.0), Tensor::scalar(3.0)}));
+    }
+  });
 }
 
 TEST_CASE("a chain of a million nodes lives on a stack of 1 MB", "[.][heavy]") {

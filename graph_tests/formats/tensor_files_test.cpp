@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "dodiff/data.hpp"
 #include "dodiff/io.hpp"
 #include "formats/file.hpp"
 #include "support/catch.hpp"
@@ -128,6 +129,29 @@ TEST_CASE("IDX is read plain and gzipped") {
   CHECK_THROWS_WITH(load_idx(folder.write("a", kIdx + "x")), says("more bytes follow"));
   CHECK_THROWS_WITH(load_idx(write_gzipped(folder, "a.gz", "\0\0\x08\x02\0\x10\0\0\0\x10\0\0xyz"s)),
                     says("truncated: uint8[1048576, 1048576] needs"));
+}
+
+TEST_CASE("a large file that claims too much is refused before it is read") {
+  const ScratchFolder folder;
+  // The rest is a hole, which takes no room on the disk.
+  const auto terabyte_starting = [&](const std::string& start) {
+    std::filesystem::resize_file(folder.write("a", start), std::uint64_t{1} << 40U);
+    return folder.path("a");
+  };
+  const std::string entries = R"({"a": {"dtype": "BOOL", "shape": [1000000000000], "data_offsets": [0, 1000000000000]},
+      "b": {"dtype": "U8", "shape": [1000000000000], "data_offsets": [1000000000000, 2000000000000]}})";
+  CHECK_THROWS_WITH(load_safetensors(terabyte_starting(safetensors(entries, ""))), says("truncated: tensor \"b\""));
+  CHECK_THROWS_WITH(load_safetensors(terabyte_starting(little_endian_bytes(100'000'001, 8) + "{")),
+                    says("the most is 100000000"));
+  CHECK_THROWS_WITH(load_npy(terabyte_starting("\x93NUMPY\2\0\0\0\0\x70"s)), says("the most is 65535"));
+  CHECK_THROWS_WITH(load_idx(terabyte_starting("\0\0\x08\x02\x10\0\0\0\0\x10\0\0"s)), says("truncated"));
+
+  // Unpacked to its end, this would fail by its checksum.
+  save_npz({{"a", Tensor::zeros(uint8, {300'000})}}, folder.path("npz"));
+  std::string archive = folder.read("npz");
+  archive.at(archive.find("(300000,)") + 1) = '9';
+  CHECK_THROWS_WITH(load_npz(folder.write("npz", archive)),
+                    says("uint8[900000] needs 900000 bytes, and 300000 are left"));
 }
 
 TEST_CASE("a file that is cut short anywhere is an error") {

@@ -21,7 +21,9 @@ std::string read_npy_header(InputFile& file) {
   if (!file.head().starts_with(kSignature)) reject_format(file.head(), "an npy file");
   const int version = static_cast<std::uint8_t>(file.read(kSignature.size() + 2, "the version")[kSignature.size()]);
   if (version < 1 || version > 3) fail("npy version {} is not supported; versions 1 to 3 are", version);
-  std::string header = file.read(little_endian(file.read(version == 1 ? 2 : 4, "the header's length")), "the header");
+  const std::uint64_t length = little_endian(file.read(version == 1 ? 2 : 4, "the header's length"));
+  if (length > kMostNpyHeaderBytes) fail("its header has {} bytes; the most is {}", length, kMostNpyHeaderBytes);
+  std::string header = file.read(length, "the header");
   std::erase(header, ' ');
   std::ranges::replace(header, '"', '\'');
   return header;
@@ -58,24 +60,45 @@ Sizes read_shape_tuple(std::string_view tuple) {
   return shape;
 }
 
-}  // namespace
+struct NpyArray {
+  TensorType type;
+  bool big_endian;
+  bool fortran_order;
+};
 
-Tensor read_npy(InputFile& file) {
+NpyArray describe_array(InputFile& file) {
   const std::string header = read_npy_header(file);
   if (header.find("'descr':[") != std::string::npos) fail("it holds records; save each field as an array of its own");
   const std::string_view description = field(header, "'descr':'", "'");
   const DType dtype = read_dtype(description);
   const std::string_view order = field(header, "'fortran_order':", ",}");
   if (order != "True" && order != "False") fail("its fortran_order is {}, not True or False", order);
-  const bool reversed = order == "True";
-  Sizes shape = read_shape_tuple(field(header, "'shape':(", ")"));
-  const std::string subject = to_string(TensorType{dtype, shape});
-  if (reversed) std::ranges::reverse(shape);
+  return {.type = {dtype, read_shape_tuple(field(header, "'shape':(", ")"))},
+          .big_endian = description.starts_with('>'),
+          .fortran_order = order == "True"};
+}
 
-  const Tensor tensor = file.read_tensor(dtype, shape, subject);
-  if (file.remaining() > 0) fail("{} bytes follow its {}", file.remaining(), subject);
-  if (description.starts_with('>')) swap_bytes(tensor);
-  return reversed ? run_op_on_one_thread("transpose", {tensor})[0] : tensor;
+void require_elements(const TensorType& type, std::uint64_t bytes) {
+  if (byte_count(type) > bytes) reject_truncated(to_string(type), byte_count(type), bytes);
+  if (byte_count(type) < bytes) fail("{} bytes follow its {}", bytes - byte_count(type), type);
+}
+
+}  // namespace
+
+Tensor read_npy(InputFile& file) {
+  const NpyArray array = describe_array(file);
+  require_elements(array.type, file.remaining());
+  Sizes shape = array.type.shape.sizes();
+  if (array.fortran_order) std::ranges::reverse(shape);
+  const Tensor tensor = file.read_tensor(array.type.dtype, shape, "the elements");
+  if (array.big_endian) swap_bytes(tensor);
+  return array.fortran_order ? run_op_on_one_thread("transpose", {tensor})[0] : tensor;
+}
+
+void check_npy_size(const std::string& start, std::uint64_t size) {
+  InputFile file = InputFile::of_bytes(start);
+  const TensorType type = describe_array(file).type;
+  require_elements(type, size - (start.size() - file.remaining()));
 }
 
 std::string npy_header(const Tensor& tensor) {

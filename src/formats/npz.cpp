@@ -62,14 +62,20 @@ void check(int status, std::string_view failure) {
   if (status < 0) fail("{} (minizip's error {})", failure, status);
 }
 
-// The size that the archive claims is not trusted with memory.
-std::string read_member(unzFile archive) {
+// The size that the archive claims is not trusted with memory, but an array that disagrees with it is not unpacked
+// to its end.
+std::string read_member(unzFile archive, std::uint64_t claimed) {
   check(unzOpenCurrentFile(archive), "it cannot be unpacked");
   std::string bytes;
+  bool checked = false;
   std::array<char, 1 << 14> block{};
   while (const int count = unzReadCurrentFile(archive, block.data(), block.size())) {
     check(count, "it is damaged or encrypted");
     bytes.append(block.data(), count);
+    if (!checked && bytes.size() > 2 * kMostNpyHeaderBytes) {
+      check_npy_size(bytes, claimed);
+      checked = true;
+    }
   }
   check(unzCloseCurrentFile(archive), "its checksum is wrong");
   return bytes;
@@ -98,7 +104,7 @@ NamedTensors load_npz(const FilePath& path) {
       // Archivers add folders, and macOS adds attributes.
       if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;
       const Tensor tensor = naming_file(name, [&] {
-        InputFile member = InputFile::of_bytes(read_member(archive.get()));
+        InputFile member = InputFile::of_bytes(read_member(archive.get(), facts.uncompressed_size));
         return read_npy(member);
       });
       if (name.ends_with(kArrayEnding)) name.resize(name.size() - kArrayEnding.size());
