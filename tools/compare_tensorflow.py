@@ -24,7 +24,7 @@ from tensorflow_cases import Case, all_cases, changed, variants
 MODES = ["constants", "fed", "open sizes", "all fed"]
 LAID_OUT = ("AvgPool", "Conv", "DepthToSpace", "Depthwise", "MaxPool", "SpaceToDepth")
 # The limits that docs/importing.md lists: these give a result only if the sizes are known when the file is loaded.
-NEED_SIZES = ["does not fit an axis", 'equal "y": cannot broadcast']
+NEED_SIZES = ["out of range for an axis of size 0", "does not fit an axis", 'equal "y": cannot broadcast']
 
 
 class Trial(NamedTuple):
@@ -106,9 +106,9 @@ def trials(ops: list[str]) -> Iterator[Trial]:
             # No kernel of TensorFlow's pools runs of channels in the other layout.
             if case[0].startswith(LAID_OUT) and case[1].get("ksize", [1])[-1] == 1:
                 forms.append(channels_first(variant, expected))
-            for form, mode in itertools.product(forms, MODES if variant is case else [next(turns)]):
+            for (form, results), mode in itertools.product(forms, MODES if variant is case else [next(turns)]):
                 try:
-                    yield trial_of(*form, mode)
+                    yield trial_of(form, results, mode)
                 except (TypeError, ValueError):
                     continue  # TensorFlow's shape rules refuse a little more than its kernels do.
 

@@ -70,7 +70,7 @@ The sections after this one say what to call for each of SameDiff's ops. [The op
 | `cosineDistance` (the loss) needs unit vectors | `cosine_loss` normalises them |
 | `hardSigmoid` has slope 0.2 | `hard_sigmoid(x, 0.2)`; the default is PyTorch's 1/6 |
 | Each recurrent op has its own weight layout | One `RecurrentWeights`, with PyTorch's order of gates |
-| `gelu` and `preciseGelu` are both approximations | `quick_gelu(x)` and `gelu(x, {.approximate = true})`; `gelu` is exact |
+| `gelu` and `preciseGelu` both approximate | `quick_gelu(x)` and `gelu(x, {.approximate = true})`; `gelu` is exact |
 | `relu` takes a cutoff | `maximum(x, cutoff)` |
 | `log` may take a base | `log2`, `log10`, or `log(x) / std::log(base)` |
 | `hammingDistance` is said to count, but gives a share | `hamming_distance` counts; divide by the number of elements |

@@ -171,10 +171,10 @@ def shape_cases() -> Iterator[Case]:
             "off_value": np.array(False),
         },
     )
-    for shape in [[], -1, [1, 1]]:
-        yield "Reshape", {"tensor": draw(1), "shape": ints(shape)}
-        yield "Fill", {"dims": np.abs(ints(shape)), "value": draw()}
-        yield "BroadcastTo", {"input": draw(), "shape": np.abs(ints(shape))}
+    for sizes in [ints([]), ints(-1), ints([1, 1])]:
+        yield "Reshape", {"tensor": draw(1), "shape": sizes}
+        yield "Fill", {"dims": ints(np.abs(sizes)), "value": draw()}
+        yield "BroadcastTo", {"input": draw(), "shape": ints(np.abs(sizes))}
     yield "Pack", {"values": [draw(), draw()]}
     yield "Unpack", {"value": draw(2), "num": 2}
     yield "ExpandDims", {"input": draw(), "axis": ints(-1)}

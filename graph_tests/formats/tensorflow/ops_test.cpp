@@ -171,6 +171,7 @@ TEST_CASE("where TensorFlow's conventions are not ours", "[tensorflow]") {
   check("Reshape", {counting({0, 3, 4}), ints({0, -1})}, {}, {counting({0, 12})});
   check("Einsum", {reals({1, 2})}, {{"equation", "a->aa"}}, {reals({2, 2}, {1, 0, 0, 2})});
   check("Einsum", {reals({2, 1}, {1, 2})}, {{"equation", "a...->a...a"}}, {reals({2, 1, 2}, {1, 0, 0, 2})});
+  check("Gather", {counting({0, 0}), ints({4, 5})}, {}, {counting({2, 0})});
   const Tensor strays = ints({3, 1}, {1, 2, -1});
   const Attributes ignoring{{"bad_indices_policy", "IGNORE"}};
   check("GatherNd", {counting({2, 2}), strays}, ignoring, {reals({3, 2}, {2, 3, 0, 0, 0, 0})});

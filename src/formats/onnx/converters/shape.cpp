@@ -74,12 +74,11 @@ Variable convert_expand(const Call& call) {
 
 Variable convert_concat(const Call& call) {
   const std::int64_t axis = call.integer("axis");
-  Variables parts = call.inputs();
-  const auto open = std::ranges::find_if(parts, [](const Variable& part) { return !part.shape().is_static(); });
-  if (open != parts.end()) {
-    const Variable like = *open;
-    for (Variable& part : parts) part = for_each_sample(call, part, like, axis);
-  }
+  const Variables given = call.inputs();
+  const auto open = std::ranges::find_if(given, [](const Variable& part) { return !part.shape().is_static(); });
+  Variables parts;
+  for (const Variable& part : given)
+    parts.push_back(open == given.end() ? part : for_each_sample(call, part, *open, axis));
   return concatenate(parts, axis);
 }
 

@@ -1,5 +1,6 @@
 #include "dodiff/ops/indexing.hpp"
 
+#include "base/sizes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -14,11 +15,21 @@
 namespace dodiff::tensorflow {
 namespace {
 
-Variable convert_gather(const Call& call) {
-  const Variable& indices = call.input(1);
+Variable gather_along(const Call& call, const Attribute& axis) {
+  Variable x = call.input(0);
+  Variable indices = call.input(1);
   std::int64_t shared = call.node.integer("batch_dims", 0);
   if (shared < 0) shared += indices.rank();
-  return apply_op("gather", {call.input(0), indices}, {{"axis", call.integer(2)}, {"batch_axes", shared}});
+  // TensorFlow does not look at the indices of slices that are empty.
+  if (x.shape().is_static() && axis.kind() == AttributeKind::integer) {
+    Sizes slice_sizes = x.shape().sizes();
+    slice_sizes[static_cast<std::size_t>(normalize_axis(axis.as<std::int64_t>(), x.rank()))] = 1;
+    if (product(slice_sizes) == 0) {
+      x = reshape(x, slice_sizes);
+      indices = zeros_like(indices);
+    }
+  }
+  return apply_op("gather", {x, indices}, {{"axis", axis}, {"batch_axes", shared}});
 }
 
 // An index out of range, negative ones included, switches nothing on.
@@ -91,9 +102,9 @@ Variable convert_band_part(const Call& call) {
 
 Converters indexing_converters() {
   return {
-      {"Gather", "gather"},
+      {"Gather", +[](const Call& call) { return gather_along(call, 0); }},
       {"GatherNd", convert_gather_nd},
-      {"GatherV2", convert_gather},
+      {"GatherV2", +[](const Call& call) { return gather_along(call, call.integer(2)); }},
       {"InvertPermutation",
        +[](const Call& call) { return cast(invert_permutation(call.input()), call.input().dtype()); }},
       {"MatrixBandPart", convert_band_part},
