@@ -1,7 +1,4 @@
 #include <fmt/core.h>
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #include <algorithm>
 #include <dodiff/error.hpp>
@@ -44,9 +41,6 @@ Variables floating(Variables variables) {
 }  // namespace
 
 void CheckCommand::operator()() const {
-#ifdef _OPENMP
-  if (compile.threads > 0) omp_set_num_threads(compile.threads);
-#endif
   const auto [graph, given] = open_model(model, inputs, {.outputs = of});
   const Variables ys = of.empty() ? floating(graph.outputs()) : outputs_named(graph, of);
   Variables xs = floating(graph.placeholders());

@@ -1,4 +1,8 @@
 // The arguments of every subcommand. Exit 0 is success, 1 a bad file or value, and 2 bad usage.
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -32,7 +36,13 @@ void add_inputs(CLI::App& app, InputFiles& inputs) {
 }
 
 void add_compiling(CLI::App& app, CompileOptions& compile) {
-  app.add_option("--threads", compile.threads, "By default one for each core")
+  const auto use_threads = [&compile](int threads) {
+    compile.threads = threads;
+#ifdef _OPENMP
+    omp_set_num_threads(threads);  // for calls that take no options, such as run_op
+#endif
+  };
+  app.add_option_function<int>("--threads", use_threads, "By default one for each core")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""));
   app.add_flag_callback("--no-optimize", [&compile] { compile.optimize = false; }, "Run node by node, with no plan");
