@@ -25,7 +25,7 @@ inline double rescale(Dense& a) {
 // Multiplies `target` by the product of a panel's reflections, or by its transpose. Reflection i is 1 - scales[i] v
 // v^T, where v is column i of the panel's unit lower triangle V. Their product is 1 - V T V^T for an upper triangle T.
 inline void reflect(const MatrixSlot& slot, const Eigen::Ref<const Dense>& panel, const double* scales, bool transpose,
-                    Eigen::Ref<Dense> target) {
+                    const Eigen::Ref<Dense>& target) {
   if (target.size() == 0) return;
   const Dense v = panel.triangularView<Eigen::UnitLower>();
   const Dense overlaps = block_product(slot, v.transpose(), v);

@@ -27,7 +27,7 @@ Dense block_product(const MatrixSlot& slot, const A& a, const B& b) {
 
 // c -= panel b.
 template <class B>
-void subtract_product(const MatrixSlot& slot, Dense panel, const B& b, Eigen::Ref<Dense> c) {
+void subtract_product(const MatrixSlot& slot, Dense panel, const B& b, const Eigen::Ref<Dense>& c) {
   panel = -panel;
   multiply_blocks(slot, panel, b, c, true);
 }

@@ -211,12 +211,16 @@ void add_long_sums(RowUpdates task, std::byte* scratch) {
   for (std::int64_t pick = 0; pick < task.picks; ++pick) {
     if (!task.owns(pick)) continue;
     std::int32_t& mark = marks[task.rows[pick] - task.begin];
-    if (mark < 0 || ++mark <= kShortSum) continue;
+    if (mark >= 0) ++mark;
+    if (mark <= kShortSum) continue;
     std::copy_n(slab + task.rows[pick] * task.width, task.width, totals + count * task.width);
     busy[count] = task.rows[pick];
     mark = -++count;
   }
-  if (count == 0) return apply_updates<float, combined<Combine::sum, float>>(task, scratch);
+  if (count == 0) {
+    apply_updates<float, combined<Combine::sum, float>>(task, scratch);
+    return;
+  }
 
   const auto* update = static_cast<const float*>(task.updates);
   for (std::int64_t pick = 0; pick < task.picks; ++pick, update += task.width) {
