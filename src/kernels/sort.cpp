@@ -91,7 +91,7 @@ std::span<Keyed> sort_keys(std::span<Keyed> keyed, Keyed* spare) {
 
 Kernel argsort(DType dtype, const AroundAxis& around, std::int64_t count, bool descending) {
   const auto [outer, size, inner] = around;
-  const auto sort_line = [=, size = size, inner = inner](const KernelCall& call, std::int64_t line, Keyed* scratch) {
+  const auto sort_line = [=](const KernelCall& call, std::int64_t line, Keyed* scratch) {
     const std::span keyed(scratch, static_cast<std::size_t>(size));
     const std::int64_t first = line / inner * size * inner + line % inner;
     read_keys(dtype, call.input<std::byte>(0) + static_cast<std::size_t>(first) * size_of(dtype), inner, keyed);
