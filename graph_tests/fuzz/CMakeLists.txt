@@ -1,7 +1,8 @@
 # What the fuzzer has found stays fixed by these tests, in every build.
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(findings_tests ${sources})
+add_executable(findings_tests ${sources} ../formats/onnx/model_writer.cpp)
 dodiff_configure(findings_tests)
+target_include_directories(findings_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(findings_tests PRIVATE dodiff_test_support)
 add_test(NAME findings COMMAND findings_tests)
 

@@ -90,6 +90,10 @@ Values Scope::run(const GraphProto& body, const Values& arguments) const {
     fail("its subgraph takes {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
   for (std::size_t i = 0; i < arguments.size(); ++i) inner.define(body.inputs[i].name, arguments[i]);
+  // Nested loops that are written out, or that run twice, spell more nodes than memory holds.
+  constexpr std::size_t kMostBuilt = 200'000;
+  context_->built += 1 + body.nodes.size();
+  if (context_->built > kMostBuilt) fail("the model's loops and branches make more than {} nodes", kMostBuilt);
   const Selection needed(body, output_names(body));
   for (const StoredTensor& tensor : body.initializers) {
     if (!needed.names.contains(tensor.name)) continue;

@@ -18,6 +18,8 @@ struct Context {
   KnownValues known{};
   // The weights that subgraphs hold. They are made once, however often a subgraph is built.
   std::map<const StoredTensor*, Variable> inner_weights{};
+  // Subgraphs and their nodes, each counted whenever it is built.
+  std::size_t built = 0;
 };
 
 // The part of a graph that some of its tensors need.
