@@ -191,7 +191,7 @@ TEST_CASE("subgraphs that nest to the limit work on a small stack, and one more 
     const Variable x = graph.placeholder("x", float64, {});
     const std::function<Variable(int)> nested = [&](int depth) {
       const std::function<Variable()> deeper = [&] { return nested(depth - 1); };
-      return depth == 0 ? x * 3 : cond(x > 0, deeper, [&] { return x; });
+      return depth == 0 ? x * 3 : cond(x > 0, deeper, [&] { return -x; });
     };
     CHECK_THROWS_WITH(nested(65), says("nested more than 64 deep"));
     const Variable y = nested(64);
