@@ -42,9 +42,9 @@ set_property(SOURCE train/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<N
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
   ALONE "^(kernels|runtime)/" "^formats/load"
-  PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]"
-    "^formats/(csv/|dot|idx|npy|report/)" "^formats/onnx/export/" "^formats/tensorflow/" "^transforms/"
-    "^train/(checks|minimize|modes|optimizers|schedules)")
+  PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]" "^transforms/"
+    "^formats/(csv/|dot|idx|npy|report/)" "^formats/onnx/(element_types|export/|table_names)" "^formats/tensorflow/"
+    "^train/(checks|layers|minimize|modes|optimizers|recipe|schedules)")
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)

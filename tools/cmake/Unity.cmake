@@ -52,6 +52,8 @@ function(dodiff_group_sources target)
       set_property(SOURCE ${group_file} PROPERTY ${property} ${value})
     endforeach()
     set_property(SOURCE ${group_file} APPEND PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR})
+    # GCC takes an included source for a header, in which a member of a file-local type would be a mistake.
+    set_property(SOURCE ${group_file} APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
     set_source_files_properties(${members} PROPERTIES HEADER_FILE_ONLY ON)
   endforeach()
 endfunction()
