@@ -77,8 +77,8 @@ HWY_FLATTEN HWY_NOINLINE void pass_of(Lines<T> from, Lines<T> to, std::int64_t l
       const std::int64_t source = (first + k) * from.pitch;
       const std::int64_t target = (first * kRadix + k) * to.pitch;
       Row<T>{together * from.count}.each([&](auto at) HWY_ATTR {
-        Complex<T> x[kRadix];
-        Complex<T> y[kRadix];
+        Complex<T> x[kRadix]{};
+        Complex<T> y[kRadix]{};
 #pragma GCC unroll 5
         for (int j = 0; j < kRadix; ++j)
           x[j] = {at.read(from.real + source + j * apart), at.read(from.imaginary + source + j * apart)};

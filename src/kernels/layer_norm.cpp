@@ -28,7 +28,7 @@ HWY_FLATTEN void forward(const LayerNorm& problem, const KernelCall& call, std::
     const std::int64_t rows = std::min(kGroup, end - begin);
     const T* x = call.input<T>(0) + begin * row.length;
     T* y = call.output<T>() + begin * row.length;
-    Statistics<T> statistics[kGroup];
+    Statistics<T> statistics[kGroup]{};
     measure(problem, x, rows, statistics);
     for (std::int64_t r = 0; r < rows; ++r, x += row.length, y += row.length) {
       const Statistics<T> own = statistics[r];
@@ -49,7 +49,7 @@ HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCall& call, std:
   std::fill_n(bias_sums, row.length, T{0});
   for (; begin < end; begin += kGroup) {
     const std::int64_t rows = std::min(kGroup, end - begin);
-    Statistics<T> statistics[kGroup];
+    Statistics<T> statistics[kGroup]{};
     measure(problem, call.input<T>(0) + begin * row.length, rows, statistics);
     Vector<T> means[kGroup];
     Vector<T> slopes[kGroup];

@@ -36,7 +36,7 @@ struct Cells {
     for (int part = 0; part < kCount; ++part) function(part);
   }
   static HWY_INLINE Vectors filled(T value) {
-    Vectors result;
+    Vectors result{};
     each([&](int part) { result.parts[part] = splat(value); });
     return result;
   }
@@ -139,7 +139,7 @@ struct Max {
   template <class Window, class T = Window::Element>
   static HWY_INLINE void backward(const Window& window) {
     const auto best = of(window);
-    typename Window::Vectors unclaimed;
+    typename Window::Vectors unclaimed{};
     Window::each([&](int part) { unclaimed.parts[part] = window.y_gradient(part); });
     const auto claim = [&](std::int64_t offset, int part) {
       const auto wins = reaches(window.x(offset, part), best.parts[part]);
@@ -179,7 +179,7 @@ struct Average {
   template <class Window, class T = Window::Element>
   static HWY_INLINE void backward(const Window& window) {
     const Vector<T> divisor = splat(static_cast<T>(window.patch.divisor));
-    typename Window::Vectors share;
+    typename Window::Vectors share{};
     Window::each([&](int part) { share.parts[part] = hn::Div(window.y_gradient(part), divisor); });
     window.spread([&](std::int64_t /*offset*/, int part) { return share.parts[part]; });
   }
