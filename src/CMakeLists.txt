@@ -44,7 +44,7 @@ dodiff_group_sources(dodiff
   ALONE "^(kernels|runtime)/" "^formats/load"
   PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]" "^transforms/"
     "^formats/(csv/|dot|idx|npy|report/)" "^formats/onnx/(element_types|export/|table_names)" "^formats/tensorflow/"
-    "^train/(checks|layers|minimize|modes|optimizers|recipe|schedules)")
+    "^train/(checks|minimize|modes|optimizers|recipe|schedules)")
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)
