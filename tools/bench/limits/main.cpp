@@ -257,8 +257,8 @@ void measure_crowd(const Options& options) {
     }
     for (const auto& [name, size, work] :
          {std::tuple("short_step", 128, +stepping), {"long_step", 512, +stepping}, {"eval", 128, +evaluating}}) {
-      const auto speed = [&, size = size, work = work](int threads) {
-        return calls_a_second(load.hosts, 0.2 * options.rounds, [&] { return work(size, threads); });
+      const auto speed = [&, width = size, call = work](int threads) {
+        return calls_a_second(load.hosts, 0.2 * options.rounds, [&] { return call(width, threads); });
       };
       report(fmt::format("crowd.{}.{}", load.name, name), speed(load.threads) / speed(1));
     }
