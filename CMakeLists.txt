@@ -7,10 +7,6 @@ option(DODIFF_BUILD_TOOLS "Build the dodiff command, and offer the demo and the 
 option(DODIFF_INSTALL "Install the library, its CMake package and the command" ${PROJECT_IS_TOP_LEVEL})
 option(DODIFF_MPI "Offer training over MPI, if it is found" ON)
 option(DODIFF_UNITY_BUILD "Compile sources in groups, which shortens a full build and lengthens one after an edit" ON)
-# A folder of the ci preset that is older than the option would otherwise take its default.
-if(PROJECT_BINARY_DIR MATCHES "/build-ci$")
-  set(DODIFF_UNITY_BUILD OFF CACHE BOOL "Compile sources in groups" FORCE)
-endif()
 option(DODIFF_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
