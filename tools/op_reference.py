@@ -21,7 +21,7 @@ Every registered op, under the header that declares its C++ function. The header
 - In the signatures, `Input` is a variable, `Operand` is a variable or a plain number, and `Integers` is one integer, a
   list of integers and named sizes, or an integer variable.
 - An op can be differentiated at every order, unless it says "no gradient": then gradients through it are zero.
-- NumPy's subscripts are the functions `subscript` and `update` of
+- NumPy's subscripts are the functions `subscript` and `subscript_update` of
   [ops/subscripts.hpp](../include/dodiff/ops/subscripts.hpp), which add slices, gathers and scatters.
 """
 

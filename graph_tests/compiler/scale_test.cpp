@@ -17,6 +17,7 @@
 #include "dodiff/ops/pooling.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "dodiff/pictures.hpp"
 #include "support/scratch.hpp"
 
 namespace dodiff::testing {

@@ -17,6 +17,7 @@
 #include "dodiff/ops/random.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "dodiff/pictures.hpp"
 #include "formats/file.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
@@ -60,7 +61,7 @@ Variable call(const Variable& x, const GraphFunction& body, Attributes attribute
       .decompose =
           [](const BuildContext& node) { return node.attribute<Subgraph>("body")(node.graph(), node.inputs()); },
   });
-  Closure closure = trace(x.graph(), {x.type()}, body);
+  Closure closure = trace_subgraph(x.graph(), {x.type()}, body);
   closure.captures.insert(closure.captures.begin(), x);
   attributes.emplace("body", closure.subgraph);
   return apply_op(op.name, closure.captures, attributes);

@@ -183,7 +183,7 @@ TEST_CASE("a traced lambda becomes a closed subgraph whose captures are inputs",
   const Variable w = graph.parameter("w", reals({2, 3}));
   const Variable unused = graph.parameter("unused", reals({1}));
   Variable escaped;
-  const Closure closure = trace(graph, {w.type()}, [&](const Variables& arguments) {
+  const Closure closure = trace_subgraph(graph, {w.type()}, [&](const Variables& arguments) {
     escaped = exp(unused);
     return Variables{arguments[0] * w + 1};
   });
@@ -196,7 +196,7 @@ TEST_CASE("a traced lambda becomes a closed subgraph whose captures are inputs",
   CHECK_THROWS_WITH(closure.subgraph(graph, {w}), says("takes 2 inputs"));
 
   const auto throws = [](const Variables&) -> Variables { throw std::logic_error("from the lambda"); };
-  CHECK_THROWS_AS(trace(graph, {}, throws), std::logic_error);
+  CHECK_THROWS_AS(trace_subgraph(graph, {}, throws), std::logic_error);
   CHECK(exp(w).graph() == graph);
   graph.verify();
 }

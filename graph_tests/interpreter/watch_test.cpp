@@ -22,7 +22,7 @@ const RunOptions kChecked{.check_finite = true};
 std::string line(int number) { return "watch_test.cpp:" + std::to_string(number) + ")"; }
 
 // Notes each node as "op(inputs) = outputs", by their first elements.
-Listener note_in(std::vector<std::string>& notes) {
+NodeListener note_in(std::vector<std::string>& notes) {
   return [&notes](const Node& node, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
     const auto text = [](const std::vector<Tensor>& tensors) {
       std::string all;
@@ -118,7 +118,7 @@ TEST_CASE("a listener sees the branch taken, and each step of a loop", "[watch]"
 
 TEST_CASE("a listener's exception stops the run, and reaches the caller as it is", "[watch]") {
   const Variable y = Graph().parameter("x", Tensor::scalar(2.0)) + 1;
-  const Listener stop = [](const Node&, const auto&, const auto&) { throw std::range_error("enough"); };
+  const NodeListener stop = [](const Node&, const auto&, const auto&) { throw std::range_error("enough"); };
   CHECK_THROWS_AS(eval(y, {}, {.listener = stop}), std::range_error);
   CHECK(eval(y).item<double>() == 3);
 }

@@ -75,7 +75,7 @@ TEST_CASE_METHOD(Constants, "scatters apply repeated indices in order, and their
   CHECK(is(scatter_min(x, at, of({1, kNaN, 0})), {kNaN, 7}));
   CHECK(is(scatter_subtract(x, at, tied), {-3, 7}));
   CHECK(is(scatter_divide(x, at, tied), {0.5, 7}));
-  CHECK(is(scatter_elements(x, at, tied, 0, Scatter::add), {7, 7}));
+  CHECK(is(scatter_elements(x, at, tied, 0, ScatterMode::add), {7, 7}));
   CHECK(is(dynamic_update_slice(tied, squeeze(longs({1}), 0), x), {2, 2, 7}));
 }
 
@@ -132,15 +132,15 @@ TEST_CASE_METHOD(Constants, "subscripts read what NumPy's do", "[catalogue]") {
 
 TEST_CASE_METHOD(Constants, "updates write where subscripts read", "[catalogue]") {
   const Variable x = counting({2, 3});
-  CHECK(is(update(x, {ellipsis}, 9), {9, 9, 9, 9, 9, 9}));
-  CHECK(is(update(x, {1, Slice{.step = -2}}, of({10, 20})), {0, 1, 2, 20, 4, 10}));
-  CHECK(is(update(x, {Slice{}, new_axis, 1}, 10, Scatter::multiply), {0, 10, 2, 3, 40, 5}));
-  CHECK(is(update(x, {Slice{.start = 1}, longs({0, 0, 2})}, 10, Scatter::add), {0, 1, 2, 23, 4, 15}));
-  CHECK(is(update(x, {x > 3}, 0), {0, 1, 2, 3, 0, 0}));
-  CHECK(is(update(counting({2, 2, 2}), {Slice{}, longs({0, 1}), 1}, 10 + counting({2, 2})),
+  CHECK(is(subscript_update(x, {ellipsis}, 9), {9, 9, 9, 9, 9, 9}));
+  CHECK(is(subscript_update(x, {1, Slice{.step = -2}}, of({10, 20})), {0, 1, 2, 20, 4, 10}));
+  CHECK(is(subscript_update(x, {Slice{}, new_axis, 1}, 10, ScatterMode::multiply), {0, 10, 2, 3, 40, 5}));
+  CHECK(is(subscript_update(x, {Slice{.start = 1}, longs({0, 0, 2})}, 10, ScatterMode::add), {0, 1, 2, 23, 4, 15}));
+  CHECK(is(subscript_update(x, {x > 3}, 0), {0, 1, 2, 3, 0, 0}));
+  CHECK(is(subscript_update(counting({2, 2, 2}), {Slice{}, longs({0, 1}), 1}, 10 + counting({2, 2})),
            {0, 10, 2, 11, 4, 12, 6, 13}));
   const Variable values = of({kNaN, 5});
-  const Variable y = update(x, {Slice{}, 0}, values);
+  const Variable y = subscript_update(x, {Slice{}, 0}, values);
   CHECK(is(grad(y, x, x), {0, 1, 2, 0, 4, 5}));
   CHECK(is(grad(y, values, x), {0, 3}));
 }
@@ -272,7 +272,7 @@ TEST_CASE_METHOD(Constants, "bad arguments are named at the call, and leave noth
   CHECK_THROWS_WITH(segment_sum(x, ids), says("leading axes"));
   CHECK_THROWS_WITH(subscript(x, {Slice{1, 2}, 3}), says("index 3 is out of range for axis 1"));
   CHECK_THROWS_WITH(subscript(x, {0, 0, 0}), says("fewer than the 3 axes"));
-  CHECK_THROWS_WITH(update(x, {0}, x), says("cannot broadcast"));
+  CHECK_THROWS_WITH(subscript_update(x, {0}, x), says("cannot broadcast"));
   CHECK_THROWS_WITH(bitwise_not(x), says("integer type"));
   CHECK_THROWS_WITH(lgamma(ids), says("floating type"));
   CHECK_THROWS_WITH(polygamma(x, -1), says("order"));

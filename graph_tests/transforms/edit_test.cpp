@@ -47,7 +47,7 @@ TEST_CASE_METHOD(Model, "replace_all_uses inserts and swaps variables, or change
     replace_all_uses(w, shift);
     return Variables{w};
   };
-  CHECK_THROWS_WITH(trace(graph, {}, edits), says("from inside"));
+  CHECK_THROWS_WITH(trace_subgraph(graph, {}, edits), says("from inside"));
   CHECK(to_json(graph) == before);
   graph.verify();
 }

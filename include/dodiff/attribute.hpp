@@ -74,6 +74,7 @@ class Attribute {
       value_;
 };
 
+/// As messages and pictures show it.
 std::string to_string(const Attribute& attribute);
 
 using Attributes = std::map<std::string, Attribute, std::less<>>;

@@ -14,6 +14,7 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
+  /// This process's number, from 0, and the number of processes.
   virtual int rank() const = 0;
   virtual int size() const = 0;
   /// Replaces a float32 or float64 tensor's elements by their sums over all ranks, with the same bits on each.

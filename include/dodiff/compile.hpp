@@ -32,7 +32,7 @@ struct CompileOptions {
   std::size_t cache_bytes = std::size_t{1} << 30;
   /// See RunOptions.
   bool check_finite = false;
-  Listener listener{};
+  NodeListener listener{};
 };
 
 /// The outputs of one call. They own their memory, which the function reuses once they are gone.
@@ -55,6 +55,7 @@ class Results {
 /// graph, and is not changed by later edits. Any number of threads may call it. A call that throws updates nothing.
 class Function {
  public:
+  /// Takes a tensor for each input, in order. Throws unless each has its variable's type and fits its shape.
   template <std::convertible_to<Tensor>... Tensors>
   Results operator()(const Tensors&... inputs) const {
     return (*this)(std::span<const Tensor>(std::array<Tensor, sizeof...(inputs)>{inputs...}));

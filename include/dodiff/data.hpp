@@ -42,6 +42,7 @@ struct CsvSelection {
   bool drop_incomplete = false;
 };
 
+/// The chosen columns of a CSV file, as tensors.
 struct Table {
   /// [rows, columns].
   Tensor features;
@@ -54,17 +55,20 @@ struct Table {
   std::vector<std::string> classes;
   /// Each row's number in the file, as a spreadsheet shows it.
   Sizes row_numbers;
+  /// How many rows `drop_incomplete` left out.
   std::int64_t dropped = 0;
 };
 
 /// A table of UTF-8 text, cut into cells.
 class CsvFile {
  public:
+  /// Reads the whole file, and finds its layout.
   explicit CsvFile(const FilePath& path, const CsvDialect& dialect = {});
 
   /// Empty if it has none.
   std::vector<std::string> header() const;
   std::int64_t column_count() const;
+  /// Throws, naming the row and the column, for a chosen value that is missing or not a number.
   Table read(const CsvSelection& selection = {}) const;
 
  private:

@@ -26,6 +26,7 @@ class Dataset {
   Dataset(std::int64_t rows, BatchSource source);
 
   std::int64_t size() const { return size_; }
+  /// These rows of each tensor, which may share its memory. Throws for a row that is out of range.
   std::vector<Tensor> batch(std::span<const std::int64_t> rows) const;
   /// The rest, and a random share of the rows. Neither may be empty.
   std::pair<Dataset, Dataset> split(double share, std::uint64_t seed = 0) const;

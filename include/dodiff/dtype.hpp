@@ -34,6 +34,7 @@ DType dtype_named(std::string_view name);
 std::size_t size_of(DType dtype);
 
 constexpr bool is_floating(DType dtype) { return dtype >= float16; }
+/// bool is not.
 constexpr bool is_integer(DType dtype) { return dtype != boolean && !is_floating(dtype); }
 
 /// The bits of a float16 element.

@@ -30,6 +30,7 @@ std::size_t prune(const Graph& graph, const Variables& outputs);
 
 // The new graphs below have the originals' names, and parameters and state of their own.
 
+/// Every variable and node, with the same outputs.
 Graph copy(const Graph& graph);
 /// A copy in which every floating variable has the floating type `dtype`, inside branches and loops too.
 Graph with_floating_type(const Graph& graph, DType dtype);
@@ -60,6 +61,7 @@ class Pattern {
   Variable result_;
 };
 
+/// The variables that a pattern's arguments and result stand for at one place.
 struct Match {
   Variables arguments;
   Variable result;

@@ -17,15 +17,15 @@ struct Feed {
 using Feeds = std::vector<Feed>;
 
 /// Sees each node's operands as it runs, inside branches and loops too. It clones a tensor that it keeps.
-using Listener =
+using NodeListener =
     std::function<void(const Node& node, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs)>;
 
 struct RunOptions {
-  /// 0 takes OpenMP's default; 1 starts no thread.
+  /// As CompileOptions::threads.
   int threads = 0;
   /// Throws at the first node that gives a NaN or an infinity, naming it, its inputs and its source line.
   bool check_finite = false;
-  Listener listener{};
+  NodeListener listener{};
 };
 
 /// Computes variables node by node, with no plan. The graph remembers results (up to 256 MB), so a later call

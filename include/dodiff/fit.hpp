@@ -28,6 +28,7 @@ struct Task {
   Variable target{};
 };
 
+/// How well a task does on some data.
 struct Evaluation {
   double loss = 0;
   /// If the task has a prediction: one of the metrics, and the values of all rows.
@@ -37,6 +38,7 @@ struct Evaluation {
   Tensor targets{};
 };
 
+/// Runs the task in inference mode on every row, `batch` at a time. No stored value changes.
 Evaluation evaluate(const Task& task, const Dataset& data, std::int64_t batch = 256,
                     const CompileOptions& options = {});
 
@@ -49,6 +51,7 @@ struct Epoch {
   double seconds = 0;
 };
 
+/// Why `fit` returned.
 enum class Ending : std::uint8_t {
   completed,
   converged,  ///< L-BFGS can go no further
@@ -57,6 +60,7 @@ enum class Ending : std::uint8_t {
   interrupted,  ///< by SIGINT or SIGTERM, with a checkpoint saved
 };
 
+/// What `fit` has done so far.
 struct History {
   /// Those before a resumed checkpoint too.
   std::vector<Epoch> epochs{};

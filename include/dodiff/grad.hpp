@@ -62,6 +62,7 @@ struct GradientCheck {
   explicit operator bool() const { return passed; }
 };
 
+/// The check's outcome, for people to read.
 std::string to_string(const GradientCheck& check);
 
 /// Compares gradients with central differences, in a float64 copy of the graph, under a random cotangent.

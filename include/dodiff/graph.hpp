@@ -70,6 +70,7 @@ class Graph {
   Variable constant(std::string_view name, Tensor value) const;
   Variable constant(Tensor value) const { return constant({}, std::move(value)); }
 
+  /// Opens a scope inside those that are open.
   NameScope scope(std::string_view name) const { return {*this, name}; }
 
   /// Look-up by full name. Throws, with the nearest name, if there is none.
@@ -86,6 +87,7 @@ class Graph {
 
   /// Those set, else those compiled, else the results that nothing reads.
   Variables outputs() const;
+  /// What files and the command take as the graph's results.
   void set_outputs(const Variables& outputs) const;
 
   /// Restarts the graph's random draws from this seed. A new graph has seed 0.

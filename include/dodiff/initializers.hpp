@@ -19,6 +19,7 @@ struct InitRequest {
   std::int64_t fan_out = 0;
 };
 
+/// Gives a tensor of the requested shape and type, the same one for the same request.
 using Initializer = std::function<Tensor(const InitRequest&)>;
 
 namespace init {
@@ -26,12 +27,14 @@ namespace init {
 Initializer constant(double value);
 /// `gain` on a matrix's diagonal. For a convolution's weights, the kernel that passes each channel through.
 Initializer identity(double gain = 1);
+/// Draws from [low, high).
 Initializer uniform(double low, double high);
 Initializer normal(double mean = 0, double deviation = 1);
 /// Seen as a matrix of the first axis by the others, its rows or its columns, whichever are fewer, are orthogonal and
 /// of length `gain`.
 Initializer orthogonal(double gain = 1);
 
+/// Which count of InitRequest divides the variance.
 enum class Fan : std::uint8_t { in, out, average };
 enum class Distribution : std::uint8_t {
   uniform,

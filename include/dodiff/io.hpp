@@ -35,19 +35,19 @@ struct SaveOptions {
 };
 
 /// Writes a graph, with the present values of its parameters and state, as JSON (see docs/file-format.md).
+/// A name that ends in ".onnx" gives an ONNX model instead.
 void save(const Graph& graph, const FilePath& path, const SaveOptions& options = {});
-/// Reads a graph file. Users' ops must be registered first.
+/// Reads a graph file, an ONNX model or a frozen TensorFlow graph. Users' ops must be registered first.
 Graph load(const FilePath& path);
 
 /// The text of a graph file that holds every value itself.
 std::string to_json(const Graph& graph);
+/// The inverse of to_json.
 Graph from_json(std::string_view text);
-
-/// A picture of the graph, for Graphviz.
-std::string to_dot(const Graph& graph);
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
+/// Tensors of any element type, by name.
 NamedTensors load_safetensors(const FilePath& path);
 void save_safetensors(const NamedTensors& tensors, const FilePath& path);
 

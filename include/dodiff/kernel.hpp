@@ -29,6 +29,7 @@ struct Tile {
 /// Work that a plan does on each part of a result while that part is in cache.
 class Epilogue {
  public:
+  /// Called once for each tile, on any thread.
   virtual void run(const Tile& tile) const = 0;
 
  protected:

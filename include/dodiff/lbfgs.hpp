@@ -23,9 +23,11 @@ class Objective {
                      const CompileOptions& options = {});
 
   const Variables& parameters() const;
+  /// The number of elements of the array.
   std::size_t size() const;
   /// The parameters' present values.
   std::vector<double> point() const;
+  /// Stores the array in the parameters.
   void set_point(std::span<const double> point) const;
   /// Leaves the parameters as they are: call set_point with the solver's answer.
   double operator()(std::span<const double> point, std::span<double> gradient) const;

@@ -12,6 +12,7 @@
 
 namespace dodiff {
 
+/// Promises about an op, which may be joined with |.
 enum class Trait : std::uint16_t {
   none = 0,
   /// Each element of each result depends only on the same element of the inputs, which are broadcast.
@@ -115,6 +116,7 @@ const OpDef& register_op(OpDef op);
 const OpDef& op_named(std::string_view name);
 const OpDef& op_for_onnx(std::string_view onnx_name);
 const OpDef& op_for_tensorflow(std::string_view tensorflow_name);
+/// Whether op_named would find it.
 bool has_op(std::string_view name);
 /// Every op, by name.
 std::vector<const OpDef*> registered_ops();

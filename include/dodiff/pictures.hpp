@@ -15,7 +15,8 @@ struct DotOptions {
   /// least depth that leaves three boxes of ops.
   std::optional<int> depth{};
 };
-std::string to_dot(const Graph& graph, const DotOptions& options);
+/// A picture of the graph, for Graphviz.
+std::string to_dot(const Graph& graph, const DotOptions& options = {});
 
 /// What is left out has no part in the page.
 struct Report {

@@ -47,6 +47,7 @@ class Dim {
 
 using Dims = std::vector<Dim>;
 
+/// An unknown size makes the result unknown.
 Dim operator+(Dim a, Dim b);
 Dim operator-(Dim a, Dim b);
 Dim operator*(Dim a, Dim b);
@@ -94,6 +95,7 @@ class Shape {
 
 /// NumPy's broadcasting. Throws if the two cannot be broadcast.
 Shape broadcast(const Shape& a, const Shape& b);
+/// As for sizes. Without a rank, nothing is proved.
 bool provably_equal(const Shape& a, const Shape& b);
 bool provably_different(const Shape& a, const Shape& b);
 /// "[batch, 3]", or "[...]" without a rank.

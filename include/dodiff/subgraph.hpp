@@ -42,6 +42,6 @@ struct Closure {
 };
 
 /// Calls `function` once on arguments of the given types. The nodes that it adds to `graph` make the subgraph.
-Closure trace(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function);
+Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function);
 
 }  // namespace dodiff

@@ -36,6 +36,7 @@ class Tensor {
   /// Elements that are not yet set.
   static Tensor empty(DType dtype, Sizes shape);
   static Tensor zeros(DType dtype, Sizes shape);
+  /// `value` is converted as by astype.
   static Tensor full(DType dtype, Sizes shape, double value);
   /// Seeded draws from [low, high), the same on every platform.
   static Tensor uniform(DType dtype, Sizes shape, std::uint64_t seed, double low = 0, double high = 1);
@@ -64,6 +65,7 @@ class Tensor {
   T* data() const {
     return static_cast<T*>(bytes_as(dtype_of<T>));
   }
+  /// The same, with their number.
   template <Element T>
   std::span<T> values() const {
     return {data<T>(), static_cast<std::size_t>(element_count())};
@@ -83,6 +85,7 @@ class Tensor {
     return {all.begin(), all.end()};
   }
 
+  /// A copy with elements of its own.
   Tensor clone() const;
   /// A converted copy. Reals round to the nearest real, and towards zero to an integer, saturating.
   Tensor astype(DType dtype) const;

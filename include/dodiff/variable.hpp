@@ -35,11 +35,13 @@ class Variable {
   Graph graph() const;
   /// Unique in the graph, and never reused.
   std::uint32_t id() const { return id_; }
+  /// The full name, with its scopes.
   std::string name() const;
   VariableKind kind() const;
   TensorType type() const;
   DType dtype() const;
   Shape shape() const;
+  /// Throws NotYetKnown if the shape has no rank yet.
   int rank() const;
   /// The node that computes it. Throws unless it is a result.
   Node node() const;

@@ -65,10 +65,11 @@ BodyCopy RepeatedBody::outside() const {
 
 Closure RepeatedBody::rebuilt(const std::function<Variables(BodyCopy&)>& function) const {
   const TensorTypes types = ops::types_of(subgraph.inputs());
-  return trace(graph, ops::range_of(types, 0, types.size() - invariants.size()), [&](const Variables& arguments) {
-    BodyCopy copy(subgraph, graph, chained(arguments, invariants));
-    return function(copy);
-  });
+  return trace_subgraph(graph, ops::range_of(types, 0, types.size() - invariants.size()),
+                        [&](const Variables& arguments) {
+                          BodyCopy copy(subgraph, graph, chained(arguments, invariants));
+                          return function(copy);
+                        });
 }
 
 RepeatedBody body_of(const ops::Scan& loop) {

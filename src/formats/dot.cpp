@@ -216,6 +216,4 @@ std::string to_dot(const Graph& graph, const DotOptions& options) {
       count > kManyBoxes ? ", nslimit=0.2, nslimit1=1, mclimit=0.05, splines=line" : "", body);
 }
 
-std::string to_dot(const Graph& graph) { return to_dot(graph, {}); }
-
 }  // namespace dodiff

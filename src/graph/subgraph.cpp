@@ -55,7 +55,7 @@ Variables Subgraph::operator()(const Graph& graph, const Variables& arguments) c
   return results;
 }
 
-Closure trace(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function) {
+Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function) {
   GraphData& parent = Access::data(graph).innermost();
   if (parent.closed) fail("a subgraph cannot be built upon");
   const OpenChild open(parent);

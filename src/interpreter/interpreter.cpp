@@ -109,6 +109,7 @@ Interpreter::Values Interpreter::run_op(const InferContext& op, std::span<const 
 Interpreter::Values Interpreter::run_expansion(Route route, const InferContext& op, std::span<const TensorType> types) {
   const Graph graph = anonymous_graph();
   GraphData& data = Access::data(graph);
+  data.label = op.op().name;
   Variables inputs;
   Ids placeholders;
   Values arguments;

@@ -189,7 +189,7 @@ Kernel bind_counted_block(const KernelContext& op) {
 }  // namespace
 
 Variables counted_block(const Variable& count, const std::function<Variables()>& block) {
-  const Closure body = trace(count.graph(), {}, [&](const Variables& /*none*/) { return block(); });
+  const Closure body = trace_subgraph(count.graph(), {}, [&](const Variables& /*none*/) { return block(); });
   if (output_count(body.subgraph) == 0) return {};
   return add_node(count.graph(), "counted_block", chained({count}, body.captures), {{"body", body.subgraph}});
 }
@@ -264,7 +264,7 @@ Variables checkpoint(const GraphFunction& block, const Variables& arguments, Sou
   const Graph graph = ops::graph_of_arguments("checkpoint", arguments);
   note_location(Access::data(graph), where);
   Transaction transaction(Access::data(graph));
-  const Closure body = trace(graph, ops::types_of(arguments), block);
+  const Closure body = trace_subgraph(graph, ops::types_of(arguments), block);
   if (ops::output_count(body.subgraph) == 0) return {};
   Variables results = add_node(graph, "checkpoint", ops::chained(arguments, body.captures), {{"body", body.subgraph}});
   transaction.commit();
@@ -277,21 +277,23 @@ Variables custom_gradient(const GraphFunction& function, const GradientFunction&
   note_location(Access::data(graph), where);
   Transaction transaction(Access::data(graph));
   const TensorTypes types = ops::types_of(arguments);
-  const Closure body = trace(graph, types, function);
+  const Closure body = trace_subgraph(graph, types, function);
   const TensorTypes results = ops::types_of(body.subgraph.outputs());
   if (results.empty()) return {};
-  const Closure rule = trace(graph, ops::chained(ops::chained(types, results), results), [&](const Variables& all) {
-    Variables gradients =
-        gradient(ops::range_of(all, 0, types.size()), ops::range_of(all, types.size(), results.size()),
-                 ops::rest_of(all, types.size() + results.size()));
-    if (gradients.size() != types.size()) {
-      fail("custom_gradient: the function has {} arguments, but is given {} gradients", types.size(), gradients.size());
-    }
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (!gradients[i]) gradients[i] = zeros_like(all[i]);
-    }
-    return gradients;
-  });
+  const Closure rule =
+      trace_subgraph(graph, ops::chained(ops::chained(types, results), results), [&](const Variables& all) {
+        Variables gradients =
+            gradient(ops::range_of(all, 0, types.size()), ops::range_of(all, types.size(), results.size()),
+                     ops::rest_of(all, types.size() + results.size()));
+        if (gradients.size() != types.size()) {
+          fail("custom_gradient: the function has {} arguments, but is given {} gradients", types.size(),
+               gradients.size());
+        }
+        for (std::size_t i = 0; i < gradients.size(); ++i) {
+          if (!gradients[i]) gradients[i] = zeros_like(all[i]);
+        }
+        return gradients;
+      });
   Variables outputs =
       add_node(graph, "custom_gradient", ops::chained(ops::chained(arguments, body.captures), rule.captures),
                {{"body", body.subgraph}, {"gradient", rule.subgraph}});

@@ -6,6 +6,7 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/statistics.hpp"
 #include "ops/composite.hpp"
@@ -91,12 +92,13 @@ Variable logit_terms(const BuildContext& op, const Variable& logits, const Varia
 }
 
 Variable decompose_nll_loss(const BuildContext& op) {
-  const Variable& logarithms = op.input(0);
-  const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), logarithms.rank());
+  const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), op.input(0).rank());
+  const bool from_logits = op.attribute<bool>("from_logits");
+  const Variable logarithms = from_logits ? log_softmax(op.input(0), axis) : op.input(0);
   const double smoothing = real_within(op, "smoothing", 0, 1);
   const auto& ignored = op.attribute<Sizes>("ignore_index");
-  const Size classes(logarithms, axis);
-  const Variable weights = op.inputs().size() == 3 ? op.input(2) : filled(logarithms, {classes}, 1);
+  const Size classes(op.input(0), axis);
+  const Variable weights = op.inputs().size() == 3 ? op.input(2) : filled(op.input(0), {classes}, 1);
   const Variable weighted = chain(logarithms, along_axis("the class weights", weights, logarithms, axis));
   const auto smoothed = [&](const Variable& terms) {
     return smoothing == 0 ? terms : chain(terms, 1 - smoothing) - mean(weighted, axis) * smoothing;
@@ -116,8 +118,9 @@ Variable decompose_nll_loss(const BuildContext& op) {
   const Variable labels =
       ensured_up_to(where(kept, given, 0), (classes - 1).scalar(op.graph()), "a label is not one of the classes");
   const Variable own_weights = where(kept, gather(weights, labels), 0);
-  const Variable picked = squeeze(gather_elements(logarithms, expand_dims(labels, axis), axis), axis);
-  const Variable terms = where(kept, smoothed(-chain(picked, own_weights)), 0);
+  const Variable losses = from_logits ? cross_entropy(op.input(0), labels, {.axis = axis, .reduction = Reduction::none})
+                                      : -squeeze(gather_elements(logarithms, expand_dims(labels, axis), axis), axis);
+  const Variable terms = where(kept, smoothed(chain(losses, own_weights)), 0);
   return kReduction.of(op) == Reduction::mean ? sum(terms) / sum(own_weights) : reduce_terms(op, terms);
 }
 
@@ -141,6 +144,16 @@ Variable apply_paired(const char* op, const Variable& prediction, const Variable
 }
 
 }  // namespace
+
+Variable add_nll_loss(const Variable& scores, const Variable& labels, const CrossEntropyOptions& options,
+                      bool from_logits) {
+  return apply_paired("nll_loss", scores, labels, options.reduction,
+                      {{"axis", options.axis},
+                       {"smoothing", options.smoothing},
+                       {"ignore_index", options.ignore_index ? Sizes{*options.ignore_index} : Sizes{}},
+                       {"from_logits", from_logits}},
+                      options.class_weights);
+}
 
 void add_composed_loss_ops(OpDefs& all) {
   add_paired_loss<absolute_errors>(
@@ -192,13 +205,14 @@ void add_composed_loss_ops(OpDefs& all) {
                                {{"smoothing", 0.0}})
       .inputs = {2, 3};
   add_composite(all,
-                {"nll_loss", "cross_entropy, given log probabilities; a third input weighs the classes.",
+                {"nll_loss", "cross_entropy, given log probabilities or else logits; a third input weighs the classes.",
                  "NegativeLogLikelihoodLoss"},
                 {.inputs = {2, 3},
                  .attributes = {{"axis", -1},
                                 kReduction.declared(Reduction::mean),
                                 {"smoothing", 0.0},
-                                {"ignore_index", Sizes{}}},
+                                {"ignore_index", Sizes{}},
+                                {"from_logits", false}},
                  .takes = Takes::reals},
                 decompose_nll_loss);
   add_composite(all, {"l2_loss", "Half the sum of the squares.", "", "L2Loss", {"SDLoss.l2Loss"}},
@@ -214,11 +228,7 @@ void add_composed_loss_ops(OpDefs& all) {
 }  // namespace ops
 
 Variable nll_loss(const Input& log_probabilities, const Input& labels, const CrossEntropyOptions& options) {
-  return ops::apply_paired("nll_loss", log_probabilities, labels, options.reduction,
-                           {{"axis", options.axis},
-                            {"smoothing", options.smoothing},
-                            {"ignore_index", options.ignore_index ? Sizes{*options.ignore_index} : Sizes{}}},
-                           options.class_weights);
+  return ops::add_nll_loss(log_probabilities, labels, options, false);
 }
 
 Variable mean_absolute_error(const Input& prediction, const Input& target, Reduction reduction) {

@@ -189,8 +189,8 @@ Variables cond(const Input& predicate, const std::function<Variables()>& then_br
                const std::function<Variables()>& else_branch) {
   const Graph graph = predicate.graph();
   Transaction transaction(Access::data(graph));
-  const Closure first = trace(graph, {}, [&](const Variables& /*none*/) { return then_branch(); });
-  const Closure second = trace(graph, {}, [&](const Variables& /*none*/) { return else_branch(); });
+  const Closure first = trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return then_branch(); });
+  const Closure second = trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return else_branch(); });
   if (ops::output_count(first.subgraph) + ops::output_count(second.subgraph) == 0) return {};
   Variables results =
       add_node(graph, "cond", ops::chained(ops::chained({Variable(predicate)}, first.captures), second.captures),

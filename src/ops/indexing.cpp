@@ -84,7 +84,7 @@ void add_indexing_ops(OpDefs& all) {
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
       .doDiff = scatter_gradient("gather"),
       .batch = batch_slices,
-      .kernel = [](const KernelContext& op) { return kernels::scatter(indexing_of(op, false), Scatter::add); },
+      .kernel = [](const KernelContext& op) { return kernels::scatter(indexing_of(op, false), ScatterMode::add); },
   });
 
   all.push_back({
@@ -111,7 +111,7 @@ void add_indexing_ops(OpDefs& all) {
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
       .doDiff = scatter_gradient("gather_elements"),
       .batch = batch_along_axis,
-      .kernel = [](const KernelContext& op) { return kernels::scatter(indexing_of(op, true), Scatter::add); },
+      .kernel = [](const KernelContext& op) { return kernels::scatter(indexing_of(op, true), ScatterMode::add); },
   });
 
   all.push_back({

@@ -15,6 +15,9 @@ inline Variable reduce_terms(const OpContext& op, const Variable& terms) {
   return reduction == Reduction::mean ? mean(terms) : sum(terms);
 }
 
+Variable add_nll_loss(const Variable& scores, const Variable& labels, const CrossEntropyOptions& options,
+                      bool from_logits);
+
 // Throws if each of the two would be broadcast beyond its own shape, which is nearly always a mistake.
 inline void expect_paired(const Shape& a, const Shape& b, const std::string& described) {
   const Shape both = broadcast(a, b);

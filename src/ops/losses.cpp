@@ -7,7 +7,6 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/softmax.hpp"
-#include "ops/all_or_nothing.hpp"
 #include "ops/loss_rules.hpp"
 #include "ops/reduction_rules.hpp"
 
@@ -138,8 +137,7 @@ void add_loss_ops(OpDefs& all) {
 
 Variable cross_entropy(const Input& logits, const Input& labels, const CrossEntropyOptions& options) {
   if (options.smoothing != 0 || options.class_weights || options.ignore_index) {
-    return ops::all_or_nothing("cross_entropy", logits.graph(),
-                               [&] { return nll_loss(log_softmax(logits, options.axis), labels, options); });
+    return ops::add_nll_loss(logits, labels, options, true);
   }
   return apply_op("cross_entropy", {logits, labels}, {{"axis", options.axis}, ops::kReduction.set(options.reduction)});
 }

@@ -184,7 +184,7 @@ Scan Scan::of(const BuildContext& op) {
 Scan Scan::with_body(const IndexedScanBody& function) const {
   TensorTypes types = chained({index_type()}, types_of(carries));
   for (const Variable& sequence : sequences) types.push_back(slice_type(sequence.type(), to_string(sequence)));
-  Closure closure = trace(graph, types, [&](const Variables& arguments) {
+  Closure closure = trace_subgraph(graph, types, [&](const Variables& arguments) {
     const ScanResult result =
         function(range_of(arguments, 1, carries.size()), rest_of(arguments, 1 + carries.size()), arguments.front());
     if (result.carries.size() != carries.size()) {

@@ -18,7 +18,7 @@
 namespace dodiff::ops {
 namespace {
 
-constexpr Choice<Scatter, 5> kScatter{"reduction", {"replace", "add", "multiply", "min", "max"}};
+constexpr Choice<ScatterMode, 5> kScatter{"reduction", {"replace", "add", "multiply", "min", "max"}};
 
 bool picks_elements(const OpContext& op) { return op.op().name == "scatter_elements"; }
 
@@ -29,7 +29,7 @@ Variable picked(const BuildContext& op, const Variable& from) {
   return apply_op(picks_elements(op) ? "gather_elements" : "gather", {from, op.input(1)}, attributes);
 }
 
-Variable scattered(const BuildContext& op, const Variable& base, const Variable& updates, Scatter how) {
+Variable scattered(const BuildContext& op, const Variable& base, const Variable& updates, ScatterMode how) {
   return apply_op(op.op().name, {base, op.input(1), updates}, with(op.attributes(), {kScatter.set(how)}));
 }
 
@@ -73,7 +73,7 @@ class Slots {
 };
 
 Gradients replace_gradients(const DiffContext& op) {
-  Gradients gradients{scattered(op, op.gradient(), zeros_like(op.input(2)), Scatter::replace), {}, {}};
+  Gradients gradients{scattered(op, op.gradient(), zeros_like(op.input(2)), ScatterMode::replace), {}, {}};
   if (!op.wants(2)) return gradients;
   const Slots slots(op);
   const Variable turns = positions_along(slots.targets, 0);
@@ -103,7 +103,7 @@ Variable products_of_others(const BuildContext& op) {
 
 Gradients multiply_gradients(const DiffContext& op) {
   const Variable& x = op.input(0);
-  return {chain(op.gradient(), scattered(op, ones_like(x), op.input(2), Scatter::multiply)),
+  return {chain(op.gradient(), scattered(op, ones_like(x), op.input(2), ScatterMode::multiply)),
           {},
           op.wants(2) ? chain(picked(op, chain(op.gradient(), x)), products_of_others(op)) : Variable()};
 }
@@ -112,16 +112,16 @@ Gradients extreme_gradients(const DiffContext& op) {
   const Variable kept = is_extreme(op.input(0), op.output());
   const Variable taken = is_extreme(op.input(2), picked(op, op.output()));
   const DType counting = op.input(0).dtype() == float64 ? float64 : float32;
-  const Variable ties = scattered(op, cast(kept, counting), cast(taken, counting), Scatter::add);
+  const Variable ties = scattered(op, cast(kept, counting), cast(taken, counting), ScatterMode::add);
   const Variable share = divide_by_count(op.gradient(), maximum(ties, 1));
   return {where(kept, share, 0), {}, where(taken, picked(op, share), 0)};
 }
 
 Gradients scatter_gradients(const DiffContext& op) {
   switch (kScatter.of(op)) {
-    case Scatter::replace: return replace_gradients(op);
-    case Scatter::add: return {op.gradient(), {}, picked(op, op.gradient())};
-    case Scatter::multiply: return multiply_gradients(op);
+    case ScatterMode::replace: return replace_gradients(op);
+    case ScatterMode::add: return {op.gradient(), {}, picked(op, op.gradient())};
+    case ScatterMode::multiply: return multiply_gradients(op);
     default: return extreme_gradients(op);
   }
 }
@@ -130,7 +130,7 @@ OpDef scatter_record(OpDef record) {
   record.inputs = 3;
   record.attributes.emplace_back("reduction", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
-    if (kScatter.of(op) != Scatter::replace) require_numeric(op, 0);
+    if (kScatter.of(op) != ScatterMode::replace) require_numeric(op, 0);
     require_same_dtype(op, 0, 2);
     require_room(op);
     require_integer(op, 1);
@@ -211,11 +211,11 @@ void add_coordinate_ops(OpDefs& all) {
                 });
 }
 
-Variable scatter_along_axis(const BuildContext& op, const Variable& base, const Variable& updates, Scatter how) {
+Variable scatter_along_axis(const BuildContext& op, const Variable& base, const Variable& updates, ScatterMode how) {
   return apply_op("scatter", {base, op.input(1), updates}, {{"axis", op.attribute("axis")}, kScatter.set(how)});
 }
 
-template <Scatter kHow>
+template <ScatterMode kHow>
 Variable scatter_inputs(const BuildContext& op) {
   return scatter_along_axis(op, op.input(0), op.input(2), kHow);
 }
@@ -228,15 +228,16 @@ void add_named_scatters(OpDefs& all) {
                  "",
                  "",
                  {"SDBaseOps.scatterSub"}},
-                signature,
-                [](const BuildContext& op) { return scatter_along_axis(op, op.input(0), -op.input(2), Scatter::add); });
+                signature, [](const BuildContext& op) {
+                  return scatter_along_axis(op, op.input(0), -op.input(2), ScatterMode::add);
+                });
   add_composite(all,
                 {"scatter_multiply",
                  "Multiplies the slices that gather would read by updates.",
                  "",
                  "",
                  {"SDBaseOps.scatterMul"}},
-                signature, scatter_inputs<Scatter::multiply>);
+                signature, scatter_inputs<ScatterMode::multiply>);
   add_composite(all,
                 {"scatter_divide",
                  "Divides each slice that gather would read by the product of its updates.",
@@ -244,7 +245,8 @@ void add_named_scatters(OpDefs& all) {
                  "",
                  {"SDBaseOps.scatterDiv"}},
                 signature, [](const BuildContext& op) {
-                  return op.input(0) / scatter_along_axis(op, ones_like(op.input(0)), op.input(2), Scatter::multiply);
+                  return op.input(0) /
+                         scatter_along_axis(op, ones_like(op.input(0)), op.input(2), ScatterMode::multiply);
                 });
   add_composite(all,
                 {"scatter_min",
@@ -252,14 +254,14 @@ void add_named_scatters(OpDefs& all) {
                  "",
                  "",
                  {"SDBaseOps.scatterMin"}},
-                signature, scatter_inputs<Scatter::min>);
+                signature, scatter_inputs<ScatterMode::min>);
   add_composite(all,
                 {"scatter_max",
                  "Raises the slices that gather would read to any larger updates.",
                  "",
                  "",
                  {"SDBaseOps.scatterMax"}},
-                signature, scatter_inputs<Scatter::max>);
+                signature, scatter_inputs<ScatterMode::max>);
 }
 
 }  // namespace
@@ -317,8 +319,8 @@ void add_scatter_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, Scatter how) {
-  if (how == Scatter::add) return scatter_add(x, indices, updates, axis);
+Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, ScatterMode how) {
+  if (how == ScatterMode::add) return scatter_add(x, indices, updates, axis);
   return apply_op("scatter", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(how)});
 }
 
@@ -327,7 +329,7 @@ Variable scatter_subtract(const Input& x, const Input& indices, const Input& upd
 }
 
 Variable scatter_multiply(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
-  return scatter(x, indices, updates, axis, Scatter::multiply);
+  return scatter(x, indices, updates, axis, ScatterMode::multiply);
 }
 
 Variable scatter_divide(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
@@ -335,15 +337,16 @@ Variable scatter_divide(const Input& x, const Input& indices, const Input& updat
 }
 
 Variable scatter_min(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
-  return scatter(x, indices, updates, axis, Scatter::min);
+  return scatter(x, indices, updates, axis, ScatterMode::min);
 }
 
 Variable scatter_max(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
-  return scatter(x, indices, updates, axis, Scatter::max);
+  return scatter(x, indices, updates, axis, ScatterMode::max);
 }
 
-Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, Scatter how) {
-  if (how == Scatter::add) return scatter_add_elements(x, indices, updates, axis);
+Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis,
+                          ScatterMode how) {
+  if (how == ScatterMode::add) return scatter_add_elements(x, indices, updates, axis);
   return apply_op("scatter_elements", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(how)});
 }
 
@@ -351,7 +354,7 @@ Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes
   return apply_op("gather_nd", {x, indices}, {{"batch_axes", batch_axes}});
 }
 
-Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, Scatter how) {
+Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, ScatterMode how) {
   return apply_op("scatter_nd", {x, indices, updates}, {ops::kScatter.set(how)});
 }
 

@@ -38,13 +38,13 @@ Variable not_negative_ids(const Variable& ids) {
 // One more than the greatest id.
 Variable count_for(const Variable& ids) { return maximum(max(as_int64(ids)), -1) + 1; }
 
-Variable combined(const Variable& x, const Variable& ids, const Integers& count, Scatter how, double empty) {
+Variable combined(const Variable& x, const Variable& ids, const Integers& count, ScatterMode how, double empty) {
   check_ids(x, ids);
   const Integers shape = joined(x.graph(), count, sizes_between(x, ids.rank()));
   return scatter(full(x.graph(), x.dtype(), shape, empty), not_negative_ids(ids), x, 0, how);
 }
 
-Variable combined(const BuildContext& op, Scatter how, double empty) {
+Variable combined(const BuildContext& op, ScatterMode how, double empty) {
   return combined(op.input(0), op.input(1), op.attribute("count"), how, empty);
 }
 
@@ -56,7 +56,7 @@ Variable lengths_like(const BuildContext& op, const Variable& totals) {
 Variable decompose_mean(const BuildContext& op) {
   const Variable& x = op.input(0);
   const Variable totals =
-      combined(is_floating(x.dtype()) ? x : cast(x, float64), op.input(1), op.attribute("count"), Scatter::add, 0);
+      combined(is_floating(x.dtype()) ? x : cast(x, float64), op.input(1), op.attribute("count"), ScatterMode::add, 0);
   const Variable lengths = lengths_like(op, totals);
   return cast(where(lengths > 0, totals / maximum(lengths, 1), std::numeric_limits<double>::quiet_NaN()), x.dtype());
 }
@@ -67,7 +67,7 @@ Variable decompose_confusion_matrix(const BuildContext& op) {
   const Variable weights = op.inputs().size() == 3 ? broadcast_to(op.input(2), sizes_of(op.input(0)))
                                                    : full(op.graph(), int64, sizes_of(op.input(0)), 1);
   return scatter_nd(full(op.graph(), weights.dtype(), concatenate({classes, classes}), 0), pairs, weights,
-                    Scatter::add);
+                    ScatterMode::add);
 }
 
 Variables decompose_partition(const BuildContext& op) {
@@ -90,7 +90,7 @@ Variable decompose_stitch(const BuildContext& op) {
     parts.push_back(merge_axes(op.input(count + i), 0, op.input(i).rank()));
   }
   const Variable ids = concatenate(indices);
-  return combined(concatenate(parts), ids, count_for(ids), Scatter::replace, 0);
+  return combined(concatenate(parts), ids, count_for(ids), ScatterMode::replace, 0);
 }
 
 // Adds a node whose last input is the ids.
@@ -114,7 +114,7 @@ void add_segment_ops(OpDefs& all) {
                  "",
                  "UnsortedSegmentSum",
                  {"SDBaseOps.segmentSum", "SDBaseOps.unsortedSegmentSum"}},
-                segments, [](const BuildContext& op) { return combined(op, Scatter::add, 0); });
+                segments, [](const BuildContext& op) { return combined(op, ScatterMode::add, 0); });
   all.back().other_tensorflow_names = {"SegmentSum"};
   add_composite(all,
                 {"segment_mean",
@@ -129,21 +129,21 @@ void add_segment_ops(OpDefs& all) {
                  "",
                  "",
                  {"SDBaseOps.segmentProd", "SDBaseOps.unsortedSegmentProd"}},
-                segments, [](const BuildContext& op) { return combined(op, Scatter::multiply, 1); });
+                segments, [](const BuildContext& op) { return combined(op, ScatterMode::multiply, 1); });
   add_composite(all,
                 {"segment_max",
                  "For each of `count` ids, the maximum of the slices that have it, or -inf if none has.",
                  "",
                  "",
                  {"SDBaseOps.segmentMax", "SDBaseOps.unsortedSegmentMax"}},
-                segments, [](const BuildContext& op) { return combined(op, Scatter::max, -kInfinity); });
+                segments, [](const BuildContext& op) { return combined(op, ScatterMode::max, -kInfinity); });
   add_composite(all,
                 {"segment_min",
                  "For each of `count` ids, the minimum of the slices that have it, or inf if none has.",
                  "",
                  "",
                  {"SDBaseOps.segmentMin", "SDBaseOps.unsortedSegmentMin"}},
-                segments, [](const BuildContext& op) { return combined(op, Scatter::min, kInfinity); });
+                segments, [](const BuildContext& op) { return combined(op, ScatterMode::min, kInfinity); });
   add_composite(all,
                 {"segment_sqrt_n",
                  "For each of `count` ids, the sum of the slices that have it over the square root of their number.",
@@ -151,7 +151,7 @@ void add_segment_ops(OpDefs& all) {
                  "",
                  {"SDBaseOps.unsortedSegmentSqrtN"}},
                 {.inputs = 2, .attributes = {count}, .takes = Takes::reals}, [](const BuildContext& op) {
-                  const Variable totals = combined(op, Scatter::add, 0);
+                  const Variable totals = combined(op, ScatterMode::add, 0);
                   return totals / sqrt(maximum(lengths_like(op, totals), 1));
                 });
 

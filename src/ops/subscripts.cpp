@@ -74,7 +74,7 @@ class Selection {
     return transpose(gather_nd(transpose(view_, picked_first()), coordinates_), result_order());
   }
 
-  Variable written(const Operand& values, Scatter how) const {
+  Variable written(const Operand& values, ScatterMode how) const {
     const Variable& x = boxes_.front();
     const Variable given = values.beside(x);
     if (given.dtype() != x.dtype()) fail("{} must have the type of {}", given, x);
@@ -167,7 +167,7 @@ class Selection {
     return order;
   }
 
-  Variable updated_view(const Variable& values, Scatter how) const {
+  Variable updated_view(const Variable& values, ScatterMode how) const {
     if (indices_.size() == 1) return scatter(view_, indices_.front(), values, picked_axes_.front(), how);
     if (!indices_.empty()) {
       const Variable updates = transpose(values, inverse_permutation(result_order()));
@@ -175,10 +175,10 @@ class Selection {
                        inverse_permutation(picked_first()));
     }
     switch (how) {
-      case Scatter::replace: return values;
-      case Scatter::add: return view_ + values;
-      case Scatter::multiply: return view_ * values;
-      case Scatter::min: return minimum(view_, values);
+      case ScatterMode::replace: return values;
+      case ScatterMode::add: return view_ + values;
+      case ScatterMode::multiply: return view_ * values;
+      case ScatterMode::min: return minimum(view_, values);
       default: return maximum(view_, values);
     }
   }
@@ -206,8 +206,10 @@ Variable subscript(const Input& x, const std::vector<Subscript>& subscripts) {
   return ops::all_or_nothing("subscript", x.graph(), [&] { return ops::Selection(x, subscripts).read(); });
 }
 
-Variable update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values, Scatter how) {
-  return ops::all_or_nothing("update", x.graph(), [&] { return ops::Selection(x, subscripts).written(values, how); });
+Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
+                          ScatterMode how) {
+  return ops::all_or_nothing("subscript_update", x.graph(),
+                             [&] { return ops::Selection(x, subscripts).written(values, how); });
 }
 
 }  // namespace dodiff

@@ -160,8 +160,9 @@ While While::of(const BuildContext& op) {
 
 While While::with_functions(const LoopFunction& test, const LoopFunction& step) const {
   const auto close = [&](const LoopFunction& function) {
-    return trace(graph, chained({index_type()}, types_of(carries)),
-                 [&](const Variables& arguments) { return function(rest_of(arguments, 1), arguments.front()); });
+    return trace_subgraph(graph, chained({index_type()}, types_of(carries)), [&](const Variables& arguments) {
+      return function(rest_of(arguments, 1), arguments.front());
+    });
   };
   const Closure tested = close(test);
   const Closure stepped = close(step);

@@ -216,6 +216,10 @@ def class_losses() -> Iterator[Case]:
         for given, more in ((ignoring, {"ignore_index": [-100]}), (mixed, {})):
             result = functional.cross_entropy(x, given, weights, reduction=reduction, label_smoothing=0.2)
             yield Case("nll_loss", [logarithms, given, weights], result, {**options, **more})
+    for spread in (0.0, 0.2):
+        result = functional.cross_entropy(x, ignoring, weights, label_smoothing=spread)
+        settings = {"axis": 1, "smoothing": spread, "ignore_index": [-100], "from_logits": True}
+        yield Case("nll_loss", [x, ignoring, weights], result, settings)
 
     logits, text = reals(3, 6, 4), torch.tensor([[1, 1, 2], [2, 1, 2], [1, 2, 2]])
     steps, letters = torch.tensor([6, 4, 2]), torch.tensor([3, 2, 0])

@@ -43,6 +43,7 @@ struct Unique {
   /// How often each value occurs.
   Variable counts;
 };
+/// The distinct elements of the flattened x.
 Unique unique(const Input& x);
 
 }  // namespace dodiff

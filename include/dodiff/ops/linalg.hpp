@@ -69,6 +69,7 @@ struct TriangularOptions {
   /// Takes the diagonal to be ones, without reading it.
   bool unit_diagonal = false;
 };
+/// The x with a x = b, for a triangular a.
 Variable triangular_solve(const Input& a, const Input& b, const TriangularOptions& options = {});
 /// The x with L L^T x = b, given cholesky's L.
 Variable cholesky_solve(const Input& lower, const Input& b);

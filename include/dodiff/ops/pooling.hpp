@@ -43,6 +43,7 @@ struct MaxPoolResult {
   /// a window of padding alone.
   Variable indices;
 };
+/// max_pool, and where each maximum lies.
 MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 /// Zeros of the spatial sizes `shape`, with the values at their indices. Of those with one index, the last wins.
 Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, bool channels_last = false);

@@ -10,11 +10,11 @@ namespace dodiff {
 
 /// How an update meets what is there. Updates at a repeated index apply in order: the last of them wins `replace` and
 /// takes its gradient, and ties in `min` and `max` share theirs.
-enum class Scatter : std::uint8_t { replace, add, multiply, min, max };
+enum class ScatterMode : std::uint8_t { replace, add, multiply, min, max };
 
 /// x, with `updates` applied to the slices that gather would read.
 Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0,
-                 Scatter how = Scatter::replace);
+                 ScatterMode how = ScatterMode::replace);
 Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0);
 Variable scatter_multiply(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0);
 /// Divides each slice by the product of its updates.
@@ -24,13 +24,13 @@ Variable scatter_max(const Input& x, const Input& indices, const Input& updates,
 
 /// x, with `updates` applied to the elements that gather_elements would read.
 Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0,
-                          Scatter how = Scatter::replace);
+                          ScatterMode how = ScatterMode::replace);
 
 /// The slices of x at coordinates, which lie along the last axis of `indices`. Both share their first `batch_axes`
 /// axes, and the coordinates are for the axes after those.
 Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes = 0);
 /// x, with `updates` applied to the slices that gather_nd would read.
-Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, Scatter how = Scatter::replace);
+Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, ScatterMode how = ScatterMode::replace);
 /// The row-major position in `shape`, as int64, of the coordinates along the last axis of `indices`.
 Variable ravel_index(const Input& indices, const Integers& shape);
 

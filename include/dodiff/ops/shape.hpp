@@ -7,6 +7,7 @@
 // Ops that rearrange elements. A negative axis counts from the end.
 namespace dodiff {
 
+/// A new variable with x's value.
 Variable identity(const Input& x);
 /// x, with no gradient flowing back through it.
 Variable stop_gradient(const Input& x);
@@ -28,8 +29,10 @@ Variable expand_dims(const Input& x, const Integers& axes);
 Variable squeeze(const Input& x, const Integers& axes);
 /// The result's axis i is x's axis axes[i]. By default the axes are reversed.
 Variable transpose(const Input& x, const Integers& axes = {});
+/// Moves one axis, and keeps the order of the others.
 Variable move_axis(const Input& x, std::int64_t from, std::int64_t to);
 
+/// Repeats x to `shape`, as NumPy broadcasts.
 Variable broadcast_to(const Input& x, const Integers& shape);
 /// Undoes broadcasting: sums x down to `shape`.
 Variable sum_to(const Input& x, const Integers& shape);
@@ -45,6 +48,7 @@ Variable flip(const Input& x, const Integers& axes);
 /// Adds zeros: `pads` has the counts before each axis, and then those after.
 Variable pad(const Input& x, const Integers& pads);
 
+/// Joins tensors along `axis`. Their other sizes agree.
 Variable concatenate(const Variables& parts, std::int64_t axis = 0, SourceLocation where = SourceLocation::current());
 /// Joins equal shapes along a new axis.
 Variable stack(const Variables& parts, std::int64_t axis = 0, SourceLocation where = SourceLocation::current());

@@ -11,6 +11,7 @@ struct SortOptions {
   bool descending = false;
 };
 
+/// The elements along `axis`, in rising order by default.
 Variable sort(const Input& x, std::int64_t axis = -1, const SortOptions& options = {});
 /// The positions, as int64, from which sort takes its elements.
 Variable argsort(const Input& x, std::int64_t axis = -1, const SortOptions& options = {});

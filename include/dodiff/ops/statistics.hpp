@@ -40,6 +40,7 @@ struct Moments {
   Variable mean;
   Variable variance;
 };
+/// The mean, and the variance over the count.
 Moments moments(const Input& x, const Integers& axes = {}, bool keep_dims = false);
 /// The moments of `count` numbers, given the sums of their distances from `shift` and of those distances' squares.
 Moments normalize_moments(const Input& count, const Input& sums, const Input& squares, double shift = 0);

@@ -31,7 +31,7 @@ using Subscript = std::variant<std::int64_t, Slice, Placemark, Variable>;
 /// x[subscripts]. x must have a rank.
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);
 /// A copy of x after x[subscripts] = values, or after adding them and so on. `values` is broadcast.
-Variable update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
-                Scatter how = Scatter::replace);
+Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
+                          ScatterMode how = ScatterMode::replace);
 
 }  // namespace dodiff

@@ -31,12 +31,12 @@ void add_math_cases(OpCases& all) {
   add("gather_nd", {images, integers({4096, 3}, 16)}, [](In x) { return gather_nd(x[0], x[1]); });
   add("scatter", {rows, integers({256}, 8192), reals({256, 64})}, [](In x) { return scatter(x[0], x[1], x[2]); });
   add("scatter_elements", {matrix, integers({256, 256}, 1024), reals({256, 256})},
-      [](In x) { return scatter_elements(x[0], x[1], x[2], 1, Scatter::max); });
+      [](In x) { return scatter_elements(x[0], x[1], x[2], 1, ScatterMode::max); });
   add("scatter_multiply", {table, ids, rows}, [](In x) { return scatter_multiply(x[0], x[1], x[2]); });
   add("segment_sum", {rows, ids}, [](In x) { return segment_sum(x[0], x[1], 1024); });
   add("segment_max", {rows, ids}, [](In x) { return segment_max(x[0], x[1], 1024); });
   add("update", {matrix, reals({128, 512})},
-      [](In x) { return update(x[0], {Slice{64, 192}, Slice{.stop = 512}}, x[1]); });
+      [](In x) { return subscript_update(x[0], {Slice{64, 192}, Slice{.stop = 512}}, x[1]); });
 
   add("tile", {table}, [](In x) { return tile(x[0], {2, 4}); });
   add("repeat", {table}, [](In x) { return repeat(x[0], 4, 1); });

@@ -57,7 +57,8 @@ Values convert_if(const Call& call) {
   }
   const Graph& graph = call.graph();
   const auto close = [&](std::string_view name) {
-    return trace(graph, {}, [&](const Variables& /*none*/) { return tensors_of(call.run(call.body(name), {})); });
+    return trace_subgraph(graph, {},
+                          [&](const Variables& /*none*/) { return tensors_of(call.run(call.body(name), {})); });
   };
   const Closure first = close("then_branch");
   const Closure second = close("else_branch");

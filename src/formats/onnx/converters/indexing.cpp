@@ -30,12 +30,12 @@ Variable convert_gather_elements(const Call& call) {
   return gather_elements(data, indices, axis);
 }
 
-Scatter reduction_of(const Call& call) {
-  return static_cast<Scatter>(call.choice("reduction", {"none", "add", "mul", "min", "max"}));
+ScatterMode reduction_of(const Call& call) {
+  return static_cast<ScatterMode>(call.choice("reduction", {"none", "add", "mul", "min", "max"}));
 }
 
 Variable scatter_along(const Variable& data, const Variable& indices, const Variable& updates, std::int64_t axis,
-                       Scatter how) {
+                       ScatterMode how) {
   if (partly_covered_axes(data, indices, axis).empty()) return scatter_elements(data, indices, updates, axis, how);
   Variables coordinates;
   for (int other = 0; other < data.rank(); ++other) {

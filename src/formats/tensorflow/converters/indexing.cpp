@@ -74,7 +74,7 @@ Variable convert_scatter_nd(const Call& call) {
   const Variable zeros = full(call.graph, updates.dtype(), call.integers(2), 0);
   if (call.input(0).shape() == Shape{0}) return cast(zeros, dtype);
   const IndexRows rows = index_rows(call, zeros, call.input(0));
-  return cast(scatter_nd(zeros, rows.indices, zero_outside(rows, updates), Scatter::add), dtype);
+  return cast(scatter_nd(zeros, rows.indices, zero_outside(rows, updates), ScatterMode::add), dtype);
 }
 
 Variable convert_segment_sum(const Call& call) {
