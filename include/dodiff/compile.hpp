@@ -28,7 +28,7 @@ struct CompileOptions {
   int threads = 0;
   /// Lets a function that updates parameters treat subnormal numbers as zero, which is much faster.
   bool flush_subnormals = true;
-  /// Past this many bytes of plans, or past 1,024 plans, the least recently used are dropped.
+  /// Past this many bytes of plans, the least recently used are dropped; sooner, if none is ever needed again.
   std::size_t cache_bytes = std::size_t{1} << 30;
   /// See RunOptions.
   bool check_finite = false;
