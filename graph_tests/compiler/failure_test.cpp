@@ -105,10 +105,11 @@ TEST_CASE("a graph that runs out of memory while it is built stays usable", "[fa
 
 TEST_CASE("grad and compile that run out of memory leave the graph as it was", "[failure]") {
   const bool differentiates = GENERATE(true, false);
-  const Regression model;
-  const Variables outputs{model.loss(), model.w + 1};
-  const std::string before = to_json(model.graph);
   for_each_allocation([&](const Starved& starved) {
+    CAPTURE(differentiates);
+    const Regression model;
+    const Variables outputs{model.loss(), model.w + 1};
+    const std::string before = to_json(model.graph);
     const bool failed = starved([&] {
       if (differentiates) grad(outputs[0], model.w);
       if (!differentiates) compile({model.x}, {outputs[1], outputs[0]});
