@@ -66,6 +66,10 @@ TEST_CASE("threads take their own rows of a batch, however it divides", "[loops]
 
   Model wide;
   CHECK(occurrences(wide.plan(gated_layer(wide, 3, 131, 40).outputs), "split_scan") == 1);
+
+  // Weights that outgrow the cache are worth reading once for each part only if it has enough rows.
+  Model heavy;
+  CHECK(occurrences(heavy.plan(gated_layer(heavy, 2, batch + 10, 190).outputs), "split_scan") == (batch == 43 ? 1 : 0));
 }
 
 TEST_CASE("a loop keeps its rows together if a step mixes them", "[loops]") {

@@ -19,13 +19,14 @@ struct Strided {
   const double* start(std::int64_t entry) const { return buffer.data() + offset + (entry * operand.strides[0]); }
 };
 
-enum class Order : std::uint8_t { row_major, transposed, padded, every_other, reversed, one_for_all };
+enum class Order : std::uint8_t { row_major, transposed, padded, every_other, reversed, one_for_all, far_rows };
 
 Strided draw_operand(Draws& draws, std::int64_t batch, std::int64_t rows, std::int64_t columns, Order order) {
   const std::int64_t size = rows * columns;
   Sizes strides{size, columns, 1};
   if (order == Order::transposed) strides = {size, 1, rows};
   if (order == Order::padded) strides = {(rows + 1) * (columns + 3), columns + 3, 1};
+  if (order == Order::far_rows) strides = {rows * (columns + 99), columns + 99, 1};
   if (order == Order::every_other) strides = {2 * size, 2 * columns, 2};
   if (order == Order::reversed) strides = {-size, -columns, -1};
   if (order == Order::one_for_all) strides[0] = 0;
@@ -114,6 +115,12 @@ TEST_CASE("matmul is exact when the work is cut along any axis") {
         check_product(draws, 1, sizes, a_order, b_order);
     }
   }
+}
+
+TEST_CASE("matmul stays inside its scratch with a column of a wide matrix") {
+  Draws draws(4);
+  for (const std::int64_t columns : {1, 65})
+    check_product(draws, 1, {1021, 64, columns}, Order::transposed, Order::far_rows);
 }
 
 TEST_CASE("a serial product accumulates, and leaves what lies between its rows") {

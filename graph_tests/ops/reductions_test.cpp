@@ -53,6 +53,12 @@ TEST_CASE("long sums stay accurate along any axis", "[reductions]") {
   CHECK(worst_error(eval(sum(tenths({2, 1000000}), 1)), Line(2, 1e5)) < 2e-6);
   CHECK(worst_error(eval(sum(tenths({30000, 70}), 0)), Line(70, 3000)) < 2e-6);
   CHECK(worst_error(eval(select(cumsum(tenths({1000000})), 0, -1)), Line{1e5}) < 2e-6);
+
+  // Here the sum is fused with a result that is also kept.
+  const Variable x = Graph().placeholder("x", float32, {1000000, 2});
+  const Variable kept = abs(x);
+  const Results results = compile({x}, {kept, sum(kept, 0)})(Tensor::full(float32, {1000000, 2}, 0.1));
+  CHECK(worst_error(results[1], Line(2, 1e5)) < 2e-6);
 }
 
 TEST_CASE("reductions have the same bits on any number of threads", "[reductions]") {

@@ -202,6 +202,8 @@ bool Gemm<T>::reads_in_place(const GemmSizes& sizes, const Matrix<const T>& a, c
 
 template <class T>
 bool Gemm<T>::copies_left(const GemmSizes& sizes, const Matrix<const T>& a) const {
+  // A lone row gains nothing. It may also be a product's one column, turned, for which the scratch has no room.
+  if (sizes.rows == 1) return false;
   if (!a.strided() || a.columns.contiguous() || !a.rows.contiguous() || sizes.columns <= 2 * routines_->panel_columns)
     return false;
   return std::abs(a.columns.stride) * kBytes<T> * std::min(sizes.depth, kMostDepth) > kFirstCacheBytes / 2;
