@@ -29,7 +29,7 @@ class Crowding {
   // Enough to wake the helpers.
   static constexpr Clock::duration kCreditAfterRest = std::chrono::milliseconds(1);
   static constexpr Clock::duration kShortestRest = std::chrono::milliseconds(20);
-  static constexpr Clock::duration kLongestRest = std::chrono::milliseconds(500);
+  static constexpr Clock::duration kLongestRest = std::chrono::milliseconds(160);
 
   Clock::duration balance_ = kMostCredit;
   Clock::duration rest_{};
