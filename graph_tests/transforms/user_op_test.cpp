@@ -101,6 +101,12 @@ TEST_CASE("a missing or faulty rule is an error that names the op, and adds noth
   refuses({.name = "endless",
            .decompose = [](const BuildContext& op) { return add_node(op.graph(), "endless", op.inputs()); }},
           "without end");
+  const OpDef overreaching{.name = "overreaching", .doDiff = [](Op op) { return Gradients{op.input(1)}; }};
+  CHECK_THROWS_WITH(grad(with_rules(overreaching, x), x), says("has no input 1"));
+  register_op({.name = "peeking",
+               .infer = [](const InferContext& op) { return TensorTypes{op.type(1)}; },
+               .kernel = tensor_kernel([](const TensorCall&) {})});
+  CHECK_THROWS_WITH(apply_op("peeking", {x}), says("has no input 1"));
   CHECK_NOTHROW(grad(stop_gradient(apply_op("opaque", {x})) * x, x));
 
   const auto drops_axis = [](const BatchContext& op) -> std::vector<Batched> { return {sum(op.input(0), 1)}; };

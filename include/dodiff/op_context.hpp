@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "dodiff/attribute.hpp"
+#include "dodiff/error.hpp"
 #include "dodiff/graph.hpp"
 #include "dodiff/kernel.hpp"
 
-// What the rules of an op record are given.
+// What the rules of an op record are given. A context is valid only during the rule's call, so a kernel captures the
+// values that it needs.
 namespace dodiff {
 
 /// What is known of a value before it is computed.
@@ -39,7 +41,18 @@ class OpContext {
   /// All of them, to pass on to a related op.
   Attributes attributes() const;
 
+ protected:
+  /// Throws unless `index` is one of the node's `count` inputs or outputs.
+  static std::size_t checked(const char* role, std::size_t index, std::size_t count) {
+    if (index >= count) refuse(role, index);
+    return index;
+  }
+
  private:
+  [[noreturn]] static void refuse(const char* role, std::size_t index) {
+    throw Error(std::string("the node has no ") + role + " " + std::to_string(index));
+  }
+
   const OpDef* op_;
   std::span<const Attribute> attributes_;
 };
@@ -52,7 +65,7 @@ class InferContext : public OpContext {
       : OpContext(node), inputs_(inputs), names_(names) {}
 
   std::size_t input_count() const { return inputs_.size(); }
-  const Facts& facts(std::size_t input) const { return *inputs_[input]; }
+  const Facts& facts(std::size_t input) const { return *inputs_[checked("input", input, input_count())]; }
   const TensorType& type(std::size_t input) const { return facts(input).type; }
   DType dtype(std::size_t input) const { return type(input).dtype; }
   const Shape& shape(std::size_t input) const { return type(input).shape; }
@@ -97,9 +110,12 @@ class KernelContext : public InferContext {
   Sizes strides(std::size_t input) const;
 
   std::size_t output_count() const { return outputs_.size(); }
-  const TensorType& output_type(std::size_t output = 0) const { return outputs_[output]; }
-  Sizes output_sizes(std::size_t output = 0) const { return outputs_[output].shape.sizes(); }
+  const TensorType& output_type(std::size_t output = 0) const {
+    return outputs_[checked("output", output, output_count())];
+  }
+  Sizes output_sizes(std::size_t output = 0) const { return output_type(output).shape.sizes(); }
 
+  /// For an op that holds subgraphs.
   const SubgraphBinder& binder() const { return *binder_; }
 
  private:
@@ -116,7 +132,7 @@ class BuildContext : public OpContext {
 
   const Graph& graph() const { return graph_; }
   const Variables& inputs() const { return *inputs_; }
-  const Variable& input(std::size_t index) const { return inputs_->at(index); }
+  const Variable& input(std::size_t index) const { return inputs()[checked("input", index, inputs().size())]; }
 
  private:
   Graph graph_;
@@ -132,6 +148,7 @@ class DiffContext : public BuildContext {
  public:
   using BuildContext::BuildContext;
 
+  /// A result of the node that is differentiated.
   virtual Variable output(std::size_t index = 0) const = 0;
   /// The gradient at an output: zeros, unless has_gradient(index).
   virtual Variable gradient(std::size_t index = 0) const = 0;
