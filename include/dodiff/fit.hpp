@@ -42,6 +42,7 @@ struct Evaluation {
 Evaluation evaluate(const Task& task, const Dataset& data, std::int64_t batch = 256,
                     const CompileOptions& options = {});
 
+/// The figures of one pass over the data.
 struct Epoch {
   /// The mean over its steps, as the weights changed.
   double loss = 0;

@@ -44,6 +44,7 @@ Variable batch_norm(const Input& x, std::string_view name, const BatchNormOption
 /// "scale" (ones) and "bias", in the shape of the normalised axes.
 Variable layer_norm(const Input& x, std::string_view name, const LayerNormOptions& norm = {},
                     const Options& options = {});
+/// "scale" (ones) and "bias", each [channels].
 Variable group_norm(const Input& x, std::string_view name, std::int64_t groups, const GroupNormOptions& norm = {},
                     const Options& options = {});
 

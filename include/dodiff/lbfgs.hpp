@@ -37,6 +37,7 @@ class Objective {
   std::shared_ptr<const Implementation> implementation_;
 };
 
+/// Where a minimisation ended.
 struct LBFGSResult {
   double loss = 0;
   std::int64_t iterations = 0;

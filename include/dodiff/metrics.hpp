@@ -30,6 +30,7 @@ struct ClassificationMetrics {
 ClassificationMetrics classification_metrics(const Tensor& probabilities, const Tensor& labels);
 
 struct RegressionMetrics {
+  /// The mean squared error and the mean absolute error.
   double mse = 0;
   double mae = 0;
   /// The mean over the columns. For a constant column it is 1 if that is predicted exactly, and else 0.

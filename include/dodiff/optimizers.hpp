@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -9,9 +10,10 @@
 #include "dodiff/schedules.hpp"
 
 // Each optimiser adds its state and its update ops to the graph, and returns the updates to give to compile.
-// minimize trains the given parameters, by default every floating parameter that the loss depends on, and also updates
-// the running statistics of layers in training mode. `weight_decay` is always decoupled: each update first multiplies
-// a parameter by 1 - lr * weight_decay. For a penalty that is added to the gradient, see Recipe.
+// `apply` takes a gradient for each parameter, and makes new state on every call. `minimize` applies the gradients of
+// the loss to the given parameters, by default every floating parameter that the loss depends on, and also updates the
+// running statistics of layers in training mode. `weight_decay` is always decoupled: each update first multiplies a
+// parameter by 1 - lr * weight_decay. For a penalty that is added to the gradient, see Recipe.
 namespace dodiff {
 
 /// Stochastic gradient descent, with momentum as PyTorch defines it.

@@ -8,7 +8,8 @@
 #include "dodiff/variable.hpp"
 
 // Learning rates. A schedule is a part of the step's graph, so a changing rate needs no new plan. Its argument t is
-// the number of updates that the optimiser has made, as a float64 scalar.
+// the number of updates that the optimiser has made, as a float64 scalar. Where `steps` or `period` is 0 by default,
+// a decay or a cycle needs it to be set.
 namespace dodiff {
 
 /// A number, a floating scalar variable, one of the schedules below, or any other function of t.
@@ -20,6 +21,7 @@ class Rate {
   template <std::invocable<const Variable&> Schedule>
   Rate(Schedule schedule) : schedule_(std::move(schedule)) {}
 
+  /// Whether it depends on t.
   bool is_schedule() const { return static_cast<bool>(schedule_); }
   /// The rate as a float64 scalar of t's graph. Throws for bad settings.
   Variable at(const Variable& t) const;
