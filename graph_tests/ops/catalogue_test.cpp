@@ -350,6 +350,17 @@ TEST_CASE_METHOD(Constants, "a NaN takes the gradient of a segment's extreme, as
   CHECK(is(grad(segment_max(x, longs({0, 0, 1})), x), {1, 0, 1}));
 }
 
+TEST_CASE_METHOD(Constants, "the least int64 keeps its value through the ops that follow sizes", "[catalogue]") {
+  constexpr std::int64_t kLeast = std::numeric_limits<std::int64_t>::min();
+  const Tensor value({2}, Sizes{kLeast, 3});
+  const Variable x = graph.constant(value);
+  const Variable listed = add_node(graph, "integers", {}, {{"values", Sizes{kLeast, 3}}}).front();
+  for (const Variable& same : {reshape(x, -1), concatenate({slice(x, 0, 1), slice(x, 1, 2)}), listed}) {
+    CHECK(same_bits(eval(same), value));
+    CHECK(same_bits(compile({}, {same})()[0], value));
+  }
+}
+
 TEST_CASE_METHOD(Constants, "logarithms are exact at the powers of their base", "[catalogue]") {
   const DType dtype = GENERATE(float32, float64);
   Values exponents;

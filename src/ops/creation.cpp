@@ -53,7 +53,10 @@ OpDef integers_op() {
         return {{.dtype = int64, .shape = {op.dims("values").size()}}};
       },
       .dtypes = gives_int64,
-      .contents = [](const InferContext& op) -> std::optional<Dims> { return op.dims("values"); },
+      .contents = [](const InferContext& op) -> std::optional<Dims> {
+        const std::optional<Sizes> known = literal(op.attribute("values"));
+        return known ? exact_contents(*known) : op.dims("values");
+      },
       .kernel = [](const KernelContext& op) { return write_integers(op.attribute<Sizes>("values")); },
   };
 }

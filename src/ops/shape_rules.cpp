@@ -100,6 +100,15 @@ std::vector<Batched> batch_merged(const BatchContext& op) {
   return {split_leading_axis(apply_op(op.op().name, merged, op.attributes()), op.batched_input(0))};
 }
 
+Dims exact_contents(const Sizes& integers) {
+  Dims contents;
+  contents.reserve(integers.size());
+  for (const std::int64_t integer : integers) {
+    contents.push_back(Dim(integer).size() == integer ? Dim(integer) : Dim::unknown());
+  }
+  return contents;
+}
+
 std::optional<Dims> contents_of(const InferContext& op, std::size_t input) {
   constexpr std::int64_t kLongest = std::int64_t{2} * kMaxRank;
   const Facts& facts = op.facts(input);
@@ -107,9 +116,7 @@ std::optional<Dims> contents_of(const InferContext& op, std::size_t input) {
   const Shape& shape = facts.type.shape;
   if (!shape.is_static() || shape.rank() > 1 || shape.element_count().size() > kLongest) return std::nullopt;
   if (!facts.value) return unknown_dims(static_cast<std::size_t>(shape.element_count().size()));
-  Dims contents;
-  for (const std::int64_t element : facts.value.to_vector<std::int64_t>()) contents.emplace_back(element);
-  return contents;
+  return exact_contents(facts.value.to_vector<std::int64_t>());
 }
 
 std::optional<Dims> same_contents(const InferContext& op) { return contents_of(op, 0); }

@@ -39,6 +39,8 @@ Variable merge_axes(const Variable& x, int begin, int end);
 // The batching rule of an op whose operands all start with one batch axis of their own, which vmap's joins.
 std::vector<Batched> batch_merged(const BatchContext& op);
 
+// Contents stand in for a value, so an integer that is too far below zero for a Dim is unknown in them.
+Dims exact_contents(const Sizes& integers);
 // The elements of an input of rank 0 or 1, as far as they are known.
 std::optional<Dims> contents_of(const InferContext& op, std::size_t input);
 // The contents rule of an op that keeps its elements in order.
