@@ -361,6 +361,13 @@ TEST_CASE_METHOD(Constants, "the least int64 keeps its value through the ops tha
   }
 }
 
+TEST_CASE_METHOD(Constants, "a segment of infinities takes the whole gradient of its extreme", "[catalogue]") {
+  const Variable x = of({-kInfinity, -kInfinity, -kInfinity, 2});
+  const Variable ids = longs({0, 1, 1, 3});
+  CHECK(is(grad(segment_max(x, ids, 4), x), {1, 0.5, 0.5, 1}));
+  CHECK(is(grad(segment_min(-x, ids, 4), x), {-1, -0.5, -0.5, -1}));
+}
+
 TEST_CASE_METHOD(Constants, "logarithms are exact at the powers of their base", "[catalogue]") {
   const DType dtype = GENERATE(float32, float64);
   Values exponents;

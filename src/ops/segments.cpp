@@ -16,6 +16,7 @@
 #include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/reduction_rules.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -51,6 +52,16 @@ Variable combined(const BuildContext& op, ScatterMode how, double empty) {
 // The segments' lengths, made to broadcast against `totals`.
 Variable lengths_like(const BuildContext& op, const Variable& totals) {
   return lying_along(cast(bincount(op.input(1), Integers(op.attribute("count"))), totals.dtype()), 0, totals.rank());
+}
+
+// Unlike scatter's rule, this gives no share to the infinity that a segment starts from.
+Gradients share_within_segments(const DiffContext& op) {
+  const Variable& x = op.input(0);
+  const Variable& ids = op.input(1);
+  const Variable wins = is_extreme(x, gather(op.output(), ids));
+  const DType counting = x.dtype() == float64 ? float64 : float32;
+  const Variable winners = scatter_add(full(op.graph(), counting, sizes_of(op.output()), 0), ids, cast(wins, counting));
+  return {where(wins, gather(divide_by_count(op.gradient(), maximum(winners, 1)), ids), 0)};
 }
 
 Variable decompose_mean(const BuildContext& op) {
@@ -137,6 +148,7 @@ void add_segment_ops(OpDefs& all) {
                  "",
                  {"SDBaseOps.segmentMax", "SDBaseOps.unsortedSegmentMax"}},
                 segments, [](const BuildContext& op) { return combined(op, ScatterMode::max, -kInfinity); });
+  all.back().doDiff = share_within_segments;
   add_composite(all,
                 {"segment_min",
                  "For each of `count` ids, the minimum of the slices that have it, or inf if none has.",
@@ -144,6 +156,7 @@ void add_segment_ops(OpDefs& all) {
                  "",
                  {"SDBaseOps.segmentMin", "SDBaseOps.unsortedSegmentMin"}},
                 segments, [](const BuildContext& op) { return combined(op, ScatterMode::min, kInfinity); });
+  all.back().doDiff = share_within_segments;
   add_composite(all,
                 {"segment_sqrt_n",
                  "For each of `count` ids, the sum of the slices that have it over the square root of their number.",
