@@ -368,6 +368,15 @@ TEST_CASE_METHOD(Constants, "a segment of infinities takes the whole gradient of
   CHECK(is(grad(segment_min(-x, ids, 4), x), {-1, -0.5, -0.5, -1}));
 }
 
+TEST_CASE_METHOD(Constants, "a partition may have many parts", "[catalogue]") {
+  const Variables parts = dynamic_partition(of({1, 2, 4, 8}), longs({69, 0, 64, 69}), 70);
+  REQUIRE(parts.size() == 70);
+  CHECK(is(parts[0], {2}));
+  CHECK(is(parts[63], {}));
+  CHECK(is(parts[64], {4}));
+  CHECK(is(parts[69], {1, 8}));
+}
+
 TEST_CASE_METHOD(Constants, "logarithms are exact at the powers of their base", "[catalogue]") {
   const DType dtype = GENERATE(float32, float64);
   Values exponents;

@@ -13,6 +13,7 @@
 #include "dodiff/ops/sorting.hpp"
 #include "dodiff/ops/tiling.hpp"
 #include "graph/builder.hpp"
+#include "graph/inference.hpp"
 #include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
@@ -81,12 +82,25 @@ Variable decompose_confusion_matrix(const BuildContext& op) {
                     ScatterMode::add);
 }
 
+// A shape rule sees at most kMaxContents sizes that come from a variable, so more are cut in several turns.
+Variables split_into_many(Variable x, const Variable& sizes, std::int64_t count) {
+  if (count <= kMaxContents) return split_sizes(x, sizes);
+  Variables parts;
+  for (std::int64_t first = 0; first < count; first += kMaxContents) {
+    const Variable some = slice(sizes, first, first + kMaxContents);
+    const Variable end = sum(some);
+    for (const Variable& part : split_sizes(slice(x, 0, end), some)) parts.push_back(part);
+    x = slice(x, end, kToEnd);
+  }
+  return parts;
+}
+
 Variables decompose_partition(const BuildContext& op) {
   const std::size_t count = result_count(op);
   check_ids(op.input(0), op.input(1));
   const Variable ids = gather(arange(op.graph(), count), reshape(not_negative_ids(op.input(1)), -1));
   const Variable grouped = gather(merge_axes(op.input(0), 0, op.input(1).rank()), argsort(ids));
-  return split_sizes(grouped, bincount(ids, count));
+  return split_into_many(grouped, bincount(ids, count), static_cast<std::int64_t>(count));
 }
 
 Variable decompose_stitch(const BuildContext& op) {
