@@ -1,7 +1,9 @@
 #include <array>
 #include <limits>
 
+#include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/dense.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -57,9 +59,7 @@ Variable decompose_heads(const BuildContext& op) {
   for (const Role role : {kKey, kValue}) {
     inputs.push_back(heads_of(op, given, role, key_heads));
     if (key_heads == 1 || key_heads == heads) continue;
-    Sizes served = iota(heads);
-    for (std::int64_t& head : served) head /= heads / key_heads;
-    inputs.back() = gather(inputs.back(), as_variable(op.graph(), served), -3);
+    inputs.back() = gather(inputs.back(), arange(op.graph(), heads) / (heads / key_heads), -3);
   }
   if (const Variable mask = joined_masks(given.of(op, "mask"), given.of(op, "key_mask"))) inputs.push_back(mask);
   const Variable each = move_axis(
