@@ -20,6 +20,13 @@ TensorTypes infer_body(const InferContext& op, std::size_t first) {
   return types_of(infer_subgraph(body_of(op), input_facts(op, first, input_count(body_of(op)))));
 }
 
+// The shape rule of an op whose body takes all its inputs from `kFirst` on.
+template <std::size_t kFirst>
+TensorTypes infer_block(const InferContext& op) {
+  require_input_count(op, kFirst + input_count(body_of(op)));
+  return infer_body(op, kFirst);
+}
+
 Variables inline_body(const BuildContext& op) {
   return body_of(op)(op.graph(), range_of(op.inputs(), 0, input_count(body_of(op))));
 }
@@ -202,11 +209,7 @@ void add_block_ops(OpDefs& all) {
       .outputs = {1, Arity::kAny},
       .attributes = {{"body", AttributeKind::subgraph}},
       .traits = Trait::any_dtype | Trait::costly,
-      .infer =
-          [](const InferContext& op) {
-            require_input_count(op, input_count(body_of(op)));
-            return infer_body(op, 0);
-          },
+      .infer = infer_block<0>,
       .doDiff = differentiate_checkpoint,
       .batch = batch_checkpoint,
       .decompose = inline_body,
@@ -245,11 +248,7 @@ void add_block_ops(OpDefs& all) {
       .outputs = {1, Arity::kAny},
       .attributes = {{"body", AttributeKind::subgraph}},
       .traits = Trait::any_dtype | Trait::costly,
-      .infer =
-          [](const InferContext& op) {
-            require_input_count(op, 1 + input_count(body_of(op)));
-            return infer_body(op, 1);
-          },
+      .infer = infer_block<1>,
       .doDiff = differentiate_counted_block,
       .batch = batch_counted_block,
       .decompose = [](const BuildContext& op) { return run_counted_body(op, op.inputs()); },

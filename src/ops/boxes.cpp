@@ -82,7 +82,7 @@ void add_box_ops(OpDefs& all) {
       .attributes = {{"limit", SuppressionOptions().limit.as<Sizes>().front()}, {"centers", false}},
       .traits = Trait::not_differentiable | Trait::infallible,
       .infer = infer_suppression,
-      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .dtypes = gives_int64,
       .kernel =
           [](const KernelContext& op) {
             const AroundAxis around = around_axis(op.sizes(1), -1);

@@ -104,7 +104,7 @@ void add_composed_pooling_ops(OpDefs& all) {
       .attributes = geometry,
       .traits = Trait::not_differentiable | Trait::infallible,
       .infer = infer_indices,
-      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .dtypes = gives_int64,
       .batch = batch_merged,
       .permute = permute_channels,
       .kernel =

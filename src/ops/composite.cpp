@@ -88,6 +88,18 @@ DType result_dtype(const InferContext& op) {
   return op.dtype(0);
 }
 
+TensorTypes infer_from_decomposition(const InferContext& op) {
+  TensorTypes types;
+  try {
+    for (Facts& result : decomposed_facts(op)) types.push_back(std::move(result.type));
+  } catch (const NotYetKnown&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}", cause_in(error.what(), op.op().name));
+  }
+  return types;
+}
+
 OpDef& add_record(OpDefs& all, const OpNames& names, const Signature& signature, Decomposition decompose) {
   return all.emplace_back(OpDef{
       .name = names.name,
@@ -101,9 +113,7 @@ OpDef& add_record(OpDefs& all, const OpNames& names, const Signature& signature,
       .traits = signature.traits,
       .infer =
           [takes = signature.takes](const InferContext& op) {
-            if (takes == Takes::reals) require_floating(op, 0);
-            if (takes == Takes::numbers) require_numeric(op, 0);
-            if (takes == Takes::booleans) require_dtype(op, 0, boolean);
+            require_taken(op, takes);
             return infer_from_decomposition(op);
           },
       .dtypes =
@@ -117,18 +127,6 @@ OpDef& add_record(OpDefs& all, const OpNames& names, const Signature& signature,
 }
 
 }  // namespace
-
-TensorTypes infer_from_decomposition(const InferContext& op) {
-  TensorTypes types;
-  try {
-    for (Facts& result : decomposed_facts(op)) types.push_back(std::move(result.type));
-  } catch (const NotYetKnown&) {
-    throw;
-  } catch (const Error& error) {
-    fail("{}", cause_in(error.what(), op.op().name));
-  }
-  return types;
-}
 
 OpDef& add_composite(OpDefs& all, const OpNames& names, const Signature& signature,
                      Variable (*decompose)(const BuildContext& op)) {

@@ -33,7 +33,4 @@ OpDef& add_composite(OpDefs& all, const OpNames& names, const Signature& signatu
 OpDef& add_composite(OpDefs& all, const OpNames& names, const Signature& signature,
                      Variables (*decompose)(const BuildContext& op));
 
-// A shape rule for any op with a decomposition: the types that it gives.
-TensorTypes infer_from_decomposition(const InferContext& op);
-
 }  // namespace dodiff::ops

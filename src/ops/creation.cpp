@@ -11,8 +11,6 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-std::vector<DType> gives_int64(const InferContext& /*op*/) { return {int64}; }
-
 Kernel write_integers(Sizes values) {
   return {.run = [values = std::move(values)](const KernelCall& call) {
     std::ranges::copy(values, call.output<std::int64_t>());

@@ -64,7 +64,7 @@ OpDef as_position_op(OpDef op) {
   op.attributes = {{"axis", -1}, {"keep_dims", false}};
   op.traits = Trait::not_differentiable;
   op.infer = infer_position;
-  op.dtypes = [](const InferContext&) { return std::vector{int64}; };
+  op.dtypes = gives_int64;
   op.permute = [](const InferContext& node, const Sizes& axes) {
     return node.attribute<bool>("keep_dims") ? permute_axis(node, axes) : std::nullopt;
   };

@@ -18,9 +18,7 @@ double loop_parameter(const OpContext& op) {
 }
 
 TensorTypes infer_elementwise(const InferContext& op, Takes takes) {
-  if (takes == Takes::reals) require_floating(op, 0);
-  if (takes == Takes::numbers) require_numeric(op, 0);
-  if (takes == Takes::booleans) require_dtype(op, 0, boolean);
+  require_taken(op, takes);
   for (std::size_t input = 1; input < op.input_count(); ++input) require_same_dtype(op, 0, input);
   loop_parameter(op);
   return {{.dtype = op.dtype(0), .shape = broadcast_inputs(op)}};
@@ -35,6 +33,12 @@ Trait elementwise_traits(std::string_view name, Takes takes) {
 }
 
 }  // namespace
+
+void require_taken(const InferContext& op, Takes takes) {
+  if (takes == Takes::reals) require_floating(op, 0);
+  if (takes == Takes::numbers) require_numeric(op, 0);
+  if (takes == Takes::booleans) require_dtype(op, 0, boolean);
+}
 
 OpDef& add_elementwise(OpDefs& all, const OpNames& names, Takes takes, Arity inputs, DiffRule rule) {
   return all.emplace_back(OpDef{

@@ -21,6 +21,9 @@ struct OpNames {
 // The element types that an op takes. All its inputs have the same one.
 enum class Takes : std::uint8_t { reals, numbers, booleans, anything };
 
+// Throws unless the first input has such a type.
+void require_taken(const InferContext& op, Takes takes);
+
 using DiffRule = Gradients (*)(const DiffContext& op);
 // The gradient at x, given the result y and the gradient g at y.
 using Slope = Variable (*)(const Variable& x, const Variable& y, const Variable& g);

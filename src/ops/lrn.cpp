@@ -6,6 +6,8 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "kernels/lrn.hpp"
+#include "ops/indexing_rules.hpp"
+#include "ops/reduction_rules.hpp"
 #include "ops/rules.hpp"
 
 namespace dodiff {
@@ -15,12 +17,8 @@ namespace {
 // The shape rule of an op whose attributes `reaches` count elements along "axis".
 TensorTypes infer_along_axis(const InferContext& op, std::initializer_list<const char*> reaches) {
   require_floating(op, 0);
-  for (const char* name : reaches) {
-    const Dim reach = op.dims(name).front();
-    if (reach.is_static() && reach.size() < 0) fail("\"{}\" is {}, but must not be negative", name, reach);
-  }
-  const Dim axis = op.dims("axis").front();
-  if (axis.is_static() && op.shape(0).has_rank()) normalize_axis(axis.size(), op.shape(0).rank());
+  for (const char* name : reaches) size_attribute(op, name);
+  check_axis(op);
   return {op.type(0)};
 }
 

@@ -21,6 +21,8 @@ void require_same_dtype(const InferContext& op, std::size_t a, std::size_t b);
 // Throws if the input's shape provably differs from `shape`.
 void require_shape(const InferContext& op, std::size_t input, const Shape& shape);
 
+// The dtypes rule of an op whose one result is int64.
+inline std::vector<DType> gives_int64(const InferContext& /*op*/) { return {int64}; }
 // The shape to which all inputs broadcast.
 Shape broadcast_inputs(const InferContext& op);
 

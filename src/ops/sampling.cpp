@@ -59,7 +59,7 @@ Variable interpolated(const Variable& table, const Taps& taps) {
   return apply_op("weighted_gather", {cast(stack(taps.positions, 1), int64), stack(taps.weights, 1), table});
 }
 
-Variable is_outside(const Variable& place, const Variable& size) { return logical_or(place<0, place> size - 1); }
+Variable is_outside(const Variable& place, const Variable& size) { return logical_or(place > size - 1, place < 0); }
 
 Variable padded(const BuildContext& op, const Variable& place, const Variable& size) {
   const GridPadding padding = kPadding.of(op);

@@ -181,7 +181,7 @@ void add_coordinate_ops(OpDefs& all) {
         dims.pop_back();
         return {{int64, dims}};
       },
-      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .dtypes = gives_int64,
       .batch = [](const BatchContext& op) -> std::vector<Batched> {
         return {ravel_index(op.input(0), op.attribute("shape"))};
       },

@@ -57,7 +57,7 @@ void add_selection_ops(OpDefs& all) {
       .attributes = reduction_attributes(),
       .traits = Trait::any_dtype | Trait::not_differentiable,
       .infer = [](const InferContext& op) -> TensorTypes { return {{int64, reduced_shape(op)}}; },
-      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .dtypes = gives_int64,
       .decompose = [](const BuildContext& op) -> Variables {
         return {apply_op("sum", {cast(cast(op.input(0), boolean), int64)}, op.attributes())};
       },
@@ -76,7 +76,7 @@ void add_selection_ops(OpDefs& all) {
         return {
             {int64, {size_attribute(op, "count"), op.shape(0).has_rank() ? Dim(op.shape(0).rank()) : Dim::unknown()}}};
       },
-      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .dtypes = gives_int64,
       .kernel =
           [](const KernelContext& op) { return kernels::nonzero(op.type(0), op.attribute<std::int64_t>("count")); },
   });

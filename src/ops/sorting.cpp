@@ -18,7 +18,7 @@ namespace {
 // Sorts along "axis", and keeps as many positions as the result has.
 OpDef ordering_record(OpDef record) {
   record.traits = Trait::not_differentiable | Trait::infallible | Trait::costly;
-  record.dtypes = [](const InferContext&) { return std::vector{int64}; };
+  record.dtypes = gives_int64;
   record.batch = batch_along_axis;
   record.kernel = [](const KernelContext& op) {
     const auto axis = op.attribute<std::int64_t>("axis");
@@ -118,7 +118,7 @@ void add_sorting_ops(OpDefs& all) {
       .attributes = {{"right", false}},
       .traits = Trait::not_differentiable | Trait::infallible,
       .infer = infer_searchsorted,
-      .dtypes = [](const InferContext&) { return std::vector{int64}; },
+      .dtypes = gives_int64,
       .batch = [](const BatchContext& op) -> std::vector<Batched> {
         const bool shared = !op.batched(0) && op.input(0).rank() == 1;
         return {apply_op("searchsorted", {shared ? op.input(0) : op.batched_input(0), op.batched_input(1)},

@@ -67,8 +67,7 @@ void add_weighted_gather_ops(OpDefs& all) {
       {
           .name = "weighted_gather",
           .summary = "Given indices and weights [batch, taps, points] and a table [batch, rows, length]: each point's "
-                     "weighted "
-                     "sum of rows. A negative index is passed over.",
+                     "weighted sum of rows. A negative index is passed over.",
           .infer = [](const InferContext& op) -> TensorTypes {
             check_inputs(op);
             require_shape(op, 1, op.shape(0));
