@@ -1,0 +1,85 @@
+#include <algorithm>
+
+#include "compiler/model.hpp"
+#include "compiler/tensors.hpp"
+#include "dodiff/op.hpp"
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/shape.hpp"
+
+namespace dodiff::testing {
+namespace {
+
+int times_planned = 0;
+
+// A copy of x, whose op counts how often it is bound to shapes.
+Variable counted(const Variable& x) {
+  static const OpDef& record = register_op({
+      .name = "counts_plans",
+      .infer = same_as_input,
+      .kernel =
+          [](const KernelContext& op) {
+            ++times_planned;
+            return tensor_kernel([](const TensorCall& call) {
+              std::ranges::copy(call.inputs[0].values<double>(), call.outputs[0].data<double>());
+            })(op);
+          },
+  });
+  return apply_op(record.name, {x});
+}
+
+}  // namespace
+
+TEST_CASE("a function plans once for each batch size, and forgets past its bound", "[function][cache]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"batch", 2});
+  const auto plans_made = [&](const CompileOptions& options, const Sizes& batches) {
+    const Function function = compile({x}, {counted(x)}, {}, options);
+    times_planned = 0;
+    for (const std::int64_t batch : batches) CHECK(same_bits(function(drawn({batch, 2}))[0], drawn({batch, 2})));
+    return times_planned;
+  };
+  CHECK(plans_made({}, {3, 1, 3, 0, 7, 1, 3}) == 3);
+  CHECK(plans_made({.cache_bytes = 0}, {3, 3, 1, 1, 3}) == 3);
+  // The size that keeps coming back stays while those between are dropped.
+  Sizes batches;
+  for (std::int64_t batch = 2; batch < 42; ++batch) batches.insert(batches.end(), {1, batch});
+  batches.push_back(2);
+  CHECK(plans_made({.cache_bytes = 20'000}, batches) == 42);
+}
+
+TEST_CASE("a function keeps many large plans only once their shapes have come back", "[function][cache]") {
+  constexpr int kShapes = 40;
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"n"});
+  // Each plan holds a folded constant of 1 MB.
+  const Variable table = graph.constant(Tensor::zeros(float64, {1 << 17})) + 1;
+  const Function function = compile({x}, {counted(x), table});
+  const auto plans_made = [&] {
+    times_planned = 0;
+    for (std::int64_t size = 1; size <= kShapes; ++size) function(drawn({size}));
+    return times_planned;
+  };
+  CHECK(plans_made() == kShapes);
+  CHECK(plans_made() > kShapes / 2);
+  CHECK(plans_made() + plans_made() == 0);
+}
+
+TEST_CASE("sizes that come again are not planned again, nor is a new offset", "[function][dynamic]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {3});
+  const Variable start = graph.placeholder("start", int64, {});
+  const Function masked = compile({x}, {counted(x), counted(boolean_mask(x, x > 0))});
+  times_planned = 0;
+  for (const Tensor& value : {reals({1, 1, 0}), reals({1, 0, 0}), reals({0, 2, 2}), reals({0, 0, 3})}) masked(value);
+  CHECK(times_planned == 3);
+
+  const Function window = compile({x, start}, {counted(dynamic_slice(x, start, 2))});
+  times_planned = 0;
+  CHECK(same_bits(window(reals({1, 2, 3}), Tensor::scalar<std::int64_t>(0))[0], reals({1, 2})));
+  CHECK(same_bits(window(reals({1, 2, 3}), Tensor::scalar<std::int64_t>(1))[0], reals({2, 3})));
+  CHECK(times_planned == 1);
+}
+
+}  // namespace dodiff::testing
