@@ -142,6 +142,22 @@ TEST_CASE("a call that runs out of memory updates nothing, and can be made again
   });
 }
 
+TEST_CASE("a profile that runs out of memory makes all of an update or none", "[failure]") {
+  const Regression reference;
+  const Function reference_step = reference.step({});
+  reference_step(reference.batch);
+  const std::vector<Tensor> before = reference.stored();
+  reference_step(reference.batch);
+  for_each_allocation([&](const Starved& starved) {
+    const Regression model;
+    const Function step = model.step({});
+    step(model.batch);
+    const bool failed = starved([&] { step.profile({&model.batch, 1}, 1); });
+    if (failed && same_bits(model.stored(), before)) step(model.batch);
+    CHECK(same_bits(model.stored(), reference.stored()));
+  });
+}
+
 TEST_CASE("eval that runs out of memory can be called again", "[failure]") {
   const Regression model;
   const Variable y = sum(tanh(matmul(model.x, model.w)));

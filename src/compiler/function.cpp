@@ -271,7 +271,10 @@ std::string Function::describe_plan(const std::vector<TensorType>& inputs) const
 Profile Function::profile(std::span<const Tensor> inputs, int calls) const {
   if (calls < 1) fail("profile: the number of calls must be at least 1, not {}", calls);
   Stopwatch stopwatch;
-  for (int call = 0; call < calls; ++call) implementation_->call(inputs, nullptr);
+  for (int call = 0; call < calls; ++call) {
+    implementation_->call(inputs, nullptr);
+    stopwatch.rethrow_failure();
+  }
   return {.calls = calls, .events = std::move(stopwatch.events)};
 }
 

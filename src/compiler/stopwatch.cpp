@@ -15,9 +15,29 @@ Stopwatch::~Stopwatch() { running = outer_; }
 
 Stopwatch* Stopwatch::current() { return running; }
 
-void Stopwatch::begin_step() { open_.push_back({.start = seconds()}); }
+template <class Action>
+void Stopwatch::attempt(const Action& action) noexcept {
+  if (failure_) return;
+  try {
+    action();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
 
-void Stopwatch::end_step(const Plan& plan, std::size_t step) {
+void Stopwatch::begin_step() noexcept {
+  attempt([&] { open_.push_back({.start = seconds()}); });
+}
+
+void Stopwatch::end_step(const Plan& plan, std::size_t step) noexcept {
+  attempt([&] { close_step(plan, step); });
+}
+
+void Stopwatch::rethrow_failure() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Stopwatch::close_step(const Plan& plan, std::size_t step) {
   const Open open = open_.back();
   const double own_seconds = seconds() - open.start - open.inside;
   open_.pop_back();

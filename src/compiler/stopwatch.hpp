@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <exception>
 #include <map>
 #include <utility>
 #include <vector>
@@ -24,9 +25,12 @@ class Stopwatch {
 
   double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
 
-  // Around each step.
-  void begin_step();
-  void end_step(const Plan& plan, std::size_t step);
+  // Around each step. They also run between the steps that write updates in place, where nothing may throw, so on
+  // running out of memory they stop timing and keep the exception.
+  void begin_step() noexcept;
+  void end_step(const Plan& plan, std::size_t step) noexcept;
+  // Throws that exception, if there is one.
+  void rethrow_failure() const;
 
   std::vector<ProfileEvent> events;
 
@@ -36,10 +40,14 @@ class Stopwatch {
     double inside = 0;  // the time of the steps within it
   };
 
+  template <class Action>
+  void attempt(const Action& action) noexcept;
+  void close_step(const Plan& plan, std::size_t step);
   void report(const Plan& plan, std::size_t step, double start, double own_seconds);
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Stopwatch* outer_;
+  std::exception_ptr failure_;
   std::vector<Open> open_;
   std::vector<std::pair<ProfileEvent, double>> inner_;  // with how often each ran
   std::map<std::pair<const Plan*, std::size_t>, std::size_t> places_;
