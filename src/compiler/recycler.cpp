@@ -19,9 +19,10 @@ std::shared_ptr<std::vector<Tensor>> Recycler::take(std::span<const TensorType> 
   const auto is_free = [](const Tensor& tensor, const TensorType& type) {
     return has_type(tensor, type) && tensor.is_unique();
   };
-  // Copying the pointer orders this thread after its last other holder.
-  for (std::shared_ptr<std::vector<Tensor>> results : handed_out_) {  // NOLINT(performance-for-range-copy)
-    if (results.use_count() == 2 && std::ranges::equal(*results, types, is_free)) return results;
+  for (const std::shared_ptr<std::vector<Tensor>>& results : handed_out_) {
+    // use_count() is a relaxed load. Dropping the copy after it orders this thread after the last other holder.
+    const bool is_let_go = std::shared_ptr<const std::vector<Tensor>>(results).use_count() == 2;
+    if (is_let_go && std::ranges::equal(*results, types, is_free)) return results;
   }
   auto results = std::make_shared<std::vector<Tensor>>(types.size());
   for (std::size_t i = 0; i < types.size(); ++i) make_writable((*results)[i], types[i]);
