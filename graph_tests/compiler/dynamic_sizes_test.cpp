@@ -80,4 +80,15 @@ TEST_CASE("sizes may depend on data", "[function][dynamic]") {
   }
 }
 
+TEST_CASE("a branch whose sizes depend on data treats subnormals as its function does", "[function][dynamic]") {
+  const CompileOptions options{.optimize = GENERATE(true, false), .flush_subnormals = GENERATE(true, false)};
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {2});
+  const Variable w = graph.parameter("w", reals({0}));
+  const std::function<Variable()> masked = [&] { return sum(boolean_mask(x, x < 1) * 2); };
+  const Variable y = cond(sum(x) > 0, masked, [&] { return sum(x); });
+  const Function step = compile({x}, {y}, {{w, w + 1}}, options);
+  CHECK((step(reals({1e-310, 5}))[0].item<double>() == 0) == options.flush_subnormals);
+}
+
 }  // namespace dodiff::testing

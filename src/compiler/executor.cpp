@@ -54,7 +54,8 @@ Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
   const auto executors = std::make_shared<Pool<Executor>>();
   // It cannot know its scratch beforehand, so it does not use the caller's threads, and starts none.
   return {.run = [plans, executors, outputs](const KernelCall& call) {
-    const auto executor = executors->lease(1, false);
+    // The kernel belongs to one function, so every call finds the same mode.
+    const auto executor = executors->lease(1, runtime::FloatMode::is_flushing());
     const SubgraphData& whole = plans->whole()->function;
     executor->arguments.clear();
     for (const Id input : whole.inputs) {

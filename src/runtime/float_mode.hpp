@@ -18,6 +18,7 @@ class FloatMode {
     const std::uint64_t now = get();
     return {now, (changes_ > 0 ? hosts_ : now) & kControl};
   }
+  static bool is_flushing() { return (get() & kFlush) != 0; }
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
   ~FloatMode() {
