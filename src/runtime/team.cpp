@@ -52,7 +52,6 @@ class Team::State final : public Workers {
     scratch_.reserve(aligned(bytes) * static_cast<std::size_t>(threads_));
     scratch_stride_ = aligned(bytes);
   }
-  std::size_t scratch_bytes() const { return scratch_.size(); }
 
   void lead(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
     using Clock = Crowding::Clock;
@@ -233,7 +232,6 @@ Team::Team(int threads, std::size_t scratch_bytes) : state_(std::make_unique<Sta
 Team::~Team() = default;
 
 void Team::reserve_scratch(std::size_t bytes) { state_->reserve_scratch(bytes); }
-std::size_t Team::scratch_bytes() const { return state_->scratch_bytes(); }
 
 void Team::run_erased(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
   state_->lead(mode, leader, closure);

@@ -22,7 +22,6 @@ class Team {
 
   // Makes each thread's scratch at least this large. It is called between runs, or by the leader between steps.
   void reserve_scratch(std::size_t bytes);
-  std::size_t scratch_bytes() const;
 
   struct Mode {
     bool parallel = false;
