@@ -127,6 +127,15 @@ TEST_CASE_METHOD(Model, "extract cuts a graph at any variables", "[edit]") {
   CHECK_THROWS_WITH(extract({Model().h}, {y}), says("another graph"));
 }
 
+TEST_CASE("a node's outputs keep their made-up names in a copy that numbers them anew", "[edit]") {
+  const Graph graph;
+  graph.placeholder("unread", float64, {});
+  const Variables parts = split(graph.placeholder("x", float64, {6}), 3);
+  const Graph cut = extract({}, parts);
+  for (std::size_t i = 0; i < parts.size(); ++i) CHECK(cut.outputs().at(i).name() == parts[i].name());
+  cut.verify();
+}
+
 TEST_CASE_METHOD(Model, "splice copies one graph into another", "[edit]") {
   const Graph target;
   Variable value = target.constant(reals({1}));

@@ -78,7 +78,16 @@ Variables Replay::copy_node(Id node, const Variables& inputs, std::vector<Attrib
 void Replay::inherit_name(Id original, const Variable& copy) const {
   if (!keep_names_) return;
   std::string name = target_.scope + source_.variables[original].name;
-  if (!name.empty() && !target_.names.contains(name)) set_name(target_, copy.id(), std::move(name));
+  if (name.empty()) return;
+  if (const auto found = target_.names.find(name); found != target_.names.end()) {
+    const Id holder = found->second;
+    if (holder <= copy.id()) return;
+    // A later output of the same node has it as its made-up name, and gives way.
+    std::string aside = name;
+    while (target_.names.contains(aside)) aside += '_';
+    set_name(target_, holder, std::move(aside));
+  }
+  set_name(target_, copy.id(), std::move(name));
 }
 
 }  // namespace dodiff
