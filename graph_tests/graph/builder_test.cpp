@@ -221,6 +221,17 @@ TEST_CASE("a transaction takes back what was added, or what is not needed", "[bu
   graph.verify();
 }
 
+TEST_CASE("eval forgets a parameter that a transaction takes back", "[builder]") {
+  const Graph graph;
+  const Variable kept = graph.parameter("kept", reals({1}));
+  {
+    const Transaction transaction(Access::data(graph));
+    CHECK(same_bits(eval(kept + graph.parameter("dropped", reals({2}))), reals({3})));
+  }
+  kept.set_value(reals({5}));
+  CHECK(same_bits(eval(kept), reals({5})));
+}
+
 TEST_CASE("the verifier names what is broken", "[verifier]") {
   const Graph graph;
   const Variable x = graph.placeholder("x", float32, {2});

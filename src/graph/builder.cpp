@@ -227,6 +227,8 @@ void set_name(GraphData& graph, Id variable, std::string name) {
 void erase_variable(GraphData& graph, Id variable) {
   VariableData& data = graph.variables[variable];
   if (data.erased) return;
+  // The memo watches the cells that it has read.
+  if (data.cell) graph.memo.reset();
   graph.names.erase(data.name);
   if (!graph.outputs.empty()) std::erase(graph.outputs, variable);
   data = {.name = std::move(data.name), .erased = true};
