@@ -193,6 +193,20 @@ TEST_CASE("any variable may be fed, for that call alone", "[feeds]") {
   CHECK(number(y, {{x, one(4)}}) == 108);
 }
 
+TEST_CASE("a shape that follows from a constant follows what is fed for it", "[feeds]") {
+  register_op({.name = "as_many_ones",
+               .infer = [](const InferContext& op) -> TensorTypes {
+                 return {{.dtype = float64, .shape = {op.facts(0).value.item<std::int64_t>()}}};
+               },
+               .kernel = tensor_kernel([](const TensorCall& call) {
+                 for (double& element : call.outputs[0].values<double>()) element = 1;
+               })});
+  const Variable count = Graph().constant(one(2));
+  const Variable total = sum(apply_op("as_many_ones", {count}));
+  CHECK(number(total) == 2);
+  CHECK(number(total, {{count, one(5)}}) == 5);
+}
+
 TEST_CASE("feeds that come and go never leave a stale result", "[feeds][memo]") {
   const Graph graph;
   Variables all{graph.parameter("a", one(1)), graph.parameter("b", one(2)), graph.constant(one(3))};

@@ -52,6 +52,8 @@ bool runs_as_declared(const GraphData& graph, const NodeData& node, std::span<co
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Facts& declared = graph.variables[node.inputs[i]].facts;
     if (declared.type != inputs[i]->type || inputs[i]->contents) return false;
+    // A shape rule may have read a constant, for which another value is now fed.
+    if (declared.value && declared.value.bytes() != inputs[i]->value.bytes()) return false;
   }
   return std::ranges::all_of(node.outputs(), [&](Id output) { return graph.type(output).shape.is_static(); });
 }
