@@ -107,6 +107,11 @@ TEST_CASE("a missing or faulty rule is an error that names the op, and adds noth
                .infer = [](const InferContext& op) { return TensorTypes{op.type(1)}; },
                .kernel = tensor_kernel([](const TensorCall&) {})});
   CHECK_THROWS_WITH(apply_op("peeking", {x}), says("has no input 1"));
+  CHECK_THROWS_WITH(run_op("endless", {reals({1})}), says("decomposition never ends"));
+  register_op({.name = "blind", .infer = same_as_input, .view = [](const KernelContext&, const Layout&) {
+                 return std::optional<Layout>();
+               }});
+  CHECK_THROWS_WITH(run_op("blind", {reals({1})}), says("blind") && says("no layout"));
   CHECK_NOTHROW(grad(stop_gradient(apply_op("opaque", {x})) * x, x));
 
   const auto drops_axis = [](const BatchContext& op) -> std::vector<Batched> { return {sum(op.input(0), 1)}; };

@@ -83,9 +83,15 @@ Variables expand(Route route, const BuildContext& op, std::span<const TensorType
   return results;
 }
 
+Layout view_of(const KernelContext& op) {
+  std::optional<Layout> layout = op.op().view(op, {.strides = op.strides(0)});
+  if (!layout) fail("its view gives no layout for a row-major input");
+  return std::move(*layout);
+}
+
 Kernel bind_kernel(Route route, const KernelContext& op) {
   if (route == Route::loop) return loop_kernel(op);
-  if (route == Route::view) return copy_kernel(op.output_type(), op.op().view(op, {.strides = op.strides(0)}).value());
+  if (route == Route::view) return copy_kernel(op.output_type(), view_of(op));
   if (route == Route::nothing) return {.run = [](const KernelCall& /*call*/) {}};
   Kernel kernel = op.op().kernel(op);
   if (!kernel.run) fail("its kernel has no function to run");

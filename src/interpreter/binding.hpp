@@ -24,7 +24,10 @@ constexpr bool is_expanded(Route route) { return route == Route::widening || rou
 // Adds the nodes that stand for an op of such a route.
 Variables expand(Route route, const BuildContext& op, std::span<const TensorType> outputs);
 
-// The kernel of an op of any other route. A view's is a copy.
+// Where the result of a view lies in its input, which is row-major.
+Layout view_of(const KernelContext& op);
+
+// The kernel of an op of a route that is not expanded. A view's is a copy.
 Kernel bind_kernel(Route route, const KernelContext& op);
 
 // Makes a row-major copy of elements that lie at `layout` in input 0.

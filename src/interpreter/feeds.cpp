@@ -17,7 +17,6 @@ struct NamedSize {
 
 // The size with its names replaced, or unknown if `known` lacks one that matters. It is never a new expression, since
 // those are kept for good.
-// NOLINTNEXTLINE(misc-no-recursion): over one size's expression
 Dim substitute(Dim dim, const std::vector<NamedSize>& known) {
   Dim total = 0;
   for (const DimTerm& term : terms_of(dim)) {

@@ -14,6 +14,9 @@
 namespace dodiff {
 namespace {
 
+// Enough for a decomposition or two at every level of the deepest subgraph.
+constexpr int kMaxExpansionDepth = 3 * kMaxNesting;
+
 // Binding a kernel computes its constants, which the host's rounding and traps must not reach.
 template <class Bind>
 auto in_default_float_mode(const Bind& bind) {
@@ -42,7 +45,7 @@ bool run_small_loop(const KernelContext& op, const Tensor& result, bool flush_su
 bool is_reshape(const KernelContext& op) {
   const Sizes sizes = op.output_sizes();
   if (product(sizes) != op.facts(0).value.element_count()) return false;
-  const Layout layout = op.op().view(op, {.strides = op.strides(0)}).value();
+  const Layout layout = view_of(op);
   return layout.offset == 0 && is_row_major(sizes, layout.strides);
 }
 
@@ -109,6 +112,7 @@ Interpreter::Values Interpreter::run_op(const InferContext& op, std::span<const 
 }
 
 Interpreter::Values Interpreter::run_expansion(Route route, const InferContext& op, std::span<const TensorType> types) {
+  if (expansion_depth_ == kMaxExpansionDepth) fail("its decomposition never ends");
   const Graph graph = anonymous_graph();
   GraphData& data = Access::data(graph);
   data.label = op.op().name;
@@ -131,8 +135,9 @@ Interpreter::Values Interpreter::run_expansion(Route route, const InferContext& 
   // The nodes of a decomposition are not the user's, unless they come from a subgraph.
   const bool inlined = std::ranges::any_of(
       op.op().attributes, [](const AttributeDef& attribute) { return attribute.kind == AttributeKind::subgraph; });
-  return Interpreter(inlined ? options_ : RunOptions{.threads = options_.threads}, flush_subnormals_)
-      .run(function, std::move(arguments));
+  Interpreter inner(inlined ? options_ : RunOptions{.threads = options_.threads}, flush_subnormals_);
+  inner.expansion_depth_ = expansion_depth_ + 1;
+  return inner.run(function, std::move(arguments));
 }
 
 void Interpreter::run_kernel(const Kernel& kernel, const InferContext& op, const Values& outputs) {

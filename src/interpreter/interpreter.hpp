@@ -37,6 +37,7 @@ class Interpreter final : public SubgraphBinder {
 
   RunOptions options_;
   bool flush_subnormals_;
+  int expansion_depth_ = 0;
   std::unique_ptr<runtime::Team> team_;  // made for the first parallel kernel
   runtime::Buffer workspace_;
 };

@@ -25,6 +25,7 @@ bool any_batched(std::span<const Batched> values) { return std::ranges::any_of(v
 
 TensorType sample_type(const Variable& batched) {
   TensorType type = batched.type();
+  if (type.shape == Shape()) fail("{} is given as batched, but has no axis of samples", batched);
   if (type.shape.has_rank()) type.shape = Dims(type.shape.dims().begin() + 1, type.shape.dims().end());
   return type;
 }
