@@ -195,6 +195,8 @@ TEST_CASE("a traced lambda becomes a closed subgraph whose captures are inputs",
   CHECK(same_bits(eval(closure.subgraph(graph, {w, w})), {reals({5, 10})}));
   CHECK_THROWS_WITH(closure.subgraph(graph, {w}), says("takes 2 inputs"));
 
+  const auto same = [](const Variables& arguments) { return arguments; };
+  CHECK_THROWS_WITH(trace_subgraph(graph, {{float32, {-1, 3}}}, same), says("negative size"));
   const auto throws = [](const Variables&) -> Variables { throw std::logic_error("from the lambda"); };
   CHECK_THROWS_AS(trace_subgraph(graph, {}, throws), std::logic_error);
   CHECK(exp(w).graph() == graph);
@@ -273,6 +275,7 @@ TEST_CASE("ops are found by each of their names, and checked without running", "
   CHECK_THROWS_WITH(op_for_onnx("Matmul"), says("did you mean \"MatMul\""));
   CHECK(infer_op("norm2", {{float32, {"n", 3}}}, {{"axes", 1}}) == TensorTypes{{float32, {"n"}}});
   CHECK_THROWS_WITH(infer_op("norm2", {{float32, {3}}}, {{"axes", 1}}), says("norm2") && says("axis 1"));
+  CHECK_THROWS_WITH(infer_op("sum", {{float32, {-1, 3}}}), says("an input has a negative size"));
 }
 
 TEST_CASE("an incomplete op record is refused", "[registry]") {

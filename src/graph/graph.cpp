@@ -29,16 +29,14 @@ Graph::Graph() : data_(std::make_shared<GraphData>()) {}
 
 // What is fed or stored belongs to the outermost graph, even if a lambda asks for it.
 Variable Graph::placeholder(std::string_view name, DType dtype, Shape shape) const {
-  if (shape.has_rank()) {
-    if (shape.rank() > kMaxRank) fail("placeholder \"{}\" has {} axes; the most is {}", name, shape.rank(), kMaxRank);
-    if (std::ranges::any_of(shape.dims(), [](Dim dim) { return dim.is_static() && dim.size() < 0; })) {
-      fail(R"(placeholder "{}" has a negative size in {}; name a size that varies, as in ["batch", 3])", name, shape);
-    }
-    try {
-      require_possible_sizes(shape);
-    } catch (const Error&) {
-      rethrow_within(message("placeholder \"{}\"", name));
-    }
+  if (shape.has_rank() &&
+      std::ranges::any_of(shape.dims(), [](Dim dim) { return dim.is_static() && dim.size() < 0; })) {
+    fail(R"(placeholder "{}" has a negative size in {}; name a size that varies, as in ["batch", 3])", name, shape);
+  }
+  try {
+    require_possible_shape(shape, "it has");
+  } catch (const Error&) {
+    rethrow_within(message("placeholder \"{}\"", name));
   }
   return add_placeholder(data_->outermost(), {.dtype = dtype, .shape = std::move(shape)}, scoped(*data_, name));
 }

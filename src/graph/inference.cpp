@@ -36,15 +36,6 @@ std::string count_of(const Arity& arity) {
   return arity.most == Arity::kAny ? message("at least {}", arity.least) : message("{} to {}", arity.least, arity.most);
 }
 
-void check_result(const TensorType& type) {
-  if (!type.shape.has_rank()) return;
-  if (type.shape.rank() > kMaxRank) fail("the result would have {} axes; the most is {}", type.shape.rank(), kMaxRank);
-  for (const Dim dim : type.shape.dims()) {
-    if (dim.is_static() && dim.size() < 0) fail("the result would have a negative size: {}", type.shape);
-  }
-  require_possible_sizes(type.shape);
-}
-
 TensorTypes result_types(const InferContext& op) {
   const OpDef& record = op.op();
   try {
@@ -82,7 +73,12 @@ std::optional<Dims> result_contents(const InferContext& op, const TensorType& ty
 
 }  // namespace
 
-void require_possible_sizes(const Shape& shape) {
+void require_possible_shape(const Shape& shape, std::string_view subject_has) {
+  if (!shape.has_rank()) return;
+  if (shape.rank() > kMaxRank) fail("{} {} axes; the most is {}", subject_has, shape.rank(), kMaxRank);
+  for (const Dim dim : shape.dims()) {
+    if (dim.is_static() && dim.size() < 0) fail("{} a negative size: {}", subject_has, shape);
+  }
   std::array<std::int64_t, kMaxRank> sizes{};
   std::ranges::transform(shape.dims(), sizes.begin(), [](Dim dim) { return dim.is_static() ? dim.size() : 1; });
   try {
@@ -181,7 +177,7 @@ std::vector<Facts> infer_results(const InferContext& op) {
   TensorTypes types;
   try {
     types = result_types(op);
-    std::ranges::for_each(types, check_result);
+    for (const TensorType& type : types) require_possible_shape(type.shape, "the result would have");
   } catch (const Error& error) {
     rethrow_with_inputs(op, error.what());
   }
@@ -280,6 +276,7 @@ TensorTypes infer_op(std::string_view op, const TensorTypes& inputs, const Attri
     operands.push_back(&facts[i]);
   }
   try {
+    for (const TensorType& type : inputs) require_possible_shape(type.shape, "an input has");
     const std::vector<Attribute> all = complete_attributes(record, attributes);
     TensorTypes types;
     for (Facts& result : infer_results({{record, all}, operands})) types.push_back(std::move(result.type));

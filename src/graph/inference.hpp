@@ -13,9 +13,9 @@ namespace dodiff {
 // Tensors of sizes have at most this many elements.
 inline constexpr std::int64_t kMaxContents = std::int64_t{2} * kMaxRank;
 
-// Throws if no tensor can be that large. Every variable passes this, so a rule's arithmetic on sizes has room to spare.
-// The shape has a rank of at most kMaxRank, and no negative size.
-void require_possible_sizes(const Shape& shape);
+// Throws if no tensor can have the shape. Every variable passes this, so a rule's arithmetic on sizes has room to
+// spare. `subject_has` starts the message, as in "an input has".
+void require_possible_shape(const Shape& shape, std::string_view subject_has);
 
 // Whether the type is that of a short integer tensor, which may hold sizes.
 bool may_hold_sizes(const TensorType& type);

@@ -2,6 +2,7 @@
 
 #include "base/message.hpp"
 #include "graph/builder.hpp"
+#include "graph/inference.hpp"
 #include "graph/replay.hpp"
 
 namespace dodiff {
@@ -58,6 +59,7 @@ Variables Subgraph::operator()(const Graph& graph, const Variables& arguments) c
 Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function) {
   GraphData& parent = Access::data(graph).innermost();
   if (parent.closed) fail("a subgraph cannot be built upon");
+  for (const TensorType& type : arguments) require_possible_shape(type.shape, "a subgraph's argument has");
   const OpenChild open(parent);
   GraphData& child = *open.graph();
   Variables placeholders;
