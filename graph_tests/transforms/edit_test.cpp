@@ -27,6 +27,8 @@ TEST_CASE_METHOD(Model, "rename gives a full name", "[edit]") {
   CHECK(graph["hidden"] == h);
   CHECK_FALSE(graph.contains("h"));
   CHECK_THROWS_WITH(rename(h, "y"), says("already has"));
+  CHECK_THROWS_WITH(rename(w, "random_state"), says("is kept for"));
+  CHECK_THROWS_WITH(thaw(Graph().constant("random_state", reals({1}))), says("is kept for"));
   graph.set_seed(1);
   CHECK_THROWS_WITH(rename(graph["random_state"], "seed"), says("cannot be renamed"));
 }

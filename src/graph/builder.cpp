@@ -91,9 +91,9 @@ void absorb(GraphData& graph, const NodeData& node) {
   }
   if (node.op->has(Trait::random) && node.context().attribute("stream").kind() == AttributeKind::integer) {
     const std::int64_t stream = node.context().attribute<std::int64_t>("stream");
-    if (stream >= graph.next_stream && stream < std::numeric_limits<std::int64_t>::max()) {
-      graph.next_stream = stream + 1;
-    }
+    // Counting on from a stream near the top of the range would overflow, and never reaches one this high.
+    constexpr std::int64_t kUnreachedStream = std::int64_t{1} << 62;
+    if (stream >= graph.next_stream && stream < kUnreachedStream) graph.next_stream = stream + 1;
   }
 }
 
@@ -133,10 +133,9 @@ Variable add_constant(GraphData& graph, const Tensor& value, std::string name) {
 
 Variable add_stored(GraphData& graph, VariableKind kind, Tensor value, std::string name) {
   VariableData leaf{.name = std::move(name), .facts = {.type = value.type()}, .kind = kind};
-  const bool is_random_state = leaf.name == kRandomStateName;
-  if (is_random_state && (kind != VariableKind::state || leaf.facts.type != TensorType{int64, {2}})) {
-    fail("the name \"{}\" is kept for a state of type int64[2]", kRandomStateName);
-  }
+  const bool is_random_state =
+      leaf.name == kRandomStateName && kind == VariableKind::state && leaf.facts.type == TensorType{int64, {2}};
+  if (!is_random_state) require_storable_name(leaf.name);
   leaf.cell = std::make_shared<Cell>(std::move(value), is_random_state);
   return Access::variable(graph, add_leaf(graph, std::move(leaf)));
 }
@@ -211,8 +210,9 @@ void set_name(GraphData& graph, Id variable, std::string name) {
   std::string& stored = graph.variables[variable].name;
   if (name == stored) return;
   require_open(graph);
-  if (const auto& cell = graph.variables[variable].cell; cell && cell->counts_runs) {
-    fail("the random state cannot be renamed");
+  if (const auto& cell = graph.variables[variable].cell) {
+    if (cell->counts_runs) fail("the random state cannot be renamed");
+    require_storable_name(name);
   }
   if (name.empty()) fail("\"{}\" cannot be given an empty name", stored);
   require_free(graph, name);

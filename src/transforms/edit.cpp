@@ -7,6 +7,7 @@
 #include "graph/builder.hpp"
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
+#include "graph/random_state.hpp"
 #include "graph/rewire.hpp"
 #include "graph/traversal.hpp"
 
@@ -79,6 +80,7 @@ void freeze(const Variable& stored) {
 
 void thaw(const Variable& constant) {
   if (constant.kind() != VariableKind::constant) fail("thaw: {} is a {}, not a constant", constant, constant.kind());
+  require_storable_name(constant.name());
   change_leaf(constant, VariableKind::parameter, {.type = constant.type()}, std::make_shared<Cell>(constant.value()));
 }
 
