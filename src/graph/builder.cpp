@@ -198,12 +198,7 @@ Variables build_outputs(GraphData& graph, const OpDef& op, const Variables& inpu
 }
 
 std::vector<Attribute> attributes_of(GraphData& graph, const NodeData& node) {
-  std::vector<Attribute> attributes = node.attributes;
-  std::size_t next = node.operand_count;
-  for (Attribute& attribute : attributes) {
-    if (attribute.kind() == AttributeKind::variable) attribute = Access::variable(graph, node.inputs[next++]);
-  }
-  return attributes;
+  return node.attributes_with([&](std::size_t input) { return Access::variable(graph, node.inputs[input]); });
 }
 
 void set_name(GraphData& graph, Id variable, std::string name) {

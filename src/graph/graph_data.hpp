@@ -51,6 +51,17 @@ struct NodeData {
   bool has_subgraph() const { return std::ranges::count(attributes, AttributeKind::subgraph, &Attribute::kind) > 0; }
   OpContext context() const { return {*op, attributes}; }
   bool is(std::string_view op_name) const { return op->name == op_name; }
+
+  // The attributes, with `handle_for(i)` for the one that comes from inputs[i].
+  template <class HandleFor>
+  std::vector<Attribute> attributes_with(const HandleFor& handle_for) const {
+    std::vector<Attribute> all = attributes;
+    std::size_t next = operand_count;
+    for (Attribute& attribute : all) {
+      if (attribute.kind() == AttributeKind::variable) attribute = handle_for(next++);
+    }
+    return all;
+  }
 };
 
 struct GraphData : std::enable_shared_from_this<GraphData> {

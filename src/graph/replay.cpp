@@ -42,12 +42,7 @@ Variables Replay::operator[](std::span<const Id> originals) {
 }
 
 std::vector<Attribute> Replay::attributes(const NodeData& node) {
-  std::vector<Attribute> all = node.attributes;
-  std::size_t next = node.operand_count;
-  for (Attribute& attribute : all) {
-    if (attribute.kind() == AttributeKind::variable) attribute = (*this)[node.inputs[next++]];
-  }
-  return all;
+  return node.attributes_with([&](std::size_t input) { return (*this)[node.inputs[input]]; });
 }
 
 Variables Replay::copy_node(Id node) {

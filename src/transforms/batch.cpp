@@ -32,12 +32,7 @@ TensorType sample_type(const Variable& batched) {
 
 // The node's attributes, where `inputs` stand for all of its own.
 std::vector<Attribute> attributes_reading(const NodeData& node, const Variables& inputs) {
-  std::vector<Attribute> attributes = node.attributes;
-  std::size_t next = node.operand_count;
-  for (Attribute& attribute : attributes) {
-    if (attribute.kind() == AttributeKind::variable) attribute = inputs[next++];
-  }
-  return attributes;
+  return node.attributes_with([&](std::size_t input) { return inputs[input]; });
 }
 
 Variables copy_reading(GraphData& graph, const NodeData& node, const Variables& inputs) {
