@@ -38,12 +38,10 @@ class Panels {
   Kernel forward() const {
     const Blocks blocks(heads_ * panels_, flops(1) / kFlopsPerNanosecond);
     const auto run = [*this, blocks](const KernelCall& call) {
-      call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-        for (std::int64_t item = blocks.begin(block); item < blocks.end(block); ++item) {
-          // Early and late panels alternate, since causal ones differ in cost.
-          const std::int64_t turn = item % panels_;
-          attend(call, panel_of(item / panels_, turn % 2 == 0 ? turn / 2 : panels_ - 1 - turn / 2), scratch);
-        }
+      blocks.for_each_item(call, [&](std::int64_t item, std::byte* scratch) {
+        // Early and late panels alternate, since causal ones differ in cost.
+        const std::int64_t turn = item % panels_;
+        attend(call, panel_of(item / panels_, turn % 2 == 0 ? turn / 2 : panels_ - 1 - turn / 2), scratch);
       });
     };
     return {.run = run, .scratch_bytes = scratch_bytes(1), .parallel = blocks.parallel(), .flops = flops(1)};
@@ -52,12 +50,10 @@ class Panels {
   Kernel backward() const {
     const Blocks blocks(heads_, flops(2.5) / kFlopsPerNanosecond);
     const auto run = [*this, blocks](const KernelCall& call) {
-      call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-        for (std::int64_t head = blocks.begin(block); head < blocks.end(block); ++head) {
-          // The last panel sees the most keys, so it goes first and the others add to it.
-          for (std::int64_t index = panels_; index-- > 0;) {
-            differentiate(call, panel_of(head, index), index + 1 < panels_, scratch);
-          }
+      blocks.for_each_item(call, [&](std::int64_t head, std::byte* scratch) {
+        // The last panel sees the most keys, so it goes first and the others add to it.
+        for (std::int64_t index = panels_; index-- > 0;) {
+          differentiate(call, panel_of(head, index), index + 1 < panels_, scratch);
         }
       });
     };

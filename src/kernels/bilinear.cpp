@@ -75,11 +75,9 @@ Kernel bind_bilinear(const Bilinear& problem) {
                       3.0 * static_cast<double>(problem.batch * problem.channels * problem.points));
   const auto read = problem.dtype == float32 ? read_points<float> : read_points<double>;
   const auto run = [=](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-      for (std::int64_t item = blocks.begin(block); item < blocks.end(block); ++item) {
-        const std::int64_t first = item % runs * kRun;
-        read(problem, call, item / runs, first, std::min(problem.points - first, kRun));
-      }
+    blocks.for_each_item(call, [&](std::int64_t item, std::byte* /*scratch*/) {
+      const std::int64_t first = item % runs * kRun;
+      read(problem, call, item / runs, first, std::min(problem.points - first, kRun));
     });
   };
   return {.run = run, .parallel = blocks.parallel()};

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 #include "base/sizes.hpp"
+#include "dodiff/kernel.hpp"
 
 namespace dodiff::kernels {
 
@@ -32,6 +34,14 @@ class Blocks {
   bool parallel() const { return count_ > 1; }
   std::int64_t begin(std::int64_t block) const { return std::min(items_, groups_ * block / count_ * multiple_); }
   std::int64_t end(std::int64_t block) const { return begin(block + 1); }
+
+  // Calls `visit(item, scratch)` for every item: in order within a block, and the blocks in parallel.
+  template <class Visit>
+  void for_each_item(const KernelCall& call, const Visit& visit) const {
+    call.for_each_block(count_, [&](std::int64_t block, std::byte* scratch) {
+      for (std::int64_t item = begin(block), last = end(block); item < last; ++item) visit(item, scratch);
+    });
+  }
 
  private:
   std::int64_t items_;

@@ -27,18 +27,15 @@ Kernel walking(Walk walk, const AroundAxis& around, bool exclusive, bool reverse
   const std::int64_t tiles = ceil_divide(around.inner, kTile);
   const Blocks blocks(around.outer * tiles, static_cast<double>(around.outer * around.size * around.inner));
   const auto run = [=](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte*) {
-      const std::int64_t end = blocks.end(block);
-      for (std::int64_t item = blocks.begin(block); item < end; ++item) {
-        const std::int64_t outer = item / tiles;
-        const std::int64_t column = item % tiles * kTile;
-        const Lines lines{.first = (outer * around.size + (reverse ? around.size - 1 : 0)) * around.inner + column,
-                          .step = reverse ? -around.inner : around.inner,
-                          .length = around.size,
-                          .count = std::min(kTile, around.inner - column),
-                          .index = outer * around.inner + column};
-        walk(call, lines, exclusive);
-      }
+    blocks.for_each_item(call, [&](std::int64_t item, std::byte*) {
+      const std::int64_t outer = item / tiles;
+      const std::int64_t column = item % tiles * kTile;
+      const Lines lines{.first = (outer * around.size + (reverse ? around.size - 1 : 0)) * around.inner + column,
+                        .step = reverse ? -around.inner : around.inner,
+                        .length = around.size,
+                        .count = std::min(kTile, around.inner - column),
+                        .index = outer * around.inner + column};
+      walk(call, lines, exclusive);
     });
   };
   return {.run = run, .parallel = blocks.parallel()};

@@ -329,11 +329,8 @@ Kernel scatter(const Indexing& indexing, ScatterMode how) {
   return {.run =
               [=](const KernelCall& call) {
                 const std::int64_t* const list = picks.list(call);
-                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-                  for (std::int64_t task = blocks.begin(block); task < blocks.end(block); ++task) {
-                    run_task(call, list, task, scratch);
-                  }
-                });
+                blocks.for_each_item(
+                    call, [&](std::int64_t task, std::byte* scratch) { run_task(call, list, task, scratch); });
               },
           .workspace_bytes = picks.workspace_bytes(),
           .scratch_bytes = may_be_long ? long_sum_bytes(picks, ceil_divide(picks.rows, parts)) : 0,
@@ -385,13 +382,10 @@ Kernel one_hot(DType index_dtype, std::int64_t count, std::int64_t depth, DType 
               [=](const KernelCall& call) {
                 auto* const positions = reinterpret_cast<std::int64_t*>(call.workspace);
                 resolve(index_dtype, call.inputs[0], {positions, static_cast<std::size_t>(count)}, depth);
-                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-                  const std::int64_t end = blocks.end(block);
-                  for (std::int64_t i = blocks.begin(block); i < end; ++i) {
-                    std::byte* const row = call.output<std::byte>() + static_cast<std::size_t>(i) * row_bytes;
-                    std::memset(row, 0, row_bytes);
-                    std::memcpy(row + static_cast<std::size_t>(positions[i]) * bytes, &one, bytes);
-                  }
+                blocks.for_each_item(call, [&](std::int64_t i, std::byte* /*scratch*/) {
+                  std::byte* const row = call.output<std::byte>() + static_cast<std::size_t>(i) * row_bytes;
+                  std::memset(row, 0, row_bytes);
+                  std::memcpy(row + static_cast<std::size_t>(positions[i]) * bytes, &one, bytes);
                 });
               },
           .workspace_bytes = static_cast<std::size_t>(count) * sizeof(std::int64_t),

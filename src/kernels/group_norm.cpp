@@ -80,9 +80,7 @@ Kernel bind_group_norm(const GroupNorm& problem, bool backward) {
   const double bytes = static_cast<double>(groups.rows * groups.columns) * static_cast<double>(size_of(groups.dtype));
   const Blocks blocks(groups.rows, streaming_nanoseconds((backward ? 5 : 3) * bytes));
   const auto run = [=, work = backward ? backwards : forwards](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-      for (std::int64_t index = blocks.begin(block); index < blocks.end(block); ++index) work(problem, call, index);
-    });
+    blocks.for_each_item(call, [&](std::int64_t index, std::byte* /*scratch*/) { work(problem, call, index); });
   };
   return {.run = run, .parallel = blocks.parallel()};
 }

@@ -119,11 +119,9 @@ Kernel bind_backward(const LayerNorm& problem) {
   const auto run = [=](const KernelCall& call) {
     T* scale_sums = reinterpret_cast<T*>(call.workspace);
     T* bias_sums = reinterpret_cast<T*>(call.workspace + sums_bytes);
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte*) {
-      for (std::int64_t part = blocks.begin(block); part < blocks.end(block); ++part) {
-        backward(problem, call, part * part_rows, std::min(problem.rows, (part + 1) * part_rows),
-                 scale_sums + part * problem.columns, bias_sums + part * problem.columns);
-      }
+    blocks.for_each_item(call, [&](std::int64_t part, std::byte*) {
+      backward(problem, call, part * part_rows, std::min(problem.rows, (part + 1) * part_rows),
+               scale_sums + part * problem.columns, bias_sums + part * problem.columns);
     });
     total.run(call, scale_sums, call.outputs[1], call.workspace + 2 * sums_bytes);
     total.run(call, bias_sums, call.outputs[2], call.workspace + 2 * sums_bytes);

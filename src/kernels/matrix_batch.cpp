@@ -54,11 +54,8 @@ Kernel for_each_matrix(const Matrices& matrices, double cost, std::function<void
   const Gemm<double> gemm;
   const std::int64_t side = std::max(matrices.rows, matrices.columns);
   const auto run = [=, work = std::move(work)](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-      for (std::int64_t index = blocks.begin(block); index < blocks.end(block); ++index) {
-        work({matrices, call, index, gemm, scratch});
-      }
-    });
+    blocks.for_each_item(call,
+                         [&](std::int64_t index, std::byte* scratch) { work({matrices, call, index, gemm, scratch}); });
   };
   return {.run = run,
           .scratch_bytes = gemm.scratch_bytes({.rows = side, .depth = side, .columns = side}),

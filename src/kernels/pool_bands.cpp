@@ -98,10 +98,8 @@ class BandedPool {
   Kernel kernel() const {
     return {.run =
                 [self = *this](const KernelCall& call) {
-                  call.for_each_block(self.blocks_.count(), [&](std::int64_t block, std::byte* scratch) {
-                    for (std::int64_t task = self.blocks_.begin(block); task < self.blocks_.end(block); ++task) {
-                      self.run(call, task / self.bands_ * self.group_, task % self.bands_, scratch);
-                    }
+                  self.blocks_.for_each_item(call, [&](std::int64_t task, std::byte* scratch) {
+                    self.run(call, task / self.bands_ * self.group_, task % self.bands_, scratch);
                   });
                 },
             .scratch_bytes = offset_bytes_ + output_bytes_ + input_bytes_ * (backward_ || selects_ ? 2 : 1),

@@ -60,15 +60,13 @@ Kernel bind(const Window& window) {
   const std::int64_t outputs = window.output_positions();
   const Blocks blocks(planes, static_cast<double>(planes * run * outputs * window.taps()));
   const auto kernel = [=, cells = cells_of(window)](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-      for (std::int64_t plane = blocks.begin(block); plane < blocks.end(block); ++plane) {
-        const T* image = call.input<T>(0) + plane * window.input_positions() * run;
-        std::int64_t* next = call.output<std::int64_t>() + plane * outputs * run;
-        for (std::size_t output = 0; output + 1 < cells.starts.size(); ++output) {
-          const std::int64_t* begin = cells.positions.data() + cells.starts[output];
-          const std::int64_t* end = cells.positions.data() + cells.starts[output + 1];
-          for (std::int64_t channel = 0; channel < run; ++channel) *next++ = winner(image + channel, run, begin, end);
-        }
+    blocks.for_each_item(call, [&](std::int64_t plane, std::byte* /*scratch*/) {
+      const T* image = call.input<T>(0) + plane * window.input_positions() * run;
+      std::int64_t* next = call.output<std::int64_t>() + plane * outputs * run;
+      for (std::size_t output = 0; output + 1 < cells.starts.size(); ++output) {
+        const std::int64_t* begin = cells.positions.data() + cells.starts[output];
+        const std::int64_t* end = cells.positions.data() + cells.starts[output + 1];
+        for (std::int64_t channel = 0; channel < run; ++channel) *next++ = winner(image + channel, run, begin, end);
       }
     });
   };

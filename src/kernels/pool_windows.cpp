@@ -67,10 +67,8 @@ Kernel move_cells(const Window& window) {
   const Blocks blocks(window.batch * planes, static_cast<double>(window.batch * planes * cell_plane * window.taps()));
   return {.run =
               [=](const KernelCall& call) {
-                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
-                  for (std::int64_t plane = blocks.begin(block); plane < blocks.end(block); ++plane) {
-                    move_plane(call.input<T>(0), call.output<T>(), plane);
-                  }
+                blocks.for_each_item(call, [&](std::int64_t plane, std::byte* /*scratch*/) {
+                  move_plane(call.input<T>(0), call.output<T>(), plane);
                 });
               },
           .parallel = blocks.parallel()};

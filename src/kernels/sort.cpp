@@ -105,10 +105,8 @@ Kernel argsort(DType dtype, const AroundAxis& around, std::int64_t count, bool d
   const Blocks blocks(outer * inner, 10.0 * static_cast<double>(outer * size * inner));
   return {.run =
               [=](const KernelCall& call) {
-                call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-                  for (std::int64_t line = blocks.begin(block); line < blocks.end(block); ++line) {
-                    sort_line(call, line, reinterpret_cast<Keyed*>(scratch));
-                  }
+                blocks.for_each_item(call, [&](std::int64_t line, std::byte* scratch) {
+                  sort_line(call, line, reinterpret_cast<Keyed*>(scratch));
                 });
               },
           .scratch_bytes = 2 * static_cast<std::size_t>(size) * sizeof(Keyed),

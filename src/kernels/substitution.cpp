@@ -92,10 +92,8 @@ Kernel bind(const Substitution& problem) {
   const Blocks blocks(problem.count * strips, elements * (0.5 + static_cast<double>(problem.columns) / 50));
   const Gemm<T> gemm;
   const auto run = [=](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-      for (std::int64_t item = blocks.begin(block); item < blocks.end(block); ++item) {
-        solve_strip(problem, gemm, call, item / strips, item % strips * kStrip, scratch);
-      }
+    blocks.for_each_item(call, [&](std::int64_t item, std::byte* scratch) {
+      solve_strip(problem, gemm, call, item / strips, item % strips * kStrip, scratch);
     });
   };
   return {.run = run,

@@ -62,9 +62,7 @@ Kernel non_max_suppression(const Suppression& problem) {
   constexpr double kNanosecondsABox = 100;
   const Blocks blocks(problem.sets, kNanosecondsABox * static_cast<double>(problem.sets * problem.boxes));
   const auto run = [=, one = problem.dtype == float32 ? suppress<float> : suppress<double>](const KernelCall& call) {
-    call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* scratch) {
-      for (std::int64_t set = blocks.begin(block); set < blocks.end(block); ++set) one(problem, call, set, scratch);
-    });
+    blocks.for_each_item(call, [&](std::int64_t set, std::byte* scratch) { one(problem, call, set, scratch); });
   };
   return {.run = run,
           .scratch_bytes = static_cast<std::size_t>(problem.boxes) * sizeof(Box<double>),
