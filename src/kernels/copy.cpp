@@ -177,13 +177,16 @@ void transpose(D tag, const T* source, T* target, Axis rows, Axis columns) {
 
 // T is the unsigned integer of the elements' size.
 template <class T>
-void copy_matrix(const std::byte* source, std::byte* target, const Axis& rows, const Axis& columns) {
+void copy_matrix(const void* source, void* target, const Axis& rows, const Axis& columns) {
   constexpr auto kBytes = static_cast<std::int64_t>(sizeof(T));
-  const auto* from = reinterpret_cast<const T*>(source);
-  auto* to = reinterpret_cast<T*>(target);
+  const auto* from = static_cast<const T*>(source);
+  auto* to = static_cast<T*>(target);
   if (columns.target == 1 && columns.source == 1) {
     const Axis in_bytes{.size = rows.size, .source = rows.source * kBytes, .target = rows.target * kBytes};
-    if (columns.size > 0) copy_rows(source, target, in_bytes, columns.size * kBytes);
+    if (columns.size > 0) {
+      copy_rows(static_cast<const std::byte*>(source), static_cast<std::byte*>(target), in_bytes,
+                columns.size * kBytes);
+    }
     return;
   }
   if (columns.target == 1 && columns.source == 0 && columns.size >= kLanes<T>) {

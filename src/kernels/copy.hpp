@@ -24,7 +24,7 @@ class StridedCopy {
     std::int64_t source;
     std::int64_t target;
   };
-  using MatrixCopy = void (*)(const std::byte* source, std::byte* target, const Axis& rows, const Axis& columns);
+  using MatrixCopy = void (*)(const void* source, void* target, const Axis& rows, const Axis& columns);
 
  private:
   void run_block(std::int64_t block, const std::byte* source, std::byte* target) const;

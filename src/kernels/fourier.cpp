@@ -100,8 +100,7 @@ class SmoothTransform {
     down_.run(loops, lines, spare);
     loops.multiply_each(lines, cosines_.data(), sines_.data(), length());
     for (const auto part : {&Lines<T>::real, &Lines<T>::imaginary}) {
-      copy_(reinterpret_cast<const std::byte*>(lines.*part), reinterpret_cast<std::byte*>(spare.*part),
-            {kColumns, 1, rows}, {rows, kColumns, 1});
+      copy_(lines.*part, spare.*part, {kColumns, 1, rows}, {rows, kColumns, 1});
     }
     std::swap(lines, spare);
     regroup(rows);
@@ -196,7 +195,7 @@ class Groups {
       std::fill_n(scratch, 2 * lines.count * transform_.room(), T{0});
     for_each_part(lines, line, problem_.input.size, problem_.real_input,
                   [&](T* part, std::int64_t offset, Axis along, Axis across) {
-                    copy(call.input<T>(0) + offset, part, along, across);
+                    copy_(call.input<T>(0) + offset, part, along, across);
                   });
     transform_.run(lines, spare, problem_.inverse);
     if (problem_.scale != 1)
@@ -206,8 +205,8 @@ class Groups {
                     const Axis back_along{along.size, along.target, along.source};
                     const Axis back_across{across.size, across.target, across.source};
                     const bool by_lines = problem_.input.inner == 1;
-                    copy(part, call.output<T>() + offset, by_lines ? back_across : back_along,
-                         by_lines ? back_along : back_across);
+                    copy_(part, call.output<T>() + offset, by_lines ? back_across : back_along,
+                          by_lines ? back_along : back_across);
                   });
   }
 
@@ -245,10 +244,6 @@ class Groups {
     }
     visit(lines.real, offset, along, across);
     if (!is_real) visit(lines.imaginary, offset + 1, along, across);
-  }
-
-  void copy(const T* source, T* target, const Axis& rows, const Axis& columns) const {
-    copy_(reinterpret_cast<const std::byte*>(source), reinterpret_cast<std::byte*>(target), rows, columns);
   }
 
   Fourier problem_;

@@ -125,8 +125,7 @@ std::int64_t Gemm<T>::packed_size(std::int64_t depth, std::int64_t columns) cons
 template <class T>
 void Gemm<T>::copy(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns,
                    const Matrix<T>& target) const {
-  copy_(reinterpret_cast<const std::byte*>(source.data), reinterpret_cast<std::byte*>(target.data),
-        {rows, source.rows.stride, target.rows.stride}, {columns, source.columns.stride, 1});
+  copy_(source.data, target.data, {rows, source.rows.stride, target.rows.stride}, {columns, source.columns.stride, 1});
 }
 
 template <class T>

@@ -243,7 +243,7 @@ void ProgramRunner::run_step(const Step& step, const Frame& frame, std::int64_t 
   const StridedCopy::Axis down{.size = rows, .source = source.row_stride, .target = target.row_stride};
   const StridedCopy::Axis across{.size = columns, .source = source.column_stride, .target = target.column_stride};
   if (step.copy != nullptr) {
-    step.copy(static_cast<const std::byte*>(source.data), static_cast<std::byte*>(target.data), down, across);
+    step.copy(source.data, target.data, down, across);
   } else {
     step.accumulate(source.data, static_cast<double*>(target.data), down, across);
   }

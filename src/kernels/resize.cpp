@@ -54,8 +54,7 @@ class Pass {
 
   void resize_lines(const T* source, T* target, std::int64_t begin, std::int64_t end, T* scratch) const {
     const auto turn = [&](const T* from, T* to, std::int64_t lines, std::int64_t length) {
-      copy_(reinterpret_cast<const std::byte*>(from), reinterpret_cast<std::byte*>(to), {length, 1, lines},
-            {lines, length, 1});
+      copy_(from, to, {length, 1, lines}, {lines, length, 1});
     };
     for (; begin < end; begin += kStrip) {
       const std::int64_t width = std::min(kStrip, end - begin);

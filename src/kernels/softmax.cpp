@@ -183,22 +183,19 @@ class LineKernel {
   void run_copied(const Operands<T>& operands, std::int64_t count, T* scratch) const {
     const auto [outer, size, inner] = around_;
     const std::int64_t spacing = inner == 1 ? size : 1;
-    const auto copy = [&](const T* source, T* target, StridedCopy::Axis rows, StridedCopy::Axis columns) {
-      copy_(reinterpret_cast<const std::byte*>(source), reinterpret_cast<std::byte*>(target), rows, columns);
-    };
     T* gradients = scratch + size * width_;
     if (count % kLanes<T> != 0) std::fill_n(scratch, 2 * size * width_, T{0});
-    copy(operands.x, scratch, {size, inner, width_}, {count, spacing, 1});
-    if (reads_gradient_) copy(operands.gradient, gradients, {size, inner, width_}, {count, spacing, 1});
+    copy_(operands.x, scratch, {size, inner, width_}, {count, spacing, 1});
+    if (reads_gradient_) copy_(operands.gradient, gradients, {size, inner, width_}, {count, spacing, 1});
     for (std::int64_t k = 0; k < count; k += kLanes<T>) {
       columns_({size, width_, std::min(kLanes<T>, count - k)},
                {scratch + k, gradients + k, scratch + k, operands.index + k, operands.call, class_dtype_});
     }
     if (!writes_lines_) return;
     if (inner == 1) {
-      copy(scratch, operands.y, {count, 1, size}, {size, width_, 1});
+      copy_(scratch, operands.y, {count, 1, size}, {size, width_, 1});
     } else {
-      copy(scratch, operands.y, {size, width_, inner}, {count, 1, 1});
+      copy_(scratch, operands.y, {size, width_, inner}, {count, 1, 1});
     }
   }
 
