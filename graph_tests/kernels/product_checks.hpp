@@ -8,8 +8,8 @@
 
 #include "base/sizes.hpp"
 #include "dodiff/kernel.hpp"
-#include "kernels/instruction_set.hpp"
 #include "support/catch.hpp"
+#include "support/instruction_sets.hpp"
 
 // Runs product kernels on small whole numbers, whose sums are exact in any order.
 namespace dodiff::testing {
@@ -21,7 +21,6 @@ class Draws {
   std::int64_t between(std::int64_t least, std::int64_t most) {
     return least + static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(most - least + 1));
   }
-  bool flag() { return between(0, 1) == 1; }
   std::int64_t among(const Sizes& choices) {
     return choices[static_cast<std::size_t>(between(0, std::ssize(choices) - 1))];
   }
@@ -107,13 +106,10 @@ std::vector<T> converted(const std::vector<double>& values) {
 // Calls `check(T{})` for float and double on every instruction set.
 template <class Check>
 void for_each_real_and_instruction_set(const Check& check) {
-  for (const std::string& name : kernels::instruction_sets()) {
-    CAPTURE(name);
-    kernels::use_instruction_set(name);
+  for_each_instruction_set([&] {
     check(float{});
     check(double{});
-  }
-  kernels::use_instruction_set(kernels::instruction_sets().front());
+  });
 }
 
 }  // namespace dodiff::testing

@@ -10,7 +10,7 @@
 // What the factorisations into orthonormal bases share.
 namespace dodiff::kernels {
 
-inline Basis basis_of(Dense& matrix) { return {matrix.data(), matrix.rows(), matrix.cols()}; }
+inline Basis basis_of(Dense& matrix) { return {matrix.data(), matrix.rows()}; }
 
 // Divides a matrix by the power of two that brings its largest element near 1, and returns that. Its squares then
 // neither overflow nor underflow.

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "dodiff/kernel.hpp"
+#include "kernels/finish.hpp"
 
 namespace dodiff::kernels {
 
@@ -40,22 +40,12 @@ class Finisher final : public Epilogue {
     if (vector_length_ == 0) {
       call_.finish(pending_);
     } else {
-      finish_range(pending_.row, pending_.row + pending_.rows);
+      finish_elements(call_, vector_length_, pending_.row, pending_.row + pending_.rows);
     }
     pending_ = {};
   }
 
  private:
-  void finish_range(std::int64_t begin, std::int64_t end) const {
-    while (begin < end) {
-      const std::int64_t column = begin % vector_length_;
-      const std::int64_t columns = std::min(vector_length_ - column, end - begin);
-      const std::int64_t rows = columns == vector_length_ ? (end - begin) / vector_length_ : 1;
-      call_.finish({begin / vector_length_, rows, column, columns});
-      begin += rows * columns;
-    }
-  }
-
   const KernelCall& call_;
   std::int64_t vector_length_;
   std::int64_t row_ = 0;

@@ -42,12 +42,6 @@ std::size_t left_bytes(const GemmSizes& sizes) {
   return aligned(static_cast<std::size_t>(rows * std::min(sizes.depth, kMostDepth)) * sizeof(T));
 }
 
-template <class T>
-void multiply_no_terms(const GemmSizes& sizes, const Matrix<T>& c, bool accumulate) {
-  if (accumulate) return;
-  for (std::int64_t i = 0; i < sizes.rows; ++i) std::fill_n(c.data + c.rows[i], sizes.columns, T{});
-}
-
 // Whether a matrix is too large to be found in the second cache.
 template <class T>
 bool is_far(std::int64_t rows, std::int64_t columns) {
@@ -68,6 +62,16 @@ void expect(const Matrix<T>& matrix, std::int64_t rows, std::int64_t columns) {
 
 void finish_all(const GemmSizes& sizes, const Epilogue* epilogue) {
   if (epilogue != nullptr) epilogue->run({0, sizes.rows, 0, sizes.columns});
+}
+
+// Does a product that has a size of 0, and says whether this is one.
+template <class T>
+bool multiply_if_empty(const GemmSizes& sizes, const Matrix<T>& c, bool accumulate, const Epilogue* epilogue) {
+  if (sizes.rows == 0 || sizes.columns == 0) return true;
+  if (sizes.depth > 0) return false;
+  for (std::int64_t i = 0; !accumulate && i < sizes.rows; ++i) std::fill_n(c.data + c.rows[i], sizes.columns, T{});
+  finish_all(sizes, epilogue);
+  return true;
 }
 
 }  // namespace
@@ -260,12 +264,7 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
 template <class T>
 void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c,
                        std::byte* scratch, bool accumulate, const Epilogue* epilogue) const {
-  if (sizes.rows == 0 || sizes.columns == 0) return;
-  if (sizes.depth == 0) {
-    multiply_no_terms(sizes, c, accumulate);
-    finish_all(sizes, epilogue);
-    return;
-  }
+  if (multiply_if_empty(sizes, c, accumulate, epilogue)) return;
   const GemmSizes swapped{sizes.columns, sizes.depth, sizes.rows};
   if (c.strided() && uses_dots(sizes, a, b)) {
     if (sizes.columns <= sizes.rows) {
@@ -317,12 +316,7 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
 template <class T>
 void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Packed<T>& b, const Matrix<T>& c,
                        std::byte* scratch, bool accumulate, const Epilogue* epilogue) const {
-  if (sizes.rows == 0 || sizes.columns == 0) return;
-  if (sizes.depth == 0) {
-    multiply_no_terms(sizes, c, accumulate);
-    finish_all(sizes, epilogue);
-    return;
-  }
+  if (multiply_if_empty(sizes, c, accumulate, epilogue)) return;
   const Product product{sizes, a, c, scratch, accumulate, epilogue};
   const std::int64_t block = depth_block(b.depth);
   const std::int64_t width = panel_width(b.columns);

@@ -11,7 +11,6 @@ namespace dodiff::kernels {
 struct Basis {
   double* data = nullptr;
   std::int64_t rows = 0;
-  std::int64_t columns = 0;
 };
 
 // A band whose largest element is near 1: `size` elements on its diagonal, and one fewer beside it.

@@ -12,16 +12,10 @@ HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
 namespace {
 
-// As `chain`: 0 if either is, so that what has no weight, or no gradient, cannot bring in a NaN.
-template <class V>
-HWY_INLINE V product(V a, V b) {
-  const V zero = hn::Zero(hn::DFromV<V>());
-  return hn::IfThenZeroElse(hn::Or(a == zero, b == zero), a * b);
-}
-
 // Parts of vectors are slow to store, so rows as short as a colour are done an element at a time.
 constexpr std::int64_t kShort = 4;
 
+// As vector_chain: 0 if either is, so that what has no weight, or no gradient, cannot bring in a NaN.
 template <class T>
 HWY_INLINE T scalar_product(T a, T b) {
   const T result = a * b;
@@ -48,7 +42,7 @@ HWY_FLATTEN void sum(const WeightedRows<T>& given, const T* table, std::int64_t 
     const auto term = [&](std::int64_t i) HWY_ATTR {
       const std::int64_t position = rows.positions[i * rows.step];
       return position < 0 ? splat<T>(0)
-                          : product(splat(rows.weights[i * rows.step]), at.read(table + position * length));
+                          : vector_chain<T>(splat(rows.weights[i * rows.step]), at.read(table + position * length));
     };
     if (rows.count == 0 || rows.count > kFew) {
       at.write(sum_of_terms<T>(rows.count, term), row);
@@ -70,7 +64,8 @@ HWY_FLATTEN void spread(const WeightedRows<T>& rows, const T* row, std::int64_t 
       continue;
     }
     const Vector<T> weight = splat(rows.weights[i * rows.step]);
-    Row<T>{length}.each([&](auto at) HWY_ATTR { at.write(product(weight, at.read(row)) + at.read(target), target); });
+    Row<T>{length}.each([&](auto at)
+                            HWY_ATTR { at.write(vector_chain<T>(weight, at.read(row)) + at.read(target), target); });
   }
 }
 
@@ -81,7 +76,7 @@ HWY_FLATTEN T dot(const T* a, const T* b, std::int64_t length) {
     for (std::int64_t j = 0; j < length; ++j) total += scalar_product(a[j], b[j]);
     return total;
   }
-  return hn::GetLane(Row<T>{length}.sum([&](auto at) HWY_ATTR { return product(at.read(a), at.read(b)); }));
+  return hn::GetLane(Row<T>{length}.sum([&](auto at) HWY_ATTR { return vector_chain<T>(at.read(a), at.read(b)); }));
 }
 
 RowSums<float> of_floats() { return {sum<float>, spread<float>, dot<float>}; }
