@@ -105,9 +105,9 @@ class DotWriter {
     int box = 0;  // once something is folded into it
   };
 
-  // The box of a scope that is folded, or 0.
-  int folded_box(const FoldKey& key, std::size_t least_nodes) {
-    if (key.first.empty() || folds_[key].nodes.size() < least_nodes) return 0;
+  // The box of a scope that is folded, or 0. A single op is not folded.
+  int folded_box(const FoldKey& key) {
+    if (key.first.empty() || folds_[key].nodes.size() < 2) return 0;
     int& box = folds_[key].box;
     return box = box > 0 ? box : ++count_;
   }
@@ -117,7 +117,7 @@ class DotWriter {
     int& box = boxes_[variable.id()];
     if (box > 0) return box;
     const FoldKey key{scope_of(variable.name(), depth_), false};
-    if (variable.kind() != VariableKind::placeholder) box = folded_box(key, 2);
+    if (variable.kind() != VariableKind::placeholder) box = folded_box(key);
     if (box == 0) {
       box = ++count_;
       forward_ += message("{}n{} [label={}, fillcolor={}];\n", indent_, box, label({described(variable)}),
@@ -137,7 +137,7 @@ class DotWriter {
   }
 
   void add_node(const Node& node) {
-    const int fold = folded_box(fold_key(node, depth_), 2);
+    const int fold = folded_box(fold_key(node, depth_));
     const int box = fold > 0 ? fold : ++count_;
     std::vector<std::string> lines{node.op().name};
     const Variables inputs = node.inputs();

@@ -49,5 +49,13 @@ TEST_CASE("an exported model keeps its names, its named sizes and what is frozen
   CHECK(same_bits(loaded["first"].value(), first.value()));
 }
 
+TEST_CASE("a resize to no elements is exported") {
+  const ScratchFolder folder;
+  const Graph graph;
+  graph.set_outputs({resize(graph.placeholder("x", float32, {"batch", 4}), Sizes{0}).named("y")});
+  save_onnx(graph, folder.path("model.onnx"));
+  CHECK(load(folder.path("model.onnx"))["y"].shape()[1] == 0);
+}
+
 }  // namespace
 }  // namespace dodiff::testing

@@ -8,6 +8,7 @@
 #include "dodiff/op.hpp"
 #include "formats/file.hpp"
 #include "formats/onnx/call.hpp"
+#include "formats/onnx/element_types.hpp"
 #include "formats/onnx/importer.hpp"
 #include "formats/onnx/model_writer.hpp"
 #include "support/catch.hpp"
@@ -262,6 +263,26 @@ TEST_CASE("external data is read only from inside the model's folder") {
   CHECK_THROWS_WITH(reading("data/weights", "8"), says("truncated"));
   CHECK_THROWS_WITH(reading("data/weights", "-1"), says("no number of bytes"));
   CHECK_THROWS_WITH(reading("missing"), says("missing") && says("cannot open"));
+}
+
+TEST_CASE("a sparse tensor is made dense, unless it claims too much") {
+  const auto sparse = [](std::int64_t size) {
+    const auto one = [](const std::string& name, DType dtype) {
+      return field(1, 1) + field(2, onnx::code_of(dtype)) + field(8, name) +
+             field(9, std::string(bytes_of(Tensor::full(dtype, {1}, 1))));
+    };
+    const std::string tensor = field(1, one("w", float32)) + field(2, one("places", int64)) + field(3, size);
+    return open(model(field(15, tensor) + output("w")))["w"].value();
+  };
+  CHECK(close(sparse(3), reals({3}, {0, 1, 0})));
+  CHECK_THROWS_WITH(sparse(1 << 30), says("\"w\"") && says("not stored in full"));
+}
+
+TEST_CASE("a sequence cannot be cut by a size that has no element") {
+  const std::string graph = input("x", float32, {4}) + literal("each", Tensor::zeros(int64, {0, 1})) +
+                            node("SplitToSequence", {"x", "each"}, {"parts"}) +
+                            node("SequenceLength", {"parts"}, {"y"}) + output("y");
+  CHECK_THROWS_WITH(open(model(graph)), says("SplitToSequence \"parts\""));
 }
 
 TEST_CASE("local functions are inlined, with their attributes") {

@@ -28,6 +28,9 @@ TEST_CASE("a short list of elements repeats its last, and none means zeros", "[t
   CHECK(same_bits(value(float16, element(13, 0x4000)), ints({2, 2, 2}).astype(float16)));
   CHECK(same_bits(value(float64, ""), Tensor::zeros(float64, {3})));
   CHECK_THROWS_WITH(value(float32, field(4, "1234")), says("Const \"c\"") && says("12 bytes"));
+  for (const std::string& elements : {std::string(), element(7, 4)}) {
+    CHECK_THROWS_WITH(loaded(constant("c", {int32, {1 << 30}}, elements)), says("not stored in full"));
+  }
 }
 
 TEST_CASE("nodes come in any order, and control inputs need no support", "[tensorflow]") {

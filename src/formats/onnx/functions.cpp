@@ -84,6 +84,17 @@ class Binding {
   std::map<std::string, std::string> names_;
 };
 
+// With those of their subgraphs, which a function may repeat when it is given one as an attribute.
+std::size_t count_nodes(const std::vector<NodeProto>& nodes) {
+  std::size_t count = nodes.size();
+  for (const NodeProto& node : nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.graph) count += count_nodes(attribute.graph->nodes);
+    }
+  }
+  return count;
+}
+
 class Inliner {
  public:
   explicit Inliner(const ModelProto& model) : functions_(model.functions) {}
@@ -93,10 +104,11 @@ class Inliner {
     std::vector<NodeProto> result;
     for (NodeProto& node : nodes) {
       if (const auto function = functions_.find(node.op); function != functions_.end()) {
-        count_ += function->second.nodes.size() + 1;
-        if (count_ > kMostNodes) fail("its functions make more than {} nodes", kMostNodes);
         Binding binding(node, function->second, message("{}/{}_{}/", node.name(), node.op, calls_++));
-        std::ranges::move(inlined(binding.body(), depth + 1), std::back_inserter(result));
+        std::vector<NodeProto> body = binding.body();
+        count_ += count_nodes(body) + 1;
+        if (count_ > kMostNodes) fail("its functions make more than {} nodes", kMostNodes);
+        std::ranges::move(inlined(std::move(body), depth + 1), std::back_inserter(result));
         continue;
       }
       for (auto& [name, attribute] : node.attributes) {

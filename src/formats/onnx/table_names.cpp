@@ -5,6 +5,7 @@
 
 #include "base/message.hpp"
 #include "formats/import/protobuf.hpp"
+#include "formats/onnx/tensors.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -36,13 +37,9 @@ std::string table_name_fields(const Graph& graph) {
 void add_table_names(std::string_view model_bytes, const Graph& graph) {
   for (const Field& field : fields_of(model_bytes)) {
     if (field.number() != kMetadataField) continue;
-    std::string name;
-    std::istringstream text;
-    for (const Field& part : fields_of(field.bytes())) {
-      if (part.number() == 1) name = part.text();
-      if (part.number() == 2) text.str(part.text());
-    }
+    const auto [name, value] = read_entry(field.bytes());
     if (!is_table_name(name) || graph.contains(name)) continue;
+    std::istringstream text(value);
     Sizes integers;
     for (std::int64_t integer = 0; text >> integer;) integers.push_back(integer);
     graph.constant(name, Tensor({std::ssize(integers)}, integers));

@@ -123,6 +123,7 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Sizes& dims) {
   const Sizes coordinates = indices.to_vector<std::int64_t>();
   const auto count = static_cast<std::size_t>(values.element_count());
   if (coordinates.size() != count * bounds.size()) fail("{} indices do not fit {}", indices.type(), values.type());
+  require_expandable({.dtype = values.dtype(), .shape = dims});
   Tensor dense = Tensor::zeros(values.dtype(), dims);
   const std::size_t width = size_of(values.dtype());
   for (std::size_t element = 0; element < count; ++element) {

@@ -188,10 +188,11 @@ class Importer {
     const std::size_t first_new = graph.variables.size();
     Transaction transaction(graph);
     Variables outputs;
+    std::set<Id> seen;
     try {
       const NameScope inside(graph_, node.name);
       for (Variable output : convert(node)) {
-        const bool has_a_name = output.id() < first_new || std::ranges::count(outputs, output) > 0;
+        const bool has_a_name = output.id() < first_new || !seen.insert(output.id()).second;
         if (has_a_name) output = identity(output);
         batch_.require_samples_apart(output.shape());
         outputs.push_back(is_fed({node.name, outputs.size()}) ? Variable() : known_.folded(output));

@@ -40,7 +40,7 @@ Values convert_split_to_sequence(const Call& call) {
   const std::int64_t axis = call.integer("axis", 0);
   if (call.has_input(1) && call.input(1).rank() == 1) return {Value::sequence_of(split_sizes(x, call.input(1), axis))};
   const std::int64_t size = x.shape()[axis].size();
-  const std::int64_t each = call.has_input(1) ? call.known_integers(call.input(1)).at(0) : 1;
+  const std::int64_t each = call.has_input(1) ? call.known_integers(as_scalar(call.input(1))).front() : 1;
   if (each < 1 || size / each > kMostParts) fail("cannot cut axis {} of {} into parts of {}", axis, x, each);
   const bool keeps_axis = call.has_input(1) || call.flag("keepdims", true);
   Variables parts;
@@ -53,14 +53,17 @@ Values convert_split_to_sequence(const Call& call) {
 Values convert_sequence_map(const Call& call) {
   const GraphProto& body = call.body("body");
   const std::size_t length = call.sequence().size();
+  std::vector<Variables> sequences;
+  for (std::size_t input = 0; input < call.input_count(); ++input) {
+    sequences.push_back(call.has_input(input) ? Variables(length, call.input(input)) : call.sequence(input));
+    if (sequences.back().size() != length) {
+      fail("its sequences have {} and {} elements", length, sequences.back().size());
+    }
+  }
   std::vector<Variables> columns(body.outputs.size());
   for (std::size_t place = 0; place < length; ++place) {
     Values arguments;
-    for (std::size_t input = 0; input < call.input_count(); ++input) {
-      const Variables elements = call.has_input(input) ? Variables(length, call.input(input)) : call.sequence(input);
-      if (elements.size() != length) fail("its sequences have {} and {} elements", length, elements.size());
-      arguments.emplace_back(elements[place]);
-    }
+    for (const Variables& sequence : sequences) arguments.emplace_back(sequence[place]);
     const Variables row = tensors_of(call.run(body, arguments));
     for (std::size_t i = 0; i < row.size(); ++i) columns[i].push_back(row[i]);
   }

@@ -9,11 +9,13 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/tensorflow/call.hpp"
+#include "ops/shape_rules.hpp"
 
 namespace dodiff::tensorflow {
 namespace {
 
-constexpr std::int64_t kToEnd = std::numeric_limits<std::int64_t>::max();
+using ops::kToEnd;
+
 constexpr std::int64_t kToStart = std::numeric_limits<std::int64_t>::min();
 // More parts than this are a sign of damage.
 constexpr std::int64_t kMostParts = 1 << 16;

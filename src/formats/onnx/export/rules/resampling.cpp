@@ -45,7 +45,7 @@ Variable times_sparse(const Variable& x, const Tensor& matrix) {
     rows[tap * used.size() + column] = static_cast<std::int64_t>(element / used.size());
     weights[tap * used.size() + column] = elements[element];
   }
-  const Sizes shape{std::ssize(rows) / columns, columns};
+  const Sizes shape{std::ssize(rows) / std::max<std::int64_t>(columns, 1), columns};
   Sizes pads(2 * x.shape().dims().size());
   pads.back() = 1;
   const Variable picked = gather(pad(x, pads), x.graph().constant(Tensor(shape, rows)), -1);
