@@ -38,6 +38,8 @@ template <class T>
 class Passes {
  public:
   explicit Passes(std::int64_t length) : radices_(radices_of(length)) {
+    // A length beyond any memory fails here at once, and not after filling what there is.
+    roots_.reserve(static_cast<std::size_t>(length));
     for (std::int64_t k = 0; k < length; ++k) roots_.emplace_back(root(k, length));
   }
   std::int64_t length() const { return std::ssize(roots_); }

@@ -1,6 +1,7 @@
 #include "kernels/pool_indices.hpp"
 
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "base/elements.hpp"
@@ -58,8 +59,9 @@ Kernel bind(const Window& window) {
   const std::int64_t run = window.channels_last ? window.channels : 1;
   const std::int64_t planes = window.batch * window.channels / run;
   const std::int64_t outputs = window.output_positions();
-  const Blocks blocks(planes, static_cast<double>(planes * run * outputs * window.taps()));
-  const auto kernel = [=, cells = cells_of(window)](const KernelCall& call) {
+  Cells listed = cells_of(window);
+  const Blocks blocks(planes, static_cast<double>(planes * run) * static_cast<double>(listed.positions.size()));
+  auto kernel = [=, cells = std::move(listed)](const KernelCall& call) {
     blocks.for_each_item(call, [&](std::int64_t plane, std::byte* /*scratch*/) {
       const T* image = call.input<T>(0) + plane * window.input_positions() * run;
       std::int64_t* next = call.output<std::int64_t>() + plane * outputs * run;
@@ -70,7 +72,7 @@ Kernel bind(const Window& window) {
       }
     });
   };
-  return {.run = kernel, .parallel = blocks.parallel()};
+  return {.run = std::move(kernel), .parallel = blocks.parallel()};
 }
 
 }  // namespace
