@@ -18,7 +18,7 @@ struct Digits {
 Digits turned_digits(const char* images, const char* labels) {
   const dd::Graph g;
   const auto upright = expand_dims(cast(g.constant(dd::load_idx(images)), dd::float32), 1);
-  return {dd::eval(flip(transpose(upright, {0, 1, 3, 2}), 2)), dd::load_idx(labels).astype(dd::int64)};
+  return {dd::eval(flip(transpose(upright, {0, 1, 3, 2}), 2)), dd::load_idx(labels).cast(dd::int64)};
 }
 
 // The share of the digits kept from training that `logits` gets right.

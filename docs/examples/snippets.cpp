@@ -96,7 +96,7 @@ bool mapping() {
   const auto& y = centre;
 
   auto distance = [](const dd::Variables& v) { return dd::Variables{norm2(v[0] - v[1])}; };
-  auto distances = dd::vmap(distance, {points, centre}, {.axes = {0, std::nullopt}})[0];
+  auto distances = dd::vmap(distance, {points, centre}, {.input_axes = {0, std::nullopt}})[0];
 
   auto loss = [&](const dd::Variables& sample) { return square(matmul(sample[0], w) - sample[1]); };
   auto gradients = dd::per_sample_grad(loss, {x, y}, {w});

@@ -47,10 +47,10 @@ int main() {
 
   const dd::Objective objective(task.loss, {{x, xs}, {y, ys}});
   std::vector<double> point = objective.point();
-  std::vector<double> gradient(objective.size());
+  std::vector<double> gradient(objective.element_count());
   const double value = objective(point, gradient);  // as often as your solver likes
   objective.set_point(point);
 
-  dd::save_report({.history = history, .evaluation = result, .graph = g}, "run.html");
+  dd::save_html({.history = history, .evaluation = result, .graph = g}, "run.html");
   return result.classification->accuracy > 0.9 && value < 0.05 ? 0 : 1;
 }

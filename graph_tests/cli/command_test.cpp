@@ -92,7 +92,7 @@ TEST_CASE_METHOD(Project, "a bad file or value exits with 1 and names the cause"
   fails(1, "run model.json --input x=x.npy -o absent/out.safetensors", "cannot write it");
   save_npy(x.reshaped({3, 2}), folder.path("wrong.npy"));
   fails(1, "run model.json --input x=wrong.npy", "[3, 2]");
-  save_npy(x.astype(float64), folder.path("wrong.npy"));
+  save_npy(x.cast(float64), folder.path("wrong.npy"));
   fails(1, "run model.json --input x=wrong.npy", "float64");
   fails(1, "ops relu7", "did you mean");
 }

@@ -92,7 +92,7 @@ TEST_CASE("a mistake in compiling or calling is named", "[function][errors]") {
   const Function function = compile({x, y}, {z}, {}, {.optimize = GENERATE(true, false)});
   CHECK_THROWS_WITH(function(drawn({3, 2})), says("takes 2 inputs (\"x\", \"y\"), but is given 1"));
   CHECK_THROWS_WITH(function(drawn({3, 2}), Tensor()), says("\"y\" is null"));
-  CHECK_THROWS_WITH(function(drawn({3, 2}).astype(float32), drawn({3})), says("\"x\"") && says("float32[3, 2]"));
+  CHECK_THROWS_WITH(function(drawn({3, 2}).cast(float32), drawn({3})), says("\"x\"") && says("float32[3, 2]"));
   CHECK_THROWS_WITH(function(drawn({3, 5}), drawn({3})), says("\"x\"") && says("[3, 5]"));
   CHECK_THROWS_WITH(function(drawn({3}), drawn({3})), says("\"x\""));
   CHECK_THROWS_WITH(function(drawn({3, 2}), drawn({1})), says("batch"));

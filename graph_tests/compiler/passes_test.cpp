@@ -218,7 +218,7 @@ TEST_CASE("a batch runs in shards, however it divides, with the same bits on any
   outputs.push_back(loss);
   CHECK_THAT(model.plan(outputs), says(" shards \""));
 
-  for (Tensor& value : model.values) value = value.astype(float32);
+  for (Tensor& value : model.values) value = value.cast(float32);
   model.graph.set_outputs(outputs);
   const Graph single = with_floating_type(model.graph, float32);
   const auto on = [&](int threads) {

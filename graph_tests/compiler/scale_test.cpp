@@ -130,7 +130,7 @@ void check_large_tensor(std::int64_t rows) {
   // The element at a flat position of a result.
   const auto check = [&](const Variable& input, const Variable& result, std::int64_t at, double expected) {
     const Tensor values = untouched_zeros(input.dtype(), count);
-    const Tensor marks = Tensor({2}, Sizes{1, 5}).astype(input.dtype());
+    const Tensor marks = Tensor({2}, Sizes{1, 5}).cast(input.dtype());
     for (const auto& [mark, place] : {std::pair<int, std::int64_t>(0, 3), {1, far}}) {
       std::copy_n(static_cast<const char*>(marks.rows(mark, mark + 1).bytes()), size_of(input.dtype()),
                   static_cast<char*>(values.rows(place, place + 1).bytes()));

@@ -35,7 +35,7 @@ TEST_CASE("safetensors and npy keep every type and shape") {
   NamedTensors tensors;
   for (int type = 0; type <= static_cast<int>(float64); ++type) {
     for (const Sizes& shape : {Sizes{}, Sizes{3}, Sizes{2, 0}, Sizes{2, 1, 3}}) {
-      const Tensor tensor = Tensor::uniform(float64, shape, 1, -99, 99).astype(static_cast<DType>(type));
+      const Tensor tensor = Tensor::uniform(float64, shape, 1, -99, 99).cast(static_cast<DType>(type));
       tensors["\"é\"/" + to_string(tensor.type())] = tensor;
       if (tensor.dtype() == bfloat16) continue;
       save_npy(tensor, folder.path("a.npy"));

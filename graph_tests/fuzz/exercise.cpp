@@ -57,7 +57,7 @@ Tensor made_up(const TensorType& type, std::uint64_t seed) {
     values.values<double>()[(seed >> 32U) % values.values<double>().size()] =
         kExtremes.at((seed >> 24U) % kExtremes.size());
   }
-  return values.astype(type.dtype);
+  return values.cast(type.dtype);
 }
 
 bool has_subgraph(const Node& node) {

@@ -48,13 +48,13 @@ bool read_model(const std::string& path, std::uint64_t seed) {
 
 template <auto Load>
 bool read_tensor(const std::string& path, std::uint64_t /*seed*/) {
-  loaded([&] { return Load(path).astype(float64); });
+  loaded([&] { return Load(path).cast(float64); });
   return true;
 }
 
 template <auto Load>
 bool read_tensors(const std::string& path, std::uint64_t /*seed*/) {
-  for (const auto& [name, tensor] : loaded([&] { return Load(path); }).value_or(NamedTensors{})) tensor.astype(float64);
+  for (const auto& [name, tensor] : loaded([&] { return Load(path); }).value_or(NamedTensors{})) tensor.cast(float64);
   return true;
 }
 

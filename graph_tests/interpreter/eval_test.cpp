@@ -219,7 +219,7 @@ TEST_CASE("feeds that come and go never leave a stale result", "[feeds][memo]") 
     all.insert(all.end(), parts.begin(), parts.end());
   }
   // A watched run remembers nothing.
-  const RunOptions afresh{.check_finite = true};
+  const EvalOptions afresh{.check_finite = true};
   std::map<std::size_t, double> fed;
   for (int step = 0; step < 1000; ++step) {
     const std::size_t chosen = roll(all.size());

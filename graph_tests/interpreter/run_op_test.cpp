@@ -36,7 +36,7 @@ TEST_CASE("a wrong use of an op is named before anything is written", "[run_op]"
   CHECK_THROWS_AS(run_op_into("exp", {x}, {Tensor()}), Error);
   CHECK_THROWS_WITH(run_op_into("exp", {x}, {y, y.clone()}), says("not 2"));
   CHECK_THROWS_WITH(run_op_into("exp", {x}, {y.reshaped({1, 2})}), says("float64[2]") && says("float64[1, 2]"));
-  CHECK_THROWS_WITH(run_op_into("exp", {x.astype(float32)}, {y}), says("float32[2]"));
+  CHECK_THROWS_WITH(run_op_into("exp", {x.cast(float32)}, {y}), says("float32[2]"));
   CHECK(y.to_vector<double>() == Reals{7, 7});
 }
 

@@ -17,7 +17,7 @@ namespace {
 
 using Reals = std::vector<double>;
 
-const RunOptions kChecked{.check_finite = true};
+const EvalOptions kChecked{.check_finite = true};
 
 std::string line(int number) { return "watch_test.cpp:" + std::to_string(number) + ")"; }
 
@@ -39,7 +39,7 @@ NodeListener note_in(std::vector<std::string>& notes) {
 TEST_CASE("check_finite names the first bad node, its inputs and its line", "[watch]") {
   const DType dtype = GENERATE(float64, float32, float16);
   const Graph graph;
-  const Variable x = graph.parameter("x", Tensor({2, 2}, Reals{1, 2, -3, 4}).astype(dtype));
+  const Variable x = graph.parameter("x", Tensor({2, 2}, Reals{1, 2, -3, 4}).cast(dtype));
   const int here = __LINE__ + 1;
   const Variable logarithm = log(x).named("logarithm");
   const Variable y = sum(where(x > 0, logarithm, 0));

@@ -223,8 +223,8 @@ TEST_CASE("loops follow row strides and repeats, and write nothing past a row", 
   constexpr std::int64_t kRows = 3;
   constexpr std::int64_t kStride = 70;
   const DType dtype = GENERATE(float32, float64, int32);
-  const Tensor conditions = Tensor::uniform(float64, {kRows * kStride}, 1, 0, 2).astype(int32).astype(boolean);
-  const Tensor values = Tensor::uniform(float64, {kRows * kStride}, 2, 1, 99).astype(dtype);
+  const Tensor conditions = Tensor::uniform(float64, {kRows * kStride}, 1, 0, 2).cast(int32).cast(boolean);
+  const Tensor values = Tensor::uniform(float64, {kRows * kStride}, 2, 1, 99).cast(dtype);
   const std::vector<double> numbers = values.to_vector<double>();
   on_each_instruction_set([&] {
     const Loop loop = elementwise_loop("where", dtype);
@@ -255,19 +255,19 @@ TEST_CASE("loops follow row strides and repeats, and write nothing past a row", 
   });
 }
 
-TEST_CASE("every cast's loop agrees with Tensor::astype", "[elementwise]") {
+TEST_CASE("every cast's loop agrees with Tensor::cast", "[elementwise]") {
   std::vector<double> numbers = special_values<double>();
   numbers.insert(numbers.end(), {300, -129, 65520, 1e10, -1e19, 1e39, 1e-40});
   const Tensor source({std::ssize(numbers)}, numbers);
   on_each_instruction_set([&] {
     for (int from = 0; from <= static_cast<int>(float64); ++from) {
-      const Tensor input = source.astype(static_cast<DType>(from));
+      const Tensor input = source.cast(static_cast<DType>(from));
       for (int index = 0; index <= static_cast<int>(float64); ++index) {
         const auto to = static_cast<DType>(index);
         const Loop loop = cast_loop(input.dtype(), to);
         const Tensor result = run(loop, to, {input});
         CAPTURE(input, result);
-        CHECK(identical(result, input.astype(to)));
+        CHECK(identical(result, input.cast(to)));
 
         const Tensor three = input.rows(19, 20);
         const std::array operands{LoopOperand{.data = result.bytes()},

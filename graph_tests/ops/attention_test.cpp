@@ -35,7 +35,7 @@ TEST_CASE("a query that sees no key gives zeros", "[attention]") {
   const Variable query = graph.parameter("query", reals({2, 3}));
   const Variable value = graph.constant(Tensor({2, 1}, Line{5, 7}));
   for (const Tensor& mask :
-       {Tensor({2, 2}, Line{0, 0, 0, 1}).astype(boolean), Tensor({2, 2}, Line{kMasked, kMasked, kMasked, 0})}) {
+       {Tensor({2, 2}, Line{0, 0, 0, 1}).cast(boolean), Tensor({2, 2}, Line{kMasked, kMasked, kMasked, 0})}) {
     const Variable y = attention(query, query, value, {.mask = graph.constant(mask)});
     const Variable slope = grad(y, query);
     CHECK(worst_error(eval(y), Line{0, 7}) < 1e-15);

@@ -44,11 +44,11 @@ using Values = std::vector<double>;
 
 struct Constants {
   Variable of(const Values& values, DType dtype = float64) const {
-    return graph.constant(Tensor({std::ssize(values)}, values).astype(dtype));
+    return graph.constant(Tensor({std::ssize(values)}, values).cast(dtype));
   }
   Variable longs(const Values& values) const { return of(values, int64); }
   Variable counting(const Sizes& shape) const {
-    return graph.constant(Tensor(shape, iota(product(shape))).astype(float64));
+    return graph.constant(Tensor(shape, iota(product(shape))).cast(float64));
   }
   Graph graph;
 };
@@ -56,7 +56,7 @@ struct Constants {
 // The elements, in row-major order.
 Verdict is(const Variable& actual, const Values& expected, double tolerance = 1e-12) {
   const Tensor value = eval(actual);
-  return close(value.astype(float64).reshaped({value.element_count()}), Tensor({std::ssize(expected)}, expected),
+  return close(value.cast(float64).reshaped({value.element_count()}), Tensor({std::ssize(expected)}, expected),
                tolerance);
 }
 

@@ -33,7 +33,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 using Expression = std::function<Variable(const Variable& x)>;
 
 Variable beside(const Variable& x, const Sizes& shape, const Line& elements) {
-  return x.graph().constant(Tensor(shape, elements).astype(x.dtype()));
+  return x.graph().constant(Tensor(shape, elements).cast(x.dtype()));
 }
 
 // `orders` holds the value, its gradient, that gradient's gradient and so on: planned and not, in both types, and
@@ -45,12 +45,12 @@ void expect(const Expression& expression, const Sizes& shape, const Line& elemen
       Variables results{expression(x)};
       while (results.size() < orders.size()) results.push_back(grad(results.back(), x));
       for (const bool optimize : {false, true}) {
-        const Tensor input = Tensor(shape, elements).astype(dtype);
+        const Tensor input = Tensor(shape, elements).cast(dtype);
         const Results actual = compile({x}, results, {}, {.optimize = optimize})(input);
         for (std::size_t order = 0; order < orders.size(); ++order) {
           INFO(results[0].node().op().name << " of " << input << " as " << to_string(declared));
           CAPTURE(optimize, order);
-          CHECK(close(actual[order].astype(float64).reshaped({actual[order].element_count()}),
+          CHECK(close(actual[order].cast(float64).reshaped({actual[order].element_count()}),
                       Tensor({std::ssize(orders[order])}, orders[order]), 2e-6));
         }
       }

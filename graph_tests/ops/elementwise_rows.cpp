@@ -151,7 +151,7 @@ OpCases math_cases() {
 
 OpCases logic_cases() {
   const auto pair = [](DType dtype) {
-    return Tensors{integers({2, 19}, 0, 3).astype(dtype), integers({19}, 0, 3).astype(dtype)};
+    return Tensors{integers({2, 19}, 0, 3).cast(dtype), integers({19}, 0, 3).cast(dtype)};
   };
   const Tensor unusual({5}, std::vector<double>{1, NAN, INFINITY, -INFINITY, 0});
   const Formula choice = [](Point p) { return p[0] != 0 ? p[1] : p[2]; };

@@ -153,7 +153,7 @@ TEST_CASE("kinks have slope zero, and smooth functions have no kinks", "[element
 
 TEST_CASE("relu6 honours a cutoff that its type rounds up", "[elementwise]") {
   const Graph graph;
-  const Variable x = graph.parameter("x", Tensor({2}, Reals{0, 1}).astype(float16));
+  const Variable x = graph.parameter("x", Tensor({2}, Reals{0, 1}).cast(float16));
   expect(grad(relu6(x, 0.3), x), {0, 1});
 }
 

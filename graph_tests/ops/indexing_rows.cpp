@@ -71,7 +71,7 @@ OpCases indexing_cases() {
   cases.push_back({.op = "one_hot",
                    .inputs = {longs({2, 2}, {0, 2, -2, 0})},
                    .attributes = {{"depth", 3}, {"dtype", int32}},
-                   .reference = gives({longs({2, 2, 3}, {1, 0, 0, 0, 0, 1, 0, 1, 0, 1, 0, 0}).astype(int32)})});
+                   .reference = gives({longs({2, 2, 3}, {1, 0, 0, 0, 0, 1, 0, 1, 0, 1, 0, 0}).cast(int32)})});
   for (const std::int64_t start : {1, -4}) {
     cases.push_back({.op = "dynamic_slice",
                      .inputs = {reals({2, 5}), Tensor::scalar(start)},
@@ -88,7 +88,7 @@ OpCases indexing_cases() {
                    .attributes = {{"count", 3}},
                    .reference = gives({longs({3, 2}, {0, 1, 1, 0, 1, 2})})});
   cases.push_back({.op = "boolean_mask",
-                   .inputs = {doubles({2, 2, 3}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}), sparse.astype(boolean)},
+                   .inputs = {doubles({2, 2, 3}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}), sparse.cast(boolean)},
                    .attributes = {{"count", 3}, {"axis", 1}},
                    .reference = gives({doubles({2, 3}, {2, 4, 6, 8, 10, 12})})});
   const Tensor repeats = doubles({2, 3}, {0.5, -2, 0.5, 3, -2, 0.5});

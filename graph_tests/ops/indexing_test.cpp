@@ -10,7 +10,7 @@ namespace {
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 Tensor row(const std::vector<double>& values, DType dtype = float64) {
-  return Tensor({std::ssize(values)}, values).astype(dtype);
+  return Tensor({std::ssize(values)}, values).cast(dtype);
 }
 
 TEST_CASE("repeated indices accumulate") {
@@ -49,7 +49,7 @@ TEST_CASE("a size gathered from a shape stays known") {
 }
 
 TEST_CASE("an embedding's gradient has the same bits on any number of threads") {
-  const Tensor indices = Tensor::uniform(float64, {700}, 1, 0, 53).astype(int64);
+  const Tensor indices = Tensor::uniform(float64, {700}, 1, 0, 53).cast(int64);
   const Tensor updates = Tensor::normal(float32, {700, 200}, 2);
   const Tensor expected = Tensor::zeros(float32, {53, 200});
   for (std::int64_t i = 0; i < updates.element_count(); ++i) {
@@ -113,7 +113,7 @@ TEST_CASE("a wrong count is an error") {
     CHECK_THROWS_WITH(run_op("nonzero", {x}, {{"count", count}}), says("but 2 elements are not zero"));
     CHECK_THROWS_WITH(run_op("unique", {x, row({1, 0, 1}, int64)}, {{"count", count}}), says("\"count\" is"));
   }
-  CHECK_THROWS_WITH(run_op("boolean_mask", {x, x.astype(boolean)}, {{"count", 4}}), says("has 3 elements"));
+  CHECK_THROWS_WITH(run_op("boolean_mask", {x, x.cast(boolean)}, {{"count", 4}}), says("has 3 elements"));
 }
 
 TEST_CASE("indexing names operands that do not fit") {

@@ -48,10 +48,10 @@ TEST_CASE("factors multiply back to large matrices, of full and of low rank", "[
   const Variable a =
       matmul(graph.constant(reals({2, rows, rank}, -1, 1)), graph.constant(reals({2, rank, columns}, -1, 1)));
   for (const bool full : {false, true}) {
-    const auto [q, r] = qr(a, full);
+    const auto [q, r] = qr(a, {.full = full});
     CHECK(same(matmul(q, r), a));
     CHECK(is_orthonormal(q));
-    CHECK(is_orthonormal(svd(a, full).u));
+    CHECK(is_orthonormal(svd(a, {.full = full}).u));
   }
   const auto [u, s, vt] = svd(a);
   CHECK(same(matmul(u * expand_dims(s, 1), vt), a));
@@ -113,8 +113,8 @@ TEST_CASE("triangular solves of many rows and columns, on each instruction set",
   const Tensor right = reals({75, columns});
   for_each_instruction_set([&] {
     const Graph graph;
-    const Variable a = graph.constant(matrix.astype(float32)) + eye(graph, float32, 75);
-    const Variable b = graph.constant(right.astype(float32));
+    const Variable a = graph.constant(matrix.cast(float32)) + eye(graph, float32, 75);
+    const Variable b = graph.constant(right.cast(float32));
     for (const auto& [lower, transpose] : {std::pair{true, true}, {true, false}, {false, true}, {false, false}}) {
       const Variable x = triangular_solve(a, b, {.lower = lower, .transpose = transpose});
       CHECK(same(matmul(lower ? tril(a) : triu(a), x, {.transpose_a = transpose}), b, 1e-5));
@@ -175,7 +175,7 @@ TEST_CASE("gradients are finite where values are equal, and follow the span of a
   CHECK(check_gradients(pinv(a), {a}, {}, {.order = 2}));
 
   const Variable tall = graph.parameter("tall", reals({5, 2}));
-  for (const Variable& basis : {qr(tall, true).q, svd(tall, true).u}) {
+  for (const Variable& basis : {qr(tall, {.full = true}).q, svd(tall, {.full = true}).u}) {
     const Variable further = slice(basis, 2, 5, 1);
     CHECK(check_gradients(matmul(further, further, {.transpose_b = true}), {tall}, {}, {.order = 2}));
   }
@@ -222,8 +222,8 @@ TEST_CASE("Fourier transforms of any length, along either axis, on each instruct
   for_each_instruction_set([&] {
     for (const auto& [dtype, tolerance] : {std::pair{float64, 1e-12}, {float32, 2e-5}}) {
       const Graph graph;
-      const Variable x = graph.constant(signal.astype(dtype));
-      CHECK(close(eval(fft(x)), expected.astype(dtype), tolerance));
+      const Variable x = graph.constant(signal.cast(dtype));
+      CHECK(close(eval(fft(x)), expected.cast(dtype), tolerance));
       CHECK(same(transpose(fft(transpose(x, {1, 0, 2}), {.axes = 0}), {1, 0, 2}), fft(x), tolerance));
       CHECK(same(ifft(fft(x, {.norm = FftNorm::ortho}), {.norm = FftNorm::ortho}), x, tolerance));
       const Variable reals = select(x, 2, 0);

@@ -55,7 +55,7 @@ Tensor fold_lines(const Tensor& x, const Sizes& axes, bool keep_dims, const std:
   for (std::size_t i = 0; i < values.size(); ++i) lines[targets[i]].push_back(values[i]);
   Line results;
   for (const Line& line : lines) results.push_back(fold(line));
-  return Tensor(shape, results).astype(dtype);
+  return Tensor(shape, results).cast(dtype);
 }
 
 std::function<Tensors(const Tensors&)> along(std::int64_t axis, const std::function<Line(const Lines&)>& function) {
@@ -77,7 +77,7 @@ std::function<Tensors(const Tensors&)> along(std::int64_t axis, const std::funct
         result.data<double>()[offset] = line[index[place]];
       }
     });
-    return {result.astype(inputs[0].dtype())};
+    return {result.cast(inputs[0].dtype())};
   };
 }
 

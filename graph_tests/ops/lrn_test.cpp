@@ -20,8 +20,8 @@ void check_against_reference(const Tensor& x, const LrnOptions& options) {
   const LrnResults expected = reference_lrn(x, gradient, options);
   const double tolerance = x.dtype() == float32 ? 5e-6 : 1e-13;
   for_each_instruction_set([&] {
-    CHECK(close(run_op("lrn", {x}, lrn_attributes(options))[0], expected.y.astype(x.dtype()), tolerance));
-    CHECK(close(run_op("lrn_bp", {x, gradient}, lrn_attributes(options))[0], expected.x_gradient.astype(x.dtype()),
+    CHECK(close(run_op("lrn", {x}, lrn_attributes(options))[0], expected.y.cast(x.dtype()), tolerance));
+    CHECK(close(run_op("lrn_bp", {x, gradient}, lrn_attributes(options))[0], expected.x_gradient.cast(x.dtype()),
                 tolerance));
   });
 }

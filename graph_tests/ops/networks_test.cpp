@@ -17,7 +17,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 Verdict holds(const Variable& x, const Reals& values, double tolerance = 1e-12) {
-  const Tensor value = eval(x).astype(float64);
+  const Tensor value = eval(x).cast(float64);
   return close(value.reshaped({value.element_count()}), Tensor({std::ssize(values)}, values), tolerance);
 }
 
@@ -34,7 +34,7 @@ Verdict is_node(const Variable& result, const std::string& op, const Attributes&
 struct Values {
   Graph graph;
   Variable of(const Sizes& shape, const Reals& values, DType dtype = float64) const {
-    const Tensor value = Tensor(shape, values).astype(dtype);
+    const Tensor value = Tensor(shape, values).cast(dtype);
     return is_floating(dtype) ? graph.parameter("", value) : graph.constant(value);
   }
   Variable drawn(const Sizes& shape) const { return graph.parameter("", reals(shape)); }
@@ -265,8 +265,9 @@ TEST_CASE_METHOD(Values, "the functions add their ops with their options", "[net
   CHECK(is_node(extract_patches(x, {2, 2}, {.same = true}), "extract_patches", {{"same", true}}));
   CHECK(is_node(morphological_dilation(x, drawn({4, 2, 2}), {.channels_last = true}), "morphological_dilation", last));
   CHECK(is_node(separable_conv(x, drawn({4, 1, 2, 2}), drawn({4, 4, 1, 1}), v), "separable_conv"));
-  CHECK(is_node(upsample(x, 2, true), "upsample", last));
-  CHECK(is_node(affine_grid(drawn({1, 2, 3}), {2, 2}, true), "affine_grid", {{"align_corners", true}}));
+  CHECK(is_node(upsample(x, 2, {.channels_last = true}), "upsample", last));
+  CHECK(is_node(affine_grid(drawn({1, 2, 3}), {2, 2}, {.align_corners = true}), "affine_grid",
+                {{"align_corners", true}}));
   const Variable colors = drawn({3, 2, 2});
   CHECK(close(eval(yuv_to_rgb(rgb_to_yuv(yiq_to_rgb(rgb_to_yiq(colors, 0), 0), 0), 0)), colors.value()));
   CHECK(is_node(hsv_to_rgb(colors, 0), "hsv_to_rgb", {{"axis", 0}}));

@@ -16,7 +16,7 @@ TEST_CASE("softmax agrees with a plain loop on every path of the kernel", "[norm
     const Tensor expected = along(1, [](const Lines& in) { return probabilities(in[0]); })({x})[0];
     INFO(to_string(x.type()));
     CHECK(worst_error(run_op("softmax", {x}, {{"axis", 1}})[0], expected) < 1e-14);
-    const Tensor in_place = x.astype(float32);
+    const Tensor in_place = x.cast(float32);
     run_op_into("softmax", {in_place}, {in_place}, {{"axis", 1}});
     CHECK(worst_error(in_place, expected) < 1e-6);
   }
@@ -30,7 +30,7 @@ TEST_CASE("softmax over a long axis stays accurate", "[normalization]") {
 
 TEST_CASE("softmax of masked and huge elements", "[normalization]") {
   const Variable x =
-      Graph().parameter("x", Tensor({3, 2}, Line{-kInfinity, -kInfinity, 0, -kInfinity, 3e7, 3e7}).astype(float32));
+      Graph().parameter("x", Tensor({3, 2}, Line{-kInfinity, -kInfinity, 0, -kInfinity, 3e7, 3e7}).cast(float32));
   const double half = std::log(0.5);
   CHECK(worst_error(eval(softmax(x)), Line{0, 0, 1, 0, 0.5, 0.5}) == 0);
   CHECK(worst_error(eval(log_softmax(x)), Line{-kInfinity, -kInfinity, 0, -kInfinity, half, half}) < 1e-7);

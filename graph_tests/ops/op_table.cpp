@@ -111,7 +111,7 @@ Tensor tabulate(const Sizes& shape, const std::function<double(const Sizes& inde
   const Tensor result = Tensor::empty(float64, shape);
   auto* next = result.data<double>();
   for_each_index(shape, [&](const Sizes& index) { *next++ = element(index); });
-  return result.astype(dtype);
+  return result.cast(dtype);
 }
 
 std::function<Tensors(const Tensors&)> gives(Tensors outputs) {

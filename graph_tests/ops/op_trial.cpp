@@ -10,7 +10,7 @@ namespace dodiff::testing {
 
 Tensors converted(Tensors tensors, DType from, DType to) {
   for (Tensor& tensor : tensors) {
-    if (tensor.dtype() == from) tensor = tensor.astype(to);
+    if (tensor.dtype() == from) tensor = tensor.cast(to);
   }
   return tensors;
 }
@@ -18,7 +18,7 @@ Tensors converted(Tensors tensors, DType from, DType to) {
 bool fits(const Row& row, DType dtype) {
   return std::ranges::all_of(row.inputs, [dtype](const Tensor& input) {
     if (input.dtype() != float64 || dtype == float64) return true;
-    const Tensor rounded = input.astype(dtype).astype(float64);
+    const Tensor rounded = input.cast(dtype).cast(float64);
     const double* before = input.data<double>();
     const double* after = rounded.data<double>();
     for (std::int64_t index = input.element_count(); index-- > 0;) {
@@ -68,7 +68,7 @@ Trial::Derivatives Trial::differentiate() {
     const bool is_static = y.shape().is_static();
     const Sizes sizes = is_static ? y.shape().sizes() : eval(y, feeds(), {.threads = 1}).shape();
     // Drawn in float32, so that trials in both types have the same cotangents.
-    const Tensor value = Tensor::uniform(float32, sizes, ++seed_, -1.5, 1.5).astype(y.dtype());
+    const Tensor value = Tensor::uniform(float32, sizes, ++seed_, -1.5, 1.5).cast(y.dtype());
     result.cotangents.push_back(feed(value, is_static ? y.shape() : Shape(Dims(sizes.size(), Dim::unknown()))));
   }
   result.gradients = vjp(result.ys, result.xs, result.cotangents);

@@ -40,7 +40,7 @@ Tensors tensors_of(const Json& list) {
     for (const Json& value : tensor.at("data"))
       values.push_back(value.is_boolean() ? static_cast<double>(value.get<bool>()) : value.get<double>());
     tensors.push_back(
-        Tensor(tensor.at("shape").get<Sizes>(), values).astype(dtype_named(tensor.at("dtype").get<std::string>())));
+        Tensor(tensor.at("shape").get<Sizes>(), values).cast(dtype_named(tensor.at("dtype").get<std::string>())));
   }
   return tensors;
 }

@@ -16,7 +16,7 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // One channel of one 1-D image.
 Tensor signal(const std::vector<double>& values, DType dtype = float64) {
-  return Tensor({1, 1, std::ssize(values)}, values).astype(dtype);
+  return Tensor({1, 1, std::ssize(values)}, values).cast(dtype);
 }
 
 void check_against_reference(const PoolReference& pool, const Tensor& x) {
@@ -29,12 +29,12 @@ void check_against_reference(const PoolReference& pool, const Tensor& x) {
   const Tensor x_gradient = pool.backward(x, gradient);
   const double tolerance = x.dtype() == float32 ? 1e-5 : 1e-13;
   for_each_instruction_set([&] {
-    CHECK(close(run_op("pool", {x}, attributes)[0], y.astype(x.dtype()), tolerance));
-    CHECK(close(run_op("pool_bp", {x, gradient}, attributes)[0], x_gradient.astype(x.dtype()), tolerance));
+    CHECK(close(run_op("pool", {x}, attributes)[0], y.cast(x.dtype()), tolerance));
+    CHECK(close(run_op("pool_bp", {x, gradient}, attributes)[0], x_gradient.cast(x.dtype()), tolerance));
   });
   if (pool.type != "max") return;
   const Tensor values = Tensor::normal(x.dtype(), x.shape(), 2);
-  const Tensor selected = pool.select(x, values).astype(x.dtype());
+  const Tensor selected = pool.select(x, values).cast(x.dtype());
   for_each_instruction_set(
       [&] { CHECK(identical(run_op("max_pool_select", {x, values}, pool.geometry())[0], selected)); });
 }
@@ -68,12 +68,12 @@ TEST_CASE("pool and pool_bp match plain loops on random windows") {
     image.insert(pool.channels_last ? image.end() : image.begin() + 1, draw(0, 1) == 0 ? draw(1, 4) : draw(5, 37));
 
     // Few distinct values make ties and zeros.
-    const Tensor x = Tensor::uniform(float64, image, trial, -4, 4).astype(int32).astype(float64);
+    const Tensor x = Tensor::uniform(float64, image, trial, -4, 4).cast(int32).cast(float64);
     if (pool.type != "pnorm") {
       for (const double special : {kNaN, kInfinity, -kInfinity})
         x.data<double>()[draw(0, x.element_count() - 1)] = special;
     }
-    check_against_reference(pool, x.astype(draw(0, 1) == 0 ? float32 : float64));
+    check_against_reference(pool, x.cast(draw(0, 1) == 0 ? float32 : float64));
   }
 }
 

@@ -74,7 +74,7 @@ void add_positions(OpCases& cases) {
   for (const auto& [op, fold] : {std::pair{"argmax", &first_greatest}, std::pair{"argmin", &first_least}}) {
     for (const std::int64_t axis : {0, -1}) {
       cases.push_back({.op = op,
-                       .inputs = {integers({5, 70}, -3, 3).astype(axis == 0 ? float64 : int32)},
+                       .inputs = {integers({5, 70}, -3, 3).cast(axis == 0 ? float64 : int32)},
                        .attributes = {{"axis", axis}, {"keep_dims", axis == 0}},
                        .reference = [axis, position = fold](const Tensors& in) -> Tensors {
                          return {fold_lines(in[0], {axis}, axis == 0, position, int64)};

@@ -13,7 +13,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Variable values(const Sizes& shape, const Line& elements, DType dtype = float64) {
-  return Graph().parameter("x", Tensor(shape, elements).astype(dtype));
+  return Graph().parameter("x", Tensor(shape, elements).cast(dtype));
 }
 
 }  // namespace
@@ -37,9 +37,7 @@ TEST_CASE("reductions agree with a plain loop on every path of the kernel", "[re
     const Tensor norms = fold_lines(x, axes, false, [](const Line& line) { return std::sqrt(dot(line, line)); });
     for (const DType dtype : {float32, float64, int32}) {
       INFO(to_string(TensorType{dtype, shape}));
-      const auto run = [&, along = axes](const char* op) {
-        return run_op(op, {x.astype(dtype)}, {{"axes", along}})[0];
-      };
+      const auto run = [&, along = axes](const char* op) { return run_op(op, {x.cast(dtype)}, {{"axes", along}})[0]; };
       CHECK(worst_error(run("sum"), sums) == 0);
       CHECK(worst_error(run("max"), greatest) == 0);
       if (is_floating(dtype)) CHECK(worst_error(run("norm2"), norms) < 2e-7);

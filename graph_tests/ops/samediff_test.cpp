@@ -68,7 +68,7 @@ TEST_CASE("the op that carries an unclear name does what SameDiff's does", "[sam
     std::vector<Tensor> inputs;
     inputs.reserve(given.size());
     for (const Reals& values : given) inputs.emplace_back(Sizes{std::ssize(values)}, values);
-    const Tensor result = run_op(op->name, inputs, attributes).front().astype(float64);
+    const Tensor result = run_op(op->name, inputs, attributes).front().cast(float64);
     CHECK(close(result.reshaped({result.element_count()}), Tensor({std::ssize(expected)}, expected), 1e-12));
   }
 }

@@ -118,7 +118,7 @@ void add_coordinates(OpCases& cases) {
   cases.push_back(
       {"ravel_index", {longs({2, 2}, {1, 2, -1, 0})}, {{"shape", Sizes{3, 4}}}, gives({longs({2}, {6, 8})})});
   cases.push_back({"invert_permutation",
-                   {longs({2, 3}, {2, 0, 1, 0, 2, 1}).astype(int32)},
+                   {longs({2, 3}, {2, 0, 1, 0, 2, 1}).cast(int32)},
                    {},
                    gives({longs({2, 3}, {1, 2, 0, 0, 2, 1})})});
 }
@@ -152,27 +152,27 @@ void add_segments(OpCases& cases) {
     cases.push_back({op, {reals({2, 3, 2}), longs({2, 3}, {2, 0, 2, 1, 0, 2})}, {{"count", 3}}, reference});
     // Differences cannot be taken at the NaN of an empty segment's mean.
     cases.push_back({.op = op,
-                     .inputs = {reals({3, 2}), longs({3}, {0, 0, 2}).astype(int32)},
+                     .inputs = {reals({3, 2}), longs({3}, {0, 0, 2}).cast(int32)},
                      .attributes = {{"count", 3}},
                      .reference = reference,
                      .order = fold == average ? 0 : 2});
   }
   const Tensor labels = longs({4}, {2, 0, 2, 2});
-  const Tensor predictions = longs({4}, {1, 0, 2, 1}).astype(int32);
+  const Tensor predictions = longs({4}, {1, 0, 2, 1}).cast(int32);
   cases.push_back({"segment_mean",
-                   {longs({4}, {100, -7, 100, 101}).astype(int8), labels},
+                   {longs({4}, {100, -7, 100, 101}).cast(int8), labels},
                    {{"count", 3}},
-                   gives({longs({3}, {-7, 0, 100}).astype(int8)})});
+                   gives({longs({3}, {-7, 0, 100}).cast(int8)})});
   cases.push_back({"segment_max",
-                   {longs({4}, {-5, -7, -3, -4}).astype(int8), labels},
+                   {longs({4}, {-5, -7, -3, -4}).cast(int8), labels},
                    {{"count", 3}},
-                   gives({longs({3}, {-7, -128, -3}).astype(int8)})});
+                   gives({longs({3}, {-7, -128, -3}).cast(int8)})});
   cases.push_back({"bincount", {labels}, {{"count", 4}}, gives({longs({4}, {1, 0, 3, 0})})});
   cases.push_back({"confusion_matrix",
                    {labels, predictions},
                    {{"classes", 3}},
                    gives({longs({3, 3}, {1, 0, 0, 0, 0, 0, 0, 2, 1})})});
-  const auto reals_of = [](const Sizes& shape, const Sizes& values) { return longs(shape, values).astype(float64); };
+  const auto reals_of = [](const Sizes& shape, const Sizes& values) { return longs(shape, values).cast(float64); };
   const Tensor x = reals_of({4}, {1, 2, 4, 8});
   cases.push_back({"confusion_matrix",
                    {labels, predictions, x},
@@ -235,12 +235,12 @@ void add_sorting(OpCases& cases) {
   add_ordering(cases, integers({70}, -9, 9, int16), 0, 2, true);
   add_ordering(cases, integers({2, 55}, 0, 200, uint8), -1, 30, false);
   add_ordering(cases, reals({2, 0}), -1, 0, false);
-  const Tensor sorted = longs({2, 4}, {1, 3, 3, 7, -2, 0, 2, 4}).astype(float64);
-  const Tensor values = longs({2, 3}, {3, 0, 8, 4, -1, 1}).astype(float64);
+  const Tensor sorted = longs({2, 4}, {1, 3, 3, 7, -2, 0, 2, 4}).cast(float64);
+  const Tensor values = longs({2, 3}, {3, 0, 8, 4, -1, 1}).cast(float64);
   cases.push_back({"searchsorted", {sorted, values}, {}, gives({longs({2, 3}, {1, 0, 4, 3, 1, 2})})});
   cases.push_back({"searchsorted", {sorted, values}, {{"right", true}}, gives({longs({2, 3}, {3, 0, 4, 4, 1, 2})})});
   cases.push_back({"searchsorted", {reals({0}), values}, {}, gives({longs({2, 3}, {0, 0, 0, 0, 0, 0})})});
-  cases.push_back({"is_in", {values, sorted}, {}, gives({longs({2, 3}, {1, 1, 0, 1, 0, 1}).astype(boolean)})});
+  cases.push_back({"is_in", {values, sorted}, {}, gives({longs({2, 3}, {1, 1, 0, 1, 0, 1}).cast(boolean)})});
   cases.push_back({"list_difference",
                    {longs({5}, {5, 1, 4, 5, 2}), longs({3}, {2, 9, 1})},
                    {},

@@ -16,7 +16,7 @@ namespace {
 using nlohmann::json;
 
 Tensor tensor_from(const json& entry, DType dtype) {
-  return Tensor(entry.at("shape").get<Sizes>(), entry.at("data").get<std::vector<double>>()).astype(dtype);
+  return Tensor(entry.at("shape").get<Sizes>(), entry.at("data").get<std::vector<double>>()).cast(dtype);
 }
 
 Attribute attribute_from(const json& value) {

@@ -54,7 +54,7 @@ OpCase writes(const char* op, const Tensor& x, const Attributes& attributes, con
             for_each_index(in[0].shape(), [&](const Sizes& index) {
               result.data<double>()[offset_in(shape, target(index))] += at(in[0], index);
             });
-            return {result.astype(in[0].dtype())};
+            return {result.cast(in[0].dtype())};
           }};
 }
 

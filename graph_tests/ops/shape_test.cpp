@@ -19,7 +19,7 @@ constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kLeast = std::numeric_limits<std::int64_t>::min();
 
 // 0, 1, 2, ...
-Tensor counting(const Sizes& shape) { return Tensor(shape, iota(product(shape))).astype(float64); }
+Tensor counting(const Sizes& shape) { return Tensor(shape, iota(product(shape))).cast(float64); }
 
 Tensor reals(const Sizes& shape, const std::vector<double>& values) { return {shape, values}; }
 

@@ -39,9 +39,7 @@ double erfinv_by_bisection(double x) {
 void add_special(OpCases& cases) {
   const Sizes shape{3, 7};
   for (const DType dtype : {float64, int16}) {
-    const auto draw = [&](const Sizes& sizes, double low, double high) {
-      return reals(sizes, low, high).astype(dtype);
-    };
+    const auto draw = [&](const Sizes& sizes, double low, double high) { return reals(sizes, low, high).cast(dtype); };
     add_function(cases, "cube", {draw(shape, -5, 5)}, [](double x, double) { return x * x * x; });
     add_function(cases, "trunc", {draw(shape, -5, 5)}, [](double x, double) { return std::trunc(x); });
     add_function(cases, "heaviside", {draw(shape, -5, 5)}, [](double x, double) { return x > 1.5; }, {{"cutoff", 1.5}});

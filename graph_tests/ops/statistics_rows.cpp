@@ -75,7 +75,7 @@ void add_distances(OpCases& cases) {
   const auto add = [&](const char* op, const Tensors& inputs, double (*measure)(const Line&, const Line&),
                        DType dtype = float64) {
     cases.push_back({op, inputs, {{"axes", Sizes{-1}}}, [=](const Tensors& in) {
-                       const Tensors wide{in[0].astype(float64), in[1].astype(float64)};
+                       const Tensors wide{in[0].cast(float64), in[1].cast(float64)};
                        const Tensor repeated =
                            along(1, [&](const Lines& lines) { return Line(4, measure(lines[0], lines[1])); })(wide)[0];
                        return Tensors{tabulate({3}, [&](const Sizes& i) { return at(repeated, {i[0], 0}); }, dtype)};
@@ -144,7 +144,7 @@ void add_moments(OpCases& cases) {
 void add_conditions(OpCases& cases) {
   const Tensor x = integers({2, 3, 4}, -2, 3);
   add_fold(
-      cases, "count_nonzero", x.astype(float64),
+      cases, "count_nonzero", x.cast(float64),
       [](const Line& line) { return static_cast<double>(line.size()) - zeros_in(line); }, int64);
   add_fold(cases, "count_zero", x, zeros_in, int64);
   add_fold(
@@ -163,12 +163,10 @@ void add_conditions(OpCases& cases) {
   add_position(cases, "last_index", booleans({4, 3, 5}),
                [](const Line& mask) { return mask.rend() - std::ranges::find(mask.rbegin(), mask.rend(), 1.0) - 1; });
   const auto longs = [](const Sizes& values) { return Tensor({2, 3}, values); };
-  cases.push_back({"is_max",
-                   {longs({1, 4, 4, 5, 5, 0})},
-                   {{"axes", Sizes{-1}}},
-                   gives({longs({0, 1, 0, 1, 0, 0}).astype(boolean)})});
   cases.push_back(
-      {"is_max", {longs({1, 4, 4, 5, 5, 0}).astype(float64)}, {}, gives({longs({0, 0, 0, 1, 0, 0}).astype(boolean)})});
+      {"is_max", {longs({1, 4, 4, 5, 5, 0})}, {{"axes", Sizes{-1}}}, gives({longs({0, 1, 0, 1, 0, 0}).cast(boolean)})});
+  cases.push_back(
+      {"is_max", {longs({1, 4, 4, 5, 5, 0}).cast(float64)}, {}, gives({longs({0, 0, 0, 1, 0, 0}).cast(boolean)})});
   for (const std::int64_t fourth : {2, 3, 4}) {
     const Tensor rising = longs({1, 2, 3, fourth, 5, 6});
     cases.push_back({"is_non_decreasing", {rising}, {}, gives({Tensor::scalar(fourth >= 3)})});

@@ -33,7 +33,7 @@ std::pair<double, double> dot(const Tensors& a, const Tensors& b) {
 
 // Another input that is as valid: reals a little smaller, and a mask or indices in reverse order.
 Tensor varied(const Tensor& value) {
-  const Tensor other = value.astype(float64);
+  const Tensor other = value.cast(float64);
   if (is_floating(value.dtype())) {
     for (double& element : other.values<double>()) element *= 0.96875;
   } else if (value.rank() == 1 && value.dtype() != boolean) {
@@ -41,7 +41,7 @@ Tensor varied(const Tensor& value) {
   } else {
     std::ranges::reverse(other.values<double>());
   }
-  return other.astype(value.dtype());
+  return other.cast(value.dtype());
 }
 
 // Batches the input number `only`, or all if there is none of that number.
@@ -52,8 +52,8 @@ void check_vmap(const Row& row, std::size_t only) {
   Variables inputs = first;
   VmapOptions options;
   for (std::size_t i = 0; i < first.size(); ++i) {
-    options.axes.emplace_back(only == first.size() || only == i ? std::optional(0) : std::nullopt);
-    if (!options.axes.back()) continue;
+    options.input_axes.emplace_back(only == first.size() || only == i ? std::optional(0) : std::nullopt);
+    if (!options.input_axes.back()) continue;
     second[i] = trial.feed(varied(trial.values[i]));
     inputs[i] = stack({first[i], second[i], first[i]});
   }

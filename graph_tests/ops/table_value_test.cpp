@@ -16,7 +16,7 @@ bool has_reals(const Row& row) { return std::ranges::count(row.inputs, float64, 
 // The row with its inputs rounded to `dtype`, and still held in float64.
 Row rounded(Row row, DType dtype) {
   for (Tensor& input : row.inputs) {
-    if (input.dtype() == float64) input = input.astype(dtype).astype(float64);
+    if (input.dtype() == float64) input = input.cast(dtype).cast(float64);
   }
   return row;
 }
@@ -25,7 +25,7 @@ Row rounded(Row row, DType dtype) {
 Tensors narrowed(Tensors expected, const Tensors& actual, DType dtype) {
   for (std::size_t index = 0; index < std::min(expected.size(), actual.size()); ++index) {
     if (expected[index].dtype() == float64 && actual[index].dtype() == dtype) {
-      expected[index] = expected[index].astype(dtype);
+      expected[index] = expected[index].cast(dtype);
     }
   }
   return expected;

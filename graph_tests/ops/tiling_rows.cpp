@@ -63,7 +63,7 @@ void add_repeats(OpCases& cases) {
 
   const Sizes lengths{3, 0, 4};
   cases.push_back({"reverse_sequence",
-                   {reals({2, 4, 3}), longs({3}, lengths).astype(int32)},
+                   {reals({2, 4, 3}), longs({3}, lengths).cast(int32)},
                    {{"axis", 1}, {"batch_axis", -1}},
                    moving({2, 4, 3}, [=](const Sizes& i) -> Sizes {
                      return {i[0], i[1] < lengths[i[2]] ? lengths[i[2]] - 1 - i[1] : i[1], i[2]};
@@ -102,9 +102,9 @@ void add_ranges(OpCases& cases) {
                    {{"cartesian", true}},
                    gives({doubles({3, 2}, {1, 2, 1, 2, 1, 2}), longs({3, 2}, {3, 3, 4, 4, 5, 5})})});
   cases.push_back({"sequence_mask",
-                   {longs({3}, {1, 0, 5}).astype(int32)},
+                   {longs({3}, {1, 0, 5}).cast(int32)},
                    {{"size", 2}, {"dtype", uint8}},
-                   gives({longs({3, 2}, {1, 0, 0, 0, 1, 1}).astype(uint8)})});
+                   gives({longs({3, 2}, {1, 0, 0, 0, 1, 1}).cast(uint8)})});
 
   const auto query = [&](const char* op, const Attributes& attributes, const Tensor& result) {
     cases.push_back({op, {reals({3, 4})}, attributes, gives({result})});

@@ -23,7 +23,7 @@ double usual_tolerance(DType dtype) {
 
 // Of a sample of the finite elements.
 double median_size(const Tensor& tensor) {
-  const Tensor reals = tensor.astype(float64);
+  const Tensor reals = tensor.cast(float64);
   const std::span<const double> values = reals.values<double>();
   std::vector<double> sizes;
   for (std::size_t index = 0; index < values.size(); index += 1 + (values.size() / 101)) {
@@ -49,8 +49,8 @@ Verdict differs_at(const Tensor& actual, const Tensor& expected, std::int64_t el
 Verdict compare(const Tensor& actual, const Tensor& expected, double tolerance, double least_size) {
   if (actual.type() != expected.type() || !is_floating(actual.dtype())) return same_bits(actual, expected);
   if (identical(actual, expected)) return {};
-  const Tensor actual_reals = actual.astype(float64);
-  const Tensor expected_reals = expected.astype(float64);
+  const Tensor actual_reals = actual.cast(float64);
+  const Tensor expected_reals = expected.cast(float64);
   const double* got = actual_reals.data<double>();
   const double* wanted = expected_reals.data<double>();
   double worst = 0;

@@ -151,7 +151,7 @@ TEST_CASE("fit is a hand-written loop, and leaves nothing in the graph", "[fit]"
   }
   CHECK(history.steps == 6);
   CHECK(identical(fitted.graph["hidden/weights"].value(), looped.graph["hidden/weights"].value()));
-  CHECK(evaluate(fitted.task, data, 3).loss == Approx(evaluate(fitted.task, data).regression->mse));
+  CHECK(evaluate(fitted.task, data, {.batch = 3}).loss == Approx(evaluate(fitted.task, data).regression->mse));
 }
 
 TEST_CASE("each epoch asks a batch source for every row once, in a new order", "[fit]") {
@@ -192,7 +192,7 @@ TEST_CASE("early stopping ends with the best epoch's weights", "[fit]") {
   REQUIRE(history.ending == Ending::stopped_early);
   const auto best = std::ranges::min_element(history.epochs, {}, &Epoch::validation_loss);
   CHECK(history.epochs.end() - best == 4);
-  CHECK(evaluate(model.task, unrelated, 32).loss == best->validation_loss);
+  CHECK(evaluate(model.task, unrelated, {.batch = 32}).loss == best->validation_loss);
   CHECK(!history.profile.events.empty());
 }
 

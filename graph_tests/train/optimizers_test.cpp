@@ -17,7 +17,7 @@ void expect_after_five_steps(const Optimizer& optimizer, const Reals& expected) 
   for (const DType dtype : {float64, float32}) {
     for (const bool optimize : {true, false}) {
       const Graph graph;
-      const Variable w = graph.parameter("w", Tensor({3}, Reals{1, -2, 0.25}).astype(dtype));
+      const Variable w = graph.parameter("w", Tensor({3}, Reals{1, -2, 0.25}).cast(dtype));
       const Variable loss = sum(pow(w, 4) / 4 + w);
       const Function step = compile({}, {loss}, optimizer.minimize(loss), {.optimize = optimize});
       for (int count = 0; count < 5; ++count) step();

@@ -190,15 +190,15 @@ TEST_CASE("vmap takes any axes, and nests", "[vmap]") {
   const Variable a = drawn(graph, {2, 3});
   const Variable b = drawn(graph, {3, 4});
   const GraphFunction dot = [](const Variables& v) -> Variables { return {sum(v[0] * v[1])}; };
-  const GraphFunction column = [&](const Variables& v) { return vmap(dot, v, {.axes = {0, std::nullopt}}); };
-  CHECK(close(eval(vmap(column, {a, b}, {.axes = {std::nullopt, -1}, .output_axis = 1})), {eval(matmul(a, b))}));
+  const GraphFunction column = [&](const Variables& v) { return vmap(dot, v, {.input_axes = {0, std::nullopt}}); };
+  CHECK(close(eval(vmap(column, {a, b}, {.input_axes = {std::nullopt, -1}, .output_axis = 1})), {eval(matmul(a, b))}));
 
   const Variables before = graph.variables();
   CHECK_THROWS_WITH(vmap(dot, {a, b}), says("has 2 samples, but"));
-  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.axes = {0}}), says("as many axes"));
-  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.axes = {2, 0}}), says("has no axis 2"));
-  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.axes = {std::nullopt, std::nullopt}}), says("at least one"));
-  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.axes = {1, 0}}), says("multiply"));
+  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.input_axes = {0}}), says("as many axes"));
+  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.input_axes = {2, 0}}), says("has no axis 2"));
+  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.input_axes = {std::nullopt, std::nullopt}}), says("at least one"));
+  CHECK_THROWS_WITH(vmap(dot, {a, b}, {.input_axes = {1, 0}}), says("multiply"));
   CHECK_THROWS_WITH(vmap(dot, {a, a}, {.output_axis = 1}), says("has no axis 1"));
   CHECK(graph.variables() == before);
 }
@@ -276,7 +276,7 @@ TEST_CASE("the gradient checker passes right gradients, in float64 and with draw
   const Variable y = dropout(h, 0.5) * 1000 + x;
   const Variables before = graph.variables();
   const GradientCheck check =
-      check_gradients(y, {x, h}, {{x, drawn({100}).astype(float32)}}, {.order = 2, .max_elements = 10});
+      check_gradients(y, {x, h}, {{x, drawn({100}).cast(float32)}}, {.order = 2, .max_elements = 10});
   INFO(to_string(check));
   CHECK(check.passed);
   CHECK(check.checked == 40);

@@ -17,7 +17,7 @@ struct Model {
   Variable y = (h + shift).named("y");
 };
 
-Tensor y_of(const Graph& graph) { return eval(graph["y"], {{graph["x"], reals({-1, 4}).astype(graph["x"].dtype())}}); }
+Tensor y_of(const Graph& graph) { return eval(graph["y"], {{graph["x"], reals({-1, 4}).cast(graph["x"].dtype())}}); }
 
 }  // namespace
 
@@ -178,7 +178,7 @@ TEST_CASE("the floating type changes everywhere, inside loops too", "[edit]") {
   grad(square(scan(body, {x}, {}, {.length = 2}).carries[0]), x).named("y");
   const Graph wide = with_floating_type(graph, float64);
   CHECK(to_json(wide).find("float32") == std::string::npos);
-  CHECK(close(y_of(wide), y_of(graph).astype(float64)));
+  CHECK(close(y_of(wide), y_of(graph).cast(float64)));
   CHECK(y_of(with_floating_type(graph, bfloat16)).dtype() == bfloat16);
   CHECK_THROWS_WITH(with_floating_type(graph, int32), says("not a floating type"));
   wide.verify();

@@ -30,7 +30,7 @@ struct CompileOptions {
   bool flush_subnormals = true;
   /// Past this many bytes of plans, the least recently used are dropped; sooner, if none is ever needed again.
   std::size_t cache_bytes = std::size_t{1} << 30;
-  /// See RunOptions.
+  /// See EvalOptions.
   bool check_finite = false;
   NodeListener listener{};
 };
@@ -38,8 +38,6 @@ struct CompileOptions {
 /// The outputs of one call. They own their memory, which the function reuses once they are gone.
 class Results {
  public:
-  explicit Results(std::shared_ptr<const std::vector<Tensor>> tensors) : tensors_(std::move(tensors)) {}
-
   std::size_t size() const { return tensors_->size(); }
   /// Throws if the index is out of range.
   Tensor operator[](std::size_t index) const;
@@ -48,6 +46,8 @@ class Results {
   operator std::vector<Tensor>() const { return *tensors_; }
 
  private:
+  friend class Function;
+  explicit Results(std::shared_ptr<const std::vector<Tensor>> tensors) : tensors_(std::move(tensors)) {}
   std::shared_ptr<const std::vector<Tensor>> tensors_;
 };
 

@@ -25,14 +25,14 @@ class Dataset {
   /// For data that is larger than memory, or made on demand.
   Dataset(std::int64_t rows, BatchSource source);
 
-  std::int64_t size() const { return size_; }
+  std::int64_t row_count() const { return row_count_; }
   /// These rows of each tensor, which may share its memory. Throws for a row that is out of range.
   std::vector<Tensor> batch(std::span<const std::int64_t> rows) const;
   /// The rest, and a random share of the rows. Neither may be empty.
   std::pair<Dataset, Dataset> split(double share, std::uint64_t seed = 0) const;
 
  private:
-  std::int64_t size_ = 0;
+  std::int64_t row_count_ = 0;
   BatchSource source_;
 };
 

@@ -20,7 +20,7 @@ using Feeds = std::vector<Feed>;
 using NodeListener =
     std::function<void(const Node& node, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs)>;
 
-struct RunOptions {
+struct EvalOptions {
   /// As CompileOptions::threads.
   int threads = 0;
   /// Throws at the first node that gives a NaN or an infinity, naming it, its inputs and its source line.
@@ -30,10 +30,10 @@ struct RunOptions {
 
 /// Computes variables node by node, with no plan. The graph remembers results (up to 256 MB), so a later call
 /// runs only what is new, or what depends on a changed feed, a changed parameter or a random draw.
-std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds = {}, const RunOptions& options = {});
+std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds = {}, const EvalOptions& options = {});
 std::vector<Tensor> eval(std::initializer_list<Variable> variables, const Feeds& feeds = {},
-                         const RunOptions& options = {});
-Tensor eval(const Variable& variable, const Feeds& feeds = {}, const RunOptions& options = {});
+                         const EvalOptions& options = {});
+Tensor eval(const Variable& variable, const Feeds& feeds = {}, const EvalOptions& options = {});
 
 /// Runs a registered op on tensors.
 std::vector<Tensor> run_op(std::string_view op, const std::vector<Tensor>& inputs, const Attributes& attributes = {});

@@ -38,9 +38,14 @@ struct Evaluation {
   Tensor targets{};
 };
 
-/// Runs the task in inference mode on every row, `batch` at a time. No stored value changes.
-Evaluation evaluate(const Task& task, const Dataset& data, std::int64_t batch = 256,
-                    const CompileOptions& options = {});
+struct EvaluationOptions {
+  /// How many rows run at a time.
+  std::int64_t batch = 256;
+  CompileOptions compile{};
+};
+
+/// Runs the task in inference mode on every row. No stored value changes.
+Evaluation evaluate(const Task& task, const Dataset& data, const EvaluationOptions& options = {});
 
 /// The figures of one pass over the data.
 struct Epoch {

@@ -24,7 +24,7 @@ class Objective {
 
   const Variables& parameters() const;
   /// The number of elements of the array.
-  std::size_t size() const;
+  std::size_t element_count() const;
   /// The parameters' present values.
   std::vector<double> point() const;
   /// Stores the array in the parameters.

@@ -36,6 +36,6 @@ struct Report {
 
 /// One HTML page that needs no other file, no network and no script.
 std::string to_html(const Report& report);
-void save_report(const Report& report, const FilePath& path);
+void save_html(const Report& report, const FilePath& path);
 
 }  // namespace dodiff

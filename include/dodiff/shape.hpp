@@ -77,7 +77,9 @@ class Shape {
   bool is_static() const;
 
   /// The rest throws NotYetKnown without a rank.
-  const Dims& dims() const;
+  const Dims& dims() const&;
+  /// A copy, so that a loop over `x.shape().dims()` outlives the shape.
+  Dims dims() const&& { return dims(); }
   int rank() const { return static_cast<int>(dims().size()); }
   /// A negative axis counts from the end. Throws if it is out of range.
   Dim operator[](std::int64_t axis) const;

@@ -37,7 +37,7 @@ class Tensor {
   /// Elements that are not yet set.
   static Tensor empty(DType dtype, Sizes shape);
   static Tensor zeros(DType dtype, Sizes shape);
-  /// `value` is converted as by astype.
+  /// `value` is converted as by `cast`.
   static Tensor full(DType dtype, Sizes shape, double value);
   /// Seeded draws from [low, high), the same on every platform.
   static Tensor uniform(DType dtype, Sizes shape, std::uint64_t seed, double low = 0, double high = 1);
@@ -81,7 +81,7 @@ class Tensor {
   /// A copy of the elements, converted to T.
   template <Element T>
   std::vector<T> to_vector() const {
-    const Tensor converted = astype(dtype_of<T>);
+    const Tensor converted = cast(dtype_of<T>);
     const std::span<T> all = converted.values<T>();
     return {all.begin(), all.end()};
   }
@@ -89,7 +89,7 @@ class Tensor {
   /// A copy with elements of its own.
   Tensor clone() const;
   /// A converted copy. Reals round to the nearest real, and towards zero to an integer, saturating.
-  Tensor astype(DType dtype) const;
+  Tensor cast(DType dtype) const;
   /// The same elements, shared, in another shape.
   Tensor reshaped(Sizes shape) const;
   /// Rows [begin, end) of the first axis, shared.

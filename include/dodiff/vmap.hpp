@@ -12,7 +12,7 @@ namespace dodiff {
 struct VmapOptions {
   /// For each input, the axis that holds the samples, or std::nullopt for one that all samples share. By default it
   /// is the first axis of every input.
-  std::vector<std::optional<std::int64_t>> axes{};
+  std::vector<std::optional<std::int64_t>> input_axes{};
   /// Where the samples lie in each result.
   std::int64_t output_axis = 0;
 };

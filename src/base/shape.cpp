@@ -15,7 +15,7 @@ Shape Shape::unknown_rank() {
 
 bool Shape::is_static() const { return has_rank_ && std::ranges::all_of(dims_, &Dim::is_static); }
 
-const Dims& Shape::dims() const {
+const Dims& Shape::dims() const& {
   if (!has_rank_) throw NotYetKnown("the rank is not known until the graph runs");
   return dims_;
 }

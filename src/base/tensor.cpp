@@ -142,9 +142,9 @@ void Tensor::read_item(DType dtype, void* result) const {
   convert_elements(storage().dtype, bytes(), dtype, result, 1);
 }
 
-Tensor Tensor::clone() const { return astype(dtype()); }
+Tensor Tensor::clone() const { return cast(dtype()); }
 
-Tensor Tensor::astype(DType dtype) const {
+Tensor Tensor::cast(DType dtype) const {
   Tensor result = empty(dtype, shape());
   convert_elements(storage().dtype, bytes(), dtype, result.bytes(), element_count());
   return result;

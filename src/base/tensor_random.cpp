@@ -49,7 +49,7 @@ Tensor Tensor::normal(DType dtype, Sizes shape, std::uint64_t seed, double mean,
     values[index] = mean + (radius * std::cos(angle));
     if (index + 1 < values.size()) values[index + 1] = mean + (radius * std::sin(angle));
   }
-  return dtype == float64 ? draws : draws.astype(dtype);
+  return dtype == float64 ? draws : draws.cast(dtype);
 }
 
 }  // namespace dodiff

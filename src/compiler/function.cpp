@@ -183,9 +183,9 @@ class Function::Implementation {
     return results;
   }
 
-  RunOptions run_options() const {
+  EvalOptions eval_options() const {
     Stopwatch* stopwatch = Stopwatch::current();
-    RunOptions options{
+    EvalOptions options{
         .threads = options_.threads, .check_finite = options_.check_finite, .listener = options_.listener};
     if (stopwatch == nullptr) return options;
     options.listener = [this, stopwatch, start = std::make_shared<double>(stopwatch->seconds())](
@@ -208,7 +208,7 @@ class Function::Implementation {
     for (const Tensor& argument : lease.executor.arguments)
       types.push_back(values.emplace_back(facts_of(argument)).type);
     check_feeds(*function.graph, function.inputs, types);
-    values = Interpreter(run_options(), flushes_).run(function, std::move(values));
+    values = Interpreter(eval_options(), flushes_).run(function, std::move(values));
     types.clear();
     for (const Facts& value : values) types.push_back(value.type);
     check_result_types(types, into);

@@ -185,7 +185,7 @@ Tensor InputFile::read_tensor(DType dtype, const Sizes& shape, std::string_view 
   Tensor tensor = Tensor::empty(dtype, shape);
   read_into(tensor.bytes(), tensor.byte_count());
   // A bool must hold 0 or 1, and a file may have any byte.
-  return dtype == boolean ? Tensor::borrow(uint8, shape, tensor.bytes()).astype(boolean) : tensor;
+  return dtype == boolean ? Tensor::borrow(uint8, shape, tensor.bytes()).cast(boolean) : tensor;
 }
 
 void InputFile::skip(std::uint64_t count, std::string_view what) {

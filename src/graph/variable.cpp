@@ -65,9 +65,9 @@ Operand::Operand(const Variable& variable, SourceLocation where) : variable_(var
 
 Variable Operand::beside(const Variable& like) const {
   if (variable_) return variable_;
-  const Tensor value = number_.astype(like.dtype());
+  const Tensor value = number_.cast(like.dtype());
   if (!is_floating(like.dtype()) &&
-      (!identical(value.astype(number_.dtype()), number_) || value.item<double>() != number_.item<double>())) {
+      (!identical(value.cast(number_.dtype()), number_) || value.item<double>() != number_.item<double>())) {
     fail("{} cannot hold the number {}; cast it first", like, number_.item<double>());
   }
   return add_constant(Access::graph_of(like).innermost(), value);

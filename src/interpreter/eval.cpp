@@ -28,7 +28,7 @@ Ids checked_feeds(const GraphData& graph, const Feeds& feeds) {
 
 // Runs the nodes in `order`, which the memo cannot answer for.
 std::vector<Tensor> evaluate(GraphData& graph, Memo& memo, const Ids& order, const Ids& wanted,
-                             const RunOptions& options) {
+                             const EvalOptions& options) {
   const auto expect = [&](Id variable) {
     const VariableData& data = graph.variables[variable];
     if (memo.find(variable) == nullptr) {
@@ -61,7 +61,7 @@ std::vector<Tensor> evaluate(GraphData& graph, Memo& memo, const Ids& order, con
 
 }  // namespace
 
-std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds, const RunOptions& options) {
+std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds, const EvalOptions& options) {
   if (variables.empty()) return {};
   GraphData& graph = Access::graph_of(variables.front());
   const Ids wanted = ids_in(graph, variables);
@@ -79,11 +79,11 @@ std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds, const R
   return results;
 }
 
-std::vector<Tensor> eval(std::initializer_list<Variable> variables, const Feeds& feeds, const RunOptions& options) {
+std::vector<Tensor> eval(std::initializer_list<Variable> variables, const Feeds& feeds, const EvalOptions& options) {
   return eval(Variables(variables), feeds, options);
 }
 
-Tensor eval(const Variable& variable, const Feeds& feeds, const RunOptions& options) {
+Tensor eval(const Variable& variable, const Feeds& feeds, const EvalOptions& options) {
   return eval(Variables{variable}, feeds, options).front();
 }
 

@@ -14,7 +14,7 @@ bool has_known_contents(const Facts& facts) {
 
 Tensor known_value(const Facts& facts) {
   if (facts.value || !has_known_contents(facts)) return facts.value;
-  return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).astype(facts.type.dtype);
+  return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).cast(facts.type.dtype);
 }
 
 std::vector<Tensor> run_early(GraphData& graph, Id node, const std::vector<Tensor>& inputs) {

@@ -63,7 +63,7 @@ bool runs_as_declared(const GraphData& graph, const NodeData& node, std::span<co
 
 }  // namespace
 
-Interpreter::Interpreter(RunOptions options, bool flush_subnormals)
+Interpreter::Interpreter(EvalOptions options, bool flush_subnormals)
     : options_(std::move(options)), flush_subnormals_(flush_subnormals) {
   if (options_.threads != 0) runtime::thread_count(options_.threads);
 }
@@ -135,7 +135,7 @@ Interpreter::Values Interpreter::run_expansion(Route route, const InferContext& 
   // The nodes of a decomposition are not the user's, unless they come from a subgraph.
   const bool inlined = std::ranges::any_of(
       op.op().attributes, [](const AttributeDef& attribute) { return attribute.kind == AttributeKind::subgraph; });
-  Interpreter inner(inlined ? options_ : RunOptions{.threads = options_.threads}, flush_subnormals_);
+  Interpreter inner(inlined ? options_ : EvalOptions{.threads = options_.threads}, flush_subnormals_);
   inner.expansion_depth_ = expansion_depth_ + 1;
   return inner.run(function, std::move(arguments));
 }

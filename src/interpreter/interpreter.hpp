@@ -18,7 +18,7 @@ class Interpreter final : public SubgraphBinder {
  public:
   using Values = std::vector<Facts>;
 
-  explicit Interpreter(RunOptions options = {}, bool flush_subnormals = false);
+  explicit Interpreter(EvalOptions options = {}, bool flush_subnormals = false);
 
   // `op` has concrete inputs and attributes. Results go `into` those tensors, if any are given.
   Values run_op(const InferContext& op, std::span<const Tensor> into = {});
@@ -35,7 +35,7 @@ class Interpreter final : public SubgraphBinder {
   Values run_expansion(Route route, const InferContext& op, std::span<const TensorType> types);
   void run_kernel(const Kernel& kernel, const InferContext& op, const Values& outputs);
 
-  RunOptions options_;
+  EvalOptions options_;
   bool flush_subnormals_;
   int expansion_depth_ = 0;
   std::unique_ptr<runtime::Team> team_;  // made for the first parallel kernel

@@ -14,7 +14,7 @@ constexpr std::int64_t kAllFinite = -1;
 
 std::int64_t first_not_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype())) return kAllFinite;
-  const Tensor wide = is_half(tensor.dtype()) ? tensor.astype(float32) : tensor;
+  const Tensor wide = is_half(tensor.dtype()) ? tensor.cast(float32) : tensor;
   return with_real(wide.dtype(), [&]<class T>(T) -> std::int64_t {
     const std::span<T> values = wide.values<T>();
     const auto found = std::ranges::find_if(values, [](T value) { return !std::isfinite(value); });
@@ -57,7 +57,7 @@ double element_at(const Tensor& tensor, const Sizes& position) {
 
 }  // namespace
 
-void watch(const RunOptions& options, GraphData& graph, Id node, std::span<const Facts* const> inputs,
+void watch(const EvalOptions& options, GraphData& graph, Id node, std::span<const Facts* const> inputs,
            std::span<const Facts> outputs) {
   if (options.listener) {
     std::vector<Tensor> given;

@@ -8,7 +8,7 @@
 namespace dodiff {
 
 // Shows a node that has just run to the listener, and then checks its results if the options ask for that.
-void watch(const RunOptions& options, GraphData& graph, Id node, std::span<const Facts* const> inputs,
+void watch(const EvalOptions& options, GraphData& graph, Id node, std::span<const Facts* const> inputs,
            std::span<const Facts> outputs);
 
 }  // namespace dodiff

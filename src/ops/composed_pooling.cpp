@@ -156,8 +156,8 @@ MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, cons
   return {.values = results[0], .indices = results[1]};
 }
 
-Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, bool channels_last) {
-  return apply_op("max_unpool", {values, indices}, {{"shape", shape}, {"channels_last", channels_last}});
+Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, const MaxUnpoolOptions& options) {
+  return apply_op("max_unpool", {values, indices}, {{"shape", shape}, {"channels_last", options.channels_last}});
 }
 
 Variable global_avg_pool(const Input& x, const GlobalPoolOptions& options) {
@@ -168,12 +168,12 @@ Variable global_max_pool(const Input& x, const GlobalPoolOptions& options) {
   return apply_op("global_max_pool", {x}, {{"keep_dims", options.keep_dims}, {"channels_last", options.channels_last}});
 }
 
-Variable adaptive_avg_pool(const Input& x, const Integers& shape, bool channels_last) {
-  return apply_op("adaptive_avg_pool", {x}, {{"shape", shape}, {"channels_last", channels_last}});
+Variable adaptive_avg_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options) {
+  return apply_op("adaptive_avg_pool", {x}, {{"shape", shape}, {"channels_last", options.channels_last}});
 }
 
-Variable adaptive_max_pool(const Input& x, const Integers& shape, bool channels_last) {
-  return apply_op("adaptive_max_pool", {x}, {{"shape", shape}, {"channels_last", channels_last}});
+Variable adaptive_max_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options) {
+  return apply_op("adaptive_max_pool", {x}, {{"shape", shape}, {"channels_last", options.channels_last}});
 }
 
 }  // namespace dodiff

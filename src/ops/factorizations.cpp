@@ -149,8 +149,8 @@ Lu lu(const Input& a) {
   return {.lower = results[0], .upper = results[1], .permutation = results[2]};
 }
 
-Qr qr(const Input& a, bool full) {
-  const Variables results = add_node(a.graph(), "qr", {a}, {{"full", full}});
+Qr qr(const Input& a, const QrOptions& options) {
+  const Variables results = add_node(a.graph(), "qr", {a}, {{"full", options.full}});
   return {.q = results[0], .r = results[1]};
 }
 

@@ -275,8 +275,8 @@ Variable rescale(const Input& x, const Input& scales, const ResizeOptions& optio
   return ops::all_or_nothing("rescale", x.graph(), [&] { return ops::add_rescale(x, scales, 0, options); });
 }
 
-Variable upsample(const Input& x, const Integers& factors, bool channels_last) {
-  return apply_op("upsample", {x}, {{"factors", factors}, {"channels_last", channels_last}});
+Variable upsample(const Input& x, const Integers& factors, const UpsampleOptions& options) {
+  return apply_op("upsample", {x}, {{"factors", factors}, {"channels_last", options.channels_last}});
 }
 
 }  // namespace dodiff

@@ -266,8 +266,8 @@ Variable grid_sample(const Input& x, const Input& grid, const GridSampleOptions&
                    {"channels_last", options.channels_last}});
 }
 
-Variable affine_grid(const Input& theta, const Integers& shape, bool align_corners) {
-  return apply_op("affine_grid", {theta}, {{"shape", shape}, {"align_corners", align_corners}});
+Variable affine_grid(const Input& theta, const Integers& shape, const AffineGridOptions& options) {
+  return apply_op("affine_grid", {theta}, {{"shape", shape}, {"align_corners", options.align_corners}});
 }
 
 Variable crop_and_resize(const Input& images, const Input& boxes, const Input& image_indices, const Integers& shape,

@@ -28,7 +28,7 @@ Size::Size(const OpContext& op, std::string_view attribute) {
 std::int64_t Size::number() const { return dim().size(); }
 
 Variable Size::scalar(const Graph& graph, DType dtype) const {
-  return is_known() ? graph.constant(Tensor::scalar(number_).astype(dtype)) : cast(reshape(variable_, Sizes{}), dtype);
+  return is_known() ? graph.constant(Tensor::scalar(number_).cast(dtype)) : cast(reshape(variable_, Sizes{}), dtype);
 }
 
 Size Size::combined(const char* op, const Size& a, const Size& b, Dim (*combine)(Dim, Dim)) {

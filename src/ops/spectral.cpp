@@ -214,8 +214,8 @@ Eigh eigh(const Input& a) {
 
 Variable eigvalsh(const Input& a) { return apply_op("eigvalsh", {a}); }
 
-Svd svd(const Input& a, bool full) {
-  const Variables results = add_node(a.graph(), "svd", {a}, {{"full", full}});
+Svd svd(const Input& a, const SvdOptions& options) {
+  const Variables results = add_node(a.graph(), "svd", {a}, {{"full", options.full}});
   return {.u = results[0], .s = results[1], .vt = results[2]};
 }
 

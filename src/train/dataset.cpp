@@ -41,8 +41,8 @@ Dataset subset(const Dataset& whole, Sizes chosen) {
 Dataset::Dataset(std::vector<Tensor> tensors) {
   for (const Tensor& tensor : tensors) {
     if (!tensor || tensor.rank() == 0) fail("each of a data set's tensors needs an axis of rows");
-    size_ = tensors[0].shape()[0];
-    if (tensor.shape()[0] != size_) {
+    row_count_ = tensors[0].shape()[0];
+    if (tensor.shape()[0] != row_count_) {
       fail("a data set's tensors need the same number of rows, but are {} and {}", tensors[0].type(), tensor.type());
     }
   }
@@ -54,14 +54,14 @@ Dataset::Dataset(std::vector<Tensor> tensors) {
   };
 }
 
-Dataset::Dataset(std::int64_t rows, BatchSource source) : size_(rows), source_(std::move(source)) {
+Dataset::Dataset(std::int64_t rows, BatchSource source) : row_count_(rows), source_(std::move(source)) {
   if (rows < 0) fail("a data set cannot have {} rows", rows);
   if (!source_) fail("the batch source is empty");
 }
 
 std::vector<Tensor> Dataset::batch(std::span<const std::int64_t> rows) const {
   for (const std::int64_t row : rows) {
-    if (row < 0 || row >= size_) fail("the data set has {} rows, so no row {}", size_, row);
+    if (row < 0 || row >= row_count_) fail("the data set has {} rows, so no row {}", row_count_, row);
   }
   std::vector<Tensor> tensors = source_ ? source_(rows) : std::vector<Tensor>();
   for (const Tensor& tensor : tensors) {
@@ -73,11 +73,11 @@ std::vector<Tensor> Dataset::batch(std::span<const std::int64_t> rows) const {
 }
 
 std::pair<Dataset, Dataset> Dataset::split(double share, std::uint64_t seed) const {
-  const double count = std::round(share * static_cast<double>(size_));
-  if (!(count >= 1 && count < static_cast<double>(size_))) {
-    fail("a share of {} does not leave some of the {} rows on both sides", share, size_);
+  const double count = std::round(share * static_cast<double>(row_count_));
+  if (!(count >= 1 && count < static_cast<double>(row_count_))) {
+    fail("a share of {} does not leave some of the {} rows on both sides", share, row_count_);
   }
-  const Sizes order = train::shuffled_rows(size_, seed);
+  const Sizes order = train::shuffled_rows(row_count_, seed);
   const auto cut = order.begin() + static_cast<std::ptrdiff_t>(count);
   return {subset(*this, {cut, order.end()}), subset(*this, {order.begin(), cut})};
 }

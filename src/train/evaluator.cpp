@@ -64,7 +64,7 @@ Evaluator::Evaluator(const Task& task, const CompileOptions& options)
 
 Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const Peers& peers) const {
   const Tensor random_state = graph_.contains(kRandomStateName) ? graph_[kRandomStateName].value() : Tensor();
-  const Sizes all = iota(data.size());
+  const Sizes all = iota(data.row_count());
   double total = 0;
   std::vector<Tensor> predictions;
   std::vector<Tensor> targets;
@@ -81,7 +81,7 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
   }
   if (random_state) graph_[kRandomStateName].set_value(random_state);
 
-  Evaluation evaluation{.loss = peers.sum(total) / static_cast<double>(data.size())};
+  Evaluation evaluation{.loss = peers.sum(total) / static_cast<double>(data.row_count())};
   if (peers.sum(has_metrics ? 1 : 0) == 0) return evaluation;
   evaluation.predictions = gather(predictions, peers);
   evaluation.targets = gather(targets, peers);
@@ -95,11 +95,11 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
 
 }  // namespace train
 
-Evaluation evaluate(const Task& task, const Dataset& data, std::int64_t batch, const CompileOptions& options) try {
+Evaluation evaluate(const Task& task, const Dataset& data, const EvaluationOptions& options) try {
   train::check_task(task);
-  train::check_count("batch", batch);
-  if (data.size() == 0) fail("the data has no rows");
-  return train::Evaluator(task, options)(data, batch, train::Peers(nullptr));
+  train::check_count("batch", options.batch);
+  if (data.row_count() == 0) fail("the data has no rows");
+  return train::Evaluator(task, options.compile)(data, options.batch, train::Peers(nullptr));
 } catch (const Error&) {
   rethrow_within("evaluate");
 }

@@ -22,7 +22,7 @@ const std::string kValuesPrefix = "values/";
 
 void check(const Task& task, const Dataset& data, const FitOptions& options) {
   check_task(task);
-  if (data.size() == 0) fail("the data has no rows");
+  if (data.row_count() == 0) fail("the data has no rows");
   check_setting("epochs", static_cast<double>(options.epochs));
   check_count("batch", options.batch);
   check_setting("patience", static_cast<double>(options.early_stopping.patience));
@@ -39,9 +39,9 @@ class Run {
         learner_(make_learner(task, data, options, peers)),
         state_{.seed = options.seed,
                .shuffles = options.shuffle,
-               .rows = data.size(),
+               .rows = data.row_count(),
                .is_full_batch = std::holds_alternative<LBFGS>(options.optimizer)} {
-    if (options.validation.size() > 0) evaluator_.emplace(task, options.compile);
+    if (options.validation.row_count() > 0) evaluator_.emplace(task, options.compile);
     require_agreement();
     if (options.progress && peers.rank() == 0) bar_.emplace(options.epochs);
     if (!options.checkpoints.folder.empty()) {
@@ -83,7 +83,7 @@ class Run {
   void require_agreement() const {
     if (peers_.alone()) return;
     const EarlyStopping& stopping = options_.early_stopping;
-    const Tensor own({7}, Sizes{state_.rows, options_.validation.size(), options_.batch, options_.epochs,
+    const Tensor own({7}, Sizes{state_.rows, options_.validation.row_count(), options_.batch, options_.epochs,
                                 stopping.patience, stopping.restore_best ? 1 : 0, state_.is_full_batch ? 1 : 0});
     if (!identical(peers_.share({{"", own}}).at(""), own)) {
       fail("its data, of {} rows, or its options are not those of rank 0", state_.rows);

@@ -45,7 +45,7 @@ Tensor truncated_normal(const InitRequest& request, double deviation) {
       unset = unset.subspan(1);
     }
   }
-  return result.astype(request.dtype);
+  return result.cast(request.dtype);
 }
 
 void require_matrix(std::string_view initializer, const Sizes& shape) {
@@ -68,7 +68,7 @@ Initializer identity(double gain) {
     for (std::int64_t index = 0; result.element_count() > 0 && index < std::min(shape[0], shape[1]); ++index) {
       result.data<double>()[(index * shape[1] + index) * kernel_size(shape) + centre] = gain;
     }
-    return result.astype(request.dtype);
+    return result.cast(request.dtype);
   };
 }
 
@@ -97,7 +97,7 @@ Initializer orthogonal(double gain) {
     const std::span<double> r = factors[1].values<double>();
     for (std::size_t at = 0; at < q.size(); ++at) q[at] *= r[at % narrow * (narrow + 1)] < 0 ? -gain : gain;
     const Tensor matrix = rows < columns ? run_op_on_one_thread("transpose", {factors[0]})[0] : factors[0];
-    return matrix.reshaped(request.shape).astype(request.dtype);
+    return matrix.reshaped(request.shape).cast(request.dtype);
   };
 }
 

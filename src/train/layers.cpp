@@ -197,7 +197,7 @@ RecurrentResult lstm(const Input& x, std::string_view name, std::int64_t units, 
     weights.bias = store.bias("bias", {4 * units}, [&](const InitRequest& request) {
       const Tensor gates = Tensor::zeros(float32, request.shape);
       std::ranges::fill(gates.values<float>().subspan(units, units), 1);
-      return gates.astype(request.dtype);
+      return gates.cast(request.dtype);
     });
     return dodiff::lstm(x, weights, sequence);
   });

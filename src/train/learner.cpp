@@ -164,7 +164,7 @@ class FullBatchLearner : public Learner {
  public:
   FullBatchLearner(const Task& task, const Dataset& data, const FitOptions& options, const Peers& peers)
       : task_(task), options_(options), peers_(peers) {
-    const Sizes all = iota(data.size());
+    const Sizes all = iota(data.row_count());
     const Rows part = peers.part_of(all);
     share_ = share_of(part, all);
     batch_ = data.batch(part.empty() ? Rows(all).first(1) : part);

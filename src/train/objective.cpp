@@ -61,7 +61,7 @@ Objective::Objective(const Variable& loss, const Feeds& feeds, const Variables& 
 
 const Variables& Objective::parameters() const { return implementation_->parameters; }
 
-std::size_t Objective::size() const { return implementation_->size; }
+std::size_t Objective::element_count() const { return implementation_->size; }
 
 std::vector<double> Objective::point() const {
   std::vector<double> all;

@@ -14,7 +14,7 @@ namespace {
 
 bool is_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype())) return true;
-  const Tensor wide = is_half(tensor.dtype()) ? tensor.astype(float32) : tensor;
+  const Tensor wide = is_half(tensor.dtype()) ? tensor.cast(float32) : tensor;
   return with_real(wide.dtype(), [&]<class T>(T) {
     return std::ranges::all_of(wide.values<T>(), [](T value) { return std::isfinite(value); });
   });

@@ -67,7 +67,7 @@ void Copier::copy_leaf(Id original) {
 DType Copier::converted_type(DType dtype) const { return is_floating(dtype) ? floating_type_.value_or(dtype) : dtype; }
 
 Tensor Copier::converted(const Tensor& value) const {
-  return converted_type(value.dtype()) == value.dtype() ? value : value.astype(converted_type(value.dtype()));
+  return converted_type(value.dtype()) == value.dtype() ? value : value.cast(converted_type(value.dtype()));
 }
 
 Attribute Copier::converted(const Attribute& attribute) {

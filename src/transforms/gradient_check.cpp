@@ -125,7 +125,7 @@ struct Subject {
     Copier copier(source, Access::data(graph), float64);
     for (const auto& [variable, value] : original_feeds) {
       const Variable copy = copier.cut_at(ids_in(source, {variable}).front());
-      feeds.push_back({.variable = copy, .value = is_floating(value.dtype()) ? value.astype(float64) : value});
+      feeds.push_back({.variable = copy, .value = is_floating(value.dtype()) ? value.cast(float64) : value});
     }
     y = copier.copy(ids_in(source, {original_y})).front();
     xs = copier.copy(ids_in(source, original_xs));

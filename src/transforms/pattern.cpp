@@ -32,8 +32,7 @@ bool leaf_matches(const VariableData& wanted, const VariableData& found) {
     return false;
   }
   return wanted.kind == VariableKind::placeholder ||
-         (wanted.facts.value && found.facts.value &&
-          identical(wanted.facts.value.astype(type.dtype), found.facts.value));
+         (wanted.facts.value && found.facts.value && identical(wanted.facts.value.cast(type.dtype), found.facts.value));
 }
 
 // A match in the making.

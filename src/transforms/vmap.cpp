@@ -24,12 +24,12 @@ void require_axis(const Variable& variable, std::int64_t axis) {
 }
 
 std::vector<Batched> with_samples_in_front(const Variables& inputs, const VmapOptions& options) {
-  if (!options.axes.empty() && options.axes.size() != inputs.size()) {
-    fail("vmap: {} inputs need as many axes, not {}", inputs.size(), options.axes.size());
+  if (!options.input_axes.empty() && options.input_axes.size() != inputs.size()) {
+    fail("vmap: {} inputs need as many axes, not {}", inputs.size(), options.input_axes.size());
   }
   std::vector<Batched> arguments;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const std::optional<std::int64_t> axis = options.axes.empty() ? 0 : options.axes[i];
+    const std::optional<std::int64_t> axis = options.input_axes.empty() ? 0 : options.input_axes[i];
     if (axis) require_axis(inputs[i], *axis);
     arguments.emplace_back(axis.value_or(0) == 0 ? inputs[i] : move_axis(inputs[i], *axis, 0), axis.has_value());
   }

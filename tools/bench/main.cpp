@@ -33,7 +33,7 @@ struct Problem {
 Problem load_problem(const std::string& path, DType real) {
   Problem problem;
   for (const auto& [name, stored] : load_safetensors(path)) {
-    const Tensor value = is_floating(stored.dtype()) ? stored.astype(real) : stored;
+    const Tensor value = is_floating(stored.dtype()) ? stored.cast(real) : stored;
     if (name.starts_with("expected.")) {
       problem.expected[name.substr(name.find('.') + 1)] = value;
     } else if (name == "x" || name == "y" || name == "t" || name == "g") {

@@ -70,7 +70,7 @@ void match_classes(Table& table, std::int64_t outputs, const TableFile& file) {
   numbers.reserve(static_cast<std::size_t>(count));
   for (std::int64_t index = 0; index < count; ++index) numbers.push_back(std::to_string(index));
   if (table.classes.empty()) {
-    const Tensor whole = table.labels.astype(int64);
+    const Tensor whole = table.labels.cast(int64);
     const auto is_class = [&](std::int64_t label) { return label >= 0 && label < count; };
     if (whole.shape()[1] != 1 || whole.to_vector<double>() != table.labels.to_vector<double>() ||
         !std::ranges::all_of(whole.values<std::int64_t>(), is_class)) {
@@ -106,7 +106,7 @@ void match_targets(Table& table, const Variable& output, std::int64_t outputs, c
                     "--loss cross_entropy",
                     to_string(output), outputs, table.labels.shape()[1]));
   }
-  table.labels = table.labels.astype(output.dtype());
+  table.labels = table.labels.cast(output.dtype());
 }
 
 // ONNX has no state, so a model that was trained to it has its statistics as constants.
@@ -124,7 +124,7 @@ void turn_into_state(const Variable& statistic) {
 
 // The statistics are state, so that a checkpoint holds them too. A model that has some keeps them.
 void standardize(const Graph& model, const Variables& inputs, const Dataset& data) {
-  Sizes rows(data.size());
+  Sizes rows(data.row_count());
   std::iota(rows.begin(), rows.end(), 0);
   const std::vector<Tensor> columns = data.batch(rows);
   for (std::size_t index = 0; index < inputs.size(); ++index) {
@@ -134,12 +134,12 @@ void standardize(const Graph& model, const Variables& inputs, const Dataset& dat
       if (model.contains(name)) turn_into_state(model[name]);
     }
     if (!is_floating(input.dtype()) || model.contains(scope_name + "/mean")) continue;
-    const Variable values = Graph().constant(columns[index].astype(float64));
+    const Variable values = Graph().constant(columns[index].cast(float64));
     const std::vector<Tensor> statistics =
         eval({mean(values, 0), where(greater(max(values, 0), min(values, 0)), standard_deviation(values, 0), 1)});
     const NameScope scope(model, scope_name);
-    const Variable centred = input - model.state("mean", statistics[0].astype(input.dtype()));
-    replace_all_uses(input, centred / model.state("deviation", statistics[1].astype(input.dtype())));
+    const Variable centred = input - model.state("mean", statistics[0].cast(input.dtype()));
+    replace_all_uses(input, centred / model.state("deviation", statistics[1].cast(input.dtype())));
   }
 }
 

@@ -155,7 +155,7 @@ std::vector<Tensor> cut_for_inputs(const Table& table, const Variables& inputs, 
   for (Sizes& shape : shapes) {
     const Variable& input = inputs[tensors.size()];
     const Tensor values = column_range(table.features, begin, begin + known_elements(shape));
-    const Tensor converted = values.astype(input.dtype());
+    const Tensor converted = values.cast(input.dtype());
     if (!is_floating(input.dtype()) && converted.to_vector<double>() != values.to_vector<double>()) {
       throw Error(fmt::format("{}: it has values that the input {} cannot hold", path, to_string(input)));
     }

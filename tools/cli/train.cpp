@@ -74,18 +74,18 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
     fmt::print(stderr, "{} after {} epochs\n", history.ending == Ending::converged ? "converged" : "stopped early",
                history.epochs.size());
   }
-  const bool validates = problem.validation.size() > 0;
+  const bool validates = problem.validation.row_count() > 0;
   const std::int64_t batch = std::max<std::int64_t>(command.fit.batch, 256);
-  Evaluation evaluation = evaluate(problem.task, problem.training, batch, options);
+  Evaluation evaluation = evaluate(problem.task, problem.training, {.batch = batch, .compile = options});
   if (!std::isfinite(evaluation.loss)) {
     throw Error("the loss is not finite after the last step; lower the learning rate, or scale the data");
   }
   problem.store_in(model);
   save(model, command.output_file);
-  print_results("training", problem.training.size(), evaluation);
+  print_results("training", problem.training.row_count(), evaluation);
   if (validates) {
-    evaluation = evaluate(problem.task, problem.validation, batch, options);
-    print_results("validation", problem.validation.size(), evaluation);
+    evaluation = evaluate(problem.task, problem.validation, {.batch = batch, .compile = options});
+    print_results("validation", problem.validation.row_count(), evaluation);
   }
   if (command.report.empty()) return;
 
@@ -101,7 +101,7 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   } catch (const Error& error) {
     fmt::print(stderr, "dodiff: the report has no picture of the graph: {}\n", error.what());
   }
-  save_report(report, command.report);
+  save_html(report, command.report);
 }
 
 // Returns whether it was interrupted.

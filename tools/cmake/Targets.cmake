@@ -9,6 +9,7 @@ function(dodiff_configure target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow
     $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations> # it finds one inside libstdc++ 12's stable_sort
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed> # a sanitizer keeps `omp simd` loops from being vectorised
     -ffp-contract=off # FMA is explicit, so that results do not depend on what the compiler fuses
     $<$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()

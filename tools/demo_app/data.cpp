@@ -14,7 +14,7 @@ constexpr std::int64_t kPixels = kSide * kSide;
 
 dd::Dataset load_examples(const std::string& prefix) {
   const dd::Tensor images = dd::load_idx(prefix + "-images-idx3-ubyte.gz");
-  const dd::Tensor labels = dd::load_idx(prefix + "-labels-idx1-ubyte.gz").astype(dd::int64);
+  const dd::Tensor labels = dd::load_idx(prefix + "-labels-idx1-ubyte.gz").cast(dd::int64);
   const dd::TensorType wanted{dd::uint8, {labels.element_count(), kSide, kSide}};
   if (labels.element_count() == 0 || images.type() != wanted) {
     throw dd::Error(prefix + ": there must be one 28 by 28 image of bytes for each label");
@@ -23,7 +23,7 @@ dd::Dataset load_examples(const std::string& prefix) {
 }
 
 dd::Dataset draw_examples(std::int64_t count, std::uint64_t seed) {
-  const dd::Tensor images = dd::Tensor::uniform(dd::float32, {count, kSide, kSide}, seed, 0, 140).astype(dd::uint8);
+  const dd::Tensor images = dd::Tensor::uniform(dd::float32, {count, kSide, kSide}, seed, 0, 140).cast(dd::uint8);
   const dd::Tensor labels = dd::Tensor::empty(dd::int64, {count});
   const auto centres = dd::Tensor::uniform(dd::float64, {count, 2}, seed + 1, 8, kSide - 8).to_vector<double>();
   for (std::int64_t i = 0; i < count; ++i) {

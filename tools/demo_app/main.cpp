@@ -47,7 +47,8 @@ dd::Task classification(const dd::Graph& g) {
 void train(const dd::Graph& g, const dd::Dataset& examples, const Options& options) {
   // The rate rises at first, since full steps from random weights can switch off every relu6 for good.
   const dd::Warmup rate{
-      .steps = 100, .then = dd::PolynomialDecay{.rate = 0.004, .steps = 1 + options.epochs * examples.size() / kBatch}};
+      .steps = 100,
+      .then = dd::PolynomialDecay{.rate = 0.004, .steps = 1 + options.epochs * examples.row_count() / kBatch}};
   dd::fit(classification(g), examples,
           {.optimizer = dd::Adam{.lr = rate},
            .epochs = options.epochs,
@@ -60,7 +61,7 @@ void train(const dd::Graph& g, const dd::Dataset& examples, const Options& optio
 Data find_data(const std::string& folder) {
   try {
     Data data = load_data(folder);
-    fmt::print(stderr, "Training on the {} images in {}\n", data.training.size(), folder);
+    fmt::print(stderr, "Training on the {} images in {}\n", data.training.row_count(), folder);
     return data;
   } catch (const dd::Error& error) {
     fmt::print(stderr,
@@ -84,9 +85,10 @@ int run(int argc, char** argv) {
     const dd::Graph g = network();
     train(g, data.training, options);
     dd::save(g, options.model);
-    fmt::print(stderr, "Saved {}; testing a copy loaded from it on {} other images\n", options.model, data.test.size());
+    fmt::print(stderr, "Saved {}; testing a copy loaded from it on {} other images\n", options.model,
+               data.test.row_count());
     const dd::Evaluation test =
-        dd::evaluate(classification(dd::load(options.model)), data.test, kBatch, options.compile);
+        dd::evaluate(classification(dd::load(options.model)), data.test, {.batch = kBatch, .compile = options.compile});
     fmt::print("test accuracy: {:.4f}\n", test.classification->accuracy);
     return 0;
   } catch (const CLI::ParseError& error) {

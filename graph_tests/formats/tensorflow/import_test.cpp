@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Tensor ints(const Sizes& values) { return Tensor({std::ssize(values)}, values).astype(int32); }
+Tensor ints(const Sizes& values) { return Tensor({std::ssize(values)}, values).cast(int32); }
 
 TEST_CASE("a short list of elements repeats its last, and none means zeros", "[tensorflow]") {
   const auto value = [](DType dtype, const std::string& elements) {
@@ -23,9 +23,9 @@ TEST_CASE("a short list of elements repeats its last, and none means zeros", "[t
   };
   const auto element = [](std::uint32_t number, std::int64_t integer) { return field(number, integer); };
   CHECK(same_bits(value(int32, element(7, 4) + element(7, -5)), ints({4, -5, -5})));
-  CHECK(same_bits(value(int64, element(10, 7)), ints({7, 7, 7}).astype(int64)));
-  CHECK(same_bits(value(boolean, element(11, 0) + element(11, 1)), ints({0, 1, 1}).astype(boolean)));
-  CHECK(same_bits(value(float16, element(13, 0x4000)), ints({2, 2, 2}).astype(float16)));
+  CHECK(same_bits(value(int64, element(10, 7)), ints({7, 7, 7}).cast(int64)));
+  CHECK(same_bits(value(boolean, element(11, 0) + element(11, 1)), ints({0, 1, 1}).cast(boolean)));
+  CHECK(same_bits(value(float16, element(13, 0x4000)), ints({2, 2, 2}).cast(float16)));
   CHECK(same_bits(value(float64, ""), Tensor::zeros(float64, {3})));
   CHECK_THROWS_WITH(value(float32, field(4, "1234")), says("Const \"c\"") && says("12 bytes"));
   for (const std::string& elements : {std::string(), element(7, 4)}) {
@@ -98,8 +98,8 @@ void check_results(const Graph& graph, const NamedTensors& inputs, const NamedTe
     values.push_back(value);
   }
   for (const auto& [name, value] : expected) {
-    CHECK(close(eval(graph[name], feeds).astype(value.dtype()), value, 1e-4));
-    CHECK(close(compile(fed, {graph[name]})(values)[0].astype(value.dtype()), value, 1e-4));
+    CHECK(close(eval(graph[name], feeds).cast(value.dtype()), value, 1e-4));
+    CHECK(close(compile(fed, {graph[name]})(values)[0].cast(value.dtype()), value, 1e-4));
     if (!differentiate) continue;
     const GradientCheck check = check_gradients(graph[name], graph.parameters(), feeds, {.max_elements = 1});
     INFO(to_string(check));

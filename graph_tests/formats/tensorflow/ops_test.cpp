@@ -19,13 +19,13 @@ namespace {
 using Tensors = std::vector<Tensor>;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Tensor reals(const Sizes& shape, const std::vector<double>& values) { return Tensor(shape, values).astype(float32); }
+Tensor reals(const Sizes& shape, const std::vector<double>& values) { return Tensor(shape, values).cast(float32); }
 Tensor reals(const std::vector<double>& values) { return reals({std::ssize(values)}, values); }
-Tensor ints(const Sizes& shape, const Sizes& values) { return Tensor(shape, values).astype(int32); }
+Tensor ints(const Sizes& shape, const Sizes& values) { return Tensor(shape, values).cast(int32); }
 Tensor ints(const Sizes& values) { return ints({std::ssize(values)}, values); }
-Tensor flags(const Sizes& values) { return ints(values).astype(boolean); }
+Tensor flags(const Sizes& values) { return ints(values).cast(boolean); }
 Tensor index(std::int32_t value) { return Tensor::scalar(value); }
-Tensor counting(const Sizes& shape) { return Tensor(shape, iota(product(shape))).astype(float32); }
+Tensor counting(const Sizes& shape) { return Tensor(shape, iota(product(shape))).cast(float32); }
 Tensor permute(const Tensor& x, const Sizes& axes) { return run_op("transpose", {x}, {{"axes", axes}}).front(); }
 
 // The node's first `count` results. They are the same whether its inputs are constants or fed, planned or not, and
@@ -122,7 +122,7 @@ TEST_CASE("TensorFlow's elementwise ops", "[tensorflow]") {
   check("SelectV2", {flags({1, 0}), counting({2, 2}), reals({9})}, {}, {reals({2, 2}, {0, 9, 2, 9})});
   const std::string truncation =
       constant("x", reals({1.007, -1.007})) + node("y", "Cast", {"x"}, {{"DstT", bfloat16}, {"Truncate", true}});
-  CHECK(same_bits(eval(loaded(truncation)["y"]), reals({1, -1}).astype(bfloat16)));
+  CHECK(same_bits(eval(loaded(truncation)["y"]), reals({1, -1}).cast(bfloat16)));
 }
 
 TEST_CASE("the converters agree with the records' TensorFlow names", "[tensorflow]") {
@@ -199,7 +199,7 @@ TEST_CASE("TensorFlow's reductions", "[tensorflow]") {
   check("Mean", {ints({-3, -4}), index(0)}, {}, {index(-3)});
   check("All", {flags({1, 0}), index(0)}, {}, {Tensor::scalar(false)});
   check("Any", {flags({1, 0}), index(0)}, {}, {Tensor::scalar(true)});
-  check("ArgMax", {x, index(1)}, {}, {ints({2, 2}).astype(int64)});
+  check("ArgMax", {x, index(1)}, {}, {ints({2, 2}).cast(int64)});
   check("ArgMin", {x, index(0)}, {{"output_type", int32}}, {ints({0, 0, 0})});
   check("Cumsum", {reals({1, 2, 3}), index(0)}, {{"exclusive", true}, {"reverse", true}}, {reals({5, 3, 0})});
   check("Cumprod", {reals({1, 2, 3}), index(-1)}, {}, {reals({1, 2, 6})});
@@ -245,7 +245,7 @@ TEST_CASE("TensorFlow's indexing", "[tensorflow]") {
   check("SegmentSum", {reals({}), ints({})}, {}, {reals({})});
   check("UnsortedSegmentSum", {reals({1, 2, 3}), ints({1, -1, 0}), index(3)}, {}, {reals({3, 1, 0})});
   check("TopKV2", {reals({1, 5, 3}), index(2)}, {}, {reals({5, 3}), ints({1, 2})});
-  check("Where", {reals({0, 2, 3})}, {}, {ints({2, 1}, {1, 2}).astype(int64)});
+  check("Where", {reals({0, 2, 3})}, {}, {ints({2, 1}, {1, 2}).cast(int64)});
   check("MatrixBandPart", {x, index(0), index(1)}, {}, {reals({2, 3}, {0, 1, 0, 0, 4, 5})});
 }
 

@@ -29,9 +29,15 @@ struct Qr {
   /// Upper triangular, with LAPACK's signs.
   Variable r;
 };
+
+struct QrOptions {
+  /// Completes q to a square matrix.
+  bool full = false;
+};
+
 /// Derivatives need the first k columns to be independent. They turn the further columns of a full basis, here and in
 /// svd, as little as possible, which is right for whatever depends only on the space that those span.
-Qr qr(const Input& a, bool full = false);
+Qr qr(const Input& a, const QrOptions& options = {});
 
 struct Svd {
   /// [..., m, k], or [..., m, m] if `full`. The largest element of each column is positive.
@@ -41,8 +47,14 @@ struct Svd {
   /// [..., k, n], or [..., n, n] if `full`.
   Variable vt;
 };
+
+struct SvdOptions {
+  /// Completes u and vt to square matrices.
+  bool full = false;
+};
+
 /// a = u diag(s) vt. Derivatives, here and in eigh, do not turn the vectors of equal values into each other.
-Svd svd(const Input& a, bool full = false);
+Svd svd(const Input& a, const SvdOptions& options = {});
 /// The singular values alone.
 Variable svdvals(const Input& a);
 

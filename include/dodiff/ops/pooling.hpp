@@ -45,8 +45,14 @@ struct MaxPoolResult {
 };
 /// max_pool, and where each maximum lies.
 MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+
+struct MaxUnpoolOptions {
+  bool channels_last = false;
+};
+
 /// Zeros of the spatial sizes `shape`, with the values at their indices. Of those with one index, the last wins.
-Variable max_unpool(const Input& values, const Input& indices, const Integers& shape, bool channels_last = false);
+Variable max_unpool(const Input& values, const Input& indices, const Integers& shape,
+                    const MaxUnpoolOptions& options = {});
 
 struct GlobalPoolOptions {
   /// Leaves the spatial axes in the result, with size 1.
@@ -58,8 +64,12 @@ struct GlobalPoolOptions {
 Variable global_avg_pool(const Input& x, const GlobalPoolOptions& options = {});
 Variable global_max_pool(const Input& x, const GlobalPoolOptions& options = {});
 
+struct AdaptivePoolOptions {
+  bool channels_last = false;
+};
+
 /// Pools to the spatial sizes `shape`: window i of n covers from floor(i size / n) up to ceil((i + 1) size / n).
-Variable adaptive_avg_pool(const Input& x, const Integers& shape, bool channels_last = false);
-Variable adaptive_max_pool(const Input& x, const Integers& shape, bool channels_last = false);
+Variable adaptive_avg_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options = {});
+Variable adaptive_max_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options = {});
 
 }  // namespace dodiff

@@ -66,8 +66,14 @@ Variable resize(const Input& x, const Integers& sizes, const ResizeOptions& opti
 /// Resizes to floor(size * scale), and places the results by the scales themselves. A variable is a floating vector.
 Variable rescale(const Input& x, const std::vector<double>& scales, const ResizeOptions& options = {});
 Variable rescale(const Input& x, const Input& scales, const ResizeOptions& options = {});
+
+struct UpsampleOptions {
+  /// Images are [batch, *spatial, channels] instead of [batch, channels, *spatial].
+  bool channels_last = false;
+};
+
 /// Repeats each position of an image, by one whole factor for each spatial axis or one for all.
-Variable upsample(const Input& x, const Integers& factors, bool channels_last = false);
+Variable upsample(const Input& x, const Integers& factors, const UpsampleOptions& options = {});
 
 /// What lies outside the image.
 enum class GridPadding : std::uint8_t { zeros, border, reflection };
@@ -84,8 +90,14 @@ struct GridSampleOptions {
 /// Reads the image x [batch, channels, *spatial] at the points of `grid` [batch, *points, spatial axes], and gives
 /// [batch, channels, *points]. A point's coordinates run from -1 to 1, and start with the last spatial axis: (x, y).
 Variable grid_sample(const Input& x, const Input& grid, const GridSampleOptions& options = {});
+
+struct AffineGridOptions {
+  /// As in GridSampleOptions.
+  bool align_corners = false;
+};
+
 /// The grid over the 2 or 3 spatial sizes `shape` under the affine maps `theta`: [batch, 2, 3] or [batch, 3, 4].
-Variable affine_grid(const Input& theta, const Integers& shape, bool align_corners = false);
+Variable affine_grid(const Input& theta, const Integers& shape, const AffineGridOptions& options = {});
 
 struct CropAndResizeOptions {
   /// nearest or linear.

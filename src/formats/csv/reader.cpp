@@ -67,7 +67,7 @@ class TableReader {
     const auto matrix = [&](std::vector<double>& values, const Columns& columns) {
       const Sizes shape{std::ssize(kept), std::ssize(columns)};
       return values.empty() ? Tensor::zeros(selection_.dtype, shape)
-                            : Tensor::borrow(shape, values.data()).astype(selection_.dtype);
+                            : Tensor::borrow(shape, values.data()).cast(selection_.dtype);
     };
     table.features = matrix(features, features_);
     if (has_classes_) {

@@ -99,7 +99,7 @@ Tensor from_bytes(const TensorType& type, std::string_view bytes) {
   // A bool must hold 0 or 1, and a file may have any byte.
   const Tensor tensor = Tensor::empty(type.dtype == boolean ? uint8 : type.dtype, type.shape.sizes());
   std::ranges::copy(bytes, static_cast<char*>(tensor.bytes()));
-  return type.dtype == boolean ? tensor.astype(boolean) : tensor;
+  return type.dtype == boolean ? tensor.cast(boolean) : tensor;
 }
 
 Tensor decode(TensorProto& tensor, const std::string& model_path) {

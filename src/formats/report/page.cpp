@@ -224,7 +224,7 @@ std::string to_html(const Report& report) {
   return html + "</body></html>\n";
 }
 
-void save_report(const Report& report, const FilePath& path) {
+void save_html(const Report& report, const FilePath& path) {
   naming_file(path, [&] { write_file(path.string(), {to_html(report)}); });
 }
 

@@ -45,7 +45,7 @@ struct TensorProto {
   Tensor listed(DType dtype) const {
     if (dtype == float32) return {{std::ssize(floats)}, floats};
     if (dtype == float64) return {{std::ssize(doubles)}, doubles};
-    return Tensor({std::ssize(integers)}, integers).astype(is_floating(dtype) ? uint16 : dtype);
+    return Tensor({std::ssize(integers)}, integers).cast(is_floating(dtype) ? uint16 : dtype);
   }
 
   std::int64_t code = 0;
@@ -103,7 +103,7 @@ Tensor read_tensor(std::string_view encoded) {
   std::ranges::copy(given, bytes);
   const std::size_t each = size_of(type.dtype);
   for (std::size_t at = given.size(); at < total; at += each) std::memcpy(bytes + at, bytes + at - each, each);
-  return type.dtype == boolean ? tensor.astype(boolean) : tensor;
+  return type.dtype == boolean ? tensor.cast(boolean) : tensor;
 }
 
 }  // namespace dodiff::tensorflow

@@ -16,7 +16,7 @@ void add_math_cases(OpCases& all) {
   const Tensor rows = reals({8192, 64}, 0.5, 1.5);
   const Tensor table = reals({1024, 64});
   const Tensor ids = integers({8192}, 1024);
-  const Tensor words = integers({256, 1024}, 1 << 30).astype(int32);
+  const Tensor words = integers({256, 1024}, 1 << 30).cast(int32);
 
   add("einsum_attention", {reals({8, 128, 4, 64}), reals({8, 128, 4, 64})},
       [](In x) { return einsum("bqhd,bkhd->bhqk", x); });

@@ -180,7 +180,8 @@ Converters image_converters() {
   return {
       {"AffineGrid",
        [](const Call& call) {
-         return affine_grid(call.input(), slice(call.input(1), 2, kMaxRank), call.flag("align_corners"));
+         return affine_grid(call.input(), slice(call.input(1), 2, kMaxRank),
+                            {.align_corners = call.flag("align_corners")});
        }},
       {"DepthToSpace",
        [](const Call& call) {

@@ -49,7 +49,7 @@ Variable times_sparse(const Variable& x, const Tensor& matrix) {
   Sizes pads(2 * x.shape().dims().size());
   pads.back() = 1;
   const Variable picked = gather(pad(x, pads), x.graph().constant(Tensor(shape, rows)), -1);
-  return sum(picked * x.graph().constant(Tensor(shape, weights).astype(x.dtype())), -2);
+  return sum(picked * x.graph().constant(Tensor(shape, weights).cast(x.dtype())), -2);
 }
 
 // resize and its adjoint. Along each axis they multiply by the matrix that resizing the identity gives.
