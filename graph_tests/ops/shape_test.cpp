@@ -115,6 +115,19 @@ TEST_CASE("ops built from slices") {
   }
 }
 
+TEST_CASE("an axis that no tensor has is an error before the rank is known") {
+  const Graph g;
+  const Variable x = g.placeholder("x", float32, Shape::unknown_rank());
+  const Variable mask = g.placeholder("mask", boolean, {2, 2});
+  for (const std::int64_t axis : {kLeast, kMost}) {
+    CHECK_THROWS_WITH(split(x, 2, axis), says("out of range"));
+    CHECK_THROWS_WITH(apply_op("softmax", {x}, {{"axis", axis}}), says("out of range"));
+    CHECK_THROWS_WITH(apply_op("boolean_mask", {x, mask}, {{"axis", axis}, {"count", 1}}), says("out of range"));
+    CHECK_THROWS_AS(grad(apply_op("sum", {apply_op("dft", {x}, {{"axis", axis}, {"length", 2}, {"count", 2}})}), x),
+                    Error);
+  }
+}
+
 TEST_CASE("the gradient of a concatenation has its parts' symbolic shapes") {
   const Graph g;
   const Variable a = g.placeholder("a", float64, {"n", 2});

@@ -40,7 +40,7 @@ TensorTypes infer_dft(const InferContext& op) {
 }
 
 Size size_of_signal(const Variable& x, std::int64_t axis, bool is_real) {
-  return {x, is_real || axis >= 0 ? axis : axis - 1};
+  return {x, normalize_axis(axis, x.rank() - (is_real ? 0 : 1))};
 }
 
 // The adjoint is the transform in the other direction, between the same kinds of tensor.

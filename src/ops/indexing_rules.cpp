@@ -86,9 +86,9 @@ std::vector<Batched> batch_slices(const BatchContext& op) {
   for (std::size_t i = 0; i < op.inputs().size(); ++i) {
     inputs.push_back(i == 1 && same_indices ? op.input(i) : op.batched_input(i));
   }
-  return {
-      apply_op(op.op().name, inputs,
-               with(op.attributes(), {{"axis", behind_batch(axis)}, {"batch_axes", same_indices ? 0 : shared + 1}}))};
+  return {apply_op(
+      op.op().name, inputs,
+      with(op.attributes(), {{"axis", behind_batch(axis)}, {"batch_axes", same_indices ? 0 : behind_batch(shared)}}))};
 }
 
 }  // namespace dodiff::ops

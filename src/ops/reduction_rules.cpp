@@ -66,8 +66,12 @@ std::optional<Attributes> permute_reduction(const InferContext& op, const Sizes&
 
 void check_axis(const InferContext& op) {
   const Attribute& axis = op.attribute("axis");
-  if (axis.kind() == AttributeKind::integer && op.shape(0).has_rank()) {
-    normalize_axis(axis.as<std::int64_t>(), op.shape(0).rank());
+  if (axis.kind() != AttributeKind::integer) return;
+  const auto index = axis.as<std::int64_t>();
+  if (op.shape(0).has_rank()) {
+    normalize_axis(index, op.shape(0).rank());
+  } else if (index < -kMaxRank || index >= kMaxRank) {
+    fail("axis {} is out of range for any rank", index);
   }
 }
 

@@ -17,6 +17,7 @@ namespace {
 // The axes of x that the mask covers become one, of size `count`.
 Shape masked_shape(const InferContext& op) {
   require_dtype(op, 1, boolean);
+  check_axis(op);
   Dims dims = op.shape(0).dims();
   const auto first = dims.begin() + normalize_axis(op.attribute<std::int64_t>("axis"), op.shape(0).rank());
   const int covered = op.shape(1).rank();

@@ -285,6 +285,7 @@ Variable pad(const Input& x, const Integers& pads) { return apply_op("pad", {x},
 
 Variables split(const Input& x, std::int64_t count, std::int64_t axis) {
   if (count < 1) fail("split: cannot cut {} into {} parts", x, count);
+  if (axis < -kMaxRank || axis >= kMaxRank) fail("split: axis {} is out of range for {}", axis, x);
   const Dim size = x.shape().has_rank() ? x.shape()[axis] : Dim::unknown();
   if (size.is_static() && size.size() % count != 0) {
     fail("split: cannot cut axis {} of {} into {} equal parts", axis, x, count);
@@ -298,7 +299,7 @@ Variables split(const Input& x, std::int64_t count, std::int64_t axis) {
   // The parts go along a new axis, so that the reshape fails when the graph runs unless they are equal.
   const Variable sizes = shape_of(x);
   const Variable each = ops::apply_operands("floor_divide", {ops::size_along(x, axis), count});
-  const Variable after = slice(sizes, axis == -1 || axis == ops::kToEnd ? ops::kToEnd : axis + 1, ops::kToEnd);
+  const Variable after = slice(sizes, axis == -1 ? ops::kToEnd : axis + 1, ops::kToEnd);
   const Variable all =
       reshape(x, concatenate({slice(sizes, 0, axis), ops::as_variable(x.graph(), count), each, after}));
   for (std::int64_t part = 0; part < count; ++part) parts.push_back(select(all, axis < 0 ? axis - 1 : axis, part));
