@@ -16,14 +16,6 @@ namespace dodiff {
 namespace ops {
 namespace {
 
-TensorTypes infer_indices(const InferContext& op) {
-  require_floating(op, 0);
-  const bool channels_last = op.attribute<bool>("channels_last");
-  ImageDims image = image_dims(op.shape(0), channels_last);
-  image.spatial = window_output_dims(op, image.spatial, op.dims("kernel"), op.attribute<bool>("ceil"));
-  return {{int64, image_shape(image, channels_last)}};
-}
-
 Variables decompose_pool_with_indices(const BuildContext& op) {
   const Variable x = as_exact_reals(op.input(0));
   return {cast(apply_op("pool", {x}, with(op.attributes(), {{"type", "max"}})), op.input(0).dtype()),
@@ -103,15 +95,11 @@ void add_composed_pooling_ops(OpDefs& all) {
 
       .attributes = geometry,
       .traits = Trait::not_differentiable | Trait::infallible,
-      .infer = infer_indices,
+      .infer = [](const InferContext& op) -> TensorTypes { return {{int64, pooled_shape(op, 0)}}; },
       .dtypes = gives_int64,
       .batch = batch_merged,
       .permute = permute_channels,
-      .kernel =
-          [](const KernelContext& op) {
-            return kernels::max_pool_indices(
-                op.dtype(0), make_window(op, op.shape(0), op.dims("kernel"), op.attribute<bool>("ceil")));
-          },
+      .kernel = [](const KernelContext& op) { return kernels::max_pool_indices(op.dtype(0), window_over(op, 0)); },
   });
   OpDef& with_indices =
       add_composite(all,

@@ -24,14 +24,6 @@ constexpr Choice<PoolType, 3> kPoolType{"type", {"max", "avg", "pnorm"}};
 // Where extract_windows puts the cells of each window.
 constexpr std::int64_t kTapAxis = 1;
 
-Shape pooled_shape(const InferContext& op, std::size_t input) {
-  require_floating(op, input);
-  const bool channels_last = op.attribute<bool>("channels_last");
-  ImageDims image = image_dims(op.shape(input), channels_last);
-  image.spatial = window_output_dims(op, image.spatial, op.dims("kernel"), op.attribute<bool>("ceil"));
-  return image_shape(image, channels_last);
-}
-
 Shape windows_shape(const InferContext& op, std::size_t input) {
   Dims dims = pooled_shape(op, input).dims();
   dims.insert(dims.begin() + kTapAxis, Shape(op.dims("kernel")).element_count());
@@ -44,10 +36,6 @@ TensorTypes infer_pool(const InferContext& op) {
     fail("p is {}, but must be positive and finite", p);
   }
   return {{op.dtype(0), pooled_shape(op, 0)}};
-}
-
-kernels::Window window_over(const KernelContext& op, std::size_t input) {
-  return make_window(op, op.shape(input), op.dims("kernel"), op.attribute<bool>("ceil"));
 }
 
 kernels::Pooling pooling_of(const KernelContext& op) {

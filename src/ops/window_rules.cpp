@@ -120,6 +120,18 @@ kernels::Window make_window(const InferContext& op, const Shape& image, const Di
   return window;
 }
 
+Shape pooled_shape(const InferContext& op, std::size_t input) {
+  require_floating(op, input);
+  const bool channels_last = op.attribute<bool>("channels_last");
+  ImageDims image = image_dims(op.shape(input), channels_last);
+  image.spatial = window_output_dims(op, image.spatial, op.dims("kernel"), op.attribute<bool>("ceil"));
+  return image_shape(image, channels_last);
+}
+
+kernels::Window window_over(const KernelContext& op, std::size_t input) {
+  return make_window(op, op.shape(input), op.dims("kernel"), op.attribute<bool>("ceil"));
+}
+
 std::optional<Attributes> permute_channels(const InferContext& op, const Sizes& axes) {
   const bool channels_last = op.attribute<bool>("channels_last");
   if (axes.size() < 3) return std::nullopt;

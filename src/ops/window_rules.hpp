@@ -44,6 +44,11 @@ Dims window_output_dims(const InferContext& op, const Dims& input, const Dims& k
 // The geometry over an image of static shape, in the op's layout, with the pads of `same` worked out.
 kernels::Window make_window(const InferContext& op, const Shape& image, const Dims& kernel, bool ceil = false);
 
+// For an op that also has the attributes "kernel" and "ceil": the shape that pooling one of its inputs gives, and the
+// geometry over that input.
+Shape pooled_shape(const InferContext& op, std::size_t input);
+kernels::Window window_over(const KernelContext& op, std::size_t input);
+
 // The permute rule of an op whose inputs and outputs are all images: it flips "channels_last".
 std::optional<Attributes> permute_channels(const InferContext& op, const Sizes& axes);
 
