@@ -18,6 +18,8 @@ struct Cells {
 
 Cells cells_of(const Window& window) {
   Cells cells;
+  // More windows than any memory holds fail here at once, and not after filling what there is.
+  cells.starts.reserve(static_cast<std::size_t>(window.output_positions()) + 1);
   const auto& [depth, height, width] = window.axes;
   for (std::int64_t output = 0; output < window.output_positions(); ++output) {
     const std::int64_t slice = output / width.output / height.output;
