@@ -299,6 +299,14 @@ TEST_CASE("local functions are inlined, with their attributes") {
   CHECK_THROWS_WITH(calling("local.Endless"), says("calls itself"));
 }
 
+TEST_CASE("a function cannot nest the subgraph that it is given without end") {
+  std::string wrapped = field(5, field(1, "body") + field(21, "body"));
+  for (int level = 0; level < 60; ++level) wrapped = subgraph("body", node("Loop", {}, {"b"}, wrapped));
+  const std::string wrap = function("Wrap", {}, {"b"}, {node("local.Wrap", {}, {"b"}, wrapped)});
+  CHECK_THROWS_WITH(open(model(node("local.Wrap", {}, {"y"}, subgraph("body", output("y"))) + output("y")) + wrap),
+                    says("subgraphs are nested more than 64 deep"));
+}
+
 TEST_CASE("an op means what the file's opset says") {
   const std::string softmax =
       input("x", float32, {1, 2, 2}) + node("Softmax", {"x"}, {"y"}, integer("axis", 1)) + output("y");

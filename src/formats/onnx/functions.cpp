@@ -13,11 +13,29 @@ constexpr std::size_t kMostNodes = 1'000'000;
 
 // NOLINTBEGIN(misc-no-recursion): calls and subgraphs together nest at most kMaxNesting deep
 
+// Counts nodes before they are copied. A function that is given a subgraph may repeat it, and may nest it more deeply.
+class Budget {
+ public:
+  void spend(const std::vector<NodeProto>& nodes, int depth = 0) {
+    if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
+    spent_ += 1 + nodes.size();
+    if (spent_ > kMostNodes) fail("its functions make more than {} nodes", kMostNodes);
+    for (const NodeProto& node : nodes) {
+      for (const auto& [name, attribute] : node.attributes) {
+        if (attribute.graph) spend(attribute.graph->nodes, depth + 1);
+      }
+    }
+  }
+
+ private:
+  std::size_t spent_ = 0;
+};
+
 // Fits a copy of a function's nodes to one call.
 class Binding {
  public:
-  Binding(const NodeProto& call, const FunctionProto& function, std::string prefix)
-      : call_(call), function_(function), prefix_(std::move(prefix)) {
+  Binding(const NodeProto& call, const FunctionProto& function, std::string prefix, Budget& budget)
+      : call_(call), function_(function), prefix_(std::move(prefix)), budget_(budget) {
     if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size()) {
       fail("{} \"{}\" has more inputs or outputs than its function", call.op, call.name());
     }
@@ -39,6 +57,8 @@ class Binding {
       alias.inputs = {name->second};
       alias.outputs = {call_.outputs[i]};
     }
+    budget_.spend(function_.nodes);
+    if (!aliases.empty()) budget_.spend(aliases);
     std::vector<NodeProto> nodes = function_.nodes;
     for (NodeProto& node : nodes) bind(node);
     nodes.insert(nodes.end(), aliases.begin(), aliases.end());
@@ -52,6 +72,11 @@ class Binding {
     } else if (!name.empty()) {
       name.insert(0, prefix_);
     }
+  }
+
+  AttributeProto copy_of(const AttributeProto& given) const {
+    if (given.graph) budget_.spend(given.graph->nodes);
+    return given;
   }
 
   void bind(GraphProto& graph) const {
@@ -70,9 +95,9 @@ class Binding {
       if (attribute.reference.empty()) {
         bound[name] = std::move(attribute);
       } else if (call_.attributes.contains(attribute.reference)) {
-        bound[name] = call_.attributes.at(attribute.reference);
+        bound[name] = copy_of(call_.attributes.at(attribute.reference));
       } else if (function_.defaults.contains(attribute.reference)) {
-        bound[name] = function_.defaults.at(attribute.reference);
+        bound[name] = copy_of(function_.defaults.at(attribute.reference));
       }
     }
     node.attributes = std::move(bound);
@@ -81,19 +106,9 @@ class Binding {
   const NodeProto& call_;
   const FunctionProto& function_;
   std::string prefix_;
+  Budget& budget_;
   std::map<std::string, std::string> names_;
 };
-
-// With those of their subgraphs, which a function may repeat when it is given one as an attribute.
-std::size_t count_nodes(const std::vector<NodeProto>& nodes) {
-  std::size_t count = nodes.size();
-  for (const NodeProto& node : nodes) {
-    for (const auto& [name, attribute] : node.attributes) {
-      if (attribute.graph) count += count_nodes(attribute.graph->nodes);
-    }
-  }
-  return count;
-}
 
 class Inliner {
  public:
@@ -104,11 +119,8 @@ class Inliner {
     std::vector<NodeProto> result;
     for (NodeProto& node : nodes) {
       if (const auto function = functions_.find(node.op); function != functions_.end()) {
-        Binding binding(node, function->second, message("{}/{}_{}/", node.name(), node.op, calls_++));
-        std::vector<NodeProto> body = binding.body();
-        count_ += count_nodes(body) + 1;
-        if (count_ > kMostNodes) fail("its functions make more than {} nodes", kMostNodes);
-        std::ranges::move(inlined(std::move(body), depth + 1), std::back_inserter(result));
+        Binding binding(node, function->second, message("{}/{}_{}/", node.name(), node.op, calls_++), budget_);
+        std::ranges::move(inlined(binding.body(), depth + 1), std::back_inserter(result));
         continue;
       }
       for (auto& [name, attribute] : node.attributes) {
@@ -121,7 +133,7 @@ class Inliner {
 
  private:
   const std::map<std::string, FunctionProto>& functions_;
-  std::size_t count_ = 0;
+  Budget budget_;
   std::size_t calls_ = 0;
 };
 // NOLINTEND(misc-no-recursion)
