@@ -20,7 +20,7 @@ std::int64_t elements_before(const Sizes& shape, std::size_t axis) { return prod
 std::optional<std::size_t> axis_at_place(std::int64_t place, std::int64_t baked, const Sizes& target) {
   for (std::size_t axis = 0; axis < target.size(); ++axis) {
     const std::int64_t before = elements_before(target, axis);
-    const bool covers = place % before == 0 && before * target[axis] % (place * baked) == 0;
+    const bool covers = place % before == 0 && before * target[axis] % product(Sizes{place, baked}) == 0;
     if (covers && (baked > 1 || target[axis] == 1)) return axis;
   }
   return std::nullopt;
@@ -117,7 +117,7 @@ Sizes BatchLift::reshaped(const Shape& input, Sizes target) {
   if (product(target) != count) return written;
 
   const auto merged = slower_parts_.find(multiple);
-  const std::int64_t place = before * (merged == slower_parts_.end() ? 0 : merged->second);
+  const std::int64_t place = product(Sizes{before, merged == slower_parts_.end() ? 0 : merged->second});
   std::optional<std::size_t> axis = place > 0 ? axis_at_place(place, *baked_, target) : std::nullopt;
   if (!axis && multiple == 1 && place == 1 && *baked_ == 1 && !target.empty()) axis = 0;
   if (!axis && multiple > 1) {
