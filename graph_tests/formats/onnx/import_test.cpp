@@ -170,6 +170,11 @@ TEST_CASE("a baked-in batch size is lifted on request, or by an input of another
   CHECK(open(model(merged), {.lift_batch = true})["y"].shape() == Shape{Dim("batch") * 2, 5, 1, 6});
 }
 
+TEST_CASE("a lifted batch takes no name that the model uses") {
+  const std::string bytes = model(input("x", float32, {1, "batch_", "batch"}) + output("x"));
+  CHECK(open(bytes, {.lift_batch = true})["x"].shape() == Shape{"batch__", "batch_", "batch"});
+}
+
 std::string reshape_to(const std::string& from, const Sizes& shape, const std::string& to) {
   return literal(to + "/shape", list(shape)) + node("Reshape", {from, to + "/shape"}, {to});
 }

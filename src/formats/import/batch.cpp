@@ -50,10 +50,12 @@ std::optional<std::size_t> axis_to_join(std::int64_t place, const Sizes& target)
 }  // namespace
 
 BatchLift::BatchLift(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) : options_(&options) {
+  const auto uses_the_name = [&](const DeclaredInput& input) {
+    return input.type.shape.has_rank() && std::ranges::count(input.type.shape.dims(), batch_) > 0;
+  };
+  while (std::ranges::any_of(inputs, uses_the_name)) batch_ = to_string(batch_) + '_';
   for (const DeclaredInput& input : inputs) {
-    const Shape& declared = input.type.shape;
-    if (declared.has_rank() && std::ranges::count(declared.dims(), batch_) > 0) batch_ = to_string(batch_) + '_';
-    const std::optional<std::int64_t> size = fixed_first_size(declared);
+    const std::optional<std::int64_t> size = fixed_first_size(input.type.shape);
     const auto given = options.inputs.find(input.name);
     if (!size || given == options.inputs.end()) continue;
     // The length of a lone vector is seldom a batch size.
