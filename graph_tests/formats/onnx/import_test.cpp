@@ -1,5 +1,6 @@
 // What the backend cases do not cover: files, names, weights, options, and the forms of control flow.
 #include <filesystem>
+#include <locale>
 #include <random>
 
 #include "dodiff/compile.hpp"
@@ -249,6 +250,18 @@ TEST_CASE("PyTorch's notes say which tensors are parameters") {
                       "p_norm_weight: PARAMETER target='norm.weight'\nb_table: BUFFER target='table'\n")) +
       output("by_table");
   CHECK(parameter_names(open(model(graph) + field(2, "pytorch"))) == Names{"temperature", "val_1"});
+}
+
+TEST_CASE("a table's names are read alike where spaces group digits") {
+  struct Spaced : std::numpunct<char> {
+    char do_thousands_sep() const override { return ' '; }
+    std::string do_grouping() const override { return "\3"; }
+  };
+  const std::string bytes = model(dense_layer()) + field(14, field(1, "columns/mass") + field(2, "1 200"));
+  const std::locale earlier = std::locale::global(std::locale(std::locale::classic(), new Spaced));
+  const Graph graph = open(bytes);
+  std::locale::global(earlier);
+  CHECK(same_bits(graph["columns/mass"].value(), list({1, 200})));
 }
 
 TEST_CASE("external data is read only from inside the model's folder") {

@@ -1,5 +1,6 @@
 #include "formats/onnx/table_names.hpp"
 
+#include <locale>
 #include <protozero/pbf_writer.hpp>
 #include <sstream>
 
@@ -40,6 +41,7 @@ void add_table_names(std::string_view model_bytes, const Graph& graph) {
     const auto [name, value] = read_entry(field.bytes());
     if (!is_table_name(name) || graph.contains(name)) continue;
     std::istringstream text(value);
+    text.imbue(std::locale::classic());
     Sizes integers;
     for (std::int64_t integer = 0; text >> integer;) integers.push_back(integer);
     graph.constant(name, Tensor({std::ssize(integers)}, integers));
