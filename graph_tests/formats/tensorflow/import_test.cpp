@@ -26,6 +26,8 @@ TEST_CASE("a short list of elements repeats its last, and none means zeros", "[t
   CHECK(same_bits(value(int64, element(10, 7)), ints({7, 7, 7}).cast(int64)));
   CHECK(same_bits(value(boolean, element(11, 0) + element(11, 1)), ints({0, 1, 1}).cast(boolean)));
   CHECK(same_bits(value(float16, element(13, 0x4000)), ints({2, 2, 2}).cast(float16)));
+  CHECK(same_bits(eval(loaded(constant("c", {int32, {7}}, element(7, 4) + element(7, 5)))["c"]),
+                  ints({4, 5, 5, 5, 5, 5, 5})));
   CHECK(same_bits(value(float64, ""), Tensor::zeros(float64, {3})));
   CHECK_THROWS_WITH(value(float32, field(4, "1234")), says("Const \"c\"") && says("12 bytes"));
   for (const std::string& elements : {std::string(), element(7, 4)}) {

@@ -101,8 +101,10 @@ Tensor read_tensor(std::string_view encoded) {
   const Tensor tensor = Tensor::empty(type.dtype == boolean ? uint8 : type.dtype, type.shape.sizes());
   char* const bytes = static_cast<char*>(tensor.bytes());
   std::ranges::copy(given, bytes);
-  const std::size_t each = size_of(type.dtype);
-  for (std::size_t at = given.size(); at < total; at += each) std::memcpy(bytes + at, bytes + at - each, each);
+  const std::size_t last = given.size() - size_of(type.dtype);
+  for (std::size_t at = given.size(); at < total; at += at - last) {
+    std::memcpy(bytes + at, bytes + last, std::min(at - last, total - at));
+  }
   return type.dtype == boolean ? tensor.cast(boolean) : tensor;
 }
 
