@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/model.hpp"
 #include "dodiff/edit.hpp"
+#include "dodiff/op.hpp"
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
@@ -248,6 +251,19 @@ TEST_CASE("an error inside a shard names the user's op", "[shards]") {
   CHECK_THROWS_WITH(function(model.values), says("cross_entropy \"losses\"") && says("77") && !says("shards"));
   classes.data<std::int64_t>()[1000] = 0;
   CHECK_NOTHROW(function(model.values));
+}
+
+TEST_CASE("a user's op may have the name of one that only plans have", "[passes]") {
+  const std::string name = GENERATE("packed_matmul", "split_scan", "shards");
+  const auto copy_unless_nan = [](const TensorCall& call) {
+    if (std::isnan(*call.inputs[0].data<double>())) throw Error("it is given nan");
+    std::ranges::copy(call.inputs[0].values<double>(), call.outputs[0].data<double>());
+  };
+  register_op({.name = name, .infer = same_as_input, .kernel = tensor_kernel(copy_unless_nan)});
+  Model model;
+  const Variable y = apply_op(name, {model.input({3, 4})}).named("own");
+  CHECK(ops_of(model.plan({y})) == Ops{name});
+  CHECK_THROWS_WITH(compile(model.inputs, {y})(Tensor::full(float64, {3, 4}, std::nan(""))), says(name + " \"own\""));
 }
 
 }  // namespace dodiff::testing

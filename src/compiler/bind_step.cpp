@@ -4,7 +4,7 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "compiler/pipeline.hpp"
-#include "compiler/shard_op.hpp"
+#include "compiler/plan_ops.hpp"
 #include "compiler/steps.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/binding.hpp"
@@ -75,7 +75,9 @@ class StepBinder {
   }
 
   void bind_alone(const Task& task) {
-    binder_.is_optimized = task.node != nullptr && (task.node->op == &shard_op() || task.node->is("split_scan"));
+    const OpDef* const record = task.node != nullptr ? task.node->op : nullptr;
+    step_.label.is_sharded = record == &shard_op();
+    binder_.is_optimized = step_.label.is_sharded || record == &split_scan_op();
     bind_kernel_of(task);
     step_.outputs = task.outputs;
     if (task.node == nullptr || !task.node->op->has(Trait::in_place)) return;

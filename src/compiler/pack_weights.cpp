@@ -4,6 +4,7 @@
 
 #include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
+#include "compiler/plan_ops.hpp"
 #include "graph/builder.hpp"
 #include "interpreter/interpreter.hpp"
 #include "kernels/matmul.hpp"
@@ -11,7 +12,7 @@
 namespace dodiff::compiler {
 namespace {
 
-// The packed form belongs to an instruction set, so these two ops exist only in plans.
+// The packed form belongs to an instruction set, so it exists only in plans.
 const OpDef& pack_op() {
   static const OpDef op{
       .name = "pack_weights",
@@ -26,30 +27,6 @@ const OpDef& pack_op() {
           [](const KernelContext& node) {
             return kernels::pack_right_kernel(node.dtype(0),
                                               {node.sizes(0), node.strides(0), node.attribute<bool>("transpose_b")});
-          },
-  };
-  return op;
-}
-
-// Its attributes are matmul's, and then the sizes of the weights.
-const OpDef& packed_matmul_op() {
-  static const OpDef op{
-      .name = "packed_matmul",
-      .inputs = 2,
-      .attributes = {{"transpose_a", false}, {"transpose_b", false}, {"sizes", AttributeKind::integers}},
-      .traits = op_named("matmul").traits,
-      .infer =
-          [](const InferContext& node) {
-            Attributes attributes = node.attributes();
-            attributes.erase("sizes");
-            return infer_op("matmul", {node.type(0), {.dtype = node.dtype(1), .shape = node.attribute<Sizes>("sizes")}},
-                            attributes);
-          },
-      .kernel =
-          [](const KernelContext& node) {
-            return kernels::packed_matmul_kernel(
-                node.dtype(0), {node.sizes(0), node.strides(0), node.attribute<bool>("transpose_a")},
-                {node.attribute<Sizes>("sizes"), {}, node.attribute<bool>("transpose_b")});
           },
   };
   return op;
@@ -118,6 +95,29 @@ Variable as_constant(GraphData& graph, const Variable& result) {
 }
 
 }  // namespace
+
+const OpDef& packed_matmul_op() {
+  static const OpDef op{
+      .name = "packed_matmul",
+      .inputs = 2,
+      .attributes = {{"transpose_a", false}, {"transpose_b", false}, {"sizes", AttributeKind::integers}},
+      .traits = op_named("matmul").traits,
+      .infer =
+          [](const InferContext& node) {
+            Attributes attributes = node.attributes();
+            attributes.erase("sizes");
+            return infer_op("matmul", {node.type(0), {.dtype = node.dtype(1), .shape = node.attribute<Sizes>("sizes")}},
+                            attributes);
+          },
+      .kernel =
+          [](const KernelContext& node) {
+            return kernels::packed_matmul_kernel(
+                node.dtype(0), {node.sizes(0), node.strides(0), node.attribute<bool>("transpose_a")},
+                {node.attribute<Sizes>("sizes"), {}, node.attribute<bool>("transpose_b")});
+          },
+  };
+  return op;
+}
 
 bool pack_weights(SubgraphData& function) { return rewrite_bodies(function, pack_for); }
 

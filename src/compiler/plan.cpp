@@ -43,7 +43,7 @@ void Plan::run(const KernelCall& call, std::size_t begin, std::size_t end) const
     }
   } catch (const Error&) {
     // A shard is no op of the user's, and the step inside it has named itself.
-    if (labels[index].op == "shards") throw;
+    if (labels[index].is_sharded) throw;
     rethrow_within(message("{} \"{}\"", labels[index].op, labels[index].name));
   }
 }

@@ -33,6 +33,7 @@ struct Plan {
     TensorTypes inputs{};
     TensorTypes outputs{};
     std::vector<std::shared_ptr<const Plan>> bodies{};
+    bool is_sharded = false;
   };
 
   // Runs the steps [begin, end).

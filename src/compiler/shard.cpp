@@ -4,9 +4,9 @@
 
 #include "base/sizes.hpp"
 #include "compiler/passes.hpp"
+#include "compiler/plan_ops.hpp"
 #include "compiler/rewriter.hpp"
 #include "compiler/shapes.hpp"
-#include "compiler/shard_op.hpp"
 #include "compiler/shard_regions.hpp"
 #include "graph/builder.hpp"
 

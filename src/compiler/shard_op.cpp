@@ -1,4 +1,4 @@
-#include "compiler/shard_op.hpp"
+#include "compiler/plan_ops.hpp"
 
 #include <algorithm>
 #include <array>

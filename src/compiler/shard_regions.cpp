@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/sizes.hpp"
+#include "compiler/plan_ops.hpp"
 #include "kernels/blocks.hpp"
 #include "kernels/tiles.hpp"
 
@@ -83,7 +84,7 @@ class Finder {
     for (const Id output : node.outputs()) count(output, sharding.outputs[output - node.first_output]);
     if (units < std::clamp<std::int64_t>(region.units, 2, kUsualShards)) return false;
     // Large weights, which each shard would pack again, are left out so that the nodes around them can be sharded.
-    if (multiply_adds(graph_, node) > 0 && !node.is("packed_matmul") && whole > (cut + cut_bytes_[index] / 4) / 4)
+    if (multiply_adds(graph_, node) > 0 && node.op != &packed_matmul_op() && whole > (cut + cut_bytes_[index] / 4) / 4)
       return false;
     region.units = units;
     region.nodes.push_back(id);
@@ -195,7 +196,7 @@ class Estimate {
     for (std::size_t input = 0; products > 0 && input < node.inputs.size(); ++input) {
       if (sharding.inputs[input] >= 0) continue;
       const double weights = bytes_of(graph, node.inputs[input]);
-      const bool as_they_lie = node.is("packed_matmul") || (node.is("matmul") && weights <= kUnpackedBytes);
+      const bool as_they_lie = node.op == &packed_matmul_op() || (node.is("matmul") && weights <= kUnpackedBytes);
       each_shard += weights * (as_they_lie ? kReadingPacked : kPacking);
     }
   }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/sizes.hpp"
+#include "compiler/plan_ops.hpp"
 #include "compiler/shapes.hpp"
 #include "graph/inference.hpp"
 
@@ -71,7 +72,7 @@ std::optional<Sharding> reducing(const Cut& cut) {
 }
 
 std::optional<Sharding> multiplying(const Cut& cut) {
-  const bool packed = cut.node.is("packed_matmul");
+  const bool packed = cut.node.op == &packed_matmul_op();
   if (cut.rank(0) < 2 || (packed ? cut.input == 1 : cut.rank(1) < 2)) return std::nullopt;
   if (cut.axis < cut.rank(cut.input) - 2) return broadcasting(cut);
   const OpContext op = cut.node.context();
@@ -103,7 +104,7 @@ std::optional<Sharding> propose(const Cut& cut) {
   if (node.is("transpose"))
     return Sharding{{cut.axis}, {inverse_permutation(transposed_axes(node, cut.rank(0)))[cut.axis]}};
   if (cut.is_any_of({"slice", "slice_bp"})) return slicing(cut);
-  if (cut.is_any_of({"matmul", "packed_matmul"})) return multiplying(cut);
+  if (node.is("matmul") || node.op == &packed_matmul_op()) return multiplying(cut);
   if (cut.is_any_of({"sum", "mean", "max", "min", "norm2"})) return reducing(cut);
   if (cut.is_any_of(
           {"concatenate", "softmax", "softmax_bp", "log_softmax", "log_softmax_bp", "lrn", "lrn_bp", "cumsum"})) {
@@ -151,7 +152,7 @@ double multiply_adds(const GraphData& graph, const NodeData& node) {
   if (node.is("conv")) return convolving(node.first_output, node.inputs[1]);
   if (node.is("conv_transpose")) return convolving(node.inputs[0], node.inputs[1]);
   if (node.is("conv_weight_bp")) return convolving(node.inputs[1], node.first_output);
-  if (!node.is("matmul") && !node.is("packed_matmul")) return 0;
+  if (!node.is("matmul") && node.op != &packed_matmul_op()) return 0;
   const Shape& a = graph.type(node.inputs[0]).shape;
   const Dim depth = a[a.rank() > 1 && node.context().attribute<bool>("transpose_a") ? -2 : -1];
   return count(node.first_output) * static_cast<double>(depth.size());

@@ -3,6 +3,7 @@
 #include "base/sizes.hpp"
 #include "compiler/loops.hpp"
 #include "compiler/pipeline.hpp"
+#include "compiler/plan_ops.hpp"
 #include "compiler/row_wise.hpp"
 #include "compiler/shard_rules.hpp"
 #include "graph/builder.hpp"
@@ -70,6 +71,8 @@ Kernel bind_split_scan(const KernelContext& op) {
   return kernels::split_scan_kernel(step.layout, parts);
 }
 
+}  // namespace
+
 const OpDef& split_scan_op() {
   static const OpDef op = [] {
     OpDef record = op_named("scan");
@@ -79,8 +82,6 @@ const OpDef& split_scan_op() {
   }();
   return op;
 }
-
-}  // namespace
 
 bool split_scans(SubgraphData& function) {
   if (!uses_op(function, "scan")) return false;
