@@ -167,6 +167,9 @@ TEST_CASE("peak_memory tells what a first call takes", "[memory]") {
   CHECK(expected < kTensorBytes * 7 / 2);
   CHECK(function.peak_memory({{float32, {2, 256}}}) < kTensorBytes / 10);
   CHECK_THROWS_WITH(function.peak_memory({{float32, {2, 3}}}), says("\"x\""));
+  CHECK_THROWS_WITH(function.peak_memory({{float32, {-1, 256}}}), says("the type for \"x\" has a negative size"));
+  const Variable any = graph.placeholder("any", float32, Shape::unknown_rank());
+  CHECK_THROWS_WITH(compile({any}, {sum(any)}).peak_memory({{float32, Sizes(33, 1)}}), says("\"any\" has 33 axes"));
   CHECK_THROWS_WITH(function.peak_memory({x.type()}), says("\"x\"") && says("rows"));
   CHECK_THROWS_WITH(function.describe_plan({x.type()}), says("\"x\"") && says("rows"));
 

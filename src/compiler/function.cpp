@@ -73,8 +73,9 @@ class Function::Implementation {
     require_input_count(inputs.size());
     std::vector<Facts> arguments;
     for (const Id input : snapshot_.function.inputs) {
-      arguments.push_back(
-          {.type = arguments.size() < input_count_ ? inputs[arguments.size()] : variable(input).facts.type});
+      const TensorType& type = arguments.size() < input_count_ ? inputs[arguments.size()] : variable(input).facts.type;
+      require_possible_shape(type.shape, message("the type for \"{}\" has", variable(input).name));
+      arguments.push_back({.type = type});
     }
     return plans_.plan(*plans_.whole(), arguments);
   }
