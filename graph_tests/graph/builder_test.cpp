@@ -288,6 +288,9 @@ TEST_CASE("an incomplete op record is refused", "[registry]") {
       register_op(
           {.name = "lacking", .attributes = {{"a", 1}, {"a", 2}}, .infer = same_as_input, .decompose = decompose}),
       says("twice"));
+  const auto same_layout = [](const KernelContext&, const Layout& input) { return std::optional(input); };
+  CHECK_THROWS_WITH(register_op({.name = "lacking", .inputs = 0, .infer = same_as_input, .view = same_layout}),
+                    says("needs an input"));
   CHECK_FALSE(has_op("lacking"));
 }
 

@@ -19,6 +19,7 @@ void validate(const OpDef& op) {
   if (op.accepts && !op.decompose) fail("op \"{}\" has `accepts` but no decomposition to fall back on", op.name);
   if (op.outputs.most == 0) fail("op \"{}\" has no outputs", op.name);
   if ((op.loop || op.view) && op.outputs.most != 1) fail("op \"{}\" has a loop or view, so one output", op.name);
+  if ((op.loop || op.view) && op.inputs.least == 0) fail("op \"{}\" has a loop or view, so it needs an input", op.name);
   if (op.loop && !op.has(Trait::elementwise)) fail("op \"{}\" has a loop but not Trait::elementwise", op.name);
   for (const AttributeDef& attribute : op.attributes) {
     if (attribute.kind >= AttributeKind::variable) {
