@@ -301,4 +301,15 @@ TEST_CASE("the gradient checker passes over kinks, and names a wrong gradient", 
   CHECK((!wrong_later && wrong_later.order == 2));
 }
 
+TEST_CASE("the gradient checker tries no element twice", "[check]") {
+  std::int64_t kinks_found = 0;
+  for (int kink = 0; kink < 8; ++kink) {
+    const Tensor values = Tensor::full(float64, {8}, 1);
+    values.data<double>()[kink] = 0;
+    const Variable x = Graph().parameter("x", values);
+    kinks_found += check_gradients(relu(x), {x}, {}, {.max_elements = 7}).skipped > 0 ? 1 : 0;
+  }
+  CHECK(kinks_found == 7);
+}
+
 }  // namespace dodiff::testing

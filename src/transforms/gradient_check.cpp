@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <unordered_set>
 #include <utility>
 
 #include "base/message.hpp"
@@ -104,7 +105,12 @@ std::optional<double> numeric_slope(const Objective& objective, const Feed& poin
 
 Sizes elements_to_try(std::int64_t count, std::int64_t most, std::uint64_t seed) {
   if (count <= most) return iota(count);
-  return Tensor::uniform(float64, {most}, seed, 0, static_cast<double>(count)).to_vector<std::int64_t>();
+  Sizes elements = Tensor::uniform(float64, {most}, seed, 0, static_cast<double>(count)).to_vector<std::int64_t>();
+  std::unordered_set<std::int64_t> taken;
+  for (std::int64_t& element : elements) {
+    while (!taken.insert(element).second) element = (element + 1) % count;
+  }
+  return elements;
 }
 
 void validate(const GradientCheckOptions& options) {
