@@ -99,11 +99,8 @@ class Resolver {
     const NodeData& node = *task.node;
     if ((!node.is("sum") && !node.is("mean")) || !is_floating(task.inputs[0].variable->facts.type.dtype)) return;
     const Sizes sizes = sizes_of(task.inputs[0]);
-    const auto& axes = node.context().attribute<Sizes>("axes");
     Sizes kept = sizes;
-    for (const std::int64_t axis :
-         axes.empty() ? iota(std::ssize(sizes)) : normalize_axes(axes, static_cast<int>(sizes.size())))
-      kept[axis] = 1;
+    for (const std::int64_t axis : reduced_axes(node, static_cast<int>(sizes.size()))) kept[axis] = 1;
     if (product(sizes) <= product(kept) || !kernels::worth_summing(product(sizes), product(kept))) return;
     task.kind = Task::Kind::sum;
     task.walks = {Walk::dense(product(sizes)), {sizes, broadcast_strides(kept, row_major_strides(kept), sizes.size())}};

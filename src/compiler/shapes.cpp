@@ -37,6 +37,11 @@ Sizes transposed_axes(const NodeData& node, int rank) {
   return axes;
 }
 
+Sizes reduced_axes(const NodeData& node, int rank) {
+  const auto& given = node.context().attribute<Sizes>("axes");
+  return given.empty() ? iota(rank) : normalize_axes(given, rank);
+}
+
 std::optional<Layout> view_of(const InferContext& op, const TensorType& result, const Layout& input) {
   const Interpreter binder;
   return op.op().view({op, std::span(&result, 1), binder}, input);

@@ -14,6 +14,8 @@ Variable transposed(const Variable& x, const Sizes& axes);
 bool keeps_order(const Sizes& sizes, const Sizes& axes);
 // A transpose node's axes, each counted from the front.
 Sizes transposed_axes(const NodeData& node, int rank);
+// The same for a reduction's.
+Sizes reduced_axes(const NodeData& node, int rank);
 
 // Where a view op's result lies, given where its first input does.
 std::optional<Layout> view_of(const InferContext& op, const TensorType& result, const Layout& input);

@@ -13,8 +13,6 @@
 namespace dodiff::compiler {
 namespace {
 
-bool is_cut(const Region::Operand& operand) { return operand.axis >= 0; }
-
 // The transposition that brings an axis to the front.
 Sizes axis_first(std::int64_t axis, std::size_t rank) {
   Sizes axes = iota(static_cast<std::int64_t>(rank));
@@ -47,9 +45,9 @@ Subgraph region_body(GraphData& source, const Region& region, std::int64_t units
     const Sizes sizes = shard_sizes(input.variable, input.axis);
     body.label = source.variables[input.variable].name;
     const Variable placeholder =
-        add_placeholder(body, {source.type(input.variable).dtype, is_cut(input) ? Sizes{product(sizes)} : sizes});
+        add_placeholder(body, {source.type(input.variable).dtype, input.is_cut() ? Sizes{product(sizes)} : sizes});
     inputs.push_back(placeholder.id());
-    values.emplace(input, is_cut(input) ? from_edge(placeholder, sizes, input.axis) : placeholder);
+    values.emplace(input, input.is_cut() ? from_edge(placeholder, sizes, input.axis) : placeholder);
   }
   for (std::size_t i = 0; i < region.nodes.size(); ++i) {
     const NodeData& node = source.nodes[region.nodes[i]];
@@ -75,10 +73,10 @@ void add_region(Rewriter& rewriter, const Region& region, std::int64_t shards) {
   const Subgraph smaller = region_body(source, region, region.units / shards);
   const Subgraph larger =
       region.units % shards == 0 ? smaller : region_body(source, region, (region.units / shards) + 1);
-  const Variables results =
-      build_outputs(rewriter.target(), shard_op(), inputs,
-                    {smaller, larger, region.units, shards, std::ranges::count_if(region.inputs, is_cut),
-                     std::ranges::count_if(region.outputs, is_cut)});
+  const Variables results = build_outputs(
+      rewriter.target(), shard_op(), inputs,
+      {smaller, larger, region.units, shards, std::ranges::count_if(region.inputs, &Region::Operand::is_cut),
+       std::ranges::count_if(region.outputs, &Region::Operand::is_cut)});
   for (std::size_t i = 0; i < results.size(); ++i) {
     const auto [variable, axis] = region.outputs[i];
     rewriter.target().label = source.variables[variable].name;

@@ -127,9 +127,8 @@ class Finder {
         if (escapes[output]) region.outputs.push_back({output, values_[output].axis});
       }
     }
-    const auto is_cut = [](const Region::Operand& operand) { return operand.axis >= 0; };
-    std::ranges::stable_partition(region.inputs, is_cut);
-    std::ranges::stable_partition(region.outputs, is_cut);
+    std::ranges::stable_partition(region.inputs, &Region::Operand::is_cut);
+    std::ranges::stable_partition(region.outputs, &Region::Operand::is_cut);
   }
 
   const SubgraphData& function_;

@@ -13,6 +13,7 @@ struct Region {
   struct Operand {
     Id variable;
     std::int64_t axis;  // as in Sharding
+    bool is_cut() const { return axis >= 0; }
     auto operator<=>(const Operand&) const = default;
   };
 

@@ -61,8 +61,7 @@ std::optional<Sharding> slicing(const Cut& cut) {
 }
 
 std::optional<Sharding> reducing(const Cut& cut) {
-  const auto& given = cut.node.context().attribute<Sizes>("axes");
-  const Sizes axes = given.empty() ? iota(cut.rank(0)) : normalize_axes(given, cut.rank(0));
+  const Sizes axes = reduced_axes(cut.node, cut.rank(0));
   if (std::ranges::count(axes, cut.axis) > 0) {
     return cut.node.is("sum") ? std::optional(Sharding{{cut.axis}, {kSummed}}) : std::nullopt;
   }
