@@ -309,6 +309,11 @@ TEST_CASE("ranks train as one process does, and fail together", "[mpi]") {
     CHECK(close(project.weights("together.json"), project.weights("alone.json"), 1e-5));
   }
   project.fails(1, run + "--checkpoint data.csv/saved -o out.json", "rank 0: data.csv/saved: cannot make", on_ranks(3));
+
+  const Outcome misused = run_line(project.folder, on_ranks(3) + " " + run + "--fast -o out.json");
+  CHECK(misused.code == 2);
+  CHECK_THAT(misused.errors, says("--fast"));
+  CHECK(misused.errors.find("--help") == misused.errors.rfind("--help"));
 }
 #endif
 

@@ -6,10 +6,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
-#include <iostream>
 #include <new>
 
 #include "commands.hpp"
+#include "errors.hpp"
+#include "ranks.hpp"
 #include "train.hpp"
 
 namespace dodiff::tools {
@@ -198,11 +199,8 @@ void add_command(CLI::App& app, const std::string& name, const std::string& summ
   for (const char* option : {"--threads", "--no-optimize"}) subcommand.get_option(option)->group("");
 }
 
-int report(std::string cause, int code) {
-  // A message may quote a file, whose text must not steer the terminal.
-  std::ranges::replace_if(cause, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
-  std::fflush(stdout);
-  std::cerr << "dodiff: " << cause << '\n';
+int report(const std::string& cause, int code) {
+  print_error(cause);
   return code;
 }
 
@@ -224,7 +222,10 @@ int run_command(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return report(std::string(error.what()) + "\nRun with --help for the usage.", 2);
+    const std::string cause = std::string(error.what()) + "\nRun with --help for the usage.";
+    if (!app.got_subcommand("train")) return report(cause, 2);
+    print_error_on_first_rank(cause);
+    return 2;
   } catch (const Exit& exit) {
     return exit.code;
   } catch (const std::bad_alloc&) {

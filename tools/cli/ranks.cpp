@@ -9,6 +9,8 @@
 #include <dodiff/error.hpp>
 #include <thread>
 
+#include "errors.hpp"
+
 #ifdef DODIFF_HAS_MPI
 #include <dodiff/mpi.hpp>
 #endif
@@ -45,6 +47,20 @@ Ranks::~Ranks() {
 #endif
 }
 
+bool Ranks::all_succeed(const std::function<void()>& action) const {
+  if (!communicator_) {
+    action();
+    return true;
+  }
+  try {
+    communicator_->together(action);
+    return true;
+  } catch (const Error& error) {
+    if (is_first()) print_error(error.what());
+    return false;
+  }
+}
+
 int Ranks::threads() {
 #ifdef _OPENMP
   const int neighbours = launcher_count("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS");
@@ -53,6 +69,16 @@ int Ranks::threads() {
 #else
   return 1;
 #endif
+}
+
+void print_error_on_first_rank(const std::string& cause) {
+#ifdef DODIFF_HAS_MPI
+  if (const Ranks ranks; ranks.communicator() != nullptr) {
+    ranks.all_succeed([&] { throw Error(cause); });
+    return;
+  }
+#endif
+  print_error(cause);
 }
 
 }  // namespace dodiff::tools

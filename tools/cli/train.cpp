@@ -147,17 +147,7 @@ void TrainCommand::operator()() const {
   std::signal(SIGXFSZ, SIG_IGN);
   const Ranks ranks;
   bool interrupted = false;
-  const auto run = [&] { interrupted = train(*this, ranks); };
-  if (ranks.communicator() == nullptr) {
-    run();
-  } else {
-    try {
-      ranks.communicator()->together(run);
-    } catch (const Error& error) {
-      if (ranks.is_first()) fmt::print(stderr, "dodiff: {}\n", error.what());
-      throw Exit(1);
-    }
-  }
+  if (!ranks.all_succeed([&] { interrupted = train(*this, ranks); })) throw Exit(1);
   if (!interrupted) return;
   if (ranks.is_first()) {
     fmt::print(stderr, "dodiff: interrupted; the checkpoint is saved in {}, and --resume goes on from it\n",
