@@ -15,7 +15,9 @@
 #include "cli/program.hpp"
 #include "dodiff/data.hpp"
 #include "dodiff/layers.hpp"
+#include "dodiff/ops/linalg.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/matmul.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
@@ -231,6 +233,16 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
   project.fails(2, kClassify + "-o out.json --resume", "--checkpoint");
   project.fails(2, kClassify + "-o out.json --optimizer newton", "lbfgs");
   CHECK(!std::filesystem::exists(project.folder.path("out.json")));
+}
+
+TEST_CASE("a result that cannot be written is refused before the training", "[train]") {
+  const Project project;
+  project.save_model("model.json", [](const Variable& x) {
+    return matmul(x, inverse(x.graph().parameter("w", Tensor({2, 2}, std::vector<float>{2, 0, 0, 2}))));
+  });
+  project.fails(1, kClassify + "--checkpoint saved -o out.onnx", "dodiff: out.onnx: cannot write inverse");
+  project.fails(1, kClassify + "--checkpoint saved -o data.csv/out.json", "data.csv/out.json: cannot write it");
+  CHECK(!std::filesystem::exists(project.folder.path("saved")));
 }
 
 TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]") {

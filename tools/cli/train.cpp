@@ -47,12 +47,28 @@ void check_destination(const std::string& path, const TrainCommand& command) {
   refuse_to_overwrite(path, command.data.path, "the data");
   if (path.ends_with(".pb")) throw Error(path + ": TensorFlow graphs are read, but not written");
   if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
-  const fs::path folder = fs::absolute(path, error).parent_path();
+  // A pipe or a device is written to. A file is replaced, which takes its folder.
+  const bool exists = fs::exists(path, error);
+  if (exists && !fs::is_regular_file(path, error)) return;
+  const fs::path folder = (exists ? fs::canonical(path, error) : fs::absolute(path, error)).parent_path() / "";
   const bool is_made_first =
       !command.fit.checkpoints.folder.empty() &&
-      (fs::absolute(command.fit.checkpoints.folder, error) / "").string().starts_with((folder / "").string());
-  if (!is_made_first && !fs::exists(path, error) && access(folder.c_str(), W_OK) != 0) {
+      (fs::absolute(command.fit.checkpoints.folder, error) / "").string().starts_with(folder.string());
+  if (!is_made_first && access(folder.c_str(), W_OK) != 0) {
     throw Error(fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno)));
+  }
+}
+
+// Whether ONNX can express a model does not depend on its weights.
+void check_export(const Graph& model, const std::string& path) {
+  if (!path.ends_with(".onnx")) return;
+  constexpr std::string_view kNowhere = "/dev/null";
+  try {
+    save_onnx(model, kNowhere);
+  } catch (const Error& error) {
+    std::string cause = error.what();
+    if (cause.starts_with(kNowhere)) cause.replace(0, kNowhere.size(), path);
+    throw Error(cause);
   }
 }
 
@@ -127,6 +143,7 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
 
   const Graph model = load(command.model, {.lift_batch = true});
   const Problem problem(model, command, !ranks.is_first());
+  if (ranks.is_first()) check_export(model, command.output_file);
   options.validation = problem.validation;
   const History history = fit(problem.task, problem.training, options);
   if (history.ending == Ending::interrupted) return true;
