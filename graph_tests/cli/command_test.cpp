@@ -195,6 +195,7 @@ TEST_CASE_METHOD(Project, "subcommands take an ONNX model, and need only what th
   succeeds("check dense.onnx");
   succeeds("bench dense.onnx --input x=x.npy --seconds 0");
   fails(1, "convert dense.onnx -o dense.pb", "not written");
+  fails(1, "grad dense.onnx --of h --wrt w -o dense.pb", "not written");
 }
 
 }  // namespace

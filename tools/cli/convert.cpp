@@ -1,4 +1,3 @@
-#include <dodiff/error.hpp>
 #include <dodiff/interchange.hpp>
 
 #include "commands.hpp"
@@ -6,7 +5,7 @@
 namespace dodiff::tools {
 
 void ConvertCommand::operator()() const {
-  if (output_file.ends_with(".pb")) throw Error(output_file + ": TensorFlow graphs are read, but not written");
+  refuse_tensorflow(output_file);
   const Graph graph = open_model(model, inputs, {.outputs = outputs, .lift_batch = lift_batch}).graph;
   if (!outputs.empty()) graph.set_outputs(outputs_named(graph, outputs));
   save(graph, output_file);

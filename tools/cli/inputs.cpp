@@ -64,6 +64,10 @@ void refuse_to_overwrite(const std::string& destination, const std::string& othe
   throw Error(fmt::format("{}: that would overwrite {}", destination, what));
 }
 
+void refuse_tensorflow(const std::string& destination) {
+  if (destination.ends_with(".pb")) throw Error(destination + ": TensorFlow graphs are read, but not written");
+}
+
 Variables variables_of(const Feeds& feeds) {
   Variables variables(feeds.size());
   std::ranges::transform(feeds, variables.begin(), &Feed::variable);

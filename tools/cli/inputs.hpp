@@ -28,6 +28,8 @@ Model open_model(const std::string& path, const InputFiles& files, ImportOptions
 
 // Throws if the two paths lead to one file. `what` is what that holds.
 void refuse_to_overwrite(const std::string& destination, const std::string& other, std::string_view what);
+// Throws if a model's destination is named as a TensorFlow graph.
+void refuse_tensorflow(const std::string& destination);
 
 Variables variables_of(const Feeds& feeds);
 std::vector<Tensor> values_of(const Feeds& feeds);

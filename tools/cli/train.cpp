@@ -45,7 +45,7 @@ const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
 void check_destination(const std::string& path, const TrainCommand& command) {
   std::error_code error;
   refuse_to_overwrite(path, command.data.path, "the data");
-  if (path.ends_with(".pb")) throw Error(path + ": TensorFlow graphs are read, but not written");
+  refuse_tensorflow(path);
   if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
   // A pipe or a device is written to. A file is replaced, which takes its folder.
   const bool exists = fs::exists(path, error);
