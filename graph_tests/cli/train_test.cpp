@@ -228,6 +228,7 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
   const Tensor holed({2, 2}, std::vector<double>{1, 2, NAN, 4});
   save_npz({{"x", holed}, {"y", Tensor::zeros(float32, {2})}}, project.folder.path("holed.npz"));
   project.fails(1, "train line.json --data holed.npz --label y --loss mse -o out.json", "holed.npz: x[1, 0] is nan");
+  project.fails(1, "train line.json --data holed.npz --label y --columns 2,1 --loss mse -o out.json", "read whole");
   project.fails(1, kClassify + "-o nowhere/out.json", "cannot write it");
   project.fails(1, kClassify + "-o data.csv", "overwrite the data");
   project.fails(2, kClassify + "-o out.json --resume", "--checkpoint");

@@ -26,6 +26,9 @@ bool is_arrays(const std::string& path) { return path.ends_with(".npz") || path.
 
 // The labels are the array of their name, and the features the one named as the input, or the only other.
 Table read_arrays(const TableFile& file, const Variable& input) {
+  if (file.selection.labels.size() > 1 || !file.selection.columns.empty() || !file.selection.ignore.empty()) {
+    throw Error(file.path + ": its arrays are read whole; --columns, --ignore and a second --label are for CSV files");
+  }
   NamedTensors arrays = file.path.ends_with(".npz") ? load_npz(file.path) : load_safetensors(file.path);
   const auto take = [&](const std::string& name, bool or_the_last) {
     const auto found = or_the_last && arrays.size() == 1 ? arrays.begin() : arrays.find(name);
@@ -33,7 +36,7 @@ Table read_arrays(const TableFile& file, const Variable& input) {
     const std::string found_name = found->first;
     const Tensor array = arrays.extract(found).mapped();
     if (array.rank() == 0 || array.element_count() == 0)
-      throw Error(fmt::format("{}: \"{}\" has no rows", file.path, name));
+      throw Error(fmt::format("{}: \"{}\" has no rows", file.path, found_name));
     const std::int64_t width = array.element_count() / array.shape()[0];
     for (std::int64_t row = 0; row < array.shape()[0]; ++row) {
       const std::vector<double> values = array.rows(row, row + 1).to_vector<double>();
