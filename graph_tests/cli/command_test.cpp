@@ -75,6 +75,8 @@ TEST_CASE_METHOD(Project, "run prints or writes any variable, from any that is f
   check_near(results("model.json --output b").at("b"), {1});
   succeeds("run model.json --input x=x.npy --output y -o y.npy");
   CHECK(identical(load_npy(folder.path("y.npy")), floats({2, 1}, {3, 4})));
+  succeeds("run model.json --input x=x.npy --output y --output h -o both.npz");
+  CHECK(identical(load_npz(folder.path("both.npz")).at("y"), floats({2, 1}, {3, 4})));
   fails(1, "run model.json --input x=x.npy --output y --output h -o y.npy", "holds one tensor, not 2");
 
   save_safetensors({{"x", x}, {"b", Tensor::scalar(-2.0f)}, {"typo", x}}, folder.path("more.safetensors"));

@@ -85,7 +85,7 @@ void declare(CLI::App& app, RunCommand& run) {
   add_list(app, "--output", run.outputs, "NAME", "A variable to compute; by default the model's outputs");
   app.add_option("--data", run.table.path, "A CSV file for the inputs that nothing else feeds")->type_name("FILE");
   add_table(app, run.table);
-  app.add_option("-o", run.output_file, "Write the results: as CSV to a .csv file, else as safetensors")
+  app.add_option("-o", run.output_file, "Write the results to a .csv, .npy or .npz file, else as safetensors")
       ->type_name("FILE");
   app.add_flag("--check-finite", run.compile.check_finite, "Stop at the first NaN or infinity, and name its op");
 }

@@ -83,6 +83,8 @@ void RunCommand::operator()() const {
   }
   if (as_npy) {
     save_npy(results[0], output_file);
+  } else if (output_file.ends_with(".npz")) {
+    save_npz(named, output_file);
   } else if (!output_file.empty()) {
     save_safetensors(named, output_file);
   }
