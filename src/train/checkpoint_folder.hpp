@@ -1,17 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "dodiff/fit.hpp"
 #include "dodiff/io.hpp"
+#include "train/clock.hpp"
 
 namespace dodiff::train {
-
-using Clock = std::chrono::steady_clock;
-inline double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 // A checkpoint is one safetensors file, which a save replaces whole or not at all.
 class CheckpointFolder {

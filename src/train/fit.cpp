@@ -7,6 +7,7 @@
 #include "graph/inference.hpp"
 #include "train/checkpoint_folder.hpp"
 #include "train/checks.hpp"
+#include "train/clock.hpp"
 #include "train/evaluator.hpp"
 #include "train/interruption.hpp"
 #include "train/learner.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dodiff/fit.hpp"
-#include "train/checkpoint_folder.hpp"
+#include "train/clock.hpp"
 
 namespace dodiff::train {
 
