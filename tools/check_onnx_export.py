@@ -46,6 +46,8 @@ def difference(path: Path) -> str:
 
 
 def main() -> int:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     paths = sorted(Path(sys.argv[1]).glob("*.onnx"))
     failed = 0
     for path in paths:

@@ -137,6 +137,8 @@ def difference(command: str, folder: Path, trial: Trial) -> str:
 
 
 def main() -> int:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
     command = str(Path(sys.argv[1]).resolve())
     count, refused, failed, ops = 0, 0, 0, set()
     with tempfile.TemporaryDirectory() as folder:

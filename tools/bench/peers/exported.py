@@ -223,7 +223,7 @@ def compare_times(name: str, folder: Path, dodiff: str) -> bool:
         optimizer.step()
         return float(loss.item())
 
-    theirs = json.loads(json.dumps(measure(step)))
+    theirs = measure(step)
     arguments = [folder / "model.onnx", "--inputs", folder / "inputs.safetensors", "--train", "loss", "--json"]
     ours = json.loads(run(dodiff, "bench", *arguments))
     agree = all(abs(a - b) <= 1e-3 * abs(b) for a, b in zip(ours["losses"], theirs["losses"], strict=True))

@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import workloads
 
@@ -39,7 +40,7 @@ def timed(step: Callable[[], object], repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def measure(step: Callable[[], float]) -> dict[str, object]:
+def measure(step: Callable[[], float]) -> dict[str, Any]:
     """The first five losses, the first step's time, and the median of 15 blocks of steps."""
     losses: list[float] = []
     first = timed(lambda: losses.append(step()), 1)
