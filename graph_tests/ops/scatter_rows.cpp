@@ -59,7 +59,7 @@ std::function<Tensors(const Tensors&)> scattering(const Target& target, Combine 
 
 void add_scatters(OpCases& cases) {
   const Combine replace = [](double, double update) { return update; };
-  const std::vector<std::pair<std::string, Combine>> reductions{
+  const std::vector<std::pair<std::string, Combine>> modes{
       {"replace", replace},
       {"add", [](double old, double update) { return old + update; }},
       {"multiply", [](double old, double update) { return old * update; }},
@@ -68,10 +68,10 @@ void add_scatters(OpCases& cases) {
   const Target elements = [](const Tensors& in, const Sizes& update) -> Sizes {
     return {update[0], wrapped(at(in[1], update), 3)};
   };
-  for (const auto& [name, combine] : reductions) {
-    const auto add = [&, &reduction = name, &rule = combine](const char* op, Tensors inputs, Attributes attributes,
-                                                             const Target& target) {
-      attributes.emplace("reduction", reduction);
+  for (const auto& [name, combine] : modes) {
+    const auto add = [&, &mode = name, &rule = combine](const char* op, Tensors inputs, Attributes attributes,
+                                                        const Target& target) {
+      attributes.emplace("mode", mode);
       cases.push_back({op, std::move(inputs), std::move(attributes), scattering(target, rule)});
     };
     add("scatter", {reals({2, 4, 3}), integers({2, 3}, -4, 3), reals({2, 2, 3, 3})}, {{"axis", -2}}, slices(1));

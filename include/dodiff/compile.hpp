@@ -62,7 +62,8 @@ class Function {
   }
   Results operator()(std::span<const Tensor> inputs) const;
 
-  /// Writes into the caller's tensors, which must have the outputs' types and overlap nothing else.
+  /// Writes into the caller's tensors, which must have the outputs' types and overlap nothing else. After an
+  /// error their contents are unspecified.
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
 
   /// The bytes that a call on inputs of these types needs for intermediates, outputs and scratch. Where a size

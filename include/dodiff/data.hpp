@@ -76,6 +76,7 @@ class CsvFile {
   std::shared_ptr<const Contents> contents_;
 };
 
+/// Reads a file once, in the dialect that it shows.
 inline Table load_csv(const FilePath& path, const CsvSelection& selection = {}) {
   return CsvFile(path).read(selection);
 }
@@ -91,6 +92,7 @@ struct CsvColumn {
 /// With commas and a header. Numbers read back to the same bits, and text that a spreadsheet would run as a formula
 /// gets an apostrophe in front.
 std::string to_csv(const std::vector<CsvColumn>& columns);
+/// Writes that text.
 void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path);
 
 }  // namespace dodiff

@@ -26,6 +26,7 @@ void freeze(const Variable& stored);
 void thaw(const Variable& constant);
 
 /// Removes every variable that `outputs` do not need, and returns how many those were. The random state stays.
+/// Using a handle to a removed variable is an error.
 std::size_t prune(const Graph& graph, const Variables& outputs);
 
 // The new graphs below have the originals' names, and parameters and state of their own.

@@ -38,14 +38,14 @@ struct Evaluation {
   Tensor targets{};
 };
 
-struct EvaluationOptions {
+struct EvaluateOptions {
   /// How many rows run at a time.
   std::int64_t batch = 256;
   CompileOptions compile{};
 };
 
 /// Runs the task in inference mode on every row. No stored value changes.
-Evaluation evaluate(const Task& task, const Dataset& data, const EvaluationOptions& options = {});
+Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options = {});
 
 /// The figures of one pass over the data.
 struct Epoch {

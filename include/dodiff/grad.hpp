@@ -17,8 +17,9 @@ Variables grad(const Variable& y, std::initializer_list<Variable> xs, const Vari
 Variable grad(const Variable& y, const Variable& x, const Variable& cotangent = {});
 
 /// Reverse mode: for each x, the sum over the ys of cotangent times Jacobian.
+/// Each y has a cotangent of its element type, which broadcasts to its shape.
 Variables vjp(const Variables& ys, const Variables& xs, const Variables& cotangents);
-/// Forward mode: for each y, the sum over the xs of Jacobian times tangent.
+/// Forward mode: for each y, the sum over the xs of Jacobian times tangent. Each x has a tangent, in the same way.
 Variables jvp(const Variables& ys, const Variables& xs, const Variables& tangents);
 
 enum class JacobianMode : std::uint8_t {
@@ -31,7 +32,7 @@ enum class JacobianMode : std::uint8_t {
 Variable jacobian(const Variable& y, const Variable& x, JacobianMode mode = JacobianMode::automatic);
 /// The second derivatives of the sum of `y`. Its axes are x's, twice.
 Variable hessian(const Variable& y, const Variable& x);
-/// The Hessian of the sum of `y` times `vectors`, without forming it.
+/// The Hessian of the sum of `y` times `vectors`, one in the shape of each x, without forming it.
 Variables hvp(const Variable& y, const Variables& xs, const Variables& vectors);
 
 struct GradientCheckOptions {

@@ -36,6 +36,7 @@ struct Report {
 
 /// One HTML page that needs no other file, no network and no script.
 std::string to_html(const Report& report);
+/// Writes that page.
 void save_html(const Report& report, const FilePath& path);
 
 }  // namespace dodiff

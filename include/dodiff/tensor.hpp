@@ -15,7 +15,7 @@
 namespace dodiff {
 
 /// A dense row-major array. Copies share their elements, which even a const tensor lets one write; clone() does not.
-/// A pointer or span to the elements does not keep them alive.
+/// A pointer or span to the elements, or the reference that shape() gives, does not keep them alive.
 class Tensor {
  public:
   /// No tensor: only assignment and operator bool may be used.

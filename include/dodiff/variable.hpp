@@ -51,7 +51,7 @@ class Variable {
 
   /// A copy of the value of a parameter, state or constant.
   Tensor value() const;
-  /// Stores a copy of `value` in a parameter or state. Compiled functions see it on their next call.
+  /// Stores a copy of `value`, of the same type and shape, in a parameter or state. Later calls of functions see it.
   void set_value(const Tensor& value) const;
 
   /// Whether both handles are the same variable. equal() compares elements.

@@ -255,15 +255,15 @@ T extreme(T old, T update) {
 }
 
 // Signed integers wrap around as unsigned ones do, and elements of one size are moved alike.
-ApplyUpdates updater(DType dtype, ScatterMode how) {
+ApplyUpdates updater(DType dtype, ScatterMode mode) {
   const DType bits = dtype == float32 ? uint32 : dtype == float64 ? uint64 : dtype == boolean ? uint8 : dtype;
-  return with_number(how == ScatterMode::replace ? bits : dtype, [how]<class T>(T) -> ApplyUpdates {
+  return with_number(mode == ScatterMode::replace ? bits : dtype, [mode]<class T>(T) -> ApplyUpdates {
     if constexpr (!std::is_same_v<T, bool>) {
       using U = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
-      if (how == ScatterMode::add) return apply_updates<U, combined<Combine::sum, U>>;
-      if (how == ScatterMode::multiply) return apply_updates<U, combined<Combine::product, U>>;
-      if (how == ScatterMode::max) return apply_updates<T, extreme<T, true>>;
-      if (how == ScatterMode::min) return apply_updates<T, extreme<T, false>>;
+      if (mode == ScatterMode::add) return apply_updates<U, combined<Combine::sum, U>>;
+      if (mode == ScatterMode::multiply) return apply_updates<U, combined<Combine::product, U>>;
+      if (mode == ScatterMode::max) return apply_updates<T, extreme<T, true>>;
+      if (mode == ScatterMode::min) return apply_updates<T, extreme<T, false>>;
       if constexpr (std::is_integral_v<T>) return apply_updates<U, replaced<U>>;
     }
     return nullptr;
@@ -297,12 +297,12 @@ Kernel gather(const Indexing& indexing) {
 }
 
 // Each task owns some rows of one slab and goes through all of that slab's picks, so no two threads share a total.
-Kernel scatter(const Indexing& indexing, ScatterMode how) {
+Kernel scatter(const Indexing& indexing, ScatterMode mode) {
   // Passing over another task's pick costs about as much as adding this many elements.
   constexpr std::int64_t kSkipCost = 32;
   const Picks picks(indexing);
-  const bool may_be_long = how == ScatterMode::add && indexing.dtype == float32 && picks.picks > kShortSum;
-  const ApplyUpdates apply = may_be_long ? add_long_sums : updater(indexing.dtype, how);
+  const bool may_be_long = mode == ScatterMode::add && indexing.dtype == float32 && picks.picks > kShortSum;
+  const ApplyUpdates apply = may_be_long ? add_long_sums : updater(indexing.dtype, mode);
   const std::int64_t row_bytes = picks.row_elements * static_cast<std::int64_t>(size_of(indexing.dtype));
   const double time = picking_nanoseconds(picks, indexing.dtype) +
                       streaming_nanoseconds(static_cast<double>(2 * picks.slabs * picks.rows * row_bytes));

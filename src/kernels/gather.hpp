@@ -27,7 +27,7 @@ struct Indexing {
 // From x and indices to what they pick.
 Kernel gather(const Indexing& indexing);
 // From x, indices and updates to x with the updates applied, in the order of the indices. Only `replace` takes bool.
-Kernel scatter(const Indexing& indexing, ScatterMode how);
+Kernel scatter(const Indexing& indexing, ScatterMode mode);
 // From `count` rows of coordinates to their row-major positions in `sizes`.
 Kernel ravel_index(DType index_dtype, std::int64_t count, const Sizes& sizes);
 // From `count` permutations of `size` to their inverses, as int64.

@@ -39,9 +39,8 @@ double not_negative(const OpContext& op, std::string_view name) {
 }
 
 std::size_t result_count(const OpContext& op) {
-  constexpr std::int64_t kMost = std::int64_t{1} << 20;
   const auto count = op.attribute<std::int64_t>("count");
-  if (count < 1 || count > kMost) fail("\"count\" is {}, but must be from 1 to {}", count, kMost);
+  if (count < 1 || count > kMostResults) fail("\"count\" is {}, but must be from 1 to {}", count, kMostResults);
   return static_cast<std::size_t>(count);
 }
 

@@ -38,6 +38,7 @@ double real(const OpContext& op, std::string_view name);
 double real_within(const OpContext& op, std::string_view name, double least, double most);
 double not_negative(const OpContext& op, std::string_view name);
 
+inline constexpr std::int64_t kMostResults = std::int64_t{1} << 20;
 // The attribute "count", where it gives the number of results.
 std::size_t result_count(const OpContext& op);
 // The dtypes rule of an op with that many results of its first input's type.

@@ -132,7 +132,7 @@ void add_composed_pooling_ops(OpDefs& all) {
 
 }  // namespace ops
 
-MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options) {
+Picked max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options) {
   const Variables results = add_node(x.graph(), "max_pool_with_indices", {x},
                                      {{"kernel", kernel},
                                       {"strides", options.strides},

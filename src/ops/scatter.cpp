@@ -18,19 +18,19 @@
 namespace dodiff::ops {
 namespace {
 
-constexpr Choice<ScatterMode, 5> kScatter{"reduction", {"replace", "add", "multiply", "min", "max"}};
+constexpr Choice<ScatterMode, 5> kScatter{"mode", {"replace", "add", "multiply", "min", "max"}};
 
 bool picks_elements(const OpContext& op) { return op.op().name == "scatter_elements"; }
 
 // What the node's indices pick from a tensor in x's shape.
 Variable picked(const BuildContext& op, const Variable& from) {
   Attributes attributes = op.attributes();
-  attributes.erase("reduction");
+  attributes.erase("mode");
   return apply_op(picks_elements(op) ? "gather_elements" : "gather", {from, op.input(1)}, attributes);
 }
 
-Variable scattered(const BuildContext& op, const Variable& base, const Variable& updates, ScatterMode how) {
-  return apply_op(op.op().name, {base, op.input(1), updates}, with(op.attributes(), {kScatter.set(how)}));
+Variable scattered(const BuildContext& op, const Variable& base, const Variable& updates, ScatterMode mode) {
+  return apply_op(op.op().name, {base, op.input(1), updates}, with(op.attributes(), {kScatter.set(mode)}));
 }
 
 // The updates seen along one axis, each with the slot of x that it goes to. A slot is a whole slice where that is
@@ -128,7 +128,7 @@ Gradients scatter_gradients(const DiffContext& op) {
 
 OpDef scatter_record(OpDef record) {
   record.inputs = 3;
-  record.attributes.emplace_back("reduction", "replace");
+  record.attributes.emplace_back("mode", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
     if (kScatter.of(op) != ScatterMode::replace) require_numeric(op, 0);
     require_same_dtype(op, 0, 2);
@@ -205,14 +205,14 @@ void add_coordinate_ops(OpDefs& all) {
   add_composite(all,
                 {"scatter_nd", "Applies updates to the slices that gather_nd would read, as scatter does.", "ScatterND",
                  "ScatterNd"},
-                {.inputs = 3, .attributes = {{"reduction", "replace"}}}, [](const BuildContext& op) {
+                {.inputs = 3, .attributes = {{"mode", "replace"}}}, [](const BuildContext& op) {
                   const auto [flat, positions] = raveled(op.input(0), op.input(1), 0);
                   return reshape(scatter(flat, positions, op.input(2), 0, kScatter.of(op)), sizes_of(op.input(0)));
                 });
 }
 
-Variable scatter_along_axis(const BuildContext& op, const Variable& base, const Variable& updates, ScatterMode how) {
-  return apply_op("scatter", {base, op.input(1), updates}, {{"axis", op.attribute("axis")}, kScatter.set(how)});
+Variable scatter_along_axis(const BuildContext& op, const Variable& base, const Variable& updates, ScatterMode mode) {
+  return apply_op("scatter", {base, op.input(1), updates}, {{"axis", op.attribute("axis")}, kScatter.set(mode)});
 }
 
 template <ScatterMode kHow>
@@ -269,7 +269,7 @@ void add_named_scatters(OpDefs& all) {
 void add_scatter_ops(OpDefs& all) {
   all.push_back(scatter_record({
       .name = "scatter",
-      .summary = "Applies updates, in order, to the slices that gather would read; `reduction` is replace, add, "
+      .summary = "Applies updates, in order, to the slices that gather would read; `mode` is replace, add, "
                  "multiply, min or max.",
       .samediff_names = {"SDBaseOps.scatterUpdate"},
       .attributes = {{"axis", 0}, {"batch_axes", 0}},
@@ -319,9 +319,9 @@ void add_scatter_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, ScatterMode how) {
-  if (how == ScatterMode::add) return scatter_add(x, indices, updates, axis);
-  return apply_op("scatter", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(how)});
+Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, ScatterMode mode) {
+  if (mode == ScatterMode::add) return scatter_add(x, indices, updates, axis);
+  return apply_op("scatter", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(mode)});
 }
 
 Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
@@ -345,17 +345,17 @@ Variable scatter_max(const Input& x, const Input& indices, const Input& updates,
 }
 
 Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis,
-                          ScatterMode how) {
-  if (how == ScatterMode::add) return scatter_add_elements(x, indices, updates, axis);
-  return apply_op("scatter_elements", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(how)});
+                          ScatterMode mode) {
+  if (mode == ScatterMode::add) return scatter_add_elements(x, indices, updates, axis);
+  return apply_op("scatter_elements", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(mode)});
 }
 
 Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes) {
   return apply_op("gather_nd", {x, indices}, {{"batch_axes", batch_axes}});
 }
 
-Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, ScatterMode how) {
-  return apply_op("scatter_nd", {x, indices, updates}, {ops::kScatter.set(how)});
+Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, ScatterMode mode) {
+  return apply_op("scatter_nd", {x, indices, updates}, {ops::kScatter.set(mode)});
 }
 
 Variable ravel_index(const Input& indices, const Integers& shape) {

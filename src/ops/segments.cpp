@@ -40,14 +40,14 @@ Variable not_negative_ids(const Variable& ids) {
 // One more than the greatest id.
 Variable count_for(const Variable& ids) { return maximum(max(as_int64(ids)), -1) + 1; }
 
-Variable combined(const Variable& x, const Variable& ids, const Integers& count, ScatterMode how, double empty) {
+Variable combined(const Variable& x, const Variable& ids, const Integers& count, ScatterMode mode, double empty) {
   check_ids(x, ids);
   const Integers shape = joined(x.graph(), count, sizes_between(x, ids.rank()));
-  return scatter(full(x.graph(), x.dtype(), shape, empty), not_negative_ids(ids), x, 0, how);
+  return scatter(full(x.graph(), x.dtype(), shape, empty), not_negative_ids(ids), x, 0, mode);
 }
 
-Variable combined(const BuildContext& op, ScatterMode how, double empty) {
-  return combined(op.input(0), op.input(1), op.attribute("count"), how, empty);
+Variable combined(const BuildContext& op, ScatterMode mode, double empty) {
+  return combined(op.input(0), op.input(1), op.attribute("count"), mode, empty);
 }
 
 // The segments' lengths, made to broadcast against `totals`.

@@ -284,8 +284,8 @@ Variable flip(const Input& x, const Integers& axes) {
 Variable pad(const Input& x, const Integers& pads) { return apply_op("pad", {x}, {{"pads", pads}}); }
 
 Variables split(const Input& x, std::int64_t count, std::int64_t axis) {
-  if (count < 1) fail("split: cannot cut {} into {} parts", x, count);
   if (axis < -kMaxRank || axis >= kMaxRank) fail("split: axis {} is out of range for {}", axis, x);
+  if (count < 1 || count > ops::kMostResults) fail("split: cannot cut {} into {} parts", x, count);
   const Dim size = x.shape().has_rank() ? x.shape()[axis] : Dim::unknown();
   if (size.is_static() && size.size() % count != 0) {
     fail("split: cannot cut axis {} of {} into {} equal parts", axis, x, count);

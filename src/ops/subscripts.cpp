@@ -74,11 +74,11 @@ class Selection {
     return transpose(gather_nd(transpose(view_, picked_first()), coordinates_), result_order());
   }
 
-  Variable written(const Operand& values, ScatterMode how) const {
+  Variable written(const Operand& values, ScatterMode mode) const {
     const Variable& x = boxes_.front();
     const Variable given = values.beside(x);
     if (given.dtype() != x.dtype()) fail("{} must have the type of {}", given, x);
-    Variable part = reshape(updated_view(broadcast_to(given, sizes_of(read())), how), sizes_of(boxes_.back()));
+    Variable part = reshape(updated_view(broadcast_to(given, sizes_of(read())), mode), sizes_of(boxes_.back()));
     for (std::size_t i = cuts_.size(); i-- > 0;) part = put_back(boxes_[i], cuts_[i], part);
     return part;
   }
@@ -167,14 +167,14 @@ class Selection {
     return order;
   }
 
-  Variable updated_view(const Variable& values, ScatterMode how) const {
-    if (indices_.size() == 1) return scatter(view_, indices_.front(), values, picked_axes_.front(), how);
+  Variable updated_view(const Variable& values, ScatterMode mode) const {
+    if (indices_.size() == 1) return scatter(view_, indices_.front(), values, picked_axes_.front(), mode);
     if (!indices_.empty()) {
       const Variable updates = transpose(values, inverse_permutation(result_order()));
-      return transpose(scatter_nd(transpose(view_, picked_first()), coordinates_, updates, how),
+      return transpose(scatter_nd(transpose(view_, picked_first()), coordinates_, updates, mode),
                        inverse_permutation(picked_first()));
     }
-    switch (how) {
+    switch (mode) {
       case ScatterMode::replace: return values;
       case ScatterMode::add: return view_ + values;
       case ScatterMode::multiply: return view_ * values;
@@ -207,9 +207,9 @@ Variable subscript(const Input& x, const std::vector<Subscript>& subscripts) {
 }
 
 Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
-                          ScatterMode how) {
+                          ScatterMode mode) {
   return ops::all_or_nothing("subscript_update", x.graph(),
-                             [&] { return ops::Selection(x, subscripts).written(values, how); });
+                             [&] { return ops::Selection(x, subscripts).written(values, mode); });
 }
 
 }  // namespace dodiff

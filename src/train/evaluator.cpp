@@ -95,7 +95,7 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
 
 }  // namespace train
 
-Evaluation evaluate(const Task& task, const Dataset& data, const EvaluationOptions& options) try {
+Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options) try {
   train::check_task(task);
   train::check_count("batch", options.batch);
   if (data.row_count() == 0) fail("the data has no rows");

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "dodiff/graph.hpp"
+#include "dodiff/ops/sorting.hpp"
 
 // Pooling of [batch, channels, spatial...] or [batch, spatial..., channels], over 1 to 3 spatial axes.
 namespace dodiff {
@@ -37,14 +38,9 @@ Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolO
 Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 Variable avg_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 
-struct MaxPoolResult {
-  Variable values;
-  /// int64, in the values' shape: each maximum's place among the flattened spatial axes of its own channel, or -1 for
-  /// a window of padding alone.
-  Variable indices;
-};
-/// max_pool, and where each maximum lies.
-MaxPoolResult max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+/// max_pool, and each maximum's place among the flattened spatial axes of its own channel, or -1 for a window of
+/// padding alone.
+Picked max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 
 struct MaxUnpoolOptions {
   bool channels_last = false;

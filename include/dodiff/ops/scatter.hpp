@@ -14,7 +14,7 @@ enum class ScatterMode : std::uint8_t { replace, add, multiply, min, max };
 
 /// x, with `updates` applied to the slices that gather would read.
 Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0,
-                 ScatterMode how = ScatterMode::replace);
+                 ScatterMode mode = ScatterMode::replace);
 Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0);
 Variable scatter_multiply(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0);
 /// Divides each slice by the product of its updates.
@@ -24,13 +24,14 @@ Variable scatter_max(const Input& x, const Input& indices, const Input& updates,
 
 /// x, with `updates` applied to the elements that gather_elements would read.
 Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0,
-                          ScatterMode how = ScatterMode::replace);
+                          ScatterMode mode = ScatterMode::replace);
 
 /// The slices of x at coordinates, which lie along the last axis of `indices`. Both share their first `batch_axes`
 /// axes, and the coordinates are for the axes after those.
 Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes = 0);
 /// x, with `updates` applied to the slices that gather_nd would read.
-Variable scatter_nd(const Input& x, const Input& indices, const Input& updates, ScatterMode how = ScatterMode::replace);
+Variable scatter_nd(const Input& x, const Input& indices, const Input& updates,
+                    ScatterMode mode = ScatterMode::replace);
 /// The row-major position in `shape`, as int64, of the coordinates along the last axis of `indices`.
 Variable ravel_index(const Input& indices, const Integers& shape);
 

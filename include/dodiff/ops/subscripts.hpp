@@ -32,6 +32,6 @@ using Subscript = std::variant<std::int64_t, Slice, Placemark, Variable>;
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);
 /// A copy of x after x[subscripts] = values, or after adding them and so on. `values` is broadcast.
 Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
-                          ScatterMode how = ScatterMode::replace);
+                          ScatterMode mode = ScatterMode::replace);
 
 }  // namespace dodiff

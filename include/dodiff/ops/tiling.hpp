@@ -28,7 +28,7 @@ Variable pad_border(const Input& x, const Integers& pads, Border border);
 /// As `pad`, but with a scalar `value`.
 Variable pad_constant(const Input& x, const Integers& pads, const Operand& value);
 
-/// Cuts `axis` into parts of the given sizes, which add up to its own.
+/// Cuts `axis` into parts of the given sizes, which add up to its own. A variable may hold at most 64 of them.
 Variables split_sizes(const Input& x, const Integers& sizes, std::int64_t axis = 0);
 /// x at each position of `axis`, whose size must be known, without that axis.
 Variables unstack(const Input& x, std::int64_t axis = 0);

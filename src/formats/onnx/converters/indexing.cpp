@@ -35,15 +35,15 @@ ScatterMode reduction_of(const Call& call) {
 }
 
 Variable scatter_along(const Variable& data, const Variable& indices, const Variable& updates, std::int64_t axis,
-                       ScatterMode how) {
-  if (partly_covered_axes(data, indices, axis).empty()) return scatter_elements(data, indices, updates, axis, how);
+                       ScatterMode mode) {
+  if (partly_covered_axes(data, indices, axis).empty()) return scatter_elements(data, indices, updates, axis, mode);
   Variables coordinates;
   for (int other = 0; other < data.rank(); ++other) {
     coordinates.push_back(other == normalize_axis(axis, data.rank())
                               ? cast(indices, int64)
                               : broadcast_to(positions(indices, other), ops::sizes_of(indices)));
   }
-  return scatter_nd(data, stack(coordinates, -1), updates, how);
+  return scatter_nd(data, stack(coordinates, -1), updates, mode);
 }
 
 Variable convert_scatter_elements(const Call& call) {

@@ -148,7 +148,7 @@ Values convert_max_pool(const Call& call) {
   const Variable reals = is_floating(x.dtype()) ? x : cast(x, float32);
   const Sizes kernel = call.integers("kernel_shape");
   if (!call.wants(1)) return {cast(max_pool(reals, kernel, pool_options(call)), x.dtype())};
-  const MaxPoolResult found = max_pool_with_indices(reals, kernel, pool_options(call));
+  const Picked found = max_pool_with_indices(reals, kernel, pool_options(call));
   const Variable channel = positions(x, 0) * size_at(x, 1) + positions(x, 1);
   const Variable places = call.flag("storage_order") ? column_major(x, found.indices) : found.indices;
   return {cast(found.values, x.dtype()), channel * prod(spatial_sizes(x)) + places};

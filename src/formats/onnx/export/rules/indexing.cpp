@@ -76,16 +76,16 @@ Variable write_gather_elements(const Export& op) {
 Variable write_scatter(const Export& op) {
   const Variable& x = op.input(0);
   Attributes attributes = op.attributes();
-  std::string how = attributes.erase("reduction") > 0 ? op.attribute<std::string>("reduction") : "add";
-  if (how == "replace") how = "none";
-  if (how == "multiply") how = "mul";
+  std::string mode = attributes.erase("mode") > 0 ? op.attribute<std::string>("mode") : "add";
+  if (mode == "replace") mode = "none";
+  if (mode == "multiply") mode = "mul";
   const Variable places = apply_op(op.op().name.ends_with("_elements") ? "gather_elements" : "gather",
                                    {flat_positions(x), op.input(1)}, attributes);
   const DType carrier = carrier_of(x.dtype());
   const Variable flat = cast(reshape(x, -1), carrier);
   const Variable updates = cast(reshape(op.input(2), -1), carrier);
   const Variable result =
-      op.onnx(flat.type(), "ScatterElements", {flat, reshape(places, -1), updates}, {{"reduction", how}});
+      op.onnx(flat.type(), "ScatterElements", {flat, reshape(places, -1), updates}, {{"reduction", mode}});
   return reshape(cast(result, x.dtype()), sizes_of(x));
 }
 
