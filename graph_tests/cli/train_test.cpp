@@ -220,6 +220,8 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
                 "not finite after the last step");
   project.fails(1, kClassify + "-o out.json --report ./model.json", "overwrite a model");
   project.fails(1, "run model.json --data data.csv --columns a,b -o ./data.csv", "overwrite the data");
+  project.fails(1, "show model.json --dot -o model.json", "overwrite the model");
+  project.fails(1, "bench model.json --trace model.json", "overwrite the model");
   project.folder.write("typo.csv", "a,b,kind\n1,2,cat\n3,4,dog\n5,6,Cat\n7,8,dog\n9,0,cat\n");
   project.fails(1, "train model.json --data typo.csv --label kind --loss cross_entropy -o out.json",
                 "the rarest is \"Cat\", as in row 4");

@@ -109,6 +109,7 @@ TEST_CASE("ops built from slices") {
         same_bits(eval(stack({select(x, 0, 1), select(x, 0, 0)}, -1), feeds), reals({4, 2}, {4, 0, 5, 1, 6, 2, 7, 3})));
     CHECK(eval(move_axis(expand_dims(x, 0), 0, -1), feeds).shape() == Sizes{2, 4, 1});
     CHECK_THROWS_AS(eval(split(x, 3, 1), feeds), Error);
+    CHECK_THROWS_WITH(split(slice(x, 0, 0, 1), std::int64_t{1} << 40, 1), says("cannot cut"));
     CHECK_THROWS_AS(eval(select(x, 0, 2), feeds), Error);
     CHECK_THROWS_AS(eval(select(x, 0, -3), feeds), Error);
     CHECK_THROWS_AS(eval(size_at(x, 2), feeds), Error);

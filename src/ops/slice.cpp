@@ -3,6 +3,7 @@
 #include "base/dim_expression.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/copy.hpp"
+#include "ops/arguments.hpp"
 #include "ops/shape_rules.hpp"
 
 // Taking a box out of a tensor, and putting one into zeros.

@@ -10,6 +10,8 @@
 namespace dodiff::tools {
 
 void BenchCommand::operator()() const {
+  refuse_to_overwrite(timing.trace, model, "the model");
+  refuse_to_overwrite(timing.trace, inputs.all, "the inputs");
   const bool trains = !loss.empty();
   Model opened = open_model(model, inputs, {.outputs = trains ? std::vector{loss} : outputs});
   const Graph& graph = opened.graph;

@@ -32,7 +32,8 @@ void add_lift_batch(CLI::App& app, bool& lift_batch) {
 
 void add_inputs(CLI::App& app, InputFiles& inputs) {
   app.add_option("--inputs", inputs.all, "A safetensors file of values, under the variables' names")->type_name("FILE");
-  add_list(app, "--input", inputs.each, "NAME=FILE", "One value, from an npy, npz, safetensors, IDX or CSV file")
+  add_list(app, "--input", inputs.each, "NAME=FILE",
+           "One value, from an npy, npz, safetensors or IDX file; run also takes CSV")
       ->check([](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=FILE" : ""; });
 }
 

@@ -51,6 +51,7 @@ void print_ops(const Graph& graph) {
 
 void draw(const Graph& graph, const ShowCommand& command) {
   const std::string& path = command.output_file;
+  refuse_to_overwrite(path, command.model, "the model");
   const bool is_svg = command.svg || (!command.dot && path.ends_with(".svg"));
   if (!is_svg && !command.dot && !path.empty() && !path.ends_with(".dot") && !path.ends_with(".gv")) {
     throw Error(path + ": a picture's name ends in .svg or .dot");

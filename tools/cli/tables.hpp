@@ -27,7 +27,7 @@ Variables placeholders_behind(const Variables& outputs);
 void keep_names(const Graph& model, const Table& table);
 std::vector<std::string> kept_classes(const Graph& model);
 
-// Whether a sigmoid, a softmax over the last axis or the like is the last thing that happens to `output`.
+// Whether that op, such as a sigmoid, is the last thing but views that happens to `output`.
 bool ends_in(const Variable& output, std::string_view op);
 // The variable behind any identities and reshapes.
 Variable behind_views(Variable variable);
