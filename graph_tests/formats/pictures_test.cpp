@@ -47,4 +47,16 @@ TEST_CASE("a report keeps names as text", "[pictures]") {
   for (const char* tick : {">1</text>", ">10</text>", ">100</text>"}) CHECK_THAT(page, says(tick));
 }
 
+TEST_CASE("a report refuses figures that do not fit each other", "[pictures]") {
+  const Tensor two({2}, std::vector{0.2, 0.7});
+  Evaluation evaluation;
+  evaluation.regression = regression_metrics(two, two);
+  evaluation.predictions = two;
+  evaluation.targets = two.rows(0, 1);
+  CHECK_THROWS_WITH(to_html({.evaluation = evaluation}), says("2 predictions, but 1 targets"));
+  evaluation.classification = classification_metrics(two, Tensor({2}, Sizes{0, 1}));
+  evaluation.classification->confusion.pop_back();
+  CHECK_THROWS_WITH(to_html({.evaluation = evaluation}), says("each of 2 classes"));
+}
+
 }  // namespace dodiff::testing

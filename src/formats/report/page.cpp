@@ -118,12 +118,17 @@ std::string commonest_mistakes(const std::vector<Sizes>& counts, const std::vect
 }
 
 std::string classification(const ClassificationMetrics& metrics, const std::vector<std::string>& classes) {
+  const std::size_t count = metrics.classes.size();
+  if (metrics.confusion.size() != count ||
+      std::ranges::any_of(metrics.confusion, [&](const Sizes& row) { return row.size() != count; })) {
+    fail("the report's confusion matrix must have a row and a column for each of {} classes", count);
+  }
   const auto row_of = [](const std::string& name, const ClassScores& scores) -> std::vector<std::string> {
     return {name, score(scores.precision), score(scores.recall), score(scores.f1), score(scores.roc_auc)};
   };
   std::vector<std::string> names;
   Rows rows{{"Class", "Precision", "Recall", "F1", "ROC AUC"}, row_of("Mean", metrics.mean)};
-  for (std::size_t index = 0; index < metrics.classes.size(); ++index) {
+  for (std::size_t index = 0; index < count; ++index) {
     names.push_back(std::to_string(index));
     if (index < classes.size() && classes[index] != names.back()) names.back() += ": " + classes[index];
     rows.push_back(row_of(names.back(), metrics.classes[index]));
@@ -150,7 +155,10 @@ std::string results(const Evaluation& evaluation, const std::vector<std::string>
   }
   if (evaluation.regression && evaluation.predictions) {
     Series residuals{.xs = evaluation.predictions.to_vector<double>(), .ys = evaluation.targets.to_vector<double>()};
-    for (std::size_t at = 0; at < residuals.xs.size(); ++at) residuals.ys.at(at) -= residuals.xs[at];
+    if (residuals.xs.size() != residuals.ys.size()) {
+      fail("the report has {} predictions, but {} targets", residuals.xs.size(), residuals.ys.size());
+    }
+    for (std::size_t at = 0; at < residuals.xs.size(); ++at) residuals.ys[at] -= residuals.xs[at];
     details = figure_of({.title = "Residuals: target less prediction",
                          .x_name = "prediction",
                          .series = {residuals},
