@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "compiler/model.hpp"
-#include "compiler/tensors.hpp"
 #include "dodiff/control_flow.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -10,6 +9,7 @@
 #include "dodiff/ops/random.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
 namespace {

@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "compiler/model.hpp"
-#include "compiler/tensors.hpp"
 #include "dodiff/edit.hpp"
 #include "dodiff/io.hpp"
 #include "dodiff/ops/activations.hpp"
@@ -14,6 +13,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/optimizers.hpp"
 #include "support/scratch.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "compiler/model.hpp"
-#include "compiler/tensors.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
 namespace {

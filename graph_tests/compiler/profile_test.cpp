@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "compiler/model.hpp"
-#include "compiler/tensors.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/matmul.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
 

@@ -1,7 +1,6 @@
 #include <optional>
 
 #include "compiler/model.hpp"
-#include "compiler/tensors.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/math.hpp"
@@ -9,6 +8,7 @@
 #include "dodiff/ops/random.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
 

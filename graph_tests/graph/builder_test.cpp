@@ -15,13 +15,9 @@
 #include "graph/builder.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
-namespace {
-
-Tensor reals(const std::vector<double>& values) { return {{std::ssize(values)}, values}; }
-
-}  // namespace
 
 TEST_CASE("a graph lists its variables by kind and finds them by name", "[builder]") {
   const Graph graph;

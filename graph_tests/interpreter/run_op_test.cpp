@@ -3,13 +3,12 @@
 #include "dodiff/op.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "support/catch.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
 namespace {
 
 using Reals = std::vector<double>;
-
-Tensor reals(const Reals& values) { return {{std::ssize(values)}, values}; }
 
 }  // namespace
 

@@ -20,14 +20,9 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "support/close.hpp"
+#include "support/tensors.hpp"
 
 namespace dodiff::testing {
-
-using Tensors = std::vector<Tensor>;
-
-inline Tensor reals(const std::vector<double>& values) { return {{std::ssize(values)}, values}; }
-
-inline Tensor drawn(const Sizes& shape, std::uint64_t seed = 0) { return Tensor::uniform(float64, shape, seed, -1, 1); }
 
 // A parameter with values of its own.
 inline Variable drawn(const Graph& graph, const Sizes& shape) {

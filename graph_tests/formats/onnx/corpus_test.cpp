@@ -1,7 +1,5 @@
 // Other people's models, in the folder that DODIFF_CORPUS names.
-#include <cstdlib>
 #include <filesystem>
-#include <iostream>
 
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
@@ -9,6 +7,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -17,13 +16,6 @@ namespace fs = std::filesystem;
 using testing::close;
 
 // Empty, after saying so, if there is no corpus.
-fs::path models_folder() {
-  const char* const corpus = std::getenv("DODIFF_CORPUS");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-  if (corpus != nullptr && fs::is_directory(fs::path(corpus) / "onnx")) return fs::path(corpus) / "onnx";
-  std::cout << "skipped: DODIFF_CORPUS names no corpus\n";
-  return {};
-}
-
 void check_model(const fs::path& folder, const ImportOptions& options) {
   const Graph graph = load(folder / "model.onnx", options);
   graph.verify();
@@ -51,7 +43,7 @@ std::vector<std::string> parameter_names(const Graph& graph) {
 }
 
 TEST_CASE("the corpus's ONNX models match their references and differentiate", "[corpus]") {
-  const fs::path models = models_folder();
+  const fs::path models = corpus_folder("onnx");
   if (models.empty()) return;
   for (const fs::directory_entry& folder : fs::directory_iterator(models)) {
     INFO(folder.path());
@@ -60,7 +52,7 @@ TEST_CASE("the corpus's ONNX models match their references and differentiate", "
 }
 
 TEST_CASE("the corpus's weights are parameters, and its statistics are not", "[corpus]") {
-  const fs::path models = models_folder();
+  const fs::path models = corpus_folder("onnx");
   if (models.empty()) return;
   const auto count = [&](const char* name) { return load_onnx(models / name / "model.onnx").parameters().size(); };
   CHECK(count("mnist_cntk") == 6);

@@ -1,6 +1,4 @@
-#include <cstdlib>
 #include <filesystem>
-#include <iostream>
 
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
@@ -8,6 +6,7 @@
 #include "formats/tensorflow/graph_writer.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/paths.hpp"
 #include "support/scratch.hpp"
 
 namespace dodiff::testing::tensorflow {
@@ -82,13 +81,6 @@ TEST_CASE("a bad GraphDef gets a message that says what is wrong", "[tensorflow]
 }
 
 // Empty, after saying so, if there is no corpus.
-fs::path models_folder() {
-  const char* const corpus = std::getenv("DODIFF_CORPUS");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-  if (corpus != nullptr && fs::is_directory(fs::path(corpus) / "tensorflow")) return fs::path(corpus) / "tensorflow";
-  std::cout << "skipped: DODIFF_CORPUS names no corpus\n";
-  return {};
-}
-
 void check_results(const Graph& graph, const NamedTensors& inputs, const NamedTensors& expected, bool differentiate) {
   graph.verify();
   Feeds feeds;
@@ -110,7 +102,7 @@ void check_results(const Graph& graph, const NamedTensors& inputs, const NamedTe
 }
 
 TEST_CASE("the corpus's TensorFlow graphs match their references, differentiate and export", "[corpus]") {
-  const fs::path models = models_folder();
+  const fs::path models = corpus_folder("tensorflow");
   if (models.empty()) return;
   const ScratchFolder scratch;
   for (const fs::directory_entry& entry : fs::directory_iterator(models)) {
@@ -132,7 +124,7 @@ TEST_CASE("the corpus's TensorFlow graphs match their references, differentiate 
 }
 
 TEST_CASE("the corpus's TensorFlow weights are parameters, and its statistics are not", "[corpus]") {
-  const fs::path models = models_folder();
+  const fs::path models = corpus_folder("tensorflow");
   if (models.empty()) return;
   for (const char* model :
        {"batchnorm__rank4_nhwc_batch2_sz5_fused", "batchnorm__rank4_nchw_batch3_sz5_fused_m50_e01"}) {
