@@ -40,7 +40,7 @@ Variable as_variable(const Graph& graph, const Integers& integers);
 Attributes with(Attributes attributes, const Attributes& changes);
 
 // For batching rules: the same axes once the batch axis stands in front.
-constexpr std::int64_t behind_batch(std::int64_t axis) { return axis < 0 ? axis : axis + 1; }
+constexpr std::int64_t behind_batch(std::int64_t axis) { return axis < 0 || axis > kMaxRank ? axis : axis + 1; }
 Sizes behind_batch(Sizes axes);
 // input(index), with axes of size 1 after its batch axis, if it has one, so that it broadcasts as `rank` axes did.
 Variable aligned_input(const BatchContext& op, std::size_t index, int rank);
