@@ -92,6 +92,7 @@ std::vector<Batched> batch_sum_to(const BatchContext& op) {
   const std::optional<std::int64_t> rank = length_of(shape);
   if (!rank || !x.shape().has_rank()) return {};
   const std::int64_t dropped = x.rank() - 1 - *rank;
+  if (dropped < 0) return {};
   if (dropped == 0) return {sum_to(x, op.with_batch(shape))};
   const Integers aligned = joined(op.graph(), Sizes(static_cast<std::size_t>(dropped), 1), shape);
   return {squeeze(sum_to(x, op.with_batch(aligned)), behind_batch(iota(dropped)))};

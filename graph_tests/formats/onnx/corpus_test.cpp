@@ -43,7 +43,7 @@ std::vector<std::string> parameter_names(const Graph& graph) {
 }
 
 TEST_CASE("the corpus's ONNX models match their references and differentiate", "[corpus]") {
-  const fs::path models = corpus_folder("onnx");
+  const fs::path models = testing::corpus_folder("onnx");
   if (models.empty()) return;
   for (const fs::directory_entry& folder : fs::directory_iterator(models)) {
     INFO(folder.path());
@@ -52,7 +52,7 @@ TEST_CASE("the corpus's ONNX models match their references and differentiate", "
 }
 
 TEST_CASE("the corpus's weights are parameters, and its statistics are not", "[corpus]") {
-  const fs::path models = corpus_folder("onnx");
+  const fs::path models = testing::corpus_folder("onnx");
   if (models.empty()) return;
   const auto count = [&](const char* name) { return load_onnx(models / name / "model.onnx").parameters().size(); };
   CHECK(count("mnist_cntk") == 6);
