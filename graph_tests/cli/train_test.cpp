@@ -309,8 +309,10 @@ TEST_CASE("ranks train as one process does, and fail together", "[mpi]") {
   // Open MPI does not run as root, so root hands the folder and a copy of the program to an ordinary user.
   std::filesystem::copy_file(program_path("dodiff"), project.folder.path("dodiff"));
   std::filesystem::permissions(project.folder.path(), std::filesystem::perms::all);
+  // It also leaks memory, which is no concern of a sanitizer's here.
   const auto on_ranks = [](int count) {
     return message(
+        "LSAN_OPTIONS=detect_leaks=0 "
         "HOME=$PWD OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader {} '{}' -n {} ./dodiff",
         geteuid() == 0 ? "setpriv --reuid=65534 --regid=65534 --clear-groups" : "", DODIFF_MPIEXEC, count);
   };
