@@ -196,7 +196,7 @@ TEST_CASE("a tensor larger than any memory is an error that names its size", "[f
   const Function step = compile({count}, {cumsum(broadcast_to(sum(model.b), count))}, {{model.b, model.b + 1}},
                                 {.optimize = GENERATE(true, false)});
   const Tensor before = model.b.value();
-  CHECK_THROWS_WITH(step(Tensor({1}, Sizes{std::int64_t{1} << 50})), says("out of memory") && says("bytes"));
+  CHECK_THROWS_WITH(step(Tensor({1}, Sizes{std::int64_t{1} << 47})), says("out of memory") && says("bytes"));
   CHECK(same_bits(model.b.value(), before));
   CHECK(step(Tensor({1}, Sizes{3}))[0].element_count() == 3);
 }

@@ -1,4 +1,5 @@
 #include "base/message.hpp"
+#include "dodiff/compile.hpp"
 #include "dodiff/io.hpp"
 #include "support/catch.hpp"
 
@@ -20,6 +21,13 @@ TEST_CASE("no variable has sizes beyond any memory", "[findings]") {
   CHECK_THROWS_WITH(loaded("[2]", R"({"op": "pad", "inputs": ["x"], "outputs": ["y"],
                                       "attrs": {"pads": [0, 9223372036854775000]}})"),
                     says("too large"));
+}
+
+TEST_CASE("the largest tensor leaves room for a kernel's arithmetic on sizes", "[findings]") {
+  const std::string svd = R"({"op": "svd", "inputs": ["x"], "outputs": ["u", "s", "vt"]})";
+  CHECK_THROWS_WITH(loaded("[281474976710657, 1]", svd), says("too large"));
+  const Graph graph = loaded("[281474976710656, 1]", svd);
+  CHECK_THAT(compile({graph["x"]}, {graph["u"]}).describe_plan({graph["x"].type()}), says("svd"));
 }
 
 }  // namespace dodiff::testing

@@ -25,7 +25,7 @@ class Dice {
 
   // A neighbour of `value`, a small integer, or one at the edge of a vector's length or of a type's range.
   std::int64_t integer(std::int64_t value) {
-    constexpr std::array kPowers{3, 4, 5, 6, 7, 8, 10, 16, 20, 31, 31, 32, 40, 56, 62, 62, 63, 63, 63};
+    constexpr std::array kPowers{3, 4, 5, 6, 7, 8, 10, 16, 20, 31, 31, 32, 40, 48, 62, 62, 63, 63, 63};
     const auto step = static_cast<std::uint64_t>(below(3)) - 1;
     if (one_in(5)) return static_cast<std::int64_t>(static_cast<std::uint64_t>(value) + step);
     if (one_in(2)) return static_cast<std::int64_t>(below(8)) - 2;

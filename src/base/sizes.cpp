@@ -8,8 +8,8 @@
 namespace dodiff {
 namespace {
 
-// Leaves room to count in bytes, and to add a few buffers together.
-constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
+// More than a process can address. It leaves room to count in bytes, and to multiply by the side of a block.
+constexpr std::int64_t kMostElements = std::int64_t{1} << 48;
 
 }  // namespace
 
