@@ -32,14 +32,17 @@ std::string inner_steps(const std::string& plan) {
 }
 
 ScanResult gated_layer(Model& model, std::int64_t steps, std::int64_t batch, std::int64_t width,
-                       const ScanOptions& options = {}) {
+                       const ScanOptions& options = {}, bool input_first = false) {
   const Variable x = model.input({steps, batch, 5});
   const Variable input = model.input({5, 2 * width});
   const Variable bias = model.input({2 * width});
   const Variable recurrent = model.input({2 * width, width});
   const Variable head = model.input({width, 3});
   const auto cell = [&](const Variables& h, const Variables& slices) {
-    const Variables gates = split(matmul(slices[0], input) + bias + matmul(h[0], transpose(recurrent)), 2, -1);
+    Variable from_input = input_first ? matmul(slices[0], input) : Variable();
+    const Variable from_state = matmul(h[0], transpose(recurrent));
+    if (!input_first) from_input = matmul(slices[0], input);
+    const Variables gates = split(from_input + bias + from_state, 2, -1);
     const Variable next = h[0] + sigmoid(gates[0]) * (tanh(gates[1]) - h[0]);
     return ScanResult{.carries = {next}, .outputs = {matmul(next, head)}};
   };
@@ -59,7 +62,9 @@ TEST_CASE("a recurrent layer runs forwards once, with only its recurrent product
 TEST_CASE("threads take their own rows of a batch, however it divides", "[loops]") {
   Model model;
   const std::int64_t batch = GENERATE(24, 37, 43);
-  const ScanResult layer = gated_layer(model, 9, batch, GENERATE(24, 37), {.reverse = batch == 37});
+  const std::int64_t width = GENERATE(24, 37);
+  const bool input_first = GENERATE(false, true);
+  const ScanResult layer = gated_layer(model, 9, batch, width, {.reverse = batch == 37}, input_first);
   const std::string plan = model.plan(model.with_gradients(layer.outputs));
   INFO(plan);
   CHECK(occurrences(plan, " split_scan \"") == 2);

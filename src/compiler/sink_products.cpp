@@ -37,7 +37,10 @@ class Sinker {
   Variables run() {
     std::vector<Sums> trees(carries_);
     for (std::size_t carry = 0; carry < carries_; ++carry) trees[carry] = sums_into(carry);
-    for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_product);
+    // A narrow product may be worth moving only once a later one has had their common operand stacked.
+    for (int round = 0; round < 2; ++round) {
+      for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_product);
+    }
     for (std::size_t result = carries_; result < body_.outputs.size(); ++result) find_projection(result);
     for (std::size_t carry = 0; carry < carries_; ++carry) sink_terms(carry, trees[carry], &Sinker::takes_sum);
     for (const Sums& sums : trees) skip_sunk_terms(sums);
@@ -148,7 +151,7 @@ class Sinker {
       for (const Id term : sum->inputs) {
         const NodeData* node = private_node(term);
         while (node != nullptr && only_moves_elements(*node)) node = private_node(node->inputs.front());
-        if (node == nullptr || !(this->*takes)(*node)) continue;
+        if (node == nullptr || sunk_[term] || !(this->*takes)(*node)) continue;
         products_.push_back({.result = carry, .node = node, .term = term});
         sunk_[term] = true;
       }
