@@ -1,6 +1,8 @@
 #include "base/message.hpp"
 #include "dodiff/compile.hpp"
+#include "dodiff/grad.hpp"
 #include "dodiff/io.hpp"
+#include "dodiff/op.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {
@@ -28,6 +30,14 @@ TEST_CASE("the largest tensor leaves room for a kernel's arithmetic on sizes", "
   CHECK_THROWS_WITH(loaded("[281474976710657, 1]", svd), says("too large"));
   const Graph graph = loaded("[281474976710656, 1]", svd);
   CHECK_THAT(compile({graph["x"]}, {graph["u"]}).describe_plan({graph["x"].type()}), says("svd"));
+}
+
+TEST_CASE("a transposed convolution is planned without a visit to each tap that misses its result", "[findings]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {1, 1, 2});
+  const Variable weights = graph.placeholder("weights", float32, {1, 1, 2'147'483'647});
+  const Variable y = apply_op("conv", {x, weights}, {{"strides", Sizes{2'147'483'647}}, {"same", true}});
+  CHECK_THAT(compile({x, weights}, {grad(y, x)}).describe_plan({x.type(), weights.type()}), says("conv"));
 }
 
 }  // namespace dodiff::testing

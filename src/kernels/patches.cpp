@@ -52,7 +52,11 @@ std::vector<PatchAxis> adjoint_axes(const WindowAxis& axis) {
     const std::int64_t last = tap + (taps - 1) * period;
     const std::int64_t position = axis.position(0, last);
     const std::int64_t origin = (position % axis.stride + axis.stride) % axis.stride;
-    if (origin >= axis.input) continue;
+    if (origin >= axis.input) {
+      // The next taps miss the input too, until they have moved on to the next stride.
+      tap += (axis.stride - 1 - origin) / axis.dilation;
+      continue;
+    }
     axes.push_back({.source_size = axis.output,
                     .result_size = axis.input,
                     .kernel_size = axis.kernel,
