@@ -40,4 +40,15 @@ TEST_CASE("a transposed convolution is planned without a visit to each tap that 
   CHECK_THAT(compile({x, weights}, {grad(y, x)}).describe_plan({x.type(), weights.type()}), says("conv"));
 }
 
+TEST_CASE("tile takes the most axes, with repeats that are fed", "[findings]") {
+  const Graph graph;
+  const Variable repeats = graph.placeholder("repeats", int64, {kMaxRank});
+  const Variable y = apply_op("tile", {graph.constant(Tensor({2, 2}, Sizes{1, 2, 3, 4}))}, {{"repeats", repeats}});
+  Sizes counts(kMaxRank, 1);
+  counts.front() = counts.back() = 2;
+  const Tensor tiled = compile({repeats}, {y})(Tensor({kMaxRank}, counts))[0];
+  CHECK(tiled.rank() == kMaxRank);
+  CHECK(tiled.to_vector<std::int64_t>() == Sizes{1, 2, 1, 2, 3, 4, 3, 4, 1, 2, 1, 2, 3, 4, 3, 4});
+}
+
 }  // namespace dodiff::testing

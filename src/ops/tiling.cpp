@@ -27,16 +27,32 @@ void refuse_negative(const OpContext& op, std::string_view name) {
     fail("the {} {} must not be negative", name, known);
 }
 
+// For a tensor with too many axes to give each a new one beside it. `sizes` and `counts` are as long.
+Variable tiled_axis_by_axis(Variable x, SizeList sizes, const SizeList& counts) {
+  Size inner = 1;
+  while (!sizes.empty()) {
+    const Size& count = counts[sizes.size() - 1];
+    inner = inner * sizes.back();
+    sizes.pop_back();
+    const Size outer = product_of(sizes);
+    x = broadcast_to(reshaped(x, {outer, 1, inner}), integers_of({outer, count, inner}));
+    inner = inner * count;
+  }
+  return x;
+}
+
 Variable decompose_tile(const BuildContext& op) {
   refuse_negative(op, "repeats");
   const Variable& x = op.input(0);
   const SizeList repeats = listed_sizes(op.graph(), op.attribute("repeats"));
+  SizeList sizes;
+  SizeList counts;
   SizeList spaced;
   SizeList spread;
   SizeList merged;
   for (std::int64_t axis = -std::max<std::int64_t>(x.rank(), std::ssize(repeats)); axis < 0; ++axis) {
-    const Size size = axis < -x.rank() ? Size(1) : Size(x, axis);
-    const Size count = axis < -std::ssize(repeats) ? Size(1) : repeats.end()[axis];
+    const Size size = sizes.emplace_back(axis < -x.rank() ? Size(1) : Size(x, axis));
+    const Size count = counts.emplace_back(axis < -std::ssize(repeats) ? Size(1) : repeats.end()[axis]);
     if (!count.is(1)) {
       spaced.emplace_back(1);
       spread.push_back(count);
@@ -45,6 +61,7 @@ Variable decompose_tile(const BuildContext& op) {
     spread.push_back(size);
     merged.push_back(count * size);
   }
+  if (std::ssize(spread) > kMaxRank) return reshaped(tiled_axis_by_axis(x, sizes, counts), merged);
   return reshaped(broadcast_to(reshaped(x, spaced), integers_of(spread)), merged);
 }
 
