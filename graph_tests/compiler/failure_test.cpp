@@ -190,6 +190,18 @@ TEST_CASE("a save that runs out of memory leaves the earlier model, and a load c
   });
 }
 
+TEST_CASE("a kernel's table that is larger than any memory fails before it is filled", "[failure]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {1, "length"});
+  const auto plan = [&](const Variable& y, std::int64_t length) {
+    return compile({x}, {y}).describe_plan({{.dtype = float32, .shape = {1, length}}});
+  };
+  constexpr std::int64_t kHuge = std::int64_t{1} << 47;
+  const Variable shrunk = apply_op("resize", {x}, {{"sizes", 2}, {"mode", "cubic"}, {"antialias", true}});
+  CHECK_THROWS_WITH(plan(shrunk, kHuge), says("out of memory") || says("bad_alloc"));
+  CHECK_THROWS_WITH(plan(apply_op("resize", {x}, {{"sizes", kHuge}}), 2), says("out of memory") || says("bad_alloc"));
+}
+
 TEST_CASE("a tensor larger than any memory is an error that names its size", "[failure]") {
   const Regression model;
   const Variable count = model.graph.placeholder("count", int64, {1});

@@ -129,8 +129,11 @@ Taps taps_of(const Filter& filter, const Stretch& stretch) {
   }
   if (!std::isfinite(stretch.start) || !std::isfinite(stretch.end)) fail("the region must be finite");
   Taps taps;
-  // A count beyond any memory fails here at once, and not after filling what there is.
+  // A size beyond any memory fails here at once, and not after filling what there is.
   taps.starts.reserve(static_cast<std::size_t>(stretch.count) + 1);
+  if (filter.antialias || filter.mode == Interpolation::area || filter.mode == Interpolation::adaptive) {
+    taps.positions.reserve(static_cast<std::size_t>(stretch.size));
+  }
   for (std::int64_t i = 0; i < stretch.count; ++i) {
     add_row(taps, filter, stretch, static_cast<double>(i));
     const auto first = taps.weights.begin() + taps.starts.back();
