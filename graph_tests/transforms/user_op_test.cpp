@@ -107,7 +107,10 @@ TEST_CASE("a missing or faulty rule is an error that names the op, and adds noth
                .infer = [](const InferContext& op) { return TensorTypes{op.type(1)}; },
                .kernel = tensor_kernel([](const TensorCall&) {})});
   CHECK_THROWS_WITH(apply_op("peeking", {x}), says("has no input 1"));
-  CHECK_THROWS_WITH(run_op("endless", {reals({1})}), says("decomposition never ends"));
+  register_op({.name = "circular", .infer = same_as_input, .decompose = [](const BuildContext& op) {
+                 return add_node(op.graph(), "circular", op.inputs());
+               }});
+  CHECK_THROWS_WITH(run_op("circular", {reals({1})}), says("decomposition never ends"));
   register_op({.name = "blind", .infer = same_as_input, .view = [](const KernelContext&, const Layout&) {
                  return std::optional<Layout>();
                }});
