@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <optional>
 
 #include "dodiff/data.hpp"
@@ -135,9 +136,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view contents = view_of(data, size);
   limit_processor_time(5);
   const std::string path = folder.write("input." + std::string(reader().extension), contents);
+  const std::clock_t start = std::clock();
   const bool is_kept = reader().read(path, std::hash<std::string_view>{}(contents));
   limit_processor_time(0);
-  return is_kept ? 0 : -1;
+  // Slow files breed slow files, which would soon take all the time.
+  return is_kept && std::clock() - start < CLOCKS_PER_SEC / 10 ? 0 : -1;
 }
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t capacity,
