@@ -254,6 +254,7 @@ TEST_CASE("PyTorch's notes say which tensors are parameters") {
 
 TEST_CASE("a table's names are read alike where spaces group digits") {
   struct Spaced : std::numpunct<char> {
+   protected:
     char do_thousands_sep() const override { return ' '; }
     std::string do_grouping() const override { return "\3"; }
   };
