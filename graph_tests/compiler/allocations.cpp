@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <new>
 
+#include "runtime/threads.hpp"
+
 namespace {
 
 std::atomic<std::size_t> allocation_count = 0;
@@ -31,6 +33,12 @@ void free_counted(void* block) {
 }
 // NOLINTEND(*-no-malloc, *-owning-memory)
 
+// LLVM's OpenMP starts its tools at the first call, under a lock that it keeps for ever if one of them throws.
+std::size_t allocations_once_openmp_runs() {
+  dodiff::runtime::thread_count(0);
+  return allocation_count;
+}
+
 void* required(void* block) { return block != nullptr ? block : throw std::bad_alloc(); }
 
 }  // namespace
@@ -52,7 +60,8 @@ namespace dodiff::testing {
 
 Allocations allocations() { return {.count = allocation_count, .bytes = allocated_bytes, .live_bytes = live_bytes}; }
 
-MemoryShortage::MemoryShortage(std::size_t granted, std::size_t refused) : first_refused_(allocation_count + granted) {
+MemoryShortage::MemoryShortage(std::size_t granted, std::size_t refused)
+    : first_refused_(allocations_once_openmp_runs() + granted) {
   refused_from = first_refused_;
   refused_until = first_refused_ + refused;
 }
