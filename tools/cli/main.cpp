@@ -191,7 +191,12 @@ void declare(CLI::App& app, OpsCommand& ops) {
 template <class Command>
 void add_command(CLI::App& app, const std::string& name, const std::string& summary) {
   const auto command = std::make_shared<Command>();
-  CLI::App& subcommand = *app.add_subcommand(name, summary)->callback([command] { (*command)(); });
+  CLI::App& subcommand = *app.add_subcommand(name, summary)->callback([command] {
+    if constexpr (requires { command->conflict(); }) {
+      if (const auto cause = command->conflict()) throw CLI::ValidationError(*cause);
+    }
+    (*command)();
+  });
   declare(subcommand, *command);
   // So that a script can give the same options to every subcommand.
   static CompileOptions without_effect;

@@ -25,11 +25,7 @@ Optimizer configured(const TrainCommand& command) {
   Rule rule;
   if (command.lr) rule.lr = *command.lr;
   if (command.weight_decay) rule.weight_decay = *command.weight_decay;
-  if constexpr (requires { rule.momentum; }) {
-    rule.momentum = command.momentum;
-  } else if (command.momentum != 0) {
-    throw Error("--momentum is for sgd and rmsprop");
-  }
+  if constexpr (requires { rule.momentum; }) rule.momentum = command.momentum;
   return Recipe{.optimizer = rule, .clip_norm = command.clip_norm};
 }
 
@@ -125,8 +121,6 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   FitOptions options = command.fit;
   if (command.optimizer != "lbfgs") {
     options.optimizer = kOptimizers.at(command.optimizer)(command);
-  } else if (command.weight_decay || command.momentum != 0 || std::isfinite(command.clip_norm)) {
-    throw Error("lbfgs takes no --weight-decay, --momentum or --clip-norm");
   } else {
     if (command.lr && ranks.is_first())
       fmt::print(stderr, "dodiff: lbfgs finds its own steps, so --lr has no effect\n");
@@ -157,6 +151,14 @@ std::vector<std::string> TrainCommand::optimizer_names() {
   std::vector<std::string> names{"lbfgs"};
   for (const auto& [name, make] : kOptimizers) names.push_back(name);
   return names;
+}
+
+std::optional<std::string> TrainCommand::conflict() const {
+  if (momentum != 0 && optimizer != "sgd" && optimizer != "rmsprop") return "--momentum is for sgd and rmsprop";
+  if (optimizer == "lbfgs" && (weight_decay || std::isfinite(clip_norm))) {
+    return "lbfgs takes no --weight-decay or --clip-norm";
+  }
+  return std::nullopt;
 }
 
 void TrainCommand::operator()() const {

@@ -34,6 +34,8 @@ struct TrainCommand {
   FitOptions fit{.epochs = 100};
   std::string output_file;
   std::string report;
+  // Why the options do not go together, if they do not.
+  std::optional<std::string> conflict() const;
   void operator()() const;
 };
 
