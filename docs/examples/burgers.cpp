@@ -83,7 +83,7 @@ int main(int argc, char** argv) {
   const auto loss = mean(square(residual) * sqrt(square(x) + kStretch * kStretch));
 
   constexpr int kSteps = 300;
-  const dd::Adam adam{.lr = dd::CosineDecay{.rate = 0.01, .steps = kSteps}};
+  const dd::Adam adam{.lr = dd::CosineDecay{.start = 0.01, .steps = kSteps}};
   const dd::Function step = dd::compile({x, t}, {}, adam.minimize(loss));
   for (int i = 0; i < kSteps; ++i) step(feeds[0].value, feeds[1].value);
   std::cout << "after Adam: relative error " << relative_error(u, x, t) << '\n';

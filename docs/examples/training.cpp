@@ -36,7 +36,7 @@ int main() {
   step(xs, ys);
 
   const dd::Recipe recipe{
-      .optimizer = dd::Adam{.lr = dd::Warmup{.steps = 100, .then = dd::CosineDecay{.rate = 0.01, .steps = 900}}},
+      .optimizer = dd::Adam{.lr = dd::Warmup{.steps = 100, .then = dd::CosineDecay{.start = 0.01, .steps = 900}}},
       .accumulate = 4,
       .clip_norm = 1,
       .groups = {{.parameters = dd::parameters_in(g, "head"), .optimizer = dd::SGD{.lr = 0.1}, .l2 = 1e-4}},

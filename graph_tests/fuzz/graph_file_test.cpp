@@ -34,10 +34,14 @@ TEST_CASE("the largest tensor leaves room for a kernel's arithmetic on sizes", "
 
 TEST_CASE("a transposed convolution is planned without a visit to each tap that misses its result", "[findings]") {
   const Graph graph;
-  const Variable x = graph.placeholder("x", float32, {1, 1, 2});
+  const Variable x = graph.placeholder("x", float32, {"batch", 1, 2});
   const Variable weights = graph.placeholder("weights", float32, {1, 1, 2'147'483'647});
   const Variable y = apply_op("conv", {x, weights}, {{"strides", Sizes{2'147'483'647}}, {"same", true}});
-  CHECK_THAT(compile({x, weights}, {grad(y, x)}).describe_plan({x.type(), weights.type()}), says("conv"));
+  const Function backward = compile({x, weights}, {grad(y, x)});
+  // With such visits, this many plans would outlast the suite's time limit.
+  for (int batch = 1; batch <= 500; ++batch) {
+    CHECK_THAT(backward.describe_plan({{.dtype = float32, .shape = {batch, 1, 2}}, weights.type()}), says("conv"));
+  }
 }
 
 TEST_CASE("tile takes the most axes, with repeats that are fed", "[findings]") {

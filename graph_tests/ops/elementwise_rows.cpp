@@ -167,13 +167,13 @@ OpCases logic_cases() {
       row("where", {booleans({2, 19}), matrix(), reals({})}, choice),
       row("where", {booleans({4, 1}), reals({19}), reals({4, 19})}, choice),
       row("where", {booleans({9}), integers({9}, 0, 9), integers({}, 10, 19)}, choice),
-      row("cast", {matrix()}, same, {{"to", float64}}),
-      row("cast", {booleans({2, 19})}, same, {{"to", float64}}, float64),
-      row("cast", {integers({9}, -99, 99, int8)}, same, {{"to", float64}}, float64),
+      row("cast", {matrix()}, same, {{"dtype", float64}}),
+      row("cast", {booleans({2, 19})}, same, {{"dtype", float64}}, float64),
+      row("cast", {integers({9}, -99, 99, int8)}, same, {{"dtype", float64}}, float64),
       row(
-          "cast", {stepped(9)}, [](Point p) { return std::trunc(p[0]); }, {{"to", int32}}, int32),
+          "cast", {stepped(9)}, [](Point p) { return std::trunc(p[0]); }, {{"dtype", int32}}, int32),
       row(
-          "cast", {stepped()}, [](Point p) { return truth(p[0] != 0); }, {{"to", boolean}}, boolean),
+          "cast", {stepped()}, [](Point p) { return truth(p[0] != 0); }, {{"dtype", boolean}}, boolean),
   };
   for (const DType dtype : {float64, int32, boolean}) {
     cases.push_back(predicate("equal", pair(dtype), [](Point p) { return truth(p[0] == p[1]); }));

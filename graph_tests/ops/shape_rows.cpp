@@ -158,16 +158,16 @@ OpCases shape_cases() {
        .reference = gives({Tensor::full(float16, {2, 3}, -1.5)})},
       {.op = "full", .attributes = {{"dtype", int32}, {"shape", Sizes{}}}, .reference = gives({Tensor::scalar(0)})},
   };
-  add_slices(cases, reals({5, 4}), {{"starts", 1}, {"ends", -1}}, {{1, 0}, {3, 4}, {1, 1}});
+  add_slices(cases, reals({5, 4}), {{"starts", 1}, {"stops", -1}}, {{1, 0}, {3, 4}, {1, 1}});
   add_slices(
       cases, reals({4, 3, 7}),
-      {{"starts", Sizes{-2, 1}}, {"ends", Sizes{kLeast, kMost}}, {"axes", Sizes{-1, 0}}, {"steps", Sizes{-2, 2}}},
+      {{"starts", Sizes{-2, 1}}, {"stops", Sizes{kLeast, kMost}}, {"axes", Sizes{-1, 0}}, {"steps", Sizes{-2, 2}}},
       {{1, 0, 5}, {2, 3, 3}, {2, 1, -2}});
-  add_slices(cases, reals({6}), {{"starts", 100}, {"ends", -100}, {"steps", -1}}, {{5}, {6}, {-1}});
-  add_slices(cases, reals({3, 2}), {{"starts", 2}, {"ends", 1}}, {{0, 0}, {0, 2}, {1, 1}});
-  add_slices(cases, reals({3, 2}), {{"starts", 1}, {"ends", kMost}, {"steps", kMost}}, {{1, 0}, {1, 2}, {1, 1}});
-  add_slices(cases, reals({150, 140}), {{"starts", 3}, {"ends", 131}, {"axes", 1}}, {{0, 3}, {150, 128}, {1, 1}});
-  add_slices(cases, integers({7}, 0, 99), {{"starts", 1}, {"ends", 6}, {"steps", 3}}, {{1}, {2}, {3}});
+  add_slices(cases, reals({6}), {{"starts", 100}, {"stops", -100}, {"steps", -1}}, {{5}, {6}, {-1}});
+  add_slices(cases, reals({3, 2}), {{"starts", 2}, {"stops", 1}}, {{0, 0}, {0, 2}, {1, 1}});
+  add_slices(cases, reals({3, 2}), {{"starts", 1}, {"stops", kMost}, {"steps", kMost}}, {{1, 0}, {1, 2}, {1, 1}});
+  add_slices(cases, reals({150, 140}), {{"starts", 3}, {"stops", 131}, {"axes", 1}}, {{0, 3}, {150, 128}, {1, 1}});
+  add_slices(cases, integers({7}, 0, 99), {{"starts", 1}, {"stops", 6}, {"steps", 3}}, {{1}, {2}, {3}});
   return cases;
 }
 

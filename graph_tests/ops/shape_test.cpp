@@ -84,7 +84,7 @@ TEST_CASE("slice follows NumPy for every bound and step") {
       for (const std::int64_t start : bounds) {
         for (const std::int64_t end : bounds) {
           CAPTURE(size, start, end, step);
-          const Attributes attributes{{"starts", start}, {"ends", end}, {"steps", step}};
+          const Attributes attributes{{"starts", start}, {"stops", end}, {"steps", step}};
           const Sizes expected = sliced(size, start, end, step);
           CHECK(run_op("slice", {counting({size})}, attributes)[0].to_vector<std::int64_t>() == expected);
           const Dim inferred = infer_op("slice", {{.dtype = float64, .shape = {"n"}}}, attributes)[0].shape[0];

@@ -35,7 +35,7 @@ Variable through_slice(Trial& trial, const Tensor& value) {
   shape.back() *= 2;
   Sizes steps(rank, -1);
   steps.back() = -2;
-  const Attributes box{{"starts", Sizes(rank, -1)}, {"ends", Sizes(rank, -1000000000)}, {"steps", steps}};
+  const Attributes box{{"starts", Sizes(rank, -1)}, {"stops", Sizes(rank, -1000000000)}, {"steps", steps}};
   Attributes spreading = box;
   spreading.emplace("shape", shape);
   return apply_op("slice", {trial.feed(run_op("slice_bp", {value}, spreading).front())}, box);

@@ -71,7 +71,7 @@ bool rounds_to_nearest() {
 
 TEST_CASE("every block runs once, in jobs of any size", "[threads]") {
   const int threads = GENERATE(1, 2, 3, 8);
-  Team team(threads, 0);
+  Team team(threads);
   for (const bool parallel : {true, false, true}) {
     team.run({.parallel = parallel}, [](Workers& workers) {
       // A job is handed out 65535 blocks at a time.
@@ -88,7 +88,7 @@ TEST_CASE("a job sees all that the job before it wrote", "[threads]") {
   constexpr int kJobs = 2000;
   std::vector<int> before(kBlocks);
   std::vector<int> after(kBlocks);
-  Team(3, 0).run({.parallel = true}, [&](Workers& workers) {
+  Team(3).run({.parallel = true}, [&](Workers& workers) {
     for (int job = 0; job < kJobs; ++job) {
       for_each_block(workers, kBlocks,
                      [&](std::int64_t block, std::byte*) { after[block] = before[(block + 1) % kBlocks] + 1; });
@@ -100,7 +100,7 @@ TEST_CASE("a job sees all that the job before it wrote", "[threads]") {
 
 TEST_CASE("threads that have gone to sleep wake for a job, and for the end", "[threads]") {
   on_new_thread([&] {
-    Team(3, 0).run({.parallel = true}, [](Workers& workers) {
+    Team(3).run({.parallel = true}, [](Workers& workers) {
       for (int job = 0; job < 2; ++job) {
         CHECK(on_every_thread(workers, thread_count(3), [](std::int64_t, std::byte*) {}));
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
@@ -112,7 +112,8 @@ TEST_CASE("threads that have gone to sleep wake for a job, and for the end", "[t
 TEST_CASE("each thread has aligned scratch of its own, which may grow between jobs", "[threads]") {
   const int threads = thread_count(3);
   on_new_thread([&] {
-    Team team(threads, 100);
+    Team team(threads);
+    team.reserve_scratch(100);
     team.run({.parallel = true}, [&](Workers& workers) {
       for (const std::size_t bytes : {100, 5000}) {
         team.reserve_scratch(bytes);
@@ -134,7 +135,7 @@ TEST_CASE("each thread has aligned scratch of its own, which may grow between jo
 TEST_CASE("the first failing block's exception reaches the caller, and the team goes on", "[threads]") {
   const int threads = thread_count(GENERATE(1, 2, 5));
   on_new_thread([&] {
-    Team team(threads, 0);
+    Team team(threads);
     const auto failing = [](Workers& workers) {
       for_each_block(workers, 100, [](std::int64_t block, std::byte*) {
         if (block % 30 == 29) throw std::runtime_error("block " + std::to_string(block));
@@ -162,7 +163,7 @@ TEST_CASE("a team works with fewer threads than it asked for", "[threads]") {
   omp_set_max_active_levels(GENERATE(1, 2));
   std::atomic<int> wrong = 0;
 #pragma omp parallel num_threads(2)
-  Team(4, 0).run({.parallel = true}, [&](Workers& workers) {
+  Team(4).run({.parallel = true}, [&](Workers& workers) {
     if (omp_get_active_level() > omp_get_max_active_levels() || !runs_each_block_once(workers, 50)) ++wrong;
   });
   omp_set_max_active_levels(levels);
@@ -171,7 +172,7 @@ TEST_CASE("a team works with fewer threads than it asked for", "[threads]") {
   // This lets it grant no more than the machine has cores.
   const int dynamic = omp_get_dynamic();
   omp_set_dynamic(1);
-  Team(omp_get_num_procs() + 3, 0).run({.parallel = true}, [](Workers& workers) {
+  Team(omp_get_num_procs() + 3).run({.parallel = true}, [](Workers& workers) {
     CHECK(runs_each_block_once(workers, 500));
   });
   omp_set_dynamic(dynamic);
@@ -179,9 +180,9 @@ TEST_CASE("a team works with fewer threads than it asked for", "[threads]") {
 
 TEST_CASE("one thread, or a run that is not parallel, opens no region", "[threads]") {
   on_new_thread([&] {
-    Team(1, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 0); });
-    Team(4, 0).run({.parallel = false}, [](Workers&) { CHECK(omp_get_level() == 0); });
-    Team(2, 0).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 1); });
+    Team(1).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 0); });
+    Team(4).run({.parallel = false}, [](Workers&) { CHECK(omp_get_level() == 0); });
+    Team(2).run({.parallel = true}, [](Workers&) { CHECK(omp_get_level() == 1); });
   });
 }
 #endif
@@ -191,7 +192,7 @@ TEST_CASE("every thread computes in the run's floating-point mode, and gets its 
   const bool flush = GENERATE(true, false);
   on_new_thread([&] {
     const Team::Mode mode{.parallel = true, .flush_subnormals = flush};
-    Team team(threads, 0);
+    Team team(threads);
     std::atomic<int> right = 0;
     std::fesetround(FE_UPWARD);
     team.run(mode, [&](Workers& workers) {
@@ -239,7 +240,7 @@ TEST_CASE("threads that are started in the midst of a run are left in the host's
   on_new_thread([] {
     {
       const FloatMode outer_run(true);
-      Team(3, 0).run({.parallel = true, .flush_subnormals = true}, [](Workers&) {});
+      Team(3).run({.parallel = true, .flush_subnormals = true}, [](Workers&) {});
       CHECK(!keeps_subnormals());
     }
     std::atomic<int> flushing = 0;

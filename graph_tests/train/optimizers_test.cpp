@@ -69,9 +69,9 @@ TEST_CASE("the other optimisers, weight decay, clipping and schedules take PyTor
                           {0.5087621218087338, -1.512333529904473, -0.24593310412912173});
   expect_after_five_steps(Recipe{.optimizer = SGD{.lr = 0.05}, .clip_value = 1.5},
                           {0.6344486233474317, -1.6250000000000002, -0.0013951489928604789});
-  expect_after_five_steps(Adam{.lr = CosineDecay{.rate = 0.1, .end = 0.01, .steps = 6}},
+  expect_after_five_steps(Adam{.lr = CosineDecay{.start = 0.1, .end = 0.01, .steps = 6}},
                           {0.6453144109251334, -1.6476324485876588, -0.10883769045028055});
-  expect_after_five_steps(SGD{.lr = StepDecay{.rate = 0.1, .factor = 0.5, .steps = 2}},
+  expect_after_five_steps(SGD{.lr = StepDecay{.start = 0.1, .factor = 0.5, .steps = 2}},
                           {0.49650694347126373, -1.112069619662734, -0.07689163614628547});
 }
 
@@ -104,16 +104,16 @@ TEST_CASE("schedules give their formulas' rates", "[schedules]") {
     CAPTURE(rates, expected);
     CHECK(std::ranges::equal(rates, expected, [](double a, double b) { return std::abs(a - b) < 1e-14; }));
   };
-  expect(ExponentialDecay{.rate = 8, .factor = 0.25, .steps = 2}, {8, 4, 2, 1});
-  expect(StepDecay{.rate = 8, .factor = 0.25, .steps = 2}, {8, 8, 2, 2, 0.5});
-  expect(InverseDecay{.rate = 36, .gamma = 1, .power = 2}, {36, 9, 4});
-  expect(SigmoidDecay{.rate = 4, .gamma = std::log(3), .midpoint = 1}, {3, 2, 1, 0.4});
-  expect(PolynomialDecay{.rate = 10, .end = 1, .steps = 3, .power = 2}, {10, 5, 2, 1, 1});
-  expect(CosineDecay{.rate = 5, .end = 1, .steps = 3}, {5, 4, 2, 1, 1});
-  expect(CosineDecay{.rate = 5, .end = 1, .steps = 3, .restart = true}, {5, 4, 2, 5, 4});
+  expect(ExponentialDecay{.start = 8, .factor = 0.25, .steps = 2}, {8, 4, 2, 1});
+  expect(StepDecay{.start = 8, .factor = 0.25, .steps = 2}, {8, 8, 2, 2, 0.5});
+  expect(InverseDecay{.start = 36, .gamma = 1, .power = 2}, {36, 9, 4});
+  expect(SigmoidDecay{.start = 4, .gamma = std::log(3), .midpoint = 1}, {3, 2, 1, 0.4});
+  expect(PolynomialDecay{.start = 10, .end = 1, .steps = 3, .power = 2}, {10, 5, 2, 1, 1});
+  expect(CosineDecay{.start = 5, .end = 1, .steps = 3}, {5, 4, 2, 1, 1});
+  expect(CosineDecay{.start = 5, .end = 1, .steps = 3, .restart = true}, {5, 4, 2, 5, 4});
   expect(Piecewise{.rates = {3, 2, 1}, .boundaries = {1, 3}}, {3, 2, 2, 1, 1});
   expect(Cyclic{.low = 1, .high = 5, .period = 4, .factor = 0.5}, {1, 3, 5, 3, 1, 2, 3, 2, 1});
-  expect(Warmup{.steps = 4, .then = ExponentialDecay{.rate = 8}}, {2, 4, 6, 8, 8, 4, 2});
+  expect(Warmup{.steps = 4, .then = ExponentialDecay{.start = 8}}, {2, 4, 6, 8, 8, 4, 2});
   expect([](const Variable& t) { return t * t; }, {0, 1, 4});
 }
 
@@ -147,7 +147,8 @@ TEST_CASE("accumulated gradients take the steps of larger batches", "[recipe]") 
     const Graph graph;
     const Variable x = graph.placeholder("x", float64, {"batch", 3});
     const Variable w = graph.parameter("w", Tensor::normal(float64, {3}, 2));
-    const Recipe recipe{.optimizer = AdamW{.lr = ExponentialDecay{.rate = 0.1}}, .accumulate = calls, .clip_norm = 0.5};
+    const Recipe recipe{
+        .optimizer = AdamW{.lr = ExponentialDecay{.start = 0.1}}, .accumulate = calls, .clip_norm = 0.5};
     const Function step = compile({x}, {}, recipe.minimize(mean(square(x * w - 1))));
     for (std::int64_t row = 0; row < 24; row += 6 / calls) step(xs.rows(row, row + 6 / calls));
     return w.value();

@@ -32,50 +32,50 @@ class Rate {
   std::function<Variable(const Variable&)> schedule_;
 };
 
-/// rate * factor^(t / steps).
+/// start * factor^(t / steps).
 struct ExponentialDecay {
-  double rate = 0.001;
+  double start = 0.001;
   double factor = 0.5;
   std::int64_t steps = 1;
   Variable operator()(const Variable& t) const;
 };
 
-/// rate * factor^floor(t / steps).
+/// start * factor^floor(t / steps).
 struct StepDecay {
-  double rate = 0.001;
+  double start = 0.001;
   double factor = 0.1;
   std::int64_t steps = 0;
   Variable operator()(const Variable& t) const;
 };
 
-/// rate / (1 + gamma t)^power.
+/// start / (1 + gamma t)^power.
 struct InverseDecay {
-  double rate = 0.001;
+  double start = 0.001;
   double gamma = 0.001;
   double power = 1;
   Variable operator()(const Variable& t) const;
 };
 
-/// rate / (1 + exp(gamma (t - midpoint))).
+/// start / (1 + exp(gamma (t - midpoint))).
 struct SigmoidDecay {
-  double rate = 0.001;
+  double start = 0.001;
   double gamma = 0.01;
   std::int64_t midpoint = 0;
   Variable operator()(const Variable& t) const;
 };
 
-/// end + (rate - end) (1 - t / steps)^power, and `end` after `steps`.
+/// end + (start - end) (1 - t / steps)^power, and `end` after `steps`.
 struct PolynomialDecay {
-  double rate = 0.001;
+  double start = 0.001;
   double end = 0;
   std::int64_t steps = 0;
   double power = 1;
   Variable operator()(const Variable& t) const;
 };
 
-/// Half a cosine wave from `rate` down to `end`. After `steps` it stays there, or starts again.
+/// Half a cosine wave from `start` down to `end`. After `steps` it stays there, or starts again.
 struct CosineDecay {
-  double rate = 0.001;
+  double start = 0.001;
   double end = 0;
   std::int64_t steps = 0;
   bool restart = false;

@@ -14,7 +14,7 @@ namespace dodiff::compiler {
 // The threads and the memory with which one call at a time runs plans. It keeps them for the next.
 class Executor {
  public:
-  Executor(int threads, bool flush_subnormals) : team_(threads, 0), flush_subnormals_(flush_subnormals) {}
+  Executor(int threads, bool flush_subnormals) : team_(threads), flush_subnormals_(flush_subnormals) {}
 
   // Runs every segment of the function but the last, and returns that. `arguments` become the last one's.
   std::shared_ptr<const Segment> run_to_last_segment(PlanCache& plans);

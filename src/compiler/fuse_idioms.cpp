@@ -2,6 +2,7 @@
 
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
+#include "graph/traversal.hpp"
 #include "transforms/idioms/idioms.hpp"
 
 namespace dodiff::compiler {

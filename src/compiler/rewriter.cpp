@@ -50,15 +50,6 @@ bool rewrite(SubgraphData& function, const Rule& rule) {
   return changed;
 }
 
-std::vector<std::uint32_t> count_reads(const SubgraphData& function) {
-  std::vector<std::uint32_t> reads(function.graph->variables.size());
-  for (const Id output : function.outputs) ++reads[output];
-  for (const Id node : function.order) {
-    for (const Id input : function.graph->nodes[node].inputs) ++reads[input];
-  }
-  return reads;
-}
-
 const NodeData* computed_by(const Variable& variable, std::string_view op) {
   const NodeData* node = Access::graph_of(variable).producer(variable.id());
   return node != nullptr && node->is(op) ? node : nullptr;

@@ -38,9 +38,6 @@ using Rule = std::function<Variables(Rewriter& rewriter, const NodeData& node, c
 // Applies the rule to each node in order, and returns whether it replaced any. An error names the node.
 bool rewrite(SubgraphData& function, const Rule& rule);
 
-// How many nodes and outputs read each variable.
-std::vector<std::uint32_t> count_reads(const SubgraphData& function);
-
 // The node that computes a variable, if it has this op.
 const NodeData* computed_by(const Variable& variable, std::string_view op);
 // An operand of the node that computes a variable.

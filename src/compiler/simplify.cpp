@@ -7,6 +7,7 @@
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "graph/traversal.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -100,7 +101,7 @@ Variable simplify_indexing(const Site& site) {
   const bool into_zeros = is_filled_with(computed_by(x, "broadcast_to") != nullptr ? operand_of(x) : x, 0);
   if (!into_zeros || site.operands[2].shape().element_count() != product(part)) return {};
   return apply_op("slice_bp", {reshaped(site.operands[2], part)},
-                  {{"starts", *position}, {"ends", *position + 1}, {"axes", axis}, {"shape", site.sizes()}});
+                  {{"starts", *position}, {"stops", *position + 1}, {"axes", axis}, {"shape", site.sizes()}});
 }
 
 // With its axes kept, a reduction works in any layout.

@@ -8,6 +8,7 @@
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/traversal.hpp"
 
 namespace dodiff::compiler {
 namespace {

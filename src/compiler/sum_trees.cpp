@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dodiff/ops/arithmetic.hpp"
+#include "graph/traversal.hpp"
 
 namespace dodiff::compiler {
 namespace {

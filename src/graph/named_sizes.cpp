@@ -47,7 +47,7 @@ class SizeBuilder {
     if (!shape.has_rank()) return {};
     const std::int64_t axis = std::ranges::find(shape.dims(), dim) - shape.dims().begin();
     if (axis == shape.rank()) return {};
-    return apply_op("slice", {apply_op("shape_of", {variable})}, {{"starts", axis}, {"ends", axis + 1}});
+    return apply_op("slice", {apply_op("shape_of", {variable})}, {{"starts", axis}, {"stops", axis + 1}});
   }
 
   Variable read_nearby(Dim dim) const {

@@ -91,4 +91,13 @@ Variables dependencies(const Variables& variables) {
   return result;
 }
 
+std::vector<std::uint32_t> count_reads(const SubgraphData& function) {
+  std::vector<std::uint32_t> reads(function.graph->variables.size());
+  for (const Id output : function.outputs) ++reads[output];
+  for (const Id node : function.order) {
+    for (const Id input : function.graph->nodes[node].inputs) ++reads[input];
+  }
+  return reads;
+}
+
 }  // namespace dodiff

@@ -14,4 +14,7 @@ Ids nodes_needed(const GraphData& graph, std::span<const Id> outputs, const std:
 // Every node that is not erased, in such an order.
 Ids all_nodes(const GraphData& graph);
 
+// How many nodes and outputs read each variable.
+std::vector<std::uint32_t> count_reads(const SubgraphData& function);
+
 }  // namespace dodiff

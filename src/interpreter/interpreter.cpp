@@ -8,6 +8,7 @@
 #include "base/sizes.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/traversal.hpp"
 #include "interpreter/watch.hpp"
 #include "runtime/float_mode.hpp"
 
@@ -154,7 +155,7 @@ void Interpreter::run_kernel(const Kernel& kernel, const InferContext& op, const
                 .workers = &workers});
   };
   if (kernel.parallel) {
-    if (!team_) team_ = std::make_unique<runtime::Team>(options_.threads, 0);
+    if (!team_) team_ = std::make_unique<runtime::Team>(options_.threads);
     team_->reserve_scratch(kernel.scratch_bytes);
     team_->run({.parallel = true, .flush_subnormals = flush_subnormals_}, run);
   } else {
@@ -189,11 +190,7 @@ Interpreter::Values Interpreter::run_node(GraphData& graph, Id node, std::span<c
 Interpreter::Values Interpreter::run(const SubgraphData& function, Values arguments) {
   GraphData& graph = *function.graph;
   Values values(graph.variables.size());
-  std::vector<std::uint32_t> reads_left(values.size());
-  for (const Id output : function.outputs) ++reads_left[output];
-  for (const Id node : function.order) {
-    for (const Id input : graph.nodes[node].inputs) ++reads_left[input];
-  }
+  std::vector<std::uint32_t> reads_left = count_reads(function);
   for (std::size_t i = 0; i < arguments.size(); ++i) values[function.inputs[i]] = std::move(arguments[i]);
   const auto value_of = [&](Id variable) {
     return values[variable].value ? &values[variable] : &graph.variables[variable].facts;

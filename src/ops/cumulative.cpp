@@ -79,7 +79,7 @@ Variable accumulate(std::string_view op, const Variable& x, std::int64_t axis, c
 }  // namespace
 
 void add_cumulative_ops(OpDefs& all) {
-  const std::vector<AttributeDef> attributes{{"axis", 0}, {"exclusive", false}, {"reverse", false}};
+  const std::vector<AttributeDef> attributes{{"axis", -1}, {"exclusive", false}, {"reverse", false}};
   all.push_back(with_axis({
       .name = "cumsum",
       .summary = "Running sums along an axis.",
@@ -110,7 +110,7 @@ void add_cumulative_ops(OpDefs& all) {
       .name = "linear_recurrence",
       .summary = "y[0] = 0 and y[i + 1] = a[i] y[i] + b[i] along an axis, from (a, b).",
       .inputs = 2,
-      .attributes = {{"axis", 0}, {"reverse", false}},
+      .attributes = {{"axis", -1}, {"reverse", false}},
       .infer =
           [](const InferContext& op) {
             require_floating(op, 0);

@@ -39,7 +39,7 @@ void add_where(OpDefs& all) {
 
 // Imported models pass sizes around as int32 too.
 std::optional<Dims> cast_contents(const InferContext& op) {
-  const DType to = op.attribute<DType>("to");
+  const DType to = op.attribute<DType>("dtype");
   std::optional<Dims> contents = contents_of(op, 0);
   const auto fits = [](Dim dim) { return !dim.is_static() || std::in_range<std::int32_t>(dim.size()); };
   if (contents && (to == int64 || (to == int32 && std::ranges::all_of(*contents, fits)))) return contents;
@@ -51,17 +51,17 @@ void add_cast(OpDefs& all) {
       add_elementwise(all, {"cast", "Converts the elements to the type `to`.", "Cast", "Cast", {"SDBaseOps.castTo"}},
                       Takes::anything, 1, [](const DiffContext& op) -> Gradients {
                         const DType from = op.input(0).dtype();
-                        if (!is_floating(from) || !is_floating(op.attribute<DType>("to"))) return {};
+                        if (!is_floating(from) || !is_floating(op.attribute<DType>("dtype"))) return {};
                         return {cast(op.gradient(), from)};
                       });
   all.back().other_onnx_names = {"CastLike"};
-  record.attributes = {{"to", AttributeKind::type}};
+  record.attributes = {{"dtype", AttributeKind::type}};
   record.traits = record.traits | Trait::any_dtype;
   record.infer = [](const InferContext& op) -> TensorTypes {
-    return {{.dtype = op.attribute<DType>("to"), .shape = op.shape(0)}};
+    return {{.dtype = op.attribute<DType>("dtype"), .shape = op.shape(0)}};
   };
   record.contents = cast_contents;
-  record.loop = [](const KernelContext& op) { return kernels::cast_loop(op.dtype(0), op.attribute<DType>("to")); };
+  record.loop = [](const KernelContext& op) { return kernels::cast_loop(op.dtype(0), op.attribute<DType>("dtype")); };
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ Variable where(const Input& condition, const Operand& a, const Operand& b) {
 
 Variable cast(const Input& x, DType dtype) {
   if (x.dtype() == dtype) return x;
-  return apply_op("cast", {x}, {{"to", dtype}});
+  return apply_op("cast", {x}, {{"dtype", dtype}});
 }
 
 Variable equal(const Operand& a, const Operand& b) { return ops::apply_operands("equal", {a, b}); }

@@ -66,13 +66,7 @@ std::optional<Attributes> permute_reduction(const InferContext& op, const Sizes&
 
 void check_axis(const InferContext& op) {
   const Attribute& axis = op.attribute("axis");
-  if (axis.kind() != AttributeKind::integer) return;
-  const auto index = axis.as<std::int64_t>();
-  if (op.shape(0).has_rank()) {
-    normalize_axis(index, op.shape(0).rank());
-  } else if (index < -kMaxRank || index >= kMaxRank) {
-    fail("axis {} is out of range for any rank", index);
-  }
+  if (axis.kind() == AttributeKind::integer) require_axis(op.shape(0), axis.as<std::int64_t>());
 }
 
 Variable with_reduced_axes(const OpContext& op, const Variable& result) {

@@ -34,6 +34,14 @@ void require_shape(const InferContext& op, std::size_t input, const Shape& shape
   if (provably_different(op.shape(input), shape)) fail("{} must have the shape {}", op.describe(input), shape);
 }
 
+void require_axis(const Shape& shape, std::int64_t axis) {
+  if (shape.has_rank()) {
+    normalize_axis(axis, shape.rank());
+  } else if (axis < -kMaxRank || axis >= kMaxRank) {
+    fail("axis {} is out of range for any rank", axis);
+  }
+}
+
 Shape broadcast_inputs(const InferContext& op) {
   Shape shape = op.shape(0);
   for (std::size_t input = 1; input < op.input_count(); ++input) {
@@ -63,6 +71,10 @@ Variable scalar_like(const Variable& like, double value) {
   return like.graph().constant(Tensor::full(like.dtype(), {}, value));
 }
 
+Variable as_scalar(const Variable& x) {
+  return x.shape() == Shape() ? x : apply_op("reshape", {x}, {{"shape", Sizes{}}});
+}
+
 Integers sizes_of(const Variable& x) {
   const Shape shape = x.shape();
   return shape.is_static() ? Integers(shape.sizes()) : Integers(shape_of(x));
@@ -76,7 +88,7 @@ Variable as_variable(const Graph& graph, const Integers& integers) {
   }
   Variable result = integers.as<Variable>();
   if (!is_integer(result.dtype())) fail("{} must have an integer type", result);
-  if (result.dtype() != int64) result = apply_op("cast", {result}, {{"to", int64}});
+  if (result.dtype() != int64) result = apply_op("cast", {result}, {{"dtype", int64}});
   return result.shape().has_rank() && result.rank() == 1 ? result : reshape(result, -1);
 }
 

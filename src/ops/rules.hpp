@@ -20,6 +20,8 @@ void require_dtype(const InferContext& op, std::size_t input, DType dtype);
 void require_same_dtype(const InferContext& op, std::size_t a, std::size_t b);
 // Throws if the input's shape provably differs from `shape`.
 void require_shape(const InferContext& op, std::size_t input, const Shape& shape);
+// Throws if the shape has no such axis, whatever its rank may turn out to be.
+void require_axis(const Shape& shape, std::int64_t axis);
 
 // The dtypes rule of an op whose one result is int64.
 inline std::vector<DType> gives_int64(const InferContext& /*op*/) { return {int64}; }
@@ -32,6 +34,8 @@ Variable apply_operands(std::string_view op, std::initializer_list<Operand> oper
 
 // A scalar constant with the graph and type of `like`.
 Variable scalar_like(const Variable& like, double value);
+// x, which has one element, with no axes.
+Variable as_scalar(const Variable& x);
 // x's shape as an attribute: literal where it is static, and shape_of(x) where it is not.
 Integers sizes_of(const Variable& x);
 // Integers as an int64 variable of rank 1.

@@ -46,18 +46,18 @@ struct Range {
   Dim step;
 };
 
-Range slice_range(Dim size, Dim start, Dim end, Dim step) {
+Range slice_range(Dim size, Dim start, Dim stop, Dim step) {
   if (step == 0) fail("a step cannot be 0");
   if (!step.is_static()) return {.first = Dim::unknown(), .count = Dim::unknown(), .step = step};
   if (step.size() < 0) {
     // Going backwards is going forwards along the mirrored axis.
-    const Range mirrored = slice_range(size, -1 - start, -1 - end, 0 - step);
+    const Range mirrored = slice_range(size, -1 - start, -1 - stop, 0 - step);
     return {.first = size - 1 - mirrored.first, .count = mirrored.count, .step = step};
   }
   // Mirroring may leave a clamped bound one short of kFar.
   const auto place = [size](Dim bound) { return bound_position(bound == kFar - 1 ? Dim(kFar) : clamped(bound), size); };
   const Dim first = place(start);
-  const Dim distance = place(end) - first;
+  const Dim distance = place(stop) - first;
   Dim count = Dim::unknown();
   if (never_negative(distance)) {
     count = floor_divide(distance + step - 1, step);
@@ -72,22 +72,23 @@ std::vector<Range> ranges_of(const InferContext& op, const Shape& shape) {
   std::vector<Range> ranges;
   ranges.reserve(shape.dims().size());
   const auto is_counted = [&](std::string_view name) { return length_of(op.attribute(name)).has_value(); };
-  const bool counted = is_counted("starts") && is_counted("ends") && is_counted("axes") && is_counted("steps");
+  const bool counted = is_counted("starts") && is_counted("stops") && is_counted("axes") && is_counted("steps");
   const std::optional<Sizes> given = counted ? known_integers(op, "axes") : std::nullopt;
   for (const Dim size : shape.dims()) ranges.push_back({.first = 0, .count = given ? size : Dim::unknown(), .step = 1});
   if (!given) return ranges;
 
   const Dims starts = op.dims("starts");
-  const Dims ends = op.dims("ends");
+  const Dims stops = op.dims("stops");
   const Dims steps = op.dims("steps");
   const Sizes axes = normalize_axes(given->empty() ? iota(std::ssize(starts)) : *given, shape.rank());
-  if (ends.size() != starts.size() || axes.size() != starts.size() || (!steps.empty() && steps.size() != axes.size())) {
-    fail("starts {}, ends {}, axes {} and steps {} must be equally long", Shape(starts), Shape(ends), *given,
+  if (stops.size() != starts.size() || axes.size() != starts.size() ||
+      (!steps.empty() && steps.size() != axes.size())) {
+    fail("starts {}, stops {}, axes {} and steps {} must be equally long", Shape(starts), Shape(stops), *given,
          Shape(steps));
   }
   for (std::size_t index = 0; index < axes.size(); ++index) {
     ranges[static_cast<std::size_t>(axes[index])] = slice_range(
-        shape[axes[index]], clamped(starts[index]), clamped(ends[index]), steps.empty() ? 1 : clamped(steps[index]));
+        shape[axes[index]], clamped(starts[index]), clamped(stops[index]), steps.empty() ? 1 : clamped(steps[index]));
   }
   return ranges;
 }
@@ -176,35 +177,35 @@ TensorTypes infer_pad(const InferContext& op) {
 
 Variables decompose_pad(const BuildContext& op) {
   const Variable& x = op.input(0);
-  const auto place = [&](const Attribute& starts, const Attribute& ends, const Attribute& shape) -> Variables {
-    return {apply_op("slice_bp", {x}, {{"shape", shape}, {"starts", starts}, {"ends", ends}})};
+  const auto place = [&](const Attribute& starts, const Attribute& stops, const Attribute& shape) -> Variables {
+    return {apply_op("slice_bp", {x}, {{"shape", shape}, {"starts", starts}, {"stops", stops}})};
   };
   const std::optional<Sizes> pads = literal(op.attribute("pads"));
   if (pads && x.shape().is_static()) {
-    Sizes ends = x.shape().sizes();
-    Sizes shape = ends;
-    for (std::size_t axis = 0; axis < ends.size(); ++axis) {
-      ends[axis] += (*pads)[axis];
-      shape[axis] = ends[axis] + (*pads)[ends.size() + axis];
+    Sizes stops = x.shape().sizes();
+    Sizes shape = stops;
+    for (std::size_t axis = 0; axis < stops.size(); ++axis) {
+      stops[axis] += (*pads)[axis];
+      shape[axis] = stops[axis] + (*pads)[stops.size() + axis];
     }
-    return place(Sizes(pads->begin(), pads->begin() + x.rank()), ends, shape);
+    return place(Sizes(pads->begin(), pads->begin() + x.rank()), stops, shape);
   }
   const Variable all = as_variable(op.graph(), op.attribute("pads"));
   const Variable sizes = shape_of(x);
   const Integers rank = x.shape().has_rank() ? Integers(x.rank()) : Integers(shape_of(sizes));
   const Variable starts = slice(all, 0, rank);
-  const Variable ends = apply_op("add", {starts, sizes});
-  return place(starts, ends, apply_op("add", {ends, slice(all, rank, kToEnd)}));
+  const Variable stops = apply_op("add", {starts, sizes});
+  return place(starts, stops, apply_op("add", {stops, slice(all, rank, kToEnd)}));
 }
 
 }  // namespace
 
 void add_slice_ops(OpDefs& ops) {
   std::vector<AttributeDef> bounds{
-      {"starts", AttributeKind::integers}, {"ends", AttributeKind::integers}, {"axes", Sizes{}}, {"steps", Sizes{}}};
+      {"starts", AttributeKind::integers}, {"stops", AttributeKind::integers}, {"axes", Sizes{}}, {"steps", Sizes{}}};
   ops.push_back({
       .name = "slice",
-      .summary = "NumPy's start:end:step on each of `axes`, by default the first ones.",
+      .summary = "NumPy's start:stop:step on each of `axes`, by default the first ones.",
       .onnx_name = "Slice",
       .tensorflow_name = "StridedSlice",
       .other_tensorflow_names = {"Slice"},
@@ -237,7 +238,7 @@ void add_slice_ops(OpDefs& ops) {
         return {{.dtype = op.dtype(0), .shape = std::move(shape)}};
       },
       .doDiff = [](const DiffContext& op) -> Gradients {
-        return {slice(op.gradient(), op.attribute("starts"), op.attribute("ends"), op.attribute("axes"),
+        return {slice(op.gradient(), op.attribute("starts"), op.attribute("stops"), op.attribute("axes"),
                       op.attribute("steps"))};
       },
       .batch = batch_slice,
@@ -259,9 +260,9 @@ void add_slice_ops(OpDefs& ops) {
 
 }  // namespace ops
 
-Variable slice(const Input& x, const Integers& starts, const Integers& ends, const Integers& axes,
+Variable slice(const Input& x, const Integers& starts, const Integers& stops, const Integers& axes,
                const Integers& steps) {
-  return apply_op("slice", {x}, {{"starts", starts}, {"ends", ends}, {"axes", axes}, {"steps", steps}});
+  return apply_op("slice", {x}, {{"starts", starts}, {"stops", stops}, {"axes", axes}, {"steps", steps}});
 }
 
 Variable select(const Input& x, std::int64_t axis, std::int64_t index) {
@@ -285,7 +286,11 @@ Variable flip(const Input& x, const Integers& axes) {
 Variable pad(const Input& x, const Integers& pads) { return apply_op("pad", {x}, {{"pads", pads}}); }
 
 Variables split(const Input& x, std::int64_t count, std::int64_t axis) {
-  if (axis < -kMaxRank || axis >= kMaxRank) fail("split: axis {} is out of range for {}", axis, x);
+  try {
+    ops::require_axis(x.shape(), axis);
+  } catch (const Error&) {
+    rethrow_within(message("split of {}", x));
+  }
   if (count < 1 || count > ops::kMostResults) fail("split: cannot cut {} into {} parts", x, count);
   const Dim size = x.shape().has_rank() ? x.shape()[axis] : Dim::unknown();
   if (size.is_static() && size.size() % count != 0) {

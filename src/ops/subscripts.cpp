@@ -134,7 +134,7 @@ class Selection {
   }
 
   void cut(const Integers& start, const Integers& stop, std::int64_t step) {
-    cuts_.push_back({{"starts", start}, {"ends", stop}, {"axes", axis_}, {"steps", step}});
+    cuts_.push_back({{"starts", start}, {"stops", stop}, {"axes", axis_}, {"steps", step}});
     boxes_.push_back(apply_op("slice", {boxes_.back()}, cuts_.back()));
   }
 

@@ -41,28 +41,35 @@ Variable tiled_axis_by_axis(Variable x, SizeList sizes, const SizeList& counts) 
   return x;
 }
 
+// The copies in their order, in some shape: each repeated axis gets a new one before it.
+Variable tiled(const Variable& x, const SizeList& sizes, const SizeList& counts) {
+  SizeList spaced;
+  SizeList spread;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (!counts[axis].is(1)) {
+      spaced.emplace_back(1);
+      spread.push_back(counts[axis]);
+    }
+    spaced.push_back(sizes[axis]);
+    spread.push_back(sizes[axis]);
+  }
+  if (std::ssize(spread) > kMaxRank) return tiled_axis_by_axis(x, sizes, counts);
+  return broadcast_to(reshaped(x, spaced), integers_of(spread));
+}
+
 Variable decompose_tile(const BuildContext& op) {
   refuse_negative(op, "repeats");
   const Variable& x = op.input(0);
   const SizeList repeats = listed_sizes(op.graph(), op.attribute("repeats"));
   SizeList sizes;
   SizeList counts;
-  SizeList spaced;
-  SizeList spread;
   SizeList merged;
   for (std::int64_t axis = -std::max<std::int64_t>(x.rank(), std::ssize(repeats)); axis < 0; ++axis) {
-    const Size size = sizes.emplace_back(axis < -x.rank() ? Size(1) : Size(x, axis));
-    const Size count = counts.emplace_back(axis < -std::ssize(repeats) ? Size(1) : repeats.end()[axis]);
-    if (!count.is(1)) {
-      spaced.emplace_back(1);
-      spread.push_back(count);
-    }
-    spaced.push_back(size);
-    spread.push_back(size);
-    merged.push_back(count * size);
+    sizes.push_back(axis < -x.rank() ? Size(1) : Size(x, axis));
+    counts.push_back(axis < -std::ssize(repeats) ? Size(1) : repeats.end()[axis]);
+    merged.push_back(counts.back() * sizes.back());
   }
-  if (std::ssize(spread) > kMaxRank) return reshaped(tiled_axis_by_axis(x, sizes, counts), merged);
-  return reshaped(broadcast_to(reshaped(x, spaced), integers_of(spread)), merged);
+  return reshaped(tiled(x, sizes, counts), merged);
 }
 
 Variable decompose_repeat(const BuildContext& op) {

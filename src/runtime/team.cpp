@@ -225,9 +225,7 @@ class Team::State final : public Workers {
   std::int64_t error_block_ = 0;
 };
 
-Team::Team(int threads, std::size_t scratch_bytes) : state_(std::make_unique<State>(thread_count(threads))) {
-  reserve_scratch(scratch_bytes);
-}
+Team::Team(int threads) : state_(std::make_unique<State>(thread_count(threads))) {}
 
 Team::~Team() = default;
 

@@ -15,7 +15,7 @@ namespace dodiff::runtime {
 class Team {
  public:
   // `threads` is as for thread_count.
-  Team(int threads, std::size_t scratch_bytes);
+  explicit Team(int threads);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();

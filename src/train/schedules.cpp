@@ -41,38 +41,38 @@ Variable Rate::at(const Variable& t) const {
 }
 
 Variable ExponentialDecay::operator()(const Variable& t) const {
-  check_settings("ExponentialDecay", {{"rate", rate}, {"factor", factor}});
+  check_settings("ExponentialDecay", {{"start", start}, {"factor", factor}});
   check_count("ExponentialDecay's steps", steps);
-  return rate * pow(factor, t / steps);
+  return start * pow(factor, t / steps);
 }
 
 Variable StepDecay::operator()(const Variable& t) const {
-  check_settings("StepDecay", {{"rate", rate}, {"factor", factor}});
+  check_settings("StepDecay", {{"start", start}, {"factor", factor}});
   check_count("StepDecay's steps", steps);
-  return rate * pow(factor, floor(t / steps));
+  return start * pow(factor, floor(t / steps));
 }
 
 Variable InverseDecay::operator()(const Variable& t) const {
-  check_settings("InverseDecay", {{"rate", rate}, {"gamma", gamma}, {"power", power}});
-  return rate / pow(1 + gamma * t, power);
+  check_settings("InverseDecay", {{"start", start}, {"gamma", gamma}, {"power", power}});
+  return start / pow(1 + gamma * t, power);
 }
 
 Variable SigmoidDecay::operator()(const Variable& t) const {
-  check_settings("SigmoidDecay", {{"rate", rate}, {"gamma", gamma}});
-  return rate * sigmoid(gamma * (midpoint - t));
+  check_settings("SigmoidDecay", {{"start", start}, {"gamma", gamma}});
+  return start * sigmoid(gamma * (midpoint - t));
 }
 
 Variable PolynomialDecay::operator()(const Variable& t) const {
-  check_settings("PolynomialDecay", {{"rate", rate}, {"end", end}, {"power", power}});
+  check_settings("PolynomialDecay", {{"start", start}, {"end", end}, {"power", power}});
   check_count("PolynomialDecay's steps", steps);
-  return end + (rate - end) * pow(1 - minimum(t, steps) / steps, power);
+  return end + (start - end) * pow(1 - minimum(t, steps) / steps, power);
 }
 
 Variable CosineDecay::operator()(const Variable& t) const {
-  check_settings("CosineDecay", {{"rate", rate}, {"end", end}});
+  check_settings("CosineDecay", {{"start", start}, {"end", end}});
   check_count("CosineDecay's steps", steps);
   const Variable phase = (restart ? mod(t, steps) : minimum(t, steps)) / steps;
-  return end + (rate - end) / 2 * (1 + cos(std::numbers::pi * phase));
+  return end + (start - end) / 2 * (1 + cos(std::numbers::pi * phase));
 }
 
 Variable Piecewise::operator()(const Variable& t) const {

@@ -89,7 +89,7 @@ std::int64_t known_elements(const Sizes& shape) {
 }
 
 Tensor column_range(const Tensor& matrix, std::int64_t begin, std::int64_t end) {
-  return run_op("slice", {matrix}, {{"starts", Sizes{begin}}, {"ends", Sizes{end}}, {"axes", Sizes{1}}})[0];
+  return run_op("slice", {matrix}, {{"starts", Sizes{begin}}, {"stops", Sizes{end}}, {"axes", Sizes{1}}})[0];
 }
 
 Tensor predicted_classes(const Variable& output, const Tensor& scores) {

@@ -48,7 +48,7 @@ void train(const dd::Graph& g, const dd::Dataset& examples, const Options& optio
   // The rate rises at first, since full steps from random weights can switch off every relu6 for good.
   const dd::Warmup rate{
       .steps = 100,
-      .then = dd::PolynomialDecay{.rate = 0.004, .steps = 1 + options.epochs * examples.row_count() / kBatch}};
+      .then = dd::PolynomialDecay{.start = 0.004, .steps = 1 + options.epochs * examples.row_count() / kBatch}};
   dd::fit(classification(g), examples,
           {.optimizer = dd::Adam{.lr = rate},
            .epochs = options.epochs,

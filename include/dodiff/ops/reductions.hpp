@@ -51,7 +51,7 @@ struct CumulativeOptions {
 };
 
 /// Running sums and products along `axis`. The product's gradient never divides.
-Variable cumsum(const Input& x, std::int64_t axis = 0, const CumulativeOptions& options = {});
-Variable cumprod(const Input& x, std::int64_t axis = 0, const CumulativeOptions& options = {});
+Variable cumsum(const Input& x, std::int64_t axis = -1, const CumulativeOptions& options = {});
+Variable cumprod(const Input& x, std::int64_t axis = -1, const CumulativeOptions& options = {});
 
 }  // namespace dodiff

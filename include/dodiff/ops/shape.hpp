@@ -37,9 +37,9 @@ Variable broadcast_to(const Input& x, const Integers& shape);
 /// Undoes broadcasting: sums x down to `shape`.
 Variable sum_to(const Input& x, const Integers& shape);
 
-/// NumPy's start:end:step on each of `axes` (by default the first ones): negative bounds count from the end, and
+/// NumPy's start:stop:step on each of `axes` (by default the first ones): negative bounds count from the end, and
 /// bounds out of range are clipped.
-Variable slice(const Input& x, const Integers& starts, const Integers& ends, const Integers& axes = {},
+Variable slice(const Input& x, const Integers& starts, const Integers& stops, const Integers& axes = {},
                const Integers& steps = {});
 /// x at one position of `axis`, without that axis.
 Variable select(const Input& x, std::int64_t axis, std::int64_t index);

@@ -1,14 +1,12 @@
 #include "formats/onnx/element_types.hpp"
 
-#include <algorithm>
 #include <array>
 
-#include "base/message.hpp"
+#include "formats/import/type_codes.hpp"
 
 namespace dodiff::onnx {
 namespace {
 
-// By code, and spelled as dodiff does where it has the type.
 constexpr auto kNames = std::to_array<std::string_view>(
     {"undefined", "float32",    "uint8",      "int8",         "uint16",         "int16",      "int32",
      "int64",     "string",     "bool",       "float16",      "float64",        "uint32",     "uint64",
@@ -17,15 +15,8 @@ constexpr auto kNames = std::to_array<std::string_view>(
 
 }  // namespace
 
-std::int64_t code_of(DType dtype) { return std::ranges::find(kNames, to_string(dtype)) - kNames.begin(); }
+std::int64_t code_of(DType dtype) { return TypeCodes{kNames}.code_of(dtype); }
 
-DType dtype_of_code(std::int64_t code) {
-  if (code < 0 || code >= std::ssize(kNames)) fail("the element type {} is unknown", code);
-  const std::string_view name = kNames.at(static_cast<std::size_t>(code));
-  for (int index = 0; index <= static_cast<int>(float64); ++index) {
-    if (to_string(static_cast<DType>(index)) == name) return static_cast<DType>(index);
-  }
-  fail("the element type {} is not supported", name);
-}
+DType dtype_of_code(std::int64_t code) { return TypeCodes{kNames}.dtype_of(code); }
 
 }  // namespace dodiff::onnx

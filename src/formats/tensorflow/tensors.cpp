@@ -8,11 +8,11 @@
 #include "base/sizes.hpp"
 #include "formats/file.hpp"
 #include "formats/import/protobuf.hpp"
+#include "formats/import/type_codes.hpp"
 
 namespace dodiff::tensorflow {
 namespace {
 
-// By code, and spelled as dodiff does where it has the type.
 constexpr auto kNames = std::to_array<std::string_view>(
     {"invalid",   "float32", "float64",    "int32",   "uint8",    "int16",   "int8",     "string",
      "complex64", "int64",   "bool",       "qint8",   "quint8",   "qint32",  "bfloat16", "qint16",
@@ -58,16 +58,10 @@ struct TensorProto {
 
 }  // namespace
 
-std::int64_t code_of(DType dtype) { return std::ranges::find(kNames, to_string(dtype)) - kNames.begin(); }
+std::int64_t code_of(DType dtype) { return TypeCodes{kNames}.code_of(dtype); }
 
 DType dtype_of_code(std::int64_t code) {
-  const std::int64_t plain = code > kReference ? code - kReference : code;
-  if (plain < 0 || plain >= std::ssize(kNames)) fail("the element type {} is not supported", code);
-  const std::string_view name = kNames.at(static_cast<std::size_t>(plain));
-  for (int index = 0; index <= static_cast<int>(float64); ++index) {
-    if (to_string(static_cast<DType>(index)) == name) return static_cast<DType>(index);
-  }
-  fail("the element type {} is not supported", name);
+  return TypeCodes{kNames}.dtype_of(code > kReference ? code - kReference : code);
 }
 
 Shape read_shape(std::string_view encoded) {

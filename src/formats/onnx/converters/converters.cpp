@@ -56,8 +56,6 @@ Variable for_each_sample(const Call& call, Variable x, const Variable& like, std
   return x;
 }
 
-Variable as_scalar(const Variable& x) { return x.shape() == Shape() ? x : reshape(x, Sizes{}); }
-
 Variable along(const Variable& vector, std::int64_t axis, int rank) {
   if (vector.rank() == 0) return vector;
   Sizes added = iota(rank - normalize_axis(axis, rank));

@@ -8,6 +8,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/call.hpp"
+#include "ops/rules.hpp"
 #include "ops/shape_rules.hpp"
 
 // The families of converters, and what they share.
@@ -40,8 +41,8 @@ Variable for_each_sample(const Call& call, const Variable& x, int axis, const Va
 // The same along each axis of `like` but one.
 Variable for_each_sample(const Call& call, Variable x, const Variable& like, std::int64_t skipped);
 
-// A tensor of one element, with rank 0.
-Variable as_scalar(const Variable& x);
+using ops::as_scalar;
+
 // A vector, with axes of size 1 after it so that it lies along `axis` of a tensor of this rank. A scalar stays one.
 Variable along(const Variable& vector, std::int64_t axis, int rank);
 // 0, 1, ... along one of x's axes, shaped to broadcast against x.

@@ -19,8 +19,6 @@ using ops::chained;
 using ops::range_of;
 using ops::rest_of;
 
-Variable as_scalar(const Variable& x) { return x.shape() == Shape() ? x : reshape(x, {}); }
-
 Variables write_cond(const Export& op) {
   if (op.input(0).kind() == VariableKind::constant) return op.decomposed();
   std::vector<DraftGraph> branches;
@@ -32,7 +30,7 @@ Variables write_cond(const Export& op) {
     branches.push_back(op.writer().subgraph(side + "_branch", {},
                                             [&](const Variables& /*none*/) { return branch(op.graph(), operands); }));
   }
-  return op.writer().add_node("If", {as_scalar(op.input(0))}, {}, op.results(), std::move(branches));
+  return op.writer().add_node("If", {ops::as_scalar(op.input(0))}, {}, op.results(), std::move(branches));
 }
 
 // ONNX's body takes the index and the condition before the carries, and gives the next condition before its results.
@@ -55,7 +53,7 @@ Variable with_named_rows(const Variable& stacked, const Variable& trips) {
 
 Variables write_scan(const Export& op) {
   const ops::Scan loop = ops::Scan::of(op);
-  const Variable trips = as_scalar(loop.trips());
+  const Variable trips = ops::as_scalar(loop.trips());
   // Written now, it is not computed again in each step.
   op.writer().value_of(trips);
   Variables results = add_loop(op, trips, op.constant(boolean, 1), loop.carries, [&](const Variables& arguments) {
@@ -75,7 +73,8 @@ Variables write_scan(const Export& op) {
 Variables write_while(const Export& op) {
   const ops::While loop = ops::While::of(op);
   const auto holds = [&](const Variable& index, const Variables& carries) {
-    return as_scalar(loop.condition(op.graph(), chained(chained({index}, carries), loop.condition_invariants)).front());
+    return ops::as_scalar(
+        loop.condition(op.graph(), chained(chained({index}, carries), loop.condition_invariants)).front());
   };
   const Variable zero = op.constant(int64, 0);
   return add_loop(op, {}, holds(zero, loop.carries), chained(loop.carries, {zero}), [&](const Variables& arguments) {

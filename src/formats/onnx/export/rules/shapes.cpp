@@ -66,12 +66,12 @@ Variable write_broadcast(const Export& op) {
 struct Bounds {
   explicit Bounds(const Export& op)
       : starts(op.vector("starts")),
-        ends(op.vector("ends")),
+        stops(op.vector("stops")),
         axes(length_of(op.attribute("axes")) == 0 ? arange(op.graph(), ops::sizes_of(starts)) : op.vector("axes")),
         steps(length_of(op.attribute("steps")) == 0 ? ones_like(starts) : op.vector("steps")) {}
 
   Variable starts;
-  Variable ends;
+  Variable stops;
   Variable axes;
   Variable steps;
 };
@@ -84,11 +84,11 @@ Variable write_slice(const Export& op) {
   if (!steps || std::ranges::any_of(*steps, [](std::int64_t step) { return step < 0; })) {
     // Going backwards, ONNX takes one element from a start before the axis, and reads the greatest end as the least.
     const Variable sizes = gather(shape_of(x), bounds.axes);
-    const Variable is_empty = logical_and(bounds.steps < 0, logical_or(bounds.starts < -sizes, bounds.ends >= sizes));
+    const Variable is_empty = logical_and(bounds.steps < 0, logical_or(bounds.starts < -sizes, bounds.stops >= sizes));
     bounds.starts = where(is_empty, 0, bounds.starts);
-    bounds.ends = where(is_empty, 0, bounds.ends);
+    bounds.stops = where(is_empty, 0, bounds.stops);
   }
-  return op.onnx("Slice", {x, bounds.starts, bounds.ends, bounds.axes, bounds.steps});
+  return op.onnx("Slice", {x, bounds.starts, bounds.stops, bounds.axes, bounds.steps});
 }
 
 // ONNX's Pad of `axes`, or of all.
@@ -125,7 +125,7 @@ Variable write_slice_bp(const Export& op) {
     const auto entry = [i](const Variable& vector) { return slice(vector, i, i + 1); };
     const Variable axis = select(bounds.axes, 0, i);
     const Variable places =
-        slice(arange(op.graph(), entry(sizes)), entry(bounds.starts), entry(bounds.ends), 0, entry(bounds.steps));
+        slice(arange(op.graph(), entry(sizes)), entry(bounds.starts), entry(bounds.stops), 0, entry(bounds.steps));
     // Each position reads its element, or else a zero that is put in front.
     const Variable sources =
         scatter(full(op.graph(), int64, entry(sizes), 0), places, arange(op.graph(), shape_of(places)) + 1);
