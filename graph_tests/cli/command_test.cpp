@@ -55,6 +55,13 @@ TEST_CASE_METHOD(Project, "help and version succeed, and bad usage exits with 2"
   succeeds("grad model.json --of loss --wrt w --threads 1 --no-optimize -o grad.json");
   fails(2, "", "subcommand");
   fails(2, "walk", "walk");
+  fails(2, "runn model.json", "unknown subcommand \"runn\"; the subcommands are run, grad, train");
+  fails(2, "show model.json --dot -o a.svg", "--dot does not write");
+  fails(2, "show model.json --svg -o a.dot", "--svg does not write");
+  for (const std::string value : {"-1", "0", "nan", "inf"}) {
+    fails(2, "check model.json --tolerance " + value, "--tolerance: must be");
+  }
+  fails(2, "bench model.json --seconds nan", "--seconds: must be");
   fails(2, "run", "MODEL");
   fails(2, "run model.json --fast", "--fast");
   fails(2, "run model.json --input x.npy", "NAME=FILE");
@@ -88,7 +95,9 @@ TEST_CASE_METHOD(Project, "run prints or writes any variable, from any that is f
 TEST_CASE_METHOD(Project, "a bad file or value exits with 1 and names the cause") {
   fails(1, "run absent.json", "absent.json: cannot open it");
   fails(1, "show x.npy", "it is an npy file");
-  fails(1, "run model.json", "\"x\"");
+  for (const std::string command : {"run model.json", "bench model.json", "bench model.json --train loss"}) {
+    fails(1, command, "\"x\" float32[batch, 3] needs a value; give it with --input x=FILE or --inputs FILE");
+  }
   fails(1, "run model.json --input x=x.npy --output los", "did you mean \"loss\"?");
   fails(1, "run model.json --inputs x.npy", "it is an npy file");
   fails(1, "run model.json --input x=x.npy -o absent/out.safetensors", "cannot write it");
@@ -97,6 +106,26 @@ TEST_CASE_METHOD(Project, "a bad file or value exits with 1 and names the cause"
   save_npy(x.cast(float64), folder.path("wrong.npy"));
   fails(1, "run model.json --input x=wrong.npy", "float64");
   fails(1, "ops relu7", "did you mean");
+}
+
+TEST_CASE_METHOD(Project, "a file that is named as another format is refused") {
+  for (const std::string name : {"out.safetensors", "out.npy", "out.npz", "out.csv", "out.TSV"}) {
+    fails(1, "convert model.json -o " + name, "written as .json or .onnx");
+    fails(1, "grad model.json --of loss --wrt w -o " + name, "written as .json or .onnx");
+    CHECK(!std::filesystem::exists(folder.path(name)));
+  }
+  for (const std::string name : {"out.tsv", "out.txt", "out.json", "out.onnx"}) {
+    fails(1, "run model.json --input x=x.npy -o " + name, "results are written as .csv");
+    CHECK(!std::filesystem::exists(folder.path(name)));
+  }
+  succeeds("run model.json --input x=x.npy -o out.CSV");
+  CHECK_THAT(folder.read("out.CSV"), says("loss\n5"));
+
+  folder.write("new.csv", "1,2,3\n");
+  for (const std::string command :
+       {"check model.json --input x=", "bench model.json --input x=", "run model.json --inputs "}) {
+    fails(1, command + "new.csv", "new.csv: only run reads a table");
+  }
 }
 
 TEST_CASE_METHOD(Project, "grad writes a graph that runs and differentiates again") {

@@ -15,9 +15,11 @@
 #include "cli/program.hpp"
 #include "dodiff/data.hpp"
 #include "dodiff/layers.hpp"
+#include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/linalg.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/matmul.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
@@ -163,6 +165,47 @@ TEST_CASE("an ONNX model is trained, and keeps the names of its columns and clas
   CHECK(project.succeeds("run again.json --data new.csv").output == predicted);
 }
 
+TEST_CASE("the class comes from the variable that was trained", "[train]") {
+  const Project project;
+  const Graph graph;
+  const Variable logit = layers::dense(graph.placeholder("x", float32, {"batch", 2}), "line", 1).named("logit");
+  graph.set_outputs({(-logit).named("other"), logit});
+  save(graph, project.folder.path("model.json"));
+  project.folder.write("new.csv", "a,b\n0.9,1000\n");
+  for (const std::string name : {"out.json", "out.onnx"}) {
+    project.succeeds(message("{}--output logit --optimizer lbfgs --epochs 5 -o {}", kClassify, name));
+    const std::string predicted = project.succeeds(message("run {} --data new.csv", name)).output;
+    CHECK_THAT(predicted, says("class,other,logit\n<right>,"));
+    project.succeeds(
+        message("train {} --data data.csv --label kind --loss cross_entropy --epochs 0 -o again.json", name));
+    CHECK(project.succeeds("run again.json --data new.csv").output == predicted);
+  }
+  const Outcome without = project.succeeds("run out.json --data new.csv --output other");
+  CHECK(without.output.starts_with("other\n"));
+  CHECK_THAT(without.errors, says("--output logit gives the class column"));
+}
+
+TEST_CASE("a model whose output is its loss is trained on a named variable", "[train]") {
+  const Project project;
+  project.save_model("model.json", [](const Variable& x) { return sum(layers::dense(x, "line", 1).named("logit")); });
+  project.fails(1, kClassify + "-o out.json", "name the predictions with --output");
+  project.succeeds(kClassify + "--output logit --optimizer lbfgs --epochs 5 -o out.json");
+  project.folder.write("new.csv", "a,b\n0.9,1000\n");
+  CHECK(project.succeeds("run out.json --data new.csv").output.starts_with("y\n"));
+  CHECK_THAT(project.succeeds("run out.json --data new.csv --output logit").output, says("class,logit\n<right>,"));
+}
+
+TEST_CASE("training on arrays keeps the names of the columns and classes", "[train]") {
+  const Project project;
+  project.save_network(4, false);
+  project.succeeds(kClassify + "--epochs 1 -o out.json");
+  save_npz({{"x", Tensor::zeros(float32, {2, 2})}, {"kind", Tensor({2}, Sizes{0, 1})}},
+           project.folder.path("data.npz"));
+  project.succeeds("train out.json --data data.npz --label kind --loss cross_entropy --epochs 0 -o again.json");
+  CHECK(project.succeeds("run again.json --data data.csv").output ==
+        project.succeeds("run out.json --data data.csv").output);
+}
+
 TEST_CASE("a trained model finds columns that have numbers for names, or no names", "[train]") {
   const Project project;
   project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
@@ -211,7 +254,17 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
                 "3 columns of features, but the model takes 2");
   project.fails(1, start + "--label size --columns a,b --loss cross_entropy", "101 classes");
   project.fails(1, start + "--label kind --columns a,b --loss mse", "--loss cross_entropy");
-  project.fails(1, kClassify + "-o out.json --lr -1", "lr must be");
+  project.fails(1, kClassify + "-o out.json --lr -1", "--lr must be");
+  project.fails(1, kClassify + "-o out.json --lr nan", "--lr must be");
+  for (const std::string option : {"--momentum", "--weight-decay", "--clip-norm", "--validation"}) {
+    for (const char* value : {"-1", "nan"}) {
+      project.fails(2, message("{}-o out.json --optimizer sgd {} {}", kClassify, option, value), option + ": must be");
+    }
+  }
+  project.fails(2, kClassify + "-o out.json --momentum 0.9", "--momentum is for sgd and rmsprop");
+  project.fails(2, kClassify + "-o out.json --optimizer lbfgs --clip-norm 1", "lbfgs takes no");
+  project.fails(2, kClassify + "-o out.json --optimizer lbfgs --weight-decay 1", "lbfgs takes no");
+  project.fails(1, kClassify + "-o out.csv", "written as .json or .onnx");
   project.fails(1, kClassify + "-o out.json --lr 1e38", "not finite");
   project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
   project.fails(1,

@@ -23,6 +23,7 @@ void BenchCommand::operator()() const {
     feed.variable.set_value(feed.value);
     return true;
   });
+  require_inputs(wanted, feeds);
   // What no step updates is a constant, which a plan prepares once.
   if (!trains) std::ranges::for_each(graph.parameters(), freeze);
 

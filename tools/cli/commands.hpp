@@ -2,6 +2,7 @@
 
 #include <dodiff/compile.hpp>
 #include <dodiff/grad.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,8 @@ struct ShowCommand {
   bool svg = false;
   std::optional<int> depth;
   std::string output_file;
+  // Why the options do not go together, if they do not.
+  std::optional<std::string> conflict() const;
   void operator()() const;
 };
 

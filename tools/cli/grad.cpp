@@ -11,7 +11,7 @@
 namespace dodiff::tools {
 
 void GradCommand::operator()() const {
-  refuse_tensorflow(output_file);
+  refuse_other_formats(output_file);
   const Graph graph = load(model, {.lift_batch = lift_batch});
   Variables outputs = graph.outputs();
   const Variable y = graph[of];

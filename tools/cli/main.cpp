@@ -6,6 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
+#include <limits>
 #include <new>
 
 #include "commands.hpp"
@@ -15,6 +17,17 @@
 
 namespace dodiff::tools {
 namespace {
+
+using Limits = std::numeric_limits<double>;
+
+// Unlike CLI::Range, it refuses NaN.
+CLI::Validator real_within(double least, double most, const std::string& wording) {
+  const auto check = [=](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= least && value <= most ? std::string() : "must be " + wording + ", but is " + text;
+  };
+  return {check, ""};
+}
 
 // An option that may be repeated, with one value each time, so that it does not swallow MODEL.
 CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& values, const std::string& type,
@@ -93,22 +106,27 @@ void declare(CLI::App& app, RunCommand& run) {
 
 void declare(CLI::App& app, TrainCommand& train) {
   const CLI::Validator positive = CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description("");
+  const CLI::Validator not_negative = real_within(0, Limits::max(), "finite and not negative");
   add_model(app, train.model);
   app.add_option("--data", train.data.path, "A CSV file, or npz or safetensors")->type_name("FILE")->required();
   add_list(app, "--label", train.data.selection.labels, "COLUMN", "By name, or by number from 1; -1 is the last")
       ->required();
   app.add_option("--loss", train.loss)->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}))->required();
   app.add_option("-o", train.output_file, "The trained model")->type_name("FILE")->required();
-  app.add_option("--output", train.output, "What to train; by default the model's first output")->type_name("NAME");
+  app.add_option("--output", train.output,
+                 "What to train; by default what has the model's classes, or its first output")
+      ->type_name("NAME");
   add_table(app, train.data);
   app.add_flag("--standardize", train.standardize, "Scale each feature to mean 0 and deviation 1, inside the model");
   app.add_option("--optimizer", train.optimizer)
       ->transform(CLI::IsMember(TrainCommand::optimizer_names(), CLI::ignore_case))
       ->capture_default_str();
   app.add_option("--lr", train.lr, "By default the optimiser's own")->type_name("X");
-  app.add_option("--momentum", train.momentum, "For sgd and rmsprop")->type_name("X");
-  app.add_option("--weight-decay", train.weight_decay, "Decoupled, as in AdamW")->type_name("X");
-  app.add_option("--clip-norm", train.clip_norm, "Bound the norm of the gradient")->type_name("X");
+  app.add_option("--momentum", train.momentum, "For sgd and rmsprop")->type_name("X")->check(not_negative);
+  app.add_option("--weight-decay", train.weight_decay, "Decoupled, as in AdamW")->type_name("X")->check(not_negative);
+  app.add_option("--clip-norm", train.clip_norm, "Bound the norm of the gradient")
+      ->type_name("X")
+      ->check(real_within(Limits::denorm_min(), Limits::infinity(), "above 0"));
   app.add_option("--epochs", train.fit.epochs, "The total, resumed or not")
       ->type_name("N")
       ->check(CLI::Range(std::int64_t{0}, std::int64_t{1} << 40).description(""))
@@ -120,7 +138,7 @@ void declare(CLI::App& app, TrainCommand& train) {
   app.add_option("--seed", train.fit.seed, "For shuffling, dropout and --validation")->type_name("N");
   app.add_option("--validation", train.validation, "Hold out this share of the rows")
       ->type_name("SHARE")
-      ->check(CLI::Range(0.0, 1.0).description(""));
+      ->check(real_within(0, 1, "from 0 to 1"));
   app.add_option("--patience", train.fit.early_stopping.patience,
                  "Stop after so many epochs with no new best, and keep the best")
       ->type_name("N")
@@ -149,7 +167,7 @@ void declare(CLI::App& app, BenchCommand& bench) {
   CLI::Option* outputs = add_list(app, "--output", bench.outputs, "NAME", "A variable to compute");
   app.add_option("--train", bench.loss, "Time an Adam step on this loss")->type_name("LOSS")->excludes(outputs);
   app.add_flag("--json", bench.json, "Print step_ms, first_step_ms and losses as JSON");
-  app.add_option("--seconds", bench.timing.seconds, "The time to spend")->check(CLI::Range(0.0, 3600.0));
+  app.add_option("--seconds", bench.timing.seconds, "The time to spend")->check(real_within(0, 3600, "from 0 to 3600"));
   app.add_flag("--plan", bench.timing.plan, "Print the plan, showing what was fused");
   app.add_flag("--profile", bench.timing.profile, "Print the time of each op, or with --plan of each step");
   app.add_option("--trace", bench.timing.trace, "Write a trace for Perfetto or chrome://tracing")->type_name("FILE");
@@ -179,7 +197,9 @@ void declare(CLI::App& app, CheckCommand& check) {
   add_list(app, "--of", check.of, "NAME", "By default each floating output");
   add_list(app, "--wrt", check.with_respect_to, "NAME", "By default each floating placeholder and parameter");
   app.add_option("--order", check.check.order, "2 also checks second derivatives")->check(CLI::Range(1, 4));
-  app.add_option("--tolerance", check.check.tolerance, "The largest relative error")->capture_default_str();
+  app.add_option("--tolerance", check.check.tolerance, "The largest relative error")
+      ->check(real_within(Limits::denorm_min(), Limits::max(), "finite and above 0"))
+      ->capture_default_str();
   app.add_option("--seed", check.check.seed, "For the inputs that are not given, and the cotangent");
 }
 
@@ -210,6 +230,17 @@ int report(const std::string& cause, int code) {
   return code;
 }
 
+// CLI11 would only list every argument as unexpected.
+void check_subcommand(const CLI::App& app, const std::string& word) {
+  if (word.starts_with('-')) return;
+  std::string names;
+  for (const CLI::App* subcommand : app.get_subcommands({})) {
+    if (subcommand->check_name(word)) return;
+    names += (names.empty() ? "" : ", ") + subcommand->get_name();
+  }
+  throw CLI::ValidationError("unknown subcommand \"" + word + "\"; the subcommands are " + names);
+}
+
 int run_command(int argc, char** argv) {
   CLI::App app("Runs, trains, differentiates and inspects computation graphs.", "dodiff");
   app.set_version_flag("--version", "dodiff " DODIFF_VERSION);
@@ -223,6 +254,7 @@ int run_command(int argc, char** argv) {
   add_command<CheckCommand>(app, "check", "Compare a model's gradients with finite differences");
   add_command<OpsCommand>(app, "ops", "List the registered ops");
   try {
+    if (argc > 1) check_subcommand(app, argv[1]);
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) return report("a subcommand is required\n" + app.help(), 2);
   } catch (const CLI::Success& request) {

@@ -67,6 +67,7 @@ std::string rarest_class(const Table& table) {
 }
 
 // Whole numbers below the number of outputs are the classes themselves. Other labels take the outputs in order.
+// Arrays hold only such numbers, and leave the classes any names that they have.
 void match_classes(Table& table, std::int64_t outputs, const TableFile& file) {
   const std::int64_t count = std::max<std::int64_t>(outputs, 2);
   std::vector<std::string> numbers;
@@ -80,7 +81,7 @@ void match_classes(Table& table, std::int64_t outputs, const TableFile& file) {
       throw Error(fmt::format("{}: each row's label must be a class from 0 to {}", file.path, count - 1));
     }
     table.labels = whole.reshaped({whole.shape()[0]});
-    table.classes = numbers;
+    table.classes = std::ssize(file.selection.classes) == count ? file.selection.classes : numbers;
     return;
   }
   if (std::ssize(table.classes) > count) {
@@ -168,9 +169,10 @@ void add_loss(Task& task, const Variable& output, std::int64_t outputs, const st
 }  // namespace
 
 Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
-  const Variable output =
-      outputs_named(model, command.output.empty() ? std::vector<std::string>() : std::vector{command.output})[0];
-  if (command.output.empty() && model.outputs().size() > 1 && !quiet) {
+  const bool classifies = command.loss == "cross_entropy";
+  const std::string name = command.output.empty() && classifies ? kept_classifier(model) : command.output;
+  const Variable output = name.empty() ? outputs_named(model, {})[0] : model[name];
+  if (command.output.empty() && model.outputs() != Variables{output} && !quiet) {
     fmt::print(stderr, "dodiff: training the output \"{}\"; --output picks another\n", output.name());
   }
   model.set_outputs(model.outputs());
@@ -178,7 +180,6 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
   if (inputs.empty()) throw Error(fmt::format("the output {} depends on no input", to_string(output)));
 
   TableFile file = command.data;
-  const bool classifies = command.loss == "cross_entropy";
   file.selection.as_classes = classifies;
   if (classifies) file.selection.classes = kept_classes(model);
   Table table = is_arrays(file.path) ? read_arrays(file, inputs[0]) : read_table(file, model, inputs, quiet);
@@ -202,7 +203,8 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
   const Variable result = splice(copy, extract({}, {output}), stand_ins)[0];
   const Tensor predicted = eval(result, sample, {.threads = 1});
   if (!is_floating(predicted.dtype()) || predicted.rank() == 0 || predicted.shape()[0] != sample[0].value.shape()[0]) {
-    throw Error(fmt::format("the output {} must have real numbers for each row", to_string(output)));
+    throw Error(fmt::format("the output {} must have real numbers for each row; name the predictions with --output",
+                            to_string(output)));
   }
   copy.set_seed(command.fit.seed);
 
@@ -216,7 +218,7 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
   tensors.push_back(table.labels);
   training = Dataset(tensors);
   if (command.validation > 0) std::tie(training, validation) = training.split(command.validation, command.fit.seed);
-  keep_names(model, table);
+  keep_names(output, table);
   classes = table.classes;
 }
 

@@ -55,9 +55,12 @@ void RunCommand::operator()() const {
   const std::vector<NamedTable> tables = take_tables(files, table);
   refuse_to_overwrite(output_file, model, "the model");
   for (const auto& [name, file] : tables) refuse_to_overwrite(output_file, file.path, "the data");
+  if (has_ending(output_file, {".tsv", ".txt", ".json", ".onnx", ".pb"})) {
+    throw Error(output_file + ": results are written as .csv, .npy, .npz or .safetensors");
+  }
   auto [graph, feeds] = open_model(model, files, {.outputs = outputs, .lift_batch = !tables.empty()});
   const Variables wanted = outputs_named(graph, outputs);
-  const bool as_npy = output_file.ends_with(".npy");
+  const bool as_npy = has_ending(output_file, {".npy"});
   if (as_npy && wanted.size() > 1) {
     throw Error(fmt::format("{}: an npy file holds one tensor, not {}; choose one with --output, or write safetensors",
                             output_file, wanted.size()));
@@ -65,9 +68,10 @@ void RunCommand::operator()() const {
   if (tables.size() > 1 && table.selection.drop_incomplete) throw Error("--drop-incomplete works on only one table");
   Sizes rows;
   for (const NamedTable& each : tables) rows = feed_table(each, wanted, feeds);
+  require_inputs(wanted, feeds);
   const Results results = dodiff::compile(variables_of(feeds), wanted, {}, compile)(values_of(feeds));
 
-  if (output_file.empty() ? !tables.empty() : output_file.ends_with(".csv")) {
+  if (output_file.empty() ? !tables.empty() : has_ending(output_file, {".csv"})) {
     std::vector<CsvColumn> columns = result_columns(wanted, results);
     if (table.selection.drop_incomplete && !rows.empty()) {
       columns.insert(columns.begin(), {.name = "row", .values = Tensor({std::ssize(rows)}, rows)});
@@ -83,7 +87,7 @@ void RunCommand::operator()() const {
   }
   if (as_npy) {
     save_npy(results[0], output_file);
-  } else if (output_file.ends_with(".npz")) {
+  } else if (has_ending(output_file, {".npz"})) {
     save_npz(named, output_file);
   } else if (!output_file.empty()) {
     save_safetensors(named, output_file);

@@ -67,6 +67,12 @@ void draw(const Graph& graph, const ShowCommand& command) {
 
 }  // namespace
 
+std::optional<std::string> ShowCommand::conflict() const {
+  if (dot && has_ending(output_file, {".svg"})) return "--dot does not write an .svg file";
+  if (svg && has_ending(output_file, {".dot", ".gv"})) return "--svg does not write a .dot or .gv file";
+  return std::nullopt;
+}
+
 void ShowCommand::operator()() const {
   const Graph graph = load(model);
   if (dot || svg || depth || !output_file.empty()) {

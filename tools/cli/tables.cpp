@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/eval.hpp>
@@ -17,6 +16,8 @@ namespace {
 const std::string kColumns = "columns/";
 const std::string kNumberedColumns = "numbered_columns/";
 const std::string kClasses = "classes/";
+// It has no elements, which tells it from a class.
+const std::string kClassifier = "classes/of/";
 
 struct Kept {
   std::string name;
@@ -100,12 +101,6 @@ Tensor predicted_classes(const Variable& output, const Tensor& scores) {
 
 }  // namespace
 
-bool is_table(const std::string& path) {
-  std::string ending = path.substr(path.size() - std::min<std::size_t>(path.size(), 4));
-  for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return ending == ".csv" || ending == ".tsv" || ending == ".txt";
-}
-
 Table read_table(const TableFile& file, const Graph& model, const Variables& inputs, bool quiet) {
   if (inputs.empty()) throw Error(fmt::format("{}: the model has no input that is left for it", file.path));
   const std::vector<Kept> kept = kept_under(model, {kColumns, kNumberedColumns});
@@ -173,13 +168,15 @@ Variables placeholders_behind(const Variables& outputs) {
   return placeholders;
 }
 
-void keep_names(const Graph& model, const Table& table) {
+void keep_names(const Variable& trained, const Table& table) {
+  const Graph model = trained.graph();
   const Variables needed = dependencies(model.outputs());
   Variables staying = model.variables();
   std::erase_if(staying, [&](const Variable& variable) {
     const std::string name = variable.name();
-    const bool is_kept = name.starts_with(kColumns) || name.starts_with(kNumberedColumns) || name.starts_with(kClasses);
-    return is_kept && variable.kind() == VariableKind::constant && std::ranges::count(needed, variable) == 0;
+    const bool is_column = name.starts_with(kColumns) || name.starts_with(kNumberedColumns);
+    const bool is_replaced = is_column ? !table.column_numbers.empty() : name.starts_with(kClasses);
+    return is_replaced && variable.kind() == VariableKind::constant && std::ranges::count(needed, variable) == 0;
   });
   prune(model, staying);
   for (std::int64_t place = 0; place < std::ssize(table.column_numbers); ++place) {
@@ -192,12 +189,22 @@ void keep_names(const Graph& model, const Table& table) {
   for (std::int64_t place = 0; place < std::ssize(table.classes); ++place) {
     model.constant(kClasses + table.classes[place], Tensor::scalar(place));
   }
+  if (!table.classes.empty()) model.constant(kClassifier + trained.name(), Tensor::zeros(int64, {0}));
 }
 
 std::vector<std::string> kept_classes(const Graph& model) {
   std::vector<std::string> classes;
   for (const Kept& kept : kept_under(model, {kClasses})) classes.push_back(kept.name);
   return classes;
+}
+
+std::string kept_classifier(const Graph& model) {
+  for (const Variable& constant : model.variables(VariableKind::constant)) {
+    if (!constant.name().starts_with(kClassifier) || constant.value().element_count() > 0) continue;
+    std::string name = constant.name().substr(kClassifier.size());
+    if (model.contains(name)) return name;
+  }
+  return "";
 }
 
 Variable behind_views(Variable variable) {
@@ -213,17 +220,20 @@ bool ends_in(const Variable& output, std::string_view op) {
 }
 
 std::vector<CsvColumn> result_columns(const Variables& outputs, const std::vector<Tensor>& results) {
-  std::vector<std::string> classes = kept_classes(outputs[0].graph());
-  const Variables own_outputs = outputs[0].graph().outputs();
+  const std::vector<std::string> classes = kept_classes(outputs[0].graph());
+  const std::string classifier = kept_classifier(outputs[0].graph());
+  if (!classifier.empty() && std::ranges::count(outputs, classifier, &Variable::name) == 0) {
+    fmt::print(stderr, "dodiff: \"{0}\" was trained on the classes; --output {0} gives the class column\n", classifier);
+  }
   std::vector<CsvColumn> columns;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& result = results[index];
     const std::int64_t rows = result.rank() == 0 ? 1 : result.shape()[0];
     const std::int64_t width = rows == 0 ? 1 : result.element_count() / rows;
     const Tensor matrix = result.reshaped({rows, width});
-    const bool has_classes = std::max<std::int64_t>(width, 2) == std::ssize(classes) && is_floating(result.dtype()) &&
-                             std::ranges::count(own_outputs, outputs[index]) > 0;
     const std::string name = outputs[index].name();
+    const bool has_classes =
+        name == classifier && std::max<std::int64_t>(width, 2) == std::ssize(classes) && is_floating(result.dtype());
     for (std::int64_t column = 0; column < width; ++column) {
       const std::string part = has_classes ? classes[column] : std::to_string(column);
       columns.push_back({.name = width == 1 ? name : fmt::format("{}[{}]", name, part),
@@ -232,7 +242,6 @@ std::vector<CsvColumn> result_columns(const Variables& outputs, const std::vecto
     if (!has_classes) continue;
     columns.insert(columns.begin(),
                    {.name = "class", .values = predicted_classes(outputs[index], matrix), .classes = classes});
-    classes.clear();
   }
   return columns;
 }

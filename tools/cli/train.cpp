@@ -23,7 +23,12 @@ namespace fs = std::filesystem;
 template <class Rule>
 Optimizer configured(const TrainCommand& command) {
   Rule rule;
-  if (command.lr) rule.lr = *command.lr;
+  if (command.lr) {
+    if (!std::isfinite(*command.lr) || *command.lr < 0) {
+      throw Error(fmt::format("--lr must be finite and not negative, but is {}", *command.lr));
+    }
+    rule.lr = *command.lr;
+  }
   if (command.weight_decay) rule.weight_decay = *command.weight_decay;
   if constexpr (requires { rule.momentum; }) rule.momentum = command.momentum;
   return Recipe{.optimizer = rule, .clip_norm = command.clip_norm};
@@ -41,7 +46,6 @@ const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
 void check_destination(const std::string& path, const TrainCommand& command) {
   std::error_code error;
   refuse_to_overwrite(path, command.data.path, "the data");
-  refuse_tensorflow(path);
   if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
   // A pipe or a device is written to. A file is replaced, which takes its folder.
   const bool exists = fs::exists(path, error);
@@ -130,7 +134,10 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   options.profile = !command.report.empty();
   options.communicator = ranks.communicator();
   if (options.compile.threads == 0) options.compile.threads = Ranks::threads();
-  if (ranks.is_first()) check_destination(command.output_file, command);
+  if (ranks.is_first()) {
+    check_destination(command.output_file, command);
+    refuse_other_formats(command.output_file);
+  }
   if (ranks.is_first() && !command.report.empty()) check_destination(command.report, command);
   for (const std::string& path : {command.model, command.output_file})
     refuse_to_overwrite(command.report, path, "a model");
