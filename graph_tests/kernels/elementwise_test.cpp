@@ -3,29 +3,18 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <numbers>
 #include <random>
 
 #include "dodiff/tensor.hpp"
-#include "kernels/instruction_set.hpp"
 #include "support/catch.hpp"
+#include "support/instruction_sets.hpp"
 
 namespace dodiff::kernels {
 namespace {
 
 using Wide = long double;
-
-void on_each_instruction_set(const std::function<void()>& test) {
-  const std::vector<std::string> sets = instruction_sets();
-  for (const std::string& set : sets) {
-    INFO(set);
-    use_instruction_set(set);
-    test();
-  }
-  use_instruction_set(sets.front());
-}
 
 // Runs a loop on vectors of one length.
 Tensor run(const Loop& loop, DType result_type, const std::vector<Tensor>& inputs) {
@@ -82,7 +71,7 @@ void check_accuracy(const char* name, const std::vector<std::vector<T>>& inputs,
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.size());
   for (const std::vector<T>& input : inputs) tensors.emplace_back(Sizes{std::ssize(input)}, input);
-  on_each_instruction_set([&] {
+  testing::for_each_instruction_set([&] {
     const std::vector<T> results =
         run(elementwise_loop(name, dtype_of<T>), dtype_of<T>, tensors).template to_vector<T>();
     std::vector<Wide> errors(results.size());
@@ -192,6 +181,10 @@ TEMPLATE_TEST_CASE("atan2 is within 4 ulp, and quotients and remainders are exac
   };
   // Only a quotient too large to be held exactly is rounded.
   check("floor_divide", floor_quotient, 2);
+  for (std::size_t index = 0; index < as.size(); ++index) {
+    if (!(std::abs(as[index] / bs[index]) < 0x1p20)) as[index] = bs[index] = 1;
+  }
+  check("floor_divide", floor_quotient, 0);
 }
 
 TEST_CASE("gelu keeps its relative accuracy in the negative tail", "[elementwise]") {
@@ -204,7 +197,7 @@ TEST_CASE("gelu keeps its relative accuracy in the negative tail", "[elementwise
 TEMPLATE_TEST_CASE("a result does not depend on its position or its neighbours", "[elementwise]", float, double) {
   const std::vector<TestType> all = arguments<TestType>();
   const Tensor xs = Tensor({std::ssize(all)}, all).rows(1, 150);
-  on_each_instruction_set([&] {
+  testing::for_each_instruction_set([&] {
     for (const char* name : {"exp", "log", "log1p", "sin", "cos", "tanh", "gelu"}) {
       const Loop loop = elementwise_loop(name, xs.dtype());
       const Tensor together = run(loop, xs.dtype(), {xs});
@@ -226,7 +219,7 @@ TEST_CASE("loops follow row strides and repeats, and write nothing past a row", 
   const Tensor conditions = Tensor::uniform(float64, {kRows * kStride}, 1, 0, 2).cast(int32).cast(boolean);
   const Tensor values = Tensor::uniform(float64, {kRows * kStride}, 2, 1, 99).cast(dtype);
   const std::vector<double> numbers = values.to_vector<double>();
-  on_each_instruction_set([&] {
+  testing::for_each_instruction_set([&] {
     const Loop loop = elementwise_loop("where", dtype);
     for (const std::int64_t columns : {1, 2, 3, 7, 8, 13, 16, 31, 32, 49, 70}) {
       for (unsigned layout = 0; layout < 16; ++layout) {
@@ -255,11 +248,13 @@ TEST_CASE("loops follow row strides and repeats, and write nothing past a row", 
   });
 }
 
+// Only casts among float32, float64 and bool have conversions of their own. The rest share Tensor::cast's, so for them
+// this checks addressing.
 TEST_CASE("every cast's loop agrees with Tensor::cast", "[elementwise]") {
   std::vector<double> numbers = special_values<double>();
   numbers.insert(numbers.end(), {300, -129, 65520, 1e10, -1e19, 1e39, 1e-40});
   const Tensor source({std::ssize(numbers)}, numbers);
-  on_each_instruction_set([&] {
+  testing::for_each_instruction_set([&] {
     for (int from = 0; from <= static_cast<int>(float64); ++from) {
       const Tensor input = source.cast(static_cast<DType>(from));
       for (int index = 0; index <= static_cast<int>(float64); ++index) {

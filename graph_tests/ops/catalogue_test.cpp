@@ -30,15 +30,14 @@
 #include "dodiff/ops/statistics.hpp"
 #include "dodiff/ops/subscripts.hpp"
 #include "dodiff/ops/tiling.hpp"
+#include "ops/non_finite.hpp"
+#include "ops/verdicts.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
 // What the op table cannot show of the mathematical families: kinks, extremes, errors, and functions that are no op.
 namespace dodiff::testing {
 namespace {
-
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 using Values = std::vector<double>;
 
@@ -53,61 +52,54 @@ struct Constants {
   Graph graph;
 };
 
-// The elements, in row-major order.
-Verdict is(const Variable& actual, const Values& expected, double tolerance = 1e-12) {
-  const Tensor value = eval(actual);
-  return close(value.cast(float64).reshaped({value.element_count()}), Tensor({std::ssize(expected)}, expected),
-               tolerance);
-}
-
 TEST_CASE_METHOD(Constants, "scatters apply repeated indices in order, and their gradients follow", "[catalogue]") {
   const Variable x = of({2, 7});
   const Variable at = longs({0, 0, 0});
   const Variable updates = of({5, 0, -3});
-  CHECK(is(scatter(x, at, updates), {-3, 7}));
-  CHECK(is(grad(scatter(x, at, updates), updates), {0, 0, 1}));
+  CHECK(holds(scatter(x, at, updates), {-3, 7}));
+  CHECK(holds(grad(scatter(x, at, updates), updates), {0, 0, 1}));
   const Variable slopes = grad(scatter_multiply(x, at, updates), updates);
-  CHECK(is(slopes, {0, -30, 0}));
-  CHECK(is(grad(slopes, updates), {-6, 4, 10}));
+  CHECK(holds(slopes, {0, -30, 0}));
+  CHECK(holds(grad(slopes, updates), {-6, 4, 10}));
   const Variable tied = of({2, 1, 2});
-  CHECK(is(grad(scatter_max(x, at, tied), tied), {1.0 / 3, 0, 1.0 / 3}));
-  CHECK(is(grad(scatter_max(x, at, tied), x), {1.0 / 3, 1}));
-  CHECK(is(scatter_min(x, at, of({1, kNaN, 0})), {kNaN, 7}));
-  CHECK(is(scatter_subtract(x, at, tied), {-3, 7}));
-  CHECK(is(scatter_divide(x, at, tied), {0.5, 7}));
-  CHECK(is(scatter_elements(x, at, tied, 0, ScatterMode::add), {7, 7}));
-  CHECK(is(dynamic_update_slice(tied, squeeze(longs({1}), 0), x), {2, 2, 7}));
+  CHECK(holds(grad(scatter_max(x, at, tied), tied), {1.0 / 3, 0, 1.0 / 3}));
+  CHECK(holds(grad(scatter_max(x, at, tied), x), {1.0 / 3, 1}));
+  CHECK(holds(scatter_min(x, at, of({1, kNaN, 0})), {kNaN, 7}));
+  CHECK(holds(scatter_subtract(x, at, tied), {-3, 7}));
+  CHECK(holds(scatter_divide(x, at, tied), {0.5, 7}));
+  CHECK(holds(scatter_elements(x, at, tied, 0, ScatterMode::add), {7, 7}));
+  CHECK(holds(dynamic_update_slice(tied, squeeze(longs({1}), 0), x), {2, 2, 7}));
 }
 
 TEST_CASE_METHOD(Constants, "segments count their ids, and keep long sums accurate", "[catalogue]") {
   const Variable x = of({1, 2, 4});
   const Variable ids = of({2, 0, 2}, uint8);
-  CHECK(is(segment_sum(x, ids), {2, 0, 5}));
-  CHECK(is(segment_mean(x, ids), {2, kNaN, 2.5}));
-  CHECK(is(grad(segment_mean(x, ids), x), {0.5, 1, 0.5}));
-  CHECK(is(segment_prod(x, ids, 4), {2, 1, 4, 1}));
-  CHECK(is(segment_max(x, ids), {2, -kInfinity, 4}));
-  CHECK(is(segment_min(of({}), longs({})), {}));
-  CHECK(is(bincount(ids), {1, 0, 2}));
-  CHECK(is(dynamic_stitch(dynamic_partition(longs({0, 1, 2}), ids, 3), dynamic_partition(x, ids, 3)), {1, 2, 4}));
+  CHECK(holds(segment_sum(x, ids), {2, 0, 5}));
+  CHECK(holds(segment_mean(x, ids), {2, kNaN, 2.5}));
+  CHECK(holds(grad(segment_mean(x, ids), x), {0.5, 1, 0.5}));
+  CHECK(holds(segment_prod(x, ids, 4), {2, 1, 4, 1}));
+  CHECK(holds(segment_max(x, ids), {2, -kInfinity, 4}));
+  CHECK(holds(segment_min(of({}), longs({})), {}));
+  CHECK(holds(bincount(ids), {1, 0, 2}));
+  CHECK(holds(dynamic_stitch(dynamic_partition(longs({0, 1, 2}), ids, 3), dynamic_partition(x, ids, 3)), {1, 2, 4}));
   const Variable tenths = graph.constant(Tensor::full(float32, {1000000}, 0.1));
-  CHECK(is(segment_sum(tenths, cast(tenths, int32), 1), {100000}, 1e-5));
+  CHECK(holds(segment_sum(tenths, cast(tenths, int32), 1), {100000}, 1e-5));
 }
 
 TEST_CASE_METHOD(Constants, "sorting is stable, with NaN greatest and both zeros equal", "[catalogue]") {
   for (const DType dtype : {float64, float32, float16}) {
     const Variable x = of({kNaN, 0.0, -kInfinity, -0.0, kInfinity, -1}, dtype);
-    CHECK(is(argsort(x), {2, 5, 1, 3, 4, 0}));
-    CHECK(is(argsort(x, 0, {.descending = true}), {0, 4, 1, 3, 5, 2}));
-    CHECK(is(top_k(tile(x, 20), 3).indices, {0, 6, 12}));
-    CHECK(is(slice(argsort(tile(x, 20)), 39, 43), {119, 1, 3, 7}));
-    CHECK(is(is_in(x, of({kNaN, 0}, dtype)), {0, 1, 0, 1, 0, 0}));
+    CHECK(holds(argsort(x), {2, 5, 1, 3, 4, 0}));
+    CHECK(holds(argsort(x, 0, {.descending = true}), {0, 4, 1, 3, 5, 2}));
+    CHECK(holds(top_k(tile(x, 20), 3).indices, {0, 6, 12}));
+    CHECK(holds(slice(argsort(tile(x, 20)), 39, 43), {119, 1, 3, 7}));
+    CHECK(holds(is_in(x, of({kNaN, 0}, dtype)), {0, 1, 0, 1, 0, 0}));
   }
   const Variable extremes =
       graph.constant(Tensor({3}, std::vector{~std::uint64_t{0}, std::uint64_t{1}, std::uint64_t{1} << 63U}));
-  CHECK(is(searchsorted(sort(extremes), extremes, {.right = true}), {3, 1, 2}));
+  CHECK(holds(searchsorted(sort(extremes), extremes, {.right = true}), {3, 1, 2}));
   const Variable many = sort(graph.constant(Tensor::normal(float32, {100000}, 1)));
-  CHECK(is(is_non_decreasing(many), {1}));
+  CHECK(holds(is_non_decreasing(many), {1}));
 }
 
 TEST_CASE_METHOD(Constants, "subscripts read what NumPy's do", "[catalogue]") {
@@ -115,7 +107,7 @@ TEST_CASE_METHOD(Constants, "subscripts read what NumPy's do", "[catalogue]") {
   const Variable pair = longs({0, -1});
   const auto check = [&](const std::vector<Subscript>& subscripts, const Sizes& shape, const Values& expected) {
     CHECK(eval(subscript(x, subscripts)).shape() == shape);
-    CHECK(is(subscript(x, subscripts), expected));
+    CHECK(holds(subscript(x, subscripts), expected));
   };
   check({1, -1, 2}, {}, {22});
   check({-1, Slice{.step = -2}, new_axis, Slice{1, -1}}, {2, 1, 2}, {21, 22, 13, 14});
@@ -132,17 +124,17 @@ TEST_CASE_METHOD(Constants, "subscripts read what NumPy's do", "[catalogue]") {
 
 TEST_CASE_METHOD(Constants, "updates write where subscripts read", "[catalogue]") {
   const Variable x = counting({2, 3});
-  CHECK(is(subscript_update(x, {ellipsis}, 9), {9, 9, 9, 9, 9, 9}));
-  CHECK(is(subscript_update(x, {1, Slice{.step = -2}}, of({10, 20})), {0, 1, 2, 20, 4, 10}));
-  CHECK(is(subscript_update(x, {Slice{}, new_axis, 1}, 10, ScatterMode::multiply), {0, 10, 2, 3, 40, 5}));
-  CHECK(is(subscript_update(x, {Slice{.start = 1}, longs({0, 0, 2})}, 10, ScatterMode::add), {0, 1, 2, 23, 4, 15}));
-  CHECK(is(subscript_update(x, {x > 3}, 0), {0, 1, 2, 3, 0, 0}));
-  CHECK(is(subscript_update(counting({2, 2, 2}), {Slice{}, longs({0, 1}), 1}, 10 + counting({2, 2})),
-           {0, 10, 2, 11, 4, 12, 6, 13}));
+  CHECK(holds(subscript_update(x, {ellipsis}, 9), {9, 9, 9, 9, 9, 9}));
+  CHECK(holds(subscript_update(x, {1, Slice{.step = -2}}, of({10, 20})), {0, 1, 2, 20, 4, 10}));
+  CHECK(holds(subscript_update(x, {Slice{}, new_axis, 1}, 10, ScatterMode::multiply), {0, 10, 2, 3, 40, 5}));
+  CHECK(holds(subscript_update(x, {Slice{.start = 1}, longs({0, 0, 2})}, 10, ScatterMode::add), {0, 1, 2, 23, 4, 15}));
+  CHECK(holds(subscript_update(x, {x > 3}, 0), {0, 1, 2, 3, 0, 0}));
+  CHECK(holds(subscript_update(counting({2, 2, 2}), {Slice{}, longs({0, 1}), 1}, 10 + counting({2, 2})),
+              {0, 10, 2, 11, 4, 12, 6, 13}));
   const Variable values = of({kNaN, 5});
   const Variable y = subscript_update(x, {Slice{}, 0}, values);
-  CHECK(is(grad(y, x, x), {0, 1, 2, 0, 4, 5}));
-  CHECK(is(grad(y, values, x), {0, 3}));
+  CHECK(holds(grad(y, x, x), {0, 1, 2, 0, 4, 5}));
+  CHECK(holds(grad(y, values, x), {0, 3}));
 }
 
 TEST_CASE_METHOD(Constants, "composites keep named sizes", "[catalogue]") {
@@ -160,13 +152,13 @@ TEST_CASE("einsum multiplies the cheap pair first", "[catalogue]") {
   const Graph graph;
   // The product of the first two would take 160 GB.
   const Variable tall = graph.constant(Tensor::full(float32, {200000, 2}, 1));
-  CHECK(is(max(einsum("ij,kj,k", {tall, tall, select(tall, 1, 0)})), {400000}));
+  CHECK(holds(max(einsum("ij,kj,k", {tall, tall, select(tall, 1, 0)})), {400000}));
 }
 
 TEST_CASE_METHOD(Constants, "ranges end where NumPy's do", "[catalogue]") {
   CHECK(range(graph, float32, 0, 1, 0.1).shape() == Shape{10});
-  CHECK(is(range(graph, int32, 5, 0, -2), {5, 3, 1}));
-  CHECK(is(range(graph, uint8, 5, 0), {}));
+  CHECK(holds(range(graph, int32, 5, 0, -2), {5, 3, 1}));
+  CHECK(holds(range(graph, uint8, 5, 0), {}));
   for (const DType dtype : {int32, float64}) {
     const Variable step = graph.placeholder("", dtype, {});
     const Function ranged = compile({step}, {cast(range(graph, dtype, 7, 2, step), int64)});
@@ -174,35 +166,35 @@ TEST_CASE_METHOD(Constants, "ranges end where NumPy's do", "[catalogue]") {
     CHECK(ranged(Tensor::full(dtype, {}, 2))[0].element_count() == 0);
     CHECK_THROWS(ranged(Tensor::full(dtype, {}, 0)));
   }
-  CHECK(is(slice(linspace(graph, float64, 0.1, 0.7, 50), 0, 50, 0, 49), {0.1, 0.7}, 0));
-  CHECK(is(sequence_mask(longs({1, 2})), {1, 0, 1, 1}));
+  CHECK(holds(slice(linspace(graph, float64, 0.1, 0.7, 50), 0, 50, 0, 49), {0.1, 0.7}, 0));
+  CHECK(holds(sequence_mask(longs({1, 2})), {1, 0, 1, 1}));
 }
 
 TEST_CASE_METHOD(Constants, "special functions hold at their poles and ends", "[catalogue]") {
   using std::numbers::pi;
-  CHECK(is(lgamma(of({0, -2, 1, kInfinity, kNaN})), {kInfinity, kInfinity, 0, kInfinity, kNaN}));
-  CHECK(is(digamma(of({1, 0, -1, kInfinity, kNaN, 1e-300})),
-           {-std::numbers::egamma, -kInfinity, kNaN, kInfinity, kNaN, -1e300}, 1e-15));
-  CHECK(is(polygamma(of({1, 0.5, -3, kInfinity, -1e15 + 0.5}), 1), {pi * pi / 6, pi * pi / 2, kInfinity, 0, pi * pi},
-           1e-14));
-  CHECK(is(erfinv(of({-1, 0, 1, 1.5, kNaN})), {-kInfinity, 0, kInfinity, kNaN, kNaN}));
+  CHECK(holds(lgamma(of({0, -2, 1, kInfinity, kNaN})), {kInfinity, kInfinity, 0, kInfinity, kNaN}));
+  CHECK(holds(digamma(of({1, 0, -1, kInfinity, kNaN, 1e-300})),
+              {-std::numbers::egamma, -kInfinity, kNaN, kInfinity, kNaN, -1e300}, 1e-15));
+  CHECK(holds(polygamma(of({1, 0.5, -3, kInfinity, -1e15 + 0.5}), 1), {pi * pi / 6, pi * pi / 2, kInfinity, 0, pi * pi},
+              1e-14));
+  CHECK(holds(erfinv(of({-1, 0, 1, 1.5, kNaN})), {-kInfinity, 0, kInfinity, kNaN, kNaN}));
   for (const auto& [dtype, tolerance] : {std::pair{float64, 1e-13}, {float32, 2e-5}}) {
     const Variable small = of({1e-30, 1e-3, 0.06, 0.4}, dtype);
-    CHECK(is(erf(erfinv(small)) / small, {1, 1, 1, 1}, tolerance));
+    CHECK(holds(erf(erfinv(small)) / small, {1, 1, 1, 1}, tolerance));
     const Variable tails = of({0.25, 0x1p-10, dtype == float64 ? 0x1p-53 : 0x1p-24}, dtype);
-    CHECK(is(erfc(erfinv(1 - tails)) / tails, {1, 1, 1}, tolerance));
+    CHECK(holds(erfc(erfinv(1 - tails)) / tails, {1, 1, 1}, tolerance));
   }
   const Variable a = of({-kInfinity, -kInfinity, 1000, kNaN});
   const Variable total = logaddexp(a, of({-kInfinity, 0, 1000, kInfinity}));
-  CHECK(is(total, {-kInfinity, 0, 1000 + std::numbers::ln2, kNaN}));
-  CHECK(is(slice(grad(total, a), 0, 3), {0, 0, 0.5}));
+  CHECK(holds(total, {-kInfinity, 0, 1000 + std::numbers::ln2, kNaN}));
+  CHECK(holds(slice(grad(total, a), 0, 3), {0, 0, 0.5}));
   const Variable x = of({0, 1e30, kNaN}, float32);
-  CHECK(is(rational_tanh(x), {0, 1.7159, kNaN}, 1e-6));
-  CHECK(is(slice(grad(rational_tanh(x), x), 0, 2), {1.7159 * 2 / 3, 0}, 1e-6));
-  CHECK(is(truncate_divide(of({1, -1}), 0.1), {9, -9}));
-  CHECK(is(fmod(of({-128, -7}, int8), of({-1, 2}, int8)), {0, -1}));
-  CHECK(is(right_shift(left_shift(longs({1, 1, 3}), longs({63, 64, 40})), 40), {-0x1p23, 0, 3}));
-  CHECK(is(rotate_right(of({1}, uint64), 1), {0x1p63}));
+  CHECK(holds(rational_tanh(x), {0, 1.7159, kNaN}, 1e-6));
+  CHECK(holds(slice(grad(rational_tanh(x), x), 0, 2), {1.7159 * 2 / 3, 0}, 1e-6));
+  CHECK(holds(truncate_divide(of({1, -1}), 0.1), {9, -9}));
+  CHECK(holds(fmod(of({-128, -7}, int8), of({-1, 2}, int8)), {0, -1}));
+  CHECK(holds(right_shift(left_shift(longs({1, 1, 3}), longs({63, 64, 40})), 40), {-0x1p23, 0, 3}));
+  CHECK(holds(rotate_right(of({1}, uint64), 1), {0x1p63}));
 }
 
 TEST_CASE_METHOD(Constants, "norms and distances have derivative 0 at 0, and do not cancel", "[catalogue]") {
@@ -211,20 +203,20 @@ TEST_CASE_METHOD(Constants, "norms and distances have derivative 0 at 0, and do 
   for (const Variable& y :
        {norm1(zero), norm_max(zero), euclidean_distance(zero + other, other), cosine_similarity(zero, other),
         jaccard_distance(zero, zero), sum(standardize(zero + 5) * other)}) {
-    CHECK(is(y, {0}));
-    CHECK(is(grad(y, zero), {0, 0}));
-    CHECK(is(grad(grad(y, zero), zero, other), {0, 0}));
+    CHECK(holds(y, {0}));
+    CHECK(holds(grad(y, zero), {0, 0}));
+    CHECK(holds(grad(grad(y, zero), zero, other), {0, 0}));
   }
-  CHECK(is(grad(clip_by_norm(zero, 1), zero), {1, 1}));
-  CHECK(is(clip_by_norm(other, 0), {0, 0}));
-  CHECK(is(shannon_entropy(of({0.5, 0, 0.5})), {1}));
-  CHECK(is(norm_max(of({})), {0}));
-  CHECK(is(cosine_similarity(of({3e30, 4e30}, float32), of({4e30, 3e30}, float32)), {0.96}, 1e-6));
-  CHECK(is(moments(of({30000, 30001, 30005}, float32)).variance, {14.0 / 3}, 1e-6));
-  CHECK(is(squared_norm(of({200, 100}, float16)), {50000}, 1e-3));
-  CHECK(is(grad(max_n({zero, of({0, 1}), of({0, -1})}), zero), {1.0 / 3, 0}));
-  CHECK(is(is_max(of({1, kNaN, 2, kNaN})), {0, 1, 0, 0}));
-  CHECK(is(stack({first_index(other > 9), last_index(of({}) > 0), last_index(other > 0)}), {-1, -1, 1}));
+  CHECK(holds(grad(clip_by_norm(zero, 1), zero), {1, 1}));
+  CHECK(holds(clip_by_norm(other, 0), {0, 0}));
+  CHECK(holds(shannon_entropy(of({0.5, 0, 0.5})), {1}));
+  CHECK(holds(norm_max(of({})), {0}));
+  CHECK(holds(cosine_similarity(of({3e30, 4e30}, float32), of({4e30, 3e30}, float32)), {0.96}, 1e-6));
+  CHECK(holds(moments(of({30000, 30001, 30005}, float32)).variance, {14.0 / 3}, 1e-6));
+  CHECK(holds(squared_norm(of({200, 100}, float16)), {50000}, 1e-3));
+  CHECK(holds(grad(max_n({zero, of({0, 1}), of({0, -1})}), zero), {1.0 / 3, 0}));
+  CHECK(holds(is_max(of({1, kNaN, 2, kNaN})), {0, 1, 0, 0}));
+  CHECK(holds(stack({first_index(other > 9), last_index(of({}) > 0), last_index(other > 0)}), {-1, -1, 1}));
 }
 
 TEST_CASE_METHOD(Constants, "distributions have their means and variances", "[catalogue]") {
@@ -239,13 +231,13 @@ TEST_CASE_METHOD(Constants, "distributions have their means and variances", "[ca
   check(random_log_normal(graph, float64, kDraws, 1, 0.25), std::exp(1.03125), std::expm1(0.0625) * std::exp(2.0625));
   const Variable truncated = random_truncated_normal(graph, float32, kDraws, 1, 3);
   check(truncated, 1, 9 * 0.773741);
-  CHECK(is(norm_max(truncated - 1), {6}, 1e-3));
+  CHECK(holds(norm_max(truncated - 1), {6}, 1e-3));
   check(random_binomial(graph, int32, kDraws, 10, 0.3), 3, 2.1);
   check(random_binomial(graph, int64, kDraws, 1000000000, 0.25), 2.5e8, 1.875e8);
   check(random_binomial(graph, float32, kDraws, 7, 1), 7, 0);
   check(random_binomial(graph, float32, kDraws, 7, 0), 0, 0);
   check(random_categorical(log(of({1, 0, 3, 0})), kDraws), 1.5, 0.75);
-  CHECK(is(any(equal(random_exponential(graph, float64, 9), random_exponential(graph, float64, 9))), {0}));
+  CHECK(holds(any(equal(random_exponential(graph, float64, 9), random_exponential(graph, float64, 9))), {0}));
 }
 
 TEST_CASE_METHOD(Constants, "bad arguments are named at the call, and leave nothing behind", "[catalogue]") {
@@ -327,27 +319,27 @@ TEST_CASE_METHOD(Constants, "sums at one repeated place stay accurate, however m
   const Variable table = full(graph, float32, {40000, width}, 1);
   const Variable places = graph.constant(Tensor({std::ssize(ids)}, ids));
   const Variable sums = scatter_add(table, places, full(graph, float32, {ids.size(), width}, 0.1));
-  CHECK(is(gather(select(sums, 1, -1), longs({4, 5, 7, 39000})), {1, 1.1, 3001, 3001}, 1e-6));
+  CHECK(holds(gather(select(sums, 1, -1), longs({4, 5, 7, 39000})), {1, 1.1, 3001, 3001}, 1e-6));
 
   const Variable pixel = full(graph, float32, {1, width, 1, 1}, 1);
   const Variable read = grid_sample(pixel, full(graph, float32, {1, kTerms, 2}, 0));
-  CHECK(is(select(grad(read * 0.1, pixel), 1, -1), {3000}, 1e-6));
+  CHECK(holds(select(grad(read * 0.1, pixel), 1, -1), {3000}, 1e-6));
 }
 
 TEST_CASE_METHOD(Constants, "results that fit their type do not overflow on the way", "[catalogue]") {
-  CHECK(is(mean_squared_error(of({512, 0, 0, 0, 0, 0, 0, 0}, float16), of({0}, float16)), {32768}));
+  CHECK(holds(mean_squared_error(of({512, 0, 0, 0, 0, 0, 0, 0}, float16), of({0}, float16)), {32768}));
   const Variable tied = full(graph, float16, 1 << 17, 1);
-  CHECK(is(select(grad(max(tied), tied), 0, 0), {0x1p-17}));
-  CHECK(is(select(grad(segment_max(tied, full(graph, int64, 1 << 17, 0), 1), tied), 0, 0), {0x1p-17}));
+  CHECK(holds(select(grad(max(tied), tied), 0, 0), {0x1p-17}));
+  CHECK(holds(select(grad(segment_max(tied, full(graph, int64, 1 << 17, 0), 1), tied), 0, 0), {0x1p-17}));
   for (const double size : {0x1p-100, 0x1p100}) {
     const Variable y = of({size, 0}, float32);
-    CHECK(is(grad(atan2(y, of({size, 0}, float32)), y) * size, {0.5, 0}));
+    CHECK(holds(grad(atan2(y, of({size, 0}, float32)), y) * size, {0.5, 0}));
   }
 }
 
 TEST_CASE_METHOD(Constants, "a NaN takes the gradient of a segment's extreme, as it does of max", "[catalogue]") {
   const Variable x = of({kNaN, 1, 2});
-  CHECK(is(grad(segment_max(x, longs({0, 0, 1})), x), {1, 0, 1}));
+  CHECK(holds(grad(segment_max(x, longs({0, 0, 1})), x), {1, 0, 1}));
 }
 
 TEST_CASE_METHOD(Constants, "the least int64 keeps its value through the ops that follow sizes", "[catalogue]") {
@@ -364,17 +356,17 @@ TEST_CASE_METHOD(Constants, "the least int64 keeps its value through the ops tha
 TEST_CASE_METHOD(Constants, "a segment of infinities takes the whole gradient of its extreme", "[catalogue]") {
   const Variable x = of({-kInfinity, -kInfinity, -kInfinity, 2});
   const Variable ids = longs({0, 1, 1, 3});
-  CHECK(is(grad(segment_max(x, ids, 4), x), {1, 0.5, 0.5, 1}));
-  CHECK(is(grad(segment_min(-x, ids, 4), x), {-1, -0.5, -0.5, -1}));
+  CHECK(holds(grad(segment_max(x, ids, 4), x), {1, 0.5, 0.5, 1}));
+  CHECK(holds(grad(segment_min(-x, ids, 4), x), {-1, -0.5, -0.5, -1}));
 }
 
 TEST_CASE_METHOD(Constants, "a partition may have many parts", "[catalogue]") {
   const Variables parts = dynamic_partition(of({1, 2, 4, 8}), longs({69, 0, 64, 69}), 70);
   REQUIRE(parts.size() == 70);
-  CHECK(is(parts[0], {2}));
-  CHECK(is(parts[63], {}));
-  CHECK(is(parts[64], {4}));
-  CHECK(is(parts[69], {1, 8}));
+  CHECK(holds(parts[0], {2}));
+  CHECK(holds(parts[63], {}));
+  CHECK(holds(parts[64], {4}));
+  CHECK(holds(parts[69], {1, 8}));
 }
 
 TEST_CASE_METHOD(Constants, "logarithms are exact at the powers of their base", "[catalogue]") {
@@ -387,19 +379,19 @@ TEST_CASE_METHOD(Constants, "logarithms are exact at the powers of their base", 
     twos.push_back(std::ldexp(1.0, k));
     tens.push_back(std::pow(10.0, k));
   }
-  CHECK(is(log2(of(twos, dtype)), exponents, 0));
-  CHECK(is(log10(of(tens, dtype)), exponents, 0));
-  CHECK(is(log2(of({0, -1, kInfinity, kNaN}, dtype)), {-kInfinity, kNaN, kInfinity, kNaN}));
+  CHECK(holds(log2(of(twos, dtype)), exponents, 0));
+  CHECK(holds(log10(of(tens, dtype)), exponents, 0));
+  CHECK(holds(log2(of({0, -1, kInfinity, kNaN}, dtype)), {-kInfinity, kNaN, kInfinity, kNaN}));
 }
 
 TEST_CASE_METHOD(Constants, "integers are pooled and upsampled exactly", "[catalogue]") {
   const Variable image = reshape(of({-16777217, -16777219, 5, 3}, int32), {1, 1, 4});
   CHECK(max_pool(image, 2).dtype() == int32);
-  CHECK(is(max_pool(image, 2, {.strides = 2}), {-16777217, 5}));
-  CHECK(is(max_pool_with_indices(image, 2, {.strides = 2}).values, {-16777217, 5}));
+  CHECK(holds(max_pool(image, 2, {.strides = 2}), {-16777217, 5}));
+  CHECK(holds(max_pool_with_indices(image, 2, {.strides = 2}).values, {-16777217, 5}));
   CHECK_THROWS_WITH(max_pool(cast(image, int64), 2), says("at most 32 bits"));
   const Variable large = reshape(longs({0x1p60, 0x1p60}) + longs({1, 2}), {1, 1, 2});
-  CHECK(is(upsample(large, 2) - 0x1p60, {1, 1, 2, 2}));
+  CHECK(holds(upsample(large, 2) - 0x1p60, {1, 1, 2, 2}));
 }
 
 }  // namespace

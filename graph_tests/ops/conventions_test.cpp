@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "dodiff/compile.hpp"
@@ -20,15 +19,13 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/lines.hpp"
+#include "ops/non_finite.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
 // The numerical conventions must survive planning. Each family's own tests go further, mostly node by node.
 namespace dodiff::testing {
 namespace {
-
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 using Expression = std::function<Variable(const Variable& x)>;
 
@@ -51,7 +48,7 @@ void expect(const Expression& expression, const Sizes& shape, const Line& elemen
           INFO(results[0].node().op().name << " of " << input << " as " << to_string(declared));
           CAPTURE(optimize, order);
           CHECK(close(actual[order].cast(float64).reshaped({actual[order].element_count()}),
-                      Tensor({std::ssize(orders[order])}, orders[order]), 2e-6));
+                      Tensor({std::ssize(orders[order])}, orders[order]), dtype == float64 ? 1e-12 : 2e-6));
         }
       }
     }
@@ -66,16 +63,20 @@ void expect(const Expression& expression, const Line& elements, const Lines& ord
 
 TEST_CASE("plans keep derivatives finite at zeros and masks", "[conventions]") {
   expect([](const Variable& x) { return where(x > 0, x * log(x), 0); }, {-1, 0, 2},
-         {{0, 0, 1.386294}, {0, 0, 1.693147}, {0, 0, 0.5}});
+         {{0, 0, 2 * std::numbers::ln2}, {0, 0, 1 + std::numbers::ln2}, {0, 0, 0.5}});
   expect([](const Variable& x) { return norm2(x, 1); }, {2, 2}, {0, 0, 3, 4},
          {{0, 5}, {0, 0, 0.6, 0.8}, {0, 0, 0.032, -0.024}});
   expect([](const Variable& x) { return standard_deviation(x); }, {3, 3}, {{0}, {0, 0}, {0, 0}});
   expect([](const Variable& x) { return pow(x, beside(x, {1}, {2})); }, {0}, {{0}, {0}, {2}, {0}, {0}});
   expect([](const Variable& x) { return prod(x); }, {5, 0, -3}, {{0}, {0, -15, 0}, {-3, 2, 5}});
-  expect([](const Variable& x) { return logsumexp(x, 1); }, {2, 3}, {0, -kInf, std::log(3), -kInf, -kInf, -kInf},
-         {{std::log(4), -kInf}, {0.25, 0, 0.75, 0, 0, 0}, Line(6, 0)});
-  expect([](const Variable& x) { return attention(x, x, x, {.mask = beside(x, {2, 2}, {0, -kInf, -kInf, -kInf})}); },
-         {2, 1}, {3, 4}, {{3, 0}, {1, 0}, {0, 0}});
+  expect([](const Variable& x) { return logsumexp(x, 1); }, {2, 3},
+         {0, -kInfinity, std::log(3), -kInfinity, -kInfinity, -kInfinity},
+         {{std::log(4), -kInfinity}, {0.25, 0, 0.75, 0, 0, 0}, Line(6, 0)});
+  expect(
+      [](const Variable& x) {
+        return attention(x, x, x, {.mask = beside(x, {2, 2}, {0, -kInfinity, -kInfinity, -kInfinity})});
+      },
+      {2, 1}, {3, 4}, {{3, 0}, {1, 0}, {0, 0}});
 }
 
 TEST_CASE("plans keep the slopes at ties and kinks", "[conventions]") {
@@ -114,8 +115,8 @@ TEST_CASE("plans keep the rules of windows", "[conventions]") {
         return conv(beside(weights, {1, 1, 8}, signal), weights, {.strides = 3, .dilations = 2});
       },
       {1, 1, 2}, {10, 1}, {{13, 46}, {5, 9}});
-  expect([](const Variable& x) { return max_pool(relu(x), 2, {.strides = 2}); }, {1, 1, 6}, {1, kNan, kNan, 2, -3, -4},
-         {{kNan, kNan, 0}});
+  expect([](const Variable& x) { return max_pool(relu(x), 2, {.strides = 2}); }, {1, 1, 6}, {1, kNaN, kNaN, 2, -3, -4},
+         {{kNaN, kNaN, 0}});
   // The slope of the relu is 0 at its kink, whichever cell of the window wins.
   expect([](const Variable& x) { return max_pool(relu(x), 2, {.strides = 2}); }, {1, 1, 6}, {-1, 0, 2, 2, -3, 4},
          {{0, 2, 4}, {0, 0, 1, 0, 0, 1}});
@@ -123,7 +124,7 @@ TEST_CASE("plans keep the rules of windows", "[conventions]") {
 
 TEST_CASE("plans take empty tensors, and keep rank 0 apart from one element", "[conventions]") {
   expect([](const Variable& x) { return stack({sum(x), prod(x), mean(x), max(x)}); }, {2, 0}, {},
-         {{0, 1, kNan, -kInf}, {}});
+         {{0, 1, kNaN, -kInfinity}, {}});
   expect([](const Variable& x) { return relu(matmul(x, transpose(x)) + 1); }, {2, 0}, {}, {{1, 1, 1, 1}, {}});
   expect([](const Variable& x) { return softmax(exp(x)); }, {0, 3}, {}, {{}, {}, {}});
 
@@ -138,20 +139,20 @@ TEST_CASE("plans take empty tensors, and keep rank 0 apart from one element", "[
 
 TEST_CASE("plans use no rewrite that holds only for real numbers", "[conventions]") {
   expect([](const Variable& x) { return (x + 1e20) - 1e20; }, {0.5}, {{0}});
-  expect([](const Variable& x) { return x * 0; }, {kInf, kNan, 1}, {{kNan, kNan, 0}});
-  expect([](const Variable& x) { return subtract(x, x); }, {kInf, kNan, 1}, {{kNan, kNan, 0}});
-  expect([](const Variable& x) { return divide(x, x); }, {0, kInf, 2}, {{kNan, kNan, 1}});
-  expect([](const Variable& x) { return exp(log(x)); }, {-1}, {{kNan}});
-  expect([](const Variable& x) { return log(exp(x)); }, {1000, -1000}, {{kInf, -kInf}});
-  expect([](const Variable& x) { return square(sqrt(x)); }, {-1}, {{kNan}});
-  expect([](const Variable& x) { return pow(x, 0.5); }, {-kInf}, {{kInf}});
-  expect([](const Variable& x) { return logical_not(x < 0); }, {kNan}, {{1}});
-  expect([](const Variable& x) { return cast(cast(x, float16), x.dtype()); }, {2049, 1e5}, {{2048, kInf}});
+  expect([](const Variable& x) { return x * 0; }, {kInfinity, kNaN, 1}, {{kNaN, kNaN, 0}});
+  expect([](const Variable& x) { return subtract(x, x); }, {kInfinity, kNaN, 1}, {{kNaN, kNaN, 0}});
+  expect([](const Variable& x) { return divide(x, x); }, {0, kInfinity, 2}, {{kNaN, kNaN, 1}});
+  expect([](const Variable& x) { return exp(log(x)); }, {-1}, {{kNaN}});
+  expect([](const Variable& x) { return log(exp(x)); }, {1000, -1000}, {{kInfinity, -kInfinity}});
+  expect([](const Variable& x) { return square(sqrt(x)); }, {-1}, {{kNaN}});
+  expect([](const Variable& x) { return pow(x, 0.5); }, {-kInfinity}, {{kInfinity}});
+  expect([](const Variable& x) { return logical_not(x < 0); }, {kNaN}, {{1}});
+  expect([](const Variable& x) { return cast(cast(x, float16), x.dtype()); }, {2049, 1e5}, {{2048, kInfinity}});
   // The reciprocal shows the sign of a zero.
-  expect([](const Variable& x) { return 1 / (x + 0); }, {-0.0}, {{kInf}});
-  expect([](const Variable& x) { return 1 / (0 - x); }, {0}, {{kInf}});
+  expect([](const Variable& x) { return 1 / (x + 0); }, {-0.0}, {{kInfinity}});
+  expect([](const Variable& x) { return 1 / (0 - x); }, {0}, {{kInfinity}});
   // A product of matrices follows IEEE, in its gradient too.
-  expect([](const Variable& x) { return matmul(x, beside(x, {2}, {kInf, 1})) * 0; }, {0, 1}, {{kNan}, {kNan, 0}});
+  expect([](const Variable& x) { return matmul(x, beside(x, {2}, {kInfinity, 1})) * 0; }, {0, 1}, {{kNaN}, {kNaN, 0}});
 }
 
 TEST_CASE("only a plan that updates parameters flushes subnormals", "[conventions]") {

@@ -13,19 +13,31 @@ namespace {
 using Point = const std::vector<double>&;
 using Formula = double (*)(Point);
 
+// Axes line up from the last, and a size of 1 gives way to any other.
+Sizes common_shape(const Tensors& inputs) {
+  Sizes shape;
+  for (const Tensor& input : inputs) {
+    while (std::ssize(shape) < input.rank()) shape.insert(shape.begin(), 1);
+    auto common = shape.end() - input.rank();
+    for (const std::int64_t size : input.shape()) {
+      if (size != 1) *common = size;
+      ++common;
+    }
+  }
+  return shape;
+}
+
 // By default the result has the type of the last input.
 OpCase row(const char* op, Tensors inputs, Formula formula, Attributes attributes = {},
            std::optional<DType> dtype = {}) {
   const auto reference = [formula, dtype](const Tensors& given) -> Tensors {
-    Shape shape;
-    for (const Tensor& input : given) shape = broadcast(shape, input.shape());
     const auto element = [&](const Sizes& index) {
       std::vector<double> point;
       point.reserve(given.size());
       for (const Tensor& input : given) point.push_back(at(input, index));
       return formula(point);
     };
-    return {tabulate(shape.sizes(), element, dtype.value_or(given.back().dtype()))};
+    return {tabulate(common_shape(given), element, dtype.value_or(given.back().dtype()))};
   };
   return {.op = op, .inputs = std::move(inputs), .attributes = std::move(attributes), .reference = reference};
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "dodiff/dodiff.hpp"
+#include "ops/non_finite.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff {
@@ -11,10 +12,9 @@ namespace {
 
 using Reals = std::vector<double>;
 using Whole = std::vector<std::int64_t>;
+using testing::kInfinity;
+using testing::kNaN;
 using testing::says;
-
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 template <class T = double>
 Variable vector_of(const Graph& graph, const std::vector<T>& values) {
@@ -31,7 +31,7 @@ void expect(const Variable& y, const Reals& expected) {
       if (std::isnan(expected[index])) {
         CHECK(std::isnan(values[index]));
       } else {
-        CHECK(values[index] == Approx(expected[index]).epsilon(1e-6));
+        CHECK(values[index] == Approx(expected[index]).epsilon(result.dtype() == float64 ? 1e-12 : 1e-6));
       }
     }
   }
@@ -68,7 +68,8 @@ TEST_CASE("a masked branch gives no NaN at any order", "[elementwise]") {
   const Graph graph;
   const Variable x = vector_of(graph, {-1, 0, 2});
   const double root = std::numbers::sqrt2;
-  expect_orders(where(x > 0, x * log(x), 0), x, {{0, 0, 1.386294}, {0, 0, 1.693147}, {0, 0, 0.5}, {0, 0, -0.25}});
+  expect_orders(where(x > 0, x * log(x), 0), x,
+                {{0, 0, 2 * std::numbers::ln2}, {0, 0, 1 + std::numbers::ln2}, {0, 0, 0.5}, {0, 0, -0.25}});
   expect_orders(where(x > 0, sqrt(x), 0), x,
                 {{0, 0, root}, {0, 0, root / 4}, {0, 0, -root / 16}, {0, 0, 3 * root / 64}});
   expect_orders(where(x > 0, 4 / x, 0), x, {{0, 0, 2}, {0, 0, -1}, {0, 0, 1}, {0, 0, -1.5}});
@@ -82,7 +83,7 @@ TEST_CASE("a zero gradient gives zero through every elementwise op, whatever its
       continue;
     CAPTURE(op->name);
     const Graph graph;
-    const Variable x = vector_of(graph, {kNan, kInf, -kInf, 0, -1, 1, 1e300});
+    const Variable x = vector_of(graph, {kNaN, kInfinity, -kInfinity, 0, -1, 1, 1e300});
     Variable y = where(graph.constant(Tensor::scalar(false)), apply_op(op->name, Variables(op->inputs.least, x)), 0);
     for (int order = 1; order <= 3; ++order) {
       y = grad(y, x);
@@ -93,7 +94,8 @@ TEST_CASE("a zero gradient gives zero through every elementwise op, whatever its
 
 TEST_CASE("chain is zero if either factor is, yet keeps second derivatives", "[elementwise]") {
   const Graph graph;
-  expect(chain(vector_of(graph, {0, kNan, 0, 2, kNan}), vector_of(graph, {kInf, 0, kNan, 3, 1})), {0, 0, 0, 6, kNan});
+  expect(chain(vector_of(graph, {0, kNaN, 0, 2, kNaN}), vector_of(graph, {kInfinity, 0, kNaN, 3, 1})),
+         {0, 0, 0, 6, kNaN});
   const Variable x = vector_of(graph, {0});
   expect_orders(square(sin(x)), x, {{0}, {0}, {2}, {0}, {-8}});
   expect_orders(sin(x) * sin(x), x, {{0}, {0}, {2}, {0}, {-8}});
@@ -145,10 +147,11 @@ TEST_CASE("kinks have slope zero, and smooth functions have no kinks", "[element
   expect_orders(tanh(far), far, {{0, 1, -1}, {1, 0, 0}, {0, 0, 0}, {-2, 0, 0}});
   expect_orders(sigmoid(far), far, {{0.5, 1, 0}, {0.25, 0, 0}, {0, 0, 0}, {-0.125, 0, 0}});
 
-  const Variable ends = vector_of(graph, {0, kInf, -kInf});
-  expect_orders(silu(ends), ends, {{0, kInf, 0}, {0.5, 1, 0}, {0.5, 0, 0}});
-  expect_orders(gelu(ends), ends, {{0, kInf, 0}, {0.5, 1, 0}, {0.7978846, 0, 0}});
-  expect_orders(gelu(ends, {.approximate = true}), ends, {{0, kInf, 0}, {0.5, 1, 0}, {0.7978846, 0, 0}});
+  const Variable ends = vector_of(graph, {0, kInfinity, -kInfinity});
+  expect_orders(silu(ends), ends, {{0, kInfinity, 0}, {0.5, 1, 0}, {0.5, 0, 0}});
+  const double curvature = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  expect_orders(gelu(ends), ends, {{0, kInfinity, 0}, {0.5, 1, 0}, {curvature, 0, 0}});
+  expect_orders(gelu(ends, {.approximate = true}), ends, {{0, kInfinity, 0}, {0.5, 1, 0}, {curvature, 0, 0}});
 }
 
 TEST_CASE("relu6 honours a cutoff that its type rounds up", "[elementwise]") {
@@ -182,7 +185,7 @@ TEST_CASE("NaN passes through, wherever it sits", "[elementwise]") {
       CHECK(std::ranges::count_if(result.values<float>(), [](float value) { return std::isnan(value); }) == 1);
     }
   }
-  const Variable nan = vector_of(graph, {kNan});
+  const Variable nan = vector_of(graph, {kNaN});
   expect(concatenate({equal(nan, nan), not_equal(nan, nan), nan < 0, nan <= 0, nan > 0, nan >= 0}), {0, 1, 0, 0, 0, 0});
 }
 
@@ -216,10 +219,10 @@ TEST_CASE("integers wrap around, and division by zero is an error", "[elementwis
 
 TEST_CASE("floor_divide and mod of reals follow Python", "[elementwise]") {
   const Graph graph;
-  const Variable a = vector_of(graph, {1, -7, 7, -1, 1, kInf});
-  const Variable b = vector_of(graph, {0.1, 2, -2, kInf, 0, 2});
-  expect(floor_divide(a, b), {9, -4, -4, -1, kInf, kInf});
-  expect(mod(a, b), {0.1, 1, -1, kInf, kNan, kNan});
+  const Variable a = vector_of(graph, {1, -7, 7, -1, 1, kInfinity});
+  const Variable b = vector_of(graph, {0.1, 2, -2, kInfinity, 0, 2});
+  expect(floor_divide(a, b), {9, -4, -4, -1, kInfinity, kInfinity});
+  expect(mod(a, b), {0.1, 1, -1, kInfinity, kNaN, kNaN});
 }
 
 TEST_CASE("arithmetic on sizes keeps shapes known", "[elementwise]") {
@@ -255,7 +258,7 @@ TEST_CASE("elementwise ops reject what makes no sense", "[elementwise]") {
   CHECK_THROWS_WITH(where(x, x, 0), says("bool"));
   CHECK_THROWS_WITH(where(x > 0, 1, 0), says("plain numbers"));
   CHECK_THROWS_WITH(add(1, 2), says("must be a variable"));
-  CHECK_THROWS_WITH(relu6(x, kNan), says("\"cutoff\" is NaN"));
+  CHECK_THROWS_WITH(relu6(x, kNaN), says("\"cutoff\" is NaN"));
   CHECK_THROWS_WITH(apply_op("chain_divide", {x, x}, {{"scale", 0.0}}), says("not zero"));
 }
 

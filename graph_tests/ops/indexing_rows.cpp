@@ -1,40 +1,21 @@
+#include "ops/indexing_reference.hpp"
 #include "ops/op_table.hpp"
 
 namespace dodiff::testing {
 namespace {
 
-// Where in x a picked element comes from, given the inputs.
-using Source = std::function<Sizes(const Tensors& inputs, const Sizes& picked)>;
-
-std::int64_t position(const Tensors& in, const Sizes& place, std::int64_t axis) {
-  const auto index = static_cast<std::int64_t>(at(in[1], place));
-  return index < 0 ? index + in[0].shape()[static_cast<std::size_t>(axis)] : index;
-}
-
-Source slices(std::int64_t axis, std::int64_t batch_axes = 0) {
-  return [=](const Tensors& in, const Sizes& picked) {
-    const auto after = picked.begin() + axis + in[1].rank() - batch_axes;
-    Sizes place(picked.begin(), picked.begin() + batch_axes);
-    place.insert(place.end(), picked.begin() + axis, after);
-    Sizes source(picked.begin(), picked.begin() + axis);
-    source.push_back(position(in, place, axis));
-    source.insert(source.end(), after, picked.end());
-    return source;
-  };
-}
-
-Source elements(std::int64_t axis) {
+Locator elements(std::int64_t axis) {
   return [=](const Tensors& in, const Sizes& picked) {
     Sizes source = picked;
     for (std::size_t i = 0; i < source.size(); ++i) source[i] %= in[0].shape()[i];
-    source[static_cast<std::size_t>(axis)] = position(in, picked, axis);
+    source[static_cast<std::size_t>(axis)] = wrapped(at(in[1], picked), in[0].shape()[axis]);
     return source;
   };
 }
 
 // A row for the gather and one for its scatter.
 void add_pair(OpCases& cases, const std::string& suffix, const Tensor& x, const Tensor& indices,
-              const Attributes& attributes, const Sizes& picked, const Source& source) {
+              const Attributes& attributes, const Sizes& picked, const Locator& source) {
   const bool real = is_floating(x.dtype());
   cases.push_back(
       {.op = "gather" + suffix, .inputs = {x, indices}, .attributes = attributes, .reference = [=](const Tensors& in) {
@@ -53,9 +34,6 @@ void add_pair(OpCases& cases, const std::string& suffix, const Tensor& x, const 
                      return Tensors{tabulate(x.shape(), element, x.dtype())};
                    }});
 }
-
-Tensor longs(const Sizes& shape, const Sizes& values) { return {shape, values}; }
-Tensor doubles(const Sizes& shape, const std::vector<double>& values) { return {shape, values}; }
 
 OpCases indexing_cases() {
   OpCases cases;

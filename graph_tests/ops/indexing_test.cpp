@@ -1,13 +1,12 @@
 #include <limits>
 
 #include "dodiff/dodiff.hpp"
+#include "ops/non_finite.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 Tensor row(const std::vector<double>& values, DType dtype = float64) {
   return Tensor({std::ssize(values)}, values).cast(dtype);

@@ -1,8 +1,6 @@
 #include "dodiff/ops/linalg.hpp"
 
 #include <cmath>
-#include <complex>
-#include <limits>
 #include <numbers>
 
 #include "dodiff/compile.hpp"
@@ -10,14 +8,15 @@
 #include "dodiff/op.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
-#include "dodiff/ops/fft.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/matrices.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "ops/non_finite.hpp"
 #include "ops/op_table.hpp"
+#include "ops/verdicts.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/instruction_sets.hpp"
@@ -26,14 +25,6 @@ namespace dodiff::testing {
 namespace {
 
 using Reals = std::vector<double>;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Verdict same(const Variable& a, const Variable& b, double tolerance = 1e-10) {
-  return close(eval(a), eval(b), tolerance);
-}
-Verdict holds(const Variable& x, const Reals& values) {
-  return close(eval(x), Tensor(x.shape().sizes(), values), 1e-12);
-}
 
 Verdict is_orthonormal(const Variable& columns) {
   const Variable products = matmul(columns, columns, {.transpose_a = true});
@@ -197,55 +188,7 @@ TEST_CASE("the matrix functions pass their options on", "[linalg]") {
   CHECK(holds(triangular_solve(scales, diagonal(scales), {.unit_diagonal = true}), {4, 1}));
 }
 
-// The transform of [lines, length, 2], by its definition.
-Tensor slow_transform(const Tensor& x) {
-  const std::int64_t length = x.shape()[1];
-  std::vector<std::complex<double>> roots;
-  roots.reserve(static_cast<std::size_t>(length));
-  for (std::int64_t k = 0; k < length; ++k)
-    roots.push_back(std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length)));
-  return tabulate(x.shape(), [&](const Sizes& index) {
-    const double* line = x.data<double>() + index[0] * length * 2;
-    std::complex<double> total;
-    for (std::int64_t j = 0; j < length; ++j)
-      total += std::complex(line[2 * j], line[2 * j + 1]) * roots[j * index[1] % length];
-    return index[2] == 0 ? total.real() : total.imag();
-  });
-}
-
-TEST_CASE("Fourier transforms of any length, along either axis, on each instruction set", "[fft]") {
-  const std::int64_t length = GENERATE(1, 2, 13, 60, 64, 97, 151, 320);
-  const std::int64_t lines = GENERATE(1, 3, 19);
-  CAPTURE(length, lines);
-  const Tensor signal = reals({lines, length, 2});
-  const Tensor expected = slow_transform(signal);
-  for_each_instruction_set([&] {
-    for (const auto& [dtype, tolerance] : {std::pair{float64, 1e-12}, {float32, 2e-5}}) {
-      const Graph graph;
-      const Variable x = graph.constant(signal.cast(dtype));
-      CHECK(close(eval(fft(x)), expected.cast(dtype), tolerance));
-      CHECK(same(transpose(fft(transpose(x, {1, 0, 2}), {.axes = 0}), {1, 0, 2}), fft(x), tolerance));
-      CHECK(same(ifft(fft(x, {.norm = FftNorm::ortho}), {.norm = FftNorm::ortho}), x, tolerance));
-      const Variable reals = select(x, 2, 0);
-      CHECK(same(rfft(reals), slice(fft(stack({reals, reals * 0}, 2)), 0, length / 2 + 1, 1), tolerance));
-      CHECK(same(irfft(rfft(reals), {.lengths = length}), reals, tolerance));
-    }
-  });
-}
-
-TEST_CASE("a long Fourier transform of a prime length finds its one frequency", "[fft]") {
-  constexpr std::int64_t kLength = 100003;
-  const Graph graph;
-  const Variable wave = graph.constant(tabulate({kLength}, [](const Sizes& i) {
-    return std::cos(2 * std::numbers::pi * static_cast<double>(i[0] * 777 % kLength) / kLength);
-  }));
-  const Tensor spike = tabulate({kLength / 2 + 1, 2}, [](const Sizes& i) { return i == Sizes{777, 0} ? 0.5 : 0; });
-  CHECK(close(eval(rfft(wave, {.norm = FftNorm::forward})), spike, 1e-13));
-  CHECK_THROWS_WITH(fft(expand_dims(wave, 0)), says("last axis of size 2"));
-  CHECK_THROWS_WITH(rfft(wave, {.lengths = -1}), says("negative"));
-}
-
-TEST_CASE("matrices of several panels are solved, and inverted with or without full rank", "[linalg]") {
+TEST_CASE("matrices of several panels are factorised and inverted", "[linalg]") {
   const Graph graph;
   const Variable a = graph.constant(reals({2, 150, 150}, -1, 1));
   const Variable definite = matmul(a, a, {.transpose_b = true}) + eye(graph, float64, 150);
@@ -255,9 +198,12 @@ TEST_CASE("matrices of several panels are solved, and inverted with or without f
                     says("not positive definite"));
   const Variable small = 0.25 * a;
   CHECK(same(grad(det(small), small) / expand_dims(det(small), {1, 2}), transpose(inverse(small), {0, 2, 1}), 1e-8));
+}
 
+TEST_CASE("pinv agrees with the singular values, with or without full rank", "[linalg]") {
   const auto [rows, columns, rank] =
       GENERATE(table<std::int64_t, std::int64_t, std::int64_t>({{90, 37, 37}, {33, 100, 33}, {50, 40, 39}}));
+  const Graph graph;
   const Variable b = matmul(graph.constant(reals({rows, rank}, -1, 1)), graph.constant(reals({rank, columns}, -1, 1)));
   const auto [u, s, vt] = svd(b);
   const Variable kept = where(arange(graph, s.shape()) < rank, 1 / s, 0);
@@ -266,7 +212,7 @@ TEST_CASE("matrices of several panels are solved, and inverted with or without f
 
 TEST_CASE("a matrix that is masked out has no gradient, even if it is singular or not finite", "[linalg]") {
   const Graph graph;
-  const double spoilt = GENERATE(0.0, std::numeric_limits<double>::quiet_NaN());
+  const double spoilt = GENERATE(0.0, kNaN);
   const Variable a = graph.constant(Tensor({2, 2, 2}, Reals{3, 1, 1, 2, spoilt, 0, 0, spoilt}));
   const Variable b = full(graph, float64, {2, 1}, 1);
   Variables results{lu(a).upper, qr(a).r, svd(a).u, svdvals(a), eigh(a).vectors, pinv(a), det(a), logdet(a)};

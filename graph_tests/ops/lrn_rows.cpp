@@ -18,6 +18,13 @@ OpCase window_sum_case(const Sizes& shape, std::int64_t axis, std::int64_t below
           }};
 }
 
+OpCase lrn_case(const Sizes& shape, const LrnOptions& options) {
+  return {.op = "lrn",
+          .inputs = {reals(shape)},
+          .attributes = lrn_attributes(options),
+          .reference = [options](const Tensors& in) { return Tensors{reference_lrn(in[0], in[0], options).y}; }};
+}
+
 OpCases lrn_cases() {
   const std::vector<std::pair<Sizes, LrnOptions>> settings{
       {{3, 13}, {}},
@@ -29,11 +36,7 @@ OpCases lrn_cases() {
   OpCases cases{window_sum_case({2, 11}, -1, 1, 3), window_sum_case({4, 33}, 0, 7, 0)};
   for (const auto& [shape, setting] : settings) {
     const LrnOptions& options = setting;
-    cases.push_back(
-        {.op = "lrn",
-         .inputs = {reals(shape)},
-         .attributes = lrn_attributes(options),
-         .reference = [options](const Tensors& in) { return Tensors{reference_lrn(in[0], in[0], options).y}; }});
+    cases.push_back(lrn_case(shape, options));
     cases.push_back({.op = "lrn_bp",
                      .inputs = {reals(shape), reals(shape)},
                      .attributes = lrn_attributes(options),
@@ -41,6 +44,8 @@ OpCases lrn_cases() {
                        return Tensors{reference_lrn(in[0], in[1], options).x_gradient};
                      }});
   }
+  // Large enough to be shared among threads.
+  cases.push_back(lrn_case({4, 5, 16, 15}, {.radius = 2, .bias = 1.5, .alpha = 0.3, .beta = 0.75, .axis = 1}));
   return cases;
 }
 

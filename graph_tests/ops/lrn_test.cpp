@@ -2,15 +2,13 @@
 
 #include "dodiff/dodiff.hpp"
 #include "ops/lrn_reference.hpp"
+#include "ops/non_finite.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/instruction_sets.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 Tensor row(const std::vector<double>& values) { return {{std::ssize(values)}, values}; }
 

@@ -65,6 +65,8 @@ OpCases matmul_cases() {
       product_case({reals({0, 3, 4}), reals({4, 2})}, {0}),
       product_case({integers({2, 3, 4}, -9, 9), integers({5, 4}, -9, 9)}, {2}, false, true),
       product_case({integers({3, 4}, -5, 5, int8), integers({4}, -5, 5, int8)}, {}),
+      // Large enough to be shared among threads.
+      product_case({reals({250, 67}), reals({67, 21})}, {}),
   };
 }
 

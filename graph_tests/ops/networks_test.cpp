@@ -1,10 +1,11 @@
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <set>
 
 #include "dodiff/dodiff.hpp"
+#include "ops/non_finite.hpp"
 #include "ops/op_table.hpp"
+#include "ops/verdicts.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
@@ -13,13 +14,6 @@ namespace dodiff::testing {
 namespace {
 
 using Reals = std::vector<double>;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-Verdict holds(const Variable& x, const Reals& values, double tolerance = 1e-12) {
-  const Tensor value = eval(x).cast(float64);
-  return close(value.reshaped({value.element_count()}), Tensor({std::ssize(values)}, values), tolerance);
-}
 
 // The result comes from that op, with those attributes among its own.
 Verdict is_node(const Variable& result, const std::string& op, const Attributes& attributes = {}) {
@@ -55,7 +49,7 @@ TEST_CASE_METHOD(Values, "activations at their kinks and at extremes", "[network
     CHECK(holds(y, {kNaN}));
   }
   CHECK_THROWS_WITH(hard_tanh(x, 1, 0), says("high must be at least 1"));
-  CHECK_THROWS_WITH(glu(x), says("glu"));
+  CHECK_THROWS_WITH(glu(x), says("2 equal parts"));
 }
 
 TEST_CASE_METHOD(Values, "batch norm's running statistics, and values that must not cancel", "[networks]") {
@@ -84,7 +78,7 @@ TEST_CASE_METHOD(Values, "embeddings accumulate, skip their padding and check th
   const Variable table = of({3, 1}, {5, 6, 7});
   CHECK(holds(grad(embedding(table, of({4}, {2, 0, 2, 1}, int32), {.padding_index = 0}), table), {0, 1, 2}));
   CHECK_THROWS_WITH(eval(embedding(table, of({1}, {-1}, int64))), says("not one of the embedding table's rows"));
-  CHECK_THROWS_WITH(linear(table, table), says("linear"));
+  CHECK_THROWS_WITH(linear(table, table), says("1 != 3"));
 }
 
 TEST_CASE_METHOD(Values, "losses of certain, masked and impossible outcomes", "[networks]") {

@@ -8,6 +8,8 @@ namespace {
 
 constexpr double kEpsilon = 0.01;
 
+Line softmax_of(const Lines& in) { return probabilities(in[0]); }
+
 Line log_softmax_of(const Lines& in) {
   Line y = in[0];
   const double logarithm = log_total_exp(y);
@@ -84,14 +86,26 @@ void add_layer_norm(OpCases& cases, const Sizes& shape, std::int64_t axis, std::
   cases.push_back({"layer_norm_bp", {reals(shape), reals(affine), reals(affine), reals(shape)}, attributes, backward});
 }
 
+// For x [batch, channels, length].
+OpCase group_norm_case(const Sizes& shape, std::int64_t groups) {
+  const auto reference = [=](const Tensors& in) -> Tensors {
+    const Tensor lines = in[0].reshaped({shape[0] * groups, shape[1] / groups * shape[2]});
+    const Tensor z = along(1, standardized)({lines})[0].reshaped(shape);
+    return {tabulate(shape, [&](const Sizes& i) { return at(z, i) * at(in[1], {i[1]}) + at(in[2], {i[1]}); })};
+  };
+  return {.op = "group_norm",
+          .inputs = {reals(shape), reals({shape[1]}), reals({shape[1]})},
+          .attributes = {{"groups", groups}, {"epsilon", kEpsilon}},
+          .reference = reference};
+}
+
 OpCases normalization_cases() {
   OpCases cases;
   // Long rows, short rows side by side, and columns with a remainder.
   for (const auto& [shape, axis] :
        std::vector<std::pair<Sizes, std::int64_t>>{{{2, 53}, -1}, {{19, 3}, 1}, {{2, 3, 19}, 1}}) {
     const Attributes attributes{{"axis", axis}};
-    cases.push_back(
-        {"softmax", {reals(shape)}, attributes, along(axis, [](const Lines& in) { return probabilities(in[0]); })});
+    cases.push_back({"softmax", {reals(shape)}, attributes, along(axis, softmax_of)});
     cases.push_back({"log_softmax", {reals(shape)}, attributes, along(axis, log_softmax_of)});
     cases.push_back({"softmax_bp", {reals(shape, 0, 0.5), reals(shape)}, attributes, along(axis, softmax_bp_of)});
     cases.push_back(
@@ -100,6 +114,10 @@ OpCases normalization_cases() {
   add_layer_norm(cases, {7, 19}, -1, 19, {19});
   add_layer_norm(cases, {2, 3, 4}, 1, 12, {1, 3, 4});
   add_layer_norm(cases, {3, 3, 4}, -1, 4, {3, 1});
+  // Large enough to be shared among threads.
+  cases.push_back({"softmax", {reals({180, 53})}, {{"axis", -1}}, along(-1, softmax_of)});
+  add_layer_norm(cases, {370, 19}, -1, 19, {19});
+  cases.push_back(group_norm_case({2, 8, 1050}, 2));
   return cases;
 }
 

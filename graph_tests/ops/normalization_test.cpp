@@ -1,13 +1,21 @@
 #include <cmath>
-#include <limits>
 
 #include "dodiff/dodiff.hpp"
 #include "ops/lines.hpp"
+#include "ops/non_finite.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+namespace {
+
+// The greatest relative error, which shows in small probabilities as much as in large ones.
+double worst_ratio_error(const Tensor& actual, const Tensor& expected) {
+  const Tensor ratios = tabulate(actual.shape(), [&](const Sizes& i) { return at(actual, i) / at(expected, i); });
+  return worst_error(ratios, Tensor::full(float64, expected.shape(), 1));
+}
+
+}  // namespace
 
 TEST_CASE("softmax agrees with a plain loop on every path of the kernel", "[normalization]") {
   for (const Sizes& shape :
@@ -15,10 +23,13 @@ TEST_CASE("softmax agrees with a plain loop on every path of the kernel", "[norm
     const Tensor x = reals(shape, -8, 8);
     const Tensor expected = along(1, [](const Lines& in) { return probabilities(in[0]); })({x})[0];
     INFO(to_string(x.type()));
-    CHECK(worst_error(run_op("softmax", {x}, {{"axis", 1}})[0], expected) < 1e-14);
+    const Tensor y = run_op("softmax", {x}, {{"axis", 1}})[0];
+    CHECK(worst_error(y, expected) < 1e-14);
+    CHECK(worst_ratio_error(y, expected) < 1e-13);
     const Tensor in_place = x.cast(float32);
     run_op_into("softmax", {in_place}, {in_place}, {{"axis", 1}});
     CHECK(worst_error(in_place, expected) < 1e-6);
+    CHECK(worst_ratio_error(in_place, expected) < 5e-6);
   }
 }
 

@@ -14,7 +14,16 @@
 namespace dodiff::testing {
 namespace {
 
-std::uint64_t next_seed = 0;
+// It starts again in each test case, so that a test's data does not depend on which tests ran before.
+std::uint64_t& last_seed() {
+  static std::string test;
+  static std::uint64_t seed = 0;
+  if (const std::string current = Catch::getResultCapture().getCurrentTestName(); current != test) {
+    test = current;
+    seed = 0;
+  }
+  return seed;
+}
 
 std::multimap<std::string, OpCases (*)()>& families() {
   static std::multimap<std::string, OpCases (*)()> all;
@@ -30,9 +39,10 @@ std::string describe(const Row& row, std::size_t number) {
 }
 
 std::vector<Row> make_rows() {
+  const std::uint64_t callers_seed = last_seed();
   std::vector<Row> rows;
   for (const auto& [family, cases] : families()) {
-    next_seed = 0;  // so that one family's rows do not change another's
+    last_seed() = 0;  // so that one family's rows do not change another's
     std::size_t number = 0;
     for (OpCase& op_case : cases()) {
       Row row{std::move(op_case), family, {}};
@@ -40,6 +50,7 @@ std::vector<Row> make_rows() {
       rows.push_back(std::move(row));
     }
   }
+  last_seed() = callers_seed;
   return rows;
 }
 
@@ -71,11 +82,11 @@ void for_each_row(const std::function<void(const Row& row)>& check) {
 }
 
 Tensor reals(const Sizes& shape, double low, double high) {
-  return Tensor::uniform(float64, shape, ++next_seed, low, high);
+  return Tensor::uniform(float64, shape, ++last_seed(), low, high);
 }
 
 Tensor integers(const Sizes& shape, std::int64_t low, std::int64_t high, DType dtype) {
-  return Tensor::uniform(dtype, shape, ++next_seed, static_cast<double>(low), static_cast<double>(high));
+  return Tensor::uniform(dtype, shape, ++last_seed(), static_cast<double>(low), static_cast<double>(high));
 }
 
 Tensor booleans(const Sizes& shape) { return integers(shape, 0, 2, boolean); }

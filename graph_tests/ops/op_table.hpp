@@ -7,10 +7,7 @@
 #include "dodiff/attribute.hpp"
 #include "dodiff/tensor.hpp"
 
-// The op test table. Each family has a file of rows, and table_*_test.cpp run every check on every row: values against
-// the reference in float64, float32 and float16; first and second derivatives against finite differences; optimised
-// against unoptimised; each instruction set; the same bits on any number of threads; the kernel against the
-// decomposition; symbolic dimensions; jvp; vmap against a loop; and the JSON round trip.
+// The op test table. Each family has a file of rows, and table_*_test.cpp run every check on every row.
 // `DODIFF_OP=NAME ops_tests "[table]"` checks the rows of one op or one family.
 namespace dodiff::testing {
 
@@ -21,7 +18,8 @@ struct OpCase {
   // Floating inputs are float64 here, and keep clear of kinks unless `order` is 0.
   Tensors inputs{};
   Attributes attributes{};
-  // The outputs by a plain loop that shares no code with the library.
+  // The outputs, by a plain loop or as recorded. It shares no code with the library, and only a random op may have
+  // none.
   std::function<Tensors(const Tensors& inputs)> reference{};
   // For an op that holds subgraphs: adds its node, instead of `attributes`.
   GraphFunction build{};
@@ -35,11 +33,14 @@ struct OpRows {
   OpRows(const char* family, OpCases (*cases)()) noexcept;
 };
 
-// Seeded float64 draws from [low, high); each call draws others.
+// Seeded float64 draws from [low, high). Each call draws others, and each test case and family of rows starts afresh.
 Tensor reals(const Sizes& shape, double low = -2, double high = 2);
 // Seeded draws from [low, high).
 Tensor integers(const Sizes& shape, std::int64_t low, std::int64_t high, DType dtype = int64);
 Tensor booleans(const Sizes& shape);
+
+inline Tensor longs(const Sizes& shape, const Sizes& values) { return {shape, values}; }
+inline Tensor doubles(const Sizes& shape, const std::vector<double>& values) { return {shape, values}; }
 
 // Helpers for references.
 // Calls `visit` with each index of `shape`, in row-major order.

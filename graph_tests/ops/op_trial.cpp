@@ -29,6 +29,12 @@ bool fits(const Row& row, DType dtype) {
   });
 }
 
+bool is_small(const Row& row) {
+  return std::ranges::all_of(row.inputs, [](const Tensor& input) { return input.element_count() <= 4096; });
+}
+
+bool is_narrow(const Variable& variable) { return is_floating(variable.dtype()) && variable.dtype() != float64; }
+
 int order_of(const Row& row) { return op_named(row.op).has(Trait::not_differentiable) ? 0 : row.order; }
 
 Variables apply_row(const Row& row, const Graph& graph, const Variables& arguments) {

@@ -22,6 +22,10 @@ void for_each_row(const std::function<void(const Row& row)>& check);
 Tensors converted(Tensors tensors, DType from, DType to);
 // Whether `dtype` has the range for the row's inputs.
 bool fits(const Row& row, DType dtype);
+// Larger rows are there for the kernels' sake, and tell nothing more about rules.
+bool is_small(const Row& row);
+// Whether it is floating, with less precision than float64.
+bool is_narrow(const Variable& variable);
 // The highest order of derivative that can be checked.
 int order_of(const Row& row);
 // Adds the row's node.

@@ -20,6 +20,12 @@ Tensor distinct(const Sizes& shape) {
   return x;
 }
 
+OpCase pool_case(const Tensor& x, const PoolReference& pool) {
+  return {.op = "pool", .inputs = {x}, .attributes = pool.attributes(), .reference = [pool](const Tensors& in) {
+            return Tensors{pool.forward(in[0])};
+          }};
+}
+
 OpCases pooling_cases() {
   const std::vector<std::pair<Sizes, PoolReference>> pools{
       {{2, 3, 7}, {.kernel = {3}, .strides = {2}, .pads = {1, 2}, .ceil = true}},
@@ -39,10 +45,7 @@ OpCases pooling_cases() {
   for (const auto& [image, reference] : pools) {
     const PoolReference& pool = reference;
     const Tensor x = distinct(image);
-    cases.push_back(
-        {.op = "pool", .inputs = {x}, .attributes = pool.attributes(), .reference = [pool](const Tensors& in) {
-           return Tensors{pool.forward(in[0])};
-         }});
+    cases.push_back(pool_case(x, pool));
     cases.push_back({.op = "pool_bp",
                      .inputs = {x, reals(pool.pooled_shape(image))},
                      .attributes = pool.attributes(),
@@ -61,6 +64,8 @@ OpCases pooling_cases() {
                      .attributes = pool.geometry(),
                      .reference = [pool](const Tensors& in) { return Tensors{pool.fold(in[0], in[1].shape())}; }});
   }
+  // Large enough to be shared among threads.
+  cases.push_back(pool_case(distinct({2, 4, 32, 30}), {.kernel = {3, 3}, .strides = {1, 1}}));
   return cases;
 }
 

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "dodiff/dodiff.hpp"
+#include "ops/non_finite.hpp"
 #include "ops/pooling_reference.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
@@ -10,9 +11,6 @@
 
 namespace dodiff::testing {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // One channel of one 1-D image.
 Tensor signal(const std::vector<double>& values, DType dtype = float64) {

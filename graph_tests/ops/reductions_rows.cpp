@@ -1,17 +1,16 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <limits>
 #include <numeric>
 
 #include "ops/lines.hpp"
+#include "ops/non_finite.hpp"
 #include "ops/op_table.hpp"
 
 namespace dodiff::testing {
 namespace {
 
 using Fold = std::function<double(const Line&)>;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double product(const Line& x) { return std::accumulate(x.begin(), x.end(), 1.0, std::multiplies()); }
 double greatest(const Line& x) { return x.empty() ? -kInfinity : std::ranges::max(x); }

@@ -1,16 +1,13 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "dodiff/dodiff.hpp"
 #include "ops/lines.hpp"
+#include "ops/non_finite.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Variable values(const Sizes& shape, const Line& elements, DType dtype = float64) {
   return Graph().parameter("x", Tensor(shape, elements).cast(dtype));
@@ -40,7 +37,7 @@ TEST_CASE("reductions agree with a plain loop on every path of the kernel", "[re
       const auto run = [&, along = axes](const char* op) { return run_op(op, {x.cast(dtype)}, {{"axes", along}})[0]; };
       CHECK(worst_error(run("sum"), sums) == 0);
       CHECK(worst_error(run("max"), greatest) == 0);
-      if (is_floating(dtype)) CHECK(worst_error(run("norm2"), norms) < 2e-7);
+      if (is_floating(dtype)) CHECK(worst_error(run("norm2"), norms) < (dtype == float64 ? 1e-15 : 2e-7));
     }
   }
 }
@@ -73,12 +70,12 @@ TEST_CASE("reductions over no elements", "[reductions]") {
   const Variable x = values({2, 0}, {});
   CHECK(worst_error(eval(sum(x, 1)), Line{0, 0}) == 0);
   CHECK(worst_error(eval(prod(x)), Line{1}) == 0);
-  CHECK(worst_error(eval(mean(x)), Line{kNan}) == 0);
+  CHECK(worst_error(eval(mean(x)), Line{kNaN}) == 0);
   CHECK(worst_error(eval(max(x)), Line{-kInfinity}) == 0);
   CHECK(worst_error(eval(min(x)), Line{kInfinity}) == 0);
   CHECK(worst_error(eval(norm2(x)), Line{0}) == 0);
   CHECK(worst_error(eval(logsumexp(x)), Line{-kInfinity}) == 0);
-  CHECK(worst_error(eval(variance(x)), Line{kNan}) == 0);
+  CHECK(worst_error(eval(variance(x)), Line{kNaN}) == 0);
   CHECK(eval(all(x > 0)).item<bool>());
   CHECK_FALSE(eval(any(x > 0)).item<bool>());
   CHECK(eval(grad(mean(x) + prod(x) + max(x), x)).shape() == Sizes{2, 0});
@@ -87,11 +84,11 @@ TEST_CASE("reductions over no elements", "[reductions]") {
 
 TEST_CASE("NaN passes through max and min wherever it sits", "[reductions]") {
   constexpr std::int64_t kSize = 83;
-  const Tensor diagonal = tabulate({kSize, kSize}, [](const Sizes& i) { return i[0] == i[1] ? kNan : 1.0; }, float32);
+  const Tensor diagonal = tabulate({kSize, kSize}, [](const Sizes& i) { return i[0] == i[1] ? kNaN : 1.0; }, float32);
   const Variable x = Graph().constant(diagonal);
   for (const std::int64_t axis : {0, 1}) {
-    CHECK(worst_error(eval(max(x, axis)), Line(kSize, kNan)) == 0);
-    CHECK(worst_error(eval(min(x, axis)), Line(kSize, kNan)) == 0);
+    CHECK(worst_error(eval(max(x, axis)), Line(kSize, kNaN)) == 0);
+    CHECK(worst_error(eval(min(x, axis)), Line(kSize, kNaN)) == 0);
     CHECK(identical(eval(argmax(x, axis)), eval(arange(x.graph(), kSize))));
     CHECK(identical(eval(argmin(x, axis)), eval(arange(x.graph(), kSize))));
   }
@@ -133,12 +130,13 @@ TEST_CASE("norm2 neither overflows nor underflows where its result fits", "[redu
   const Variable x = values({2, 2, 2}, {unit, 2 * unit, 1, 2, 2 * unit, 4 * unit, 2, 4}, dtype);
   const Variable norm = norm2(x, {0, 2});
   CHECK(eval(norm).to_vector<double>() == Line{5 * unit, 5});
-  CHECK(worst_error(eval(grad(norm, x)), Line{0.2, 0.4, 0.2, 0.4, 0.4, 0.8, 0.4, 0.8}) < 1e-7);
-  CHECK(worst_error(eval(norm2(values({2, 2}, {kInfinity, 1, kNan, 1}, dtype), 1)), Line{kInfinity, kNan}) == 0);
+  CHECK(worst_error(eval(grad(norm, x)), Line{0.2, 0.4, 0.2, 0.4, 0.4, 0.8, 0.4, 0.8}) <
+        (dtype == float64 ? 1e-15 : 1e-7));
+  CHECK(worst_error(eval(norm2(values({2, 2}, {kInfinity, 1, kNaN, 1}, dtype), 1)), Line{kInfinity, kNaN}) == 0);
 }
 
 TEST_CASE("a zero gradient gives zero against what is not finite", "[reductions]") {
-  const Variable x = values({2, 2}, {kNan, kInfinity, 3, 4});
+  const Variable x = values({2, 2}, {kNaN, kInfinity, 3, 4});
   const Variable one = x.graph().constant(Tensor::full(float64, {2}, 1));
   for (const Variable& y :
        {norm2(x, 1), prod(x, 1), max(x, 1), logsumexp(x, 1), variance(x, 1), standard_deviation(x, 1), cumprod(x, 1),

@@ -1,36 +1,17 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "dodiff/ops/segments.hpp"
+#include "ops/indexing_reference.hpp"
 #include "ops/lines.hpp"
+#include "ops/non_finite.hpp"
 
 namespace dodiff::testing {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 using Combine = double (*)(double old, double update);
-// Where in x an update goes, given the inputs.
-using Target = std::function<Sizes(const Tensors& inputs, const Sizes& update)>;
 
-std::int64_t wrapped(double index, std::int64_t size) { return (static_cast<std::int64_t>(index) + size) % size; }
-
-Tensor longs(const Sizes& shape, const Sizes& values) { return {shape, values}; }
-
-Target slices(std::int64_t axis, std::int64_t batch_axes = 0) {
-  return [=](const Tensors& in, const Sizes& update) {
-    const auto after = update.begin() + axis + in[1].rank() - batch_axes;
-    Sizes place(update.begin(), update.begin() + batch_axes);
-    place.insert(place.end(), update.begin() + axis, after);
-    Sizes target(update.begin(), update.begin() + axis);
-    target.push_back(wrapped(at(in[1], place), in[0].shape()[axis]));
-    target.insert(target.end(), after, update.end());
-    return target;
-  };
-}
-
-Target coordinates(std::int64_t batch_axes = 0) {
+Locator coordinates(std::int64_t batch_axes = 0) {
   return [=](const Tensors& in, const Sizes& update) {
     const auto after = update.begin() + in[1].rank() - 1;
     Sizes target(update.begin(), update.begin() + batch_axes);
@@ -44,7 +25,7 @@ Target coordinates(std::int64_t batch_axes = 0) {
   };
 }
 
-std::function<Tensors(const Tensors&)> scattering(const Target& target, Combine combine) {
+std::function<Tensors(const Tensors&)> scattering(const Locator& target, Combine combine) {
   return [=](const Tensors& in) {
     const auto element = [&](const Sizes& place) {
       double value = at(in[0], place);
@@ -65,12 +46,12 @@ void add_scatters(OpCases& cases) {
       {"multiply", [](double old, double update) { return old * update; }},
       {"min", [](double old, double update) { return std::min(old, update); }},
       {"max", [](double old, double update) { return std::max(old, update); }}};
-  const Target elements = [](const Tensors& in, const Sizes& update) -> Sizes {
+  const Locator elements = [](const Tensors& in, const Sizes& update) -> Sizes {
     return {update[0], wrapped(at(in[1], update), 3)};
   };
   for (const auto& [name, combine] : modes) {
     const auto add = [&, &mode = name, &rule = combine](const char* op, Tensors inputs, Attributes attributes,
-                                                        const Target& target) {
+                                                        const Locator& target) {
       attributes.emplace("mode", mode);
       cases.push_back({op, std::move(inputs), std::move(attributes), scattering(target, rule)});
     };
@@ -97,7 +78,7 @@ void add_scatters(OpCases& cases) {
                    {reals({3, 2}), integers({5}, 0, 3), reals({5, 2}, 0.5, 2)},
                    {},
                    scattering(slices(0), [](double old, double update) { return old / update; })});
-  const Target from_one = [](const Tensors&, const Sizes& update) -> Sizes { return {update[0], update[1] + 1}; };
+  const Locator from_one = [](const Tensors&, const Sizes& update) -> Sizes { return {update[0], update[1] + 1}; };
   cases.push_back({"dynamic_update_slice",
                    {reals({2, 5}), longs({}, {-4}), reals({2, 3})},
                    {{"axis", -1}},
@@ -188,74 +169,11 @@ void add_segments(OpCases& cases) {
                    gives({reals_of({4, 2}, {3, 4, 0, 0, 0, 0, 5, 6})})});
 }
 
-// The position along `axis` of the element that comes at `place`, by counting those that come before each.
-double sorted_position(const Tensor& x, Sizes place, std::size_t axis, bool descending) {
-  const std::int64_t rank = place[axis];
-  Line line;
-  for (place[axis] = 0; place[axis] < x.shape()[axis]; ++place[axis])
-    line.push_back(at(x, place) * (descending ? -1 : 1));
-  const auto has_rank = [&](std::int64_t i) {
-    const auto smaller = std::ranges::count_if(line, [&](double other) { return other < line[i]; });
-    return smaller + std::count(line.begin(), line.begin() + i, line[i]) == rank;
-  };
-  std::int64_t found = 0;
-  while (!has_rank(found)) ++found;
-  return static_cast<double>(found);
-}
-
-void add_ordering(OpCases& cases, const Tensor& x, std::int64_t axis, std::int64_t k, bool descending) {
-  const auto picks = [=](std::int64_t count, bool values, bool positions) {
-    return [=](const Tensors& in) {
-      Sizes shape = in[0].shape();
-      const auto front = static_cast<std::size_t>((axis + in[0].rank()) % in[0].rank());
-      if (count >= 0) shape[front] = count;
-      const Tensor order =
-          tabulate(shape, [&](const Sizes& i) { return sorted_position(in[0], i, front, descending); }, int64);
-      const auto element = [&](Sizes i) {
-        i[front] = static_cast<std::int64_t>(at(order, i));
-        return at(in[0], i);
-      };
-      Tensors results;
-      if (values) results.push_back(tabulate(shape, element, in[0].dtype()));
-      if (positions) results.push_back(order);
-      return results;
-    };
-  };
-  const Attributes whole{{"axis", axis}, {"descending", descending}};
-  const Attributes top{{"axis", axis}, {"k", k}, {"smallest", !descending}};
-  cases.push_back({"sort", {x}, whole, picks(-1, true, false)});
-  cases.push_back({"argsort", {x}, whole, picks(-1, false, true)});
-  cases.push_back({"top_k", {x}, top, picks(k, true, true)});
-  cases.push_back({"top_k_indices", {x}, top, picks(k, false, true)});
-}
-
-void add_sorting(OpCases& cases) {
-  add_ordering(cases, reals({2, 5, 3}), 1, 2, true);
-  add_ordering(cases, reals({2, 60}), -1, 2, false);
-  add_ordering(cases, integers({70}, -9, 9, int16), 0, 2, true);
-  add_ordering(cases, integers({2, 55}, 0, 200, uint8), -1, 30, false);
-  add_ordering(cases, reals({2, 0}), -1, 0, false);
-  const Tensor sorted = longs({2, 4}, {1, 3, 3, 7, -2, 0, 2, 4}).cast(float64);
-  const Tensor values = longs({2, 3}, {3, 0, 8, 4, -1, 1}).cast(float64);
-  cases.push_back({"searchsorted", {sorted, values}, {}, gives({longs({2, 3}, {1, 0, 4, 3, 1, 2})})});
-  cases.push_back({"searchsorted", {sorted, values}, {{"right", true}}, gives({longs({2, 3}, {3, 0, 4, 4, 1, 2})})});
-  cases.push_back({"searchsorted", {reals({0}), values}, {}, gives({longs({2, 3}, {0, 0, 0, 0, 0, 0})})});
-  cases.push_back({"is_in", {values, sorted}, {}, gives({longs({2, 3}, {1, 1, 0, 1, 0, 1}).cast(boolean)})});
-  cases.push_back({"list_difference",
-                   {longs({5}, {5, 1, 4, 5, 2}), longs({3}, {2, 9, 1})},
-                   {},
-                   gives({longs({3}, {5, 4, 5}), longs({3}, {0, 2, 3})})});
-  cases.push_back({"list_difference", {reals({4}), reals({2}, 3, 4)}, {}, [](const Tensors& in) {
-                     return Tensors{in[0], longs({4}, {0, 1, 2, 3})};
-                   }});
-}
-
 OpCases scatter_cases() {
   OpCases cases;
   add_scatters(cases);
   add_coordinates(cases);
   add_segments(cases);
-  add_sorting(cases);
   return cases;
 }
 

@@ -162,13 +162,17 @@ void add_conditions(OpCases& cases) {
                [](const Line& mask) { return total(mask) == 0 ? -1 : std::ranges::find(mask, 1.0) - mask.begin(); });
   add_position(cases, "last_index", booleans({4, 3, 5}),
                [](const Line& mask) { return mask.rend() - std::ranges::find(mask.rbegin(), mask.rend(), 1.0) - 1; });
-  const auto longs = [](const Sizes& values) { return Tensor({2, 3}, values); };
-  cases.push_back(
-      {"is_max", {longs({1, 4, 4, 5, 5, 0})}, {{"axes", Sizes{-1}}}, gives({longs({0, 1, 0, 1, 0, 0}).cast(boolean)})});
-  cases.push_back(
-      {"is_max", {longs({1, 4, 4, 5, 5, 0}).cast(float64)}, {}, gives({longs({0, 0, 0, 1, 0, 0}).cast(boolean)})});
+  const auto two_rows = [](const Sizes& values) { return Tensor({2, 3}, values); };
+  cases.push_back({"is_max",
+                   {two_rows({1, 4, 4, 5, 5, 0})},
+                   {{"axes", Sizes{-1}}},
+                   gives({two_rows({0, 1, 0, 1, 0, 0}).cast(boolean)})});
+  cases.push_back({"is_max",
+                   {two_rows({1, 4, 4, 5, 5, 0}).cast(float64)},
+                   {},
+                   gives({two_rows({0, 0, 0, 1, 0, 0}).cast(boolean)})});
   for (const std::int64_t fourth : {2, 3, 4}) {
-    const Tensor rising = longs({1, 2, 3, fourth, 5, 6});
+    const Tensor rising = two_rows({1, 2, 3, fourth, 5, 6});
     cases.push_back({"is_non_decreasing", {rising}, {}, gives({Tensor::scalar(fourth >= 3)})});
     cases.push_back({"is_strictly_increasing", {rising}, {}, gives({Tensor::scalar(fourth > 3)})});
   }

@@ -97,7 +97,6 @@ Verdict matches_differences(const Trial& trial, const Trial::Derivatives& deriva
 TEST_CASE("derivatives of each order match finite differences", "[table][derivatives]") {
   for_each_row([](const Row& row) {
     Trial trial(row);
-    const auto is_narrow = [](const Variable& y) { return is_floating(y.dtype()) && y.dtype() != float64; };
     if (std::ranges::any_of(trial.outputs, is_narrow) || std::ranges::any_of(trial.inputs, is_narrow)) return;
     for (int order = 1; order <= order_of(row); ++order) {
       const Trial::Derivatives derivatives = trial.differentiate();

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <set>
 
 #include "dodiff/compile.hpp"
 #include "dodiff/error.hpp"
+#include "ops/non_finite.hpp"
 #include "ops/op_trial.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
@@ -15,8 +15,7 @@ namespace {
 
 // The row with every other real replaced by a value at which derivatives tend not to be finite.
 Row spoilt(Row row) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  constexpr std::array kValues{std::numeric_limits<double>::quiet_NaN(), kInfinity, 0.0, -kInfinity, -1.0};
+  constexpr std::array kValues{kNaN, kInfinity, 0.0, -kInfinity, -1.0};
   std::size_t next = 0;
   for (Tensor& input : row.inputs) {
     if (input.dtype() != float64) continue;

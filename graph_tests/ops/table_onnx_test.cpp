@@ -74,10 +74,6 @@ void check_round_trip(const Row& row, const std::string& variant, const Trial& t
   }
 }
 
-bool is_small(const Row& row) {
-  return std::ranges::all_of(row.inputs, [](const Tensor& input) { return input.element_count() <= 4096; });
-}
-
 }  // namespace
 
 TEST_CASE("ops and their gradients survive a round trip through ONNX", "[table][onnx]") {

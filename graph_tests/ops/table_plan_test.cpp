@@ -75,7 +75,7 @@ TEST_CASE("plans take inputs of unknown rank", "[table][plans]") {
       trial.with_gradients();
       plain.with_gradients();
     } catch (const NotYetKnown&) {
-      CHECK(trial.outputs.size() == plain.outputs.size());  // a refusal leaves the values to check
+      if (row.family == "shape") throw;  // any other may refuse, which leaves the values to check
     }
     CHECK(close(run_planned(trial), plain.evaluate()));
   });

@@ -11,13 +11,6 @@
 namespace dodiff::testing {
 namespace {
 
-// Larger rows are there for the kernels' sake, and tell nothing more about rules.
-bool is_small(const Row& row) {
-  return std::ranges::all_of(row.inputs, [](const Tensor& input) { return input.element_count() <= 4096; });
-}
-
-bool is_narrow(const Variable& variable) { return is_floating(variable.dtype()) && variable.dtype() != float64; }
-
 // The sum of the products, and that of their sizes.
 std::pair<double, double> dot(const Tensors& a, const Tensors& b) {
   std::pair<double, double> total;
@@ -75,7 +68,8 @@ TEST_CASE("jvp is the adjoint of vjp", "[table][jvp]") {
     if (std::ranges::any_of(trial.outputs, is_narrow) || std::ranges::any_of(trial.inputs, is_narrow)) return;
     const Trial::Derivatives reverse = trial.differentiate();
     Variables tangents;
-    for (const Variable& x : reverse.xs) tangents.push_back(trial.feed(reals(trial.value_of(x).shape())));
+    for (const Variable& x : reverse.xs)
+      tangents.push_back(trial.feed(Tensor::uniform(float64, trial.value_of(x).shape(), x.id(), -2, 2)));
     const auto values = [&](const Variables& variables) { return eval(variables, trial.feeds(), {.threads = 1}); };
     const auto [pushed, size] = dot(values(jvp(reverse.ys, reverse.xs, tangents)), values(reverse.cotangents));
     const auto [pulled, other_size] = dot(values(tangents), values(reverse.gradients));

@@ -70,10 +70,9 @@ Tensors transposed(Tensors tensors, const Sizes& axes) {
 
 TEST_CASE("ops give their reference's values", "[table][values]") {
   for_each_row([](const Row& row) {
-    const OpDef& op = op_named(row.op);
     if (!row.reference) {
-      INFO("only a random op, or one that is held to its decomposition, may have no reference");
-      CHECK((op.has(Trait::random) || op.decompose));
+      INFO("only a random op may have no reference");
+      CHECK(op_named(row.op).has(Trait::random));
       return;
     }
     const Tensors expected = row.reference(row.inputs);

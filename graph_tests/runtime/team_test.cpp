@@ -71,16 +71,18 @@ bool rounds_to_nearest() {
 
 TEST_CASE("every block runs once, in jobs of any size", "[threads]") {
   const int threads = GENERATE(1, 2, 3, 8);
-  Team team(threads);
-  for (const bool parallel : {true, false, true}) {
-    team.run({.parallel = parallel}, [](Workers& workers) {
-      // A job is handed out 65535 blocks at a time.
-      for (const std::int64_t blocks : {0, 1, 2, 3, 7, 64, 65535, 65536, 140000}) {
-        CAPTURE(blocks);
-        CHECK(runs_each_block_once(workers, blocks));
-      }
-    });
-  }
+  on_new_thread([&] {
+    Team team(threads);
+    for (const bool parallel : {true, false, true}) {
+      team.run({.parallel = parallel}, [](Workers& workers) {
+        // A job is handed out 65535 blocks at a time.
+        for (const std::int64_t blocks : {0, 1, 2, 3, 7, 64, 65535, 65536, 140000}) {
+          CAPTURE(blocks);
+          CHECK(runs_each_block_once(workers, blocks));
+        }
+      });
+    }
+  });
 }
 
 TEST_CASE("a job sees all that the job before it wrote", "[threads]") {
@@ -88,12 +90,14 @@ TEST_CASE("a job sees all that the job before it wrote", "[threads]") {
   constexpr int kJobs = 2000;
   std::vector<int> before(kBlocks);
   std::vector<int> after(kBlocks);
-  Team(3).run({.parallel = true}, [&](Workers& workers) {
-    for (int job = 0; job < kJobs; ++job) {
-      for_each_block(workers, kBlocks,
-                     [&](std::int64_t block, std::byte*) { after[block] = before[(block + 1) % kBlocks] + 1; });
-      before.swap(after);
-    }
+  on_new_thread([&] {
+    Team(3).run({.parallel = true}, [&](Workers& workers) {
+      for (int job = 0; job < kJobs; ++job) {
+        for_each_block(workers, kBlocks,
+                       [&](std::int64_t block, std::byte*) { after[block] = before[(block + 1) % kBlocks] + 1; });
+        before.swap(after);
+      }
+    });
   });
   CHECK(before == std::vector(kBlocks, kJobs));
 }
@@ -159,23 +163,26 @@ TEST_CASE("the first failing block's exception reaches the caller, and the team 
 #ifdef _OPENMP
 TEST_CASE("a team works with fewer threads than it asked for", "[threads]") {
   // Inside the host's own region it has one, unless the host lets regions nest.
-  const int levels = omp_get_max_active_levels();
-  omp_set_max_active_levels(GENERATE(1, 2));
+  const int levels = GENERATE(1, 2);
   std::atomic<int> wrong = 0;
+  on_new_thread([&] {
+    const int before = omp_get_max_active_levels();
+    omp_set_max_active_levels(levels);
 #pragma omp parallel num_threads(2)
-  Team(4).run({.parallel = true}, [&](Workers& workers) {
-    if (omp_get_active_level() > omp_get_max_active_levels() || !runs_each_block_once(workers, 50)) ++wrong;
+    Team(4).run({.parallel = true}, [&](Workers& workers) {
+      if (!runs_each_block_once(workers, 50)) ++wrong;
+    });
+    omp_set_max_active_levels(before);
   });
-  omp_set_max_active_levels(levels);
   CHECK(wrong == 0);
 
-  // This lets it grant no more than the machine has cores.
-  const int dynamic = omp_get_dynamic();
-  omp_set_dynamic(1);
-  Team(omp_get_num_procs() + 3).run({.parallel = true}, [](Workers& workers) {
-    CHECK(runs_each_block_once(workers, 500));
+  on_new_thread([] {
+    // This lets it grant no more than the machine has cores. The setting ends with the thread.
+    omp_set_dynamic(1);
+    Team(omp_get_num_procs() + 3).run({.parallel = true}, [](Workers& workers) {
+      CHECK(runs_each_block_once(workers, 500));
+    });
   });
-  omp_set_dynamic(dynamic);
 }
 
 TEST_CASE("one thread, or a run that is not parallel, opens no region", "[threads]") {

@@ -13,6 +13,7 @@
 
 #include <cstdlib>
 #include <future>
+#include <optional>
 #endif
 
 namespace dodiff::runtime {
@@ -74,7 +75,7 @@ TEST_CASE("the number of threads is checked") {
 #ifdef _OPENMP
 TEST_CASE("the default number of threads follows affinity, unless OMP_NUM_THREADS is set") {
   const char* const before = std::getenv("OMP_NUM_THREADS");
-  const std::string earlier = before == nullptr ? "" : before;
+  const auto earlier = before == nullptr ? std::nullopt : std::optional<std::string>(before);
   // OpenMP has read the variable long ago, so it is told the same.
   const auto default_on_one_core = [](const char* variable) {
     setenv("OMP_NUM_THREADS", variable, 1);
@@ -92,9 +93,10 @@ TEST_CASE("the default number of threads follows affinity, unless OMP_NUM_THREAD
 #ifndef KMP_VERSION_MAJOR  // LLVM's runtime reads the affinity only as it starts
   CHECK(default_on_one_core("") == 1);
 #endif
+  unsetenv("OMP_NUM_THREADS");
   CHECK(thread_count(0) <= std::max(1.0, cpu_quota().value_or(omp_get_max_threads())));
   CHECK(thread_count(7) == 7);
-  setenv("OMP_NUM_THREADS", earlier.c_str(), 1);
+  if (earlier) setenv("OMP_NUM_THREADS", earlier->c_str(), 1);
 }
 #else
 TEST_CASE("without OpenMP there is one thread") {

@@ -9,7 +9,7 @@
 #include "support/close.hpp"
 #include "support/paths.hpp"
 
-// The founding ops against values, gradients and second derivatives that PyTorch computed in float64.
+// Values, gradients and second derivatives against those that PyTorch computed in float64.
 namespace dodiff::testing {
 namespace {
 
@@ -54,14 +54,14 @@ void check_case(const json& entry, DType dtype, bool optimize) {
   std::size_t index = 0;
   for (const auto& [name, value] : entry.at("expected").items()) {
     INFO(name);
-    CHECK(close(actual[index++], tensor_from(value, dtype), dtype == float64 ? 1e-9 : 2e-5));
+    CHECK(close(actual[index++], tensor_from(value, dtype), dtype == float64 ? 1e-11 : 2e-5));
   }
 }
 
 }  // namespace
 
-TEST_CASE("the founding ops give the recorded values and derivatives") {
-  const json cases = json::parse(std::ifstream(source_path("graph_tests/ops/seed_op_cases.json")));
+TEST_CASE("lrn, norm2, pool, relu6 and squared_difference give the recorded values and derivatives") {
+  const json cases = json::parse(std::ifstream(source_path("graph_tests/ops/recorded_derivatives.json")));
   REQUIRE_FALSE(cases.empty());
   for (const json& entry : cases) {
     for (const DType dtype : {float64, float32}) {
