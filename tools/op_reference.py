@@ -20,6 +20,8 @@ Every registered op, under the header that declares its C++ function. The header
   An attribute that shows no default is required, and integers may come from a variable.
 - In the signatures, `Input` is a variable, `Operand` is a variable or a plain number, and `Integers` is one integer, a
   list of integers and named sizes, or an integer variable.
+- By default, ops that compute along one axis, such as `softmax`, `sort` and `cumsum`, take the last. Ops that pick,
+  join or cut, such as `gather`, `concatenate` and `split`, take the first. `sum` and its like take all.
 - An op can be differentiated at every order, unless it says "no gradient": then gradients through it are zero.
 - NumPy's subscripts are the functions `subscript` and `subscript_update` of
   [ops/subscripts.hpp](../include/dodiff/ops/subscripts.hpp), which add slices, gathers and scatters.

@@ -177,7 +177,7 @@ class Estimate {
   static constexpr double kReadingPacked = 0.005;
   static constexpr double kSumming = 0.2;
   const double multiply_add_ =
-      0.048 / static_cast<double>(std::max<std::int64_t>(kernels::tile_routines<float>().lanes, 8));
+      0.048 / static_cast<double>(std::max<std::int64_t>(kernels::tile_routines(float{}).lanes, 8));
 
   void add_node(const GraphData& graph, const NodeData& node, const Sharding& sharding) {
     if (node.op->view) return;

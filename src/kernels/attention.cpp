@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/lines-inl.hpp"
+#include "kernels/softmax-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {

@@ -20,9 +20,12 @@ struct Complex {
   HWY_INLINE Complex operator*(double factor) const {
     return {real * splat(static_cast<T>(factor)), imaginary * splat(static_cast<T>(factor))};
   }
+  HWY_INLINE Complex operator*(Complex other) const {
+    return {hn::MulSub(real, other.real, imaginary * other.imaginary),
+            hn::MulAdd(real, other.imaginary, imaginary * other.real)};
+  }
   HWY_INLINE Complex operator*(std::complex<T> factor) const {
-    return {hn::MulSub(real, splat(factor.real()), imaginary * splat(factor.imag())),
-            hn::MulAdd(real, splat(factor.imag()), imaginary * splat(factor.real()))};
+    return *this * Complex{splat(factor.real()), splat(factor.imag())};
   }
   // Sets `less` and `more` to this less, and plus, i times `other`.
   HWY_INLINE void spread(Complex other, Complex& less, Complex& more) const {
@@ -106,8 +109,8 @@ void pass(const Lines<T>& from, const Lines<T>& to, std::int64_t length, std::in
 }
 
 template <class T>
-HWY_FLATTEN void multiply(const Lines<T>& lines, const std::complex<T>* factors, std::int64_t count) {
-  for (std::int64_t k = 0; k < count; ++k) {
+HWY_FLATTEN void multiply(const Lines<T>& lines, const std::complex<T>* factors, std::int64_t length) {
+  for (std::int64_t k = 0; k < length; ++k) {
     T* real = lines.real + k * lines.pitch;
     T* imaginary = lines.imaginary + k * lines.pitch;
     Row<T>{lines.count}.each([&](auto at) HWY_ATTR {
@@ -119,11 +122,12 @@ HWY_FLATTEN void multiply(const Lines<T>& lines, const std::complex<T>* factors,
 }
 
 template <class T>
-HWY_FLATTEN void multiply_each(const Lines<T>& lines, const T* real, const T* imaginary, std::int64_t count) {
-  Row<T>{count}.each([&](auto at) HWY_ATTR {
+HWY_FLATTEN void multiply_each(const Lines<T>& lines, const T* real, const T* imaginary, std::int64_t elements) {
+  Row<T>{elements}.each([&](auto at) HWY_ATTR {
     const Complex<T> x{at.read(lines.real), at.read(lines.imaginary)};
-    at.write(hn::MulSub(x.real, at.read(real), x.imaginary * at.read(imaginary)), lines.real);
-    at.write(hn::MulAdd(x.real, at.read(imaginary), x.imaginary * at.read(real)), lines.imaginary);
+    const Complex<T> product = x * Complex<T>{at.read(real), at.read(imaginary)};
+    at.write(product.real, lines.real);
+    at.write(product.imaginary, lines.imaginary);
   });
 }
 

@@ -24,10 +24,10 @@ struct Butterflies {
   // exp(-2 pi i k / length) for each k.
   void (*pass)(const Lines<T>& from, const Lines<T>& to, std::int64_t length, std::int64_t done, int radix,
                const std::complex<T>* roots);
-  // Multiplies element k by factors[k], for each k up to `count`.
-  void (*multiply)(const Lines<T>& lines, const std::complex<T>* factors, std::int64_t count);
+  // Multiplies element k by factors[k], for each k below `length`.
+  void (*multiply)(const Lines<T>& lines, const std::complex<T>* factors, std::int64_t length);
   // Multiplies each element of lines that have no gaps by its own factor.
-  void (*multiply_each)(const Lines<T>& lines, const T* real, const T* imaginary, std::int64_t count);
+  void (*multiply_each)(const Lines<T>& lines, const T* real, const T* imaginary, std::int64_t elements);
   void (*scale)(T* elements, std::int64_t count, T factor);
 };
 

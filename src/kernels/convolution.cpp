@@ -5,7 +5,7 @@
 
 #include "base/elements.hpp"
 #include "kernels/blocks.hpp"
-#include "kernels/finisher.hpp"
+#include "kernels/finish.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/patches.hpp"
 #include "kernels/tiles.hpp"

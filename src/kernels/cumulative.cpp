@@ -5,6 +5,7 @@
 
 #include "base/elements.hpp"
 #include "kernels/blocks.hpp"
+#include "kernels/chain.hpp"
 #include "kernels/combine.hpp"
 
 namespace dodiff::kernels {
@@ -75,7 +76,7 @@ void recur(const KernelCall& call, const Lines& lines, bool /*exclusive*/) {
   const auto advance = [a = call.input<T>(0), b = call.input<T>(1), y = call.output<T>()](double& state, auto at,
                                                                                           auto) {
     y[at] = static_cast<T>(state);
-    state = (state == 0 || a[at] == 0 ? 0 : state * a[at]) + b[at];
+    state = scalar_chain<double>(state, a[at]) + b[at];
   };
   carry(lines, 0.0, advance, kNoFinish);
 }

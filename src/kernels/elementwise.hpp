@@ -9,7 +9,7 @@
 
 namespace dodiff::kernels {
 
-// The inner loop of an elementwise op, by the op's name, on the processor's best instruction set. `dtype` is that of
+// The inner loop of an elementwise op, by the op's name, for the instruction set in use. `dtype` is that of
 // the operands that are not conditions, and is neither float16 nor bfloat16. `parameter` is the op's real attribute.
 Loop elementwise_loop(std::string_view name, DType dtype, double parameter = 0);
 

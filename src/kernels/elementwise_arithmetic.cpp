@@ -25,7 +25,6 @@ struct Arithmetic {
     if constexpr (kLanes<T> == 1) return splat(std::nearbyint(hn::GetLane(x)));
     return hn::Round(x);
   }
-  static V unless_zero(V product, V a, V b) { return hn::IfThenZeroElse(hn::Or(a == zero(), b == zero()), product); }
 
   template <class Function>
   static constexpr Loop::Function comparison(Function function) {
@@ -53,9 +52,9 @@ struct Arithmetic {
         {"squared_difference_bp", ternary<T>([](V x, V z, V g) { return vector_chain<T>((x - z) + (x - z), g); }), 2},
 
         {"chain", binary<T>([](V a, V b) { return vector_chain<T>(a, b); })},
-        {"scaled_chain", binary<T>([](V a, V b, V scale) { return unless_zero(a * b * scale, a, b); })},
+        {"scaled_chain", binary<T>([](V a, V b, V scale) { return unless_zero<T>(a * b * scale, a, b); })},
         {"scaled_chain_of_three", ternary<T>([](V a, V b, V c, V scale) {
-           return hn::IfThenZeroElse(c == zero(), unless_zero(a * b * c * scale, a, b));
+           return hn::IfThenZeroElse(c == zero(), unless_zero<T>(a * b * c * scale, a, b));
          }),
          2},
         {"chain_divide", binary<T>([](V a, V b, V scale) {

@@ -4,8 +4,8 @@
 
 #include "kernels/matrix_batch.hpp"
 
-// Each has a file of its own, since Eigen is slow to compile. Results are as in dodiff/ops/linalg.hpp, and in its
-// order.
+// They are spread over several files, since Eigen is slow to compile. Results are as in dodiff/ops/linalg.hpp, and in
+// its order.
 namespace dodiff::kernels {
 
 Kernel cholesky(const Matrices& matrices);

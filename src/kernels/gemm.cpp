@@ -93,7 +93,7 @@ struct Gemm<T>::Product {
 };
 
 template <class T>
-Gemm<T>::Gemm() : routines_(&tile_routines<T>()), copy_(matrix_copy(sizeof(T))) {}
+Gemm<T>::Gemm() : routines_(&tile_routines(T{})), copy_(matrix_copy(sizeof(T))) {}
 
 // A block of b, which every row of tiles reads from the second cache. Processors with wider vectors have more of that.
 template <class T>

@@ -76,7 +76,8 @@ class Gemm {
  public:
   Gemm();
 
-  // Enough for any product that is nowhere larger. It is a multiple of 64.
+  // Enough for any product that is nowhere larger. It is a multiple of 64. `may_copy_left` may be false only if
+  // copies_left is false for every such product.
   std::size_t scratch_bytes(const GemmSizes& sizes, bool may_copy_left = true) const;
 
   // c = a b, or c += a b. b's columns are a stride apart, c's are contiguous, and `scratch` is aligned to 64. The

@@ -160,11 +160,11 @@ HWY_FLATTEN void sum(const Panel& given) {
 
 }  // namespace
 
-PanelLoop lrn_forward_loop(DType dtype) {
+PanelLoop lrn_loop(DType dtype) {
   return dtype == float32 ? PanelLoop{forward<float>, 1, kLanes<float>} : PanelLoop{forward<double>, 1, kLanes<double>};
 }
 
-PanelLoop lrn_backward_loop(DType dtype) {
+PanelLoop lrn_bp_loop(DType dtype) {
   return dtype == float32 ? PanelLoop{backward<float>, 2, kLanes<float>}
                           : PanelLoop{backward<double>, 2, kLanes<double>};
 }
@@ -179,16 +179,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dodiff::kernels {
 
-HWY_EXPORT(lrn_forward_loop);
-HWY_EXPORT(lrn_backward_loop);
+HWY_EXPORT(lrn_loop);
+HWY_EXPORT(lrn_bp_loop);
 HWY_EXPORT(window_sum_loop);
 
-Kernel lrn_forward(const Neighbourhood& window, const LrnConstants& constants) {
-  return run_in_panels(window, constants, HWY_DYNAMIC_DISPATCH(lrn_forward_loop)(window.dtype));
+Kernel lrn(const Neighbourhood& window, const LrnConstants& constants) {
+  return run_in_panels(window, constants, HWY_DYNAMIC_DISPATCH(lrn_loop)(window.dtype));
 }
 
-Kernel lrn_backward(const Neighbourhood& window, const LrnConstants& constants) {
-  return run_in_panels(window, constants, HWY_DYNAMIC_DISPATCH(lrn_backward_loop)(window.dtype));
+Kernel lrn_bp(const Neighbourhood& window, const LrnConstants& constants) {
+  return run_in_panels(window, constants, HWY_DYNAMIC_DISPATCH(lrn_bp_loop)(window.dtype));
 }
 
 Kernel window_sum(const Neighbourhood& window) {

@@ -23,8 +23,8 @@ struct LrnConstants {
 };
 
 // From x to y, and from x and y's gradient to x's gradient. Like window_sum, they call KernelCall::finish.
-Kernel lrn_forward(const Neighbourhood& window, const LrnConstants& constants);
-Kernel lrn_backward(const Neighbourhood& window, const LrnConstants& constants);
+Kernel lrn(const Neighbourhood& window, const LrnConstants& constants);
+Kernel lrn_bp(const Neighbourhood& window, const LrnConstants& constants);
 // The sum over each element's neighbourhood.
 Kernel window_sum(const Neighbourhood& window);
 

@@ -109,15 +109,15 @@ class Exponential {
   Vector<T> fraction_;
 };
 
-// exp(x) for an x that is not positive, or NaN: one comparison cheaper.
+// exp(x) for an x up to kExpOverflow, or NaN: one comparison cheaper than vector_exp.
 template <class T>
-HWY_INLINE Vector<T> vector_exp_nonpositive(Vector<T> x) {
+HWY_INLINE Vector<T> bounded_exp(Vector<T> x) {
   return Exponential<T>(at_least<T>(x, splat<T>(Fits<T>::kExpUnderflow))).value();
 }
 
 template <class T>
 HWY_INLINE Vector<T> vector_exp(Vector<T> x) {
-  return vector_exp_nonpositive<T>(at_most<T>(x, splat<T>(Fits<T>::kExpOverflow)));
+  return bounded_exp<T>(at_most<T>(x, splat<T>(Fits<T>::kExpOverflow)));
 }
 
 // exp(x) - 1 for x within 80 of zero.
@@ -143,7 +143,7 @@ HWY_INLINE Vector<T> vector_tanh(Vector<T> x) {
 // 1 / (1 + exp(-x)).
 template <class T>
 HWY_INLINE Vector<T> vector_sigmoid(Vector<T> x) {
-  const auto small = vector_exp_nonpositive<T>(hn::Or(x, splat<T>(-0.0)));
+  const auto small = bounded_exp<T>(hn::Or(x, splat<T>(-0.0)));
   return hn::IfThenElse(x > splat<T>(0), splat<T>(1), small) / (small + splat<T>(1));
 }
 
@@ -205,7 +205,7 @@ HWY_INLINE Vector<T> vector_log1p(Vector<T> x) {
 // log(1 + exp(x)).
 template <class T>
 HWY_INLINE Vector<T> vector_softplus(Vector<T> x) {
-  return at_least<T>(x, splat<T>(0)) + vector_log1p<T>(vector_exp_nonpositive<T>(hn::Or(x, splat<T>(-0.0))));
+  return at_least<T>(x, splat<T>(0)) + vector_log1p<T>(bounded_exp<T>(hn::Or(x, splat<T>(-0.0))));
 }
 
 // erfc(x) for x from 0 to kErfcUnderflow, given exp(-x²). The polynomial is (1 + 2x) exp(x²) erfc(x) - 1, which is

@@ -10,7 +10,7 @@
 #include "base/elements.hpp"
 #include "base/sizes.hpp"
 #include "kernels/blocks.hpp"
-#include "kernels/finisher.hpp"
+#include "kernels/finish.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/tiles.hpp"
 

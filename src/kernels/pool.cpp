@@ -314,12 +314,12 @@ Kernel banded(const Pooling& pooling, PoolPass pass) {
 
 }  // namespace
 
-Kernel pool_forward(const Pooling& pooling) {
+Kernel pool(const Pooling& pooling) {
   if (std::optional<Kernel> kernel = pool_in_planes(pooling, false)) return std::move(*kernel);
   return banded(pooling, PoolPass::forward);
 }
 
-Kernel pool_backward(const Pooling& pooling) {
+Kernel pool_bp(const Pooling& pooling) {
   if (std::optional<Kernel> kernel = pool_in_planes(pooling, true)) return std::move(*kernel);
   return banded(pooling, PoolPass::backward);
 }

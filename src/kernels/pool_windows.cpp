@@ -1,8 +1,9 @@
+#include "kernels/pool_windows.hpp"
+
 #include <algorithm>
 
 #include "base/elements.hpp"
 #include "kernels/blocks.hpp"
-#include "kernels/pool.hpp"
 
 namespace dodiff::kernels {
 namespace {

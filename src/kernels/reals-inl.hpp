@@ -75,10 +75,16 @@ HWY_INLINE Vector<T> at_most(Vector<T> x, Vector<T> bound) {
 #endif
 }
 
+// `product`, but 0 where a or b is.
+template <class T>
+HWY_INLINE Vector<T> unless_zero(Vector<T> product, Vector<T> a, Vector<T> b) {
+  return hn::IfThenZeroElse(hn::Or(a == splat<T>(0), b == splat<T>(0)), product);
+}
+
 // a * b, but 0 if either is 0.
 template <class T>
 HWY_INLINE Vector<T> vector_chain(Vector<T> a, Vector<T> b) {
-  return hn::IfThenZeroElse(hn::Or(a == splat<T>(0), b == splat<T>(0)), a * b);
+  return unless_zero<T>(a * b, a, b);
 }
 
 // Applies a scalar function to each lane.

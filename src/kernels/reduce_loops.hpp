@@ -54,7 +54,4 @@ using ReduceLoop = void (*)(const ReducePass& pass, const void* source, void* ta
 
 ReduceLoop reduce_loop(Combine combine, DType dtype);
 
-// gradient * x / norm from the operands (x, norm, gradient): zero where any is, and with no needless overflow.
-Loop norm2_bp_loop(DType dtype);
-
 }  // namespace dodiff::kernels

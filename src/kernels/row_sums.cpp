@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/chain.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/row_sums.cpp"
 #include <hwy/foreach_target.h>
@@ -15,19 +17,12 @@ namespace {
 // Parts of vectors are slow to store, so rows as short as a colour are done an element at a time.
 constexpr std::int64_t kShort = 4;
 
-// As vector_chain: 0 if either is, so that what has no weight, or no gradient, cannot bring in a NaN.
-template <class T>
-HWY_INLINE T scalar_product(T a, T b) {
-  const T result = a * b;
-  return HWY_UNLIKELY(std::isnan(result)) && (a == 0 || b == 0) ? 0 : result;
-}
-
 template <class T>
 HWY_INLINE void sum_short(const WeightedRows<T>& rows, const T* table, std::int64_t length, T* row) {
   for (std::int64_t j = 0; j < length; ++j) {
     T total = 0;
     for (std::int64_t i = 0, end = rows.count * rows.step; i < end; i += rows.step) {
-      if (rows.positions[i] >= 0) total += scalar_product(rows.weights[i], table[rows.positions[i] * length + j]);
+      if (rows.positions[i] >= 0) total += scalar_chain(rows.weights[i], table[rows.positions[i] * length + j]);
     }
     row[j] = total;
   }
@@ -60,7 +55,7 @@ HWY_FLATTEN void spread(const WeightedRows<T>& rows, const T* row, std::int64_t 
     if (rows.positions[i * rows.step] < 0) continue;
     T* target = table + rows.positions[i * rows.step] * length;
     if (length < kShort) {
-      for (std::int64_t j = 0; j < length; ++j) target[j] += scalar_product(rows.weights[i * rows.step], row[j]);
+      for (std::int64_t j = 0; j < length; ++j) target[j] += scalar_chain(rows.weights[i * rows.step], row[j]);
       continue;
     }
     const Vector<T> weight = splat(rows.weights[i * rows.step]);
@@ -73,7 +68,7 @@ template <class T>
 HWY_FLATTEN T dot(const T* a, const T* b, std::int64_t length) {
   if (length < kShort) {
     T total = 0;
-    for (std::int64_t j = 0; j < length; ++j) total += scalar_product(a[j], b[j]);
+    for (std::int64_t j = 0; j < length; ++j) total += scalar_chain(a[j], b[j]);
     return total;
   }
   return hn::GetLane(Row<T>{length}.sum([&](auto at) HWY_ATTR { return vector_chain<T>(at.read(a), at.read(b)); }));

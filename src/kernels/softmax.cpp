@@ -6,13 +6,14 @@
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "kernels/blocks.hpp"
+#include "kernels/chain.hpp"
 #include "kernels/copy.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/softmax.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/lines-inl.hpp"
+#include "kernels/softmax-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
@@ -100,7 +101,7 @@ HWY_FLATTEN void cross_entropy_bp(Line line, const Operands<T>& operands) {
   for (std::int64_t k = 0; k < line.count; ++k) {
     chosen[k] = y + operands.class_of(k, line.length) * line.stride + k;
     const T error = *chosen[k] * factors[k] - 1;
-    slopes[k] = gradients[k] == 0 || error == 0 ? 0 : gradients[k] * error;
+    slopes[k] = scalar_chain(gradients[k], error);
   }
   line.each([&](auto at) HWY_ATTR { at.write(vector_chain<T>(gradient, at.read(y) * factor), y); });
   for (std::int64_t k = 0; k < line.count; ++k) *chosen[k] = slopes[k];

@@ -357,15 +357,9 @@ namespace dodiff::kernels {
 HWY_EXPORT(float_routines);
 HWY_EXPORT(double_routines);
 
-template <>
-const TileRoutines<float>& tile_routines() {
-  return *HWY_DYNAMIC_DISPATCH(float_routines)();
-}
+const TileRoutines<float>& tile_routines(float /*type*/) { return *HWY_DYNAMIC_DISPATCH(float_routines)(); }
 
-template <>
-const TileRoutines<double>& tile_routines() {
-  return *HWY_DYNAMIC_DISPATCH(double_routines)();
-}
+const TileRoutines<double>& tile_routines(double /*type*/) { return *HWY_DYNAMIC_DISPATCH(double_routines)(); }
 
 }  // namespace dodiff::kernels
 #endif

@@ -57,8 +57,8 @@ struct TileRoutines {
   void (*add_parts)(const T* parts, std::int64_t part_count, std::int64_t part_stride, T* target, std::int64_t count);
 };
 
-// Those of the best instruction set.
-template <class T>
-const TileRoutines<T>& tile_routines();
+// Those of the instruction set in use.
+const TileRoutines<float>& tile_routines(float /*type*/);
+const TileRoutines<double>& tile_routines(double /*type*/);
 
 }  // namespace dodiff::kernels

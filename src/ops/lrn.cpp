@@ -83,7 +83,7 @@ void add_lrn_ops(OpDefs& all) {
       },
       .batch = batch_along_axis,
       .permute = permute_axis,
-      .kernel = [](const KernelContext& op) { return kernels::lrn_forward(lrn_window(op), lrn_constants(op)); },
+      .kernel = [](const KernelContext& op) { return kernels::lrn(lrn_window(op), lrn_constants(op)); },
   });
 
   all.push_back({
@@ -101,7 +101,7 @@ void add_lrn_ops(OpDefs& all) {
       .batch = batch_along_axis,
       .permute = permute_axis,
       .decompose = decompose_lrn_bp,
-      .kernel = [](const KernelContext& op) { return kernels::lrn_backward(lrn_window(op), lrn_constants(op)); },
+      .kernel = [](const KernelContext& op) { return kernels::lrn_bp(lrn_window(op), lrn_constants(op)); },
   });
 
   all.push_back({

@@ -11,6 +11,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/pool.hpp"
+#include "kernels/pool_windows.hpp"
 #include "ops/all_or_nothing.hpp"
 #include "ops/arguments.hpp"
 #include "ops/shape_rules.hpp"
@@ -118,7 +119,7 @@ void add_pooling_ops(OpDefs& all) {
       },
       .batch = batch_merged,
       .permute = permute_channels,
-      .kernel = [](const KernelContext& op) { return kernels::pool_forward(pooling_of(op)); },
+      .kernel = [](const KernelContext& op) { return kernels::pool(pooling_of(op)); },
   });
 
   all.push_back({
@@ -135,7 +136,7 @@ void add_pooling_ops(OpDefs& all) {
       .doDiff = differentiate_pool_bp,
       .batch = batch_merged,
       .permute = permute_channels,
-      .kernel = [](const KernelContext& op) { return kernels::pool_backward(pooling_of(op)); },
+      .kernel = [](const KernelContext& op) { return kernels::pool_bp(pooling_of(op)); },
   });
 
   all.push_back({

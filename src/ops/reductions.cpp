@@ -7,6 +7,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "kernels/norm2_bp.hpp"
 #include "kernels/reduce.hpp"
 #include "ops/reduction_rules.hpp"
 

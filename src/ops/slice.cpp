@@ -2,6 +2,7 @@
 
 #include "base/dim_expression.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/inference.hpp"
 #include "kernels/copy.hpp"
 #include "ops/arguments.hpp"
 #include "ops/shape_rules.hpp"

@@ -23,7 +23,8 @@ function(dodiff_use_openmp target)
   endif()
 endfunction()
 
-# Highway builds AVX-512, AVX2, NEON and one fallback. That is the scalar one with every compiler: the emulated vectors
-# that newer compilers would get lose the sign of zero in rounding, and saturate where float32 overflows.
+# Highway builds AVX-512, AVX2, NEON and one fallback, whatever other targets its version has. The fallback is the
+# scalar one with every compiler: the emulated vectors that newer compilers would get lose the sign of zero in rounding,
+# and saturate where float32 overflows.
 set(DODIFF_HIGHWAY_DEFINITIONS HWY_BROKEN_EMU128=1
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
