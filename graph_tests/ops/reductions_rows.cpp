@@ -108,14 +108,15 @@ void add_running(OpCases& cases) {
   }
   cases.push_back(running("cumprod", product, Tensor({5}, Line{2, 0, 3, 0, -1}), 0, false, false));
   cases.push_back(running("cumsum", total, integers({3, 70}, -9, 9, int32), 0, false, true));
-  cases.push_back(
-      {.op = "linear_recurrence", .inputs = {reals({5, 2}), reals({5, 2})}, .reference = along(0, [](const Lines& in) {
-                                                                              Line y{0};
-                                                                              for (std::size_t i = 0;
-                                                                                   i + 1 < in[0].size(); ++i)
-                                                                                y.push_back(in[0][i] * y[i] + in[1][i]);
-                                                                              return y;
-                                                                            })});
+  const auto recur = [](const Lines& in) {
+    Line y{0};
+    for (std::size_t i = 0; i + 1 < in[0].size(); ++i) y.push_back(in[0][i] * y[i] + in[1][i]);
+    return y;
+  };
+  cases.push_back({.op = "linear_recurrence",
+                   .inputs = {reals({5, 2}), reals({5, 2})},
+                   .attributes = {{"axis", 0}},
+                   .reference = along(0, recur)});
 }
 
 OpCases reduction_cases() {
