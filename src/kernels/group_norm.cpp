@@ -21,7 +21,7 @@ struct ChannelGroup {
     measure(problem.groups, x + index * problem.groups.columns, 1, &statistics);
   }
 
-  Statistics<T> statistics;
+  Statistics<T> statistics{};
   std::int64_t begin;
   std::int64_t end;
 };
