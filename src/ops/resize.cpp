@@ -29,15 +29,6 @@ constexpr std::array<const char*, 2> kOptionalResizeInputs{"scales", "region"};
 // resize_bp is given the sizes that resize read, as "sizes", and gives a tensor with those.
 bool is_adjoint(const OpContext& op) { return op.op().name == "resize_bp"; }
 
-kernels::Filter filter_of(const OpContext& op) {
-  return {.mode = kInterpolation.of(op),
-          .coordinates = kCoordinates.of(op),
-          .rounding = kRounding.of(op),
-          .antialias = op.attribute<bool>("antialias"),
-          .exclude_outside = op.attribute<bool>("exclude_outside"),
-          .cubic_coefficient = real(op, "cubic_coefficient")};
-}
-
 Sizes last_axes(std::int64_t count, bool channels_last) {
   Sizes axes = iota(count);
   for (std::int64_t& axis : axes) axis -= count + (channels_last ? 1 : 0);
@@ -214,6 +205,15 @@ Variable common_scale(const Variable& x, const Integers& given, const ResizeOpti
 }
 
 }  // namespace
+
+kernels::Filter filter_of(const OpContext& op) {
+  return {.mode = kInterpolation.of(op),
+          .coordinates = kCoordinates.of(op),
+          .rounding = kRounding.of(op),
+          .antialias = op.attribute<bool>("antialias"),
+          .exclude_outside = op.attribute<bool>("exclude_outside"),
+          .cubic_coefficient = real(op, "cubic_coefficient")};
+}
 
 void add_resize_ops(OpDefs& all) {
   const ResizeOptions usual;

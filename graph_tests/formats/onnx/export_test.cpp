@@ -57,5 +57,21 @@ TEST_CASE("a resize to no elements is exported") {
   CHECK(load(folder.path("model.onnx"))["y"].shape()[1] == 0);
 }
 
+TEST_CASE("a long signal is exported with its resizing, and the gradient of that") {
+  // A matrix from each sample to each result would take 150 GB.
+  constexpr std::int64_t kSamples = 96000;
+  const ScratchFolder folder;
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {kSamples});
+  const Variable y = resize(x, Sizes{2 * kSamples}).named("y");
+  graph.set_outputs({y, grad(sum(y * y), x).named("slope")});
+  save_onnx(graph, folder.path("model.onnx"));
+  const Graph loaded = load(folder.path("model.onnx"));
+  const Tensor signal = Tensor::uniform(float32, {kSamples}, 1);
+  for (const char* name : {"y", "slope"}) {
+    CHECK(close(eval(loaded[name], {{loaded["x"], signal}}), eval(graph[name], {{x, signal}})));
+  }
+}
+
 }  // namespace
 }  // namespace dodiff::testing

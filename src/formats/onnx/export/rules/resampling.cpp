@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
+#include <utility>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
@@ -16,8 +18,9 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "interpreter/run_op.hpp"
+#include "kernels/resize.hpp"
 #include "ops/arguments.hpp"
+#include "ops/interpolation.hpp"
 #include "ops/rules.hpp"
 #include "ops/shape_rules.hpp"
 #include "ops/size.hpp"
@@ -28,31 +31,28 @@ namespace {
 using ops::Size;
 using ops::SizeList;
 
-// x's last axis times a matrix that is mostly zeros, as a gather of each column's few elements.
-Variable times_sparse(const Variable& x, const Tensor& matrix) {
-  const std::int64_t columns = matrix.shape()[1];
-  Sizes used(static_cast<std::size_t>(columns));
-  // [taps, columns]. An unused tap reads a zero after the last element.
-  Sizes rows(used.size(), -1);
-  std::vector<double> weights(used.size());
-  const std::span<double> elements = matrix.values<double>();
-  for (std::size_t element = 0; element < elements.size(); ++element) {
-    if (elements[element] == 0) continue;
-    const std::size_t column = element % used.size();
-    const auto tap = static_cast<std::size_t>(used[column]++);
-    rows.resize(std::max(rows.size(), (tap + 1) * used.size()), -1);
-    weights.resize(rows.size());
-    rows[tap * used.size() + column] = static_cast<std::int64_t>(element / used.size());
-    weights[tap * used.size() + column] = elements[element];
+// Each result along x's last axis is a row of taps: a gather of its few elements, times their weights.
+Variable apply_taps(const Variable& x, const kernels::Taps& taps) {
+  const auto results = static_cast<std::size_t>(taps.rows());
+  std::int64_t most = 1;
+  for (std::size_t row = 0; row < results; ++row) most = std::max(most, taps.starts[row + 1] - taps.starts[row]);
+  const Sizes shape{most, taps.rows()};
+  // An unused tap reads a zero after the last element.
+  Sizes positions(static_cast<std::size_t>(product(shape)), -1);
+  std::vector<double> weights(positions.size());
+  for (std::size_t row = 0, tap = 0; row < results; ++row) {
+    for (std::size_t at = row; std::cmp_less(tap, taps.starts[row + 1]); ++tap, at += results) {
+      positions[at] = taps.positions[tap];
+      weights[at] = taps.weights[tap];
+    }
   }
-  const Sizes shape{std::ssize(rows) / std::max<std::int64_t>(columns, 1), columns};
   Sizes pads(2 * x.shape().dims().size());
   pads.back() = 1;
-  const Variable picked = gather(pad(x, pads), x.graph().constant(Tensor(shape, rows)), -1);
+  const Variable picked = gather(pad(x, pads), x.graph().constant(Tensor(shape, positions)), -1);
   return sum(picked * x.graph().constant(Tensor(shape, weights).cast(x.dtype())), -2);
 }
 
-// resize and its adjoint. Along each axis they multiply by the matrix that resizing the identity gives.
+// resize and its adjoint, one axis at a time. Taps that depend on what is fed come from resizing the identity.
 class Resizing {
  public:
   explicit Resizing(const Export& op)
@@ -114,18 +114,27 @@ class Resizing {
     return region_ ? reshape(slice(region_, i, ops::kToEnd, 0, std::ssize(axes_)), 2) : Variable();
   }
 
-  // [from, to], or no tensor if it depends on what is fed.
-  Tensor known_matrix(std::int64_t i, const Size& from, const Size& to) const {
-    if (!from.is_known() || !to.is_known()) return {};
-    std::vector<Tensor> inputs{eval(eye(Graph(), float64, from.number()), {}, {.threads = 1})};
-    for (const Variable& setting : {scale_of(i), region_of(i)}) {
-      if (setting && !inputs.emplace_back(op_.writer().known()(setting))) return {};
+  // Nothing if they depend on what is fed.
+  std::optional<kernels::Taps> known_taps(std::int64_t i, const Size& from, const Size& to) const {
+    if (!from.is_known() || !to.is_known()) return std::nullopt;
+    kernels::Stretch stretch{.size = from.number(), .count = to.number()};
+    if (scales_) {
+      const Tensor scale = op_.writer().known()(scale_of(i));
+      if (!scale) return std::nullopt;
+      stretch.scale = scale.item<double>();
     }
-    return run_op_on_one_thread("resize", inputs,
-                                ops::with(op_.attributes(), {{"sizes", to.number()}, {"axes", 1}, {"fill", 0.0}}))
-        .front();
+    if (region_) {
+      const Tensor region = op_.writer().known()(region_of(i));
+      if (!region) return std::nullopt;
+      const std::vector<double> ends = region.to_vector<double>();
+      stretch.start = ends[0];
+      stretch.end = ends[1];
+    }
+    const kernels::Taps taps = kernels::taps_of(ops::filter_of(op_), stretch);
+    return adjoint_ ? taps.transposed(stretch.size) : taps;
   }
 
+  // [from, to]
   Variable computed_matrix(std::int64_t i, const Size& from, const Size& to) const {
     Variables inputs{eye(op_.graph(), float32, from), {}, {}};
     if (region_) inputs[1] = cast(region_of(i), float32);
@@ -155,11 +164,8 @@ class Resizing {
       Size to = sizes_[static_cast<std::size_t>(i)];
       if (adjoint_) std::swap(from, to);
       x = move_axis(x, axis, -1);
-      if (const Tensor matrix = known_matrix(i, from, to)) {
-        x = times_sparse(x, adjoint_ ? run_op_on_one_thread("transpose", {matrix}).front() : matrix);
-      } else {
-        x = matmul(x, computed_matrix(i, from, to), {.transpose_b = adjoint_});
-      }
+      const std::optional<kernels::Taps> taps = known_taps(i, from, to);
+      x = taps ? apply_taps(x, *taps) : matmul(x, computed_matrix(i, from, to), {.transpose_b = adjoint_});
       x = move_axis(x, -1, axis);
     }
     return x;
