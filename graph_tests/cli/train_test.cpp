@@ -254,9 +254,7 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
                 "3 columns of features, but the model takes 2");
   project.fails(1, start + "--label size --columns a,b --loss cross_entropy", "101 classes");
   project.fails(1, start + "--label kind --columns a,b --loss mse", "--loss cross_entropy");
-  project.fails(1, kClassify + "-o out.json --lr -1", "--lr must be");
-  project.fails(1, kClassify + "-o out.json --lr nan", "--lr must be");
-  for (const std::string option : {"--momentum", "--weight-decay", "--clip-norm", "--validation"}) {
+  for (const std::string option : {"--lr", "--momentum", "--weight-decay", "--clip-norm", "--validation"}) {
     for (const char* value : {"-1", "nan"}) {
       project.fails(2, message("{}-o out.json --optimizer sgd {} {}", kClassify, option, value), option + ": must be");
     }

@@ -121,7 +121,7 @@ void declare(CLI::App& app, TrainCommand& train) {
   app.add_option("--optimizer", train.optimizer)
       ->transform(CLI::IsMember(TrainCommand::optimizer_names(), CLI::ignore_case))
       ->capture_default_str();
-  app.add_option("--lr", train.lr, "By default the optimiser's own")->type_name("X");
+  app.add_option("--lr", train.lr, "By default the optimiser's own")->type_name("X")->check(not_negative);
   app.add_option("--momentum", train.momentum, "For sgd and rmsprop")->type_name("X")->check(not_negative);
   app.add_option("--weight-decay", train.weight_decay, "Decoupled, as in AdamW")->type_name("X")->check(not_negative);
   app.add_option("--clip-norm", train.clip_norm, "Bound the norm of the gradient")

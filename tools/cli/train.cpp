@@ -23,12 +23,7 @@ namespace fs = std::filesystem;
 template <class Rule>
 Optimizer configured(const TrainCommand& command) {
   Rule rule;
-  if (command.lr) {
-    if (!std::isfinite(*command.lr) || *command.lr < 0) {
-      throw Error(fmt::format("--lr must be finite and not negative, but is {}", *command.lr));
-    }
-    rule.lr = *command.lr;
-  }
+  if (command.lr) rule.lr = *command.lr;
   if (command.weight_decay) rule.weight_decay = *command.weight_decay;
   if constexpr (requires { rule.momentum; }) rule.momentum = command.momentum;
   return Recipe{.optimizer = rule, .clip_norm = command.clip_norm};
