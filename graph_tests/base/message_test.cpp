@@ -23,6 +23,8 @@ TEST_CASE("a suggestion is the nearest name, if one is near") {
   CHECK(suggestion("polo", names) == "; did you mean \"pool\"?");
   CHECK(suggestion("convolution", names).empty());
   CHECK(suggestion("relu", {}).empty());
+  CHECK(suggestion("y", {"a", "b"}).empty());
+  CHECK(suggestion("y", {"a", "Y"}) == "; did you mean \"Y\"?");
 }
 
 }  // namespace dodiff::testing

@@ -77,9 +77,11 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& ca
   std::size_t least = std::max<std::size_t>(name.size() > 2 ? 2 : 1, name.size() / 3) + 1;
   const std::string* nearest = nullptr;
   for (const std::string& candidate : candidates) {
-    if (std::max(name.size(), candidate.size()) - std::min(name.size(), candidate.size()) >= least) continue;
+    const std::size_t longer = std::max(name.size(), candidate.size());
+    if (longer - std::min(name.size(), candidate.size()) >= least) continue;
     const std::size_t distance = edit_distance(name, candidate);
-    if (distance < least) {
+    // Any letter is one edit from any other, but is no misspelling of it.
+    if (distance < std::min(least, longer)) {
       least = distance;
       nearest = &candidate;
     }
