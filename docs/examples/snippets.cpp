@@ -123,7 +123,7 @@ bool editing() {
   dd::Pattern swish(1, [](const dd::Variables& v) { return v[0] * sigmoid(v[0]); });
   std::vector<dd::Match> matches = dd::find_pattern(g, swish);
   dd::replace_pattern(g, swish, [](const dd::Variables& v) { return silu(v[0]); });
-  return output.node().inputs()[0] != g["hidden"] && g.parameters().empty() && matches.size() == 1 &&
+  return !output.node().inputs()[0].is_same(g["hidden"]) && g.parameters().empty() && matches.size() == 1 &&
          features.node().op().name == "silu";
 }
 

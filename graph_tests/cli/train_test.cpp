@@ -134,8 +134,8 @@ TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train
   CHECK_THAT(project.folder.read("run.html"), says("0: &#60;right&#62;"));
   CHECK_THAT(project.folder.read("run.html"), says("data:image/svg+xml"));
   const Graph graph = load(project.folder.path("out.json"));
-  CHECK(graph.placeholders() == Variables{graph["x"]});
-  CHECK(graph.outputs() == Variables{graph["y"]});
+  CHECK(are_same(graph.placeholders(), {graph["x"]}));
+  CHECK(are_same(graph.outputs(), {graph["y"]}));
 
   project.folder.write("new.csv", "B ;other;A\n1000;x;0,9\n;x;1\n1050;y;-0,5\n");
   project.fails(1, "run out.json --data new.csv", "row 3, column 1 (\"B\"): the value is missing");

@@ -44,7 +44,7 @@ TEST_CASE("the design's program trains, and saves what it has learnt", "[functio
   save(g, folder.path("model.json"));
   const Graph loaded = load(folder.path("model.json"));
   CHECK(same_bits(loaded["w"].value(), w.value()));
-  CHECK(loaded.outputs() == Variables{loaded[loss.name()]});
+  CHECK(are_same(loaded.outputs(), {loaded[loss.name()]}));
 }
 
 TEST_CASE("threads lose no update, and see all of one or none", "[function][threads]") {

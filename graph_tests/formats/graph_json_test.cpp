@@ -109,7 +109,7 @@ TEST_CASE("attributes of every kind, nested subgraphs and outputs survive a roun
   save(g, folder.path("model.json"), {.max_inline_elements = 1});
   for (const Graph& loaded : {round_trip(g), load(folder.path("model.json"))}) {
     CHECK(to_json(loaded) == to_json(g));
-    CHECK(loaded.outputs() == Variables{loaded["y"], loaded["dropped"], loaded["x"]});
+    CHECK(are_same(loaded.outputs(), {loaded["y"], loaded["dropped"], loaded["x"]}));
     for (const Variable& variable : g.variables()) CHECK(loaded[variable.name()].type() == variable.type());
     for (const auto& [name, value] : every_kind()) CHECK(loaded["y"].node().attributes().at(name) == value);
     CHECK(loaded["y"].shape() == Shape{"batch", 2});
@@ -234,7 +234,7 @@ TEST_CASE("a handwritten file may have any order, leave defaults out and name si
   const Graph g = load(sample("handwritten_v1.json"));
   round_trip(g);
   CHECK(g["flat"].shape() == Shape{Dim("rows") * 2});
-  CHECK(g.outputs() == Variables{g["total"]});
+  CHECK(are_same(g.outputs(), {g["total"]}));
   const Feeds feeds{{g["x"], Tensor({2, 2}, std::vector<double>{1, 2, 3, 4})}, {g["axis"], Tensor::scalar(0)}};
   CHECK(eval(g["total"], feeds).item<double>() == 15);
 }

@@ -28,17 +28,17 @@ TEST_CASE("a graph lists its variables by kind and finds them by name", "[builde
   const Variable y = (x * weights + shift).named("y");
 
   CHECK(y.type() == TensorType{float64, {"batch", 2}});
-  CHECK(graph.placeholders() == Variables{x});
-  CHECK(graph.parameters() == Variables{weights});
-  CHECK(graph.variables(VariableKind::state) == Variables{count});
-  CHECK(graph.variables(VariableKind::constant) == Variables{shift});
-  CHECK(graph.outputs() == Variables{y});
-  CHECK(graph["y"] == y);
+  CHECK(are_same(graph.placeholders(), {x}));
+  CHECK(are_same(graph.parameters(), {weights}));
+  CHECK(are_same(graph.variables(VariableKind::state), {count}));
+  CHECK(are_same(graph.variables(VariableKind::constant), {shift}));
+  CHECK(are_same(graph.outputs(), {y}));
+  CHECK(graph["y"].is_same(y));
   CHECK(graph.nodes().size() == 2);
   CHECK(dependencies({y}).size() == 5);
   CHECK_THROWS_WITH(graph["wieghts"], says("did you mean \"weights\""));
   graph.set_outputs({x, y});
-  CHECK(graph.outputs() == Variables{x, y});
+  CHECK(are_same(graph.outputs(), {x, y}));
   graph.verify();
 }
 
@@ -103,7 +103,7 @@ TEST_CASE("a mistake names the op and its inputs, and leaves the graph as it was
   CHECK_THROWS_WITH(apply_op("reshape", {x}), says("\"shape\" (a list of integers) is required"));
   CHECK_THROWS_WITH(graph.placeholder("y", float32, {-1, 3}), says("negative size"));
   CHECK_THROWS_WITH(graph.parameter("random_state", reals({1})), says("is kept for"));
-  CHECK(graph.variables() == before);
+  CHECK(are_same(graph.variables(), before));
   graph.verify();
 }
 
@@ -111,7 +111,7 @@ TEST_CASE("a mistake leaves no constant behind for a plain number", "[builder]")
   const Graph graph;
   const Variable counts = graph.placeholder("counts", int32, {3});
   CHECK_THROWS_WITH(atan2(counts, 1), says("floating"));
-  CHECK(graph.variables() == Variables{counts});
+  CHECK(are_same(graph.variables(), {counts}));
 }
 
 TEST_CASE("named sizes flow through shapes, and are read from the variables that have them", "[builder]") {
@@ -135,7 +135,7 @@ TEST_CASE("a node shows its op, inputs, attributes and line, and can be copied",
   const int line = __LINE__ + 1;
   const Node node = relu6(x, 1.5).node();
   CHECK(node.op().name == "relu6");
-  CHECK(node.inputs() == Variables{x});
+  CHECK(are_same(node.inputs(), {x}));
   CHECK(node.attributes() == Attributes{{"cutoff", 1.5}});
   CHECK(node.location().line == line);
   CHECK_FALSE(node.origin());
@@ -143,11 +143,11 @@ TEST_CASE("a node shows its op, inputs, attributes and line, and can be copied",
 
   const Node copy = node.copy();
   CHECK(copy.name() != node.name());
-  CHECK(copy.inputs() == node.inputs());
+  CHECK(are_same(copy.inputs(), node.inputs()));
   CHECK(copy.attributes() == node.attributes());
 
   const Variable axes = graph.placeholder("axes", int64, {1});
-  CHECK(sum(x, axes).node().copy().attributes().at("axes").as<Variable>() == axes);
+  CHECK(sum(x, axes).node().copy().attributes().at("axes").as<Variable>().is_same(axes));
 }
 
 TEST_CASE("replacing an input infers what follows again, or changes nothing", "[node]") {
@@ -161,7 +161,7 @@ TEST_CASE("replacing an input infers what follows again, or changes nothing", "[
   CHECK_THROWS_WITH(squared.node().replace_input(0, z), says("would depend on its own result"));
   CHECK_THROWS_WITH(squared.node().replace_input(0, graph.constant(reals({1, 2, 3}))), says(y.name()));
   CHECK_THROWS_WITH(squared.node().replace_input(1, x), says("no input 1"));
-  CHECK(squared.node().inputs() == Variables{x});
+  CHECK(are_same(squared.node().inputs(), {x}));
   CHECK(squared.shape() == Shape{2});
   graph.verify();
 
@@ -183,7 +183,7 @@ TEST_CASE("a traced lambda becomes a closed subgraph whose captures are inputs",
     escaped = exp(unused);
     return Variables{arguments[0] * w + 1};
   });
-  CHECK(closure.captures == Variables{w});
+  CHECK(are_same(closure.captures, {w}));
   CHECK(closure.subgraph.inputs().size() == 2);
   CHECK(graph.nodes().empty());
   CHECK_THROWS_WITH(exp(escaped), says("used after it"));
@@ -207,7 +207,7 @@ TEST_CASE("a transaction takes back what was added, or what is not needed", "[bu
     const Transaction transaction(Access::data(graph));
     dropped = (x + 1).named("dropped");
   }
-  CHECK(graph.variables() == Variables{x});
+  CHECK(are_same(graph.variables(), {x}));
   CHECK_THROWS_WITH(dropped.shape(), says("\"dropped\" has been removed"));
 
   Transaction transaction(Access::data(graph));
@@ -215,7 +215,7 @@ TEST_CASE("a transaction takes back what was added, or what is not needed", "[bu
   CHECK(kept.id() > dropped.id());
   dropped = kept * 2;
   transaction.keep({kept});
-  CHECK(graph.variables() == Variables{x, kept});
+  CHECK(are_same(graph.variables(), {x, kept}));
   graph.verify();
 }
 

@@ -44,11 +44,11 @@ Tensor multiplied(const Sizes& batch, const Tensor& a, bool swap_a, const Tensor
 Tensor weights_of(const Problem& p, const Tensors& in) {
   const Tensor products = multiplied(p.batch, in[0], false, in[1], true, p.factor());
   const Tensor scores = tabulate(products.shape(), [&](const Sizes& i) {
-    const bool flags = p.mask && p.mask.dtype() == boolean;
+    const bool flags = p.mask.defined() && p.mask.dtype() == boolean;
     if ((p.causal && i.back() > i.end()[-2]) || (flags && at(in.back(), i) == 0)) {
       return -std::numeric_limits<double>::infinity();
     }
-    return at(products, i) + (p.mask && !flags ? at(in.back(), i) : 0);
+    return at(products, i) + (p.mask.defined() && !flags ? at(in.back(), i) : 0);
   });
   return along(-1, [](const Lines& lines) { return probabilities(lines[0]); })({scores})[0];
 }
@@ -69,7 +69,7 @@ Tensors gradients_of(const Problem& p, const Tensors& in) {
 void add_problem(OpCases& cases, const Problem& p) {
   const Attributes attributes{{"causal", p.causal}, {"scale", p.scale}};
   Tensors inputs{reals(p.query, -1, 1), reals(p.key, -1, 1), reals(p.value, -1, 1)};
-  if (p.mask) inputs.push_back(p.mask);
+  if (p.mask.defined()) inputs.push_back(p.mask);
   cases.push_back({"attention", inputs, attributes, [p](const Tensors& in) -> Tensors {
                      return {multiplied(p.batch, weights_of(p, in), false, in[2], false)};
                    }});

@@ -60,8 +60,8 @@ TEST_CASE("operators take plain numbers on either side", "[elementwise]") {
   y -= 2;
   y /= 2;
   expect(y, {0, 2, 9});
-  CHECK(y != x);
-  CHECK(cast(x, float64) == x);
+  CHECK(!y.is_same(x));
+  CHECK(cast(x, float64).is_same(x));
 }
 
 TEST_CASE("a masked branch gives no NaN at any order", "[elementwise]") {

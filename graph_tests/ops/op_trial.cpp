@@ -94,7 +94,7 @@ Feeds Trial::feeds() const {
 }
 
 const Tensor& Trial::value_of(const Variable& input) const {
-  return values.at(static_cast<std::size_t>(std::ranges::find(inputs, input) - inputs.begin()));
+  return values.at(static_cast<std::size_t>(std::ranges::find(inputs, input.id(), &Variable::id) - inputs.begin()));
 }
 
 }  // namespace dodiff::testing

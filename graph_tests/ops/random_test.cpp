@@ -164,7 +164,7 @@ TEST_CASE("dropout scales what it keeps, at a rate that may be fed", "[random]")
   CHECK(close(results[2], zeros));
   CHECK(close(function(threes, Tensor::scalar(1.0F))[3], zeros));
   CHECK(same_bits(function(threes, Tensor::scalar(0.0F))[1], threes));
-  CHECK(dropout(x, 0) == x);
+  CHECK(dropout(x, 0).is_same(x));
 }
 
 TEST_CASE("random ops name what is wrong, and leave the graph as it was", "[random]") {

@@ -32,7 +32,7 @@ Tensors evaluate_moved(const Trial& trial, const Variables& ys, const Variable& 
   const double* along = direction.data<double>();
   for (std::int64_t index = moved.element_count(); index-- > 0;) elements[index] += step * along[index];
   Feeds feeds = trial.feeds();
-  std::ranges::find(feeds, x, &Feed::variable)->value = moved;
+  std::ranges::find_if(feeds, [&](const Feed& feed) { return feed.variable.is_same(x); })->value = moved;
   return eval(ys, feeds, {.threads = 1});
 }
 

@@ -66,8 +66,8 @@ TEST_CASE("layers name, seed, share and freeze their parameters", "[layers]") {
   const Variable once = layers::dense(x, "twice", 2, {.init = init::identity(3)});
   const Variable twice = layers::dense(once, "twice", 2, {.share = true});
   const Variable y = layers::dense(twice, "fixed", 1, {.init = init::constant(1), .bias = false, .frozen = true});
-  CHECK(graph.parameters() == Variables{graph["twice/weights"], graph["twice/bias"]});
-  CHECK(parameters_in(graph, "twice") == graph.parameters());
+  CHECK(are_same(graph.parameters(), {graph["twice/weights"], graph["twice/bias"]}));
+  CHECK(are_same(parameters_in(graph, "twice"), graph.parameters()));
   CHECK(eval(y, {{x, Tensor({1, 2}, Reals{1, 2})}}).item<double>() == 27);
 
   const Variable vague = graph.placeholder("vague", float64, {"batch", "width"});
@@ -96,7 +96,7 @@ TEST_CASE("training mode drops and uses batch statistics, also after a save", "[
   const Tensor xs({2, 1}, Reals{1, 5});
   const Tensor ones = Tensor::full(float64, {4000, 1}, 1);
   CHECK(close(eval({graph["normal"], graph["thinned"]}, {{x, xs}}), {xs, xs}, 1e-15));
-  CHECK(training_mode(graph["kept"]) == graph["kept"]);
+  CHECK(training_mode(graph["kept"]).is_same(graph["kept"]));
   const Reals thinned = eval(training_mode(graph["thinned"]), {{x, ones}}).to_vector<double>();
   CHECK(std::ranges::count(thinned, 0) + std::ranges::count(thinned, 4) == 4000);
   CHECK(std::abs(std::ranges::count(thinned, 4) - 1000) < 100);

@@ -27,8 +27,8 @@ TEST_CASE("grad takes intermediates, constants and duplicates, and gives each a 
   const Variable cotangent = graph.constant("cotangent", reals({2}));
   const Variables gradients = grad(y, {x, squared, x, y}, cotangent);
   CHECK(close(eval(gradients), {reals({54}), reals({6}), reals({54}), reals({2})}));
-  CHECK(gradients[0] != gradients[2]);
-  CHECK(gradients[3] != cotangent);
+  CHECK(!gradients[0].is_same(gradients[2]));
+  CHECK(!gradients[3].is_same(cotangent));
   CHECK(close(eval(vjp({y, squared, y}, {x}, {cotangent, cotangent, cotangent})), {reals({120})}));
   CHECK(close(eval(jvp({y}, {x, squared}, {cotangent, cotangent})), {reals({60})}));
 }
@@ -123,7 +123,7 @@ TEST_CASE("a derivative that makes no sense is refused, and adds nothing", "[gra
   CHECK_THROWS_WITH(jvp({x}, {x}, {x, x}), says("as many tangents"));
   CHECK_THROWS_WITH(hvp(x, {x}, {longer}), says("hvp"));
   CHECK_THROWS_WITH(jacobian(counts, x), says("jacobian"));
-  CHECK(graph.variables() == before);
+  CHECK(are_same(graph.variables(), before));
 }
 
 TEST_CASE("a Jacobian is the same in both modes, with any sizes", "[jacobian]") {
@@ -181,7 +181,7 @@ TEST_CASE("vmap equals a loop", "[vmap]") {
   CHECK(close(eval(mapped, feeds), eval(sample_by_sample(function, {x, picks}, 3), feeds)));
   CHECK_THROWS_AS(eval(mapped[1], {feeds[0], {picks, Tensor({1}, Sizes{0})}}), Error);
   CHECK(eval(mapped[0], {{x, drawn({0, 2, 3})}}).shape() == Sizes{0, 2, 3});
-  CHECK(graph.placeholders() == Variables{x, picks});
+  CHECK(are_same(graph.placeholders(), {x, picks}));
   graph.verify();
 }
 
@@ -200,7 +200,7 @@ TEST_CASE("vmap takes any axes, and nests", "[vmap]") {
   CHECK_THROWS_WITH(vmap(dot, {a, b}, {.input_axes = {std::nullopt, std::nullopt}}), says("at least one"));
   CHECK_THROWS_WITH(vmap(dot, {a, b}, {.input_axes = {1, 0}}), says("multiply"));
   CHECK_THROWS_WITH(vmap(dot, {a, a}, {.output_axis = 1}), says("has no axis 1"));
-  CHECK(graph.variables() == before);
+  CHECK(are_same(graph.variables(), before));
 }
 
 TEST_CASE("draws under vmap differ by sample, and the gradient sees the same ones", "[vmap]") {
@@ -280,7 +280,7 @@ TEST_CASE("the gradient checker passes right gradients, in float64 and with draw
   INFO(to_string(check));
   CHECK(check.passed);
   CHECK(check.checked == 40);
-  CHECK(graph.variables() == before);
+  CHECK(are_same(graph.variables(), before));
   CHECK_THROWS_WITH(check_gradients(y, {x}), says("\"x\""));
   CHECK_THROWS_WITH(check_gradients(y, {x}, {}, {.step = 0}), says("positive"));
 }

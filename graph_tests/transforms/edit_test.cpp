@@ -24,7 +24,7 @@ Tensor y_of(const Graph& graph) { return eval(graph["y"], {{graph["x"], reals({-
 TEST_CASE_METHOD(Model, "rename gives a full name", "[edit]") {
   const NameScope scope = graph.scope("block");
   rename(h, "hidden");
-  CHECK(graph["hidden"] == h);
+  CHECK(graph["hidden"].is_same(h));
   CHECK_FALSE(graph.contains("h"));
   CHECK_THROWS_WITH(rename(h, "y"), says("already has"));
   CHECK_THROWS_WITH(rename(w, "random_state"), says("is kept for"));
@@ -39,7 +39,7 @@ TEST_CASE_METHOD(Model, "replace_all_uses inserts and swaps variables, or change
   const Variable rectified = relu(h);
   replace_all_uses(h, rectified);
   CHECK(close(y_of(graph), reals({-3, 5})));
-  CHECK(graph.outputs() == Variables{rectified, y});
+  CHECK(are_same(graph.outputs(), {rectified, y}));
 
   const Variable narrow = cast(w, float32);
   const std::string before = to_json(graph);
@@ -59,7 +59,7 @@ TEST_CASE_METHOD(Model, "freeze and thaw keep the value", "[edit]") {
   w.set_value(reals({1}));
   freeze(w);
   thaw(shift);
-  CHECK(graph.parameters() == Variables{shift});
+  CHECK(are_same(graph.parameters(), {shift}));
   CHECK(close(y_of(graph), reals({-4, 1})));
   shift.set_value(reals({0}));
   CHECK(close(y_of(graph), reals({-1, 4})));
@@ -78,7 +78,7 @@ TEST_CASE_METHOD(Model, "freeze and thaw keep the value", "[edit]") {
 
 TEST_CASE_METHOD(Model, "prune removes what the outputs do not need", "[edit]") {
   CHECK(prune(graph, {h}) == 2);
-  CHECK(graph.variables() == Variables{x, w, h});
+  CHECK(are_same(graph.variables(), {x, w, h}));
   CHECK_THROWS_WITH(eval(y), says("has been removed"));
   (h * 2).named("y");
   CHECK(close(y_of(graph), reals({-4, 16})));
@@ -123,7 +123,7 @@ TEST_CASE_METHOD(Model, "a copy is the same graph, with values of its own", "[ed
 TEST_CASE_METHOD(Model, "extract cuts a graph at any variables", "[edit]") {
   const Graph tail = extract({h}, {y});
   CHECK(tail.variables().size() == 3);
-  CHECK(tail.placeholders() == Variables{tail["h"]});
+  CHECK(are_same(tail.placeholders(), {tail["h"]}));
   CHECK(close(eval(tail.outputs(), {{tail["h"], reals({1})}}), {reals({-2})}));
   CHECK(close(y_of(extract({}, {y})), y_of(graph)));
   CHECK_THROWS_WITH(extract({Model().h}, {y}), says("another graph"));
@@ -146,7 +146,7 @@ TEST_CASE_METHOD(Model, "splice copies one graph into another", "[edit]") {
     value = splice(target, graph, {{"x", value}}).at(0);
   }
   CHECK(value.name() == "second/y");
-  CHECK(target.parameters() == Variables{target["first/w"], target["second/w"]});
+  CHECK(are_same(target.parameters(), {target["first/w"], target["second/w"]}));
   CHECK(close(eval(value), reals({-5})));
 
   const Variable counts = target.constant(Tensor({1}, Sizes{1}));
@@ -155,7 +155,7 @@ TEST_CASE_METHOD(Model, "splice copies one graph into another", "[edit]") {
   CHECK_THROWS_WITH(splice(target, graph), says("already has a variable named \"w\""));
   CHECK_THROWS_WITH(splice(target, graph, {{"z", value}}), says("no variable named \"z\""));
   CHECK_THROWS_WITH(splice(target, graph, {{"x", counts}}), says("cannot stand in for \"x\""));
-  CHECK(target.variables() == before);
+  CHECK(are_same(target.variables(), before));
   target.verify();
 }
 
@@ -193,8 +193,8 @@ TEST_CASE("a pattern matches ops, constants and shared arguments, in either orde
   const Variables others{a * sigmoid(1.702 * b), a * sigmoid(1.7 * a), a * tanh(1.702 * a), a / sigmoid(1.702 * a)};
   const std::vector<Match> matches = find_pattern(graph, pattern);
   REQUIRE(matches.size() == 2);
-  CHECK(Variables{matches[0].result, matches[1].result} == matching);
-  CHECK(matches[1].arguments == Variables{b});
+  CHECK(are_same({matches[0].result, matches[1].result}, matching));
+  CHECK(are_same(matches[1].arguments, {b}));
 
   relu6(a, 1);
   CHECK(find_pattern(graph, Pattern(1, [](const Variables& v) { return relu6(v[0]); })).empty());

@@ -150,7 +150,7 @@ class Trial {
     const GraphFunction with_gradients = [&](const Variables& sample) {
       Variables xs = inputs;
       auto next = sample.begin();
-      for (Variable& x : xs) x = x ? x : *next++;
+      for (Variable& x : xs) x = x.defined() ? x : *next++;
       const Variables ys = function_(xs);
       return joined(ys, vjp(ys, xs, directions_for(ys)));
     };

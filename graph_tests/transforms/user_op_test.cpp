@@ -90,7 +90,7 @@ TEST_CASE("a missing or faulty rule is an error that names the op, and adds noth
     const Variables before = graph.variables();
     CHECK_THROWS_WITH(grad(y, x), says("cannot differentiate " + name) && says(cause));
     CHECK_THROWS_WITH(jvp({y}, {x}, {x}), says(cause));
-    CHECK(graph.variables() == before);
+    CHECK(are_same(graph.variables(), before));
   };
   using Op = const DiffContext&;
   refuses({.name = "opaque"}, "no doDiff");

@@ -42,6 +42,9 @@ class Attribute {
   Attribute(std::int64_t value);
   Attribute(double value);
   Attribute(bool value);
+  template <class Argument>
+    requires std::same_as<Argument, Integer> || std::same_as<Argument, Real> || std::same_as<Argument, Flag>
+  Attribute(Argument value) : Attribute(value.get()) {}
   Attribute(DType value);
   Attribute(const char* value);
   Attribute(std::string value);
@@ -83,8 +86,13 @@ using Attributes = std::map<std::string, Attribute, std::less<>>;
 class Integers : public Attribute {
  public:
   Integers() : Attribute(Sizes{}) {}
-  template <std::integral T>
+  template <class T>
+    requires WholeNumber<T> || std::same_as<T, Integer>
   Integers(T value) : Attribute(Sizes{static_cast<std::int64_t>(value)}) {}
+  /// `true` is no axis and a real is no size, though an Attribute could hold either.
+  template <class T>
+    requires std::same_as<T, bool> || std::floating_point<T>
+  Integers(T value) = delete;
   Integers(std::initializer_list<Dim> dims) : Integers(Dims(dims)) {}
   Integers(Dim dim) : Integers(Dims{dim}) {}
   Integers(const Dims& dims);

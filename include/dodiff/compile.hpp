@@ -40,7 +40,8 @@ class Results {
  public:
   std::size_t size() const { return tensors_->size(); }
   /// Throws if the index is out of range.
-  Tensor operator[](std::size_t index) const;
+  const Tensor& operator[](std::size_t index) const&;
+  Tensor operator[](std::size_t index) const&& { return (*this)[index]; }
   auto begin() const { return tensors_->begin(); }
   auto end() const { return tensors_->end(); }
   operator std::vector<Tensor>() const { return *tensors_; }

@@ -13,17 +13,36 @@ namespace dodiff {
 template <Number T>
 using RowMajorMatrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-/// The elements of a tensor of rank 2, not copied. The map is valid while the tensor's elements live.
+/// An Eigen::Map that keeps its tensor alive.
+template <class Matrix>
+class TensorMap : public Eigen::Map<Matrix> {
+ public:
+  TensorMap(const Tensor& tensor, Eigen::Index rows, Eigen::Index columns)
+      : Eigen::Map<Matrix>(tensor.data<typename Matrix::Scalar>(), rows, columns), tensor_(tensor) {}
+  TensorMap(const TensorMap&) = default;
+
+  /// As for any Eigen::Map, assignment writes the elements.
+  using Eigen::Map<Matrix>::operator=;
+  TensorMap& operator=(const TensorMap& other) {
+    if (this != &other) Eigen::Map<Matrix>::operator=(other);
+    return *this;
+  }
+
+ private:
+  Tensor tensor_;
+};
+
+/// The elements of a tensor of rank 2, not copied.
 template <Number T>
-Eigen::Map<RowMajorMatrix<T>> as_matrix(const Tensor& tensor) {
+TensorMap<RowMajorMatrix<T>> as_matrix(const Tensor& tensor) {
   if (tensor.rank() != 2) throw Error("as_matrix: " + to_string(tensor.type()) + " does not have rank 2");
-  return {tensor.data<T>(), tensor.shape()[0], tensor.shape()[1]};
+  return {tensor, tensor.shape()[0], tensor.shape()[1]};
 }
 
 /// The elements of a tensor of any rank, in row-major order, not copied.
 template <Number T>
-Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, 1>> as_vector(const Tensor& tensor) {
-  return {tensor.data<T>(), tensor.element_count()};
+TensorMap<Eigen::Matrix<T, Eigen::Dynamic, 1>> as_vector(const Tensor& tensor) {
+  return {tensor, tensor.element_count(), 1};
 }
 
 /// Eigen's memory as a tensor of the transpose, not copied: [columns, rows] for a column-major matrix, which is

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "dodiff/attribute.hpp"
@@ -35,13 +38,14 @@ class Node {
   /// makes a cycle or a node that is wrong.
   void replace_input(std::size_t index, const Variable& replacement) const;
 
-  bool operator==(const Node&) const = default;
+  bool operator==(const Node& other) const { return graph_ == other.graph_ && id_ == other.id_; }
 
  private:
   friend struct Access;
   Node() = default;
   std::shared_ptr<GraphData> graph_;
   std::uint32_t id_ = 0;
+  std::uint32_t generation_ = 0;
 };
 
 /// While it lives, new names in its graph start with its name and a slash.
@@ -56,6 +60,11 @@ class [[nodiscard]] NameScope {
   std::shared_ptr<GraphData> graph_;
   std::size_t outer_length_;
 };
+
+/// Facts about a model that are saved with it but compute nothing, such as the names of its classes. Each value is a
+/// string or a list of strings.
+using MetadataValue = std::variant<std::string, std::vector<std::string>>;
+using Metadata = std::map<std::string, MetadataValue, std::less<>>;
 
 /// A handle to a growing set of variables and nodes; copies share them. One thread at a time may use a graph.
 /// A call that throws leaves it as it was.
@@ -89,6 +98,10 @@ class Graph {
   Variables outputs() const;
   /// What files and the command take as the graph's results.
   void set_outputs(const Variables& outputs) const;
+
+  /// Graph files and ONNX files keep the metadata, and so does `copy`.
+  Metadata metadata() const;
+  void set_metadata(Metadata metadata) const;
 
   /// Restarts the graph's random draws from this seed. A new graph has seed 0.
   void set_seed(std::uint64_t seed) const;

@@ -31,10 +31,10 @@ struct Options {
 };
 
 /// x [..., in] times "weights" [in, units] (xavier_uniform), plus "bias".
-Variable dense(const Input& x, std::string_view name, std::int64_t units, const Options& options = {});
+Variable dense(const Input& x, std::string_view name, Integer units, const Options& options = {});
 
 /// "weights" [channels, in / groups, *kernel] (he_uniform) and "bias". `kernel` has a size for each spatial axis.
-Variable conv(const Input& x, std::string_view name, std::int64_t channels, const Sizes& kernel,
+Variable conv(const Input& x, std::string_view name, Integer channels, const Sizes& kernel,
               const ConvOptions& window = {}, const Options& options = {});
 
 /// "scale" (ones), "bias", and the state "mean" and "variance". It normalises by that state, but for training_mode,
@@ -45,21 +45,21 @@ Variable batch_norm(const Input& x, std::string_view name, const BatchNormOption
 Variable layer_norm(const Input& x, std::string_view name, const LayerNormOptions& norm = {},
                     const Options& options = {});
 /// "scale" (ones) and "bias", each [channels].
-Variable group_norm(const Input& x, std::string_view name, std::int64_t groups, const GroupNormOptions& norm = {},
+Variable group_norm(const Input& x, std::string_view name, Integer groups, const GroupNormOptions& norm = {},
                     const Options& options = {});
 
 /// The rows of "table" [rows, features] (standard normal) at integer indices.
-Variable embedding(const Input& indices, std::string_view name, std::int64_t rows, std::int64_t features,
-                   DType dtype = float32, const Options& options = {});
+Variable embedding(const Input& indices, std::string_view name, Integer rows, Integer features, DType dtype = float32,
+                   const Options& options = {});
 
 /// x, but for training_mode.
-Variable dropout(const Input& x, double rate);
+Variable dropout(const Input& x, Real rate);
 
 /// "input" (xavier_uniform), "hidden" (orthogonal) and "bias", which starts at 1 for the forget gate.
-RecurrentResult lstm(const Input& x, std::string_view name, std::int64_t units, const RecurrentOptions& sequence = {},
+RecurrentResult lstm(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence = {},
                      const Options& options = {});
 /// "input", "hidden", "bias" and "hidden_bias".
-RecurrentResult gru(const Input& x, std::string_view name, std::int64_t units, const RecurrentOptions& sequence = {},
+RecurrentResult gru(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence = {},
                     const Options& options = {});
 
 /// Attends from x [..., queries, features] to `context` [..., keys, any]; for self-attention, give x twice. "query",

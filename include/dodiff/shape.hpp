@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/arguments.hpp"
 #include "dodiff/dtype.hpp"
 
 namespace dodiff {
@@ -20,8 +21,10 @@ inline constexpr int kMaxRank = 32;
 /// The size of one axis: an integer, a name such as "batch", an expression of those, or unknown.
 class Dim {
  public:
-  template <std::integral T>
+  template <WholeNumber T>
   constexpr Dim(T size) : code_(clamp(static_cast<std::int64_t>(size))) {}
+  template <std::same_as<Integer> T>
+  constexpr Dim(T size) : code_(clamp(size)) {}
   Dim(const char* name);
   Dim(const std::string& name);
   /// A size about which nothing is known. Two unknown sizes need not be equal.

@@ -10,6 +10,11 @@ namespace dodiff {
 
 using Variables = std::vector<Variable>;
 
+/// Whether the list holds this very variable.
+bool contains(const Variables& variables, const Variable& variable);
+/// Whether the lists hold the same variables, in the same order.
+bool are_same(const Variables& a, const Variables& b);
+
 /// Adds nodes that compute results from arguments.
 using GraphFunction = std::function<Variables(const Variables&)>;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -14,11 +15,58 @@
 
 namespace dodiff {
 
+/// Any C++ number, held exactly: a large integer does not pass through a double.
+class Scalar {
+ public:
+  template <Number T>
+  Scalar(T value) {
+    if constexpr (std::floating_point<T>) {
+      bits_ = std::bit_cast<std::uint64_t>(static_cast<double>(value));
+    } else {
+      dtype_ = std::is_signed_v<T> ? int64 : uint64;
+      bits_ = static_cast<std::uint64_t>(value);
+    }
+  }
+
+  /// float64, int64 or uint64.
+  DType dtype() const { return dtype_; }
+  /// The number, in that type.
+  const void* bytes() const { return &bits_; }
+
+ private:
+  DType dtype_ = float64;
+  std::uint64_t bits_ = 0;
+};
+
+/// A span of a tensor's elements that keeps them alive.
+template <class T>
+class Elements : public std::span<T> {
+ public:
+  Elements() = default;
+  Elements(std::span<T> elements, std::shared_ptr<const void> owner)
+      : std::span<T>(elements), owner_(std::move(owner)) {}
+  /// Points at other elements. It still holds its owner, as they may be a part of the same ones.
+  Elements& operator=(std::span<T> elements) {
+    std::span<T>::operator=(elements);
+    return *this;
+  }
+
+  /// As in std::span. The parts keep the elements alive too.
+  Elements subspan(std::size_t offset, std::size_t count = std::dynamic_extent) const {
+    return {std::span<T>::subspan(offset, count), owner_};
+  }
+  Elements first(std::size_t count) const { return subspan(0, count); }
+  Elements last(std::size_t count) const { return subspan(this->size() - count); }
+
+ private:
+  std::shared_ptr<const void> owner_;
+};
+
 /// A dense row-major array. Copies share their elements, which even a const tensor lets one write; clone() does not.
-/// A pointer or span to the elements, or the reference that shape() gives, does not keep them alive.
+/// Every view of the elements keeps them alive. A raw pointer is valid while a tensor or a view holds them.
 class Tensor {
  public:
-  /// No tensor: only assignment and operator bool may be used.
+  /// No tensor: only assignment and defined() may be used.
   Tensor() = default;
 
   /// A copy of `values`, which must fill `shape`.
@@ -38,11 +86,13 @@ class Tensor {
   static Tensor empty(DType dtype, Sizes shape);
   static Tensor zeros(DType dtype, Sizes shape);
   /// `value` is converted as by `cast`.
-  static Tensor full(DType dtype, Sizes shape, double value);
-  /// Seeded draws from [low, high), the same on every platform.
-  static Tensor uniform(DType dtype, Sizes shape, std::uint64_t seed, double low = 0, double high = 1);
-  /// Seeded draws from a normal distribution.
-  static Tensor normal(DType dtype, Sizes shape, std::uint64_t seed, double mean = 0, double deviation = 1);
+  static Tensor full(DType dtype, Sizes shape, Scalar value);
+  /// Seeded draws from [low, high), by default [0, 1). They are the same on every platform.
+  static Tensor uniform(DType dtype, Sizes shape, Integer seed, double low, double high);
+  static Tensor uniform(DType dtype, Sizes shape, Integer seed) { return uniform(dtype, std::move(shape), seed, 0, 1); }
+  /// Seeded draws from a normal distribution, by default the standard one.
+  static Tensor normal(DType dtype, Sizes shape, Integer seed, double mean, double deviation);
+  static Tensor normal(DType dtype, Sizes shape, Integer seed) { return normal(dtype, std::move(shape), seed, 0, 1); }
 
   /// The caller's memory, not copied. It must outlive the tensor's use, unless `owner` keeps it alive.
   static Tensor borrow(DType dtype, Sizes shape, void* data, std::shared_ptr<const void> owner = {});
@@ -51,9 +101,12 @@ class Tensor {
     return borrow(dtype_of<T>, std::move(shape), data);
   }
 
-  explicit operator bool() const { return storage_ != nullptr; }
+  /// False for a default-constructed tensor. To test a value, use `item<bool>()`.
+  bool defined() const { return storage_ != nullptr; }
   DType dtype() const;
-  const Sizes& shape() const;
+  const Sizes& shape() const&;
+  /// A copy, so that a loop over `eval(x).shape()` outlives the tensor.
+  Sizes shape() const&& { return shape(); }
   TensorType type() const { return {dtype(), shape()}; }
   int rank() const { return static_cast<int>(shape().size()); }
   std::int64_t element_count() const;
@@ -66,10 +119,10 @@ class Tensor {
   T* data() const {
     return static_cast<T*>(bytes_as(dtype_of<T>));
   }
-  /// The same, with their number.
+  /// The same, as a span that keeps them alive.
   template <Element T>
-  std::span<T> values() const {
-    return {data<T>(), static_cast<std::size_t>(element_count())};
+  Elements<T> values() const {
+    return {{data<T>(), static_cast<std::size_t>(element_count())}, storage_};
   }
   /// The only element, converted to T. Throws if there is not exactly one.
   template <Element T>
@@ -81,8 +134,7 @@ class Tensor {
   /// A copy of the elements, converted to T.
   template <Element T>
   std::vector<T> to_vector() const {
-    const Tensor converted = cast(dtype_of<T>);
-    const std::span<T> all = converted.values<T>();
+    const Elements<T> all = cast(dtype_of<T>).template values<T>();
     return {all.begin(), all.end()};
   }
 
@@ -114,3 +166,9 @@ std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace dodiff
+
+/// The range algorithms treat Elements as they treat a std::span.
+template <class T>
+inline constexpr bool std::ranges::enable_borrowed_range<dodiff::Elements<T>> = true;
+template <class T>
+inline constexpr bool std::ranges::enable_view<dodiff::Elements<T>> = true;

@@ -25,15 +25,19 @@ enum class VariableKind : std::uint8_t {
 /// "placeholder", "parameter", "state", "constant" or "result".
 std::string_view to_string(VariableKind kind);
 
-/// A cheap handle to one value of a graph. It keeps the graph alive.
+/// A cheap handle to one value of a graph. It keeps the graph alive. It has no value while the graph is built, so it
+/// cannot be a C++ condition: use `where` or `cond`.
 class Variable {
  public:
-  /// No variable: only assignment, comparison and operator bool may be used.
+  /// No variable: only assignment, defined() and is_same() may be used.
   Variable() = default;
-  explicit operator bool() const { return graph_ != nullptr; }
+  /// False for a default-constructed handle.
+  bool defined() const { return graph_ != nullptr; }
+  /// Whether both handles name one variable. `a == b` compares their elements.
+  bool is_same(const Variable& other) const { return graph_ == other.graph_ && id_ == other.id_; }
 
   Graph graph() const;
-  /// Unique in the graph, and never reused.
+  /// Unique among the graph's variables.
   std::uint32_t id() const { return id_; }
   /// The full name, with its scopes.
   std::string name() const;
@@ -54,13 +58,11 @@ class Variable {
   /// Stores a copy of `value`, of the same type and shape, in a parameter or state. Later calls of functions see it.
   void set_value(const Tensor& value) const;
 
-  /// Whether both handles are the same variable. equal() compares elements.
-  bool operator==(const Variable&) const = default;
-
  private:
   friend struct Access;
   std::shared_ptr<GraphData> graph_;
   std::uint32_t id_ = 0;
+  std::uint32_t generation_ = 0;
 };
 
 /// `"x" float32[batch, 3]`.

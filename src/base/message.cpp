@@ -56,8 +56,8 @@ std::string format_texts(std::string_view pattern, std::initializer_list<Text> a
   return fmt::vformat(pattern, store);
 }
 
-void fail_with_texts(std::string_view pattern, std::initializer_list<Text> arguments) {
-  throw Error(format_texts(pattern, arguments));
+void fail_with_texts(ErrorKind kind, std::string_view pattern, std::initializer_list<Text> arguments) {
+  throw Error(format_texts(pattern, arguments), kind);
 }
 
 std::string fixed(double number, int digits) { return fmt::format("{:.{}f}", number, digits); }

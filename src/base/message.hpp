@@ -20,6 +20,9 @@ struct Text {
   Text(T number) : value(std::to_string(number)) {}
   Text(double number);  // the shortest form that reads back the same
   Text(float number);
+  template <class Argument>
+    requires std::same_as<Argument, Integer> || std::same_as<Argument, Real>
+  Text(Argument number) : Text(number.get()) {}
   Text(const Sizes& sizes);
   template <class T>
     requires(!std::is_arithmetic_v<T>) && requires(const T& printable) { to_string(printable); }
@@ -29,7 +32,7 @@ struct Text {
 };
 
 std::string format_texts(std::string_view pattern, std::initializer_list<Text> arguments);
-[[noreturn]] void fail_with_texts(std::string_view pattern, std::initializer_list<Text> arguments);
+[[noreturn]] void fail_with_texts(ErrorKind kind, std::string_view pattern, std::initializer_list<Text> arguments);
 
 // Replaces each {} of the pattern, which may give a width as in {:>8}.
 template <class... Arguments>
@@ -40,7 +43,11 @@ std::string message(std::string_view pattern, const Arguments&... arguments) {
 // Throws Error.
 template <class... Arguments>
 [[noreturn]] void fail(std::string_view pattern, const Arguments&... arguments) {
-  fail_with_texts(pattern, {Text(arguments)...});
+  fail_with_texts(ErrorKind::invalid_argument, pattern, {Text(arguments)...});
+}
+template <class... Arguments>
+[[noreturn]] void fail(ErrorKind kind, std::string_view pattern, const Arguments&... arguments) {
+  fail_with_texts(kind, pattern, {Text(arguments)...});
 }
 
 // A number with that many digits after the point.

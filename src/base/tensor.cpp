@@ -52,7 +52,7 @@ struct TrailingAllocator {
     // Aligning by hand is several times faster than an aligned operator new.
     std::size_t room = bytes + kAlignment - 1;
     void* block = ::operator new((count * sizeof(T)) + room, std::nothrow);
-    if (block == nullptr) fail("out of memory: cannot allocate a tensor of {} bytes", bytes);
+    if (block == nullptr) fail(ErrorKind::out_of_memory, "out of memory: cannot allocate a tensor of {} bytes", bytes);
     *start = static_cast<T*>(block) + count;
     std::align(kAlignment, bytes, *start, room);
     ask_for_huge_pages(*start, bytes);
@@ -115,9 +115,12 @@ Tensor Tensor::zeros(DType dtype, Sizes shape) {
   return result;
 }
 
-Tensor Tensor::full(DType dtype, Sizes shape, double value) {
+Tensor Tensor::full(DType dtype, Sizes shape, Scalar value) {
   Tensor result = empty(dtype, std::move(shape));
-  with_element(dtype, [&]<class T>(T) { std::ranges::fill(result.values<T>(), convert<T>(value)); });
+  with_element(dtype, [&]<class T>(T element) {
+    convert_elements(value.dtype(), value.bytes(), dtype, &element, 1);
+    std::ranges::fill(result.values<T>(), element);
+  });
   return result;
 }
 
@@ -127,7 +130,7 @@ const Tensor::Storage& Tensor::storage() const {
 }
 
 DType Tensor::dtype() const { return storage().dtype; }
-const Sizes& Tensor::shape() const { return storage().shape; }
+const Sizes& Tensor::shape() const& { return storage().shape; }
 std::int64_t Tensor::element_count() const { return storage().count; }
 std::size_t Tensor::byte_count() const { return static_cast<std::size_t>(element_count()) * size_of(dtype()); }
 void* Tensor::bytes() const { return storage().data; }

@@ -15,10 +15,10 @@ double unit_draw(std::mt19937_64& engine) { return static_cast<double>(engine() 
 
 }  // namespace
 
-Tensor Tensor::uniform(DType dtype, Sizes shape, std::uint64_t seed, double low, double high) {
+Tensor Tensor::uniform(DType dtype, Sizes shape, Integer seed, double low, double high) {
   if (!std::isfinite(high - low) || low > high) fail("cannot draw uniformly from [{}, {})", low, high);
   Tensor result = empty(dtype, std::move(shape));
-  std::mt19937_64 engine(seed);
+  std::mt19937_64 engine(static_cast<std::uint64_t>(seed.get()));
   with_element(dtype, [&]<class T>(T) {
     // Rounding may carry a draw out of the range. The tries are bounded, as the type may have no value inside it.
     constexpr int kTries = 16;
@@ -34,14 +34,14 @@ Tensor Tensor::uniform(DType dtype, Sizes shape, std::uint64_t seed, double low,
   return result;
 }
 
-Tensor Tensor::normal(DType dtype, Sizes shape, std::uint64_t seed, double mean, double deviation) {
+Tensor Tensor::normal(DType dtype, Sizes shape, Integer seed, double mean, double deviation) {
   if (!is_floating(dtype)) fail("normal draws need a floating type, not {}", dtype);
   if (!std::isfinite(mean) || !std::isfinite(deviation) || deviation < 0) {
     fail("cannot draw from a normal distribution of mean {} and deviation {}", mean, deviation);
   }
   const Tensor draws = empty(float64, std::move(shape));
   const std::span<double> values = draws.values<double>();
-  std::mt19937_64 engine(seed);
+  std::mt19937_64 engine(static_cast<std::uint64_t>(seed.get()));
   for (std::size_t index = 0; index < values.size(); index += 2) {
     // Box and Muller's transform.
     const double radius = deviation * std::sqrt(-2 * std::log(1 - unit_draw(engine)));

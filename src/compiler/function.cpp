@@ -52,7 +52,7 @@ class Function::Implementation {
   Tensors call(std::span<const Tensor> inputs, const std::span<const Tensor>* into) {
     require_input_count(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i]) fail("the tensor for \"{}\" is null", variable(snapshot_.function.inputs[i]).name);
+      if (!inputs[i].defined()) fail("the tensor for \"{}\" is null", variable(snapshot_.function.inputs[i]).name);
     }
     if (into != nullptr) check_outputs(inputs, *into);
     const auto lease = leases_.lease(options_.threads, flushes_);
@@ -115,7 +115,7 @@ class Function::Implementation {
       fail("the function has {} outputs, but is given {}", output_count_, outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = variable(snapshot_.function.outputs[i]).name;
-      if (!outputs[i]) fail("the tensor for \"{}\" is null", name);
+      if (!outputs[i].defined()) fail("the tensor for \"{}\" is null", name);
       const auto overlaps = [&](const Tensor& other) { return overlap(outputs[i], other); };
       if (std::ranges::any_of(inputs, overlaps) || std::ranges::any_of(outputs.first(i), overlaps)) {
         fail("the tensor for \"{}\" overlaps an input or another output", name);
@@ -159,7 +159,7 @@ class Function::Implementation {
   void finish_commit(Lease& lease, CellAccess& access) const {
     for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
       Cell& cell = updated_cell(update);
-      if (lease.new_values[update]) std::swap(cell.value, lease.new_values[update]);
+      if (lease.new_values[update].defined()) std::swap(cell.value, lease.new_values[update]);
       cell.note_change();
     }
     access.finish();
@@ -239,7 +239,7 @@ class Function::Implementation {
   compiler::Pool<Lease> leases_;
 };
 
-Tensor Results::operator[](std::size_t index) const {
+const Tensor& Results::operator[](std::size_t index) const& {
   if (index >= size()) fail("there are {} results, so no result {}", size(), index);
   return (*tensors_)[index];
 }

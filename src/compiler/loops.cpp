@@ -33,7 +33,7 @@ std::int64_t steps_of(const ops::Scan& loop) {
 BodyCopy::BodyCopy(const Subgraph& body, const Graph& graph, const Variables& arguments)
     : Replay(*Access::data(body).graph, Access::data(graph), !Access::data(graph).innermost().anonymous) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i]) bind(Access::data(body).inputs[i], arguments[i]);
+    if (arguments[i].defined()) bind(Access::data(body).inputs[i], arguments[i]);
   }
 }
 

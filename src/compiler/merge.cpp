@@ -34,7 +34,7 @@ bool same_function(const SubgraphData& a, const SubgraphData& b) {
     if (twins[x] != kNoId) return twins[x] == y;
     const Tensor& value = a.graph->variables[x].facts.value;
     const Tensor& other = b.graph->variables[y].facts.value;
-    return value && other && identical(value, other);
+    return value.defined() && other.defined() && identical(value, other);
   };
   const auto same_node = [&](Id first, Id second) {
     const NodeData& x = a.graph->nodes[first];
@@ -66,7 +66,7 @@ class Equivalence {
  private:
   void add_constant(Id variable) {
     const Tensor& value = graph_.variables[variable].facts.value;
-    if (first_[variable] != kNoId || !value || value.byte_count() > kMostComparedBytes) return;
+    if (first_[variable] != kNoId || !value.defined() || value.byte_count() > kMostComparedBytes) return;
     const std::size_t hash = Hash().add_type(value).add_elements(value).value();
     for (auto [other, end] = constants_.equal_range(hash); other != end; ++other) {
       if (!identical(graph_.variables[other->second].facts.value, value)) continue;

@@ -84,7 +84,7 @@ std::optional<Closure> pack_for(const RepeatedBody& loop) {
 bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
   constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
   const Tensor& value = graph.variables[weights.first].facts.value;
-  return weights.second && value && value.byte_count() <= kMostBytes;
+  return weights.second && value.defined() && value.byte_count() <= kMostBytes;
 }
 
 // The result of a node whose one input is a constant.
@@ -140,7 +140,7 @@ bool pack_shared_weights(SubgraphData& function) {
          rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
            if (!node.is("matmul") || !uses.contains(weights_of(node))) return {};
            Variable& weights = packed[weights_of(node)];
-           if (!weights) {
+           if (!weights.defined()) {
              weights = add_packing(rewriter.target(), operands[1], node);
              if (is_packed_in_advance(*graph, weights_of(node))) weights = as_constant(rewriter.target(), weights);
            }

@@ -17,7 +17,7 @@ constexpr std::size_t kMostPlans = 1024;
 constexpr std::size_t kLeastPlans = 16;
 
 bool matches(const Facts& planned, const Tensor& argument) {
-  return planned.value ? identical(planned.value, argument) : has_type(argument, planned.type);
+  return planned.value.defined() ? identical(planned.value, argument) : has_type(argument, planned.type);
 }
 
 std::size_t segment_bytes(const Segment& segment) {

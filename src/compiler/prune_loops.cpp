@@ -158,7 +158,7 @@ bool prune_loops(SubgraphData& function) {
     // Only nodes that are dropped read these.
     for (std::size_t i = 0; i < results.size(); ++i) {
       const TensorType& type = graph->type(node.first_output + static_cast<Id>(i));
-      if (!results[i]) results[i] = full(op.graph(), type.dtype, type.shape, 0);
+      if (!results[i].defined()) results[i] = full(op.graph(), type.dtype, type.shape, 0);
     }
     return results;
   });

@@ -10,7 +10,7 @@ bool has_type(const Tensor& tensor, const TensorType& type) {
 }
 
 void make_writable(Tensor& tensor, const TensorType& type) {
-  if (tensor && has_type(tensor, type) && tensor.is_unique()) return;
+  if (tensor.defined() && has_type(tensor, type) && tensor.is_unique()) return;
   tensor = {};
   tensor = Tensor::empty(type.dtype, type.shape.sizes());
 }

@@ -16,7 +16,7 @@ Rewriter::Rewriter(const SubgraphData& function, std::span<const Facts> inputs, 
     const Facts& facts = inputs.empty() ? original.facts : inputs[i];
     const Variable placeholder = add_placeholder(target(), facts.type, original.name);
     inputs_.push_back(placeholder.id());
-    bind(function.inputs[i], facts.value ? add_constant(target(), facts.value, original.name) : placeholder);
+    bind(function.inputs[i], facts.value.defined() ? add_constant(target(), facts.value, original.name) : placeholder);
   }
 }
 

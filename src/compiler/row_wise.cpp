@@ -28,7 +28,7 @@ bool RowWise::has_rows(Id variable) const {
 
 // Notes how a variable is read. False if it cannot be read so.
 bool RowWise::use(Id variable, bool split) {
-  if (split && (!has_rows(variable) || graph_.variables[variable].facts.value)) return false;
+  if (split && (!has_rows(variable) || graph_.variables[variable].facts.value.defined())) return false;
   const Use wanted = split ? Use::split : Use::shared;
   const Use earlier = std::exchange(uses_[variable], wanted);
   return earlier == Use::none || earlier == wanted;

@@ -31,7 +31,8 @@ struct Site {
 
 bool is_filled_with(const Variable& variable, double number) {
   const Tensor& value = Access::data(variable).facts.value;
-  return value && value.element_count() == 1 && identical(value, Tensor::full(value.dtype(), value.shape(), number));
+  return value.defined() && value.element_count() == 1 &&
+         identical(value, Tensor::full(value.dtype(), value.shape(), number));
 }
 
 Variable simplify_reshape(const Site& site) {
@@ -82,7 +83,7 @@ Variable simplify_slice(const Site& site) {
 // The position that a gather or a scatter_add takes, if it is one constant that is in range.
 std::optional<std::int64_t> constant_position(const Site& site, int axis) {
   const Tensor& index = Access::data(site.operands[1]).facts.value;
-  if (!index || index.element_count() != 1 || index.dtype() == uint64) return std::nullopt;
+  if (!index.defined() || index.element_count() != 1 || index.dtype() == uint64) return std::nullopt;
   const std::int64_t size = site.operands[0].shape()[axis].size();
   const auto position = index.item<std::int64_t>();
   if (position < -size || position >= size) return std::nullopt;
@@ -123,7 +124,7 @@ Variable skip_broadcasts(const Site& site) {
   for (Variable& operand : operands) {
     if (computed_by(operand, "broadcast_to") != nullptr) operand = operand_of(operand);
   }
-  if (operands == site.operands) return {};
+  if (are_same(operands, site.operands)) return {};
   const Variable result = site.with_operands(operands);
   return result.shape() == Shape(site.sizes()) ? result : broadcast_to(result, site.sizes());
 }
@@ -147,7 +148,7 @@ Variable simplify_node(const Site& site) {
   if (node.output_count != 1) return {};
   if (node.op->loop) {
     const Variable result = skip_neutral_operand(site);
-    return result ? result : skip_broadcasts(site);
+    return result.defined() ? result : skip_broadcasts(site);
   }
   if (node.is("identity") || node.is("stop_gradient")) return site.operands[0];
   if (node.is("reshape") || node.is("expand_dims") || node.is("squeeze")) return simplify_reshape(site);
@@ -165,7 +166,7 @@ bool simplify(SubgraphData& function) {
   const std::vector<std::uint32_t> reads = count_reads(function);
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) {
     const Variable result = simplify_node({rewriter, node, operands, reads});
-    return result ? Variables{result} : Variables{};
+    return result.defined() ? Variables{result} : Variables{};
   });
 }
 

@@ -21,7 +21,7 @@ bool is_worth_folding(const GraphData& graph, const NodeData& node) {
   std::size_t budget = kMostGrownBytes;
   for (const Id input : node.inputs) {
     const Tensor& value = graph.variables[input].facts.value;
-    if (!value) return false;
+    if (!value.defined()) return false;
     budget += value.byte_count();
   }
   return std::ranges::all_of(node.outputs(), [&](Id output) {

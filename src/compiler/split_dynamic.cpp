@@ -19,7 +19,7 @@ Ids awaited_inputs(const GraphData& graph, const NodeData& node) {
   for (const Id input : node.inputs) {
     const Facts& facts = graph.variables[input].facts;
     const bool predicate = facts.type.dtype == boolean && facts.type.shape.element_count() == 1;
-    if (!facts.value && (predicate || may_hold_sizes(facts.type))) awaited.push_back(input);
+    if (!facts.value.defined() && (predicate || may_hold_sizes(facts.type))) awaited.push_back(input);
   }
   return awaited;
 }
@@ -59,7 +59,7 @@ std::optional<Remainder> split_dynamic(SubgraphData& function) {
   std::vector<bool> by_value;
   const auto hand_over = [&](Id variable) {
     const VariableData& data = graph.variables[variable];
-    if (later[variable] || data.facts.value || replay.is_bound(variable)) return;
+    if (later[variable] || data.facts.value.defined() || replay.is_bound(variable)) return;
     const auto [place, is_new] = places.emplace(variable, function.inputs.size() + handed_over.size());
     if (is_new) handed_over.push_back(variable);
     const Variable placeholder = add_placeholder(target, data.facts.type, data.name);

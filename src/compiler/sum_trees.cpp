@@ -76,7 +76,7 @@ bool join_terms(SubgraphData& function, std::size_t fewest, const std::function<
     if (trees.terms_at(node.first_output) < fewest) return {};
     Id other = kNoId;
     const Variable joined = join(rewriter, trees.list_terms(node.first_output, other));
-    if (!joined) return {};
+    if (!joined.defined()) return {};
     return {other == kNoId ? joined : rewriter[other] + joined};
   });
 }

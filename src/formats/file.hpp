@@ -21,9 +21,10 @@ auto naming_file(const FilePath& path, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail(error.kind() == ErrorKind::out_of_memory ? error.kind() : ErrorKind::file, "{}: {}", path.string(),
+         error.what());
   } catch (const std::bad_alloc&) {
-    fail("{}: out of memory", path.string());
+    fail(ErrorKind::out_of_memory, "{}: out of memory", path.string());
   }
 }
 

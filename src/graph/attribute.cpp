@@ -14,7 +14,7 @@ bool same_bits(double a, double b) { return std::bit_cast<std::uint64_t>(a) == s
 std::string text_of(bool flag) { return flag ? "true" : "false"; }
 std::string text_of(const std::string& text) { return '"' + text + '"'; }
 std::string text_of(const Subgraph& /*subgraph*/) { return "subgraph"; }
-std::string text_of(const Variable& variable) { return variable ? '"' + variable.name() + '"' : "?"; }
+std::string text_of(const Variable& variable) { return variable.defined() ? '"' + variable.name() + '"' : "?"; }
 template <class T>
 std::string text_of(const T& value) {
   return Text(value).value;
@@ -91,7 +91,14 @@ bool Attribute::operator==(const Attribute& other) const {
   if (kind() == AttributeKind::reals) {
     return std::ranges::equal(as<std::vector<double>>(), other.as<std::vector<double>>(), same_bits);
   }
-  return value_ == other.value_;
+  const auto equals = [&]<class T>(const T& value) {
+    if constexpr (std::same_as<T, Variable>) {
+      return value.is_same(std::get<T>(other.value_));
+    } else {
+      return value == std::get<T>(other.value_);
+    }
+  };
+  return kind() == other.kind() && std::visit(equals, value_);
 }
 
 std::string to_string(const Attribute& attribute) {

@@ -34,6 +34,7 @@ void require_free(const GraphData& graph, std::string_view name) {
 Id append(GraphData& graph, VariableData variable) {
   if (graph.variables.size() >= kNoId) fail("the graph has too many variables");
   const auto id = static_cast<Id>(graph.variables.size());
+  variable.generation = graph.generation;
   const VariableData& stored = graph.variables.emplace_back(std::move(variable));
   try {
     if (!graph.anonymous) graph.names.emplace(stored.name, id);
@@ -225,8 +226,9 @@ void erase_variable(GraphData& graph, Id variable) {
   // The memo watches the cells that it has read.
   if (data.cell) graph.memo.reset();
   graph.names.erase(data.name);
+  if (!graph.optimizer_results.empty()) graph.optimizer_results.erase(variable);
   if (!graph.outputs.empty()) std::erase(graph.outputs, variable);
-  data = {.name = std::move(data.name), .erased = true};
+  data = {.name = std::move(data.name), .erased = true, .generation = data.generation};
 }
 
 void erase_node(GraphData& graph, Id node) {
@@ -245,11 +247,25 @@ Transaction::Transaction(GraphData& graph)
       first_node_(static_cast<Id>(graph_->nodes.size())) {}
 
 Transaction::~Transaction() {
-  if (committed_) return;
+  if (!committed_) roll_back();
+}
+
+void Transaction::roll_back() {
   for (Id node = first_node_; node < graph_->nodes.size(); ++node) erase_node(*graph_, node);
   for (Id variable = first_variable_; variable < graph_->variables.size(); ++variable) {
     if (!graph_->variables[variable].captured) erase_variable(*graph_, variable);
   }
+}
+
+void Transaction::discard() {
+  roll_back();
+  committed_ = true;
+  // A lambda's graph keeps what it has captured meanwhile.
+  if (graph_->parent) return;
+  graph_->nodes.resize(first_node_);
+  graph_->variables.resize(first_variable_);
+  ++graph_->generation;
+  graph_->memo.reset();
 }
 
 void Transaction::keep(const Variables& results) {
@@ -261,7 +277,7 @@ void Transaction::keep(const Variables& results) {
     pending.push_back(variable);
   };
   for (const Variable& result : results) {
-    if (result && &Access::graph_of(result) == graph_.get()) need(result.id());
+    if (result.defined() && &Access::graph_of(result) == graph_.get()) need(result.id());
   }
   while (!pending.empty()) {
     const NodeData* node = graph_->producer(pending.back());

@@ -54,8 +54,17 @@ class Transaction {
   void commit() { committed_ = true; }
   // Commits, but erases the new nodes and constants that `results` do not need. Null results are passed over.
   void keep(const Variables& results);
+  // Erases what the graph has gained, and frees its ids for reuse, so that work which is done and undone many times
+  // does not grow the graph.
+  void discard();
+
+  // The first ids that were given out during its life.
+  Id first_variable() const { return first_variable_; }
+  Id first_node() const { return first_node_; }
 
  private:
+  void roll_back();
+
   std::shared_ptr<GraphData> graph_;
   Id first_variable_;
   Id first_node_;

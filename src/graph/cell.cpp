@@ -23,7 +23,7 @@ void Cell::write(Tensor replacement) {
 
 Tensor Cell::take_locked() {
   if (!counts_runs) return value;
-  if (!previous_ || !previous_.is_unique()) previous_ = Tensor::empty(int64, {2});
+  if (!previous_.defined() || !previous_.is_unique()) previous_ = Tensor::empty(int64, {2});
   const auto* now = value.data<std::int64_t>();
   auto* next = previous_.data<std::int64_t>();
   next[0] = now[0];

@@ -103,4 +103,8 @@ void Graph::set_outputs(const Variables& outputs) const {
   data_->outputs_were_set = !outputs.empty();
 }
 
+Metadata Graph::metadata() const { return data_->outermost().metadata; }
+
+void Graph::set_metadata(Metadata metadata) const { data_->outermost().metadata = std::move(metadata); }
+
 }  // namespace dodiff

@@ -25,16 +25,24 @@ SubgraphData::SubgraphData(std::shared_ptr<GraphData> nodes, Ids arguments, Ids 
 
 GraphData& Access::graph_of(const Variable& variable) {
   if (!variable.graph_) fail("a Variable is used that was never given a value");
-  if (variable.graph_->variables[variable.id_].erased) {
-    fail("variable \"{}\" has been removed from its graph", variable.graph_->variables[variable.id_].name);
+  GraphData& graph = *variable.graph_;
+  const VariableData* data = variable.id_ < graph.variables.size() ? &graph.variables[variable.id_] : nullptr;
+  if (data == nullptr || data->generation > variable.generation_) {
+    fail("a variable is used that has been removed from its graph");
   }
-  return *variable.graph_;
+  if (data->erased) fail("variable \"{}\" has been removed from its graph", data->name);
+  return graph;
 }
 
 VariableData& Access::data(const Variable& variable) { return graph_of(variable).variables[variable.id_]; }
 
 NodeData& Access::data(const Node& node) {
-  NodeData& data = node.graph_->nodes[node.id_];
+  GraphData& graph = *node.graph_;
+  if (node.id_ >= graph.nodes.size() ||
+      graph.variables[graph.nodes[node.id_].first_output].generation > node.generation_) {
+    fail("a node is used that has been removed from its graph");
+  }
+  NodeData& data = graph.nodes[node.id_];
   if (data.op == nullptr) {
     fail("node \"{}\" has been removed from its graph", node.graph_->variables[data.first_output].name);
   }
@@ -50,6 +58,7 @@ Variable Access::variable(GraphData& graph, Id id) {
   Variable result;
   result.graph_ = graph.shared_from_this();
   result.id_ = id;
+  result.generation_ = graph.generation;
   return result;
 }
 
@@ -57,6 +66,7 @@ Node Access::node(GraphData& graph, Id id) {
   Node result;
   result.graph_ = graph.shared_from_this();
   result.id_ = id;
+  result.generation_ = graph.generation;
   return result;
 }
 

@@ -18,6 +18,7 @@
 namespace dodiff {
 
 struct Cell;
+class FreezeLog;
 
 using Id = std::uint32_t;
 using Ids = std::vector<Id>;
@@ -30,7 +31,8 @@ struct VariableData {
   Id node = kNoId;               // of a result
   VariableKind kind = VariableKind::result;
   bool erased = false;
-  bool captured = false;  // stands for a variable of an outer graph
+  bool captured = false;         // stands for a variable of an outer graph
+  std::uint32_t generation = 0;  // the graph's, when it was added
 };
 
 struct NodeData {
@@ -65,9 +67,12 @@ struct NodeData {
 };
 
 struct GraphData : std::enable_shared_from_this<GraphData> {
-  // Indexed by id. Erased entries stay, so that no id is reused; references survive growth.
+  // Indexed by id. Erased entries stay, and references survive growth.
   std::deque<VariableData> variables;
   std::deque<NodeData> nodes;
+  // Counts the times that Transaction::discard has freed ids for reuse. A handle records it, so a handle from before
+  // is never taken for the new owner of its id.
+  std::uint32_t generation = 0;
   // Whether an edit has made some node read a later one.
   bool reordered = false;
 
@@ -79,6 +84,16 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   Ids outputs;
   bool outputs_were_set = false;
+
+  Metadata metadata;
+
+  // The values that optimisers have made for updates, each with the parameters that its optimiser holds frozen.
+  // A function that computes one is a training step.
+  std::unordered_map<Id, Ids> optimizer_results;
+  // An optimiser reuses no state whose id is below this.
+  Id first_reusable_state = 0;
+  // Shared with compiled functions. Null until one is compiled.
+  std::shared_ptr<FreezeLog> freeze_log;
 
   // Given to the nodes that are added next.
   SourceLocation location;

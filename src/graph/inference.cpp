@@ -142,7 +142,7 @@ std::optional<Attribute> literal_attribute(const AttributeDef& attribute, const 
     fail("attribute \"{}\" must be {}, but comes from a variable of type {}", attribute.name, attribute.kind,
          variable.type);
   }
-  if (variable.value) return converted(variable.value.to_vector<std::int64_t>(), attribute.kind);
+  if (variable.value.defined()) return converted(variable.value.to_vector<std::int64_t>(), attribute.kind);
   if (variable.contents && std::ranges::all_of(*variable.contents, &Dim::is_static)) {
     return converted(Integers(*variable.contents), attribute.kind);
   }
@@ -224,7 +224,8 @@ std::vector<Facts> infer_subgraph(const Subgraph& subgraph, const std::vector<Fa
         provably_different(inputs[i].type.shape, declared.facts.type.shape)) {
       fail("its subgraph's input \"{}\" is {}, but is given {}", declared.name, declared.facts.type, inputs[i].type);
     }
-    if (inputs[i].value || inputs[i].type != declared.facts.type || inputs[i].contents != declared.facts.contents) {
+    if (inputs[i].value.defined() || inputs[i].type != declared.facts.type ||
+        inputs[i].contents != declared.facts.contents) {
       changed.emplace(body.inputs[i], inputs[i]);
     }
   }
@@ -263,7 +264,7 @@ void rethrow_within(std::string_view context) {
   } catch (const NotYetKnown& error) {
     throw NotYetKnown(message("{}: {}", context, error.what()));
   } catch (const Error& error) {
-    fail("{}: {}", context, error.what());
+    fail(error.kind(), "{}: {}", context, error.what());
   }
 }
 

@@ -18,19 +18,20 @@ class SizeBuilder {
   Variable size(Dim dim) const {
     if (dim.is_static()) return add_constant(graph_, Tensor({1}, Sizes{dim.size()}));
     if (dim.is_unknown()) fail("a size that is unknown cannot be written out; use shape_of or size_at");
-    if (Variable found = read_nearby(dim)) return found;
+    if (Variable found = read_nearby(dim); found.defined()) return found;
     Variable total;
     for (const DimTerm& term : terms_of(dim)) {
       Variable value = term.coefficient == 1 && !term.atoms.empty() ? Variable() : size(term.coefficient);
-      for (const Dim factor : term.atoms) value = value ? apply_op("multiply", {value, atom(factor)}) : atom(factor);
-      total = total ? apply_op("add", {total, value}) : value;
+      for (const Dim factor : term.atoms)
+        value = value.defined() ? apply_op("multiply", {value, atom(factor)}) : atom(factor);
+      total = total.defined() ? apply_op("add", {total, value}) : value;
     }
     return total;
   }
 
  private:
   Variable atom(Dim dim) const {
-    if (Variable found = read_nearby(dim)) return found;
+    if (Variable found = read_nearby(dim); found.defined()) return found;
     const DimAtom parts = atom_of(dim);
     if (parts.kind == DimAtom::Kind::name) return read_anywhere(dim);
     Variable result = size(parts.operands.front());
@@ -52,7 +53,7 @@ class SizeBuilder {
 
   Variable read_nearby(Dim dim) const {
     for (const Variable& variable : nearby_) {
-      if (Variable found = read(variable, dim)) return found;
+      if (Variable found = read(variable, dim); found.defined()) return found;
     }
     return {};
   }
@@ -60,12 +61,12 @@ class SizeBuilder {
   // What the node's own inputs come from is tried before the rest, so that it needs no placeholder more.
   Variable read_anywhere(Dim dim) const {
     for (const Variable& variable : nearby_) {
-      if (Variable found = read_behind(variable, dim)) return found;
+      if (Variable found = read_behind(variable, dim); found.defined()) return found;
     }
     for (GraphData* graph = &graph_; graph != nullptr; graph = graph->parent.get()) {
       for (Id id = 0; id < graph->variables.size(); ++id) {
         if (graph->variables[id].kind != VariableKind::placeholder) continue;
-        if (Variable found = read(Access::variable(*graph, id), dim)) return found;
+        if (Variable found = read(Access::variable(*graph, id), dim); found.defined()) return found;
       }
     }
     fail("no placeholder has a dimension named \"{}\"", dim);
@@ -77,7 +78,7 @@ class SizeBuilder {
     Ids queue{start.id()};
     std::unordered_set<Id> seen{start.id()};
     for (std::size_t next = 0; next < queue.size(); ++next) {
-      if (Variable found = read(Access::variable(graph, queue[next]), dim)) return found;
+      if (Variable found = read(Access::variable(graph, queue[next]), dim); found.defined()) return found;
       const NodeData* node = graph.producer(queue[next]);
       if (node != nullptr)
         std::ranges::copy_if(node->inputs, std::back_inserter(queue),

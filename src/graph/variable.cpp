@@ -52,11 +52,17 @@ void Variable::set_value(const Tensor& value) const {
 }
 
 std::string to_string(const Variable& variable) {
-  return variable ? message("\"{}\" {}", variable.name(), variable.type()) : "no variable";
+  return variable.defined() ? message("\"{}\" {}", variable.name(), variable.type()) : "no variable";
 }
 
+bool contains(const Variables& variables, const Variable& variable) {
+  return std::ranges::any_of(variables, [&](const Variable& other) { return other.is_same(variable); });
+}
+
+bool are_same(const Variables& a, const Variables& b) { return std::ranges::equal(a, b, &Variable::is_same); }
+
 Input::Input(const Variable& variable, SourceLocation where) : Variable(variable) {
-  if (variable) note_location(Access::graph_of(variable), where);
+  if (variable.defined()) note_location(Access::graph_of(variable), where);
 }
 
 Operand::Operand(const Variable& variable, SourceLocation where) : variable_(variable) {
@@ -64,7 +70,7 @@ Operand::Operand(const Variable& variable, SourceLocation where) : variable_(var
 }
 
 Variable Operand::beside(const Variable& like) const {
-  if (variable_) return variable_;
+  if (variable_.defined()) return variable_;
   const Tensor value = number_.cast(like.dtype());
   if (!is_floating(like.dtype()) &&
       (!identical(value.cast(number_.dtype()), number_) || value.item<double>() != number_.item<double>())) {

@@ -16,7 +16,7 @@ Ids checked_feeds(const GraphData& graph, const Feeds& feeds) {
   Variables variables;
   TensorTypes types;
   for (const Feed& feed : feeds) {
-    if (!feed.value) fail("{} is fed a null tensor", feed.variable);
+    if (!feed.value.defined()) fail("{} is fed a null tensor", feed.variable);
     variables.push_back(feed.variable);
     types.push_back(feed.value.type());
   }

@@ -13,12 +13,12 @@ bool has_known_contents(const Facts& facts) {
 }
 
 Tensor known_value(const Facts& facts) {
-  if (facts.value || !has_known_contents(facts)) return facts.value;
+  if (facts.value.defined() || !has_known_contents(facts)) return facts.value;
   return Tensor(facts.type.shape.sizes(), Shape(*facts.contents).sizes()).cast(facts.type.dtype);
 }
 
 std::vector<Tensor> run_early(GraphData& graph, Id node, const std::vector<Tensor>& inputs) {
-  const auto is_missing = [](const Tensor& input) { return !input; };
+  const auto is_missing = [](const Tensor& input) { return !input.defined(); };
   if (graph.nodes[node].has_subgraph() || std::ranges::any_of(inputs, is_missing)) return {};
   std::vector<Facts> values;
   values.reserve(inputs.size());

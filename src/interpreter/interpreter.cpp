@@ -57,7 +57,7 @@ bool runs_as_declared(const GraphData& graph, const NodeData& node, std::span<co
     const Facts& declared = graph.variables[node.inputs[i]].facts;
     if (declared.type != inputs[i]->type || inputs[i]->contents) return false;
     // A shape rule may have read a constant, for which another value is now fed.
-    if (declared.value && declared.value.bytes() != inputs[i]->value.bytes()) return false;
+    if (declared.value.defined() && declared.value.bytes() != inputs[i]->value.bytes()) return false;
   }
   return std::ranges::all_of(node.outputs(), [&](Id output) { return graph.type(output).shape.is_static(); });
 }
@@ -193,7 +193,7 @@ Interpreter::Values Interpreter::run(const SubgraphData& function, Values argume
   std::vector<std::uint32_t> reads_left = count_reads(function);
   for (std::size_t i = 0; i < arguments.size(); ++i) values[function.inputs[i]] = std::move(arguments[i]);
   const auto value_of = [&](Id variable) {
-    return values[variable].value ? &values[variable] : &graph.variables[variable].facts;
+    return values[variable].value.defined() ? &values[variable] : &graph.variables[variable].facts;
   };
 
   std::vector<const Facts*> inputs;

@@ -23,7 +23,7 @@ void Memo::begin(std::span<const Id> fed, const Feeds& feeds) {
   for (const Id variable : fed_) entries_[variable].fed = false;
   for (std::size_t i = 0; i < fed.size(); ++i) {
     Entry& entry = entries_[fed[i]];
-    if (!entry.facts.value || !identical(entry.facts.value, feeds[i].value)) changed.push_back(fed[i]);
+    if (!entry.facts.value.defined() || !identical(entry.facts.value, feeds[i].value)) changed.push_back(fed[i]);
     entry.fed = true;
   }
   for (const Id variable : fed_) {
@@ -37,7 +37,7 @@ void Memo::begin(std::span<const Id> fed, const Feeds& feeds) {
   for (std::size_t i = 0; i < fed.size(); ++i) {
     const Tensor& value = feeds[i].value;
     Entry& entry = entries_[fed[i]];
-    if (entry.facts.value) continue;
+    if (entry.facts.value.defined()) continue;
     entry.evicted = bytes_ + value.byte_count() > kMostBytes;
     entry.facts = facts_of(entry.evicted ? value : value.clone());
     bytes_ += value.byte_count();
@@ -58,7 +58,7 @@ void Memo::forget_what_follows(Ids changed) {
     return true;
   });
   for (const Id variable : changed) entries_[variable].stale = false;
-  std::erase_if(oldest_first_, [&](Id variable) { return !entries_[variable].facts.value; });
+  std::erase_if(oldest_first_, [&](Id variable) { return !entries_[variable].facts.value.defined(); });
 }
 
 void Memo::read_cell(Id variable) {
@@ -76,7 +76,7 @@ void Memo::store(Id node, std::vector<Facts> results) {
   Id output = graph_.nodes[node].first_output;
   if (!std::exchange(entries_[output].listed, true)) nodes_.push_back(node);
   for (Facts& result : results) {
-    if (Entry& entry = entries_[output]; !entry.facts.value) {
+    if (Entry& entry = entries_[output]; !entry.facts.value.defined()) {
       bytes_ += result.value.byte_count();
       entry.facts = std::move(result);
       oldest_first_.push_back(output);
@@ -97,7 +97,7 @@ void Memo::evict() {
 
 void Memo::drop(Id variable) {
   Entry& entry = entries_[variable];
-  if (entry.facts.value) bytes_ -= entry.facts.value.byte_count();
+  if (entry.facts.value.defined()) bytes_ -= entry.facts.value.byte_count();
   entry.facts = {};
   entry.evicted = false;
 }

@@ -23,7 +23,7 @@ class Memo {
 
   // A fed or remembered value, or null.
   const Facts* find(Id variable) const {
-    return variable < entries_.size() && entries_[variable].facts.value ? &entries_[variable].facts : nullptr;
+    return variable < entries_.size() && entries_[variable].facts.value.defined() ? &entries_[variable].facts : nullptr;
   }
   // Reads a parameter or state for this evaluation.
   void read_cell(Id variable);

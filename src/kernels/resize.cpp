@@ -177,7 +177,7 @@ Kernel bind(const Resizing& resizing) {
   }
   kernel.workspace_bytes = (order.size() > 2 ? 2 : 1) * part_bytes;
   kernel.parallel = Blocks::worthwhile(streaming_nanoseconds(3.0 * static_cast<double>(largest) * sizeof(T))) > 1;
-  const auto is_known = [](const std::optional<Settings>& settings) { return !settings || settings->value; };
+  const auto is_known = [](const std::optional<Settings>& settings) { return !settings || settings->value.defined(); };
   if (is_known(resizing.scales) && is_known(resizing.region)) {
     kernel.run = [part_bytes, passes = Passes<T>(resizing, nullptr)](const KernelCall& call) {
       passes.run(call, part_bytes);

@@ -146,9 +146,9 @@ void add_activation_ops(OpDefs& all) {
 namespace dodiff {
 
 Variable relu(const Input& x) { return apply_op("relu", {x}); }
-Variable relu6(const Input& x, double cutoff) { return apply_op("relu6", {x}, {{"cutoff", cutoff}}); }
-Variable leaky_relu(const Input& x, double alpha) { return apply_op("leaky_relu", {x}, {{"alpha", alpha}}); }
-Variable elu(const Input& x, double alpha) { return apply_op("elu", {x}, {{"alpha", alpha}}); }
+Variable relu6(const Input& x, Real cutoff) { return apply_op("relu6", {x}, {{"cutoff", cutoff}}); }
+Variable leaky_relu(const Input& x, Real alpha) { return apply_op("leaky_relu", {x}, {{"alpha", alpha}}); }
+Variable elu(const Input& x, Real alpha) { return apply_op("elu", {x}, {{"alpha", alpha}}); }
 Variable sigmoid(const Input& x) { return apply_op("sigmoid", {x}); }
 Variable softplus(const Input& x) { return apply_op("softplus", {x}); }
 Variable silu(const Input& x) { return apply_op("silu", {x}); }

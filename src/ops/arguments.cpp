@@ -61,7 +61,7 @@ Variable as_exact_reals(const Variable& x) {
 }
 
 std::optional<double> number_of(const Operand& operand) {
-  if (operand.variable()) return std::nullopt;
+  if (operand.variable().defined()) return std::nullopt;
   return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
 }
 
@@ -102,7 +102,7 @@ Variables add_with_optional(std::string_view op, Variables inputs, std::span<con
                             const Variables& optional, Attributes attributes) {
   std::vector<std::string> given;
   for (std::size_t i = 0; i < optional.size(); ++i) {
-    if (!optional[i]) continue;
+    if (!optional[i].defined()) continue;
     inputs.push_back(optional[i]);
     given.emplace_back(names[i]);
   }

@@ -108,7 +108,7 @@ Gradients atan2_gradients(const DiffContext& op) {
 
 Loop pow_loop(const KernelContext& op) {
   const Tensor& exponent = op.facts(1).value;
-  if (is_floating(op.dtype(0)) && exponent && exponent.element_count() == 1) {
+  if (is_floating(op.dtype(0)) && exponent.defined() && exponent.element_count() == 1) {
     const auto power = exponent.item<double>();
     if (power == 1 || power == 2 || power == 3)
       return kernels::elementwise_loop(message("pow_{}", static_cast<int>(power)), op.dtype(0));

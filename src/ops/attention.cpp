@@ -92,7 +92,7 @@ Variable scaled(const BuildContext& op, const Variable& scores) {
 Variable weights_of(const BuildContext& op, const Variable& mask) {
   constexpr double kMasked = -std::numeric_limits<double>::infinity();
   Variable scores = scaled(op, matmul(widened(op.input(kQuery)), widened(op.input(kKey)), {.transpose_b = true}));
-  if (mask) scores = mask.dtype() == boolean ? where(mask, scores, kMasked) : scores + widened(mask);
+  if (mask.defined()) scores = mask.dtype() == boolean ? where(mask, scores, kMasked) : scores + widened(mask);
   if (op.attribute<bool>("causal")) {
     const auto times = [&](Position input) { return arange(op.graph(), size_at(op.input(input), -2)); };
     scores = where(times(kKey) <= expand_dims(times(kQuery), 1), scores, kMasked);
@@ -121,7 +121,7 @@ Gradients differentiate_attention(const DiffContext& op) {
   Variables inputs = op.inputs();
   inputs.insert(inputs.begin() + kGradient, op.gradient());
   Gradients gradients = add_node(op.graph(), "attention_bp", inputs, op.attributes());
-  if (const Variable mask = mask_of(op); mask && op.wants(op.inputs().size() - 1)) {
+  if (const Variable mask = mask_of(op); mask.defined() && op.wants(op.inputs().size() - 1)) {
     gradients.push_back(cast(slopes_of(op, weights_of(op, mask), op.gradient()), mask.dtype()));
   }
   return gradients;
@@ -214,7 +214,7 @@ void add_attention_ops(OpDefs& all) {
 
 Variable attention(const Input& query, const Input& key, const Input& value, const AttentionOptions& options) {
   Variables inputs{query, key, value};
-  if (options.mask) inputs.push_back(options.mask);
+  if (options.mask.defined()) inputs.push_back(options.mask);
   Attributes attributes{{"causal", options.causal}};
   if (options.scale) attributes.emplace("scale", *options.scale);
   return apply_op("attention", inputs, attributes);

@@ -29,7 +29,7 @@ Variables broadcast_together(Variables parts) {
   Variable all;
   for (const Variable& part : parts) {
     const Variable like = full(part.graph(), boolean, sizes_of(part), 0);
-    all = all ? logical_or(all, like) : like;
+    all = all.defined() ? logical_or(all, like) : like;
   }
   for (Variable& part : parts) part = broadcast_to(part, sizes_of(all));
   return parts;

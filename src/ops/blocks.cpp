@@ -167,7 +167,7 @@ std::vector<Batched> batch_counted_block(const BatchContext& op) {
   const auto run_entry = [&](const Variables& /*carries*/, const Variables& slices, const Variable& /*index*/) {
     Variables entry = spread(slices, inputs);
     for (std::size_t i = 0; i < entry.size(); ++i) {
-      if (!entry[i]) entry[i] = op.input(i);
+      if (!entry[i].defined()) entry[i] = op.input(i);
     }
     return ScanResult{.outputs = add_node(op.graph(), op.op().name, entry, op.attributes())};
   };
@@ -289,7 +289,7 @@ Variables custom_gradient(const GraphFunction& function, const GradientFunction&
                gradients.size());
         }
         for (std::size_t i = 0; i < gradients.size(); ++i) {
-          if (!gradients[i]) gradients[i] = zeros_like(all[i]);
+          if (!gradients[i].defined()) gradients[i] = zeros_like(all[i]);
         }
         return gradients;
       });

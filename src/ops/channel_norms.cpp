@@ -56,9 +56,9 @@ class GroupRows {
   // What layer_norm gives, or given a gradient, the first result of layer_norm_bp.
   Variable standardized(const Variable& x, const Variable& gradient = {}) const {
     Variables inputs{reshaped(channels_first(x), rows_), filled(x, {rows_.back()}, 1), filled(x, {rows_.back()}, 0)};
-    if (gradient) inputs.push_back(reshaped(channels_first(gradient), rows_));
+    if (gradient.defined()) inputs.push_back(reshaped(channels_first(gradient), rows_));
     const Variables results =
-        add_node(x.graph(), gradient ? "layer_norm_bp" : "layer_norm", inputs, {{"epsilon", epsilon_}});
+        add_node(x.graph(), gradient.defined() ? "layer_norm_bp" : "layer_norm", inputs, {{"epsilon", epsilon_}});
     Variable image = reshaped(results.front(), image_);
     return axis == 1 ? image : move_axis(image, 1, axis);
   }
@@ -208,7 +208,7 @@ Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& op
   return apply_op("rms_norm", {x, scale}, {{"axis", options.axis}, {"epsilon", options.epsilon}});
 }
 
-Variable group_norm(const Input& x, std::int64_t groups, const Input& scale, const Input& bias,
+Variable group_norm(const Input& x, Integer groups, const Input& scale, const Input& bias,
                     const GroupNormOptions& options) {
   return apply_op("group_norm", {x, scale, bias},
                   {{"groups", groups}, {"epsilon", options.epsilon}, {"channels_last", options.channels_last}});

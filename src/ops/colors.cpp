@@ -146,20 +146,20 @@ void add_color_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable rgb_to_hsv(const Input& x, std::int64_t axis) { return apply_op("rgb_to_hsv", {x}, {{"axis", axis}}); }
-Variable hsv_to_rgb(const Input& x, std::int64_t axis) { return apply_op("hsv_to_rgb", {x}, {{"axis", axis}}); }
-Variable rgb_to_yiq(const Input& x, std::int64_t axis) { return apply_op("rgb_to_yiq", {x}, {{"axis", axis}}); }
-Variable yiq_to_rgb(const Input& x, std::int64_t axis) { return apply_op("yiq_to_rgb", {x}, {{"axis", axis}}); }
-Variable rgb_to_yuv(const Input& x, std::int64_t axis) { return apply_op("rgb_to_yuv", {x}, {{"axis", axis}}); }
-Variable yuv_to_rgb(const Input& x, std::int64_t axis) { return apply_op("yuv_to_rgb", {x}, {{"axis", axis}}); }
+Variable rgb_to_hsv(const Input& x, Integer axis) { return apply_op("rgb_to_hsv", {x}, {{"axis", axis}}); }
+Variable hsv_to_rgb(const Input& x, Integer axis) { return apply_op("hsv_to_rgb", {x}, {{"axis", axis}}); }
+Variable rgb_to_yiq(const Input& x, Integer axis) { return apply_op("rgb_to_yiq", {x}, {{"axis", axis}}); }
+Variable yiq_to_rgb(const Input& x, Integer axis) { return apply_op("yiq_to_rgb", {x}, {{"axis", axis}}); }
+Variable rgb_to_yuv(const Input& x, Integer axis) { return apply_op("rgb_to_yuv", {x}, {{"axis", axis}}); }
+Variable yuv_to_rgb(const Input& x, Integer axis) { return apply_op("yuv_to_rgb", {x}, {{"axis", axis}}); }
 
-Variable adjust_hue(const Input& x, const Operand& delta, std::int64_t axis) {
+Variable adjust_hue(const Input& x, const Operand& delta, Integer axis) {
   return ops::apply_operands("adjust_hue", {x, delta}, {{"axis", axis}});
 }
-Variable adjust_saturation(const Input& x, const Operand& factor, std::int64_t axis) {
+Variable adjust_saturation(const Input& x, const Operand& factor, Integer axis) {
   return ops::apply_operands("adjust_saturation", {x, factor}, {{"axis", axis}});
 }
-Variable adjust_contrast(const Input& x, const Operand& factor, std::int64_t axis) {
+Variable adjust_contrast(const Input& x, const Operand& factor, Integer axis) {
   return ops::apply_operands("adjust_contrast", {x, factor}, {{"axis", axis}});
 }
 

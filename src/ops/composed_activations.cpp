@@ -123,32 +123,32 @@ void add_composed_activation_ops(OpDefs& all) {
 Variable selu(const Input& x, const SeluOptions& options) {
   return apply_op("selu", {x}, {{"alpha", options.alpha}, {"scale", options.scale}});
 }
-Variable celu(const Input& x, double alpha) { return apply_op("celu", {x}, {{"alpha", alpha}}); }
+Variable celu(const Input& x, Real alpha) { return apply_op("celu", {x}, {{"alpha", alpha}}); }
 Variable prelu(const Input& x, const Input& slope) { return apply_op("prelu", {x, slope}); }
-Variable thresholded_relu(const Input& x, double threshold) {
+Variable thresholded_relu(const Input& x, Real threshold) {
   return apply_op("thresholded_relu", {x}, {{"threshold", threshold}});
 }
-Variable shrink(const Input& x, double threshold, double bias) {
+Variable shrink(const Input& x, Real threshold, Real bias) {
   return apply_op("shrink", {x}, {{"threshold", threshold}, {"bias", bias}});
 }
-Variable hard_sigmoid(const Input& x, double slope, double offset) {
+Variable hard_sigmoid(const Input& x, Real slope, Real offset) {
   return apply_op("hard_sigmoid", {x}, {{"slope", slope}, {"offset", offset}});
 }
 Variable hard_swish(const Input& x) { return apply_op("hard_swish", {x}); }
-Variable hard_tanh(const Input& x, double low, double high) {
+Variable hard_tanh(const Input& x, Real low, Real high) {
   return apply_op("hard_tanh", {x}, {{"low", low}, {"high", high}});
 }
 Variable log_sigmoid(const Input& x) { return apply_op("log_sigmoid", {x}); }
 Variable softsign(const Input& x) { return apply_op("softsign", {x}); }
 Variable quick_gelu(const Input& x) { return apply_op("quick_gelu", {x}); }
 Variable mish(const Input& x) { return apply_op("mish", {x}); }
-Variable crelu(const Input& x, std::int64_t axis) { return apply_op("crelu", {x}, {{"axis", axis}}); }
-Variable glu(const Input& x, std::int64_t axis) { return apply_op("glu", {x}, {{"axis", axis}}); }
+Variable crelu(const Input& x, Integer axis) { return apply_op("crelu", {x}, {{"axis", axis}}); }
+Variable glu(const Input& x, Integer axis) { return apply_op("glu", {x}, {{"axis", axis}}); }
 
-Variable hard_tanh_derivative(const Input& x, double low, double high) {
+Variable hard_tanh_derivative(const Input& x, Real low, Real high) {
   return apply_op("hard_tanh_derivative", {x}, {{"low", low}, {"high", high}});
 }
-Variable leaky_relu_derivative(const Input& x, double alpha) {
+Variable leaky_relu_derivative(const Input& x, Real alpha) {
   return apply_op("leaky_relu_derivative", {x}, {{"alpha", alpha}});
 }
 Variable softsign_derivative(const Input& x) { return apply_op("softsign_derivative", {x}); }
@@ -156,7 +156,7 @@ Variable sigmoid_derivative(const Input& x, const Operand& gradient) {
   return ops::apply_operands("sigmoid_derivative", {x, gradient});
 }
 
-Variable softmax_derivative(const Input& x, const Input& gradient, std::int64_t axis) {
+Variable softmax_derivative(const Input& x, const Input& gradient, Integer axis) {
   return apply_op("softmax_derivative", {x, gradient}, {{"axis", axis}});
 }
 

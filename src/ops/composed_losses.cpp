@@ -140,7 +140,8 @@ Variable decompose_weighted_loss(const BuildContext& op) {
 Variable apply_paired(const char* op, const Variable& prediction, const Variable& target, Reduction reduction,
                       Attributes attributes = {}, const Variable& optional = {}) {
   attributes.insert(kReduction.set(reduction));
-  return apply_op(op, optional ? Variables{prediction, target, optional} : Variables{prediction, target}, attributes);
+  return apply_op(op, optional.defined() ? Variables{prediction, target, optional} : Variables{prediction, target},
+                  attributes);
 }
 
 }  // namespace
@@ -235,7 +236,7 @@ Variable mean_absolute_error(const Input& prediction, const Input& target, Reduc
   return ops::apply_paired("mean_absolute_error", prediction, target, reduction);
 }
 
-Variable huber_loss(const Input& prediction, const Input& target, double delta, Reduction reduction) {
+Variable huber_loss(const Input& prediction, const Input& target, Real delta, Reduction reduction) {
   return ops::apply_paired("huber_loss", prediction, target, reduction, {{"delta", delta}});
 }
 
@@ -243,7 +244,7 @@ Variable hinge_loss(const Input& prediction, const Input& labels, Reduction redu
   return ops::apply_paired("hinge_loss", prediction, labels, reduction);
 }
 
-Variable cosine_loss(const Input& prediction, const Input& target, std::int64_t axis, Reduction reduction) {
+Variable cosine_loss(const Input& prediction, const Input& target, Integer axis, Reduction reduction) {
   return ops::apply_paired("cosine_loss", prediction, target, reduction, {{"axis", axis}});
 }
 

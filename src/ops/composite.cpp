@@ -10,7 +10,7 @@ namespace {
 using Decomposition = std::function<Variables(const BuildContext&)>;
 
 Variable stand_in(GraphData& graph, Facts facts, std::string name = {}) {
-  const VariableKind kind = facts.value ? VariableKind::constant : VariableKind::placeholder;
+  const VariableKind kind = facts.value.defined() ? VariableKind::constant : VariableKind::placeholder;
   return Access::variable(graph, add_leaf(graph, {.name = std::move(name), .facts = std::move(facts), .kind = kind}));
 }
 

@@ -115,12 +115,12 @@ void add_concatenate_ops(OpDefs& ops) {
 
 }  // namespace ops
 
-Variable concatenate(const Variables& parts, std::int64_t axis, SourceLocation where) {
+Variable concatenate(const Variables& parts, Integer axis, SourceLocation where) {
   if (parts.empty()) fail("concatenate: there is nothing to join");
   return apply_op("concatenate", parts, {{"axis", axis}}, where);
 }
 
-Variable stack(const Variables& parts, std::int64_t axis, SourceLocation where) {
+Variable stack(const Variables& parts, Integer axis, SourceLocation where) {
   if (parts.empty()) fail("stack: there is nothing to join");
   for (const Variable& part : parts) {
     if (part.dtype() != parts[0].dtype() || provably_different(part.shape(), parts[0].shape())) {

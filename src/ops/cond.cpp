@@ -82,7 +82,8 @@ TensorTypes infer_cond(const InferContext& op) {
   const auto [first, second] = branches_of(op);
   require_input_count(op, second.first + input_count(second.subgraph));
   require_agreement(types_of(first.subgraph.outputs()), types_of(second.subgraph.outputs()));
-  if (const Tensor& predicate = op.facts(0).value) return result_types(op, predicate.item<bool>() ? first : second);
+  if (const Tensor& predicate = op.facts(0).value; predicate.defined())
+    return result_types(op, predicate.item<bool>() ? first : second);
   std::optional<TensorTypes> a = infer_branch(op, first);
   if (!a) return result_types(op, second);
   const std::optional<TensorTypes> b = infer_branch(op, second);
@@ -106,7 +107,7 @@ Kernel bind_cond(const KernelContext& op) {
 
 Variables inline_taken_branch(const BuildContext& op) {
   const Tensor& predicate = Access::data(op.input(0)).facts.value;
-  if (!predicate) throw NotYetKnown("the sizes of its results depend on the branch taken");
+  if (!predicate.defined()) throw NotYetKnown("the sizes of its results depend on the branch taken");
   return branches_of(op)[predicate.item<bool>() ? 0 : 1](op.graph(), op.inputs());
 }
 
@@ -179,7 +180,7 @@ void add_cond_ops(OpDefs& all) {
       .batch = batch_cond,
       .decompose = inline_taken_branch,
       .kernel = bind_cond,
-      .accepts = [](const InferContext& op) { return !op.facts(0).value; },
+      .accepts = [](const InferContext& op) { return !op.facts(0).value.defined(); },
   });
 }
 

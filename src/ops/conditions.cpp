@@ -142,13 +142,13 @@ void add_condition_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable count_nonzero(const Input& x, const Integers& axes, bool keep_dims) {
+Variable count_nonzero(const Input& x, const Integers& axes, Flag keep_dims) {
   return apply_op("count_nonzero", {x}, {{"axes", axes}, {"keep_dims", keep_dims}});
 }
-Variable count_zero(const Input& x, const Integers& axes, bool keep_dims) {
+Variable count_zero(const Input& x, const Integers& axes, Flag keep_dims) {
   return apply_op("count_zero", {x}, {{"axes", axes}, {"keep_dims", keep_dims}});
 }
-Variable zero_fraction(const Input& x, const Integers& axes, bool keep_dims) {
+Variable zero_fraction(const Input& x, const Integers& axes, Flag keep_dims) {
   return apply_op("zero_fraction", {x}, {{"axes", axes}, {"keep_dims", keep_dims}});
 }
 
@@ -156,15 +156,15 @@ Variable match_condition(const Input& x, std::string_view condition, double valu
   return apply_op("match_condition", {x}, {{"condition", std::string(condition)}, {"value", value}});
 }
 Variable match_condition_count(const Input& x, std::string_view condition, double value, const Integers& axes,
-                               bool keep_dims) {
+                               Flag keep_dims) {
   return apply_op("match_condition_count", {x},
                   {{"condition", std::string(condition)}, {"value", value}, {"axes", axes}, {"keep_dims", keep_dims}});
 }
 
-Variable first_index(const Input& mask, std::int64_t axis, bool keep_dims) {
+Variable first_index(const Input& mask, Integer axis, Flag keep_dims) {
   return apply_op("first_index", {mask}, {{"axis", axis}, {"keep_dims", keep_dims}});
 }
-Variable last_index(const Input& mask, std::int64_t axis, bool keep_dims) {
+Variable last_index(const Input& mask, Integer axis, Flag keep_dims) {
   return apply_op("last_index", {mask}, {{"axis", axis}, {"keep_dims", keep_dims}});
 }
 Variable is_max(const Input& x, const Integers& axes) { return apply_op("is_max", {x}, {{"axes", axes}}); }

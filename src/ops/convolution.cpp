@@ -278,7 +278,7 @@ Attributes shared_attributes(const Options& options) {
 
 // Checks a bias before any node is added.
 void require_bias(std::string_view op, const Variable& bias, const Variable& weights, int axis, Dim scale) {
-  if (!bias) return;
+  if (!bias.defined()) return;
   const Shape shape = weights.shape();
   const Dim channels = shape.has_rank() && shape.rank() > axis ? shape[axis] * scale : Dim::unknown();
   if (bias.dtype() != weights.dtype() || provably_different(bias.shape(), Shape{channels})) {
@@ -288,7 +288,7 @@ void require_bias(std::string_view op, const Variable& bias, const Variable& wei
 }
 
 Variable add_bias(const Variable& image, const Variable& bias, bool channels_last) {
-  if (!bias) return image;
+  if (!bias.defined()) return image;
   if (channels_last) return image + bias;
   if (!image.shape().has_rank()) return move_axis(move_axis(image, 1, -1) + bias, -1, 1);
   return image + expand_dims(bias, behind_batch(iota(image.rank() - 2)));

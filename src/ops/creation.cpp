@@ -112,7 +112,7 @@ void add_creation_ops(OpDefs& ops) { ops.insert(ops.end(), {shape_of_op(), integ
 
 Variable shape_of(const Input& x) { return apply_op("shape_of", {x}); }
 
-Variable size_at(const Input& x, std::int64_t axis) { return reshape(ops::size_along(x, axis), {}); }
+Variable size_at(const Input& x, Integer axis) { return reshape(ops::size_along(x, axis), {}); }
 
 Variable element_count(const Input& x) {
   const Shape shape = x.shape();

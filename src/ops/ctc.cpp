@@ -25,7 +25,7 @@ constexpr double kNever = -std::numeric_limits<double>::infinity();
 // int64[batch].
 Variable lengths_along(const Variable& x, const Variable& given, const char* what) {
   const Variable most = Size(x, 1).scalar(x.graph());
-  if (!given) return broadcast_to(most, Size(x, 0));
+  if (!given.defined()) return broadcast_to(most, Size(x, 0));
   expect_integers(message("the {} lengths", what), given);
   expect_shape(message("the {} lengths", what), given, {x.shape()[0]});
   return ensured_up_to(given, most, message("a {} length is negative, or more than there are {}s", what, what));

@@ -145,19 +145,19 @@ void add_cumulative_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable argmax(const Input& x, std::int64_t axis, bool keep_dims) {
+Variable argmax(const Input& x, Integer axis, Flag keep_dims) {
   return apply_op("argmax", {x}, {{"axis", axis}, {"keep_dims", keep_dims}});
 }
 
-Variable argmin(const Input& x, std::int64_t axis, bool keep_dims) {
+Variable argmin(const Input& x, Integer axis, Flag keep_dims) {
   return apply_op("argmin", {x}, {{"axis", axis}, {"keep_dims", keep_dims}});
 }
 
-Variable cumsum(const Input& x, std::int64_t axis, const CumulativeOptions& options) {
+Variable cumsum(const Input& x, Integer axis, const CumulativeOptions& options) {
   return ops::accumulate("cumsum", x, axis, options);
 }
 
-Variable cumprod(const Input& x, std::int64_t axis, const CumulativeOptions& options) {
+Variable cumprod(const Input& x, Integer axis, const CumulativeOptions& options) {
   return ops::accumulate("cumprod", x, axis, options);
 }
 

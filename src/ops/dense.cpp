@@ -50,7 +50,7 @@ Variable decompose_dropout(const BuildContext& op) {
 }
 
 Variable apply_linear(const char* op, const Variable& x, const Variable& weights, const Variable& bias) {
-  return apply_op(op, bias ? Variables{x, weights, bias} : Variables{x, weights});
+  return apply_op(op, bias.defined() ? Variables{x, weights, bias} : Variables{x, weights});
 }
 
 }  // namespace
@@ -88,7 +88,7 @@ Variable linear_relu(const Input& x, const Input& weights, const Variable& bias)
   return ops::apply_linear("linear_relu", x, weights, bias);
 }
 
-Variable bias_add(const Input& x, const Input& bias, std::int64_t axis) {
+Variable bias_add(const Input& x, const Input& bias, Integer axis) {
   return apply_op("bias_add", {x, bias}, {{"axis", axis}});
 }
 

@@ -204,8 +204,7 @@ Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers
   return ops::draw_spread("random_truncated_normal", graph, dtype, shape, mean, deviation);
 }
 
-Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, std::int64_t trials,
-                         double probability) {
+Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, Integer trials, Real probability) {
   return ops::draw_distribution("random_binomial", graph, dtype, {},
                                 {{"dtype", dtype}, {"shape", shape}, {"trials", trials}, {"probability", probability}});
 }

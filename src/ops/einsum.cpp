@@ -281,7 +281,7 @@ Variable tensordot(const Input& a, const Input& b, const Integers& axes_a, const
   return apply_op("tensordot", {a, b}, {{"axes_a", axes_a}, {"axes_b", axes_b}});
 }
 
-Variable tensordot(const Input& a, const Input& b, std::int64_t count) {
+Variable tensordot(const Input& a, const Input& b, Integer count) {
   if (count < 0 || count > kMaxRank) fail("tensordot: cannot sum over {} axes", count);
   Sizes last = iota(count);
   for (std::int64_t& axis : last) axis -= count;

@@ -163,19 +163,19 @@ void add_indexing_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable gather(const Input& x, const Input& indices, std::int64_t axis) {
+Variable gather(const Input& x, const Input& indices, Integer axis) {
   return apply_op("gather", {x, indices}, {{"axis", axis}});
 }
 
-Variable scatter_add(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_add(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return apply_op("scatter_add", {x, indices, updates}, {{"axis", axis}});
 }
 
-Variable gather_elements(const Input& x, const Input& indices, std::int64_t axis) {
+Variable gather_elements(const Input& x, const Input& indices, Integer axis) {
   return apply_op("gather_elements", {x, indices}, {{"axis", axis}});
 }
 
-Variable scatter_add_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_add_elements(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return apply_op("scatter_add_elements", {x, indices, updates}, {{"axis", axis}});
 }
 
@@ -183,7 +183,7 @@ Variable one_hot(const Input& indices, const Integers& depth, DType dtype) {
   return apply_op("one_hot", {indices}, {{"depth", depth}, {"dtype", dtype}});
 }
 
-Variable dynamic_slice(const Input& x, const Input& start, const Integers& size, std::int64_t axis) {
+Variable dynamic_slice(const Input& x, const Input& start, const Integers& size, Integer axis) {
   return apply_op("dynamic_slice", {x, start}, {{"size", size}, {"axis", axis}});
 }
 

@@ -49,7 +49,7 @@ Shape gathered_elements_shape(const InferContext& op) {
 
 void check_unread_indices(const InferContext& op, std::size_t input, Dim size, const Shape& result) {
   const Tensor& indices = op.facts(input).value;
-  if (!indices || !size.is_static() || std::ranges::count(result.dims(), Dim(0)) == 0) return;
+  if (!indices.defined() || !size.is_static() || std::ranges::count(result.dims(), Dim(0)) == 0) return;
   for (const std::int64_t index : indices.to_vector<std::int64_t>()) {
     if (index < -size.size() || index >= size.size())
       fail("index {} is out of range for an axis of size {}", index, size);

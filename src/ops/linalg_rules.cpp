@@ -59,7 +59,7 @@ Variable unless_masked_out(const Variable& gradient, const Variables& cotangents
     Variable result;
     for (const Variable& x : matrices) {
       const Variable own = all(holds(x), {-2, -1}, true);
-      result = result ? logical_and(result, own) : own;
+      result = result.defined() ? logical_and(result, own) : own;
     }
     return result;
   };

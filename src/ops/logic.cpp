@@ -94,8 +94,9 @@ void add_logic_ops(OpDefs& all) {
 namespace dodiff {
 
 Variable where(const Input& condition, const Operand& a, const Operand& b) {
-  const Variable& like = a.variable() ? a.variable() : b.variable();
-  if (!like) fail("where: both choices are plain numbers, so the result has no type; make one of them a constant");
+  const Variable& like = a.variable().defined() ? a.variable() : b.variable();
+  if (!like.defined())
+    fail("where: both choices are plain numbers, so the result has no type; make one of them a constant");
   return apply_op("where", {condition, a.beside(like), b.beside(like)});
 }
 

@@ -136,7 +136,7 @@ void add_loss_ops(OpDefs& all) {
 }  // namespace ops
 
 Variable cross_entropy(const Input& logits, const Input& labels, const CrossEntropyOptions& options) {
-  if (options.smoothing != 0 || options.class_weights || options.ignore_index) {
+  if (options.smoothing != 0 || options.class_weights.defined() || options.ignore_index) {
     return ops::add_nll_loss(logits, labels, options, true);
   }
   return apply_op("cross_entropy", {logits, labels}, {{"axis", options.axis}, ops::kReduction.set(options.reduction)});

@@ -64,7 +64,7 @@ Variable as_matrix(const Variable& x, bool as_row) {
 
 // The gradient of `x`, from that of as_matrix(x).
 Variable from_matrix(const Variable& gradient, const Variable& x, const Variable& matrix) {
-  return matrix == x ? gradient : reshape(sum_to(gradient, sizes_of(matrix)), sizes_of(x));
+  return matrix.is_same(x) ? gradient : reshape(sum_to(gradient, sizes_of(matrix)), sizes_of(x));
 }
 
 Gradients differentiate_matmul(const DiffContext& op) {
@@ -76,8 +76,8 @@ Gradients differentiate_matmul(const DiffContext& op) {
   if (!a.shape().has_rank() || !b.shape().has_rank()) {
     gradient = reshape(gradient, shape_of(matmul(a, b, options)));
   } else {
-    if (b != op.input(1)) gradient = expand_dims(gradient, -1);
-    if (a != op.input(0)) gradient = expand_dims(gradient, -2);
+    if (!b.is_same(op.input(1))) gradient = expand_dims(gradient, -1);
+    if (!a.is_same(op.input(0))) gradient = expand_dims(gradient, -2);
   }
   // The sum over the inner axis of x and y, which is their last or the one before. Where the operand is one matrix
   // for a whole batch, the batch joins that axis, so that no gradient is made for each entry.

@@ -192,10 +192,10 @@ void add_matrix_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable eye(const Graph& graph, DType dtype, const Integers& shape, std::int64_t offset) {
+Variable eye(const Graph& graph, DType dtype, const Integers& shape, Integer offset) {
   return add_node(graph, "eye", {}, {{"shape", shape}, {"offset", offset}, {"dtype", dtype}}).front();
 }
-Variable tri(const Graph& graph, DType dtype, const Integers& shape, std::int64_t offset) {
+Variable tri(const Graph& graph, DType dtype, const Integers& shape, Integer offset) {
   return add_node(graph, "tri", {}, {{"shape", shape}, {"offset", offset}, {"dtype", dtype}}).front();
 }
 Variable tril(const Input& x, const Integers& offset) { return apply_op("tril", {x}, {{"offset", offset}}); }
@@ -204,16 +204,14 @@ Variable band_part(const Input& x, const Integers& below, const Integers& above)
   return apply_op("band_part", {x}, {{"below", below}, {"above", above}});
 }
 
-Variable diagonal(const Input& x, std::int64_t offset) { return apply_op("diagonal", {x}, {{"offset", offset}}); }
-Variable diag_embed(const Input& x, std::int64_t offset) { return apply_op("diag_embed", {x}, {{"offset", offset}}); }
-Variable set_diagonal(const Input& x, const Input& values, std::int64_t offset) {
+Variable diagonal(const Input& x, Integer offset) { return apply_op("diagonal", {x}, {{"offset", offset}}); }
+Variable diag_embed(const Input& x, Integer offset) { return apply_op("diag_embed", {x}, {{"offset", offset}}); }
+Variable set_diagonal(const Input& x, const Input& values, Integer offset) {
   return apply_op("set_diagonal", {x, values}, {{"offset", offset}});
 }
-Variable trace(const Input& x, std::int64_t offset) { return apply_op("trace", {x}, {{"offset", offset}}); }
+Variable trace(const Input& x, Integer offset) { return apply_op("trace", {x}, {{"offset", offset}}); }
 Variable diag(const Input& x) { return apply_op("diag", {x}); }
 Variable diag_part(const Input& x) { return apply_op("diag_part", {x}); }
-Variable cross(const Input& a, const Input& b, std::int64_t axis) {
-  return apply_op("cross", {a, b}, {{"axis", axis}});
-}
+Variable cross(const Input& a, const Input& b, Integer axis) { return apply_op("cross", {a, b}, {{"axis", axis}}); }
 
 }  // namespace dodiff

@@ -38,11 +38,11 @@ Variable heads_of(const BuildContext& op, const OptionalInputs& given, Role role
 }
 
 Variable joined_masks(const Variable& mask, const Variable& key_mask) {
-  if (!key_mask) return mask;
+  if (!key_mask.defined()) return mask;
   if (key_mask.dtype() != boolean) fail("the key mask {} must be bool", key_mask);
   expect_rank("the key mask", key_mask, 1);
   Variable seen = expand_dims(key_mask, {-3, -2});
-  if (!mask) return seen;
+  if (!mask.defined()) return seen;
   return mask.dtype() == boolean ? logical_and(mask, seen)
                                  : where(seen, mask, -std::numeric_limits<double>::infinity());
 }
@@ -61,7 +61,8 @@ Variable decompose_heads(const BuildContext& op) {
     if (key_heads == 1 || key_heads == heads) continue;
     inputs.back() = gather(inputs.back(), arange(op.graph(), heads) / (heads / key_heads), -3);
   }
-  if (const Variable mask = joined_masks(given.of(op, "mask"), given.of(op, "key_mask"))) inputs.push_back(mask);
+  if (const Variable mask = joined_masks(given.of(op, "mask"), given.of(op, "key_mask")); mask.defined())
+    inputs.push_back(mask);
   const Variable each = move_axis(
       apply_op("attention", inputs, {{"causal", op.attribute("causal")}, {"scale", op.attribute("scale")}}), -3, -2);
   return projected(op, given, kOutput, reshaped(each, axis_sizes(each, 0, -2) | SizeList{heads * Size(each, -1)}));
@@ -89,7 +90,7 @@ void add_multi_head_attention_ops(OpDefs& all) {
 
 Variable multi_head_attention(const Input& query, const Input& key, const Input& value, const MultiHeadWeights& weights,
                               const MultiHeadOptions& options) {
-  if (!weights.query || !weights.key || !weights.value || !weights.output) {
+  if (!weights.query.defined() || !weights.key.defined() || !weights.value.defined() || !weights.output.defined()) {
     fail("multi_head_attention: the weights need all four matrices: query, key, value and output");
   }
   Attributes attributes{{"heads", options.heads}, {"key_heads", options.key_heads}, {"causal", options.causal}};

@@ -209,9 +209,9 @@ void add_normalization_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable softmax(const Input& x, std::int64_t axis) { return apply_op("softmax", {x}, {{"axis", axis}}); }
+Variable softmax(const Input& x, Integer axis) { return apply_op("softmax", {x}, {{"axis", axis}}); }
 
-Variable log_softmax(const Input& x, std::int64_t axis) { return apply_op("log_softmax", {x}, {{"axis", axis}}); }
+Variable log_softmax(const Input& x, Integer axis) { return apply_op("log_softmax", {x}, {{"axis", axis}}); }
 
 Variable layer_norm(const Input& x, const Input& scale, const Input& bias, const LayerNormOptions& options) {
   return apply_op("layer_norm", {x, scale, bias}, {{"axis", options.axis}, {"epsilon", options.epsilon}});

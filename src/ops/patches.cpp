@@ -301,11 +301,11 @@ void add_patch_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable space_to_depth(const Input& x, std::int64_t block, const DepthOptions& options) {
+Variable space_to_depth(const Input& x, Integer block, const DepthOptions& options) {
   return apply_op("space_to_depth", {x}, ops::attributes_of(block, options));
 }
 
-Variable depth_to_space(const Input& x, std::int64_t block, const DepthOptions& options) {
+Variable depth_to_space(const Input& x, Integer block, const DepthOptions& options) {
   return apply_op("depth_to_space", {x}, ops::attributes_of(block, options));
 }
 
@@ -336,7 +336,7 @@ Variable morphological_dilation(const Input& x, const Input& weights, const Wind
 Variable separable_conv(const Input& x, const Input& depthwise, const Input& pointwise, const Variable& bias,
                         const WindowOptions& options) {
   Variables inputs{x, depthwise, pointwise};
-  if (bias) inputs.push_back(bias);
+  if (bias.defined()) inputs.push_back(bias);
   return apply_op("separable_conv", inputs, ops::attributes_of(options));
 }
 

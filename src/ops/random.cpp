@@ -94,7 +94,7 @@ Variable draw(std::string_view op, const Graph& graph, DType dtype, const Intege
 // Were the draws broadcast to a larger operand instead, its elements would share them.
 Operand fitted(const Operand& operand, const Variable& draws) {
   const Variable& variable = operand.variable();
-  if (!variable || variable.shape() == Shape{}) return operand;
+  if (!variable.defined() || variable.shape() == Shape{}) return operand;
   return broadcast_to(variable, sizes_of(draws));
 }
 
@@ -107,7 +107,7 @@ Variable scaled_and_shifted(Variable draws, const Operand& scale, const Operand&
 // Whether a uniform draw of the type `dtype` falls below the probability.
 Variable happens(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability) {
   const Variable uniform = draw("random_uniform", graph, dtype, shape);
-  if (!probability.variable()) return uniform < probability;
+  if (!probability.variable().defined()) return uniform < probability;
   return uniform < cast(ensured_probability(fitted(probability, uniform).variable()), dtype);
 }
 
@@ -187,8 +187,8 @@ Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape
     ops::check_probability(graph, probability);
     // float32 draws are twice as fast, but lie 2^-23 apart, which is too coarse for rare events.
     const double number = ops::number_of(probability).value_or(0.5);
-    const bool fine =
-        probability.variable() ? probability.variable().dtype() == float64 : std::min(number, 1 - number) < 1e-3;
+    const bool fine = probability.variable().defined() ? probability.variable().dtype() == float64
+                                                       : std::min(number, 1 - number) < 1e-3;
     return cast(ops::happens(graph, fine ? float64 : float32, shape, probability), dtype);
   });
 }

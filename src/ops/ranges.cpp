@@ -54,17 +54,17 @@ Variables decompose_meshgrid(const BuildContext& op) {
 // A bound as a scalar variable.
 Variable bound_of(std::string_view function, const Graph& graph, DType dtype, const Operand& bound) {
   const Variable& given = bound.variable();
-  if (given && (given.dtype() != dtype || provably_different(given.shape(), Shape()))) {
+  if (given.defined() && (given.dtype() != dtype || provably_different(given.shape(), Shape()))) {
     fail("{}: {} must be a scalar of the type {}", function, given, dtype);
   }
-  return given ? given : graph.constant(bound.beside(Graph().constant(Tensor::zeros(dtype, {}))).value());
+  return given.defined() ? given : graph.constant(bound.beside(Graph().constant(Tensor::zeros(dtype, {}))).value());
 }
 
 // A plain number's or a constant's value, if a double holds it exactly.
 std::optional<double> known_value(const Operand& bound, DType dtype) {
   const Variable& given = bound.variable();
-  if (given && given.kind() != VariableKind::constant) return std::nullopt;
-  const double value = given ? given.value().item<double>() : number_of(bound).value_or(0);
+  if (given.defined() && given.kind() != VariableKind::constant) return std::nullopt;
+  const double value = given.defined() ? given.value().item<double>() : number_of(bound).value_or(0);
   return is_floating(dtype) || std::abs(value) < 0x1p52 ? std::optional(value) : std::nullopt;
 }
 

@@ -164,7 +164,7 @@ void add_rearrange_ops(OpDefs& ops) {
 
 Variable transpose(const Input& x, const Integers& axes) { return apply_op("transpose", {x}, {{"axes", axes}}); }
 
-Variable move_axis(const Input& x, std::int64_t from, std::int64_t to) {
+Variable move_axis(const Input& x, Integer from, Integer to) {
   const int rank = x.rank();
   if (std::min(from, to) < -rank || std::max(from, to) >= rank) {
     fail("move_axis: cannot move axis {} of {} to {}", from, x, to);

@@ -78,7 +78,7 @@ class Recurrence {
   Variables first_state() const {
     const auto state = [&](const char* name) {
       const Variable given = optional(name);
-      return given ? given : filled(op_.input(0), {batch_, units_}, 0);
+      return given.defined() ? given : filled(op_.input(0), {batch_, units_}, 0);
     };
     Variables all;
     if (kind_.has_hidden) all.push_back(state("hidden"));
@@ -89,9 +89,10 @@ class Recurrence {
   // What `step` is given slices of: one product for all the steps, with every bias that can be added beforehand.
   Variables sequences(const Variable& x) const {
     Variable bias = optional("bias");
-    if (const Variable other = optional("hidden_bias"); other && !resets_product()) bias = bias ? bias + other : other;
+    if (const Variable other = optional("hidden_bias"); other.defined() && !resets_product())
+      bias = bias.defined() ? bias + other : other;
     const Variable product = matmul(x, op_.input(1));
-    Variables all{bias ? product + bias : product};
+    Variables all{bias.defined() ? product + bias : product};
     if (!kind_.has_hidden) all.push_back(x);
     return all;
   }
@@ -104,7 +105,7 @@ class Recurrence {
   ScanResult gru(const Variables& state, const Variables& slices) const {
     const Variable& weights = op_.input(2);
     Variable product = matmul(state[0], resets_product() ? weights : part(weights, 0, 2));
-    if (const Variable bias = optional("hidden_bias"); bias && resets_product()) product += bias;
+    if (const Variable bias = optional("hidden_bias"); bias.defined() && resets_product()) product += bias;
     const Variable reset = gate(0, part(slices[0], 0) + part(product, 0));
     const Variable update = gate(0, part(slices[0], 1) + part(product, 1));
     const Variable recalled = resets_product() ? reset * part(product, 2) : matmul(reset * state[0], part(weights, 2));
@@ -117,7 +118,7 @@ class Recurrence {
     const Variable sums = slices[0] + matmul(state[0], op_.input(2));
     const Variable peepholes = optional("peepholes");
     const auto peeping = [&](int index, int peephole, const Variable& cell) {
-      return gate(0, peepholes ? part(sums, index) + part(peepholes, peephole) * cell : part(sums, index));
+      return gate(0, peepholes.defined() ? part(sums, index) + part(peepholes, peephole) * cell : part(sums, index));
     };
     const Variable input = peeping(0, 0, state[1]);
     const Variable forget = op_.attribute<bool>("couple_gates") ? 1 - input : peeping(1, 1, state[1]);
@@ -136,8 +137,8 @@ class Recurrence {
  private:
   void check(const char* name, bool allowed, const Shape& shape) const {
     const Variable given = optional(name);
-    if (given && !allowed) fail("it takes no {}, but is given {}", name, given);
-    if (given) expect_shape(message("the {}", name), given, shape);
+    if (given.defined() && !allowed) fail("it takes no {}, but is given {}", name, given);
+    if (given.defined()) expect_shape(message("the {}", name), given, shape);
   }
 
   bool resets_product() const { return kind_.step == &Recurrence::gru && op_.attribute<bool>("linear_before_reset"); }
@@ -196,14 +197,14 @@ Variables run_layer(const BuildContext& op, const Kind& kind) {
   const Variable x = swapped(op.input(0));
   const Recurrence recurrence(op, kind, Size(x, 1));
   const Variable lengths = recurrence.optional("lengths");
-  const Variable present = lengths ? within_lengths(x, lengths) : Variable();
+  const Variable present = lengths.defined() ? within_lengths(x, lengths) : Variable();
   // A NaN in the padding would reach the weights' gradient through the product.
-  Variables sequences = recurrence.sequences(present ? where(present, x, 0) : x);
-  if (present) sequences.push_back(present);
+  Variables sequences = recurrence.sequences(present.defined() ? where(present, x, 0) : x);
+  if (present.defined()) sequences.push_back(present);
 
   const ScanBody body = [&](const Variables& state, const Variables& slices) {
     ScanResult next = (recurrence.*kind.step)(state, slices);
-    if (!present) return next;
+    if (!present.defined()) return next;
     for (std::size_t i = 0; i < state.size(); ++i) next.carries[i] = where(slices.back(), next.carries[i], state[i]);
     next.outputs[0] = where(slices.back(), next.outputs[0], 0);
     return next;
@@ -216,7 +217,7 @@ Variables run_layer(const BuildContext& op, const Kind& kind) {
 Variables run_cell(const BuildContext& op, const Kind& kind) {
   expect_rank("the input", op.input(0), 2, 2);
   const Recurrence recurrence(op, kind, Size(op.input(0), 0));
-  if (recurrence.optional("lengths")) fail("one step takes no lengths");
+  if (recurrence.optional("lengths").defined()) fail("one step takes no lengths");
   auto [results, outputs] = (recurrence.*kind.step)(recurrence.first_state(), recurrence.sequences(op.input(0)));
   if (!kind.has_hidden) results.insert(results.begin(), outputs[0]);
   return results;
@@ -264,8 +265,8 @@ enum class Steps : std::uint8_t { all, one };
 RecurrentResult add_recurrence(const Kind& kind, Steps steps, const Variable& x, const RecurrentWeights& weights,
                                const RecurrentOptions& options) {
   const std::string op = std::string(kind.name) + (steps == Steps::one ? "_cell" : "");
-  if (!weights.input) fail("{}: it needs input weights", op);
-  if (static_cast<bool>(weights.hidden) != kind.has_hidden)
+  if (!weights.input.defined()) fail("{}: it needs input weights", op);
+  if (weights.hidden.defined() != kind.has_hidden)
     fail("{}: it {} hidden weights", op, kind.has_hidden ? "needs" : "takes no");
   Variables inputs{x, weights.input};
   if (kind.has_hidden) inputs.push_back(weights.hidden);
@@ -283,7 +284,7 @@ RecurrentResult add_recurrence(const Kind& kind, Steps steps, const Variable& x,
 // One direction's options, with its part of the first state.
 RecurrentOptions in_direction(RecurrentOptions options, bool backward) {
   for (Variable* state : {&options.hidden, &options.cell}) {
-    if (!*state) continue;
+    if (!state->defined()) continue;
     expect_shape("the first state", *state, {2, Dim::unknown(), Dim::unknown()});
     *state = select(*state, 0, backward ? 1 : 0);
   }
@@ -359,8 +360,8 @@ RecurrentResult bidirectional(RecurrentLayer layer, const Input& x, const Recurr
     const RecurrentResult ahead = layer(x, forward, ops::in_direction(options, false));
     const RecurrentResult back = layer(x, backward, ops::in_direction(options, true));
     return {concatenate({ahead.outputs, back.outputs}, -1),
-            ahead.hidden ? stack({ahead.hidden, back.hidden}) : Variable(),
-            ahead.cell ? stack({ahead.cell, back.cell}) : Variable()};
+            ahead.hidden.defined() ? stack({ahead.hidden, back.hidden}) : Variable(),
+            ahead.cell.defined() ? stack({ahead.cell, back.cell}) : Variable()};
   });
   return {.outputs = both[0], .hidden = both[1], .cell = both[2]};
 }

@@ -298,25 +298,25 @@ void add_reduction_ops(OpDefs& all) {
 
 }  // namespace ops
 
-Variable sum(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("sum", x, axes, keep_dims); }
+Variable sum(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("sum", x, axes, keep_dims); }
 
-Variable mean(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("mean", x, axes, keep_dims); }
+Variable mean(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("mean", x, axes, keep_dims); }
 
-Variable prod(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("prod", x, axes, keep_dims); }
+Variable prod(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("prod", x, axes, keep_dims); }
 
-Variable max(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("max", x, axes, keep_dims); }
+Variable max(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("max", x, axes, keep_dims); }
 
-Variable min(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("min", x, axes, keep_dims); }
+Variable min(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("min", x, axes, keep_dims); }
 
-Variable any(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("any", x, axes, keep_dims); }
+Variable any(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("any", x, axes, keep_dims); }
 
-Variable all(const Input& x, const Integers& axes, bool keep_dims) { return ops::reduce("all", x, axes, keep_dims); }
+Variable all(const Input& x, const Integers& axes, Flag keep_dims) { return ops::reduce("all", x, axes, keep_dims); }
 
-Variable norm2(const Input& x, const Integers& axes, bool keep_dims) {
+Variable norm2(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::reduce("norm2", x, axes, keep_dims);
 }
 
-Variable logsumexp(const Input& x, const Integers& axes, bool keep_dims) {
+Variable logsumexp(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::reduce("logsumexp", x, axes, keep_dims);
 }
 

@@ -196,7 +196,7 @@ Variable stop_gradient(const Input& x) { return apply_op("stop_gradient", {x}); 
 
 Variable reshape(const Input& x, const Integers& shape) { return apply_op("reshape", {x}, {{"shape", shape}}); }
 
-Variable flatten(const Input& x, std::int64_t axis) {
+Variable flatten(const Input& x, Integer axis) {
   if (!x.shape().has_rank()) {
     const Variable sizes = shape_of(x);
     const Variable rest = apply_op("prod", {slice(sizes, axis, ops::kToEnd)}, {{"keep_dims", true}});
@@ -204,7 +204,7 @@ Variable flatten(const Input& x, std::int64_t axis) {
   }
   const int rank = x.rank();
   if (axis < -rank || axis > rank) fail("flatten: axis {} is out of range for {}", axis, x);
-  return ops::merge_axes(x, static_cast<int>(axis < 0 ? axis + rank : axis), rank);
+  return ops::merge_axes(x, static_cast<int>(axis < 0 ? axis + rank : axis.get()), rank);
 }
 
 Variable expand_dims(const Input& x, const Integers& axes) { return apply_op("expand_dims", {x}, {{"axes", axes}}); }

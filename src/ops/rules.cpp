@@ -55,7 +55,7 @@ Variable apply_operands(std::string_view op, std::initializer_list<Operand> oper
   const Variable* like = nullptr;
   for (const Operand& operand : operands) {
     const Variable& variable = operand.variable();
-    if (variable && (like == nullptr || like->dtype() == boolean)) like = &variable;
+    if (variable.defined() && (like == nullptr || like->dtype() == boolean)) like = &variable;
   }
   if (like == nullptr) fail("{}: at least one operand must be a variable", op);
   Transaction numbers(Access::graph_of(*like));

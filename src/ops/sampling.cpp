@@ -211,7 +211,7 @@ Variable decompose_crop_and_resize(const BuildContext& op) {
     for (Variable& position : own.positions)
       position = stop_gradient(where(is_outside(position, length), kOffImage, position));
     taps = flattened(taps, own, size, counting_type(rows, boxes.dtype()));
-    outside = outside ? logical_or(outside, is_outside(place, length)) : is_outside(place, length);
+    outside = outside.defined() ? logical_or(outside, is_outside(place, length)) : is_outside(place, length);
   }
   const SizeList points = SizeList{Size(boxes, 0)} | counts;
   for (Variables* parts : {&taps.positions, &taps.weights}) {

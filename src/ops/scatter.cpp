@@ -319,38 +319,37 @@ void add_scatter_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable scatter(const Input& x, const Input& indices, const Input& updates, std::int64_t axis, ScatterMode mode) {
+Variable scatter(const Input& x, const Input& indices, const Input& updates, Integer axis, ScatterMode mode) {
   if (mode == ScatterMode::add) return scatter_add(x, indices, updates, axis);
   return apply_op("scatter", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(mode)});
 }
 
-Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return apply_op("scatter_subtract", {x, indices, updates}, {{"axis", axis}});
 }
 
-Variable scatter_multiply(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_multiply(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return scatter(x, indices, updates, axis, ScatterMode::multiply);
 }
 
-Variable scatter_divide(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_divide(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return apply_op("scatter_divide", {x, indices, updates}, {{"axis", axis}});
 }
 
-Variable scatter_min(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_min(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return scatter(x, indices, updates, axis, ScatterMode::min);
 }
 
-Variable scatter_max(const Input& x, const Input& indices, const Input& updates, std::int64_t axis) {
+Variable scatter_max(const Input& x, const Input& indices, const Input& updates, Integer axis) {
   return scatter(x, indices, updates, axis, ScatterMode::max);
 }
 
-Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis,
-                          ScatterMode mode) {
+Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, Integer axis, ScatterMode mode) {
   if (mode == ScatterMode::add) return scatter_add_elements(x, indices, updates, axis);
   return apply_op("scatter_elements", {x, indices, updates}, {{"axis", axis}, ops::kScatter.set(mode)});
 }
 
-Variable gather_nd(const Input& x, const Input& indices, std::int64_t batch_axes) {
+Variable gather_nd(const Input& x, const Input& indices, Integer batch_axes) {
   return apply_op("gather_nd", {x, indices}, {{"batch_axes", batch_axes}});
 }
 
@@ -362,7 +361,7 @@ Variable ravel_index(const Input& indices, const Integers& shape) {
   return apply_op("ravel_index", {indices}, {{"shape", shape}});
 }
 
-Variable dynamic_update_slice(const Input& x, const Input& start, const Input& update, std::int64_t axis) {
+Variable dynamic_update_slice(const Input& x, const Input& start, const Input& update, Integer axis) {
   return apply_op("dynamic_update_slice", {x, start, update}, {{"axis", axis}});
 }
 

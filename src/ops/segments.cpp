@@ -245,11 +245,11 @@ Variable bincount(const Input& ids, const std::optional<Integers>& count) {
 Variable confusion_matrix(const Input& labels, const Input& predictions, const Integers& classes,
                           const Variable& weights) {
   Variables inputs{labels, predictions};
-  if (weights) inputs.push_back(weights);
+  if (weights.defined()) inputs.push_back(weights);
   return apply_op("confusion_matrix", inputs, {{"classes", classes}});
 }
 
-Variables dynamic_partition(const Input& x, const Input& ids, std::int64_t count) {
+Variables dynamic_partition(const Input& x, const Input& ids, Integer count) {
   return add_node(x.graph(), "dynamic_partition", {x, ids}, {{"count", count}});
 }
 

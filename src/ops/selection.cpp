@@ -128,7 +128,7 @@ void add_selection_ops(OpDefs& all) {
 
 Variable nonzero(const Input& x) { return apply_op("nonzero", {x}, {{"count", apply_op("count_nonzero", {x})}}); }
 
-Variable boolean_mask(const Input& x, const Input& mask, std::int64_t axis) {
+Variable boolean_mask(const Input& x, const Input& mask, Integer axis) {
   Transaction transaction(Access::graph_of(x));
   Variable result = apply_op("boolean_mask", {x, mask}, {{"count", apply_op("count_nonzero", {mask})}, {"axis", axis}});
   transaction.commit();

@@ -40,7 +40,7 @@ std::optional<std::int64_t> length_of(const Attribute& attribute) {
     case AttributeKind::dims: return std::ssize(attribute.as<Dims>());
     case AttributeKind::variable: {
       // A shape rule is given no variable where not even the length is known.
-      if (!attribute.as<Variable>()) return std::nullopt;
+      if (!attribute.as<Variable>().defined()) return std::nullopt;
       const Shape shape = attribute.as<Variable>().shape();
       if (!shape.is_static()) return std::nullopt;
       return shape.element_count().size();
@@ -115,7 +115,7 @@ std::optional<Dims> contents_of(const InferContext& op, std::size_t input) {
   if (facts.contents) return facts.contents;
   const Shape& shape = facts.type.shape;
   if (!shape.is_static() || shape.rank() > 1 || shape.element_count().size() > kLongest) return std::nullopt;
-  if (!facts.value) return unknown_dims(static_cast<std::size_t>(shape.element_count().size()));
+  if (!facts.value.defined()) return unknown_dims(static_cast<std::size_t>(shape.element_count().size()));
   return exact_contents(facts.value.to_vector<std::int64_t>());
 }
 

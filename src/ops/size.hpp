@@ -21,7 +21,7 @@ class Size {
   // An attribute that holds one integer.
   Size(const OpContext& op, std::string_view attribute);
 
-  bool is_known() const { return !variable_; }
+  bool is_known() const { return !variable_.defined(); }
   bool is(std::int64_t number) const { return is_known() && number_ == number; }
   // Throws NotYetKnown unless is_known().
   std::int64_t number() const;

@@ -266,7 +266,7 @@ Variable slice(const Input& x, const Integers& starts, const Integers& stops, co
   return apply_op("slice", {x}, {{"starts", starts}, {"stops", stops}, {"axes", axes}, {"steps", steps}});
 }
 
-Variable select(const Input& x, std::int64_t axis, std::int64_t index) {
+Variable select(const Input& x, Integer axis, Integer index) {
   const Shape shape = x.shape();
   if (shape.has_rank() && axis >= -shape.rank() && axis < shape.rank() && shape[axis].is_static() &&
       (index < -shape[axis].size() || index >= shape[axis].size())) {
@@ -286,7 +286,7 @@ Variable flip(const Input& x, const Integers& axes) {
 
 Variable pad(const Input& x, const Integers& pads) { return apply_op("pad", {x}, {{"pads", pads}}); }
 
-Variables split(const Input& x, std::int64_t count, std::int64_t axis) {
+Variables split(const Input& x, Integer count, Integer axis) {
   try {
     ops::require_axis(x.shape(), axis);
   } catch (const Error&) {
@@ -305,11 +305,12 @@ Variables split(const Input& x, std::int64_t count, std::int64_t axis) {
   }
   // The parts go along a new axis, so that the reshape fails when the graph runs unless they are equal.
   const Variable sizes = shape_of(x);
-  const Variable each = ops::apply_operands("floor_divide", {ops::size_along(x, axis), count});
+  const Variable each = ops::apply_operands("floor_divide", {ops::size_along(x, axis), count.get()});
   const Variable after = slice(sizes, axis == -1 ? ops::kToEnd : axis + 1, ops::kToEnd);
   const Variable all =
       reshape(x, concatenate({slice(sizes, 0, axis), ops::as_variable(x.graph(), count), each, after}));
-  for (std::int64_t part = 0; part < count; ++part) parts.push_back(select(all, axis < 0 ? axis - 1 : axis, part));
+  for (std::int64_t part = 0; part < count; ++part)
+    parts.push_back(select(all, axis < 0 ? axis - 1 : axis.get(), part));
   return parts;
 }
 

@@ -147,11 +147,11 @@ void add_sorting_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable sort(const Input& x, std::int64_t axis, const SortOptions& options) {
+Variable sort(const Input& x, Integer axis, const SortOptions& options) {
   return apply_op("sort", {x}, {{"axis", axis}, {"descending", options.descending}});
 }
 
-Variable argsort(const Input& x, std::int64_t axis, const SortOptions& options) {
+Variable argsort(const Input& x, Integer axis, const SortOptions& options) {
   return apply_op("argsort", {x}, {{"axis", axis}, {"descending", options.descending}});
 }
 

@@ -138,14 +138,14 @@ Variable truncate_divide(const Operand& a, const Operand& b) { return ops::apply
 Variable fmod(const Operand& a, const Operand& b) { return ops::apply_operands("fmod", {a, b}); }
 Variable reverse_subtract(const Operand& a, const Operand& b) { return subtract(b, a); }
 Variable reverse_divide(const Operand& a, const Operand& b) { return divide(b, a); }
-Variable heaviside(const Input& x, double cutoff) { return apply_op("heaviside", {x}, {{"cutoff", cutoff}}); }
+Variable heaviside(const Input& x, Real cutoff) { return apply_op("heaviside", {x}, {{"cutoff", cutoff}}); }
 Variable log2(const Input& x) { return apply_op("log2", {x}); }
 Variable log10(const Input& x) { return apply_op("log10", {x}); }
 Variable xlogy(const Operand& x, const Operand& y) { return ops::apply_operands("xlogy", {x, y}); }
 Variable logaddexp(const Operand& a, const Operand& b) { return ops::apply_operands("logaddexp", {a, b}); }
 Variable lgamma(const Input& x) { return apply_op("lgamma", {x}); }
 Variable digamma(const Input& x) { return apply_op("digamma", {x}); }
-Variable polygamma(const Input& x, std::int64_t order) { return apply_op("polygamma", {x}, {{"order", order}}); }
+Variable polygamma(const Input& x, Integer order) { return apply_op("polygamma", {x}, {{"order", order}}); }
 Variable erfinv(const Input& x) { return apply_op("erfinv", {x}); }
 Variable rational_tanh(const Input& x) { return apply_op("rational_tanh", {x}); }
 Variable rectified_tanh(const Input& x) { return apply_op("rectified_tanh", {x}); }

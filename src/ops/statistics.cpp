@@ -236,70 +236,70 @@ void add_statistics_ops(OpDefs& all) {
 
 namespace dodiff {
 
-Variable norm1(const Input& x, const Integers& axes, bool keep_dims) {
+Variable norm1(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("norm1", {x}, axes, keep_dims);
 }
-Variable norm_max(const Input& x, const Integers& axes, bool keep_dims) {
+Variable norm_max(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("norm_max", {x}, axes, keep_dims);
 }
-Variable abs_min(const Input& x, const Integers& axes, bool keep_dims) {
+Variable abs_min(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("abs_min", {x}, axes, keep_dims);
 }
-Variable abs_mean(const Input& x, const Integers& axes, bool keep_dims) {
+Variable abs_mean(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("abs_mean", {x}, axes, keep_dims);
 }
-Variable squared_norm(const Input& x, const Integers& axes, bool keep_dims) {
+Variable squared_norm(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("squared_norm", {x}, axes, keep_dims);
 }
-Variable entropy(const Input& x, const Integers& axes, bool keep_dims) {
+Variable entropy(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("entropy", {x}, axes, keep_dims);
 }
-Variable shannon_entropy(const Input& x, const Integers& axes, bool keep_dims) {
+Variable shannon_entropy(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("shannon_entropy", {x}, axes, keep_dims);
 }
-Variable log_entropy(const Input& x, const Integers& axes, bool keep_dims) {
+Variable log_entropy(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("log_entropy", {x}, axes, keep_dims);
 }
-Variable abs_argmax(const Input& x, std::int64_t axis, bool keep_dims) {
+Variable abs_argmax(const Input& x, Integer axis, Flag keep_dims) {
   return apply_op("abs_argmax", {x}, {{"axis", axis}, {"keep_dims", keep_dims}});
 }
-Variable abs_argmin(const Input& x, std::int64_t axis, bool keep_dims) {
+Variable abs_argmin(const Input& x, Integer axis, Flag keep_dims) {
   return apply_op("abs_argmin", {x}, {{"axis", axis}, {"keep_dims", keep_dims}});
 }
 
-Variable vecdot(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable vecdot(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("vecdot", {a, b}, axes, keep_dims);
 }
-Variable euclidean_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable euclidean_distance(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("euclidean_distance", {a, b}, axes, keep_dims);
 }
-Variable manhattan_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable manhattan_distance(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("manhattan_distance", {a, b}, axes, keep_dims);
 }
-Variable cosine_similarity(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable cosine_similarity(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("cosine_similarity", {a, b}, axes, keep_dims);
 }
-Variable cosine_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable cosine_distance(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("cosine_distance", {a, b}, axes, keep_dims);
 }
-Variable jaccard_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable jaccard_distance(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("jaccard_distance", {a, b}, axes, keep_dims);
 }
-Variable hamming_distance(const Input& a, const Input& b, const Integers& axes, bool keep_dims) {
+Variable hamming_distance(const Input& a, const Input& b, const Integers& axes, Flag keep_dims) {
   return ops::apply_statistic("hamming_distance", {a, b}, axes, keep_dims);
 }
 
-Moments moments(const Input& x, const Integers& axes, bool keep_dims) {
+Moments moments(const Input& x, const Integers& axes, Flag keep_dims) {
   return ops::moments_of(add_node(x.graph(), "moments", {x}, {{"axes", axes}, {"keep_dims", keep_dims}}));
 }
-Moments normalize_moments(const Input& count, const Input& sums, const Input& squares, double shift) {
+Moments normalize_moments(const Input& count, const Input& sums, const Input& squares, Real shift) {
   return ops::moments_of(add_node(count.graph(), "normalize_moments", {count, sums, squares}, {{"shift", shift}}));
 }
 Variable standardize(const Input& x, const Integers& axes) { return apply_op("standardize", {x}, {{"axes", axes}}); }
-Variable clip_by_norm(const Input& x, double limit, const Integers& axes) {
+Variable clip_by_norm(const Input& x, Real limit, const Integers& axes) {
   return apply_op("clip_by_norm", {x}, {{"limit", limit}, {"axes", axes}});
 }
-Variable clip_by_average_norm(const Input& x, double limit, const Integers& axes) {
+Variable clip_by_average_norm(const Input& x, Real limit, const Integers& axes) {
   return apply_op("clip_by_average_norm", {x}, {{"limit", limit}, {"axes", axes}});
 }
 

@@ -139,7 +139,8 @@ Subgraph with_outputs(const Subgraph& subgraph, Ids outputs) {
 Pullback::Pullback(const DiffContext& op) : op_(op) {
   const Variables& inputs = op.inputs();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_first = std::ranges::find(inputs, inputs[i]) == inputs.begin() + static_cast<std::ptrdiff_t>(i);
+    const bool is_first = std::ranges::none_of(std::span(inputs).first(i),
+                                               [&](const Variable& earlier) { return earlier.is_same(inputs[i]); });
     wanted_.push_back(is_first && op.wants(i) && is_floating(inputs[i].dtype()));
   }
   const std::size_t outputs = Access::data(op.output().node()).output_count;
@@ -157,7 +158,7 @@ Variables backpropagate_all(const DiffContext& op, const Variables& ys, const Va
                             const Variables& cotangents) {
   Variables gradients = op.backpropagate(ys, xs, cotangents);
   for (std::size_t i = 0; i < xs.size(); ++i) {
-    if (!gradients[i]) gradients[i] = zeros_like(xs[i]);
+    if (!gradients[i].defined()) gradients[i] = zeros_like(xs[i]);
   }
   return gradients;
 }

@@ -85,7 +85,7 @@ class Selection {
 
  private:
   void add(const Subscript& item, int hidden) {
-    if (const auto* position = std::get_if<std::int64_t>(&item)) {
+    if (const auto* position = std::get_if<Integer>(&item)) {
       add_position(*position);
     } else if (const auto* range = std::get_if<Slice>(&item)) {
       if (range->start || range->stop || range->step != 1) {

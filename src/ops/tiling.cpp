@@ -349,7 +349,7 @@ namespace dodiff {
 
 Variable tile(const Input& x, const Integers& repeats) { return apply_op("tile", {x}, {{"repeats", repeats}}); }
 
-Variable repeat(const Input& x, const Integers& repeats, std::int64_t axis) {
+Variable repeat(const Input& x, const Integers& repeats, Integer axis) {
   return apply_op("repeat", {x}, {{"repeats", repeats}, {"axis", axis}});
 }
 
@@ -365,11 +365,11 @@ Variable pad_constant(const Input& x, const Integers& pads, const Operand& value
   return ops::apply_operands("pad_constant", {x, value}, {{"pads", pads}});
 }
 
-Variables split_sizes(const Input& x, const Integers& sizes, std::int64_t axis) {
+Variables split_sizes(const Input& x, const Integers& sizes, Integer axis) {
   return add_node(x.graph(), "split_sizes", {x}, {{"sizes", sizes}, {"axis", axis}});
 }
 
-Variables unstack(const Input& x, std::int64_t axis) {
+Variables unstack(const Input& x, Integer axis) {
   const Shape shape = x.shape();
   if (!shape.has_rank() || axis < -shape.rank() || axis >= shape.rank() || !shape[axis].is_static()) {
     fail("unstack: {} has no axis {} of a known size", x, axis);
@@ -378,7 +378,7 @@ Variables unstack(const Input& x, std::int64_t axis) {
   return add_node(x.graph(), "unstack", {x}, {{"count", shape[axis].size()}, {"axis", axis}});
 }
 
-Variable reverse_sequence(const Input& x, const Input& lengths, std::int64_t axis, std::int64_t batch_axis) {
+Variable reverse_sequence(const Input& x, const Input& lengths, Integer axis, Integer batch_axis) {
   return apply_op("reverse_sequence", {x, lengths}, {{"axis", axis}, {"batch_axis", batch_axis}});
 }
 

@@ -28,7 +28,7 @@ void check_parameters(const Variables& parameters) {
   if (parameters.empty()) fail("there are no parameters to train");
   std::unordered_set<std::uint32_t> seen;
   for (const Variable& parameter : parameters) {
-    if (!parameter) fail("a parameter is missing");
+    if (!parameter.defined()) fail("a parameter is missing");
     if (parameter.kind() != VariableKind::parameter && parameter.kind() != VariableKind::state) {
       fail("{} is a {}, which cannot be trained", parameter, parameter.kind());
     }
@@ -46,7 +46,7 @@ void check_gradients_fit(const Variables& parameters, const Variables& gradients
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     const Variable& parameter = parameters[index];
     const Variable& gradient = gradients[index];
-    if (!gradient) fail("the gradient of {} is missing", parameter);
+    if (!gradient.defined()) fail("the gradient of {} is missing", parameter);
     if (gradient.graph() != parameter.graph()) fail("{} belongs to another graph", gradient);
     if ((gradient.dtype() != parameter.dtype() && gradient.dtype() != working_type(parameter)) ||
         provably_different(gradient.shape(), parameter.shape())) {
@@ -56,7 +56,7 @@ void check_gradients_fit(const Variables& parameters, const Variables& gradients
 }
 
 void check_loss(const Variable& loss) {
-  if (!loss) fail("there is no loss");
+  if (!loss.defined()) fail("there is no loss");
   const Shape shape = loss.shape();
   const auto is_one = [](Dim size) { return size == 1 || size.is_unknown(); };
   if (!is_floating(loss.dtype()) || (shape.has_rank() && !std::ranges::all_of(shape.dims(), is_one))) {

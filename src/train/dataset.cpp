@@ -40,7 +40,7 @@ Dataset subset(const Dataset& whole, Sizes chosen) {
 
 Dataset::Dataset(std::vector<Tensor> tensors) {
   for (const Tensor& tensor : tensors) {
-    if (!tensor || tensor.rank() == 0) fail("each of a data set's tensors needs an axis of rows");
+    if (!tensor.defined() || tensor.rank() == 0) fail("each of a data set's tensors needs an axis of rows");
     row_count_ = tensors[0].shape()[0];
     if (tensor.shape()[0] != row_count_) {
       fail("a data set's tensors need the same number of rows, but are {} and {}", tensors[0].type(), tensor.type());
@@ -65,9 +65,9 @@ std::vector<Tensor> Dataset::batch(std::span<const std::int64_t> rows) const {
   }
   std::vector<Tensor> tensors = source_ ? source_(rows) : std::vector<Tensor>();
   for (const Tensor& tensor : tensors) {
-    if (tensor && tensor.rank() > 0 && tensor.shape()[0] == std::ssize(rows)) continue;
+    if (tensor.defined() && tensor.rank() > 0 && tensor.shape()[0] == std::ssize(rows)) continue;
     fail("the batch source was asked for {} rows, and gave {}", rows.size(),
-         tensor ? to_string(tensor.type()) : "none");
+         tensor.defined() ? to_string(tensor.type()) : "none");
   }
   return tensors;
 }

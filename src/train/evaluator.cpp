@@ -17,8 +17,8 @@ namespace {
 Function compile_task(const Task& task, const CompileOptions& options) {
   const Scaffold scaffold(task.loss.graph());
   return compile(task.inputs,
-                 task.prediction ? Variables{task.loss, task.prediction, task.target} : Variables{task.loss}, {},
-                 options);
+                 task.prediction.defined() ? Variables{task.loss, task.prediction, task.target} : Variables{task.loss},
+                 {}, options);
 }
 
 Tensor join_rows(const std::vector<Tensor>& parts) {
@@ -54,7 +54,7 @@ Tensor gather(const std::vector<Tensor>& own, const Peers& peers) {
 
 void check_task(const Task& task) {
   check_loss(task.loss);
-  if (static_cast<bool>(task.prediction) != static_cast<bool>(task.target)) {
+  if (task.prediction.defined() != task.target.defined()) {
     fail("metrics need both a prediction and a target");
   }
 }
@@ -79,7 +79,7 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
     predictions.push_back(results[1].clone());
     targets.push_back(results[2].clone());
   }
-  if (random_state) graph_[kRandomStateName].set_value(random_state);
+  if (random_state.defined()) graph_[kRandomStateName].set_value(random_state);
 
   Evaluation evaluation{.loss = peers.sum(total) / static_cast<double>(data.row_count())};
   if (peers.sum(has_metrics ? 1 : 0) == 0) return evaluation;

@@ -122,7 +122,7 @@ RecurrentWeights recurrent_weights(const Store& store, const Variable& x, std::i
 
 }  // namespace
 
-Variable dense(const Input& x, std::string_view name, std::int64_t units, const Options& options) {
+Variable dense(const Input& x, std::string_view name, Integer units, const Options& options) {
   return build_layer("dense", x, name, options, [&](const Store& store) {
     check_count("units", units);
     const Variable product =
@@ -131,8 +131,8 @@ Variable dense(const Input& x, std::string_view name, std::int64_t units, const 
   });
 }
 
-Variable conv(const Input& x, std::string_view name, std::int64_t channels, const Sizes& kernel,
-              const ConvOptions& window, const Options& options) {
+Variable conv(const Input& x, std::string_view name, Integer channels, const Sizes& kernel, const ConvOptions& window,
+              const Options& options) {
   return build_layer("conv", x, name, options, [&](const Store& store) {
     check_count("channels", channels);
     check_count("groups", window.groups);
@@ -166,7 +166,7 @@ Variable layer_norm(const Input& x, std::string_view name, const LayerNormOption
   });
 }
 
-Variable group_norm(const Input& x, std::string_view name, std::int64_t groups, const GroupNormOptions& norm,
+Variable group_norm(const Input& x, std::string_view name, Integer groups, const GroupNormOptions& norm,
                     const Options& options) {
   return build_layer("group_norm", x, name, options, [&](const Store& store) {
     const Sizes shape{known_size(x, norm.channels_last ? -1 : 1)};
@@ -175,7 +175,7 @@ Variable group_norm(const Input& x, std::string_view name, std::int64_t groups, 
   });
 }
 
-Variable embedding(const Input& indices, std::string_view name, std::int64_t rows, std::int64_t features, DType dtype,
+Variable embedding(const Input& indices, std::string_view name, Integer rows, Integer features, DType dtype,
                    const Options& options) {
   return build_layer("embedding", indices, name, options, [&](Store& store) {
     check_count("rows", rows);
@@ -185,12 +185,12 @@ Variable embedding(const Input& indices, std::string_view name, std::int64_t row
   });
 }
 
-Variable dropout(const Input& x, double rate) {
+Variable dropout(const Input& x, Real rate) {
   require_outermost(x);
   return apply_op("dropout_layer", {x}, {{"rate", rate}});
 }
 
-RecurrentResult lstm(const Input& x, std::string_view name, std::int64_t units, const RecurrentOptions& sequence,
+RecurrentResult lstm(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence,
                      const Options& options) {
   return build_layer("lstm", x, name, options, [&](const Store& store) {
     RecurrentWeights weights = recurrent_weights(store, x, units, 4);
@@ -203,7 +203,7 @@ RecurrentResult lstm(const Input& x, std::string_view name, std::int64_t units, 
   });
 }
 
-RecurrentResult gru(const Input& x, std::string_view name, std::int64_t units, const RecurrentOptions& sequence,
+RecurrentResult gru(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence,
                     const Options& options) {
   return build_layer("gru", x, name, options, [&](const Store& store) {
     RecurrentWeights weights = recurrent_weights(store, x, units, 3);

@@ -108,7 +108,7 @@ class ParallelLearner : public Learner {
     outputs.push_back(loss);
     differentiate_ = compile(inputs, outputs, {}, options.compile);
     for (const Variable& bucket : buckets) bucket_types_.push_back(bucket.type());
-    draws_ = graph.contains(kRandomStateName) && std::ranges::count(dependencies({loss}), graph[kRandomStateName]) > 0;
+    draws_ = graph.contains(kRandomStateName) && contains(dependencies({loss}), graph[kRandomStateName]);
 
     for (std::size_t index = 0; index < parameters.size(); ++index) {
       gradients[index] = cast(averaged[statistics + index].value, parameters[index].dtype());

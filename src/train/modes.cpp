@@ -66,7 +66,7 @@ Updates running_statistics(const Variable& variable) {
       const Variable last = Access::variable(data, node.inputs[kMeanInput + statistic]);
       const Variable next = Access::variable(data, node.first_output + 1 + statistic);
       const auto earlier = std::ranges::find_if(
-          updates, [&](const Update& update) { return update.value == last || update.target == last; });
+          updates, [&](const Update& update) { return update.value.is_same(last) || update.target.is_same(last); });
       if (earlier != updates.end()) {
         earlier->value = next;
       } else if (last.kind() == VariableKind::state) {

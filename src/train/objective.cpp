@@ -48,7 +48,7 @@ Objective::Objective(const Variable& loss, const Feeds& feeds, const Variables& 
   }
   for (const Feed& feed : feeds) add_input(feed.variable, feed.value);
   const Graph graph = loss.graph();
-  if (graph.contains(kRandomStateName) && std::ranges::count(inputs, graph[kRandomStateName]) == 0) {
+  if (graph.contains(kRandomStateName) && !contains(inputs, graph[kRandomStateName])) {
     add_input(graph[kRandomStateName], graph[kRandomStateName].value());
   }
 

@@ -62,7 +62,7 @@ class Step {
 
   // Counts from 1.
   const Variable& number() {
-    if (number_) return number_;
+    if (number_.defined()) return number_;
     const Variable steps = graph_.state("step", Tensor::scalar<std::int64_t>(0));
     updates_.push_back({.target = steps, .value = steps + 1});
     return number_ = cast(updates_.back().value, float64);
@@ -89,7 +89,7 @@ class Step {
                 .value = cast(parameter, train::working_type(parameter)),
                 .gradient = train::working_gradient(parameter, gradients_[index]),
                 .updates = &updates_};
-      if (kept) slot.value *= slot.narrow(kept);
+      if (kept.defined()) slot.value *= slot.narrow(kept);
       slot.set(parameter, cast(rule(slot), parameter.dtype()));
     }
     Variables values;

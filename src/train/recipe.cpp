@@ -15,8 +15,6 @@
 namespace dodiff {
 namespace {
 
-bool holds(const Variables& list, const Variable& variable) { return std::ranges::find(list, variable) != list.end(); }
-
 void check_recipe(const Recipe& recipe, const Graph& graph) {
   train::check_count("accumulate", recipe.accumulate);
   if (!(recipe.clip_value > 0)) fail("clip_value must be above 0, but is {}", recipe.clip_value);
@@ -68,7 +66,7 @@ Updates apply_by_group(const Recipe& recipe, const Variables& parameters, const 
   std::vector<ParameterGroup> groups = recipe.groups;
   ParameterGroup rest{.parameters = parameters};
   for (const ParameterGroup& group : groups) {
-    std::erase_if(rest.parameters, [&](const Variable& parameter) { return holds(group.parameters, parameter); });
+    std::erase_if(rest.parameters, [&](const Variable& parameter) { return contains(group.parameters, parameter); });
   }
   groups.insert(groups.begin(), rest);
 
@@ -77,7 +75,7 @@ Updates apply_by_group(const Recipe& recipe, const Variables& parameters, const 
     Variables members;
     Variables penalised;
     for (std::size_t index = 0; index < parameters.size(); ++index) {
-      if (!holds(group.parameters, parameters[index])) continue;
+      if (!contains(group.parameters, parameters[index])) continue;
       members.push_back(parameters[index]);
       penalised.push_back(with_penalties(parameters[index], gradients[index], group.l1.value_or(recipe.l1),
                                          group.l2.value_or(recipe.l2)));
@@ -98,7 +96,7 @@ Updates Recipe::apply(const Variables& parameters, const Variables& gradients) c
   Variables trained;
   Variables treated;
   for (std::size_t index = 0; index < parameters.size(); ++index) {
-    if (holds(frozen, parameters[index])) continue;
+    if (contains(frozen, parameters[index])) continue;
     trained.push_back(parameters[index]);
     treated.push_back(train::working_gradient(parameters[index], gradients[index]));
   }
@@ -111,7 +109,7 @@ Updates Recipe::apply(const Variables& parameters, const Variables& gradients) c
   }
   if (std::isfinite(clip_norm)) clip_by_norm(clip_norm, treated);
   for (const auto& [target, value] : apply_by_group(*this, trained, treated)) {
-    updates.push_back({.target = target, .value = due ? where(due, value, target) : value});
+    updates.push_back({.target = target, .value = due.defined() ? where(due, value, target) : value});
   }
   transaction.commit();
   return updates;

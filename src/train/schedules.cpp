@@ -24,11 +24,11 @@ void check_settings(std::string_view schedule, std::initializer_list<std::pair<c
 }  // namespace
 
 Rate::Rate(Variable variable) : variable_(std::move(variable)) {
-  if (!variable_) fail("the rate is no variable");
+  if (!variable_.defined()) fail("the rate is no variable");
 }
 
 Variable Rate::at(const Variable& t) const {
-  if (!schedule_ && !variable_) {
+  if (!schedule_ && !variable_.defined()) {
     check_setting("lr", number_);
     return t.graph().constant(Tensor::scalar(number_));
   }

@@ -17,7 +17,7 @@ namespace {
 
 const TensorType& type_of(const Variable& variable) { return Access::data(variable).facts.type; }
 
-bool is_given(const Variable& gradient) { return static_cast<bool>(gradient); }
+bool is_given(const Variable& gradient) { return gradient.defined(); }
 
 class NodeDiffContext final : public DiffContext {
  public:
@@ -36,7 +36,9 @@ class NodeDiffContext final : public DiffContext {
   Variable gradient(std::size_t index) const override {
     return has_gradient(index) ? at_outputs_[index] : zeros_like(output(index));
   }
-  bool has_gradient(std::size_t index) const override { return index < at_outputs_.size() && at_outputs_[index]; }
+  bool has_gradient(std::size_t index) const override {
+    return index < at_outputs_.size() && at_outputs_[index].defined();
+  }
   bool wants(std::size_t input) const override { return input < wanted_.size() && wanted_[input]; }
 
   Gradients backpropagate(const Variables& ys, const Variables& xs, const Variables& cotangents) const override {
@@ -45,7 +47,8 @@ class NodeDiffContext final : public DiffContext {
     }
     Variables fitted = cotangents;
     for (std::size_t i = 0; i < ys.size(); ++i) {
-      if (fitted[i] && is_floating(ys[i].dtype())) fitted[i] = direction_for("backpropagate", ys[i], fitted[i]);
+      if (fitted[i].defined() && is_floating(ys[i].dtype()))
+        fitted[i] = direction_for("backpropagate", ys[i], fitted[i]);
     }
     return dodiff::backpropagate(ys, xs, fitted, start_);
   }
@@ -144,12 +147,12 @@ Gradients backpropagate(const Variables& ys, const Variables& xs, const Variable
                         std::optional<Place> since) {
   Variables seeded;
   for (std::size_t i = 0; i < ys.size(); ++i) {
-    if (cotangents[i]) seeded.push_back(ys[i]);
+    if (cotangents[i].defined()) seeded.push_back(ys[i]);
   }
   const Region region(seeded, xs, {.derivatives_only = true, .since = since});
   BackwardSweep sweep(region);
   for (std::size_t i = 0; i < ys.size(); ++i) {
-    if (cotangents[i]) sweep.add(region.slot(ys[i]), cotangents[i]);
+    if (cotangents[i].defined()) sweep.add(region.slot(ys[i]), cotangents[i]);
   }
   sweep.run();
   Gradients gradients(xs.size());
@@ -178,7 +181,7 @@ Gradients differentiate_node(Place node, const Gradients& at_outputs, const std:
     gradients.resize(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!wanted[i]) gradients[i] = {};
-      if (gradients[i]) gradients[i] = fitted_to(inputs[i], gradients[i]);
+      if (gradients[i].defined()) gradients[i] = fitted_to(inputs[i], gradients[i]);
     }
     return gradients;
   } catch (const Error&) {
@@ -187,7 +190,7 @@ Gradients differentiate_node(Place node, const Gradients& at_outputs, const std:
 }
 
 Variable accumulated(const Variable& total, const Variable& term) {
-  if (!total || !term) return total ? total : term;
+  if (!total.defined() || !term.defined()) return total.defined() ? total : term;
   return apply_op("add", {total, term});
 }
 
@@ -204,7 +207,7 @@ void require_differentiable(std::string_view function, GraphData& graph, const V
 
 Variable direction_for(std::string_view function, const Variable& variable, const Variable& direction) {
   const TensorType& type = type_of(variable);
-  if (!direction) return type.shape == Shape() ? ops::scalar_like(variable, 1) : ones_like(variable);
+  if (!direction.defined()) return type.shape == Shape() ? ops::scalar_like(variable, 1) : ones_like(variable);
   require_differentiable(function, Access::graph_of(variable), {direction});
   if (direction.dtype() != type.dtype) fail("{}: {} must have the type of {}", function, direction, variable);
   if (provably_equal(type_of(direction).shape, type.shape)) return direction;
@@ -219,7 +222,7 @@ Variables as_results(Gradients derivatives, const Variables& like, Place since) 
   std::unordered_set<Id> taken;
   for (std::size_t i = 0; i < derivatives.size(); ++i) {
     Variable& derivative = derivatives[i];
-    if (!derivative) {
+    if (!derivative.defined()) {
       derivative = zeros_like(like[i]);
     } else if (&Access::graph_of(derivative) != since.graph || derivative.id() < since.id ||
                !taken.insert(derivative.id()).second) {

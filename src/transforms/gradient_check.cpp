@@ -60,7 +60,7 @@ class Objective {
   // Differences are taken element by element, so that large values elsewhere do not round them away.
   double slope_to(const Feed& point, std::int64_t element, double to) const {
     Feeds feeds = feeds_;
-    std::erase_if(feeds, [&](const Feed& feed) { return feed.variable == point.variable; });
+    std::erase_if(feeds, [&](const Feed& feed) { return feed.variable.is_same(point.variable); });
     feeds.push_back({.variable = point.variable, .value = point.value.clone()});
     const double from = std::exchange(feeds.back().value.data<double>()[element], to);
     const Tensors moved = eval(ys_, feeds);

@@ -20,14 +20,14 @@ Gradients output_tangents(Place node, const Gradients& at_inputs) {
   Variables sources;
   for (const Variable& output : outputs) {
     probes.push_back(is_floating(output.dtype()) ? zeros_like(output) : Variable());
-    sources.push_back(probes.back() ? probes.back() : output);
+    sources.push_back(probes.back().defined() ? probes.back() : output);
   }
   std::vector<bool> wanted;
-  for (const Variable& tangent : at_inputs) wanted.push_back(static_cast<bool>(tangent));
+  for (const Variable& tangent : at_inputs) wanted.push_back(tangent.defined());
   const Gradients reversed = differentiate_node(node, probes, wanted);
   Gradients seeds = at_inputs;
   for (std::size_t i = 0; i < seeds.size(); ++i) {
-    if (!reversed[i]) seeds[i] = {};
+    if (!reversed[i].defined()) seeds[i] = {};
   }
   return backpropagate(reversed, sources, seeds, start);
 }
@@ -44,7 +44,7 @@ Gradients push_forward(const Variables& ys, const Variables& xs, const Variables
     const NodeData& data = node.graph->nodes[node.id];
     Gradients at_inputs;
     for (const Id operand : data.operands()) at_inputs.push_back(at(region.slot({.graph = node.graph, .id = operand})));
-    if (std::ranges::count(at_inputs, Variable()) == std::ssize(at_inputs)) continue;
+    if (std::ranges::none_of(at_inputs, &Variable::defined)) continue;
     const Gradients at_outputs = output_tangents(node, at_inputs);
     for (const Id output : data.outputs()) {
       add(region.slot({.graph = node.graph, .id = output}), at_outputs[output - data.first_output]);

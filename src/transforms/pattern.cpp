@@ -32,7 +32,8 @@ bool leaf_matches(const VariableData& wanted, const VariableData& found) {
     return false;
   }
   return wanted.kind == VariableKind::placeholder ||
-         (wanted.facts.value && found.facts.value && identical(wanted.facts.value.cast(type.dtype), found.facts.value));
+         (wanted.facts.value.defined() && found.facts.value.defined() &&
+          identical(wanted.facts.value.cast(type.dtype), found.facts.value));
 }
 
 // A match in the making.
@@ -178,13 +179,13 @@ Pattern::Pattern(const std::vector<TensorType>& argument_types, const PatternFun
   const Graph graph;
   for (const TensorType& type : argument_types) arguments_.push_back(graph.placeholder("", type.dtype, type.shape));
   result_ = expression(arguments_);
-  if (!result_ || result_.graph() != graph || result_.kind() != VariableKind::result ||
+  if (!result_.defined() || result_.graph() != graph || result_.kind() != VariableKind::result ||
       result_.node().outputs().size() != 1) {
     fail("a pattern must end in a node with one result, computed from its arguments");
   }
   const Variables read = dependencies({result_});
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
-    if (std::ranges::find(read, arguments_[i]) == read.end()) fail("the pattern does not read its argument {}", i);
+    if (!contains(read, arguments_[i])) fail("the pattern does not read its argument {}", i);
   }
 }
 
@@ -206,7 +207,7 @@ std::size_t replace_pattern(const Graph& graph, const Pattern& pattern, const Pa
   for (const Occurrence& occurrence : occurrences(data, pattern)) {
     if (std::ranges::any_of(occurrence.interior, [&](Id variable) { return replaced[variable]; })) continue;
     const Variable computed = replacement(occurrence.match.arguments);
-    if (!computed) continue;
+    if (!computed.defined()) continue;
     transplants.push_back(transplant_for(data, occurrence.match.result, computed, first_new));
     replaced[occurrence.match.result.id()] = true;
     for (const Id variable : occurrence.interior) interior[variable] = true;

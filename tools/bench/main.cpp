@@ -74,7 +74,7 @@ Timing time_training(const Problem& problem, const Variable& loss, const Options
 // A step gives the output, and the gradient of each input under the cotangent "g".
 Timing time_op(const Problem& problem, const Variable& output, const Options& options) {
   Variables operands = problem.inputs;
-  std::erase(operands, problem.graph["g"]);
+  std::erase_if(operands, [](const auto& operand) { return operand.name() == "g"; });
   const auto prepare = [&] {
     Variables outputs = grad(output, operands, problem.graph["g"]);
     outputs.push_back(output);

@@ -22,7 +22,7 @@ Feeds with_drawn_values(const Graph& graph, Feeds feeds, std::uint64_t seed, dou
     return 3;
   };
   for (const Variable& placeholder : graph.placeholders()) {
-    if (std::ranges::find(given, placeholder) != given.end()) continue;
+    if (contains(given, placeholder)) continue;
     const auto [dtype, shape] = placeholder.type();
     if (!shape.has_rank()) throw Error(fmt::format("\"{}\" has no rank, so it needs a value", placeholder.name()));
     Sizes sizes(shape.dims().size());

@@ -41,7 +41,7 @@ bool is_table(const std::string& path) { return has_ending(path, {".csv", ".tsv"
 Variables outputs_named(const Graph& graph, const std::vector<std::string>& names) {
   Variables outputs = names.empty() ? graph.outputs() : Variables{};
   for (const std::string& name : names) {
-    if (std::ranges::find(outputs, graph[name]) == outputs.end()) outputs.push_back(graph[name]);
+    if (!contains(outputs, graph[name])) outputs.push_back(graph[name]);
   }
   if (outputs.empty()) throw Error("the model has no outputs; name a variable");
   return outputs;

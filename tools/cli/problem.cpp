@@ -121,7 +121,7 @@ void turn_into_state(const Variable& statistic) {
   const Variable state = model.state("", statistic.value());
   replace_all_uses(statistic, state);
   Variables staying = model.variables();
-  std::erase(staying, statistic);
+  std::erase_if(staying, [&](const Variable& variable) { return variable.is_same(statistic); });
   prune(model, staying);
   rename(state, name);
 }
@@ -172,7 +172,7 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
   const bool classifies = command.loss == "cross_entropy";
   const std::string name = command.output.empty() && classifies ? kept_classifier(model) : command.output;
   const Variable output = name.empty() ? outputs_named(model, {})[0] : model[name];
-  if (command.output.empty() && model.outputs() != Variables{output} && !quiet) {
+  if (command.output.empty() && !are_same(model.outputs(), {output}) && !quiet) {
     fmt::print(stderr, "dodiff: training the output \"{}\"; --output picks another\n", output.name());
   }
   model.set_outputs(model.outputs());

@@ -39,7 +39,8 @@ Sizes feed_table(const NamedTable& named, const Variables& outputs, Feeds& feeds
   const auto& [name, file] = named;
   const Graph graph = outputs[0].graph();
   Variables inputs = name.empty() ? placeholders_behind(outputs) : Variables{graph[name]};
-  for (const Feed& feed : feeds) std::erase(inputs, feed.variable);
+  for (const Feed& feed : feeds)
+    std::erase_if(inputs, [&](const Variable& input) { return input.is_same(feed.variable); });
   const Table table = read_table(file, graph, inputs);
   const std::vector<Tensor> values = cut_for_inputs(table, inputs, file.path);
   for (std::size_t index = 0; index < inputs.size(); ++index) {

@@ -164,7 +164,7 @@ std::vector<Tensor> cut_for_inputs(const Table& table, const Variables& inputs, 
 Variables placeholders_behind(const Variables& outputs) {
   const Variables needed = dependencies(outputs);
   Variables placeholders = outputs[0].graph().placeholders();
-  std::erase_if(placeholders, [&](const Variable& input) { return std::ranges::count(needed, input) == 0; });
+  std::erase_if(placeholders, [&](const Variable& input) { return !contains(needed, input); });
   return placeholders;
 }
 
@@ -176,7 +176,7 @@ void keep_names(const Variable& trained, const Table& table) {
     const std::string name = variable.name();
     const bool is_column = name.starts_with(kColumns) || name.starts_with(kNumberedColumns);
     const bool is_replaced = is_column ? !table.column_numbers.empty() : name.starts_with(kClasses);
-    return is_replaced && variable.kind() == VariableKind::constant && std::ranges::count(needed, variable) == 0;
+    return is_replaced && variable.kind() == VariableKind::constant && !contains(needed, variable);
   });
   prune(model, staying);
   for (std::int64_t place = 0; place < std::ssize(table.column_numbers); ++place) {

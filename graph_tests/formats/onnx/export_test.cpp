@@ -45,7 +45,7 @@ TEST_CASE("an exported model keeps its names, its named sizes and what is frozen
   save_onnx(graph, folder.path("model.onnx"));
   const Graph loaded = load(folder.path("model.onnx"));
   CHECK(loaded["hidden"].shape() == Shape{"batch", 3});
-  CHECK(loaded.parameters() == Variables{loaded["second"]});
+  CHECK(are_same(loaded.parameters(), {loaded["second"]}));
   CHECK(same_bits(loaded["first"].value(), first.value()));
 }
 

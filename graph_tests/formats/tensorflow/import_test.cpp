@@ -37,7 +37,7 @@ TEST_CASE("a short list of elements repeats its last, and none means zeros", "[t
 TEST_CASE("nodes come in any order, and control inputs need no support", "[tensorflow]") {
   const Graph graph = loaded(node("y", "Sub", {"parts:1", "parts:0", "^check"}) + node("check", "Assert", {"x"}) +
                              node("parts", "Unpack", {"x"}, {{"num", 2}}) + constant("x", ints({3, 10})));
-  REQUIRE(graph.outputs() == Variables{graph["y"]});
+  REQUIRE(are_same(graph.outputs(), {graph["y"]}));
   CHECK(eval(graph["y"]).item<int>() == 7);
   CHECK(eval(graph["parts:1"]).item<int>() == 10);
 }

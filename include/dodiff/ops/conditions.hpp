@@ -9,21 +9,21 @@
 namespace dodiff {
 
 /// As int64. NaN is not zero.
-Variable count_nonzero(const Input& x, const Integers& axes = {}, bool keep_dims = false);
-Variable count_zero(const Input& x, const Integers& axes = {}, bool keep_dims = false);
+Variable count_nonzero(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+Variable count_zero(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// The share of the elements that are zero, as float32.
-Variable zero_fraction(const Input& x, const Integers& axes = {}, bool keep_dims = false);
+Variable zero_fraction(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
 /// A comparison that is chosen by name: "equal", "not_equal", "less", "less_equal", "greater" or "greater_equal", or
 /// one of those after "abs_" for x's absolute value; or "is_nan", "is_inf" or "is_finite", which ignore `value`.
 Variable match_condition(const Input& x, std::string_view condition, double value = 0);
 /// How many elements meet it, as int64.
 Variable match_condition_count(const Input& x, std::string_view condition, double value = 0, const Integers& axes = {},
-                               bool keep_dims = false);
+                               Flag keep_dims = false);
 
 /// The position, as int64, of the first or last true element of a mask such as `x > 0`, or -1 if there is none.
-Variable first_index(const Input& mask, std::int64_t axis = -1, bool keep_dims = false);
-Variable last_index(const Input& mask, std::int64_t axis = -1, bool keep_dims = false);
+Variable first_index(const Input& mask, Integer axis = -1, Flag keep_dims = false);
+Variable last_index(const Input& mask, Integer axis = -1, Flag keep_dims = false);
 
 /// True at the first greatest element along `axes`, or the first NaN, and false elsewhere.
 Variable is_max(const Input& x, const Integers& axes = {});

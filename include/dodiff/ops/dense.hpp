@@ -13,7 +13,7 @@ Variable linear(const Input& x, const Input& weights, const Variable& bias = {})
 /// relu(linear(x, weights, bias)).
 Variable linear_relu(const Input& x, const Input& weights, const Variable& bias = {});
 /// Adds the vector `bias` along `axis`.
-Variable bias_add(const Input& x, const Input& bias, std::int64_t axis = -1);
+Variable bias_add(const Input& x, const Input& bias, Integer axis = -1);
 
 struct EmbeddingOptions {
   /// A row that gets no gradient.

@@ -16,8 +16,8 @@ Variable random_log_normal(const Graph& graph, DType dtype, const Integers& shap
 Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
                                  const Operand& deviation = 1);
 /// How many of `trials` succeed, each with the given probability, in any type.
-Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, std::int64_t trials,
-                         double probability = 0.5);
+Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, Integer trials,
+                         Real probability = 0.5);
 /// `count` classes, as int64, for each row of [..., classes], drawn with the probabilities softmax(logits).
 /// A row with a NaN, with inf or with nothing above -inf is an error.
 Variable random_categorical(const Input& logits, const Integers& count);

@@ -16,6 +16,6 @@ Variable einsum(std::string_view equation, const Variables& operands, SourceLoca
 /// Sums the products over axes_a[i] of a and axes_b[i] of b. The result has a's other axes, and then b's.
 Variable tensordot(const Input& a, const Input& b, const Integers& axes_a, const Integers& axes_b);
 /// The same over the last `count` axes of a and the first of b. With 0 it is the outer product.
-Variable tensordot(const Input& a, const Input& b, std::int64_t count = 2);
+Variable tensordot(const Input& a, const Input& b, Integer count = 2);
 
 }  // namespace dodiff

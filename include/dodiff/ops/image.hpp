@@ -9,21 +9,21 @@
 namespace dodiff {
 
 /// Hue and saturation run from 0 to 1, and the value has the colours' own scale. Grey has hue 0.
-Variable rgb_to_hsv(const Input& x, std::int64_t axis = -1);
-Variable hsv_to_rgb(const Input& x, std::int64_t axis = -1);
+Variable rgb_to_hsv(const Input& x, Integer axis = -1);
+Variable hsv_to_rgb(const Input& x, Integer axis = -1);
 /// With the matrices that TensorFlow uses.
-Variable rgb_to_yiq(const Input& x, std::int64_t axis = -1);
-Variable yiq_to_rgb(const Input& x, std::int64_t axis = -1);
-Variable rgb_to_yuv(const Input& x, std::int64_t axis = -1);
-Variable yuv_to_rgb(const Input& x, std::int64_t axis = -1);
+Variable rgb_to_yiq(const Input& x, Integer axis = -1);
+Variable yiq_to_rgb(const Input& x, Integer axis = -1);
+Variable rgb_to_yuv(const Input& x, Integer axis = -1);
+Variable yuv_to_rgb(const Input& x, Integer axis = -1);
 
 /// Turns the hue by `delta` of a whole turn.
-Variable adjust_hue(const Input& x, const Operand& delta, std::int64_t axis = -1);
+Variable adjust_hue(const Input& x, const Operand& delta, Integer axis = -1);
 /// Multiplies the saturation, which stays from 0 to 1.
-Variable adjust_saturation(const Input& x, const Operand& factor, std::int64_t axis = -1);
+Variable adjust_saturation(const Input& x, const Operand& factor, Integer axis = -1);
 /// Multiplies the distances from each channel's mean. An image is the last three axes, of which `axis` holds any
 /// number of channels.
-Variable adjust_contrast(const Input& x, const Operand& factor, std::int64_t axis = -1);
+Variable adjust_contrast(const Input& x, const Operand& factor, Integer axis = -1);
 
 /// A box of the sizes `shape`, one for each of x's last axes, at a place drawn afresh on each run.
 Variable random_crop(const Input& x, const Integers& shape);

@@ -9,21 +9,21 @@
 namespace dodiff {
 
 /// The slices of x at `indices` along `axis`, which the axes of `indices` replace.
-Variable gather(const Input& x, const Input& indices, std::int64_t axis = 0);
+Variable gather(const Input& x, const Input& indices, Integer axis = 0);
 /// x, with `updates` added to the slices that gather would read. Repeated indices accumulate, in order.
-Variable scatter_add(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0);
+Variable scatter_add(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
 
 /// NumPy's take_along_axis: each element is x's at the same place, but at its index along `axis`. `indices` has
 /// x's rank, and their other axes broadcast.
-Variable gather_elements(const Input& x, const Input& indices, std::int64_t axis = 0);
+Variable gather_elements(const Input& x, const Input& indices, Integer axis = 0);
 /// x, with `updates` added to the elements that gather_elements would read.
-Variable scatter_add_elements(const Input& x, const Input& indices, const Input& updates, std::int64_t axis = 0);
+Variable scatter_add_elements(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
 
 /// Adds a last axis of size `depth`, which is 1 at the index and 0 elsewhere.
 Variable one_hot(const Input& indices, const Integers& depth, DType dtype = float32);
 
 /// `size` positions of `axis` from the scalar `start` on, all of which must exist. A new start needs no new plan.
-Variable dynamic_slice(const Input& x, const Input& start, const Integers& size, std::int64_t axis = 0);
+Variable dynamic_slice(const Input& x, const Input& start, const Integers& size, Integer axis = 0);
 
 // The sizes of the results below depend on the data.
 
@@ -31,7 +31,7 @@ Variable dynamic_slice(const Input& x, const Input& start, const Integers& size,
 Variable nonzero(const Input& x);
 /// The slices of x where `mask` is true. The mask has x's shape from `axis` on, for as many axes as it has, and one
 /// axis replaces those.
-Variable boolean_mask(const Input& x, const Input& mask, std::int64_t axis = 0);
+Variable boolean_mask(const Input& x, const Input& mask, Integer axis = 0);
 
 struct Unique {
   /// The distinct elements in rising order, with one NaN for all, last. The first of equals takes the gradient.

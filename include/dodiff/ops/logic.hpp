@@ -5,7 +5,7 @@
 // Comparisons, masks and casts. Operands are broadcast as in NumPy, and may be plain numbers.
 namespace dodiff {
 
-/// Each gives bool. Against NaN, only not_equal is true. `==` on variables compares the handles, not the elements.
+/// Each gives bool. Against NaN, only not_equal is true.
 Variable equal(const Operand& a, const Operand& b);
 Variable not_equal(const Operand& a, const Operand& b);
 Variable less(const Operand& a, const Operand& b);
@@ -13,6 +13,8 @@ Variable less_equal(const Operand& a, const Operand& b);
 Variable greater(const Operand& a, const Operand& b);
 Variable greater_equal(const Operand& a, const Operand& b);
 
+inline Variable operator==(const Operand& a, const Operand& b) { return equal(a, b); }
+inline Variable operator!=(const Operand& a, const Operand& b) { return not_equal(a, b); }
 inline Variable operator<(const Operand& a, const Operand& b) { return less(a, b); }
 inline Variable operator<=(const Operand& a, const Operand& b) { return less_equal(a, b); }
 inline Variable operator>(const Operand& a, const Operand& b) { return greater(a, b); }

@@ -40,12 +40,12 @@ Variable mean_squared_error(const Input& prediction, const Input& target, Reduct
 /// abs(prediction - target).
 Variable mean_absolute_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
 /// Half the squared difference up to `delta`, and from there on a straight line.
-Variable huber_loss(const Input& prediction, const Input& target, double delta = 1,
+Variable huber_loss(const Input& prediction, const Input& target, Real delta = 1,
                     Reduction reduction = Reduction::mean);
 /// max(0, 1 - prediction) where the label is positive, and max(0, 1 + prediction) where it is 0 or negative.
 Variable hinge_loss(const Input& prediction, const Input& labels, Reduction reduction = Reduction::mean);
 /// 1 less the cosine of the angle between the vectors along `axis`. That of a zero vector counts as 0.
-Variable cosine_loss(const Input& prediction, const Input& target, std::int64_t axis = -1,
+Variable cosine_loss(const Input& prediction, const Input& target, Integer axis = -1,
                      Reduction reduction = Reduction::mean);
 /// For each sample along the first axis, the mean over all pairs of its elements of the squared error of their
 /// difference.

@@ -7,9 +7,9 @@
 namespace dodiff {
 
 /// exp(x) / sum(exp(x)) along `axis`, with no overflow. Where every element is -inf it gives zeros.
-Variable softmax(const Input& x, std::int64_t axis = -1);
+Variable softmax(const Input& x, Integer axis = -1);
 /// The logarithm of softmax, accurate where that underflows.
-Variable log_softmax(const Input& x, std::int64_t axis = -1);
+Variable log_softmax(const Input& x, Integer axis = -1);
 
 struct LayerNormOptions {
   /// The first normalised axis: the statistics are taken over it and all those after it.
@@ -30,7 +30,7 @@ struct GroupNormOptions {
 };
 
 /// Cuts the channels into `groups`, and normalises each group of each sample. `scale` and `bias` are [channels].
-Variable group_norm(const Input& x, std::int64_t groups, const Input& scale, const Input& bias,
+Variable group_norm(const Input& x, Integer groups, const Input& scale, const Input& bias,
                     const GroupNormOptions& options = {});
 /// group_norm with a group for each channel.
 Variable instance_norm(const Input& x, const Input& scale, const Input& bias, const GroupNormOptions& options = {});

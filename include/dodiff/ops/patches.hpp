@@ -16,8 +16,8 @@ struct DepthOptions {
 };
 
 /// Moves blocks of `block` positions along each spatial axis into the channels, and back.
-Variable space_to_depth(const Input& x, std::int64_t block, const DepthOptions& options = {});
-Variable depth_to_space(const Input& x, std::int64_t block, const DepthOptions& options = {});
+Variable space_to_depth(const Input& x, Integer block, const DepthOptions& options = {});
+Variable depth_to_space(const Input& x, Integer block, const DepthOptions& options = {});
 
 /// Pads the axes after the first, one for each size in `blocks`, and moves the places in a block into the batch, where
 /// they are outermost. `pads` has all the starts and then all the ends, or is empty.

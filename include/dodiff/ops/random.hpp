@@ -19,5 +19,8 @@ Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape
 /// Sets each element to 0 with the probability `rate`, and divides the others by 1 - rate. A rate that is a variable
 /// can be fed 0 for inference.
 Variable dropout(const Input& x, const Operand& rate);
+/// `true` is no rate: it would drop everything.
+template <std::same_as<bool> T>
+Variable dropout(const Input& x, T rate) = delete;
 
 }  // namespace dodiff

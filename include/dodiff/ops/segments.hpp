@@ -27,7 +27,7 @@ Variable confusion_matrix(const Input& labels, const Input& predictions, const I
                           const Variable& weights = {});
 
 /// `count` tensors, of which number i holds the slices whose id is i, in order.
-Variables dynamic_partition(const Input& x, const Input& ids, std::int64_t count);
+Variables dynamic_partition(const Input& x, const Input& ids, Integer count);
 /// One tensor whose slice indices[k][i] is parts[k][i]. The last of repeated indices wins, and gaps are zero.
 Variable dynamic_stitch(const Variables& indices, const Variables& parts,
                         SourceLocation where = SourceLocation::current());

@@ -15,14 +15,14 @@ Variable stop_gradient(const Input& x);
 /// x's sizes, as int64[rank]. It does not keep x's elements alive.
 Variable shape_of(const Input& x);
 /// The size of one axis, as an int64 scalar.
-Variable size_at(const Input& x, std::int64_t axis);
+Variable size_at(const Input& x, Integer axis);
 /// The number of elements, as an int64 scalar.
 Variable element_count(const Input& x);
 
 /// One size may be -1, for whatever is left.
 Variable reshape(const Input& x, const Integers& shape);
 /// Joins the axes from `axis` on into one.
-Variable flatten(const Input& x, std::int64_t axis = 1);
+Variable flatten(const Input& x, Integer axis = 1);
 /// Inserts axes of size 1, counted in the result.
 Variable expand_dims(const Input& x, const Integers& axes);
 /// Removes the given axes, which must have size 1.
@@ -30,7 +30,7 @@ Variable squeeze(const Input& x, const Integers& axes);
 /// The result's axis i is x's axis axes[i]. By default the axes are reversed.
 Variable transpose(const Input& x, const Integers& axes = {});
 /// Moves one axis, and keeps the order of the others.
-Variable move_axis(const Input& x, std::int64_t from, std::int64_t to);
+Variable move_axis(const Input& x, Integer from, Integer to);
 
 /// Repeats x to `shape`, as NumPy broadcasts.
 Variable broadcast_to(const Input& x, const Integers& shape);
@@ -42,17 +42,17 @@ Variable sum_to(const Input& x, const Integers& shape);
 Variable slice(const Input& x, const Integers& starts, const Integers& stops, const Integers& axes = {},
                const Integers& steps = {});
 /// x at one position of `axis`, without that axis.
-Variable select(const Input& x, std::int64_t axis, std::int64_t index);
+Variable select(const Input& x, Integer axis, Integer index);
 /// Reverses the given axes.
 Variable flip(const Input& x, const Integers& axes);
 /// Adds zeros: `pads` has the counts before each axis, and then those after.
 Variable pad(const Input& x, const Integers& pads);
 
 /// Joins tensors along `axis`. Their other sizes agree.
-Variable concatenate(const Variables& parts, std::int64_t axis = 0, SourceLocation where = SourceLocation::current());
+Variable concatenate(const Variables& parts, Integer axis = 0, SourceLocation where = SourceLocation::current());
 /// Joins equal shapes along a new axis.
-Variable stack(const Variables& parts, std::int64_t axis = 0, SourceLocation where = SourceLocation::current());
+Variable stack(const Variables& parts, Integer axis = 0, SourceLocation where = SourceLocation::current());
 /// Cuts `axis` into `count` equal parts.
-Variables split(const Input& x, std::int64_t count, std::int64_t axis = 0);
+Variables split(const Input& x, Integer count, Integer axis = 0);
 
 }  // namespace dodiff

@@ -12,9 +12,9 @@ struct SortOptions {
 };
 
 /// The elements along `axis`, in rising order by default.
-Variable sort(const Input& x, std::int64_t axis = -1, const SortOptions& options = {});
+Variable sort(const Input& x, Integer axis = -1, const SortOptions& options = {});
 /// The positions, as int64, from which sort takes its elements.
-Variable argsort(const Input& x, std::int64_t axis = -1, const SortOptions& options = {});
+Variable argsort(const Input& x, Integer axis = -1, const SortOptions& options = {});
 
 /// Elements, and their positions as int64.
 struct Picked {

@@ -18,7 +18,7 @@ Variable fmod(const Operand& a, const Operand& b);
 Variable reverse_subtract(const Operand& a, const Operand& b);
 Variable reverse_divide(const Operand& a, const Operand& b);
 /// 1 where x is above `cutoff`, else 0.
-Variable heaviside(const Input& x, double cutoff = 0);
+Variable heaviside(const Input& x, Real cutoff = 0);
 
 /// Exact at the whole powers of their base.
 Variable log2(const Input& x);
@@ -33,7 +33,7 @@ Variable lgamma(const Input& x);
 /// The derivative of lgamma.
 Variable digamma(const Input& x);
 /// The derivative of digamma of the given order, from 0 to 170.
-Variable polygamma(const Input& x, std::int64_t order);
+Variable polygamma(const Input& x, Integer order);
 /// The inverse of erf.
 Variable erfinv(const Input& x);
 

@@ -26,7 +26,7 @@ using enum Placemark;
 
 /// A position, a Slice, a Placemark, or a variable of positions or of bool. Variables are broadcast against each
 /// other; their axes replace those that they index if they are neighbours, and else come first.
-using Subscript = std::variant<std::int64_t, Slice, Placemark, Variable>;
+using Subscript = std::variant<Integer, Slice, Placemark, Variable>;
 
 /// x[subscripts]. x must have a rank.
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);

@@ -10,7 +10,7 @@ namespace dodiff {
 /// Copies of x side by side, repeats[i] of them along axis i. The shorter of `repeats` and x's shape starts with ones.
 Variable tile(const Input& x, const Integers& repeats);
 /// Each position of `axis` several times in a row. `repeats` is one count, or one for each position.
-Variable repeat(const Input& x, const Integers& repeats, std::int64_t axis = 0);
+Variable repeat(const Input& x, const Integers& repeats, Integer axis = 0);
 /// Moves elements towards the end of each axis, and those that fall off back to its start. With no axes, x is rolled
 /// as if it were flat.
 Variable roll(const Input& x, const Integers& shifts, const Integers& axes = {});
@@ -29,11 +29,11 @@ Variable pad_border(const Input& x, const Integers& pads, Border border);
 Variable pad_constant(const Input& x, const Integers& pads, const Operand& value);
 
 /// Cuts `axis` into parts of the given sizes, which add up to its own. A variable may hold at most 64 of them.
-Variables split_sizes(const Input& x, const Integers& sizes, std::int64_t axis = 0);
+Variables split_sizes(const Input& x, const Integers& sizes, Integer axis = 0);
 /// x at each position of `axis`, whose size must be known, without that axis.
-Variables unstack(const Input& x, std::int64_t axis = 0);
+Variables unstack(const Input& x, Integer axis = 0);
 
 /// Reverses the first lengths[b] positions of `axis`, for each position b of `batch_axis`.
-Variable reverse_sequence(const Input& x, const Input& lengths, std::int64_t axis = 1, std::int64_t batch_axis = 0);
+Variable reverse_sequence(const Input& x, const Input& lengths, Integer axis = 1, Integer batch_axis = 0);
 
 }  // namespace dodiff

@@ -39,12 +39,13 @@ Tensor KnownValues::operator()(const Variable& variable) {
     if (values.contains(id)) {
       pending.pop_back();
     } else if (Tensor value = known_value(graph.variables[id].facts);
-               value || node == nullptr || !has_at_most(graph.type(node->first_output).shape, kMostElements)) {
+               value.defined() || node == nullptr ||
+               !has_at_most(graph.type(node->first_output).shape, kMostElements)) {
       values[id] = std::move(value);
     } else {
       const auto open = std::ranges::find_if(node->inputs, [&](Id input) {
         const auto found = values.find(input);
-        return found == values.end() || !found->second;
+        return found == values.end() || !found->second.defined();
       });
       if (open == node->inputs.end()) {
         evaluate(graph, graph.variables[id].node, values);
@@ -64,7 +65,7 @@ Variable KnownValues::folded(const Variable& variable) {
     return variable;
   }
   const Tensor value = (*this)(variable);
-  return value ? add_constant(Access::graph_of(variable).innermost(), value) : variable;
+  return value.defined() ? add_constant(Access::graph_of(variable).innermost(), value) : variable;
 }
 
 std::optional<Dims> contents_of(const Variable& variable) {

@@ -18,7 +18,8 @@ Values values_of(const Variables& tensors) { return {tensors.begin(), tensors.en
 Variables tensors_of(const Values& values) {
   Variables tensors;
   for (const Value& value : values) {
-    if (!value.tensor) fail("a tensor is needed where there is {}", value.sequence ? "a sequence" : "nothing");
+    if (!value.tensor.defined())
+      fail("a tensor is needed where there is {}", value.sequence ? "a sequence" : "nothing");
     tensors.push_back(value.tensor);
   }
   return tensors;
@@ -96,14 +97,14 @@ Integers Call::integers_or_input(std::string_view name, std::size_t input) const
 Integers Call::as_integers(const Variable& variable) const {
   if (variable.shape() == Shape{0}) return {};
   const Tensor value = is_integer(variable.dtype()) ? known(variable) : Tensor();
-  return value ? Integers(value.to_vector<std::int64_t>()) : Integers(variable);
+  return value.defined() ? Integers(value.to_vector<std::int64_t>()) : Integers(variable);
 }
 
 Tensor Call::known(const Variable& variable) const { return scope_->context().known(variable); }
 
 Sizes Call::known_integers(const Variable& variable) const {
   const Tensor value = known(variable);
-  if (!value) fail("{} must follow from the model's constants, but is known only when it runs", variable);
+  if (!value.defined()) fail("{} must follow from the model's constants, but is known only when it runs", variable);
   return value.to_vector<std::int64_t>();
 }
 

@@ -51,7 +51,7 @@ class Call {
   std::size_t input_count() const { return inputs_.size(); }
   // An input that is left out is empty, and optional_input gives no variable for it.
   Value value(std::size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
-  bool has_input(std::size_t index) const { return static_cast<bool>(value(index).tensor); }
+  bool has_input(std::size_t index) const { return value(index).tensor.defined(); }
   Variable optional_input(std::size_t index) const { return value(index).tensor; }
   Variable input(std::size_t index = 0) const;
   Variables inputs() const { return tensors_of(inputs_); }

@@ -76,7 +76,8 @@ class Importer {
     add_nodes();
     Variables outputs;
     for (const std::string& name : wanted_) {
-      if (!scope_[name].tensor) fail("\"{}\" is no tensor, and sequences and optionals cannot be fetched", name);
+      if (!scope_[name].tensor.defined())
+        fail("\"{}\" is no tensor, and sequences and optionals cannot be fetched", name);
       outputs.push_back(scope_[name].tensor);
     }
     // Only the first is asked: others may well be statistics of the whole batch.
@@ -139,7 +140,7 @@ class Importer {
     for (const auto& [name, attribute] : node.attributes) {
       if (!attribute.graph) continue;
       for (const StoredTensor& tensor : attribute.graph->initializers) {
-        if (!tensor.value || !weights_.contains(tensor.name)) continue;
+        if (!tensor.value.defined() || !weights_.contains(tensor.name)) continue;
         context_.inner_weights[&tensor] =
             context_.graph.parameter(free_name(Access::data(context_.graph), tensor.name), tensor.value);
       }

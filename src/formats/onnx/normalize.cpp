@@ -35,7 +35,7 @@ void part_equal_weights(GraphProto& graph) {
   std::map<std::string, Tensor> stored;
   for (const StoredTensor& tensor : graph.initializers) stored[tensor.name] = tensor.value;
   std::erase_if(graph.nodes, [&](const NodeProto& node) {
-    if (node.op != "Identity" || node.inputs.size() != 1 || !stored[node.inputs[0]]) return false;
+    if (node.op != "Identity" || node.inputs.size() != 1 || !stored[node.inputs[0]].defined()) return false;
     graph.initializers.push_back({.name = node.name(), .value = stored[node.inputs[0]].clone()});
     return true;
   });

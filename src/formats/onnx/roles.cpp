@@ -57,7 +57,8 @@ struct Survey {
   // NOLINTNEXTLINE(misc-no-recursion): subgraphs nest at most kMaxNesting deep
   void add(const GraphProto& graph) {
     for (const StoredTensor& tensor : graph.initializers) {
-      if (tensor.value) stored.push_back({.name = tensor.name, .value = tensor.value, .literal = tensor.literal});
+      if (tensor.value.defined())
+        stored.push_back({.name = tensor.name, .value = tensor.value, .literal = tensor.literal});
     }
     for (const NodeProto& node : graph.nodes) {
       Reader reader{.outputs = {node.outputs.begin(), node.outputs.end()}};
@@ -96,7 +97,7 @@ void follow_pytorch_notes(const GraphProto& graph, std::set<std::string_view>& w
   const std::string_view signature = note_in(graph.metadata, "pkg.torch.export.ExportedProgram.graph_signature");
   for (const StoredTensor& tensor : graph.initializers) {
     const auto notes = graph.tensor_metadata.find(tensor.name);
-    if (notes == graph.tensor_metadata.end() || !tensor.value || !is_floating(tensor.value.dtype())) continue;
+    if (notes == graph.tensor_metadata.end() || !tensor.value.defined() || !is_floating(tensor.value.dtype())) continue;
     const std::string_view kind = note_in(notes->second, "pkg.torch.export.graph_signature.InputSpec.kind");
     const std::string_view sources = note_in(notes->second, "pkg.onnxscript.optimizer.folded_from");
     if (kind == "PARAMETER") {

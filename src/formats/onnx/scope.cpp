@@ -63,8 +63,8 @@ void Scope::add(const NodeProto& node) {
       if (node.outputs[i].empty() || defines(node.outputs[i])) outputs[i] = {};
       if (outputs[i].sequence) std::ranges::copy(*outputs[i].sequence, std::back_inserter(kept));
       Variable& tensor = outputs[i].tensor;
-      if (!tensor) continue;
-      const bool has_a_name = tensor.id() < first_new || std::ranges::count(kept, tensor) > 0;
+      if (!tensor.defined()) continue;
+      const bool has_a_name = tensor.id() < first_new || dodiff::contains(kept, tensor);
       if (outer_ == nullptr && has_a_name) tensor = identity(tensor);
       context_->batch.require_samples_apart(tensor.shape());
       tensor = context_->known.folded(tensor);
@@ -75,7 +75,7 @@ void Scope::add(const NodeProto& node) {
   }
   transaction.keep(kept);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outer_ == nullptr && outputs[i].tensor) take_name(outputs[i].tensor, node.outputs[i]);
+    if (outer_ == nullptr && outputs[i].tensor.defined()) take_name(outputs[i].tensor, node.outputs[i]);
     define(node.outputs[i], std::move(outputs[i]));
   }
 }

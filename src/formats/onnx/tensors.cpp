@@ -160,7 +160,7 @@ std::pair<std::string, std::string> read_entry(std::string_view bytes) {
 }
 
 const Tensor& StoredTensor::get() const {
-  if (!value) fail("tensor \"{}\": {}", name, problem.empty() ? "it has no value" : problem);
+  if (!value.defined()) fail("tensor \"{}\": {}", name, problem.empty() ? "it has no value" : problem);
   return value;
 }
 

@@ -153,7 +153,7 @@ std::string results(const Evaluation& evaluation, const std::vector<std::string>
     add("MAE", figure(evaluation.regression->mae));
     add("R²", score(evaluation.regression->r2));
   }
-  if (evaluation.regression && evaluation.predictions) {
+  if (evaluation.regression && evaluation.predictions.defined()) {
     Series residuals{.xs = evaluation.predictions.to_vector<double>(), .ys = evaluation.targets.to_vector<double>()};
     if (residuals.xs.size() != residuals.ys.size()) {
       fail("the report has {} predictions, but {} targets", residuals.xs.size(), residuals.ys.size());

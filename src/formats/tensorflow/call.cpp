@@ -21,7 +21,7 @@ Variable Call::scalar(std::size_t index) const {
 std::optional<Sizes> Call::literal(const Variable& variable) const {
   if (!is_integer(variable.dtype())) fail("{} must have an integer type", variable);
   const Tensor value = variable.shape() == Shape{0} ? Tensor::empty(int64, {0}) : known(variable);
-  return value ? std::optional(value.to_vector<std::int64_t>()) : std::nullopt;
+  return value.defined() ? std::optional(value.to_vector<std::int64_t>()) : std::nullopt;
 }
 
 Integers Call::as_integers(const Variable& variable) const {

@@ -203,7 +203,7 @@ class Importer {
     transaction.keep(outputs);
     added_.insert(node.name);
     for (std::size_t index = 0; index < outputs.size(); ++index) {
-      if (!outputs[index]) continue;
+      if (!outputs[index].defined()) continue;
       const std::string name = Endpoint(node.name, index).name();
       take_name(outputs[index], name);
       results_[name] = outputs[index];

@@ -33,7 +33,7 @@ class Term {
   // The value of a constant with one element.
   std::optional<double> number() const {
     const Tensor& value = graph_->variables[id_].facts.value;
-    return value && value.element_count() == 1 ? std::optional(value.item<double>()) : std::nullopt;
+    return value.defined() && value.element_count() == 1 ? std::optional(value.item<double>()) : std::nullopt;
   }
 
  private:

@@ -39,8 +39,10 @@ Variable score_bias(const Call& call, const Variable& query, const Variable& key
   const Variable zero = call.scalar(query.dtype(), 0);
   const Variable keys = arange(call.graph(), ops::size_along(key, 2));
   Variable bias = call.optional_input(3);
-  const auto hide_unless = [&](const Variable& visible) { bias = where(visible, bias ? bias : zero, kHidden); };
-  if (bias) {
+  const auto hide_unless = [&](const Variable& visible) {
+    bias = where(visible, bias.defined() ? bias : zero, kHidden);
+  };
+  if (bias.defined()) {
     bias = bias.dtype() == boolean ? where(bias, zero, kHidden) : cast(bias, query.dtype());
     // From opset 24, a mask may end before the keys do.
     if (call.opset() >= 24 && !provably_equal(bias.shape()[-1], key.shape()[2])) {
@@ -64,7 +66,7 @@ Variables attend_in_steps(const Call& call, const Variable& query, const Variabl
   const Variable bias = score_bias(call, query, key, call.flag("is_causal"));
   const double cap = call.real("softcap", 0);
   Variables stages{matmul(query, key, {.transpose_b = true}) * scale};
-  stages.push_back(bias ? stages.back() + bias : stages.back());
+  stages.push_back(bias.defined() ? stages.back() + bias : stages.back());
   stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
   stages.push_back(softmax(stages.back()));
   const std::int64_t stage = call.integer("qk_matmul_output_mode", 0);

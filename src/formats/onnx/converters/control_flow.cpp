@@ -36,7 +36,7 @@ Values run_body(const Call& call, const GraphProto& body, const Values& argument
   Values outputs = call.run(body, arguments);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Variable& tensor = outputs[i].tensor;
-    if (!tensor || !body.outputs[i].shape.is_static()) continue;
+    if (!tensor.defined() || !body.outputs[i].shape.is_static()) continue;
     const Shape shape = tensor.shape();
     const bool is_open = !shape.has_rank() || std::ranges::any_of(shape.dims(), &Dim::is_unknown);
     if (is_open && !provably_different(shape, body.outputs[i].shape)) tensor = reshape(tensor, body.outputs[i].shape);
@@ -52,7 +52,7 @@ Variable with_hidden_shape(const Variable& x) {
 
 Values convert_if(const Call& call) {
   const Variable predicate = as_scalar(call.input());
-  if (const Tensor known = call.known(predicate)) {
+  if (const Tensor known = call.known(predicate); known.defined()) {
     return call.run(call.body(known.item<bool>() ? "then_branch" : "else_branch"), {});
   }
   const Graph& graph = call.graph();
@@ -82,14 +82,14 @@ class Loop {
   explicit Loop(const Call& call) : call_(call), body_(call.body("body")) {
     for (std::size_t input = 2; input < call.input_count(); ++input) initial_.push_back(call.value(input));
     if (call.has_input(0)) limit_ = maximum(as_scalar(call.input(0)), 0);
-    if (!limit_ && !call.has_input(1)) fail("it has neither a trip count nor a condition, and so never ends");
+    if (!limit_.defined() && !call.has_input(1)) fail("it has neither a trip count nor a condition, and so never ends");
     if (body_.inputs.size() < 2 || body_.outputs.empty()) fail("its body must take an index and a condition");
   }
 
   Values convert() {
     const Tensor trips = is_counted() ? call_.known(limit_) : Tensor();
-    const bool may_unroll = trips && trips.item<std::int64_t>() <= kMostUnrolledTrips;
-    if (std::ranges::any_of(initial_, [](const Value& value) { return !value.tensor; })) {
+    const bool may_unroll = trips.defined() && trips.item<std::int64_t>() <= kMostUnrolledTrips;
+    if (std::ranges::any_of(initial_, [](const Value& value) { return !value.tensor.defined(); })) {
       if (!may_unroll) {
         fail("a loop that carries a sequence or an optional needs a fixed count of up to {} trips", kMostUnrolledTrips);
       }
@@ -106,14 +106,16 @@ class Loop {
  private:
   // Whether only the trip count ends it: the condition is left out, or starts true and is handed on or set to true.
   bool is_counted() const {
-    const auto is_true = [](const Tensor& value) { return value && value.element_count() == 1 && value.item<bool>(); };
-    if (!limit_ || !call_.has_input(1)) return static_cast<bool>(limit_);
+    const auto is_true = [](const Tensor& value) {
+      return value.defined() && value.element_count() == 1 && value.item<bool>();
+    };
+    if (!limit_.defined() || !call_.has_input(1)) return limit_.defined();
     std::string name = body_.outputs.front().name;
     for (const NodeProto& node : std::views::reverse(body_.nodes)) {
       if (node.op == "Identity" && node.name() == name && !node.inputs.empty()) name = node.inputs.front();
     }
     if (!is_true(call_.known(call_.input(1)))) return false;
-    if (const Variable outer = call_.captured(name)) return is_true(call_.known(outer));
+    if (const Variable outer = call_.captured(name); outer.defined()) return is_true(call_.known(outer));
     const auto stored = std::ranges::find(body_.initializers, name, &StoredTensor::name);
     return stored != body_.initializers.end() ? is_true(stored->value) : name == body_.inputs[1].name;
   }
@@ -144,7 +146,7 @@ class Loop {
   // The scan outputs of a loop that ends by its condition come from a second run, once the trips are counted.
   Values conditional() {
     const auto goes_on = [&](const Variables& state) {
-      return limit_ ? logical_and(state[1], state[0] < limit_) : state[1];
+      return limit_.defined() ? logical_and(state[1], state[0] < limit_) : state[1];
     };
     const auto advance = [&](const Variables& state) {
       Variables outputs = tensors_of(step(state[0], values_of(rest_of(state, 2))));

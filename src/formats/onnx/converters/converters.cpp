@@ -16,7 +16,7 @@ bool repeats_along(const Call& call, const Variable& x, int axis) {
     if (source.has_rank() && (from_end < -source.rank() || source[from_end] == 1)) return true;
   }
   const Tensor is_same = call.known(all(equal(x, slice(x, 0, 1, axis))));
-  return is_same && is_same.item<bool>();
+  return is_same.defined() && is_same.item<bool>();
 }
 
 }  // namespace

@@ -80,12 +80,12 @@ Variable convert_where(const Call& call) {
   const Variable b = call.input(2);
   Variable result = where(call.input(), a, b);
   const bool picks_sizes = contents_of(b) && a.shape() == result.shape() && b.shape() == a.shape() && a.rank() == 1;
-  if (!picks_sizes || !call.known(call.input())) return result;
+  if (!picks_sizes || !call.known(call.input()).defined()) return result;
   const Variable places = positions(a, 0);
   const Tensor chosen = call.known(where(call.input(), places, places + a.shape()[0].size()));
-  if (!chosen) return result;
+  if (!chosen.defined()) return result;
   const Tensor first = call.known(a);
-  return gather(concatenate({first ? call.graph().constant(first) : a, b}),
+  return gather(concatenate({first.defined() ? call.graph().constant(first) : a, b}),
                 call.constant(chosen.to_vector<std::int64_t>()));
 }
 
@@ -103,7 +103,7 @@ Variable convert_clip(const Call& call) {
   };
   const auto is = [&](const Variable& limit, double number) {
     const Tensor value = call.known(limit);
-    return value && value.item<double>() == number;
+    return value.defined() && value.item<double>() == number;
   };
   const double largest = call.opset() < 11 ? std::numeric_limits<float>::max() : kInfinity;
   const Variable low = bound("min", 1, -largest);

@@ -46,7 +46,7 @@ Variable scale_axes(const Call& call, const Variable& x, const Variable& scales,
                     ResizeOptions options) {
   options.axes = axes;
   const Tensor known = call.known(scales);
-  if (!known) return with_corners_aligned(call, x, rescale(x, stop_gradient(scales), options), options);
+  if (!known.defined()) return with_corners_aligned(call, x, rescale(x, stop_gradient(scales), options), options);
   const std::vector<double> all = known.to_vector<double>();
   if (all.size() != axes.size()) fail("{} does not have a scale for each of the axes {}", scales, axes);
   Sizes changed;

@@ -33,14 +33,14 @@ Variable dropout_rate(const Call& call) {
   if (!call.has_input(2)) return {};
   const Variable trains = as_scalar(call.input(2));
   const Tensor known = call.known(trains);
-  return known && !known.item<bool>() ? Variable() : where(trains, rate, 0);
+  return known.defined() && !known.item<bool>() ? Variable() : where(trains, rate, 0);
 }
 
 Values convert_dropout(const Call& call) {
   const Variable x = call.input();
   const Variable rate = dropout_rate(call);
   const DType mask_type = call.opset() < 10 ? x.dtype() : boolean;
-  if (!rate) return {x, full(call.graph(), mask_type, ops::sizes_of(x), 1)};
+  if (!rate.defined()) return {x, full(call.graph(), mask_type, ops::sizes_of(x), 1)};
   if (!call.wants(1)) return {dropout(x, rate)};
   const Variable factors = dropout(ones_like(x), rate);
   return {x * factors, cast(not_equal(factors, 0), mask_type)};

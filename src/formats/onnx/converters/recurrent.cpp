@@ -112,7 +112,7 @@ Values convert_layer(const Call& call, const Layer& layer) {
     const RecurrentResult result = layer.run(call.input(), weights_of(call, layer, direction), options);
     results[0].push_back(result.outputs);
     results[1].push_back(result.hidden);
-    if (result.cell) results[2].push_back(result.cell);
+    if (result.cell.defined()) results[2].push_back(result.cell);
   }
   const auto joined = [&](const Variables& parts, std::int64_t axis) {
     if (batch_first) ++axis;

@@ -5,7 +5,7 @@
 namespace dodiff::onnx {
 namespace {
 
-using Reduce = Variable (*)(const Input&, const Integers&, bool);
+using Reduce = Variable (*)(const Input&, const Integers&, Flag);
 
 Variable reduce(const Call& call, const Variable& x, Reduce combine) {
   const Integers axes = call.integers_or_input("axes", 1);
@@ -24,7 +24,7 @@ Variable real_input(const Call& call) {
 
 Variable like_input(const Call& call, const Variable& result) { return cast(result, call.input().dtype()); }
 
-Variable extreme_position(const Call& call, Variable (*find)(const Input&, std::int64_t, bool)) {
+Variable extreme_position(const Call& call, Variable (*find)(const Input&, Integer, Flag)) {
   const Variable x = call.input();
   const std::int64_t axis = call.integer("axis", 0);
   const bool keep = call.flag("keepdims", true);
@@ -40,7 +40,7 @@ Variable accumulate(const Call& call, std::string_view op) {
 }
 
 // Before opset 13, these ops ran over all the axes from `axis` on.
-Variable over_classes(const Call& call, Variable (*function)(const Input&, std::int64_t)) {
+Variable over_classes(const Call& call, Variable (*function)(const Input&, Integer)) {
   const Variable x = call.input();
   if (call.opset() >= 13) return function(x, call.integer("axis", -1));
   const std::int64_t axis = call.integer("axis", 1);
@@ -48,7 +48,7 @@ Variable over_classes(const Call& call, Variable (*function)(const Input&, std::
   return reshape(function(flatten(x, axis), -1), ops::sizes_of(x));
 }
 
-Variable hardmax(const Input& x, std::int64_t axis) {
+Variable hardmax(const Input& x, Integer axis) {
   return cast(equal(argmax(x, axis, true), positions(x, axis)), x.dtype());
 }
 
@@ -84,10 +84,14 @@ Converters reduction_converters() {
       {"ReduceLogSum", [](const Call& call) { return like_input(call, log(reduce(call, real_input(call), sum))); }},
       {"ReduceLogSumExp", [](const Call& call) { return like_input(call, reduce(call, real_input(call), logsumexp)); }},
       {"ReduceMax",
-       [](const Call& call) { return reduce(call, call.input(), call.input().dtype() == boolean ? any : max); }},
+       [](const Call& call) {
+         return call.input().dtype() == boolean ? reduce(call, call.input(), any) : reduce(call, call.input(), max);
+       }},
       {"ReduceMean", [](const Call& call) { return reduce(call, call.input(), mean); }},
       {"ReduceMin",
-       [](const Call& call) { return reduce(call, call.input(), call.input().dtype() == boolean ? all : min); }},
+       [](const Call& call) {
+         return call.input().dtype() == boolean ? reduce(call, call.input(), all) : reduce(call, call.input(), min);
+       }},
       {"ReduceProd", [](const Call& call) { return reduce(call, call.input(), prod); }},
       {"ReduceSum", [](const Call& call) { return reduce(call, call.input(), sum); }},
       {"ReduceSumSquare", [](const Call& call) { return reduce(call, square(call.input()), sum); }},

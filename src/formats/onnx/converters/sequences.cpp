@@ -19,7 +19,7 @@ std::ptrdiff_t place_in(const Call& call, const Variables& sequence, std::size_t
 
 Variable convert_sequence_at(const Call& call) {
   const Variables sequence = call.sequence();
-  if (!call.known(call.input(1))) return gather(stack(sequence), as_scalar(call.input(1)));
+  if (!call.known(call.input(1)).defined()) return gather(stack(sequence), as_scalar(call.input(1)));
   return *(sequence.begin() + place_in(call, sequence, 1, std::ssize(sequence) - 1));
 }
 

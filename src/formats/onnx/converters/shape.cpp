@@ -112,7 +112,7 @@ Variable on_all_axes(const Call& call, const Variable& x, const Variable& pads, 
 // x without what the negative pads take off.
 Variable cropped(const Call& call, const Variable& x, const Variable& pads) {
   const Tensor crops = call.known(any(pads < 0));
-  if (crops && !crops.item<bool>()) return x;
+  if (crops.defined() && !crops.item<bool>()) return x;
   const Variables sides = split(pads, 2);
   return slice(x, call.as_integers(maximum(-sides[0], 0)),
                call.as_integers(where(sides[1] < 0, sides[1], ops::kToEnd)));
@@ -131,7 +131,8 @@ Variable convert_pad(const Call& call) {
   }
   const Variable fill = call.has_input(2) ? as_scalar(call.input(2)) : call.scalar(x.dtype(), call.real("value", 0));
   const Tensor value = call.known(fill);
-  return value && identical(value, Tensor::zeros(x.dtype(), {})) ? pad(x, added) : pad_constant(x, added, fill);
+  return value.defined() && identical(value, Tensor::zeros(x.dtype(), {})) ? pad(x, added)
+                                                                           : pad_constant(x, added, fill);
 }
 
 Variable convert_center_crop_pad(const Call& call) {
@@ -150,7 +151,7 @@ Variable convert_range(const Call& call) {
   const auto bound = [&](std::size_t input) {
     const Variable given = as_scalar(call.input(input));
     const Tensor value = call.known(given);
-    return value ? call.graph().constant(value) : given;
+    return value.defined() ? call.graph().constant(value) : given;
   };
   return range(call.graph(), call.input().dtype(), bound(0), bound(1), bound(2));
 }

@@ -34,7 +34,7 @@ Variable convert_dft(const Call& call) {
       call.has_input(2) ? reshape(call.input(2), 1) : call.constant({call.integer("axis", call.opset() < 20 ? 1 : -2)});
   // ONNX counts the axis of real and imaginary parts.
   const Variable axis = where(given < 0, given + x.rank(), given);
-  if (call.known(axis)) return transformed(call, x, call.as_integers(axis));
+  if (call.known(axis).defined()) return transformed(call, x, call.as_integers(axis));
   // The gradient needs a fixed axis, so one that is fed is moved to the end.
   const Variable others = arange(call.graph(), x.rank() - 2);
   const Variable order = concatenate({where(others < axis, others, others + 1), axis, call.constant({x.rank() - 1})});

@@ -45,7 +45,9 @@ ConvOptions conv_options(const Call& call, const Variable& x, const Variable& we
           .groups = call.integer("group", 1)};
 }
 
-Variable with_bias(const Variable& y, const Variable& bias) { return bias ? y + along(bias, 1, y.rank()) : y; }
+Variable with_bias(const Variable& y, const Variable& bias) {
+  return bias.defined() ? y + along(bias, 1, y.rank()) : y;
+}
 
 Variable convert_conv_transpose(const Call& call) {
   const Variable x = call.input();

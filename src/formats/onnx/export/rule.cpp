@@ -32,7 +32,7 @@ Variable Export::carried(std::string op, const Variables& inputs, const Attribut
 Variable Export::carried(const TensorType& type, std::string op, Variables inputs, const Attributes& attributes) const {
   const DType carrier = carrier_of(type.dtype);
   for (Variable& input : inputs) {
-    if (input && input.dtype() == type.dtype) input = cast(input, carrier);
+    if (input.defined() && input.dtype() == type.dtype) input = cast(input, carrier);
   }
   return cast(onnx({.dtype = carrier, .shape = type.shape}, std::move(op), inputs, attributes), type.dtype);
 }

@@ -81,7 +81,7 @@ ValueId Writer::constant(const Tensor& tensor) {
 Variables Writer::add_node(std::string op, const Variables& inputs, Attributes attributes, const TensorTypes& results,
                            std::vector<DraftGraph> graphs) {
   DraftNode node{.op = std::move(op), .attributes = std::move(attributes), .graphs = std::move(graphs)};
-  for (const Variable& input : inputs) node.inputs.push_back(input ? value_of(input) : kNoValue);
+  for (const Variable& input : inputs) node.inputs.push_back(input.defined() ? value_of(input) : kNoValue);
   Variables outputs;
   for (const TensorType& type : results) outputs.push_back(stand_in(type, node.outputs.emplace_back(new_value())));
   scope_.graph->nodes.push_back(std::move(node));
@@ -109,10 +109,10 @@ bool Writer::bind_if_known(const Variable& variable) {
   const Dim count = facts.type.shape.is_static() ? facts.type.shape.element_count() : Dim::unknown();
   Tensor value = facts.value;
   if (count == 0) value = Tensor::empty(facts.type.dtype, facts.type.shape.sizes());
-  if (!value && !is_floating(facts.type.dtype) && count.is_static() && count.size() <= kMaxContents)
+  if (!value.defined() && !is_floating(facts.type.dtype) && count.is_static() && count.size() <= kMaxContents)
     value = known_(variable);
-  if (value) bind(variable.id(), constant(value));
-  return static_cast<bool>(value);
+  if (value.defined()) bind(variable.id(), constant(value));
+  return value.defined();
 }
 
 Variables Writer::lower(const NodeData& node) {
@@ -121,7 +121,8 @@ Variables Writer::lower(const NodeData& node) {
   for (std::size_t i = 0; i < attributes.size(); ++i) {
     if (attributes[i].kind() != AttributeKind::variable) continue;
     const Tensor value = known_(attributes[i].as<Variable>());
-    if (value) attributes[i] = literal_attribute(node.op->attributes[i], facts_of(value)).value_or(attributes[i]);
+    if (value.defined())
+      attributes[i] = literal_attribute(node.op->attributes[i], facts_of(value)).value_or(attributes[i]);
   }
   const Variables inputs = Access::variables(graph, node.operands());
   TensorTypes results;

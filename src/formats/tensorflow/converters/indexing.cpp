@@ -60,7 +60,7 @@ IndexRows index_rows(const Call& call, const Variable& x, const Variable& given)
 }
 
 Variable zero_outside(const IndexRows& rows, const Variable& slices) {
-  return rows.is_inside ? where(rows.is_inside, slices, zeros_like(slices)) : slices;
+  return rows.is_inside.defined() ? where(rows.is_inside, slices, zeros_like(slices)) : slices;
 }
 
 Variable convert_gather_nd(const Call& call) {

@@ -66,7 +66,7 @@ Variable join(const Call& call, std::size_t axis) {
 Variable convert_range(const Call& call) {
   const auto bound = [&](std::size_t index) {
     const Tensor value = call.known(call.scalar(index));
-    return value ? call.graph.constant(value) : call.scalar(index);
+    return value.defined() ? call.graph.constant(value) : call.scalar(index);
   };
   return range(call.graph, call.input().dtype(), bound(0), bound(1), bound(2));
 }
@@ -74,7 +74,7 @@ Variable convert_range(const Call& call) {
 // Nothing is worked out from a state, so a default that sets sizes or switches can still be overridden by a feed.
 Variable convert_default(const Call& call) {
   const Tensor value = is_floating(call.input().dtype()) ? Tensor() : call.known(call.input());
-  return value ? call.graph.state({}, value) : call.input();
+  return value.defined() ? call.graph.state({}, value) : call.input();
 }
 
 Variable convert_mirror_pad(const Call& call) {

@@ -134,7 +134,7 @@ Variables convert_split_sizes(const Call& call) {
   const Variable whole = apply_op("size_at", {x}, {{"axis", call.integer(2)}});
   const Variable open = equal(sizes, -1);
   const Tensor any_open = call.known(any(open));
-  const bool is_complete = any_open && !any_open.item<bool>();
+  const bool is_complete = any_open.defined() && !any_open.item<bool>();
   return cut_into(call, x, is_complete ? sizes : where(open, whole - sum(sizes) - 1, sizes), call.integer(2));
 }
 

@@ -167,7 +167,7 @@ Variable convert_resize_nearest(const Call& call) {
   return x;
 }
 
-Variable move_blocks(const Call& call, Variable (*move)(const Input&, std::int64_t, const DepthOptions&)) {
+Variable move_blocks(const Call& call, Variable (*move)(const Input&, Integer, const DepthOptions&)) {
   return move(with_rank(call.input(), 4), call.node.integer("block_size"), {.channels_last = is_channels_last(call)});
 }
 

@@ -109,23 +109,25 @@ class Resizing {
             {"cubic_coeff_a", op_.attribute("cubic_coefficient")}};
   }
 
-  Variable scale_of(std::int64_t i) const { return scales_ ? reshape(slice(scales_, i, i + 1), 1) : Variable(); }
+  Variable scale_of(std::int64_t i) const {
+    return scales_.defined() ? reshape(slice(scales_, i, i + 1), 1) : Variable();
+  }
   Variable region_of(std::int64_t i) const {
-    return region_ ? reshape(slice(region_, i, ops::kToEnd, 0, std::ssize(axes_)), 2) : Variable();
+    return region_.defined() ? reshape(slice(region_, i, ops::kToEnd, 0, std::ssize(axes_)), 2) : Variable();
   }
 
   // Nothing if they depend on what is fed.
   std::optional<kernels::Taps> known_taps(std::int64_t i, const Size& from, const Size& to) const {
     if (!from.is_known() || !to.is_known()) return std::nullopt;
     kernels::Stretch stretch{.size = from.number(), .count = to.number()};
-    if (scales_) {
+    if (scales_.defined()) {
       const Tensor scale = op_.writer().known()(scale_of(i));
-      if (!scale) return std::nullopt;
+      if (!scale.defined()) return std::nullopt;
       stretch.scale = scale.item<double>();
     }
-    if (region_) {
+    if (region_.defined()) {
       const Tensor region = op_.writer().known()(region_of(i));
-      if (!region) return std::nullopt;
+      if (!region.defined()) return std::nullopt;
       const std::vector<double> ends = region.to_vector<double>();
       stretch.start = ends[0];
       stretch.end = ends[1];
@@ -137,18 +139,19 @@ class Resizing {
   // [from, to]
   Variable computed_matrix(std::int64_t i, const Size& from, const Size& to) const {
     Variables inputs{eye(op_.graph(), float32, from), {}, {}};
-    if (region_) inputs[1] = cast(region_of(i), float32);
-    if (!region_ && text("coordinates") == "crop") inputs[1] = cast(op_.constant({0, 1}), float32);
+    if (region_.defined()) inputs[1] = cast(region_of(i), float32);
+    if (!region_.defined() && text("coordinates") == "crop") inputs[1] = cast(op_.constant({0, 1}), float32);
     Attributes attributes = ops::with(native_attributes(), {{"axes", Sizes{1}}});
     // Runtimes disagree on whether aligned corners follow the scale or the rounded size, but not on a region.
-    const bool as_region = scales_ && text("coordinates") == "align_corners" && !op_.attribute<bool>("antialias");
+    const bool as_region =
+        scales_.defined() && text("coordinates") == "align_corners" && !op_.attribute<bool>("antialias");
     if (as_region) {
       const Variable reach = cast(scale_of(i), float32) * from.scalar(op_.graph(), float32) - 1;
       const Variable end = where(reach > 0, minimum((to - 1).scalar(op_.graph(), float32) / reach, 1), 0);
       inputs[1] = concatenate({zeros_like(end), end});
       attributes = ops::with(attributes, {{"coordinate_transformation_mode", "tf_crop_and_resize"}});
     }
-    if (scales_ && !as_region) {
+    if (scales_.defined() && !as_region) {
       inputs[2] = cast(scale_of(i), float32);
     } else {
       inputs.push_back(ops::as_variable(op_.graph(), to));

@@ -95,11 +95,11 @@ Variable write_slice(const Export& op) {
 Variable padded(const Export& op, const Variable& x, const Variable& pads, const Variable& axes, const Shape& shape) {
   const DType carrier = carrier_of(x.dtype());
   Variables inputs{cast(x, carrier), pads};
-  if (axes && x.shape().has_rank()) {
+  if (axes.defined() && x.shape().has_rank()) {
     // ONNX Runtime overlooks the axes when it moves a transpose past a Pad.
     const Variable chosen = equal(expand_dims(mod(axes, x.rank()), 1), arange(op.graph(), x.rank()));
     inputs[1] = reshape(sum(where(chosen, reshape(pads, {2, -1, 1}), 0), 1), 2 * x.rank());
-  } else if (axes) {
+  } else if (axes.defined()) {
     inputs.insert(inputs.end(), {Variable(), axes});
   }
   return cast(op.onnx({.dtype = carrier, .shape = shape}, "Pad", inputs), x.dtype());
