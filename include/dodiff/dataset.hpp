@@ -26,6 +26,8 @@ class Dataset {
   Dataset(std::int64_t rows, BatchSource source);
 
   std::int64_t row_count() const { return row_count_; }
+  /// Whether the rows come from tensors, and not from a BatchSource.
+  bool is_in_memory() const { return is_in_memory_; }
   /// These rows of each tensor, which may share its memory. Throws for a row that is out of range.
   std::vector<Tensor> batch(std::span<const std::int64_t> rows) const;
   /// The rest, and a random share of the rows. Neither may be empty.
@@ -34,6 +36,7 @@ class Dataset {
  private:
   std::int64_t row_count_ = 0;
   BatchSource source_;
+  bool is_in_memory_ = false;
 };
 
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -14,16 +15,18 @@
 #include "dodiff/metrics.hpp"
 #include "dodiff/optimizers.hpp"
 
-// The training loop (see docs/training.md). Neither function leaves anything in the graph but new values.
+// The training loop (see docs/training.md). Neither function adds a variable to the graph.
 namespace dodiff {
 
 /// What is to be learnt, as built for inference.
 struct Task {
   /// One for each of the data's tensors, labels included.
   Variables inputs{};
-  /// A mean over the batch's rows.
+  /// The loss of a batch: a mean or a sum over its rows, with any weights, masks and regularisers. The loss of several
+  /// batches is the one that their rows would give as a single batch.
   Variable loss{};
-  /// For metrics. Integer or bool targets are classes, of which the prediction has the probabilities.
+  /// For metrics, in which a target has the weight that the loss gives it. Integer or bool targets are classes, of
+  /// which the prediction has the probabilities, or the logits that the loss reads.
   Variable prediction{};
   Variable target{};
 };
@@ -36,6 +39,8 @@ struct Evaluation {
   std::optional<RegressionMetrics> regression{};
   Tensor predictions{};
   Tensor targets{};
+  /// If the loss weighs or ignores targets: the weight of each in the metrics, as float64 in the targets' shape.
+  Tensor weights{};
 };
 
 struct EvaluateOptions {
@@ -49,7 +54,7 @@ Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions
 
 /// The figures of one pass over the data.
 struct Epoch {
-  /// The mean over its steps, as the weights changed.
+  /// The loss of all rows, each as its step saw it.
   double loss = 0;
   /// NaN where there is none.
   double validation_loss = std::numeric_limits<double>::quiet_NaN();
@@ -79,7 +84,7 @@ struct History {
 /// What a listener is told. Over MPI, listeners run on every rank.
 struct Progress {
   const History& history;
-  /// Of the step or the epoch that has just ended.
+  /// Of the step or the epoch that has just ended. A mean over a batch whose rows are all ignored counts as 0.
   double loss = 0;
   /// After an epoch with validation.
   const Evaluation* validation = nullptr;
@@ -101,14 +106,17 @@ struct EarlyStopping {
 /// A checkpoint is saved at the end, on SIGINT or SIGTERM, and after each epoch while that takes under a tenth of the
 /// time.
 struct Checkpoints {
-  /// Made if it is missing. Empty for no checkpoints.
+  /// Made if it is missing. Empty for no checkpoints. One run at a time may use a folder.
   std::string folder{};
-  /// Goes on from the folder's checkpoint, if it has one.
+  /// Goes on from the folder's checkpoint, if it has one, and throws if that was trained on other data, or with another
+  /// model, loss, seed, batch or kind of optimiser. Without `resume`, the checkpoint is kept under another name.
   bool resume = false;
   /// Also saves within an epoch, this often.
   double every_seconds = 60;
   /// If above 0, also saves after every so many steps.
   std::int64_t every_steps = 0;
+  /// Further facts about the run that must agree on resuming, such as {"columns", "width, height"}.
+  std::map<std::string, std::string> description{};
 };
 
 struct FitOptions {
@@ -119,7 +127,7 @@ struct FitOptions {
   /// The total over all ranks. An epoch's last batch may be shorter.
   std::int64_t batch = 32;
   bool shuffle = true;
-  /// For the order of the rows, and for dropout in a graph that has no random state.
+  /// For the order of the rows and, with the graph's seed, for dropout. A second `fit` of a graph goes on to new draws.
   std::uint64_t seed = 0;
   /// By default, every floating parameter that the loss depends on.
   Variables parameters{};
@@ -139,7 +147,8 @@ struct FitOptions {
 };
 
 /// Trains in training mode, with new optimiser state unless it resumes. Throws if a loss or a weight stops being
-/// finite; a checkpoint never holds such weights.
+/// finite, and names the first bad row if the data is the cause. After any exception the model is as the last good step
+/// left it.
 History fit(const Task& task, const Dataset& data, const FitOptions& options = {});
 
 }  // namespace dodiff

@@ -38,7 +38,7 @@ Dataset subset(const Dataset& whole, Sizes chosen) {
 
 }  // namespace
 
-Dataset::Dataset(std::vector<Tensor> tensors) {
+Dataset::Dataset(std::vector<Tensor> tensors) : is_in_memory_(true) {
   for (const Tensor& tensor : tensors) {
     if (!tensor.defined() || tensor.rank() == 0) fail("each of a data set's tensors needs an axis of rows");
     row_count_ = tensors[0].shape()[0];
@@ -79,7 +79,9 @@ std::pair<Dataset, Dataset> Dataset::split(double share, std::uint64_t seed) con
   }
   const Sizes order = train::shuffled_rows(row_count_, seed);
   const auto cut = order.begin() + static_cast<std::ptrdiff_t>(count);
-  return {subset(*this, {cut, order.end()}), subset(*this, {order.begin(), cut})};
+  std::pair parts{subset(*this, {cut, order.end()}), subset(*this, {order.begin(), cut})};
+  parts.first.is_in_memory_ = parts.second.is_in_memory_ = is_in_memory_;
+  return parts;
 }
 
 }  // namespace dodiff

@@ -101,26 +101,24 @@ std::string confusion_matrix(const std::vector<Sizes>& counts, const std::vector
   return html + "</tr></table></div>\n";
 }
 
-std::string commonest_mistakes(const std::vector<Sizes>& counts, const std::vector<std::string>& names) {
-  std::multimap<std::int64_t, std::pair<std::size_t, std::size_t>> mistakes;
-  for (std::size_t actual = 0; actual < names.size(); ++actual) {
-    for (std::size_t predicted = 0; predicted < names.size(); ++predicted) {
-      if (actual != predicted && counts[actual][predicted] > 0)
-        mistakes.insert({-counts[actual][predicted], {actual, predicted}});
-    }
-  }
+std::string commonest_mistakes(std::vector<ConfusionCount> counts, const std::vector<std::string>& names) {
+  std::ranges::stable_sort(counts, std::greater(), &ConfusionCount::rows);
   Rows rows{{"Actual", "Mistaken for", "Rows"}};
-  for (const auto& [count, pair] : mistakes) {
-    if (rows.size() <= kMostMatrixClasses)
-      rows.push_back({names[pair.first], names[pair.second], std::to_string(-count)});
+  for (const auto& [actual, predicted, count] : counts) {
+    if (std::min(actual, predicted) < 0 || std::max(actual, predicted) >= std::ssize(names)) {
+      fail("the report's confusion counts must be of the classes 0 to {}", names.size() - 1);
+    }
+    if (actual != predicted && rows.size() <= kMostMatrixClasses)
+      rows.push_back({names[actual], names[predicted], std::to_string(count)});
   }
   return table(rows, 2);
 }
 
 std::string classification(const ClassificationMetrics& metrics, const std::vector<std::string>& classes) {
   const std::size_t count = metrics.classes.size();
-  if (metrics.confusion.size() != count ||
-      std::ranges::any_of(metrics.confusion, [&](const Sizes& row) { return row.size() != count; })) {
+  const bool shows_matrix = count <= kMostMatrixClasses;
+  const auto is_uneven = [&](const Sizes& row) { return row.size() != count; };
+  if (shows_matrix && (metrics.confusion.size() != count || std::ranges::any_of(metrics.confusion, is_uneven))) {
     fail("the report's confusion matrix must have a row and a column for each of {} classes", count);
   }
   const auto row_of = [](const std::string& name, const ClassScores& scores) -> std::vector<std::string> {
@@ -133,8 +131,8 @@ std::string classification(const ClassificationMetrics& metrics, const std::vect
     if (index < classes.size() && classes[index] != names.back()) names.back() += ": " + classes[index];
     rows.push_back(row_of(names.back(), metrics.classes[index]));
   }
-  const auto mistakes = names.size() <= kMostMatrixClasses ? confusion_matrix : commonest_mistakes;
-  return side_by_side(table(rows) + mistakes(metrics.confusion, names));
+  return side_by_side(table(rows) + (shows_matrix ? confusion_matrix(metrics.confusion, names)
+                                                  : commonest_mistakes(metrics.sparse_confusion, names)));
 }
 
 std::string results(const Evaluation& evaluation, const std::vector<std::string>& classes) {
