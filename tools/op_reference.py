@@ -58,7 +58,7 @@ const dd::Tensor output = dd::eval(softmax(g["logits"]), {{input, xs}});
 
 ## Ops that differ
 
-The sections after this one say what to call for each of SameDiff's ops. [The op reference](ops.md) has the signatures.
+The sections from [SDBaseOps](#sdbaseops) on say what to call for each of SameDiff's ops. [The op reference](ops.md) has the signatures.
 
 | In SameDiff | Here |
 |---|---|
@@ -84,7 +84,43 @@ The sections after this one say what to call for each of SameDiff's ops. [The op
 | `maxPoolWithArgmax` | Its indices count positions within a channel |
 | Image ops take channels last | Pass `channels_last`; colours take an `axis`, by default the last |
 | `lu` packs both triangles in one matrix | They are two results |
-"""
+
+## Calls that give other numbers
+
+These translate into code that compiles and runs, but computes something else unless you change it as shown.
+
+| In SameDiff | Here | For SameDiff's result |
+|---|---|---|
+| `slice(x, begin, size)` takes sizes | `slice` takes stops | Give `begin + size` as the stops |
+| `argmax` and `argmin` with no axes search the whole array | They search the last axis | `argmax(reshape(x, {-1}))` |
+| `dot` with no axes sums over the whole array | `vecdot` sums over the last axis | `sum(a * b)` |
+| `round` takes halves away from zero: 2.5 gives 3 | It takes them to the even number: 2.5 gives 2 | `where(abs(x - trunc(x)) == 0.5, x + sign(x) / 2, round(x))` |
+| `batchNorm(x, mean, variance, gamma, beta, ...)` | `batch_norm(x, scale, bias, mean, variance)` | Move `gamma` and `beta` in front of `mean` |
+| `pad` takes a pair (before, after) for each axis | It takes all the counts before, and then all those after | `[[a, b], [c, d]]` becomes `{a, c, b, d}` |
+| `conv2d` takes weights [height, width, in, out] by default | `conv` takes [out, in, height, width] | `transpose(w, {3, 2, 0, 1})` |
+| A weighted loss divides by the number of weights that are not 0 | `weighted_loss` divides by the sum of the weights | `WeightedReduction::mean_nonzero` |
+| `sparseSoftmaxCrossEntropy` gives a loss for each example | `cross_entropy` gives their mean | `{.reduction = Reduction::none}` |
+| `meanPairwiseSquaredError` gives twice the mean over the pairs | `pairwise_squared_error` gives the mean | `2 * pairwise_squared_error(...)`, for [batch, features] |
+| `shannonEntropy` is -sum(x² ln(x²)) in older versions, and -sum(x log2(x)) in newer ones | `shannon_entropy` is -sum(x log2(x)), and an element 0 adds nothing | For the older versions, `entropy(square(x))` |
+
+### The updaters' defaults
+
+The optimisers here have PyTorch's defaults. `Adam` and `AMSGrad` have the same ones as SameDiff's, and the others differ:
+
+| Updater | Defaults here | For SameDiff's defaults |
+|---|---|---|
+| `Sgd` | `lr` 0.01 | `SGD{.lr = 0.001}` |
+| `Nesterovs` | `lr` 0.01, no momentum | `SGD{.lr = 0.1, .momentum = 0.9, .nesterov = true}` |
+| `AdaGrad` | `lr` 0.01, `epsilon` 1e-10 | `AdaGrad{.lr = 0.1, .epsilon = 1e-6}` |
+| `RmsProp` | `lr` 0.01, `alpha` 0.99 | `RMSProp{.lr = 0.1, .alpha = 0.95}` |
+| `AdaDelta` | `rho` 0.9 | `AdaDelta{.rho = 0.95}` |
+| `AdaMax` | `lr` 0.002 | `AdaMax{.lr = 0.001}` |
+| `AdaBelief` | `epsilon` 1e-16 | `AdaBelief{.epsilon = 1e-14}` |
+| `Nadam` | `lr` 0.002 | `Nadam{.lr = 0.001}` |
+
+`Nadam` takes other steps even then. Here it has PyTorch's schedule of momentum and corrects the bias of both moments,
+while SameDiff's has no schedule and corrects only the first.
+"""  # noqa: E501
 
 Op = dict[str, Any]
 
