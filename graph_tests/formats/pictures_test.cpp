@@ -24,6 +24,17 @@ TEST_CASE("a picture folds scopes, and sets derivative ops apart", "[pictures]")
   CHECK_THAT(to_dot(graph, {.depth = 0}), says("model/first/weights"));
 }
 
+TEST_CASE("a picture repeats a leaf that many ops read", "[pictures]") {
+  const Graph graph;
+  const Variable w = graph.parameter("w", Tensor::zeros(float32, {2}));
+  Variable x = graph.placeholder("x", float32, {2});
+  for (int step = 0; step < 10; ++step) x = apply_op("multiply", {x, w});
+  const std::string dot = to_dot(graph);
+  int boxes = 0;
+  for (std::size_t at = 0; (at = dot.find("\"w: float32[2]\"", at + 1)) != std::string::npos;) ++boxes;
+  CHECK(boxes == 7);
+}
+
 TEST_CASE("a report keeps names as text", "[pictures]") {
   const std::string markup = "</td><script>alert(\"&\")</script>";
   const Graph graph;

@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t kLongestLine = 120;
 // Past this many boxes, Graphviz would take minutes over its best layout.
 constexpr int kManyBoxes = 250;
+// A leaf that more boxes read is drawn again beside each of the others, since long edges cost Graphviz the most.
+constexpr std::size_t kMostReaders = 4;
 
 // A quoted label in which every character of the lines stands for itself.
 std::string label(const std::vector<std::string>& lines) {
@@ -112,6 +114,12 @@ class DotWriter {
     return box = box > 0 ? box : ++count_;
   }
 
+  int draw_leaf(const Variable& leaf) {
+    forward_ += message("{}n{} [label={}, fillcolor={}];\n", indent_, ++count_, label({described(leaf)}),
+                        colour_of(leaf.kind()));
+    return count_;
+  }
+
   // A leaf is drawn when it is first needed.
   int box_of(const Variable& variable) {
     int& box = boxes_[variable.id()];
@@ -119,9 +127,8 @@ class DotWriter {
     const FoldKey key{scope_of(variable.name(), depth_), false};
     if (variable.kind() != VariableKind::placeholder) box = folded_box(key);
     if (box == 0) {
-      box = ++count_;
-      forward_ += message("{}n{} [label={}, fillcolor={}];\n", indent_, box, label({described(variable)}),
-                          colour_of(variable.kind()));
+      box = draw_leaf(variable);
+      readers_.try_emplace(variable.id());
     } else if (variable.kind() == VariableKind::parameter) {
       folds_[key].parameters += variable.shape().element_count().size();
     }
@@ -129,7 +136,12 @@ class DotWriter {
   }
 
   void add_edge(const Variable& from, int to, std::string_view style) {
-    const int box = box_of(from);
+    int box = box_of(from);
+    if (const auto readers = readers_.find(from.id()); readers != readers_.end()) {
+      const auto [source, is_new] = readers->second.emplace(to, box);
+      if (is_new && readers->second.size() > kMostReaders) source->second = draw_leaf(from);
+      box = source->second;
+    }
     const bool is_one_of_many = from.kind() == VariableKind::result && from.node().outputs().size() > 1;
     const std::string edge = message("{}n{} -> n{} [style={}{}];\n", indent_, box, to, style,
                                      is_one_of_many ? ", label=" + label({from.name()}) : "");
@@ -197,6 +209,8 @@ class DotWriter {
   int& count_;
   std::map<FoldKey, Fold> folds_;
   std::map<std::uint32_t, int> boxes_;  // by variable
+  // For each leaf that is not folded, the boxes that read it, and the box of the leaf from which each does.
+  std::map<std::uint32_t, std::map<int, int>> readers_;
   std::set<std::string> drawn_;
   std::string forward_;
   std::string derivatives_;

@@ -1,20 +1,97 @@
 #include "graphviz.hpp"
 
+#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
+#include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <dodiff/error.hpp>
+#include <map>
 #include <memory>
+#include <sstream>
+#include <thread>
+#include <vector>
 
 extern "C" char** environ;  // NOLINT(readability-redundant-declaration): only some systems' unistd.h declares it
 
 namespace dodiff::tools {
+namespace {
+
+// Graphviz's time grows with the square of a layout's points, or faster.
+constexpr std::int64_t kMostLayoutPoints = 4000;
+// For the tangles that a count of points does not foresee.
+constexpr std::chrono::seconds kLongestLayout{20};
+
+constexpr std::string_view kSmallerPicture =
+    "fold its name scopes with `dodiff show --depth`, or lay it out yourself from `dodiff show --dot`";
+
+// Graphviz puts the boxes in rows, and gives an edge a point in each row that it crosses. This estimates those points
+// and the boxes together. to_dot lists the edges into a box before those out of it.
+std::int64_t layout_points(const std::string& dot) {
+  struct Box {
+    std::int64_t row = 0;
+    std::int64_t lowest_row = INT64_MAX;  // that is above all of its readers
+    std::int64_t pull = 0;                // edges out, less edges in
+
+    std::int64_t final_row() const { return pull >= 0 && lowest_row != INT64_MAX ? lowest_row : row; }
+  };
+  std::map<std::string, Box> boxes;
+  std::vector<std::pair<Box*, Box*>> edges;
+  std::istringstream lines(dot);
+  for (std::string line; std::getline(lines, line);) {
+    std::string first;
+    std::string arrow;
+    std::string second;
+    std::istringstream(line) >> first >> arrow >> second;
+    if (!first.starts_with('n') || first == "node") continue;
+    Box& from = boxes[first];
+    if (arrow != "->") continue;
+    Box& to = boxes[second];
+    to.row = std::max(to.row, from.row + 1);
+    ++from.pull;
+    --to.pull;
+    edges.emplace_back(&from, &to);
+  }
+  // A parameter, for one, moves down to just above its reader.
+  for (auto edge = edges.rbegin(); edge != edges.rend(); ++edge)
+    edge->first->lowest_row = std::min(edge->first->lowest_row, edge->second->final_row() - 1);
+  std::int64_t points = std::ssize(boxes);
+  for (const auto& [from, to] : edges)
+    points += std::max<std::int64_t>(std::abs(to->final_row() - from->final_row()) - 1, 0);
+  return points;
+}
+
+void wait_for_layout(pid_t child) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestLayout;
+  int status = 0;
+  pid_t ended = 0;
+  while ((ended = waitpid(child, &status, WNOHANG)) == 0) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      kill(child, SIGKILL);
+      waitpid(child, &status, 0);
+      throw Error(
+          fmt::format("Graphviz did not lay the graph out in {} seconds; {}", kLongestLayout.count(), kSmallerPicture));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  if (ended != child || status != 0) throw Error("Graphviz's `dot` failed");
+}
+
+}  // namespace
 
 // Through files, since with pipes each side could wait for the other.
 std::string to_svg(const std::string& dot) {
+  if (const std::int64_t points = layout_points(dot); points > kMostLayoutPoints) {
+    throw Error(
+        fmt::format("the graph is too large to draw: it has about {} boxes and bends of edges, and the limit is {}; {}",
+                    points, kMostLayoutPoints, kSmallerPicture));
+  }
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> input(std::tmpfile());
   const std::unique_ptr<std::FILE, decltype(close)> output(std::tmpfile());
@@ -33,8 +110,7 @@ std::string to_svg(const std::string& dot) {
   const int failure = posix_spawnp(&child, program.c_str(), &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw Error("drawing needs Graphviz, but its program `dot` is not on the PATH");
-  int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0) throw Error("Graphviz's `dot` failed");
+  wait_for_layout(child);
 
   std::string svg;
   std::fseek(output.get(), 0, SEEK_SET);
