@@ -8,7 +8,7 @@
 #include "compiler/allocations.hpp"
 #include "compiler/model.hpp"
 #include "dodiff/control_flow.hpp"
-#include "dodiff/io.hpp"
+#include "dodiff/interchange.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -98,7 +98,7 @@ void check_large_model(std::int64_t count) {
   }
   {
     const std::size_t before = allocations().bytes;
-    const Graph graph = load(path);
+    const Graph graph = load(path, {.map_weights = true});
     const Function step = compile({}, graph.outputs(), {{graph["small"], graph["small"] + 1}});
     CHECK(step()[0].item<float>() == 4003);
     CHECK(step()[0].item<float>() == 6003);
@@ -113,7 +113,7 @@ void check_large_model(std::int64_t count) {
 
     const std::string weights =
         folder.path(folder.names().front().ends_with(".json") ? folder.names().back() : folder.names().front());
-    load_safetensors(weights).at("large").values<float>().back() = 9;
+    map_safetensors(weights).at("large").values<float>().back() = 9;
     CHECK(load_safetensors(weights).at("large").values<float>().back() == 3);
   }
   CHECK(!is_mapped(folder));
@@ -209,7 +209,9 @@ TEST_CASE("a chain of a million nodes lives on a stack of 1 MB", "[.][heavy]") {
   on_stack_of(std::size_t{1} << 20U, [] { live_through_chain(1'000'000); });
 }
 
-TEST_CASE("large weights are mapped, and training leaves their file alone", "[scale]") { check_large_model(9'000'000); }
+TEST_CASE("large weights may be mapped, and training leaves their file alone", "[scale]") {
+  check_large_model(9'000'000);
+}
 
 TEST_CASE("a model with more than 2 GB of weights saves and loads", "[.][heavy]") { check_large_model(600'000'000); }
 

@@ -108,7 +108,7 @@ TEST_CASE("a bad npy file is rejected with its cause") {
     return load_npy(folder.write("a", npy(header, "1234", version)));
   };
   CHECK_THROWS_WITH(load("'<c8'", "(1,)"), says("'<c8' is not supported"));
-  CHECK_THROWS_WITH(load("'|O'", "(1,)"), says("'|O' is not supported"));
+  CHECK_THROWS_WITH(load("'|O'", "(1,)"), says("never unpickled"));
   CHECK_THROWS_WITH(load("[('x', '<f4')]", "(1,)"), says("records"));
   CHECK_THROWS_WITH(load("'<f4'", "(1000000, 1000000)"), says("truncated: float32[1000000, 1000000] needs"));
   CHECK_THROWS_WITH(load("'<f4'", "(x,)"), says("its shape (x,)"));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,7 +13,25 @@
 // Data sets in files (see docs/data.md). Every save is atomic, and every error names the file.
 namespace dodiff {
 
-/// NumPy's archive of arrays, compressed or not.
+/// One of NumPy's arrays of strings (types 'U' and 'S').
+struct TextArray {
+  Sizes shape;
+  /// UTF-8, in row-major order.
+  std::vector<std::string> values;
+};
+
+/// The arrays of a file, by name.
+struct Arrays {
+  NamedTensors numbers;
+  std::map<std::string, TextArray, std::less<>> texts;
+  /// Why each other member of an npz file was not read, such as "it holds Python objects, ...".
+  std::map<std::string, std::string, std::less<>> skipped;
+};
+
+/// Reads an npy, npz or safetensors file, which it tells by the contents. The name of an npy file's array is "".
+Arrays load_arrays(const FilePath& path);
+
+/// The numeric arrays of NumPy's archive, compressed or not. Strings, objects and other members are left out.
 NamedTensors load_npz(const FilePath& path);
 /// Uncompressed, as numpy.savez writes it.
 void save_npz(const NamedTensors& tensors, const FilePath& path);
@@ -27,7 +47,8 @@ struct CsvDialect {
 
 /// A column is given by its name, in any case, or by its number: 1 is the first and -1 the last.
 struct CsvSelection {
-  /// One column of text, or any number of columns of numbers.
+  /// One column of text, or any number of columns of numbers. True and False are classes in a single column, and
+  /// otherwise the numbers 1 and 0.
   std::vector<std::string> labels{};
   /// The features, in this order. By default every column but the labels, `ignore` and a nameless index.
   std::vector<std::string> columns{};
@@ -40,6 +61,8 @@ struct CsvSelection {
   std::vector<std::string> classes{};
   /// Leaves out a row in which a chosen value is missing or not a number, which is otherwise an error.
   bool drop_incomplete = false;
+  /// Reads a single label column of True and False as the numbers 1 and 0, unless classes are asked for.
+  bool booleans_as_numbers = false;
 };
 
 /// The chosen columns of a CSV file, as tensors.
@@ -57,9 +80,16 @@ struct Table {
   Sizes row_numbers;
   /// How many rows `drop_incomplete` left out.
   std::int64_t dropped = 0;
+  /// The labels' names, if the file has a header, and their columns' numbers.
+  std::vector<std::string> label_columns;
+  Sizes label_column_numbers;
+  /// The numbers of the rows that have cells but no values, such as ",,,", from the header to the last row of data.
+  /// In a table of one column, a blank line is such a row. They are in no tensor, so results that are written beside
+  /// the file's rows must be placed by `row_numbers`.
+  Sizes empty_rows;
 };
 
-/// A table of UTF-8 text, cut into cells.
+/// A table of UTF-8 text, plain or gzipped, cut into cells.
 class CsvFile {
  public:
   /// Reads the whole file, and finds its layout.
@@ -68,7 +98,8 @@ class CsvFile {
   /// Empty if it has none.
   std::vector<std::string> header() const;
   std::int64_t column_count() const;
-  /// Throws, naming the row and the column, for a chosen value that is missing or not a number.
+  /// Throws, naming the row and the column, for a chosen value that is missing or not a number, and for a row that
+  /// holds the totals of the others.
   Table read(const CsvSelection& selection = {}) const;
 
  private:
@@ -90,9 +121,10 @@ struct CsvColumn {
 };
 
 /// With commas and a header. Numbers read back to the same bits, and text that a spreadsheet would run as a formula
-/// gets an apostrophe in front.
-std::string to_csv(const std::vector<CsvColumn>& columns);
-/// Writes that text.
-void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path);
+/// gets an apostrophe in front. A row of empty cells is put at each of `empty_rows`, which are rising positions among
+/// the written rows; 0 is the first below the header.
+std::string to_csv(const std::vector<CsvColumn>& columns, const Sizes& empty_rows = {});
+/// Writes that text, gzipped if the name ends in ".gz".
+void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path, const Sizes& empty_rows = {});
 
 }  // namespace dodiff

@@ -20,6 +20,8 @@ struct ImportOptions {
   std::map<std::string, TensorType, std::less<>> inputs{};
   /// Turns a batch size that was fixed on export into the named size "batch", in the inputs and in the reshapes.
   bool lift_batch = false;
+  /// Maps a graph file's weights instead of reading them, on the terms of map_safetensors.
+  bool map_weights = false;
 };
 
 /// Reads an ONNX model of an opset up to 26. Variables have the tensors' names, and the weights are parameters.
@@ -33,7 +35,7 @@ Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
 /// Variables and sizes keep their names. Throws, naming the op, if ONNX cannot express one.
 void save_onnx(const Graph& graph, const FilePath& path);
 
-/// Reads any kind of model, which it tells by the contents. A graph file is read as it is, whatever the options.
+/// Reads any kind of model, which it tells by the contents. Only `map_weights` applies to a graph file.
 Graph load(const FilePath& path, const ImportOptions& options);
 
 }  // namespace dodiff

@@ -1,119 +1,21 @@
 #include "formats/file.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
-#include <filesystem>
 #include <optional>
-#include <random>
-#include <system_error>
 #include <utility>
 
 #include "base/sizes.hpp"
-#include "formats/paths.hpp"
+#include "formats/descriptor.hpp"
 
 namespace dodiff {
-namespace {
-
-namespace fs = std::filesystem;
-using namespace std::string_view_literals;
-
-constexpr std::string_view kTemporaryPrefix = ".dodiff-";
-
-[[noreturn]] void fail_with_errno(std::string_view action) {
-  fail("cannot {}: {}", action, std::generic_category().message(errno));
-}
-
-}  // namespace
-
-class Descriptor {
- public:
-  Descriptor(const fs::path& path, int flags) : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (is_open()) ::close(number_);
-  }
-
-  bool is_open() const { return number_ >= 0; }
-  int number() const { return number_; }
-  bool flush() const { return ::fsync(number_) == 0; }
-
-  // Of a regular file.
-  std::optional<std::uint64_t> size() const {
-    struct stat status{};
-    if (::fstat(number_, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-    return status.st_size;
-  }
-
-  // Returns how many bytes it has read, which is fewer only at the end.
-  std::size_t read(void* target, std::size_t count) const {
-    std::size_t done = 0;
-    while (done < count) {
-      const auto received = ::read(number_, static_cast<char*>(target) + done, count - done);
-      if (received < 0 && errno != EINTR) fail_with_errno("read it");
-      if (received == 0) break;
-      if (received > 0) done += static_cast<std::size_t>(received);
-    }
-    return done;
-  }
-
-  void write(const std::vector<std::string_view>& parts) const {
-    for (std::string_view part : parts) {
-      while (!part.empty()) {
-        const auto written = ::write(number_, part.data(), part.size());
-        if (written < 0 && errno != EINTR) fail_with_errno("write it");
-        if (written > 0) part.remove_prefix(static_cast<std::size_t>(written));
-      }
-    }
-  }
-
- private:
-  int number_;
-};
-
-namespace {
-
-std::shared_ptr<const Descriptor> open_for_reading(const std::string& path) {
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) fail("it is a folder, not a file");
-  auto file = std::make_shared<const Descriptor>(path, O_RDONLY);
-  if (!file->is_open()) fail_with_errno("open it");
-  return file;
-}
-
-// Nothing that can fail comes after the renaming.
-void replace_file(const fs::path& target, const std::vector<std::string_view>& parts) {
-  std::error_code error;
-  const fs::path folder = path_beside(target.native(), ".");
-  const fs::path temporary =
-      path_beside(target.native(), message("{}{}-{}.tmp", kTemporaryPrefix, ::getpid(), std::random_device{}()));
-  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file.is_open()) fail_with_errno("write it");
-  try {
-    const fs::file_status earlier = fs::status(target, error);
-    if (fs::exists(earlier)) fs::permissions(temporary, earlier.permissions(), error);
-    file.write(parts);
-    if (!file.flush()) fail_with_errno("write it");
-    fs::rename(temporary, target, error);
-    if (error) fail("cannot replace it: {}", error.message());
-  } catch (...) {
-    fs::remove(temporary, error);
-    throw;
-  }
-  // Some file systems cannot flush a folder; the file is whole all the same.
-  Descriptor(folder, O_RDONLY).flush();
-}
-
-}  // namespace
 
 std::string_view format_of(std::string_view head) {
+  using namespace std::string_view_literals;
   static constexpr auto kSignatures = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"version https://git-lfs", "a Git LFS pointer: fetch the real file with `git lfs pull`"},
       {"\x93NUMPY", "an npy file"},
@@ -157,10 +59,8 @@ void InputFile::start(std::uint64_t size) {
   position_ = 0;
 }
 
-void InputFile::map_if_large(Mapping mapping) {
-  // A copy is safe from another program's writing over the file, and below this it takes milliseconds.
-  constexpr std::uint64_t kLeastMappedBytes = std::uint64_t{32} << 20U;
-  if (!file_ || size_ < kLeastMappedBytes) return;
+void InputFile::map(Mapping mapping) {
+  if (!file_ || mapping == Mapping::none) return;
   const int protection = mapping == Mapping::writable ? PROT_READ | PROT_WRITE : PROT_READ;
   void* const start = ::mmap(nullptr, size_, protection, MAP_PRIVATE | MAP_NORESERVE, file_->number(), 0);
   if (start == MAP_FAILED && errno == ENOMEM) fail("out of memory: cannot map its {} bytes", size_);
@@ -207,40 +107,7 @@ void InputFile::read_into(void* target, std::uint64_t count) {
   position_ += count;
 }
 
-std::string read_file(const std::string& path) {
-  const std::shared_ptr<const Descriptor> file = open_for_reading(path);
-  std::string text;
-  text.reserve(file->size().value_or(0));
-  std::array<char, 1 << 14> block{};
-  while (const std::size_t count = file->read(block.data(), block.size())) text.append(block.data(), count);
-  return text;
-}
-
-void write_file(const std::string& path, const std::vector<std::string_view>& parts) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    // A pipe or a device is written to, never replaced.
-    const Descriptor file(path, O_WRONLY);
-    if (!file.is_open()) fail_with_errno("write it");
-    file.write(parts);
-    return;
-  }
-  const fs::path target = resolved_path(path);
-  if (!target.has_filename()) fail("cannot write it: that is no file's name");
-  replace_file(target, parts);
-}
-
-void remove_abandoned_writes(const std::string& folder) {
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(".tmp")) continue;
-    pid_t writer = 0;
-    std::from_chars(name.data() + kTemporaryPrefix.size(), name.data() + name.size(), writer);
-    if (writer > 0 && ::getpgid(writer) < 0 && errno == ESRCH) fs::remove(entry->path(), error);
-  }
-}
+std::string read_file(const std::string& path) { return open_for_reading(path)->read_rest(); }
 
 void reject_format(std::string_view head, std::string_view wanted) {
   const std::string_view format = format_of(head);

@@ -15,14 +15,15 @@ namespace dodiff {
 
 static_assert(std::endian::native == std::endian::little, "files hold elements as a little-endian machine does");
 
-// Runs `action`, and puts the file's name before the message of any Error.
+// Runs `action`, and puts the file's name before the message of any Error, which may quote the file and so is made
+// printable.
 template <class Action>
 auto naming_file(const FilePath& path, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail(error.kind() == ErrorKind::out_of_memory ? error.kind() : ErrorKind::file, "{}: {}", path.string(),
-         error.what());
+    fail(error.kind() == ErrorKind::out_of_memory ? error.kind() : ErrorKind::file, "{}: {}", printable(path.string()),
+         printable(error.what()));
   } catch (const std::bad_alloc&) {
     fail(ErrorKind::out_of_memory, "{}: out of memory", path.string());
   }
@@ -37,10 +38,10 @@ class InputFile {
   // A file's contents that are already in memory.
   static InputFile of_bytes(std::string bytes);
 
-  // From now on, the tensors of a large file are its own pages wherever they are aligned, and are fetched when they
-  // are first used. Writing to them never changes the file.
-  enum class Mapping : std::uint8_t { read_only, writable };
-  void map_if_large(Mapping mapping);
+  // Unless it is `none`, tensors are from now on the file's own pages wherever they are aligned, and are fetched when
+  // they are first used. Writing to them never changes the file.
+  enum class Mapping : std::uint8_t { none, read_only, writable };
+  void map(Mapping mapping);
 
   std::uint64_t remaining() const { return size_ - position_; }
   // Its first bytes, for reject_format.
@@ -69,7 +70,8 @@ class InputFile {
 // All of a file, which may be a pipe.
 std::string read_file(const std::string& path);
 
-// Puts `parts` in the place of the file, whole or not at all, and on the disk before it returns.
+// Puts `parts` in the place of the file, whole or not at all, and on the disk before it returns. A pipe or a device
+// is written to, never replaced.
 void write_file(const std::string& path, const std::vector<std::string_view>& parts);
 // Removes from a folder what processes that were killed within write_file have left there.
 void remove_abandoned_writes(const std::string& folder);

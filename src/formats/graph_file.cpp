@@ -1,95 +1,91 @@
 // A graph file and its weights on the disk. The weights' name holds a hash of their contents, so new weights never
 // take the place of those that the earlier JSON names, and renaming the JSON alone commits a save.
+#include <unistd.h>
+
 #include <algorithm>
-#include <filesystem>
 #include <limits>
+#include <optional>
 
 #include "dodiff/interchange.hpp"
 #include "formats/file.hpp"
 #include "formats/graph_json.hpp"
-#include "formats/json.hpp"
 #include "formats/paths.hpp"
 #include "formats/safetensors.hpp"
+#include "formats/staging.hpp"
+#include "formats/weights_files.hpp"
 
 namespace dodiff {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr SaveOptions kAllInline{.max_inline_elements = std::numeric_limits<std::int64_t>::max()};
-constexpr std::string_view kDigits = "0123456789abcdef";
-constexpr std::size_t kHashDigits = 16;
-constexpr std::string_view kEnding = ".safetensors";
 
-std::string weights_prefix(const fs::path& json) {
-  return (json.extension() == ".json" ? json.stem() : json.filename()).string() + '.';
-}
+// Renames both files into place, and removes the weights that this leaves unused. `name` is that of the new weights,
+// if there are any. Nothing allocates after the first renaming, so a save that throws has changed no model.
+void commit_graph_file(const std::string& json, StagedFile& text, const std::string& name, StagedFile* weights) {
+  const FolderLock lock(json);
+  const std::string earlier = weights_named_by(json);
+  const std::string earlier_path = path_beside(json, earlier);
+  const std::string new_path = path_beside(json, name);
 
-std::string weights_name(const fs::path& json, const NamedTensors& tensors) {
-  const std::hash<std::string_view> hash_of;
-  std::string summary;
-  for (const auto& [name, tensor] : tensors)
-    summary += message("{} {} {};", name, tensor.type(), hash_of(bytes_of(tensor)));
-  const std::uint64_t hash = hash_of(summary);
-  std::string name = weights_prefix(json);
-  for (std::size_t digit = 0; digit < kHashDigits; ++digit) name += kDigits[(hash >> (4 * digit)) & 15U];
-  return name.append(kEnding);
-}
-
-// The weights that an earlier save to this path made, and that the file there still names.
-std::string earlier_weights(const fs::path& json) {
-  std::string text;
-  try {
-    text = read_file(json);
-  } catch (const Error&) {
-    return {};
+  std::vector<std::string> unused = lock.noted_names();
+  unused.push_back(earlier);
+  std::erase_if(unused, [](const std::string& each) { return !is_weights_name(each); });
+  unused = unshared_weights(unused, json);
+  for (const std::string& leftover : unused) {
+    if (leftover != earlier) ::unlink(path_beside(json, leftover).c_str());
   }
-  const std::string prefix = weights_prefix(json);
-  for (std::size_t end = text.find(kEnding); end != std::string::npos; end = text.find(kEnding, end + 1)) {
-    if (end < kHashDigits) continue;
-    const std::string hash = text.substr(end - kHashDigits, kHashDigits);
-    std::string name = message("{}{}{}", prefix, hash, kEnding);
-    if (hash.find_first_not_of(kDigits) == std::string::npos && text.find(json_string(name)) != std::string::npos)
-      return name;
-  }
-  return {};
-}
+  const bool removes_earlier = earlier != name && std::ranges::count(unused, earlier) > 0;
+  const bool adds_weights = weights != nullptr && !is_regular_file(new_path);
+  lock.note({removes_earlier ? earlier : "", adds_weights ? name : ""});
 
-// The paths are made beforehand, so that neither undoing a save nor finishing it needs memory.
-void save_with_weights(const Graph& graph, const fs::path& json, const SaveOptions& options) {
-  const fs::path earlier = path_beside(json.native(), earlier_weights(json));
-  fs::path weights;
-  bool is_new = false;
-  std::error_code ignored;
   try {
-    const std::string text = write_graph(graph, options, [&](const NamedTensors& tensors) {
-      std::string name = weights_name(json, tensors);
-      weights = fs::path(path_beside(json.native(), name));
-      is_new = !fs::exists(weights, ignored);
-      save_safetensors(tensors, weights);
-      const fs::file_status status = fs::status(earlier, ignored);
-      if (fs::is_regular_file(status)) fs::permissions(weights, status.permissions(), ignored);
-      return name;
-    });
-    write_file(json, {text});
+    if (weights != nullptr) {
+      weights->copy_permissions(earlier_path);
+      weights->commit();
+    }
+    text.commit();
   } catch (...) {
-    if (is_new) fs::remove(weights, ignored);
+    if (adds_weights) ::unlink(new_path.c_str());
+    lock.clear();
     throw;
   }
-  if (earlier.has_filename() && earlier != weights) fs::remove(earlier, ignored);
+  if (removes_earlier) ::unlink(earlier_path.c_str());
+  lock.clear();
+}
+
+void save_with_weights(const Graph& graph, const std::string& json, const SaveOptions& options) {
+  StagedFile text(json);
+  std::optional<StagedFile> weights;
+  std::string name;
+  const std::string contents = write_graph(graph, options, [&](const NamedTensors& tensors) {
+    name = weights_name(json, tensors);
+    weights.emplace(path_beside(json, name));
+    weights->copy_permissions(json);
+    const SafetensorsBytes bytes(tensors);
+    weights->write(bytes.parts());
+    return name;
+  });
+  text.write({contents});
+  commit_graph_file(json, text, name, weights ? &*weights : nullptr);
+}
+
+NamedTensors weights_beside(const std::string& path, const std::string& name, bool map) {
+  if (name != file_name(name)) fail("\"{}\" must name a file beside this one, with no folder", name);
+  // Of a linked graph file, the weights may be beside the link or beside what it leads to.
+  const std::string beside = path_beside(path, name);
+  return read_safetensors(is_regular_file(beside) ? beside : path_beside(resolved_path(path), name),
+                          map ? InputFile::Mapping::read_only : InputFile::Mapping::none);
 }
 
 }  // namespace
 
 void save(const Graph& graph, const FilePath& path, const SaveOptions& options) {
-  if (path.string().ends_with(".onnx")) {
+  if (path.has_extension(".onnx")) {
     save_onnx(graph, path);
     return;
   }
   naming_file(path, [&] {
-    std::error_code ignored;
-    const fs::file_status status = fs::status(path.string(), ignored);
-    if (fs::exists(status) && !fs::is_regular_file(status)) {
+    if (is_special_file(path.string())) {
       write_file(path.string(), {to_json(graph)});  // a pipe has nothing beside it
     } else {
       save_with_weights(graph, resolved_path(path.string()), options);
@@ -97,14 +93,8 @@ void save(const Graph& graph, const FilePath& path, const SaveOptions& options) 
   });
 }
 
-Graph read_graph_file(std::string_view text, const std::string& path) {
-  return read_graph(text, [&](const std::string& name) {
-    if (fs::path(name).has_parent_path()) fail("\"{}\" must name a file beside this one, with no folder", name);
-    // Of a linked graph file, the weights may be beside the link or beside what it leads to.
-    const std::string beside = path_beside(path, name);
-    std::error_code ignored;
-    return load_safetensors_read_only(fs::exists(beside, ignored) ? beside : path_beside(resolved_path(path), name));
-  });
+Graph read_graph_file(std::string_view text, const std::string& path, bool map_weights) {
+  return read_graph(text, [&](const std::string& name) { return weights_beside(path, name, map_weights); });
 }
 
 std::string to_json(const Graph& graph) { return write_graph(graph, kAllInline, {}); }

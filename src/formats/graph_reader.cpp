@@ -6,6 +6,7 @@
 #include "formats/file.hpp"
 #include "formats/graph_json.hpp"
 #include "formats/json_values.hpp"
+#include "formats/table_constants.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 
@@ -144,7 +145,7 @@ class GraphReader {
 
     const Json* const key = entry.find("tensor");
     if (key != nullptr && entry.find("data") != nullptr) fail(R"(it has both "data" and "tensor")");
-    // It is not copied, so weights that are mapped stay so until a step replaces them.
+    // It is not copied, so loading needs no more memory than the weights have.
     const Tensor value = key == nullptr ? read_data(entry, type) : stored_tensor(*key, type);
     return kind == VariableKind::constant ? add_constant(data_, value, name) : add_stored(data_, kind, value, name);
   }
@@ -340,18 +341,60 @@ void check_version(const Json& root) {
   if (version.integer() < 1) version.reject(message("there is no version {}; the first is 1", version.token));
 }
 
+Metadata read_metadata(const Json& object) {
+  Metadata metadata;
+  for (const Json& member : object.members()) {
+    if (member.kind == Json::Kind::text) {
+      metadata.emplace(member.key, member.token);
+      continue;
+    }
+    if (member.kind != Json::Kind::list) member.reject_kind("a string or a list of strings");
+    std::vector<std::string> texts;
+    texts.reserve(member.items.size());
+    member.placing(json_string(member.key), [&] {
+      for (const Json& item : member.items) texts.push_back(item.text());
+    });
+    metadata.emplace(member.key, std::move(texts));
+  }
+  return metadata;
+}
+
+// A save over the file may soon remove its weights, so they are read before the long parse. If that fails, they are
+// read again in their turn, and the error has its place.
+Weights read_weights_early(std::string_view text, const std::function<NamedTensors(const std::string&)>& read_weights) {
+  const std::string name = weights_in_head(text);
+  try {
+    return name.empty() ? Weights() : read_weights(name);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::out_of_memory) throw;
+    return {};
+  }
+}
+
 }  // namespace
+
+const std::vector<std::string>& graph_file_keys() {
+  static const std::vector<std::string> keys{"format",    "version", "weights", "metadata",
+                                             "variables", "ops",     "outputs", "$schema"};
+  return keys;
+}
 
 Graph read_graph(std::string_view text, const std::function<NamedTensors(const std::string&)>& read_weights) {
   if (const std::string_view format = format_of(text); !format.empty() && format != "JSON")
     reject_format(text, "a graph file");
+  Weights weights = read_weights_early(text, read_weights);
   const Json root = Json::parse(text);
   check_version(root);
-  root.allow_keys({"format", "version", "weights", "variables", "ops", "outputs", "$schema"});
-  Weights weights;
-  if (const Json* name = root.find("weights"))
+  root.allow_keys(graph_file_keys());
+  if (const Json* name = root.find("weights"); name != nullptr && !weights)
     weights = name->placing("its weights", [&] { return read_weights(name->text()); });
-  return GraphReader(root, weights, false).read_graph();
+  Graph graph = GraphReader(root, weights, false).read_graph();
+  if (const Json* metadata = root.find("metadata")) {
+    graph.set_metadata(metadata->placing("its metadata", [&] { return read_metadata(*metadata); }));
+  } else {
+    migrate_table_constants(graph);
+  }
+  return graph;
 }
 
 }  // namespace dodiff

@@ -1,5 +1,6 @@
 #include "formats/graph_json.hpp"
 #include "formats/json_values.hpp"
+#include "formats/table_constants.hpp"
 #include "graph/cell.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/traversal.hpp"
@@ -131,7 +132,37 @@ class GraphWriter {
   std::vector<bool> written_;  // by node
 };
 
+constexpr std::string_view kWeightsLine = "  \"weights\": ";
+
+std::string first_lines() {
+  return message("{{\n  \"format\": \"dodiff\",\n  \"version\": {},\n", kGraphFormatVersion);
+}
+
+std::string metadata_lines(const Graph& graph) {
+  std::vector<std::string> members;
+  for (const auto& [key, value] : graph.metadata()) {
+    const auto* const list = std::get_if<std::vector<std::string>>(&value);
+    members.push_back(
+        message("    {}: {}", json_string(key),
+                list != nullptr ? json_list(*list, json_string) : json_string(std::get<std::string>(value))));
+  }
+  if (!members.empty()) return message("  \"metadata\": {{\n{}\n  }},\n", join(members, ",\n"));
+  // A file without the key would have these constants migrated.
+  return has_table_constants(graph) ? "  \"metadata\": {},\n" : "";
+}
+
 }  // namespace
+
+std::string weights_in_head(std::string_view text) {
+  const std::string start = first_lines().append(kWeightsLine);
+  if (!text.starts_with(start)) return {};
+  text.remove_prefix(start.size());
+  try {
+    return Json::parse(text.substr(0, text.substr(0, 4096).find(",\n"))).text();
+  } catch (const JsonError&) {
+    return {};
+  }
+}
 
 std::string write_graph(const Graph& graph, const SaveOptions& options,
                         const std::function<std::string(const NamedTensors&)>& write_weights) {
@@ -142,13 +173,13 @@ std::string write_graph(const Graph& graph, const SaveOptions& options,
     if (!data.variables[id].erased && data.producer(id) == nullptr) leaves.push_back(id);
   }
   WeightWriter weights(options.max_inline_elements);
-  std::string text;
+  std::string text = metadata_lines(graph);
   GraphWriter(data, "  ", weights, text).write(leaves, all_nodes(data), ids_in(data, graph.outputs()));
   text += "}\n";
 
-  std::string head = message("{{\n  \"format\": \"dodiff\",\n  \"version\": {},\n", kGraphFormatVersion);
+  std::string head = first_lines();
   if (!weights.tensors().empty())
-    head += message("  \"weights\": {},\n", json_string(write_weights(weights.tensors())));
+    head += message("{}{},\n", kWeightsLine, json_string(write_weights(weights.tensors())));
   text.insert(0, head);
   return text;
 }

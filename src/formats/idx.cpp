@@ -1,48 +1,12 @@
 // Two zeros, a type code, a rank, the sizes, and the elements, all big-endian.
-#include <zlib.h>
-
 #include <algorithm>
-#include <memory>
 
 #include "base/sizes.hpp"
 #include "formats/file.hpp"
+#include "formats/gzip.hpp"
 
 namespace dodiff {
 namespace {
-
-// A file that is unzipped as it is read, if it is gzipped.
-class ZippedFile {
- public:
-  explicit ZippedFile(const std::string& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) fail("cannot open it");
-  }
-
-  // Up to `count` bytes. The result grows as they arrive, since a header may claim any size.
-  std::string read_some(std::size_t count) {
-    constexpr std::size_t kBlock = 1 << 20;
-    std::string bytes;
-    while (bytes.size() < count && gzeof(file_.get()) == 0) {
-      const std::size_t start = bytes.size();
-      bytes.resize(std::min(count, start + kBlock));
-      const int received = gzread(file_.get(), &bytes[start], static_cast<unsigned>(bytes.size() - start));
-      int status = Z_OK;
-      gzerror(file_.get(), &status);
-      if (status == Z_BUF_ERROR) fail("it is truncated: its gzip stream has no end");
-      if (received < 0) fail("it is damaged: its gzip stream cannot be read");
-      bytes.resize(start + static_cast<std::size_t>(received));
-    }
-    return bytes;
-  }
-
-  std::string read(std::size_t count, std::string_view what) {
-    std::string bytes = read_some(count);
-    if (bytes.size() < count) reject_truncated(what, count, bytes.size());
-    return bytes;
-  }
-
- private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
 
 DType dtype_of_code(char code) {
   switch (code) {
@@ -60,7 +24,7 @@ DType dtype_of_code(char code) {
 
 Tensor load_idx(const FilePath& path) {
   return naming_file(path, [&] {
-    const InputFile readable(path.string());  // it says why a file cannot be opened, and zlib does not
+    const InputFile readable(path.string());
     ZippedFile file(path.string());
     const std::string head = file.read_some(4);
     if (head.size() < 4 || head[0] != 0 || head[1] != 0) reject_format(head + file.read_some(60), "an IDX file");

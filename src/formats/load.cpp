@@ -1,5 +1,6 @@
 // Opening a model of any kind.
 #include "dodiff/interchange.hpp"
+#include "formats/descriptor.hpp"
 #include "formats/file.hpp"
 #include "formats/graph_json.hpp"
 #include "formats/import/model_kind.hpp"
@@ -18,11 +19,19 @@ Graph load_tensorflow(const FilePath& path, const ImportOptions& options) {
 
 Graph load(const FilePath& path, const ImportOptions& options) {
   return naming_file(path, [&] {
-    const std::string contents = read_file(path.string());
-    const ModelKind kind = model_kind(path.string(), contents);
-    if (kind == ModelKind::graph_file) return read_graph_file(contents, path.string());
-    if (kind == ModelKind::onnx) return onnx::import_model(contents, path.string(), options);
-    return tensorflow::import_model(contents, options);
+    while (true) {
+      const std::shared_ptr<const Descriptor> file = open_for_reading(path.string());
+      const std::string contents = file->read_rest();
+      const ModelKind kind = model_kind(path.string(), contents);
+      if (kind == ModelKind::onnx) return onnx::import_model(contents, path.string(), options);
+      if (kind == ModelKind::tensorflow) return tensorflow::import_model(contents, options);
+      try {
+        return read_graph_file(contents, path.string(), options.map_weights);
+      } catch (const Error&) {
+        // If a save has replaced the file meanwhile, and removed its weights, the new file is read.
+        if (!file->size() || file->is_at(path.string())) throw;
+      }
+    }
   });
 }
 

@@ -6,20 +6,21 @@
 #include <charconv>
 
 #include "base/sizes.hpp"
+#include "formats/text.hpp"
 #include "interpreter/run_op.hpp"
 
 namespace dodiff {
 namespace {
 
-constexpr std::string_view kSignature = "\x93NUMPY";
 // In the order of DType.
 constexpr auto kTypeCodes =
     std::to_array<std::string_view>({"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "", "f4", "f8"});
 
 // The header with no spaces and one kind of quote, so that each field has one spelling.
-std::string read_npy_header(InputFile& file) {
-  if (!file.head().starts_with(kSignature)) reject_format(file.head(), "an npy file");
-  const int version = static_cast<std::uint8_t>(file.read(kSignature.size() + 2, "the version")[kSignature.size()]);
+std::string read_dictionary(InputFile& file) {
+  if (!file.head().starts_with(kNpySignature)) reject_format(file.head(), "an npy file");
+  const int version =
+      static_cast<std::uint8_t>(file.read(kNpySignature.size() + 2, "the version")[kNpySignature.size()]);
   if (version < 1 || version > 3) fail("npy version {} is not supported; versions 1 to 3 are", version);
   const std::uint64_t length = little_endian(file.read(version == 1 ? 2 : 4, "the header's length"));
   if (length > kMostNpyHeaderBytes) fail("its header has {} bytes; the most is {}", length, kMostNpyHeaderBytes);
@@ -38,15 +39,6 @@ std::string_view field(std::string_view header, std::string_view opening, std::s
   return header.substr(0, end).substr(start + opening.size());
 }
 
-DType read_dtype(std::string_view description) {
-  const std::string_view code = description.substr(std::min(description.find_first_not_of("<>|="), description.size()));
-  const auto* const found = std::ranges::find(kTypeCodes, code);
-  if (code.empty() || found == kTypeCodes.end()) {
-    fail("its element type '{}' is not supported; bool, integers and reals of up to 64 bits are", description);
-  }
-  return static_cast<DType>(found - kTypeCodes.begin());
-}
-
 Sizes read_shape_tuple(std::string_view tuple) {
   Sizes shape;
   for (std::string_view rest = tuple; !rest.empty();) {
@@ -60,45 +52,76 @@ Sizes read_shape_tuple(std::string_view tuple) {
   return shape;
 }
 
-struct NpyArray {
-  TensorType type;
-  bool big_endian;
-  bool fortran_order;
-};
-
-NpyArray describe_array(InputFile& file) {
-  const std::string header = read_npy_header(file);
-  if (header.find("'descr':[") != std::string::npos) fail("it holds records; save each field as an array of its own");
-  const std::string_view description = field(header, "'descr':'", "'");
-  const DType dtype = read_dtype(description);
-  const std::string_view order = field(header, "'fortran_order':", ",}");
-  if (order != "True" && order != "False") fail("its fortran_order is {}, not True or False", order);
-  return {.type = {dtype, read_shape_tuple(field(header, "'shape':(", ")"))},
-          .big_endian = description.starts_with('>'),
-          .fortran_order = order == "True"};
+std::string why_unreadable(std::string_view description) {
+  if (description.ends_with('O')) {
+    return "it holds Python objects, which are never unpickled; convert them with astype(str) or astype(float)";
+  }
+  return message("its element type '{}' is not supported; bool, integers and reals of up to 64 bits are", description);
 }
 
-void require_elements(const TensorType& type, std::uint64_t bytes) {
-  if (byte_count(type) > bytes) reject_truncated(to_string(type), byte_count(type), bytes);
-  if (byte_count(type) < bytes) fail("{} bytes follow its {}", bytes - byte_count(type), type);
+// The length of the strings of a type such as "U12", or 0.
+std::int64_t string_length(std::string_view code) {
+  std::int64_t length = 0;
+  if (!code.starts_with('U') && !code.starts_with('S')) return 0;
+  const char* const end = code.data() + code.size();
+  return std::from_chars(code.data() + 1, end, length).ptr == end ? length : 0;
 }
 
 }  // namespace
 
-Tensor read_npy(InputFile& file) {
-  const NpyArray array = describe_array(file);
-  require_elements(array.type, file.remaining());
-  Sizes shape = array.type.shape.sizes();
-  if (array.fortran_order) std::ranges::reverse(shape);
-  const Tensor tensor = file.read_tensor(array.type.dtype, shape, "the elements");
-  if (array.big_endian) swap_bytes(tensor);
-  return array.fortran_order ? run_op_on_one_thread("transpose", {tensor})[0] : tensor;
+void NpyHeader::require_bytes(std::uint64_t bytes) const {
+  if (byte_count(type) > bytes) reject_truncated(to_string(type), byte_count(type), bytes);
+  if (byte_count(type) < bytes) fail("{} bytes follow its {}", bytes - byte_count(type), type);
 }
 
-void check_npy_size(const std::string& start, std::uint64_t size) {
-  InputFile file = InputFile::of_bytes(start);
-  const TensorType type = describe_array(file).type;
-  require_elements(type, size - (start.size() - file.remaining()));
+NpyHeader read_npy_header(InputFile& file) {
+  const std::string header = read_dictionary(file);
+  if (header.find("'descr':[") != std::string::npos) {
+    return {.unreadable = "it holds records; save each field as an array of its own"};
+  }
+  const std::string_view description = field(header, "'descr':'", "'");
+  const std::string_view code = description.substr(std::min(description.find_first_not_of("<>|="), description.size()));
+  const auto* const found = std::ranges::find(kTypeCodes, code);
+  const std::int64_t length = string_length(code);
+  if (length <= 0 && (code.empty() || found == kTypeCodes.end())) return {.unreadable = why_unreadable(description)};
+  const std::string_view order = field(header, "'fortran_order':", ",}");
+  if (order != "True" && order != "False") fail("its fortran_order is {}, not True or False", order);
+
+  Sizes shape = read_shape_tuple(field(header, "'shape':(", ")"));
+  if (length > 0) shape.push_back(length);
+  const DType dtype = length <= 0 ? static_cast<DType>(found - kTypeCodes.begin()) : code[0] == 'U' ? uint32 : uint8;
+  return {.text_kind = length > 0 ? code[0] : '\0',
+          .type = {dtype, shape},
+          .big_endian = description.starts_with('>'),
+          .fortran_order = order == "True"};
+}
+
+Tensor read_npy_numbers(InputFile& file, const NpyHeader& header) {
+  header.require_bytes(file.remaining());
+  const Sizes shape = header.type.shape.sizes();
+  // The characters of a string stay together in either order.
+  Sizes axes = iota(std::ssize(shape));
+  if (header.fortran_order) std::reverse(axes.begin(), axes.end() - (header.text_kind == 0 ? 0 : 1));
+  const Tensor tensor = file.read_tensor(header.type.dtype, permuted(shape, axes), "the elements");
+  if (header.big_endian) swap_bytes(tensor);
+  return header.fortran_order ? run_op_on_one_thread("transpose", {tensor}, {{"axes", axes}})[0] : tensor;
+}
+
+std::optional<TextArray> read_npy_texts(InputFile& file, const NpyHeader& header) {
+  const Tensor units = read_npy_numbers(file, header);
+  TextArray array{.shape = units.shape(), .values = {}};
+  const std::size_t width = array.shape.back() * size_of(units.dtype());
+  array.shape.pop_back();
+  for (std::string_view rest = bytes_of(units); !rest.empty(); rest.remove_prefix(width)) {
+    std::string& text = array.values.emplace_back(header.text_kind == 'S' ? rest.substr(0, width) : "");
+    for (std::size_t at = 0; header.text_kind == 'U' && at < width; at += 4) {
+      if (!append_utf8(text, static_cast<char32_t>(little_endian(rest.substr(at, 4))))) return std::nullopt;
+    }
+    // NumPy pads a string with zeros.
+    text.resize(text.find_last_not_of('\0') + 1);
+    if (!is_utf8(text)) return std::nullopt;
+  }
+  return array;
 }
 
 std::string npy_header(const Tensor& tensor) {
@@ -110,16 +133,19 @@ std::string npy_header(const Tensor& tensor) {
       message("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
               size_of(tensor.dtype()) == 1 ? "|" : "<", code, join(sizes), sizes.size() == 1 ? "," : "");
   // The elements start at a multiple of 64 bytes.
-  constexpr std::size_t kPrefix = kSignature.size() + 4;
+  constexpr std::size_t kPrefix = kNpySignature.size() + 4;
   header.resize(aligned(kPrefix + header.size() + 1) - kPrefix, ' ');
   header.back() = '\n';
-  return std::string(kSignature) + little_endian_bytes(1, 2) + little_endian_bytes(header.size(), 2) + header;
+  return std::string(kNpySignature) + little_endian_bytes(1, 2) + little_endian_bytes(header.size(), 2) + header;
 }
 
 Tensor load_npy(const FilePath& path) {
   return naming_file(path, [&] {
     InputFile file(path.string());
-    return read_npy(file);
+    const NpyHeader header = read_npy_header(file);
+    if (!header.unreadable.empty()) fail("{}", header.unreadable);
+    if (header.text_kind != 0) fail("it holds strings, not numbers");
+    return read_npy_numbers(file, header);
   });
 }
 

@@ -84,52 +84,54 @@ void check_offsets(const std::vector<Entry>& entries, std::uint64_t bytes) {
   if (std::cmp_less(position, bytes)) fail("{} bytes follow its last tensor", bytes - position);
 }
 
+}  // namespace
+
+NamedTensors read_safetensors(InputFile& file, InputFile::Mapping mapping) {
+  const std::vector<Entry> entries = read_header(file);
+  check_offsets(entries, file.remaining());
+  file.map(mapping);
+  NamedTensors tensors;
+  for (const Entry& entry : entries)
+    tensors.emplace(entry.name, file.read_tensor(entry.dtype, entry.shape, entry.name));
+  return tensors;
+}
+
 NamedTensors read_safetensors(const FilePath& path, InputFile::Mapping mapping) {
   return naming_file(path, [&] {
     InputFile file(path.string());
-    const std::vector<Entry> entries = read_header(file);
-    check_offsets(entries, file.remaining());
-    file.map_if_large(mapping);
-    NamedTensors tensors;
-    for (const Entry& entry : entries)
-      tensors.emplace(entry.name, file.read_tensor(entry.dtype, entry.shape, entry.name));
-    return tensors;
+    return read_safetensors(file, mapping);
   });
 }
 
-}  // namespace
+NamedTensors load_safetensors(const FilePath& path) { return read_safetensors(path, InputFile::Mapping::none); }
 
-NamedTensors load_safetensors(const FilePath& path) { return read_safetensors(path, InputFile::Mapping::writable); }
+NamedTensors map_safetensors(const FilePath& path) { return read_safetensors(path, InputFile::Mapping::writable); }
 
-NamedTensors load_safetensors_read_only(const FilePath& path) {
-  return read_safetensors(path, InputFile::Mapping::read_only);
+SafetensorsBytes::SafetensorsBytes(const NamedTensors& tensors) : parts_(1) {
+  if (tensors.contains(kMetadata)) fail("the format reserves the name \"{}\"", kMetadata);
+  std::vector<std::string> entries;
+  std::size_t position = 0;
+  // The widest elements come first, so that every tensor is aligned for a reader that maps the file.
+  for (std::size_t width = 8; width > 0; width /= 2) {
+    for (const auto& [name, tensor] : tensors) {
+      if (size_of(tensor.dtype()) != width) continue;
+      entries.push_back(message(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", json_string(name),
+                                kTypeNames.at(static_cast<std::size_t>(tensor.dtype())), tensor.shape(), position,
+                                position + tensor.byte_count()));
+      parts_.push_back(bytes_of(tensor));
+      position += tensor.byte_count();
+    }
+  }
+  header_ = "{" + join(entries, ",") + "}";
+  // The first tensor starts on a cache line.
+  header_.resize(aligned(8 + header_.size()) - 8, ' ');
+  check_header_length(header_.size());
+  header_.insert(0, little_endian_bytes(header_.size(), 8));
+  parts_.front() = header_;
 }
 
 void save_safetensors(const NamedTensors& tensors, const FilePath& path) {
-  naming_file(path, [&] {
-    if (tensors.contains(kMetadata)) fail("the format reserves the name \"{}\"", kMetadata);
-    std::vector<std::string> entries;
-    std::vector<std::string_view> parts(1);
-    std::size_t position = 0;
-    // The widest elements come first, so that every tensor is aligned for a reader that maps the file.
-    for (std::size_t width = 8; width > 0; width /= 2) {
-      for (const auto& [name, tensor] : tensors) {
-        if (size_of(tensor.dtype()) != width) continue;
-        entries.push_back(message(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", json_string(name),
-                                  kTypeNames.at(static_cast<std::size_t>(tensor.dtype())), tensor.shape(), position,
-                                  position + tensor.byte_count()));
-        parts.push_back(bytes_of(tensor));
-        position += tensor.byte_count();
-      }
-    }
-    std::string header = "{" + join(entries, ",") + "}";
-    // The first tensor starts on a cache line.
-    header.resize(aligned(8 + header.size()) - 8, ' ');
-    check_header_length(header.size());
-    header.insert(0, little_endian_bytes(header.size(), 8));
-    parts.front() = header;
-    write_file(path.string(), parts);
-  });
+  naming_file(path, [&] { write_file(path.string(), SafetensorsBytes(tensors).parts()); });
 }
 
 }  // namespace dodiff

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/message.hpp"
+#include "formats/text.hpp"
 
 namespace dodiff::csv {
 namespace {
@@ -92,10 +93,12 @@ Grid::Grid(std::string text, char separator, std::size_t limit) : text_(std::mov
   // The end-of-file mark of DOS.
   if (text_.ends_with('\x1a')) text_.pop_back();
   for (std::int64_t row = 1; at < text_.size() && size() < limit; ++row) {
+    const bool is_quoted = text_[at] == '"';
     cells_.push_back(read_cell(at, separator, row));
     while (at < text_.size() && !ends_row(text_[at])) cells_.push_back(read_cell(++at, separator, row));
     at += text_.compare(at, 2, "\r\n") == 0 ? 2 : 1;
     if (std::ranges::all_of(Row(cells_).subspan(starts_.back()), &std::string_view::empty)) {
+      (cells_.size() > starts_.back() + 1 || is_quoted ? rows_of_empty_cells_ : blank_lines_).push_back(row);
       cells_.resize(starts_.back());
     } else {
       starts_.push_back(cells_.size());
@@ -125,6 +128,13 @@ std::string_view Grid::read_cell(std::size_t& at, char separator, std::int64_t r
   return trimmed(std::string_view(text_).substr(start, end - start));
 }
 
+std::vector<std::int64_t> Grid::blank_rows(bool lines_too) const {
+  if (!lines_too) return rows_of_empty_cells_;
+  std::vector<std::int64_t> rows(blank_lines_.size() + rows_of_empty_cells_.size());
+  std::ranges::merge(blank_lines_, rows_of_empty_cells_, rows.begin());
+  return rows;
+}
+
 void Grid::require_closed_quotes() const {
   if (unclosed_row_ > 0) fail("row {}: a quote is opened and never closed", unclosed_row_);
 }
@@ -149,22 +159,19 @@ std::string folded(std::string_view name) {
       if (!result.ends_with(' ')) result += ' ';
       continue;
     }
-    // The capitals of ASCII, and those of Latin-1, which in UTF-8 follow the byte C3, are 32 below their small letters.
-    const auto letter = static_cast<unsigned char>(name.front());
-    const bool is_capital =
-        (letter >= 'A' && letter <= 'Z') || (result.ends_with('\xc3') && letter <= 0x9e && letter != 0x97);
-    result += static_cast<char>(is_capital ? letter + 32 : letter);
+    result += name.front();
     name.remove_prefix(1);
   }
-  return result;
+  return case_folded(result);
 }
 
 bool is_missing(std::string_view cell) {
   static constexpr auto kMarks = std::to_array<std::string_view>({"", "na", "n/a", "#n/a", "nan", "null", "?"});
-  return cell.size() <= 4 && std::ranges::count(kMarks, folded(cell)) > 0;
+  return cell.size() <= 4 &&
+         std::ranges::any_of(kMarks, [&](std::string_view mark) { return equal_in_any_case(cell, mark); });
 }
 
-std::optional<double> to_number(std::string_view cell, char decimal) {
+std::string plain_number(std::string_view cell, char decimal) {
   std::string plain;
   if (take(cell, "-") || take(cell, "\u2212")) {
     plain = "-";
@@ -184,6 +191,11 @@ std::optional<double> to_number(std::string_view cell, char decimal) {
   if (take(cell, {&decimal, 1})) plain.append(".").append(take_digits(cell));
   if (!cell.empty() && cell[0] != 'e' && cell[0] != 'E') return {};
   plain += cell;
+  return plain;
+}
+
+std::optional<double> to_number(std::string_view cell, char decimal) {
+  const std::string plain = plain_number(cell, decimal);
   double value = 0;
   const char* const end = plain.data() + plain.size();
   const auto [stop, error] = std::from_chars(plain.data(), end, value);
@@ -191,5 +203,10 @@ std::optional<double> to_number(std::string_view cell, char decimal) {
 }
 
 bool is_number(std::string_view cell) { return to_number(cell, '.') || to_number(cell, ','); }
+
+std::optional<double> to_boolean(std::string_view cell) {
+  if (equal_in_any_case(cell, "true")) return 1;
+  return equal_in_any_case(cell, "false") ? std::optional(0.0) : std::nullopt;
+}
 
 }  // namespace dodiff::csv

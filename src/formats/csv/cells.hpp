@@ -26,6 +26,8 @@ class Grid {
   Row operator[](std::size_t row) const { return Row(cells_).subspan(starts_[row], starts_[row + 1] - starts_[row]); }
   // Counted from 1, blank rows included.
   std::int64_t number(std::size_t row) const { return numbers_[row]; }
+  // The numbers of the blank rows. Without `lines_too`, only of those that have separators or quotes.
+  std::vector<std::int64_t> blank_rows(bool lines_too) const;
   // Throws if a quote is never closed, and so has swallowed the rest of the text.
   void require_closed_quotes() const;
 
@@ -37,6 +39,8 @@ class Grid {
   std::vector<std::string_view> cells_;
   std::vector<std::size_t> starts_{0};
   std::vector<std::int64_t> numbers_;
+  std::vector<std::int64_t> blank_lines_;
+  std::vector<std::int64_t> rows_of_empty_cells_;
   std::int64_t unclosed_row_ = 0;
 };
 
@@ -44,7 +48,7 @@ class Grid {
 inline constexpr std::size_t kSampleRows = 200;
 
 std::string_view trimmed(std::string_view text);
-// In lower case, with one space for each run of blanks.
+// Case-folded, with one space for each run of blanks.
 std::string folded(std::string_view name);
 
 // Empty, "NA", "NaN" and the like.
@@ -54,5 +58,9 @@ bool is_missing(std::string_view cell);
 std::optional<double> to_number(std::string_view cell, char decimal);
 // With either mark.
 bool is_number(std::string_view cell);
+// The cell with a decimal point and no marks of thousands, or nothing if it cannot be a number.
+std::string plain_number(std::string_view cell, char decimal);
+// 1 for "True" and 0 for "False", in any case.
+std::optional<double> to_boolean(std::string_view cell);
 
 }  // namespace dodiff::csv

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_set>
 
 #include "base/message.hpp"
 
@@ -22,34 +23,44 @@ struct Body {
   std::size_t width = 0;
   std::size_t padded_width = 0;
   std::vector<std::size_t> numeric_columns;
+  // Whether each column holds True and False. Elsewhere those are words, and may be names.
+  std::vector<bool> is_boolean;
 
   Body(const Grid& grid, std::size_t sample) {
     std::vector<std::size_t> widths;
     std::vector<std::int64_t> votes;
+    std::vector<std::int64_t> boolean_votes;
     for (std::size_t row = sample / 2; row < sample; ++row) {
       widths.push_back(filled_width(grid[row]));
       votes.resize(std::max(votes.size(), widths.back()));
+      boolean_votes.resize(votes.size());
       for (std::size_t column = 0; column < widths.back(); ++column) {
         const std::string_view cell = grid[row][column];
-        if (!is_missing(cell)) votes[column] += is_number(cell) ? 2 : -1;
+        if (is_missing(cell)) continue;
+        votes[column] += is_number(cell) ? 2 : -1;
+        boolean_votes[column] += to_boolean(cell) ? 1 : -1;
       }
     }
     std::ranges::sort(widths);
     width = widths[widths.size() / 2];
     padded_width = grid[(sample / 2 + sample) / 2].size();
     for (std::size_t column = 0; column < width; ++column) {
-      if (votes[column] > 0) numeric_columns.push_back(column);
+      is_boolean.push_back(boolean_votes[column] > 0);
+      if (votes[column] > 0 || is_boolean[column]) numeric_columns.push_back(column);
     }
   }
 
+  bool has_number(Row row, std::size_t column) const {
+    return column < row.size() && (is_number(row[column]) || (is_boolean[column] && to_boolean(row[column])));
+  }
+
   std::size_t numbers_in(Row row) const {
-    return std::ranges::count_if(numeric_columns,
-                                 [&](std::size_t column) { return column < row.size() && is_number(row[column]); });
+    return std::ranges::count_if(numeric_columns, [&](std::size_t column) { return has_number(row, column); });
   }
 
   bool has_words_for_numbers(Row row) const {
     const auto is_word = [&](std::size_t column) {
-      return column < row.size() && !is_missing(row[column]) && !is_number(row[column]);
+      return column < row.size() && !is_missing(row[column]) && !has_number(row, column);
     };
     return numeric_columns.empty() || std::ranges::any_of(numeric_columns, is_word);
   }
@@ -77,8 +88,21 @@ bool counts_columns(Row row) {
 // NumPy writes its header as a comment.
 std::string_view without_hash(std::string_view name) { return name.starts_with("# ") ? trimmed(name.substr(1)) : name; }
 
-bool has_column_name(Row row, const std::string& name) {
-  return std::ranges::any_of(row, [&](std::string_view cell) { return folded(without_hash(cell)) == folded(name); });
+std::unordered_set<std::string> folded_names(Row row) {
+  std::unordered_set<std::string> names;
+  for (const std::string_view cell : row) names.insert(folded(without_hash(cell)));
+  return names;
+}
+
+// What the next row repeats is a label, not a name.
+bool has_names(Row row, Row next, const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return false;
+  const std::unordered_set<std::string> names = folded_names(row);
+  const std::unordered_set<std::string> below = folded_names(next);
+  return std::ranges::all_of(wanted, [&](const std::string& name) {
+    const std::string key = folded(name);
+    return names.contains(key) && !below.contains(key);
+  });
 }
 
 // Of the rows above the data: one that has the wanted names, else the fullest one of words that is as wide as the data.
@@ -89,10 +113,7 @@ std::optional<std::size_t> find_header_row(const Grid& grid, const Body& body, c
   for (std::size_t row = 0; row < std::min(grid.size(), kSampleRows); ++row) {
     const Row cells = grid[row];
     const Row next = row + 1 < grid.size() ? grid[row + 1] : Row();
-    // What the next row repeats is a label, not a name.
-    const bool is_named = !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) {
-      return has_column_name(cells, name) && !has_column_name(next, name);
-    });
+    const bool is_named = has_names(cells, next, wanted);
     if (body.is_wide(cells) && (is_named || (!body.is_like(cells) && body.has_words_for_numbers(cells)))) {
       const std::tuple fit{is_named, cells.size() == body.padded_width || filled_width(cells) == body.width,
                            filled_cells(cells)};
@@ -141,6 +162,10 @@ Layout find_layout(const Grid& grid, std::optional<bool> has_header, const std::
     if (!is_comment && !std::ranges::equal(cells, names)) layout.rows.push_back(row);
   }
   if (layout.rows.empty()) fail("it has no rows of data");
+  const std::int64_t above = first == 0 ? 0 : grid.number(first - 1);
+  layout.empty_rows = grid.blank_rows(layout.width == 1);
+  std::erase_if(layout.empty_rows,
+                [&](std::int64_t row) { return row < above || row > grid.number(layout.rows.back()); });
   if (!header) return layout;
 
   if (names.size() < layout.width) {

@@ -12,6 +12,8 @@ struct Layout {
   std::size_t width = 0;
   // The rows of data: not titles, comments or the header, which may be repeated.
   std::vector<std::size_t> rows{};
+  // As Table::empty_rows.
+  std::vector<std::int64_t> empty_rows{};
 };
 
 // A row that has the `wanted` names is the header, whatever it looks like.

@@ -6,42 +6,74 @@
 
 #include "base/elements.hpp"
 #include "dodiff/data.hpp"
-#include "formats/csv/layout.hpp"
-#include "formats/figures.hpp"
+#include "formats/csv/classes.hpp"
+#include "formats/csv/totals.hpp"
 #include "formats/file.hpp"
-#include "formats/json.hpp"
+#include "formats/gzip.hpp"
+#include "formats/text.hpp"
 
 namespace dodiff {
 namespace csv {
 namespace {
 
-using Columns = std::vector<std::size_t>;
-
 std::string text_of(const std::string& path) {
-  std::string text = read_file(path);
+  constexpr std::string_view kWanted = "a CSV file of UTF-8 text";
+  constexpr std::size_t kBlock = 1 << 16;
+  ZippedFile file(path);
+  std::string text = file.read_some(kBlock);
   if (text.starts_with("PK\x03\x04")) fail("it is a zip archive, as workbooks are; export the sheet as \"CSV UTF-8\"");
   const std::string_view format = format_of(text);
   // A table's first name may start as JSON and HTML do.
-  const bool may_be_table = format.empty() || ((text[0] == '<' || text[0] == '{') && !text.starts_with("<!") &&
+  const bool may_be_table = format.empty() || (text.find_first_of("<{") == 0 && !text.starts_with("<!") &&
                                                !text.starts_with("<?") && !text.starts_with("{\n"));
-  if (!may_be_table || text.find('\0') != std::string::npos) reject_format(text, "a CSV file of UTF-8 text");
+  if (!may_be_table) reject_format(text, kWanted);
+  // Each block is checked as it comes, since a small gzip file may hold gigabytes of zeros.
+  for (std::size_t checked = 0; checked < text.size(); file.append_to(text, kBlock)) {
+    if (text.find('\0', checked) != std::string::npos) reject_format(text, kWanted);
+    checked = text.size();
+  }
   return text;
 }
 
-std::string shown(std::string_view cell) { return message("\"{}\"", shortened(cell, 60)); }
+Sizes numbers_of(const Columns& columns) {
+  Sizes numbers;
+  for (const std::size_t column : columns) numbers.push_back(static_cast<std::int64_t>(column) + 1);
+  return numbers;
+}
+
+// What the cells of a column hold.
+struct Census {
+  std::int64_t numbers = 0;
+  std::int64_t booleans = 0;
+  std::int64_t words = 0;
+  bool has_only_bits = true;  // whether every number is 0 or 1
+
+  void count(std::string_view cell) {
+    if (is_missing(cell)) return;
+    std::optional<double> number = to_number(cell, '.');
+    if (!number) number = to_number(cell, ',');
+    ++(number ? numbers : to_boolean(cell) ? booleans : words);
+    has_only_bits = has_only_bits && (number.value_or(0) == 0 || number == 1.0);
+  }
+};
 
 class TableReader {
  public:
   TableReader(const Grid& grid, const Layout& layout, const CsvSelection& selection, char decimal)
       : grid_(grid),
         layout_(layout),
+        sheet_(grid, layout),
         selection_(selection),
-        labels_(find_all(selection.labels)),
+        labels_(sheet_.find(selection.labels)),
         marks_(layout.width, decimal) {
     if (!is_floating(selection.dtype)) fail("its numbers are read as a floating type, not as {}", selection.dtype);
     choose_features();
     has_classes_ = !labels_.empty() && (selection.as_classes || !selection.classes.empty() || is_text(labels_[0]));
-    if (has_classes_ && labels_.size() > 1) fail("with classes in {}, there can be no other label", named(labels_[0]));
+    if (has_classes_ && labels_.size() > 1) {
+      fail("with classes in {}, there can be no other label", sheet_.named(labels_[0]));
+    }
+    used_ = features_;
+    used_.insert(used_.end(), labels_.begin(), labels_.end());
     if (decimal == 0) find_decimal_marks();
     find_least_width();
     has_numbered_classes_ = has_classes_ && selection.classes.empty() && are_words_mistakes(labels_[0]);
@@ -52,8 +84,10 @@ class TableReader {
     std::vector<double> features;
     std::vector<double> targets;
     std::vector<std::size_t> kept;
+    const std::optional<SummaryRow> summary = find_summary_row(sheet_, used_, marks_);
     for (const std::size_t row : layout_.rows) {
       const std::string fault = read_row(row, features, targets);
+      if (summary && summary->row == row && (fault.empty() || !selection_.drop_incomplete)) fail("{}", summary->cause);
       if (fault.empty()) {
         kept.push_back(row);
         table.row_numbers.push_back(grid_.number(row));
@@ -71,127 +105,110 @@ class TableReader {
     };
     table.features = matrix(features, features_);
     if (has_classes_) {
-      read_classes(kept, table);
+      const std::size_t column = labels_[0];
+      table.classes = selection_.classes;
+      read_classes(sheet_, kept,
+                   {.column = column, .decimal = decimal_of(column), .doubtful_marks = doubtful_marks(column)}, table);
     } else if (!labels_.empty()) {
       table.labels = matrix(targets, labels_);
     }
-    for (const std::size_t column : features_) {
-      if (!layout_.header.empty()) table.columns.push_back(as_utf8(layout_.header[column], "the header"));
-      table.column_numbers.push_back(static_cast<std::int64_t>(column) + 1);
+    table.columns = sheet_.names_of(features_);
+    table.label_columns = sheet_.names_of(labels_);
+    if (!std::ranges::all_of(table.columns, is_utf8) || !std::ranges::all_of(table.label_columns, is_utf8)) {
+      reject_encoding("the header");
     }
+    table.column_numbers = numbers_of(features_);
+    table.label_column_numbers = numbers_of(labels_);
+    table.empty_rows = layout_.empty_rows;
     return table;
   }
 
  private:
-  std::string_view cell(std::size_t row, std::size_t column) const {
-    return column < grid_[row].size() ? grid_[row][column] : "";
-  }
-  std::string named(std::size_t column) const {
-    if (layout_.header.empty() || layout_.header[column].empty()) return message("column {}", column + 1);
-    return message("column {} ({})", column + 1, shown(layout_.header[column]));
-  }
-  std::string place(std::size_t row, std::size_t column) const {
-    return message("row {}, {}", grid_.number(row), named(column));
+  std::vector<bool> mask_of(const Columns& columns) const {
+    std::vector<bool> mask(layout_.width);
+    for (const std::size_t column : columns) mask[column] = true;
+    return mask;
   }
 
-  static std::string as_utf8(std::string_view text, std::string_view where) try {
-    json_string(text);
-    return std::string(text);
-  } catch (const Error&) {
-    fail("{} is not UTF-8; save the file as \"CSV UTF-8\"", where);
+  // Calls `visit` with the column and the text of each cell that the rows of data have, from column `first` on.
+  template <class Visit>
+  void for_each_cell(std::size_t first, const Visit& visit) const {
+    for (const std::size_t row : layout_.rows) {
+      const Row cells = grid_[row];
+      for (std::size_t column = first; column < std::min(cells.size(), layout_.width); ++column)
+        visit(column, cells[column]);
+    }
   }
 
-  std::size_t find(const std::string& name) const {
+  // Every column but the labels, an index, and those that have no name and no value.
+  Columns default_features(const std::vector<bool>& is_label) const {
     const std::vector<std::string>& header = layout_.header;
-    for (const bool exactly : {true, false}) {
-      Columns found;
-      for (std::size_t column = 0; column < header.size(); ++column) {
-        if (exactly ? header[column] == name : folded(header[column]) == folded(name)) found.push_back(column);
-      }
-      if (found.size() == 1) return found[0];
-      if (!found.empty()) fail("{} and {} have one name; give a number instead", named(found[0]), named(found[1]));
+    std::vector<bool> has_value(layout_.width);
+    for_each_cell(0, [&](std::size_t column, std::string_view text) {
+      if (!text.empty()) has_value[column] = true;
+    });
+    Columns features;
+    for (std::size_t column = 0; column < layout_.width; ++column) {
+      const bool is_nameless = header.empty() || header[column].empty();
+      // pandas gives that name to an index that it has read as a column.
+      const bool is_index = column == 0 && !header.empty() && (is_nameless || header[0] == "Unnamed: 0");
+      if (!is_index && !is_label[column] && (!is_nameless || has_value[column])) features.push_back(column);
     }
-    const auto width = static_cast<double>(layout_.width);
-    if (const std::optional<double> number = to_number(trimmed(name), '.'); number && *number == std::floor(*number)) {
-      if (*number == 0 || std::abs(*number) > width) fail("it has no column {}; they count from 1 to {}", name, width);
-      return static_cast<std::size_t>(*number > 0 ? *number - 1 : width + *number);
-    }
-    if (header.empty()) fail("it has no header, so no column \"{}\"; give a number from 1 to {}", name, width);
-    for (const std::string& each : header) as_utf8(each, message("it has no column \"{}\", and its header", name));
-    const std::string nearest = suggestion(name, header);
-    std::vector<std::string> listed(header.begin(), header.begin() + std::min<std::ptrdiff_t>(std::ssize(header), 30));
-    for (std::string& each : listed) each = shown(each);
-    if (listed.size() < header.size()) listed.emplace_back("...");
-    fail("it has no column \"{}\"{}", name, nearest.empty() ? "; its columns are " + join(listed) : nearest);
-  }
-
-  Columns find_all(const std::vector<std::string>& names) const {
-    Columns columns;
-    for (const std::string& name : names) columns.push_back(find(name));
-    return columns;
+    return features;
   }
 
   void choose_features() {
-    features_ = find_all(selection_.columns);
-    for (const std::size_t label : labels_) {
-      if (std::ranges::count(features_, label) > 0) fail("{} is both a label and a feature", named(label));
+    const std::vector<bool> is_label = mask_of(labels_);
+    features_ = selection_.columns.empty() ? default_features(is_label) : sheet_.find(selection_.columns);
+    for (const std::size_t column : features_) {
+      if (is_label[column]) fail("{} is both a label and a feature", sheet_.named(column));
     }
-    for (std::size_t column = 0; selection_.columns.empty() && column < layout_.width; ++column) {
-      const bool is_nameless = layout_.header.empty() || layout_.header[column].empty();
-      // pandas gives that name to an index that it has read as a column.
-      const bool is_index =
-          column == 0 && !layout_.header.empty() && (is_nameless || layout_.header[0] == "Unnamed: 0");
-      const auto is_empty = [&](std::size_t row) { return cell(row, column).empty(); };
-      if (is_index || (is_nameless && std::ranges::all_of(layout_.rows, is_empty))) continue;
-      if (std::ranges::count(labels_, column) == 0) features_.push_back(column);
-    }
-    for (const std::size_t ignored : find_all(selection_.ignore)) std::erase(features_, ignored);
+    const std::vector<bool> is_ignored = mask_of(sheet_.find(selection_.ignore));
+    std::erase_if(features_, [&](std::size_t column) { return is_ignored[column]; });
   }
 
-  struct Census {
-    std::int64_t numbers = 0;
-    std::int64_t words = 0;
-  };
-  Census census_of(std::size_t column) const {
-    Census census;
-    for (const std::size_t row : layout_.rows) {
-      if (!is_missing(cell(row, column))) ++(is_number(cell(row, column)) ? census.numbers : census.words);
-    }
-    return census;
+  const Census& census_of(std::size_t column) {
+    const auto [entry, is_new] = censuses_.try_emplace(column);
+    for (std::size_t index = 0; is_new && index < layout_.rows.size(); ++index)
+      entry->second.count(sheet_.cell(layout_.rows[index], column));
+    return entry->second;
   }
-  bool is_text(std::size_t column) const {
-    const auto [numbers, words] = census_of(column);
-    return words > numbers;
+  bool is_text(std::size_t column) {
+    const Census& census = census_of(column);
+    const bool booleans_are_words = labels_.size() == 1 && !selection_.booleans_as_numbers;
+    return census.words + (booleans_are_words ? census.booleans : -census.booleans) > census.numbers;
   }
   // A stray word among numbers is a mistake, while a common one, such as "3+", is a class.
-  bool are_words_mistakes(std::size_t column) const {
-    const auto [numbers, words] = census_of(column);
-    return words < numbers && (words == 1 || 20 * words < numbers);
+  bool are_words_mistakes(std::size_t column) {
+    const Census& census = census_of(column);
+    const std::int64_t words = census.words + census.booleans;
+    return words < census.numbers && (words == 1 || 20 * words < census.numbers);
   }
 
   // Spreadsheets and typists leave out the empty cells at a row's end. Where those could have held numbers, the row
   // may as well have lost a cell before them.
   void find_least_width() {
-    const auto is_spare = [&](std::size_t column) {
-      if (std::ranges::count(features_, column) + std::ranges::count(labels_, column) > 0) return false;
-      const auto [numbers, words] = census_of(column);
-      return words >= numbers;
-    };
-    for (least_width_ = layout_.width; least_width_ > 0 && is_spare(least_width_ - 1);) --least_width_;
+    const std::size_t first_unused = used_.empty() ? 0 : std::ranges::max(used_) + 1;
+    std::vector<Census> censuses(layout_.width);
+    for_each_cell(first_unused, [&](std::size_t column, std::string_view text) { censuses[column].count(text); });
+    const auto is_spare = [](const Census& census) { return census.words >= census.numbers + census.booleans; };
+    for (least_width_ = layout_.width; least_width_ > first_unused && is_spare(censuses[least_width_ - 1]);)
+      --least_width_;
   }
 
-  // That of most of a column's numbers that can be read in only one way, or if it has none, of the file's.
+  // That of most of a column's numbers that can be read in only one way, or if it has none, that of the other columns
+  // that are read as numbers. Classes may be codes, so they decide no mark but their own.
   void find_decimal_marks() {
+    const std::vector<bool> is_used = mask_of(used_);
     Sizes leads(layout_.width);  // of the comma over the point
-    for (const std::size_t row : layout_.rows) {
-      for (std::size_t column = 0; column < layout_.width; ++column) {
-        const std::string_view text = cell(row, column);
-        if (std::abs(leads[column]) > 100 || text.find_first_of(".,") == std::string_view::npos) continue;
-        leads[column] += (to_number(text, ',') ? 1 : 0) - (to_number(text, '.') ? 1 : 0);
-      }
-    }
-    const bool has_commas = std::ranges::max(leads) > 0;
-    const bool has_points = std::ranges::min(leads) < 0;
+    for_each_cell(0, [&](std::size_t column, std::string_view text) {
+      if (!is_used[column] || std::abs(leads[column]) > 100 || text.find_first_of(".,") == std::string_view::npos)
+        return;
+      leads[column] += (to_number(text, ',') ? 1 : 0) - (to_number(text, '.') ? 1 : 0);
+    });
+    const Columns& voters = has_classes_ ? features_ : used_;
+    const bool has_commas = std::ranges::any_of(voters, [&](std::size_t column) { return leads[column] > 0; });
+    const bool has_points = std::ranges::any_of(voters, [&](std::size_t column) { return leads[column] < 0; });
     doubts_points_ = has_commas || grid_.separator() == ';';
     const char common = has_commas == has_points ? '\0' : has_commas ? ',' : '.';
     for (std::size_t column = 0; column < layout_.width; ++column) {
@@ -199,39 +216,44 @@ class TableReader {
     }
   }
   char decimal_of(std::size_t column) const { return marks_[column] == 0 ? '.' : marks_[column]; }
+  std::string_view doubtful_marks(std::size_t column) const {
+    return marks_[column] != 0 ? "" : doubts_points_ ? ".," : ",";
+  }
 
   // Each returns what is wrong with the row, or nothing.
-  std::string read_row(std::size_t row, std::vector<double>& features, std::vector<double>& targets) const {
+  std::string read_row(std::size_t row, std::vector<double>& features, std::vector<double>& targets) {
     const Row cells = grid_[row];
     if (cells.size() > layout_.width && !std::ranges::all_of(cells.subspan(layout_.width), &std::string_view::empty)) {
       return message("row {} has {} values, but the table has {} columns", grid_.number(row), cells.size(),
                      layout_.width);
     }
     if (cells.size() < least_width_) {
-      return message("{}: the value is missing; the row has {} of {}", place(row, cells.size()), cells.size(),
+      return message("{}: the value is missing; the row has {} of {}", sheet_.place(row, cells.size()), cells.size(),
                      layout_.width);
     }
     std::string fault = read_numbers(row, features_, features);
     if (!fault.empty()) return fault;
     if (!has_classes_) return read_numbers(row, labels_, targets);
     const std::string_view label = cells[labels_[0]];
-    if (is_missing(label)) return place(row, labels_[0]) + ": the label is missing";
+    if (is_missing(label)) return sheet_.place(row, labels_[0]) + ": the label is missing";
     if (!has_numbered_classes_ || is_number(label)) return {};
-    return message("{}: {} is not a number, as the other labels are", place(row, labels_[0]), shown(label));
+    return message("{}: {} is not a number, as the other labels are", sheet_.place(row, labels_[0]), shown(label));
   }
 
-  std::string read_numbers(std::size_t row, const Columns& columns, std::vector<double>& values) const {
+  std::string read_numbers(std::size_t row, const Columns& columns, std::vector<double>& values) {
     for (const std::size_t column : columns) {
       const std::string_view text = grid_[row][column];
-      const std::optional<double> number = to_number(text, decimal_of(column));
-      if (!number) return message("{}: {}", place(row, column), cause_of(text, decimal_of(column)));
-      if (marks_[column] == 0 && text.find_first_of(doubts_points_ ? ".," : ",") != std::string_view::npos) {
-        fail("{}: the {} in {} may mark decimals or thousands; name the decimal mark", place(row, column),
+      std::optional<double> number = to_number(text, decimal_of(column));
+      // Among other numbers than 0 and 1, a True is a mistake.
+      if (!number && to_boolean(text) && census_of(column).has_only_bits) number = to_boolean(text);
+      if (!number) return message("{}: {}", sheet_.place(row, column), cause_of(text, decimal_of(column)));
+      if (text.find_first_of(doubtful_marks(column)) != std::string_view::npos) {
+        fail("{}: the {} in {} may mark decimals or thousands; name the decimal mark", sheet_.place(row, column),
              text.find(',') == std::string_view::npos ? "point" : "comma", shown(text));
       }
       const auto is_finite = [&]<class T>(T) { return std::isfinite(convert<double>(convert<T>(*number))); };
       if (std::abs(*number) > 6e4 && !with_element(selection_.dtype, is_finite)) {
-        return message("{}: {} is too large for {}", place(row, column), text, selection_.dtype);
+        return message("{}: {} is too large for {}", sheet_.place(row, column), text, selection_.dtype);
       }
       values.push_back(*number);
     }
@@ -245,45 +267,14 @@ class TableReader {
                    decimal == '.' ? "point" : "comma");
   }
 
-  void read_classes(const std::vector<std::size_t>& rows, Table& table) const {
-    // Numbers sort by value, and "1.0" is "1".
-    using Key = std::pair<double, std::string>;
-    const auto key_of = [&](std::string_view text, char decimal) -> Key {
-      const std::optional<double> number = to_number(text, decimal);
-      return number ? Key(*number, {}) : Key(HUGE_VAL, text);
-    };
-    std::map<Key, std::int64_t> indices;
-    table.classes = selection_.classes;
-    for (std::size_t index = 0; index < table.classes.size(); ++index)
-      indices[key_of(table.classes[index], '.')] = index;
-    if (table.classes.empty()) {
-      for (const std::size_t row : rows) {
-        const std::string_view text = cell(row, labels_[0]);
-        if (indices.emplace(key_of(text, decimal_of(labels_[0])), 0).second) as_utf8(text, place(row, labels_[0]));
-      }
-      for (auto& [key, index] : indices) {
-        index = std::ssize(table.classes);
-        table.classes.push_back(key.second.empty() ? message("{}", key.first) : key.second);
-      }
-    }
-    Sizes labels;
-    for (const std::size_t row : rows) {
-      const std::string_view text = cell(row, labels_[0]);
-      const auto found = indices.find(key_of(text, decimal_of(labels_[0])));
-      if (found == indices.end()) {
-        fail("{}: {} is none of the {} known classes{}", place(row, labels_[0]), shown(text), table.classes.size(),
-             suggestion(text, table.classes));
-      }
-      labels.push_back(found->second);
-    }
-    table.labels = Tensor({std::ssize(labels)}, labels);
-  }
-
   const Grid& grid_;
   const Layout& layout_;
+  Sheet sheet_;
   const CsvSelection& selection_;
   Columns labels_;
   Columns features_;
+  Columns used_;  // the features and the labels
+  std::map<std::size_t, Census> censuses_;
   bool has_classes_ = false;
   bool has_numbered_classes_ = false;
   std::size_t least_width_ = 0;

@@ -2,6 +2,7 @@
 #include "dodiff/data.hpp"
 #include "formats/csv/cells.hpp"
 #include "formats/file.hpp"
+#include "formats/gzip.hpp"
 
 namespace dodiff {
 namespace {
@@ -39,7 +40,7 @@ std::vector<std::string> cells_of(const CsvColumn& column) {
 
 }  // namespace
 
-std::string to_csv(const std::vector<CsvColumn>& columns) {
+std::string to_csv(const std::vector<CsvColumn>& columns, const Sizes& empty_rows) {
   if (columns.empty()) fail("a table needs a column");
   std::vector<std::string> lines(columns[0].values.element_count() + 1);
   for (const CsvColumn& column : columns) {
@@ -52,11 +53,27 @@ std::string to_csv(const std::vector<CsvColumn>& columns) {
     lines[0].append(comma).append(text_cell(column.name));
     for (std::size_t row = 0; row < cells.size(); ++row) lines[row + 1].append(comma).append(cells[row]);
   }
-  return join(lines, "\n") + '\n';
+  // Most readers pass over a blank line, but not over an empty cell in quotes.
+  const std::string empty_line = columns.size() == 1 ? R"("")" : std::string(columns.size() - 1, ',');
+  std::string text = lines[0] + '\n';
+  auto empty = empty_rows.begin();
+  auto line = lines.begin() + 1;
+  for (std::int64_t row = 0; line != lines.end() || empty != empty_rows.end(); ++row) {
+    const bool is_empty = empty != empty_rows.end() && *empty == row;
+    if (!is_empty && line == lines.end())
+      fail("the empty rows must rise and lie within the table, but one is {}", *empty);
+    if (is_empty) ++empty;
+    text.append(is_empty ? empty_line : *line++).append("\n");
+  }
+  return text;
 }
 
-void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path) {
-  naming_file(path, [&] { write_file(path.string(), {to_csv(columns)}); });
+void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path, const Sizes& empty_rows) {
+  naming_file(path, [&] {
+    std::string text = to_csv(columns, empty_rows);
+    if (path.has_extension(".gz")) text = gzipped(text);
+    write_file(path.string(), {text});
+  });
 }
 
 }  // namespace dodiff

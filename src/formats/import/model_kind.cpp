@@ -35,8 +35,9 @@ ModelKind model_kind(std::string_view path, std::string_view contents) {
   if (format_of(contents) == "JSON" && contents.find("\"dodiff\"") != std::string_view::npos) {
     return ModelKind::graph_file;
   }
-  if (path.ends_with(".onnx")) return ModelKind::onnx;
-  return path.ends_with(".pb") || path.ends_with(".pbtxt") ? ModelKind::tensorflow : ModelKind::graph_file;
+  const FilePath name(path);
+  if (name.has_extension(".onnx")) return ModelKind::onnx;
+  return name.has_extension(".pb") || name.has_extension(".pbtxt") ? ModelKind::tensorflow : ModelKind::graph_file;
 }
 
 void require_model_kind(ModelKind kind, std::string_view contents) {
