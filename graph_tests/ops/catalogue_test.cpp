@@ -299,15 +299,6 @@ TEST_CASE_METHOD(Constants, "bad data is an error when the graph runs", "[catalo
   CHECK_THROWS_WITH(eval(truncate_divide(longs({1}), 0)), says("division by zero"));
 }
 
-TEST_CASE_METHOD(Constants, "constant indices are checked even where the result is empty", "[catalogue]") {
-  const Variable x = counting({3, 0});
-  CHECK(gather(x, longs({-3, 2})).shape() == Shape{2, 0});
-  CHECK_THROWS_WITH(gather(x, longs({3})), says("index 3 is out of range"));
-  CHECK_THROWS_WITH(gather_elements(x, graph.constant(Tensor::full(int64, {1, 1}, -4))), says("index -4"));
-  CHECK_THROWS_WITH(scatter(x, longs({3}), counting({1, 0})), says("index 3"));
-  CHECK_THROWS_WITH(one_hot(longs({0}), 0), says("index 0"));
-}
-
 TEST_CASE_METHOD(Constants, "sums at one repeated place stay accurate, however many other places there are",
                  "[catalogue]") {
   constexpr std::int64_t kTerms = 30000;

@@ -90,6 +90,11 @@ OpCases convolution_cases() {
   cases.push_back(convolution_case(geometries[0], "conv_transpose", kOutput, kWeights, {{"output_padding", 2}}));
   cases.push_back(convolution_case({{1, 2, 6}, {3, 2, 3}, {1, 3, 3}, {2}, {1}, {0, 1}, 1, false, true},
                                    "conv_transpose", kOutput, kWeights, {}));
+  // An output padding may reach the stride where the dilation is larger.
+  cases.push_back(convolution_case({{1, 2, 5}, {2, 2, 2}, {1, 2, 2}, {1}, {2}, {0, 0}}, "conv_transpose", kOutput,
+                                   kWeights, {{"output_padding", 1}}));
+  cases.push_back(convolution_case({{2, 2, 7, 4}, {2, 1, 2, 2}, {2, 2, 2, 2}, {2, 2}, {3, 1}, {1, 0, 0, 1}, 2, true},
+                                   "conv_transpose", kOutput, kWeights, {{"output_padding", Sizes{2, 1}}}));
   // Large enough to be shared among threads.
   cases.push_back(convolution_case({{2, 2, 33, 32}, {2, 2, 3, 3}, {2, 2, 33, 32}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, "conv",
                                    kInput, kWeights, {}));

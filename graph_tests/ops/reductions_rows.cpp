@@ -16,6 +16,9 @@ double product(const Line& x) { return std::accumulate(x.begin(), x.end(), 1.0, 
 double greatest(const Line& x) { return x.empty() ? -kInfinity : std::ranges::max(x); }
 double least(const Line& x) { return x.empty() ? kInfinity : std::ranges::min(x); }
 double length(const Line& x) { return std::sqrt(dot(x, x)); }
+double root_mean_square(const Line& x, double epsilon) {
+  return std::sqrt(dot(x, x) / static_cast<double>(x.size()) + epsilon);
+}
 double first_greatest(const Line& x) { return static_cast<double>(std::ranges::max_element(x) - x.begin()); }
 double first_least(const Line& x) { return static_cast<double>(std::ranges::min_element(x) - x.begin()); }
 
@@ -36,6 +39,7 @@ void add_reductions(OpCases& cases) {
       {"max", greatest},
       {"min", least},
       {"norm2", length},
+      {"root_mean_square", [](const Line& x) { return root_mean_square(x, 0); }},
       {"logsumexp", log_total_exp},
       {"variance", [](const Line& x) { return spread(x, 0); }},
       {"standard_deviation", [](const Line& x) { return std::sqrt(spread(x, 0)); }},
@@ -61,6 +65,11 @@ void add_reductions(OpCases& cases) {
   OpCase unbiased = reduction("variance", [](const Line& x) { return spread(x, 1); }, reals({4, 3}), {0});
   unbiased.attributes.emplace("correction", 1.0);
   cases.push_back(unbiased);
+  OpCase padded = reduction("root_mean_square", [](const Line& x) { return root_mean_square(x, 0.25); },
+                            doubles({2, 2}, {0, 0, 1, -2}), {1});
+  padded.attributes.emplace("epsilon", 0.25);
+  cases.push_back(padded);
+  cases.push_back(reduction("mean", average, integers({4, 5}, -120, 120), {1}));
   cases.push_back({.op = "norm2_bp",
                    .inputs = {reals({3, 19}), reals({3, 1}, 1, 2), reals({3, 1})},
                    .reference = [](const Tensors& in) -> Tensors {

@@ -14,9 +14,12 @@ struct InitRequest {
   DType dtype = float32;
   std::uint64_t seed = 0;
   /// How many inputs feed an output, and how many outputs an input feeds. With 0, a matrix is taken as [in, out], and
-  /// more axes as a convolution's [out, in, *kernel].
+  /// more axes as a convolution's [out, in / groups, *kernel].
   std::int64_t fan_in = 0;
   std::int64_t fan_out = 0;
+  /// For a convolution's weights: its groups, and whether they are conv_transpose's [in, out / groups, *kernel].
+  std::int64_t groups = 1;
+  bool transposed = false;
 };
 
 /// Gives a tensor of the requested shape and type, the same one for the same request.
@@ -24,8 +27,9 @@ using Initializer = std::function<Tensor(const InitRequest&)>;
 
 namespace init {
 
-Initializer constant(double value);
-/// `gain` on a matrix's diagonal. For a convolution's weights, the kernel that passes each channel through.
+Initializer constant(Scalar value);
+/// `gain` on a matrix's diagonal. For a convolution's weights, the kernel that passes each channel through, in
+/// each of its groups.
 Initializer identity(double gain = 1);
 /// Draws from [low, high).
 Initializer uniform(double low, double high);

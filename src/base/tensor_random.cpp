@@ -5,6 +5,7 @@
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
+#include "base/rounding.hpp"
 #include "dodiff/tensor.hpp"
 
 namespace dodiff {
@@ -17,17 +18,21 @@ double unit_draw(std::mt19937_64& engine) { return static_cast<double>(engine() 
 
 Tensor Tensor::uniform(DType dtype, Sizes shape, Integer seed, double low, double high) {
   if (!std::isfinite(high - low) || low > high) fail("cannot draw uniformly from [{}, {})", low, high);
+  const double least = low < high ? least_at_or_above(dtype, low) : low;
+  if (low < high && least >= high) fail("{} has no value in [{}, {})", dtype, low, high);
   Tensor result = empty(dtype, std::move(shape));
   std::mt19937_64 engine(static_cast<std::uint64_t>(seed.get()));
   with_element(dtype, [&]<class T>(T) {
-    // Rounding may carry a draw out of the range. The tries are bounded, as the type may have no value inside it.
+    // Rounding may carry a draw out of the range. If every try does, the least value inside is taken.
     constexpr int kTries = 16;
     for (T& element : result.values<T>()) {
+      element = convert<T>(least);
       for (int attempt = 0; attempt < kTries; ++attempt) {
         const double draw = low + ((high - low) * unit_draw(engine));
-        element = convert<T>(std::is_integral_v<T> ? std::floor(draw) : draw);
-        const auto stored = convert<double>(element);
-        if (stored >= low && stored < high) break;
+        const T stored = convert<T>(std::is_integral_v<T> ? std::floor(draw) : draw);
+        if (convert<double>(stored) < low || convert<double>(stored) >= high) continue;
+        element = stored;
+        break;
       }
     }
   });

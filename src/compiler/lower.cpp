@@ -25,6 +25,40 @@ Route route_to_take(const GraphData& graph, const NodeData& node) {
   }
 }
 
+// Follows the results of ops that check indices, as long as those results are indices too or are empty. An empty result
+// that comes from one is not a plain constant, as that would remove the check from the plan.
+class PendingChecks {
+ public:
+  explicit PendingChecks(const GraphData& graph) : graph_(graph), marks_(graph.variables.size()) {}
+
+  void visit(const NodeData& node) {
+    if (waits_for_data(graph_, node)) return;
+    const auto may_carry = [&](Id output) {
+      const TensorType& type = graph_.type(output);
+      return !is_floating(type.dtype) || (type.shape.is_static() && type.shape.element_count() == 0);
+    };
+    if (std::ranges::none_of(node.outputs(), may_carry)) return;
+    if (inputs_of(node).empty() && !has_indices_to_check(NodeView(graph_, node).context())) return;
+    for (const Id output : node.outputs()) marks_[output] = may_carry(output);
+  }
+
+  // The node's inputs that come from a check.
+  Ids inputs_of(const NodeData& node) const {
+    Ids inputs = node.inputs;
+    std::erase_if(inputs, [&](Id input) { return !marks_[input]; });
+    return inputs;
+  }
+
+  // Whether an earlier round has made the node to keep such inputs in the plan.
+  bool are_kept_by(const NodeData& node) const {
+    return node.is("after") && graph_.producer(node.inputs.front()) == nullptr && !inputs_of(node).empty();
+  }
+
+ private:
+  const GraphData& graph_;
+  std::vector<bool> marks_;  // by variable
+};
+
 }  // namespace
 
 bool lower(SubgraphData& function) {
@@ -32,9 +66,11 @@ bool lower(SubgraphData& function) {
     const std::shared_ptr<const GraphData> graph = function.graph;
     std::vector<Route> routes(graph->variables.size(), Route::kernel);  // by first output
     const NodeData* unfinished = nullptr;
+    PendingChecks checks(*graph);
     for (const Id id : function.order) {
       const NodeData& node = graph->nodes[id];
-      routes[node.first_output] = route_to_take(*graph, node);
+      checks.visit(node);
+      routes[node.first_output] = checks.are_kept_by(node) ? Route::kernel : route_to_take(*graph, node);
       if (routes[node.first_output] != Route::kernel) unfinished = &node;
     }
     if (unfinished == nullptr) return round > 0;
@@ -47,7 +83,9 @@ bool lower(SubgraphData& function) {
       if (is_expanded(route)) return expand(route, {node.context(), rewriter.graph(), operands}, view.outputs());
       Variables empty;
       for (const TensorType& type : view.outputs()) {
-        empty.push_back(add_constant(rewriter.target(), Tensor::empty(type.dtype, type.shape.sizes())));
+        Variables inputs = rewriter[checks.inputs_of(node)];
+        inputs.insert(inputs.begin(), add_constant(rewriter.target(), Tensor::empty(type.dtype, type.shape.sizes())));
+        empty.push_back(inputs.size() == 1 ? inputs.front() : apply_op("after", inputs));
       }
       return empty;
     });

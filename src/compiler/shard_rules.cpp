@@ -104,7 +104,7 @@ std::optional<Sharding> propose(const Cut& cut) {
     return Sharding{{cut.axis}, {inverse_permutation(transposed_axes(node, cut.rank(0)))[cut.axis]}};
   if (cut.is_any_of({"slice", "slice_bp"})) return slicing(cut);
   if (node.is("matmul") || node.op == &packed_matmul_op()) return multiplying(cut);
-  if (cut.is_any_of({"sum", "mean", "max", "min", "norm2"})) return reducing(cut);
+  if (cut.is_any_of({"sum", "mean", "max", "min", "norm2", "root_mean_square"})) return reducing(cut);
   if (cut.is_any_of(
           {"concatenate", "softmax", "softmax_bp", "log_softmax", "log_softmax_bp", "lrn", "lrn_bp", "cumsum"})) {
     return cut.axis != cut.own_axis() ? std::optional(cut.all_alike()) : std::nullopt;

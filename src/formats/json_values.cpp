@@ -12,6 +12,7 @@
 #include "base/elements.hpp"
 #include "base/sizes.hpp"
 #include "formats/json_numbers.hpp"
+#include "graph/exact_value.hpp"
 
 namespace dodiff {
 namespace {
@@ -123,6 +124,12 @@ double read_real(const Json& value) {
   return real;
 }
 
+Attribute read_real_attribute(const Json& value) {
+  const std::optional<Attribute> exact =
+      value.key == kValueAttribute ? long_value(std::string_view(value.token)) : std::nullopt;
+  return exact ? *exact : read_real(value);
+}
+
 bool read_flag(const Json& value) {
   bool flag = false;
   read_element(value, boolean, &flag);
@@ -202,7 +209,7 @@ std::string json_data_members(const Tensor& tensor) {
 
 Attribute read_literal(const Json& value, AttributeKind kind) {
   switch (kind) {
-    case AttributeKind::real: return read_real(value);
+    case AttributeKind::real: return read_real_attribute(value);
     case AttributeKind::flag: return read_flag(value);
     case AttributeKind::type: return read_type(value);
     case AttributeKind::text: return value.text();

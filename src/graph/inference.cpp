@@ -5,6 +5,7 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "graph/exact_value.hpp"
 #include "graph/folding.hpp"
 
 namespace dodiff {
@@ -29,6 +30,12 @@ std::optional<Attribute> converted(const Attribute& value, AttributeKind kind) {
     if (kind == types && list.empty()) return std::vector<DType>{};
   }
   return std::nullopt;
+}
+
+std::optional<Attribute> converted(const Attribute& value, const AttributeDef& declared) {
+  const bool is_element = declared.name == kValueAttribute && declared.kind == AttributeKind::real;
+  const std::optional<Attribute> exact = is_element ? long_value(value) : std::nullopt;
+  return exact ? exact : converted(value, declared.kind);
 }
 
 std::string count_of(const Arity& arity) {
@@ -125,7 +132,7 @@ std::vector<Attribute> complete_attributes(const OpDef& op, const Attributes& gi
     if (found == given.end()) {
       if (!attribute.default_value) fail("attribute \"{}\" ({}) is required", attribute.name, attribute.kind);
       all.push_back(*attribute.default_value);
-    } else if (std::optional<Attribute> value = converted(found->second, attribute.kind)) {
+    } else if (std::optional<Attribute> value = converted(found->second, attribute)) {
       all.push_back(std::move(*value));
     } else {
       fail("attribute \"{}\" must be {}, not {}", attribute.name, attribute.kind, found->second);

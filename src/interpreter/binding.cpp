@@ -8,6 +8,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/program.hpp"
+#include "ops/index_checks.hpp"
 
 namespace dodiff {
 namespace {
@@ -50,6 +51,16 @@ Kernel loop_kernel(const KernelContext& op) {
 
 }  // namespace
 
+bool has_indices_to_check(const InferContext& op) {
+  const OpDef& record = op.op();
+  const bool is_composite = !record.kernel && !record.loop && !record.view;
+  if (!is_composite && !record.has(ops::kChecksIndices)) return false;
+  for (std::size_t input = 0; input < op.input_count(); ++input) {
+    if (!is_floating(op.dtype(input)) && op.shape(input).element_count() != 0) return true;
+  }
+  return false;
+}
+
 Route route_of(const InferContext& op, std::span<const TensorType> outputs) {
   const OpDef& record = op.op();
   bool empty = true;
@@ -60,13 +71,14 @@ Route route_of(const InferContext& op, std::span<const TensorType> outputs) {
     }
     empty = empty && std::ranges::count(output.shape.dims(), Dim(0)) > 0;
   }
-  if (empty) return Route::nothing;
+  if (empty && !has_indices_to_check(op)) return Route::nothing;
   if (record.view) return Route::view;
-  if ((!record.loop && !record.kernel) || (record.accepts && !record.accepts(op))) {
+  const bool has_kernel = record.loop || record.kernel;
+  if (has_kernel && !record.has(Trait::any_dtype) && touches_halves(op, outputs)) return Route::widening;
+  if (!has_kernel || (record.accepts && !record.accepts(op))) {
     if (!record.decompose) fail("it has no kernel for these inputs, and no decomposition");
     return Route::decomposition;
   }
-  if (!record.has(Trait::any_dtype) && touches_halves(op, outputs)) return Route::widening;
   return record.loop ? Route::loop : Route::kernel;
 }
 

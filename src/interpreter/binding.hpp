@@ -9,13 +9,16 @@
 namespace dodiff {
 
 enum class Route : std::uint8_t {
-  nothing,  // every result is empty
+  nothing,  // every result is empty, and there is no index to check
   view,
   loop,
   kernel,
   widening,       // the same op in float32, between casts
   decomposition,  // also for results whose sizes the shape rule cannot tell
 };
+
+// Whether the op, or its decomposition, may refuse an index among these inputs. It then runs even for an empty result.
+bool has_indices_to_check(const InferContext& op);
 
 // Throws if there is none.
 Route route_of(const InferContext& op, std::span<const TensorType> outputs);

@@ -270,9 +270,21 @@ ApplyUpdates updater(DType dtype, ScatterMode mode) {
   });
 }
 
+// For a result that is empty.
+Kernel check_indices(const Indexing& indexing) {
+  const auto count = static_cast<std::size_t>(product(indexing.index_sizes));
+  const std::int64_t size = indexing.sizes[static_cast<std::size_t>(indexing.axis)];
+  return {.run =
+              [=, dtype = indexing.index_dtype](const KernelCall& call) {
+                resolve(dtype, call.inputs[1], {reinterpret_cast<std::int64_t*>(call.workspace), count}, size);
+              },
+          .workspace_bytes = count * sizeof(std::int64_t)};
+}
+
 }  // namespace
 
 Kernel gather(const Indexing& indexing) {
+  if (product(indexing.picked_sizes) == 0) return check_indices(indexing);
   const Picks picks(indexing);
   const std::int64_t bytes = picks.row_elements * static_cast<std::int64_t>(size_of(indexing.dtype));
   const CopyRows copy = row_copier(bytes);
@@ -300,6 +312,7 @@ Kernel gather(const Indexing& indexing) {
 Kernel scatter(const Indexing& indexing, ScatterMode mode) {
   // Passing over another task's pick costs about as much as adding this many elements.
   constexpr std::int64_t kSkipCost = 32;
+  if (product(indexing.sizes) == 0) return check_indices(indexing);
   const Picks picks(indexing);
   const bool may_be_long = mode == ScatterMode::add && indexing.dtype == float32 && picks.picks > kShortSum;
   const ApplyUpdates apply = may_be_long ? add_long_sums : updater(indexing.dtype, mode);

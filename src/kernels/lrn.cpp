@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/lrn_panels.hpp"
+#include "kernels/lrn_wide.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/lrn.cpp"
@@ -111,12 +112,17 @@ class Normaliser {
   Beta beta_;
 };
 
+// Returns whether they are small enough for their sums and powers to stay in range.
 template <class T>
-HWY_INLINE void write_squares(const Panel& panel) {
+HWY_INLINE bool write_squares(const Panel& panel) {
+  const Vector<T> most = splat(static_cast<T>(sizeof(T) == 4 ? 0x1p64 : 0x1p512));
+  auto too_large = hn::Gt(most, most);
   sweep<T>(panel, [&](const auto& place) {
     const Vector<T> x = place.get(panel.x);
     place.set_term(0, hn::Mul(x, x));
+    too_large = hn::Or(too_large, hn::Gt(hn::Mul(x, x), most));
   });
+  return hn::AllFalse(Tag<T>(), too_large);
 }
 
 // Each loop copies its panel: a copy that no store can alias stays in registers.
@@ -124,7 +130,10 @@ template <class T>
 HWY_FLATTEN void forward(const Panel& given) {
   const Panel panel = given;
   const Normaliser<T> normaliser(panel.constants);
-  write_squares<T>(panel);
+  if (!write_squares<T>(panel)) {
+    wide_lrn<T>(given);
+    return;
+  }
   sweep<T>(panel, [&](const auto& place) {
     place.set_result(hn::Mul(place.get(panel.x), normaliser.factor(normaliser.base(place))));
   });
@@ -135,7 +144,10 @@ template <class T>
 HWY_FLATTEN void backward(const Panel& given) {
   const Panel panel = given;
   const Normaliser<T> normaliser(panel.constants);
-  write_squares<T>(panel);
+  if (!write_squares<T>(panel)) {
+    wide_lrn_bp<T>(given);
+    return;
+  }
   sweep<T>(panel, [&](const auto& place) {
     const Vector<T> base = normaliser.base(place);
     const Vector<T> factor = normaliser.factor(base);

@@ -27,8 +27,10 @@ class Panels {
         across_(shape_.inner >= kFarApart),
         loop_(loop) {
     const auto [slabs, size, inner] = shape_;
-    full_ = {
-        .below = std::min(window.below, size - 1), .above = std::min(window.above, size - 1), .constants = constants};
+    full_ = {.across = across_,
+             .below = std::min(window.below, size - 1),
+             .above = std::min(window.above, size - 1),
+             .constants = constants};
     const std::int64_t reach = std::max(full_.below, full_.above);
     if (across_) {
       cuts_ = ceil_divide(inner, std::max(kLeastCrossColumns, kCrossPanelBytes / bytes_ / size));

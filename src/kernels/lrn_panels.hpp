@@ -17,6 +17,8 @@ struct Panel {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t stride = 0;
+  // Whether an element's neighbours are in other rows, rather than in its own.
+  bool across = false;
 
   // Where the first row starts in each sheet. Whole vectors may be written at a row's end, if filled with zeros.
   void* sheets[2] = {};

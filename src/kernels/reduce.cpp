@@ -94,9 +94,9 @@ void for_each_reduced(const std::vector<Group>& groups, std::size_t count, const
   }
 }
 
-// One element of norm2's result, for when the plain sum of squares has overflowed or lost terms to underflow.
+// One element of sqrt(sum(x²) / divisor), for when the plain sum has overflowed or lost terms to underflow.
 template <class T>
-T rescaled_norm(const std::vector<Group>& groups, const T* x, std::int64_t index) {
+T rescaled_norm(const std::vector<Group>& groups, const T* x, std::int64_t index, double divisor = 1) {
   for (std::size_t i = groups.size(); i-- > 0;) {
     if (groups[i].reduced) continue;
     x += index % groups[i].size * groups[i].stride;
@@ -107,7 +107,7 @@ T rescaled_norm(const std::vector<Group>& groups, const T* x, std::int64_t index
   if (largest == 0 || std::isinf(largest)) return largest;
   double total = 0;
   for_each_reduced(groups, groups.size(), x, [&](double value) { total += (value / largest) * (value / largest); });
-  return static_cast<T>(std::sqrt(total) * largest);
+  return static_cast<T>(std::sqrt(total / divisor) * largest);
 }
 
 }  // namespace
@@ -192,6 +192,25 @@ Kernel norm2(DType dtype, const Sizes& sizes, const Sizes& axes) {
       for (std::int64_t i = begin; i < end; ++i) {
         const bool doubtful = norms[i] < least || norms[i] > Limits::max();
         norms[i] = doubtful ? rescaled_norm(groups, static_cast<const T*>(source), i) : std::sqrt(norms[i]);
+      }
+    };
+  });
+  return kernel_of(Reducer(Combine::sum_of_squares, dtype, sizes, axes, root));
+}
+
+Kernel root_mean_square(DType dtype, const Sizes& sizes, const Sizes& axes, double epsilon) {
+  const std::vector<Group> groups = coalesce(sizes, axes);
+  const Reducer::Finish root = with_real(dtype, [&]<class T>(T) -> Reducer::Finish {
+    return [groups, epsilon, count = static_cast<T>(count_of(groups, true))](const void* source, void* target,
+                                                                             std::int64_t begin, std::int64_t end) {
+      using Limits = std::numeric_limits<T>;
+      T* roots = static_cast<T*>(target);
+      for (std::int64_t i = begin; i < end; ++i) {
+        const T padded = roots[i] / count + static_cast<T>(epsilon);
+        const bool doubtful = padded < Limits::min() / Limits::epsilon() || padded > Limits::max();
+        roots[i] = doubtful ? static_cast<T>(std::hypot(rescaled_norm(groups, static_cast<const T*>(source), i, count),
+                                                        std::sqrt(epsilon)))
+                            : std::sqrt(padded);
       }
     };
   });

@@ -41,8 +41,10 @@ class Reducer {
 };
 
 Kernel reduce(Combine combine, DType dtype, const Sizes& sizes, const Sizes& axes);
-// These two take float32 and float64.
+// These three take float32 and float64.
 Kernel mean(DType dtype, const Sizes& sizes, const Sizes& axes);
 Kernel norm2(DType dtype, const Sizes& sizes, const Sizes& axes);
+// sqrt(mean(x²) + epsilon).
+Kernel root_mean_square(DType dtype, const Sizes& sizes, const Sizes& axes, double epsilon);
 
 }  // namespace dodiff::kernels

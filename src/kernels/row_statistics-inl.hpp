@@ -7,39 +7,78 @@
 #endif
 
 #include "kernels/layer_norm.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
 #include "kernels/lines-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
 
-// A row's mean is kept as its first element and the rest, so that a large common part cancels exactly.
+// A row's mean is kept as its first element and the rest, so that a large common part cancels exactly. All but
+// `inverse_deviation` describe the row times `zoom`, a power of two that is 1 unless the squares would leave the range.
 template <class T>
 struct Statistics {
+  Vector<T> zoom;
   Vector<T> first;
   Vector<T> rest;
+  Vector<T> inverse_zoomed_deviation;
   Vector<T> inverse_deviation;
 
-  HWY_INLINE Vector<T> centered(Vector<T> x) const { return (x - first) - rest; }
-  HWY_INLINE Vector<T> normalized(Vector<T> x) const { return centered(x) * inverse_deviation; }
+  HWY_INLINE Vector<T> shifted(Vector<T> x) const { return hn::MulSub(x, zoom, first); }
+  HWY_INLINE Vector<T> centered(Vector<T> x) const { return shifted(x) - rest; }
+  HWY_INLINE Vector<T> normalized(Vector<T> x) const { return centered(x) * inverse_zoomed_deviation; }
+
+  HWY_INLINE void measure_mean(const Row<T>& row, const T* x, T factor) {
+    zoom = splat(factor);
+    first = splat(x[0] * factor);
+    rest = row.sum([&](auto at) HWY_ATTR { return shifted(at.read(x)); }) * splat(1 / static_cast<T>(row.length));
+  }
+
+  // Returns whether the squares stayed in range.
+  HWY_INLINE bool measure_deviation(const Row<T>& row, const T* x, T epsilon) {
+    using Limits = std::numeric_limits<T>;
+    const Vector<T> squares = row.sum([&](auto at) HWY_ATTR {
+      const Vector<T> distance = centered(at.read(x));
+      return distance * distance;
+    });
+    const Vector<T> padded = hn::MulAdd(squares, splat(1 / static_cast<T>(row.length)), splat(epsilon));
+    inverse_zoomed_deviation = splat<T>(1) / hn::Sqrt(padded);
+    inverse_deviation = inverse_zoomed_deviation * zoom;
+    return hn::GetLane(padded) >= Limits::min() / Limits::epsilon() && hn::GetLane(padded) <= Limits::max();
+  }
 };
+
+// Measures a row again, zoomed so that its spread is about 1. One that is not finite keeps its NaN statistics.
+template <class T>
+HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistics<T>* statistics) {
+  using Limits = std::numeric_limits<T>;
+  const Row<T> row{problem.columns};
+  T spread = 0;
+  for (std::int64_t i = 0; i < row.length; ++i) {
+    if (!std::isfinite(x[i])) return;
+    spread = std::max(spread, std::abs(x[i] - x[0]));
+  }
+  const double root = std::sqrt(problem.epsilon);
+  if (spread == 0) {
+    statistics->inverse_deviation = statistics->inverse_zoomed_deviation = splat(static_cast<T>(1 / root));
+    return;
+  }
+  const int exponent = std::ilogb(std::max<double>(spread, root));
+  const T zoom = std::ldexp(T{1}, -std::clamp(exponent, Limits::min_exponent, -Limits::min_exponent));
+  statistics->measure_mean(row, x, zoom);
+  statistics->measure_deviation(row, x, static_cast<T>((root * zoom) * (root * zoom)));
+}
 
 template <class T>
 HWY_INLINE void measure(const LayerNorm& problem, const T* x, std::int64_t rows, Statistics<T>* statistics) {
   const Row<T> row{problem.columns};
-  const Vector<T> share = splat(1 / static_cast<T>(row.length));
+  for (std::int64_t r = 0; r < rows; ++r) statistics[r].measure_mean(row, x + r * row.length, 1);
   for (std::int64_t r = 0; r < rows; ++r) {
     const T* values = x + r * row.length;
-    const Vector<T> first = splat(values[0]);
-    statistics[r].first = first;
-    statistics[r].rest = row.sum([&](auto at) HWY_ATTR { return at.read(values) - first; }) * share;
-  }
-  for (std::int64_t r = 0; r < rows; ++r) {
-    const Vector<T> squares = row.sum([&](auto at) HWY_ATTR {
-      const Vector<T> distance = statistics[r].centered(at.read(x + r * row.length));
-      return distance * distance;
-    });
-    const Vector<T> padded = hn::MulAdd(squares, share, splat(static_cast<T>(problem.epsilon)));
-    statistics[r].inverse_deviation = splat<T>(1) / hn::Sqrt(padded);
+    if (HWY_LIKELY(statistics[r].measure_deviation(row, values, static_cast<T>(problem.epsilon)))) continue;
+    measure_zoomed(problem, values, statistics + r);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/axes.hpp"
+#include "ops/index_checks.hpp"
 #include "ops/size.hpp"
 
 namespace dodiff::ops {
@@ -175,7 +176,7 @@ void add_check_ops(OpDefs& all) {
       .summary = "The first input, or an error with the text `complaint` unless all of the second is true.",
       .inputs = 2,
       .attributes = {{"complaint", AttributeKind::text}},
-      .traits = Trait::any_dtype,
+      .traits = Trait::any_dtype | kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_dtype(op, 1, boolean);
         return {op.type(0)};
@@ -188,7 +189,7 @@ void add_check_ops(OpDefs& all) {
         return {.run = [bytes = byte_count(op.type(0)), count = product(op.sizes(1)),
                         complaint = op.attribute<std::string>("complaint")](const KernelCall& call) {
           if (std::count(call.input<bool>(1), call.input<bool>(1) + count, false) > 0) fail("{}", complaint);
-          std::memcpy(call.outputs[0], call.inputs[0], bytes);
+          if (bytes > 0) std::memcpy(call.outputs[0], call.inputs[0], bytes);
         }};
       },
   });

@@ -1,4 +1,5 @@
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/image.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -8,6 +9,7 @@
 #include "ops/all_or_nothing.hpp"
 #include "ops/arguments.hpp"
 #include "ops/composite.hpp"
+#include "ops/shape_rules.hpp"
 #include "ops/size.hpp"
 
 // Choosing boxes in images.
@@ -17,20 +19,29 @@ namespace {
 
 Variable decompose_random_crop(const BuildContext& op) {
   Variable x = op.input(0);
+  const Variable& draws = op.input(1);
   const SizeList sizes = listed_sizes(op.graph(), op.attribute("shape"));
-  expect_rank("the input", x, static_cast<int>(sizes.size()));
-  expect_shape("the draws", op.input(1), {sizes.size()});
+  const bool has_samples = draws.rank() == 2;
+  expect_rank("the input", x, static_cast<int>(sizes.size()) + (has_samples ? 1 : 0));
+  expect_shape("the draws", draws, has_samples ? Shape{x.shape()[0], sizes.size()} : Shape{sizes.size()});
   for (std::int64_t i = 0; i < std::ssize(sizes); ++i) {
     const std::int64_t axis = i - std::ssize(sizes);
     const Size& size = sizes[static_cast<std::size_t>(i)];
     const Size room = Size(x, axis) - size;
     if (room.is_known() && room.number() < 0)
       fail("cannot crop {} to the larger {}", op.input(0), op.attribute("shape"));
-    const Variable start =
-        cast(cast(select(op.input(1), 0, i), float64) * (room + 1).scalar(op.graph(), float64), int64);
-    x = dynamic_slice(x, minimum(start, room.scalar(op.graph())), size, axis);
+    const Variable places = cast(slice(draws, i, i + 1, -1), float64) * (room + 1).scalar(op.graph(), float64);
+    const Variable starts = minimum(cast(places, int64), room.scalar(op.graph()));
+    x = apply_op("gather", {x, starts + arange(op.graph(), size)},
+                 {{"axis", axis}, {"batch_axes", has_samples ? 1 : 0}});
   }
   return x;
+}
+
+// The shape of the draws for a box of `count` axes: [samples, count], or [count] if the box takes in x's first axis.
+Integers crop_draws_shape(const Variable& x, std::int64_t count) {
+  if (!x.shape().has_rank()) return joined(x.graph(), slice(sizes_between(x, 0, -count), 0, 1), count);
+  return x.rank() > count ? integers_of({Size(x, 0), count}) : Integers(count);
 }
 
 TensorTypes infer_suppression(const InferContext& op) {
@@ -65,7 +76,8 @@ Variable suppress(Variable boxes, Variable scores, const SuppressionOptions& opt
 void add_box_ops(OpDefs& all) {
   add_composite(all,
                 {"random_crop",
-                 "A box of the sizes `shape` in the last axes, placed by a uniform draw for each.",
+                 "A box of the sizes `shape` in the last axes, placed by uniform draws: [axes] for one box, or "
+                 "[samples, axes] for a box in each sample along the first axis.",
                  "",
                  "",
                  {"SDImage.randomCrop"}},
@@ -99,7 +111,8 @@ void add_box_ops(OpDefs& all) {
 
 Variable random_crop(const Input& x, const Integers& shape) {
   return ops::all_or_nothing("random_crop", x.graph(), [&] {
-    const Variable draws = random_uniform(x.graph(), float64, ops::listed_sizes(x.graph(), shape).size());
+    const std::int64_t count = std::ssize(ops::listed_sizes(x.graph(), shape));
+    const Variable draws = random_uniform(x.graph(), float64, ops::crop_draws_shape(x, count));
     return apply_op("random_crop", {x, draws}, {{"shape", shape}});
   });
 }

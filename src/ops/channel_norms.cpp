@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
@@ -28,7 +29,7 @@ Variable decompose_rms_norm(const BuildContext& op) {
   expect_broadcast_to("the scale", op.input(kScale), x);
   Sizes axes = iota(x.rank());
   axes.erase(axes.begin(), axes.begin() + normalize_axis(op.attribute<std::int64_t>("axis"), x.rank()));
-  return x * rsqrt(mean(square(x), axes, true) + not_negative(op, "epsilon")) * op.input(kScale);
+  return x * inverse_root_mean_square(x, axes, not_negative(op, "epsilon")) * op.input(kScale);
 }
 
 std::int64_t channel_axis(const BuildContext& op) {
@@ -142,18 +143,29 @@ void add_group_norm_ops(OpDefs& all, const AttributeDef& epsilon) {
                 });
 }
 
-Variable rescaled(const BuildContext& op, const Variable& distances, const Variable& variance) {
-  const auto axis = op.attribute<std::int64_t>("axis");
-  const Variable factor = per_channel(op, kScale, axis) * rsqrt(variance + not_negative(op, "epsilon"));
-  return distances * factor + per_channel(op, kBias, axis);
+// The inputs of a batch norm in their computing type. Beside a half-precision x, the others may be float32.
+Variables batch_norm_inputs(const BuildContext& op) {
+  const Variable& x = op.input(kX);
+  for (const Variable& input : op.inputs()) {
+    if (input.dtype() != x.dtype() && input.dtype() != computing_type(x.dtype())) {
+      fail("{} and {} must have the same type; cast one of them", x, input);
+    }
+  }
+  return widened(op.inputs());
 }
 
-Variable decompose_batch_norm(const BuildContext& op) {
+Variable rescaled(const BuildContext& op, const Variable& distances, const Variable& inverse_deviation) {
   const auto axis = op.attribute<std::int64_t>("axis");
-  return rescaled(op, op.input(kX) - per_channel(op, kMean, axis), per_channel(op, kVariance, axis));
+  return distances * (per_channel(op, kScale, axis) * inverse_deviation) + per_channel(op, kBias, axis);
 }
 
-Variables decompose_batch_norm_training(const BuildContext& op) {
+Variable by_stored_statistics(const BuildContext& op) {
+  const auto axis = op.attribute<std::int64_t>("axis");
+  const Variable distances = op.input(kX) - per_channel(op, kMean, axis);
+  return rescaled(op, distances, rsqrt(per_channel(op, kVariance, axis) + not_negative(op, "epsilon")));
+}
+
+Variables by_batch_statistics(const BuildContext& op) {
   const Variable& x = op.input(kX);
   const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), x.rank());
   expect_shape("the running mean", op.input(kMean), {x.shape()[axis]});
@@ -165,7 +177,7 @@ Variables decompose_batch_norm_training(const BuildContext& op) {
   const Size count = product_of(others);
   if (count.is(1)) fail("{} has one value a channel, which has no variance to train with", x);
   const double momentum = real_within(op, "momentum", 0, 1);
-  if (count.is(0)) return {decompose_batch_norm(op), identity(op.input(kMean)), identity(op.input(kVariance))};
+  if (count.is(0)) return {by_stored_statistics(op), identity(op.input(kMean)), identity(op.input(kVariance))};
 
   const Variable distances = centered(x, axes);
   const Variable variance = mean(square(distances), axes, true);
@@ -174,7 +186,18 @@ Variables decompose_batch_norm_training(const BuildContext& op) {
   const auto updated = [&](NormInput running, const Variable& statistic) {
     return chain(op.input(running), 1 - momentum) + chain(squeeze(statistic, axes), momentum);
   };
-  return {rescaled(op, distances, variance), updated(kMean, mean(x, axes, true)), updated(kVariance, estimate)};
+  return {rescaled(op, distances, inverse_root_mean_square(distances, axes, not_negative(op, "epsilon"))),
+          updated(kMean, mean(x, axes, true)), updated(kVariance, estimate)};
+}
+
+Variable decompose_batch_norm(const BuildContext& op) {
+  return cast(by_stored_statistics({op, op.graph(), batch_norm_inputs(op)}), op.input(kX).dtype());
+}
+
+Variables decompose_batch_norm_training(const BuildContext& op) {
+  const Variables results = by_batch_statistics({op, op.graph(), batch_norm_inputs(op)});
+  return {cast(results[0], op.input(kX).dtype()), cast(results[1], op.input(kMean).dtype()),
+          cast(results[2], op.input(kVariance).dtype())};
 }
 
 }  // namespace
@@ -191,15 +214,20 @@ void add_channel_norm_ops(OpDefs& all) {
                  "BatchNormalization",
                  "FusedBatchNormV3",
                  {"SDNN.batchNorm"}},
-                {.inputs = 5, .attributes = {{"axis", 1}, epsilon}, .takes = Takes::reals}, decompose_batch_norm);
+                {.inputs = 5, .attributes = {{"axis", 1}, epsilon}, .takes = Takes::reals, .traits = Trait::any_dtype},
+                decompose_batch_norm);
   all.back().other_tensorflow_names = {"FusedBatchNorm", "FusedBatchNormV2"};
   add_composite(
       all, {"batch_norm_training", "batch_norm by the batch's own statistics, and the next running mean and variance."},
       {.inputs = 5,
        .outputs = 3,
        .attributes = {{"axis", 1}, epsilon, {"momentum", BatchNormOptions().momentum}, {"unbiased", true}},
-       .takes = Takes::reals},
+       .takes = Takes::reals,
+       .traits = Trait::any_dtype},
       decompose_batch_norm_training);
+  all.back().dtypes = [](const InferContext& op) {
+    return std::vector{op.dtype(kX), op.dtype(kMean), op.dtype(kVariance)};
+  };
 }
 
 }  // namespace ops

@@ -1,3 +1,4 @@
+#include <limits>
 #include <numbers>
 
 #include "dodiff/ops/activations.hpp"
@@ -84,7 +85,11 @@ Variable mixed_by_labels(const BuildContext& op, const Variable& if_one, const V
 
 Variable binary_terms(const BuildContext& op, const Variable& probabilities, const Variable& /*labels*/) {
   const double epsilon = not_negative(op, "epsilon");
-  return mixed_by_labels(op, -log(probabilities + epsilon), -log1p(epsilon - probabilities));
+  if (epsilon == 0) return mixed_by_labels(op, -log(probabilities), -log1p(-probabilities));
+  const Variable p = epsilon < std::numeric_limits<float>::min() ? cast(probabilities, float64) : probabilities;
+  // Near 1, epsilon - p would round epsilon away, while 1 - p is exact. Near 0, 1 - p would round p away.
+  const Variable if_zero = -where(p < 0.5, log1p(epsilon - p), log((1 - p) + epsilon));
+  return mixed_by_labels(op, cast(-log(p + epsilon), probabilities.dtype()), cast(if_zero, probabilities.dtype()));
 }
 
 Variable logit_terms(const BuildContext& op, const Variable& logits, const Variable& /*labels*/) {

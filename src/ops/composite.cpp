@@ -1,8 +1,8 @@
 #include "ops/composite.hpp"
 
-#include "base/elements.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
+#include "ops/half_precision.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -58,22 +58,10 @@ std::string_view cause_in(std::string_view text, std::string_view label) {
   return text.substr(0, text.rfind(" (given "));
 }
 
-// float16 or bfloat16, if every floating input has that type.
-std::optional<DType> half_type(const Variables& inputs) {
-  std::optional<DType> found;
-  for (const Variable& input : inputs) {
-    if (!is_floating(input.dtype())) continue;
-    if (!is_half(input.dtype()) || found.value_or(input.dtype()) != input.dtype()) return std::nullopt;
-    found = input.dtype();
-  }
-  return found;
-}
-
 Variables decompose_widened(const Decomposition& decompose, const BuildContext& op) {
   const std::optional<DType> half = op.op().has(Trait::any_dtype) ? std::nullopt : half_type(op.inputs());
   if (!half) return decompose(op);
-  Variables inputs;
-  for (const Variable& input : op.inputs()) inputs.push_back(input.dtype() == half ? cast(input, float32) : input);
+  const Variables inputs = widened(op.inputs());
   Variables results = decompose({op, op.graph(), inputs});
   for (Variable& result : results) {
     if (result.dtype() == float32) result = cast(result, *half);

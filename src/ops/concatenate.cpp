@@ -2,6 +2,7 @@
 
 #include "dodiff/ops/shape.hpp"
 #include "kernels/copy.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/shape_rules.hpp"
 
 namespace dodiff {
@@ -50,6 +51,7 @@ std::optional<Dims> concatenated_contents(const InferContext& op) {
 Gradients differentiate_concatenate(const DiffContext& op) {
   const Integers axis = op.attribute("axis");
   const std::optional<Sizes> known_axis = literal(axis);
+  const Variable gradient = unrounded(op.gradient());
   Gradients gradients;
   Integers start = 0;
   for (const Variable& part : op.inputs()) {
@@ -59,7 +61,7 @@ Gradients differentiate_concatenate(const DiffContext& op) {
     const Integers end = known_start && size.is_static()
                              ? Integers(known_start->front() + size.size())
                              : Integers(apply_op("add", {as_variable(op.graph(), start), size_along(part, axis)}));
-    gradients.push_back(op.wants(gradients.size()) ? slice(op.gradient(), start, end, axis) : Variable());
+    gradients.push_back(op.wants(gradients.size()) ? slice(gradient, start, end, axis) : Variable());
     start = end;
   }
   return gradients;

@@ -1,6 +1,7 @@
 #include "dodiff/ops/conditions.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "dodiff/ops/arithmetic.hpp"
@@ -8,6 +9,7 @@
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/exact_value.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
 
@@ -17,19 +19,37 @@ namespace {
 // Greater than any position.
 constexpr std::int64_t kNowhere = std::numeric_limits<std::int64_t>::max();
 
+// Compares integers with any number, exactly.
+Variable compared_whole(const std::string& comparison, const Variable& x, Scalar value) {
+  const auto real = Tensor::full(float64, {}, value).item<double>();
+  // Rounding to a double moves no integer past a number this small.
+  if (!(std::abs(real) >= 0x1p53)) return apply_operands(comparison, {cast(x, float64), real});
+  const Tensor whole = Tensor::full(x.dtype(), {}, value);
+  const double end = x.dtype() == uint64 ? 0x1p64 : 0x1p63;
+  const bool is_held = whole.item<double>() == real && (value.dtype() != float64 || real < end);
+  if (is_held) return apply_op(comparison, {x, x.graph().constant(whole)});
+  return apply_operands(comparison, {cast(x, float64), real * std::numeric_limits<double>::infinity()});
+}
+
 Variable matches(const BuildContext& op) {
   const std::vector<std::string> tests{"is_nan", "is_inf", "is_finite"};
   const std::vector<std::string> comparisons{"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"};
   const auto& condition = op.attribute<std::string>("condition");
-  const Variable x = is_floating(op.input(0).dtype()) ? op.input(0) : cast(op.input(0), float64);
-  if (std::ranges::count(tests, condition) > 0) return apply_op(condition, {x});
+  const Variable& x = op.input(0);
+  if (std::ranges::count(tests, condition) > 0)
+    return apply_op(condition, {is_floating(x.dtype()) ? x : cast(x, float64)});
   const bool absolute = condition.starts_with("abs_");
   const std::string comparison = condition.substr(absolute ? 4 : 0);
   if (std::ranges::count(comparisons, comparison) == 0) {
     fail(R"("condition" is "{}", but must be {}, or {} with or without "abs_" in front)", condition, join(tests),
          join(comparisons));
   }
-  return apply_operands(comparison, {absolute ? abs(x) : x, op.attribute<double>("value")});
+  const Scalar value = value_of(op.attribute("value"));
+  if (is_floating(x.dtype()))
+    return apply_operands(comparison, {absolute ? abs(x) : x, Tensor::full(float64, {}, value).item<double>()});
+  // The absolute value of the least int64 fits only in a uint64.
+  const Variable whole = x.dtype() == uint64 ? x : cast(x, int64);
+  return compared_whole(comparison, absolute ? cast(abs(whole), uint64) : whole, value);
 }
 
 Variable count_true(const BuildContext& op, const Variable& mask) {
@@ -152,13 +172,16 @@ Variable zero_fraction(const Input& x, const Integers& axes, Flag keep_dims) {
   return apply_op("zero_fraction", {x}, {{"axes", axes}, {"keep_dims", keep_dims}});
 }
 
-Variable match_condition(const Input& x, std::string_view condition, double value) {
-  return apply_op("match_condition", {x}, {{"condition", std::string(condition)}, {"value", value}});
+Variable match_condition(const Input& x, std::string_view condition, Scalar value) {
+  return apply_op("match_condition", {x}, {{"condition", std::string(condition)}, {"value", value_attribute(value)}});
 }
-Variable match_condition_count(const Input& x, std::string_view condition, double value, const Integers& axes,
+Variable match_condition_count(const Input& x, std::string_view condition, Scalar value, const Integers& axes,
                                Flag keep_dims) {
   return apply_op("match_condition_count", {x},
-                  {{"condition", std::string(condition)}, {"value", value}, {"axes", axes}, {"keep_dims", keep_dims}});
+                  {{"condition", std::string(condition)},
+                   {"value", value_attribute(value)},
+                   {"axes", axes},
+                   {"keep_dims", keep_dims}});
 }
 
 Variable first_index(const Input& mask, Integer axis, Flag keep_dims) {

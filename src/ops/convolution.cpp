@@ -7,6 +7,8 @@
 #include "kernels/convolution.hpp"
 #include "ops/window_rules.hpp"
 
+#include "ops/transposed_overhang.hpp"
+
 // A convolution relates three tensors: an input, weights and an output. Each of the three ops here gives one of them
 // from the other two, so their derivatives are each other.
 namespace dodiff {
@@ -66,6 +68,7 @@ TensorTypes infer_conv(const InferContext& op) {
 Dims transposed_sizes(const InferContext& op, const Dims& sizes, const Dims& kernel) {
   const std::vector<SlidingAxis> axes = sliding_axes(op, kernel);
   const Dims extra = op.dims("output_padding");
+
   if (extra.size() != 1 && extra.size() != axes.size()) {
     fail("\"output_padding\" has {} values, but there are {} spatial axes", extra.size(), axes.size());
   }
@@ -73,8 +76,10 @@ Dims transposed_sizes(const InferContext& op, const Dims& sizes, const Dims& ker
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const SlidingAxis& axis = axes[i];
     const Dim added = extra[i % extra.size()];
-    if (added.is_static() && (added.size() < 0 || (axis.stride.is_static() && added.size() >= axis.stride.size()))) {
-      fail("\"output_padding\" is {}, but each must be at least 0 and less than its stride", Shape(extra));
+    const auto is_within = [&](Dim limit) { return !limit.is_static() || added.size() < limit.size(); };
+    if (added.is_static() && (added.size() < 0 || !(is_within(axis.stride) || is_within(axis.dilation)))) {
+      fail("\"output_padding\" is {}, but each must be at least 0 and less than its stride or its dilation",
+           Shape(extra));
     }
     result.push_back(op.attribute<bool>("same")
                          ? sizes[i] * axis.stride
@@ -93,11 +98,12 @@ TensorTypes infer_conv_transpose(const InferContext& op) {
   }
   group_channels(op, 1, weights[0], groups);
   Dims spatial = op.dims("shape");
-  if (spatial.empty()) spatial = transposed_sizes(op, x.spatial, kernel_of(weights));
+  const bool is_given = !spatial.empty();
+  if (!is_given) spatial = transposed_sizes(op, x.spatial, kernel_of(weights));
   for (const Dim size : spatial) {
     if (size.is_static() && size.size() < 0) fail("the result would have spatial sizes {}", Shape(spatial));
   }
-  require_output(op, spatial, kernel_of(weights), 0);
+  if (is_given || !may_overhang(op)) require_output(op, spatial, kernel_of(weights), 0);
   return {{op.dtype(0), image_shape({x.batch, weights[1] * groups, spatial}, is_channels_last(op))}};
 }
 
@@ -200,14 +206,27 @@ kernels::Convolution convolution_of(const KernelContext& op, const Shape& input,
   return {make_window(op, input, kernel_of(weights)), weights[0].size(), op.attribute<std::int64_t>("groups")};
 }
 
+Gradients differentiate_conv_transpose(const DiffContext& op) {
+  const Variable x = covering_input(op);
+  const Variable at_x = output_from(op, op.gradient(), op.input(1));
+  return {x.is_same(op.input(0)) ? at_x : op.backpropagate({x}, {op.input(0)}, {at_x}).front(),
+          weights_from(op, op.gradient(), x, op.input(1))};
+}
+
+Variables decompose_conv_transpose(const BuildContext& op) {
+  if (!may_overhang(op)) return in_other_layout(op);
+  return {apply_op("conv_transpose", {covering_input(op), op.input(1)},
+                   with(op.attributes(), {{"output_padding", remaining_padding(op)}}))};
+}
+
 OpDef convolution_op(OpDef op) {
   op.inputs = 2;
   op.attributes.emplace_back("groups", 1);
   op.attributes = window_attributes(op.attributes);
   op.traits = op.traits | Trait::costly;
   op.batch = batch_convolution;
-  op.decompose = in_other_layout;
-  op.accepts = is_channels_last;
+  if (!op.decompose) op.decompose = in_other_layout;
+  if (!op.accepts) op.accepts = is_channels_last;
   return op;
 }
 
@@ -243,13 +262,13 @@ void add_convolution_ops(OpDefs& all) {
       .attributes = {{"output_padding", Sizes{0}}, {"shape", Sizes{}}},
       .traits = Trait::tiled,
       .infer = infer_conv_transpose,
-      .doDiff = [](const DiffContext& op) -> Gradients {
-        return {output_from(op, op.gradient(), op.input(1)), weights_from(op, op.gradient(), op.input(0), op.input(1))};
-      },
+      .doDiff = differentiate_conv_transpose,
+      .decompose = decompose_conv_transpose,
       .kernel =
           [](const KernelContext& op) {
             return kernels::conv_transpose_kernel(op.dtype(0), convolution_of(op, op.output_type().shape, op.shape(1)));
           },
+      .accepts = [](const InferContext& op) { return is_channels_last(op) && !may_overhang(op); },
   }));
   all.push_back(convolution_op({
       .name = "conv_weight_bp",

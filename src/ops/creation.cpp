@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "dodiff/ops/shape.hpp"
+#include "graph/exact_value.hpp"
 #include "ops/shape_rules.hpp"
 
 // Ops that read no elements: their results follow from attributes and shapes.
@@ -74,7 +75,7 @@ OpDef full_op() {
       },
       .dtypes = [](const InferContext& op) -> std::vector<DType> { return {op.attribute<DType>("dtype")}; },
       .decompose = [](const BuildContext& op) -> Variables {
-        const Tensor value = Tensor::full(op.attribute<DType>("dtype"), {}, op.attribute<double>("value"));
+        const Tensor value = Tensor::full(op.attribute<DType>("dtype"), {}, value_of(op.attribute("value")));
         return {broadcast_to(op.graph().constant(value), op.attribute("shape"))};
       },
   };
@@ -124,11 +125,11 @@ Variable element_count(const Input& x) {
   return reshape(count, {});
 }
 
-Variable full(const Graph& graph, DType dtype, const Integers& shape, double value) {
-  return add_node(graph, "full", {}, {{"dtype", dtype}, {"shape", shape}, {"value", value}}).front();
+Variable full(const Graph& graph, DType dtype, const Integers& shape, Scalar value) {
+  return add_node(graph, "full", {}, {{"dtype", dtype}, {"shape", shape}, {"value", value_attribute(value)}}).front();
 }
 
-Variable full_like(const Input& x, double value) { return full(x.graph(), x.dtype(), ops::sizes_of(x), value); }
+Variable full_like(const Input& x, Scalar value) { return full(x.graph(), x.dtype(), ops::sizes_of(x), value); }
 
 Variable zeros_like(const Input& x) { return full_like(x, 0); }
 

@@ -8,6 +8,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "ops/arguments.hpp"
 #include "ops/composite.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/size.hpp"
 
 namespace dodiff {
@@ -46,7 +47,8 @@ Variable decompose_dropout(const BuildContext& op) {
   const Variable& rate = op.input(2);
   expect_shape("the draws", draws, x.shape());
   expect_broadcast_to("the rate", rate, x);
-  return where(draws < cast(rate, draws.dtype()), 0, x * cast(1 / (1 - rate), x.dtype()));
+  const Variable kept = widened(x) * cast(1 / (1 - widened(rate)), computing_type(x.dtype()));
+  return cast(where(widened(draws) < cast(rate, computing_type(draws.dtype())), 0, kept), x.dtype());
 }
 
 Variable apply_linear(const char* op, const Variable& x, const Variable& weights, const Variable& bias) {

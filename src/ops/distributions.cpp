@@ -5,6 +5,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/rounding.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
@@ -67,6 +68,9 @@ Variable decompose_binomial(const BuildContext& op) {
   if (trials < 0 || trials > kMostTrials) fail("\"trials\" is {}, but must be from 0 to {}", trials, kMostTrials);
   if (!(p >= 0 && p <= 1)) fail("a probability must be from 0 to 1, but is {}", p);
   const auto n = static_cast<double>(trials);
+  if (const DType dtype = op.attribute<DType>("dtype"); std::isinf(least_at_or_above(dtype, n))) {
+    fail("{} cannot count {} trials", dtype, trials);
+  }
   const auto reach = static_cast<std::int64_t>(9 * std::sqrt(n * p * (1 - p))) + 30;
   const std::int64_t mode = std::min(static_cast<std::int64_t>((n + 1) * p), trials);
   const std::int64_t low = std::max<std::int64_t>(mode - reach, 0);
@@ -98,18 +102,20 @@ Variable decompose_categorical(const BuildContext& op) {
   return searchsorted(bounds, levels, {.right = true});
 }
 
-// Adds a node with a new stream. `parameters` take the type `dtype`.
+// Adds a node with a new stream. Variables among `parameters` have the type `dtype`, and numbers take its computing
+// type.
 Variable draw_distribution(std::string_view op, const Graph& graph, DType dtype,
                            std::initializer_list<Operand> parameters, Attributes attributes) {
   // A mistake must not use up a stream, so the node is first tried on a key of zeros.
   Transaction transaction(Access::data(graph));
   Variables inputs{graph.constant(Tensor::zeros(int64, {2}))};
-  const Variable like = graph.constant(Tensor::zeros(dtype, {}));
+  const Variable like = graph.constant(Tensor::zeros(computing_type(dtype), {}));
   for (const Operand& parameter : parameters) {
     if (!std::isfinite(number_of(parameter).value_or(0)))
       fail("{}: {} is not finite", op, number_of(parameter).value_or(0));
     inputs.push_back(parameter.beside(like));
-    if (inputs.back().dtype() != dtype) fail("{}: {} must have the type {}", op, inputs.back(), dtype);
+    if (parameter.variable().defined() && inputs.back().dtype() != dtype)
+      fail("{}: {} must have the type {}", op, inputs.back(), dtype);
   }
   apply_op(op, inputs, with(attributes, {{"stream", -1}}));
   transaction.keep({inputs.begin() + 1, inputs.end()});
@@ -164,7 +170,9 @@ void add_distribution_ops(OpDefs& all) {
                  {"SDRandom.bernoulli"}},
                 {.inputs = 2, .attributes = {dtype, shape, stream}, .traits = kDiscrete}, [](const BuildContext& op) {
                   const Variable levels = draws(op, "random_uniform", float64, op.attribute("shape"));
-                  return cast(levels < ensured_probability(cast(op.input(1), float64)), op.attribute<DType>("dtype"));
+                  const Variable probability =
+                      broadcast_to(ensured_probability(cast(op.input(1), float64)), sizes_of(levels));
+                  return cast(levels < probability, op.attribute<DType>("dtype"));
                 });
   add_composite(all,
                 {"random_binomial",
@@ -201,7 +209,14 @@ Variable random_log_normal(const Graph& graph, DType dtype, const Integers& shap
 
 Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean,
                                  const Operand& deviation) {
-  return ops::draw_spread("random_truncated_normal", graph, dtype, shape, mean, deviation);
+  Variable draws = ops::draw_spread("random_truncated_normal", graph, dtype, shape, mean, deviation);
+  const std::optional<double> middle = ops::number_of(mean);
+  const std::optional<double> width = ops::number_of(deviation);
+  if (!is_half(dtype) || !middle || !width) return draws;
+  // Rounding to a half type could carry a draw past the cut.
+  const double least = least_at_or_above(dtype, *middle - 2 * *width);
+  const double greatest = greatest_at_or_below(dtype, *middle + 2 * *width);
+  return least <= greatest ? clip(draws, least, greatest) : draws;
 }
 
 Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, Integer trials, Real probability) {

@@ -4,6 +4,8 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "ops/arguments.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/indexing_rules.hpp"
 
 namespace dodiff {
@@ -13,7 +15,6 @@ namespace {
 TensorTypes infer_scatter(const InferContext& op, Shape (*picked_shape)(const InferContext&)) {
   require_numeric(op, 0);
   require_same_dtype(op, 0, 2);
-  require_room(op);
   require_shape(op, 2, picked_shape(op));
   return {op.type(0)};
 }
@@ -34,7 +35,9 @@ std::optional<Dims> gathered_contents(const InferContext& op) {
 
 std::function<Gradients(const DiffContext&)> gather_gradient(const char* adjoint) {
   return [adjoint](const DiffContext& op) -> Gradients {
-    return {apply_op(adjoint, {zeros_like(op.input(0)), op.input(1), op.gradient()}, op.attributes())};
+    const Variable gradient = unrounded(op.gradient());
+    const Variable zeros = full(op.graph(), gradient.dtype(), sizes_of(op.input(0)), 0);
+    return {apply_op(adjoint, {zeros, op.input(1), gradient}, op.attributes())};
   };
 }
 
@@ -50,7 +53,9 @@ Variables decompose_dynamic_slice(const BuildContext& op) {
   const Variable start = cast(op.input(1), int64);
   // Counting from the front keeps a slice that is too long from wrapping around, so that gather rejects it.
   const Variable first = where(logical_and(start < 0, start >= -size), start + size, start);
-  return {gather(op.input(0), first + arange(op.graph(), op.attribute("size")), axis)};
+  Variable part = gather(op.input(0), first + arange(op.graph(), op.attribute("size")), axis);
+  if (op.attribute("size") != Attribute(0)) return {part};
+  return {ensured(part, logical_and(first >= 0, first <= size), "the start is out of range for the axis")};
 }
 
 }  // namespace
@@ -67,7 +72,7 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.gather", "SDMath.embeddingLookup"},
       .inputs = 2,
       .attributes = slice_attributes,
-      .traits = Trait::any_dtype,
+      .traits = Trait::any_dtype | kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_shape(op)}}; },
       .contents = gathered_contents,
       .doDiff = gather_gradient("scatter_add"),
@@ -81,6 +86,7 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.scatterAdd"},
       .inputs = 3,
       .attributes = slice_attributes,
+      .traits = kChecksIndices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
       .doDiff = scatter_gradient("gather"),
       .batch = batch_slices,
@@ -93,7 +99,7 @@ void add_indexing_ops(OpDefs& all) {
       .onnx_name = "GatherElements",
       .inputs = 2,
       .attributes = {{"axis", 0}},
-      .traits = Trait::any_dtype,
+      .traits = Trait::any_dtype | kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_elements_shape(op)}}; },
       .doDiff = gather_gradient("scatter_add_elements"),
       .batch = [](const BatchContext& op) -> std::vector<Batched> {
@@ -108,6 +114,7 @@ void add_indexing_ops(OpDefs& all) {
       .summary = "Adds updates to the elements that gather_elements would read; repeated indices accumulate.",
       .inputs = 3,
       .attributes = {{"axis", 0}},
+      .traits = kChecksIndices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
       .doDiff = scatter_gradient("gather_elements"),
       .batch = batch_along_axis,
@@ -121,12 +128,11 @@ void add_indexing_ops(OpDefs& all) {
       .tensorflow_name = "OneHot",
       .samediff_names = {"SDBaseOps.oneHot"},
       .attributes = {{"depth", AttributeKind::integer}, {"dtype", float32}},
-      .traits = Trait::any_dtype | Trait::not_differentiable,
+      .traits = Trait::any_dtype | Trait::not_differentiable | kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 0);
         Dims dims = op.shape(0).dims();
         dims.push_back(size_attribute(op, "depth"));
-        check_unread_indices(op, 0, dims.back(), dims);
         return {{op.attribute<DType>("dtype"), dims}};
       },
       .dtypes = [](const InferContext& op) { return std::vector{op.attribute<DType>("dtype")}; },

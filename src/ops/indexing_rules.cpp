@@ -1,6 +1,5 @@
 #include "ops/indexing_rules.hpp"
 
-#include <algorithm>
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/shape.hpp"
 
@@ -31,7 +30,7 @@ Shape gathered_shape(const InferContext& op) {
   Dims result(dims.begin(), dims.begin() + axis);
   result.insert(result.end(), index_dims.begin() + shared, index_dims.end());
   result.insert(result.end(), dims.begin() + axis + 1, dims.end());
-  check_unread_indices(op, 1, op.shape(0)[axis], result);
+
   return result;
 }
 
@@ -42,25 +41,7 @@ Shape gathered_elements_shape(const InferContext& op) {
     fail("{} must have the rank of {}", op.describe(1), op.describe(0));
   }
   dims[static_cast<std::size_t>(axis_of(op))] = 1;
-  Shape result = broadcast(Shape(dims), op.shape(1));
-  check_unread_indices(op, 1, op.shape(0)[axis_of(op)], result);
-  return result;
-}
-
-void check_unread_indices(const InferContext& op, std::size_t input, Dim size, const Shape& result) {
-  const Tensor& indices = op.facts(input).value;
-  if (!indices.defined() || !size.is_static() || std::ranges::count(result.dims(), Dim(0)) == 0) return;
-  for (const std::int64_t index : indices.to_vector<std::int64_t>()) {
-    if (index < -size.size() || index >= size.size())
-      fail("index {} is out of range for an axis of size {}", index, size);
-  }
-}
-
-void require_room(const InferContext& op) {
-  if (op.shape(0).is_static() && op.shape(2).is_static() && op.shape(0).element_count() == 0 &&
-      op.shape(2).element_count() != 0) {
-    fail("every index is out of range for {}", op.describe(0));
-  }
+  return broadcast(Shape(dims), op.shape(1));
 }
 
 kernels::Indexing indexing_of(const KernelContext& op, bool elements) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/gather.hpp"
+#include "ops/index_checks.hpp"
 #include "ops/rules.hpp"
 
 // What gathers and scatters share. Their inputs are x, the indices and any updates.
@@ -14,10 +15,6 @@ Dim size_attribute(const InferContext& op, std::string_view name);
 // The shapes of what gather and gather_elements pick.
 Shape gathered_shape(const InferContext& op);
 Shape gathered_elements_shape(const InferContext& op);
-// No kernel runs for an empty result, so this throws if indices that are a constant lie outside an axis of `size`.
-void check_unread_indices(const InferContext& op, std::size_t input, Dim size, const Shape& result);
-// Throws if a scatter has updates for an empty x, since no kernel runs then to reject their indices.
-void require_room(const InferContext& op);
 kernels::Indexing indexing_of(const KernelContext& op, bool elements);
 // The batching rule of the ops that pick slices.
 std::vector<Batched> batch_slices(const BatchContext& op);

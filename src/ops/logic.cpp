@@ -5,6 +5,7 @@
 
 #include "kernels/elementwise.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
@@ -52,7 +53,7 @@ void add_cast(OpDefs& all) {
                       Takes::anything, 1, [](const DiffContext& op) -> Gradients {
                         const DType from = op.input(0).dtype();
                         if (!is_floating(from) || !is_floating(op.attribute<DType>("dtype"))) return {};
-                        return {cast(op.gradient(), from)};
+                        return {cast(unrounded(op.gradient()), from)};
                       });
   all.back().other_onnx_names = {"CastLike"};
   record.attributes = {{"dtype", AttributeKind::type}};

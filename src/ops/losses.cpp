@@ -7,6 +7,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/softmax.hpp"
+#include "ops/index_checks.hpp"
 #include "ops/loss_rules.hpp"
 #include "ops/reduction_rules.hpp"
 
@@ -106,6 +107,7 @@ void add_loss_ops(OpDefs& all) {
       .summary = "cross_entropy's gradient, from (logits, integer classes, the gradient of each loss).",
       .inputs = 3,
       .attributes = {{"axis", -1}},
+      .traits = kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 1);
         require_same_dtype(op, 0, 2);

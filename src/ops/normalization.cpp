@@ -122,7 +122,7 @@ struct Standardized {
 Standardized standardized(const BuildContext& op) {
   const Integers axes = normalized_axes(op);
   const Variable distance = centered(widened(op.input(0)), axes);
-  const Variable inverse = rsqrt(mean(square(distance), axes, true) + op.attribute<double>("epsilon"));
+  const Variable inverse = inverse_root_mean_square(distance, axes, op.attribute<double>("epsilon"));
   return {distance * inverse, inverse};
 }
 

@@ -2,16 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <optional>
 
 #include "base/elements.hpp"
+#include "base/rounding.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/random_state.hpp"
 #include "kernels/random.hpp"
 #include "ops/all_or_nothing.hpp"
 #include "ops/arguments.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
@@ -91,17 +95,63 @@ Variable draw(std::string_view op, const Graph& graph, DType dtype, const Intege
   return apply_op(op, {key}, {{"dtype", dtype}, {"shape", shape}, {"stream", stream}});
 }
 
-// Were the draws broadcast to a larger operand instead, its elements would share them.
+// The operand in its computing type and in the shape of the draws. Were the draws broadcast to a larger operand
+// instead, its elements would share them.
 Operand fitted(const Operand& operand, const Variable& draws) {
   const Variable& variable = operand.variable();
-  if (!variable.defined() || variable.shape() == Shape{}) return operand;
-  return broadcast_to(variable, sizes_of(draws));
+  if (!variable.defined()) return operand;
+  return variable.shape() == Shape{} ? widened(variable) : broadcast_to(widened(variable), sizes_of(draws));
 }
 
 Variable scaled_and_shifted(Variable draws, const Operand& scale, const Operand& shift) {
   if (number_of(scale) != 1) draws *= fitted(scale, draws);
   if (number_of(shift) != 0) draws += fitted(shift, draws);
   return draws;
+}
+
+// A bound of uniform draws as a value of their type. A number has the same values of that type below it.
+double held_bound(DType dtype, double bound) {
+  const double held = least_at_or_above(dtype, bound);
+  if (std::isinf(held) || std::isinf(greatest_at_or_below(dtype, bound)))
+    fail("{} cannot hold the bound {}", dtype, bound);
+  return held;
+}
+
+Variable uniform_between_numbers(const Graph& graph, DType dtype, const Integers& shape, double low, double high) {
+  if (low > high) fail("low {} is above high {}", low, high);
+  if (!is_floating(dtype) || (low == 0 && high == 1)) return draw("random_uniform", graph, dtype, shape);
+  const double least = held_bound(dtype, low);
+  if (low < high && least == held_bound(dtype, high)) fail("{} has no value in [{}, {})", dtype, low, high);
+  const Variable unit = draw("random_uniform", graph, computing_type(dtype), shape);
+  const bool overflows = std::isinf(least_at_or_above(unit.dtype(), high - low));
+  const Variable draws = overflows ? unit * high + (1 - unit) * low : scaled_and_shifted(unit, high - low, low);
+  // Rounding could carry a draw out of the range.
+  return cast(low < high ? clip(draws, least, greatest_below(dtype, high)) : draws, dtype);
+}
+
+// The greatest value of the type `dtype` below x, which is one of its values. Five eighths of the spacing at 1, times
+// abs(x), is nearer to one step than to none or two.
+Variable value_below(const Variable& x, DType dtype) {
+  const double spacing = 2 * (1 - greatest_below(dtype, 1));
+  const double least_step = dtype == float16   ? 0x1p-24
+                            : dtype == float64 ? std::numeric_limits<double>::min()
+                                               : std::numeric_limits<float>::min();
+  return x - maximum(abs(x) * (0.625 * spacing), least_step);
+}
+
+Variable uniform_between(const Graph& graph, DType dtype, const Integers& shape, const Operand& low,
+                         const Operand& high) {
+  const Variable unit = draw("random_uniform", graph, computing_type(dtype), shape);
+  const auto bound = [&](const Operand& given) {
+    const std::optional<double> number = number_of(given);
+    return number ? scalar_like(unit, held_bound(dtype, *number)) : fitted(given, unit).variable();
+  };
+  const Variable end = bound(high);
+  Variable start = bound(low);
+  start = ensured(start, logical_not(start > end), "low is above high");
+  const Variable draws = cast(unit * end + (1 - unit) * start, dtype);
+  const Variable greatest = cast(maximum(value_below(end, dtype), start), dtype);
+  return where(widened(draws) >= end, greatest, where(widened(draws) < start, cast(start, dtype), draws));
 }
 
 // Whether a uniform draw of the type `dtype` falls below the probability.
@@ -131,6 +181,7 @@ void add_random_ops(OpDefs& all) {
                           .decompose = uniform_below_one,
                           .accepts = [](const InferContext& op) { return !is_half(op.attribute<DType>("dtype")); }},
                          kernels::Distribution::uniform));
+  all.back().traits = all.back().traits | Trait::any_dtype;
   all.push_back(draws_op({.name = "random_normal",
                           .summary = "Standard normal draws, which depend on a key, `stream` and their position alone.",
                           .onnx_name = "RandomNormal",
@@ -163,11 +214,8 @@ Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, 
     ops::check_operand(graph, high, dtype);
     const std::optional<double> least = ops::number_of(low);
     const std::optional<double> most = ops::number_of(high);
-    if (least && most && *least > *most) fail("low {} is above high {}", *least, *most);
-    const Variable uniform = ops::draw("random_uniform", graph, dtype, shape);
-    if (least && most) return ops::scaled_and_shifted(uniform, *most - *least, low);
-    const Operand start = ops::fitted(low, uniform);
-    return uniform * (ops::fitted(high, uniform) - start) + start;
+    return least && most ? ops::uniform_between_numbers(graph, dtype, shape, *least, *most)
+                         : ops::uniform_between(graph, dtype, shape, low, high);
   });
 }
 
@@ -178,7 +226,8 @@ Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, c
     ops::check_operand(graph, deviation, dtype);
     if (const double number = ops::number_of(deviation).value_or(0); number < 0)
       fail("the deviation {} is negative", number);
-    return ops::scaled_and_shifted(ops::draw("random_normal", graph, dtype, shape), deviation, mean);
+    const Variable standard = ops::draw("random_normal", graph, ops::computing_type(dtype), shape);
+    return cast(ops::scaled_and_shifted(standard, deviation, mean), dtype);
   });
 }
 

@@ -1,6 +1,8 @@
 #include "dodiff/ops/ranges.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/elements.hpp"
 #include "dodiff/ops/arithmetic.hpp"
@@ -10,9 +12,11 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "graph/exact_value.hpp"
 #include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/size.hpp"
 
 namespace dodiff::ops {
@@ -51,21 +55,45 @@ Variables decompose_meshgrid(const BuildContext& op) {
   return grids;
 }
 
-// A bound as a scalar variable.
+// A bound as a scalar variable of the type in which `dtype` is computed.
 Variable bound_of(std::string_view function, const Graph& graph, DType dtype, const Operand& bound) {
   const Variable& given = bound.variable();
-  if (given.defined() && (given.dtype() != dtype || provably_different(given.shape(), Shape()))) {
+  if (!given.defined())
+    return graph.constant(bound.beside(Graph().constant(Tensor::zeros(computing_type(dtype), {}))).value());
+  if (given.dtype() != dtype || provably_different(given.shape(), Shape())) {
     fail("{}: {} must be a scalar of the type {}", function, given, dtype);
   }
-  return given.defined() ? given : graph.constant(bound.beside(Graph().constant(Tensor::zeros(dtype, {}))).value());
+  return widened(given);
 }
 
-// A plain number's or a constant's value, if a double holds it exactly.
-std::optional<double> known_value(const Operand& bound, DType dtype) {
+// A plain number's or a constant's value, which is a float64 for a floating `dtype`. No tensor for other variables.
+Tensor known_value(const Operand& bound, DType dtype) {
   const Variable& given = bound.variable();
-  if (given.defined() && given.kind() != VariableKind::constant) return std::nullopt;
-  const double value = given.defined() ? given.value().item<double>() : number_of(bound).value_or(0);
-  return is_floating(dtype) || std::abs(value) < 0x1p52 ? std::optional(value) : std::nullopt;
+  if (given.defined() && given.kind() != VariableKind::constant) return {};
+  const DType exact = is_floating(dtype) ? float64 : dtype == uint64 ? uint64 : int64;
+  return (given.defined() ? given : bound.beside(Graph().constant(Tensor::zeros(exact, {})))).value().cast(exact);
+}
+
+template <class T>
+std::int64_t whole_count(T from, T to, T by) {
+  const bool rises = by > 0;
+  if (rises ? from >= to : from <= to) return 0;
+  // Unsigned differences are exact, however far apart the bounds are.
+  const auto gap = [rises](T a, T b) {
+    return static_cast<std::uint64_t>(rises ? b : a) - static_cast<std::uint64_t>(rises ? a : b);
+  };
+  const std::uint64_t count = (gap(from, to) - 1) / gap(0, by) + 1;
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(count, std::numeric_limits<std::int64_t>::max()));
+}
+
+// With `are_decimals`, a last step that misses the stop only by the rounding of the three numbers is left out.
+std::int64_t real_count(double from, double to, double by, bool are_decimals) {
+  const double steps = (to - from) / by;
+  if (!std::isfinite(steps)) fail("range: steps of {} never lead from {} to {}", by, from, to);
+  const double error = std::numeric_limits<double>::epsilon() * 2 * (std::abs(from) + std::abs(to)) / std::abs(by);
+  const bool is_whole =
+      are_decimals && std::round(steps) >= 1 && std::abs(steps - std::round(steps)) <= std::min(error, 1e-3);
+  return convert<std::int64_t>(std::max(is_whole ? std::round(steps) : std::ceil(steps), 0.0));
 }
 
 Integers range_count(const Variable& start, const Variable& stop, const Variable& step) {
@@ -96,7 +124,7 @@ void add_shape_queries(OpDefs& all) {
                 {.traits = kReadsShape}, [](const BuildContext& op) { return ones_like(op.input(0)); });
   add_composite(all, {"full_like", "`value` in the input's type and shape.", "", "", {"SDBaseOps.scalarSet"}},
                 {.attributes = {{"value", 0.0}}, .traits = kReadsShape},
-                [](const BuildContext& op) { return full_like(op.input(0), op.attribute<double>("value")); });
+                [](const BuildContext& op) { return full_like(op.input(0), value_of(op.attribute("value"))); });
 }
 
 }  // namespace
@@ -162,28 +190,29 @@ Variable range(const Graph& graph, DType dtype, const Operand& start, const Oper
   const Variable first = ops::bound_of("range", graph, dtype, start);
   const Variable end = ops::bound_of("range", graph, dtype, stop);
   const Variable stride = ops::bound_of("range", graph, dtype, step);
-  const std::optional<double> from = ops::known_value(start, dtype);
-  const std::optional<double> to = ops::known_value(stop, dtype);
-  const std::optional<double> by = ops::known_value(step, dtype);
-  if (by == 0) fail("range: the step cannot be 0");
+  const Tensor from = ops::known_value(start, dtype);
+  const Tensor to = ops::known_value(stop, dtype);
+  const Tensor by = ops::known_value(step, dtype);
+  if (by.defined() && by.item<double>() == 0) fail("range: the step cannot be 0");
   Integers count;
-  if (from && to && by) {
-    const double steps = std::ceil((*to - *from) / *by);
-    if (!std::isfinite(steps)) fail("range: steps of {} never lead from {} to {}", *by, *from, *to);
-    count = convert<std::int64_t>(std::max(steps, 0.0));
-  } else {
+  if (!from.defined() || !to.defined() || !by.defined()) {
     count = ops::range_count(first, end, stride);
+  } else if (is_floating(dtype)) {
+    count = ops::real_count(from.item<double>(), to.item<double>(), by.item<double>(), !step.variable().defined());
+  } else if (dtype == uint64) {
+    count = ops::whole_count(from.item<std::uint64_t>(), to.item<std::uint64_t>(), by.item<std::uint64_t>());
+  } else {
+    count = ops::whole_count(from.item<std::int64_t>(), to.item<std::int64_t>(), by.item<std::int64_t>());
   }
-  Variable result = apply_op("range", {first, stride}, {{"count", count}});
+  Variable result = cast(apply_op("range", {first, stride}, {{"count", count}}), dtype);
   transaction.keep({result});
   return result;
 }
 
 Variable linspace(const Graph& graph, DType dtype, const Operand& start, const Operand& stop, const Integers& count) {
   Transaction transaction(Access::data(graph));
-  Variable result = apply_op(
-      "linspace", {ops::bound_of("linspace", graph, dtype, start), ops::bound_of("linspace", graph, dtype, stop)},
-      {{"count", count}});
+  const Variables ends{ops::bound_of("linspace", graph, dtype, start), ops::bound_of("linspace", graph, dtype, stop)};
+  Variable result = cast(apply_op("linspace", ends, {{"count", count}}), dtype);
   transaction.commit();
   return result;
 }

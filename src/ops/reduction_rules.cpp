@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/elements.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
@@ -74,8 +73,6 @@ Variable with_reduced_axes(const OpContext& op, const Variable& result) {
   return op.attribute<bool>("keep_dims") || axes == Attribute(Sizes{}) ? result : expand_dims(result, axes);
 }
 
-Variable widened(const Variable& x) { return is_half(x.dtype()) ? cast(x, float32) : x; }
-
 Variable terms_of(const Variable& x, const Variable& result) {
   if (x.shape().is_static() && result.shape().is_static()) {
     const std::int64_t terms = product(x.shape().sizes()) / std::max<std::int64_t>(product(result.shape().sizes()), 1);
@@ -89,12 +86,28 @@ Variable divide_by_count(const Variable& x, const Variable& count) {
   return cast(wide / cast(count, wide.dtype()), x.dtype());
 }
 
+Variable integer_mean(const Variable& x, const std::function<Variable(const Variable&)>& total, const Variable& counts,
+                      const Variable& counts_at_x) {
+  const DType dtype = x.dtype();
+  if (size_of(dtype) < size_of(int64)) return cast(total(cast(x, int64)) / maximum(cast(counts, int64), 1), dtype);
+  // The sum may not fit, so the quotients and the remainders are summed apart.
+  const Variable divisor = maximum(cast(counts, dtype), 1);
+  const Variable divisor_at_x = maximum(cast(counts_at_x, dtype), 1);
+  const Variable remainders = total(mod(x, divisor_at_x));
+  const Variable below = total(floor_divide(x, divisor_at_x)) + remainders / divisor;
+  return below + cast(logical_and(below < 0, not_equal(mod(remainders, divisor), 0)), dtype);
+}
+
 Variable is_extreme(const Variable& x, const Variable& extreme) { return logical_or(equal(x, extreme), is_nan(x)); }
 
 Variable centered(const Variable& x, const Integers& axes) {
   // The second mean is what rounding took from the first.
   const Variable roughly = x - stop_gradient(mean(x, axes, true));
   return roughly - mean(roughly, axes, true);
+}
+
+Variable inverse_root_mean_square(const Variable& x, const Integers& axes, double epsilon) {
+  return reciprocal(apply_op("root_mean_square", {x}, {{"axes", axes}, {"keep_dims", true}, {"epsilon", epsilon}}));
 }
 
 ShiftedExponentials shifted_exponentials(const Variable& x, const Integers& axes) {

@@ -9,6 +9,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "kernels/norm2_bp.hpp"
 #include "kernels/reduce.hpp"
+#include "ops/arguments.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
@@ -142,8 +143,11 @@ void add_arithmetic_reductions(OpDefs& all) {
       },
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& x = op.input(0);
-        const Variable total = apply_op("sum", {cast(x, float64)}, op.attributes());
-        return {cast(total / terms_of(x, total), x.dtype())};
+        const auto total = [&](const Variable& terms) { return apply_op("sum", {terms}, op.attributes()); };
+        const Variable sums = total(widened(x));
+        const Variable count = terms_of(x, sums);
+        return {is_integer(x.dtype()) ? integer_mean(x, total, count, count)
+                                      : cast(divide_by_count(sums, count), x.dtype())};
       },
       .kernel = [](const KernelContext& op) { return kernels::mean(op.dtype(0), op.sizes(0), reduced_axes(op)); },
       .accepts = [](const InferContext& op) { return is_floating(op.dtype(0)); },
@@ -237,6 +241,35 @@ void add_norm2(OpDefs& all) {
   });
 }
 
+void add_root_mean_square(OpDefs& all) {
+  std::vector<AttributeDef> attributes = reduction_attributes();
+  attributes.emplace_back("epsilon", 0.0);
+  all.push_back(reduction({
+      .name = "root_mean_square",
+      .summary = "sqrt(mean(x²) + epsilon) along some axes, with no overflow or underflow where the result fits.",
+      .attributes = attributes,
+      .infer =
+          [](const InferContext& op) {
+            not_negative(op, "epsilon");
+            return infer_floating(op);
+          },
+      .doDiff = [](const DiffContext& op) -> Gradients {
+        const Variable share = divide_by_count(op.gradient(), terms_of(op.input(0), op.output()));
+        return {norm2_bp(op.input(0), with_reduced_axes(op, op.output()), with_reduced_axes(op, share))};
+      },
+      .decompose = [](const BuildContext& op) -> Variables {
+        const Variable squares =
+            mean(square(widened(op.input(0))), op.attribute("axes"), op.attribute<bool>("keep_dims"));
+        return {cast(sqrt(squares + op.attribute<double>("epsilon")), op.input(0).dtype())};
+      },
+      .kernel =
+          [](const KernelContext& op) {
+            return kernels::root_mean_square(op.dtype(0), op.sizes(0), reduced_axes(op),
+                                             op.attribute<double>("epsilon"));
+          },
+  }));
+}
+
 void add_statistics(OpDefs& all) {
   all.push_back(reduction({
       .name = "variance",
@@ -293,6 +326,7 @@ void add_reduction_ops(OpDefs& all) {
   add_arithmetic_reductions(all);
   add_ordering_reductions(all);
   add_norm2(all);
+  add_root_mean_square(all);
   add_statistics(all);
 }
 

@@ -2,11 +2,33 @@
 
 #include <algorithm>
 
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "ops/arguments.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/shape_rules.hpp"
 
 namespace dodiff::ops {
+
+namespace {
+
+// Whether the variables among the operands have one half type, which would round one of the plain numbers.
+bool would_round_a_number(std::initializer_list<Operand> operands, DType dtype) {
+  if (!is_half(dtype)) return false;
+  Variables variables;
+  bool rounds = false;
+  for (const Operand& operand : operands) {
+    if (const std::optional<double> number = number_of(operand)) {
+      rounds = rounds || Tensor::full(dtype, {}, *number).item<double>() != *number;
+    } else {
+      variables.push_back(operand.variable());
+    }
+  }
+  return rounds && half_type(variables).has_value();
+}
+
+}  // namespace
 
 void require_floating(const InferContext& op, std::size_t input) {
   if (!is_floating(op.dtype(input))) fail("{} must have a floating type", op.describe(input));
@@ -59,10 +81,16 @@ Variable apply_operands(std::string_view op, std::initializer_list<Operand> oper
   }
   if (like == nullptr) fail("{}: at least one operand must be a variable", op);
   Transaction numbers(Access::graph_of(*like));
+  const bool in_float32 = would_round_a_number(operands, like->dtype());
+  const Variable model = in_float32 ? widened(*like) : *like;
   Variables inputs;
   inputs.reserve(operands.size());
-  for (const Operand& operand : operands) inputs.push_back(operand.beside(*like));
+  for (const Operand& operand : operands) {
+    const Variable input = &operand.variable() == like ? model : operand.beside(model);
+    inputs.push_back(in_float32 ? widened(input) : input);
+  }
   Variable result = apply_op(op, inputs, attributes);
+  if (in_float32 && result.dtype() == float32) result = cast(result, like->dtype());
   numbers.commit();
   return result;
 }

@@ -28,7 +28,8 @@ inline std::vector<DType> gives_int64(const InferContext& /*op*/) { return {int6
 // The shape to which all inputs broadcast.
 Shape broadcast_inputs(const InferContext& op);
 
-// Adds a node whose plain numbers take the type of the first variable among the operands.
+// Adds a node whose plain numbers take the type of the first variable among the operands. If that is a half type that
+// would round one of them, the node computes in float32, between casts.
 Variable apply_operands(std::string_view op, std::initializer_list<Operand> operands,
                         const Attributes& attributes = {});
 

@@ -5,10 +5,11 @@
 #include "dodiff/ops/creation.hpp"
 #include "graph/replay.hpp"
 #include "graph/traversal.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/loops.hpp"
 
 // A scan's gradient is two scans: a copy that stacks what the steps' gradients read, and one in the other direction
-// that carries the cotangents and adds up the invariants' gradients.
+// that carries the cotangents and adds up the invariants' gradients. Both are float32 for a half type.
 namespace dodiff::ops {
 namespace {
 
@@ -22,7 +23,7 @@ class ScanGradient {
   Gradients build() {
     if (count_of(operands_) == 0) return {};
     for (std::size_t i = 0; i < results_.size(); ++i) {
-      if (results_[i]) (i < carries_ ? cotangents_.carries : cotangents_.outputs).push_back(op_.gradient(i));
+      if (results_[i]) (i < carries_ ? cotangents_.carries : cotangents_.outputs).push_back(unrounded(op_.gradient(i)));
     }
     trace_pullback();
     choose_saved();
@@ -132,7 +133,7 @@ class ScanGradient {
     backward.sequences = chained(chained(loop_.sequences, cotangents_.outputs), stacks);
     backward.carries = cotangents_.carries;
     for (const Variable& invariant : rest_of(chosen(op_.inputs(), operands_), cotangents + sliced)) {
-      backward.carries.push_back(zeros_like(invariant));
+      backward.carries.push_back(full(loop_.graph, computing_type(invariant.dtype()), sizes_of(invariant), 0));
     }
     const auto step = [&](const Variables& carries, const Variables& slices, const Variable& index) {
       const std::size_t given = slices.size() - stacks.size();

@@ -128,11 +128,11 @@ Gradients scatter_gradients(const DiffContext& op) {
 
 OpDef scatter_record(OpDef record) {
   record.inputs = 3;
+  record.traits = kChecksIndices;
   record.attributes.emplace_back("mode", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
     if (kScatter.of(op) != ScatterMode::replace) require_numeric(op, 0);
     require_same_dtype(op, 0, 2);
-    require_room(op);
     require_integer(op, 1);
     try {
       require_shape(op, 2, picks_elements(op) ? gathered_elements_shape(op) : gathered_shape(op));
@@ -170,7 +170,7 @@ void add_coordinate_ops(OpDefs& all) {
       .name = "ravel_index",
       .summary = "The row-major position in `shape` of the coordinates along the last axis.",
       .attributes = {{"shape", AttributeKind::integers}},
-      .traits = Trait::not_differentiable,
+      .traits = Trait::not_differentiable | kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 0);
         Dims dims = op.shape(0).dims();

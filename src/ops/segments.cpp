@@ -67,10 +67,17 @@ Gradients share_within_segments(const DiffContext& op) {
 
 Variable decompose_mean(const BuildContext& op) {
   const Variable& x = op.input(0);
-  const Variable totals =
-      combined(is_floating(x.dtype()) ? x : cast(x, float64), op.input(1), op.attribute("count"), ScatterMode::add, 0);
-  const Variable lengths = lengths_like(op, totals);
-  return cast(where(lengths > 0, totals / maximum(lengths, 1), std::numeric_limits<double>::quiet_NaN()), x.dtype());
+  const Variable& ids = op.input(1);
+  const auto total = [&](const Variable& terms) {
+    return combined(terms, ids, op.attribute("count"), ScatterMode::add, 0);
+  };
+  const Variable totals = total(x);
+  if (is_floating(x.dtype())) {
+    const Variable lengths = lengths_like(op, totals);
+    return where(lengths > 0, totals / maximum(lengths, 1), std::numeric_limits<double>::quiet_NaN());
+  }
+  const Variable lengths = lying_along(bincount(ids, Integers(op.attribute("count"))), 0, totals.rank());
+  return integer_mean(x, total, lengths, gather(lengths, ids));
 }
 
 Variable decompose_confusion_matrix(const BuildContext& op) {

@@ -5,6 +5,7 @@
 #include "graph/inference.hpp"
 #include "kernels/copy.hpp"
 #include "ops/arguments.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/shape_rules.hpp"
 
 // Taking a box out of a tensor, and putting one into zeros.
@@ -239,7 +240,7 @@ void add_slice_ops(OpDefs& ops) {
         return {{.dtype = op.dtype(0), .shape = std::move(shape)}};
       },
       .doDiff = [](const DiffContext& op) -> Gradients {
-        return {slice(op.gradient(), op.attribute("starts"), op.attribute("stops"), op.attribute("axes"),
+        return {slice(unrounded(op.gradient()), op.attribute("starts"), op.attribute("stops"), op.attribute("axes"),
                       op.attribute("steps"))};
       },
       .batch = batch_slice,

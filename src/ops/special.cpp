@@ -4,9 +4,11 @@
 
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/conditions.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/exact_value.hpp"
 #include "kernels/elementwise.hpp"
 #include "ops/composite.hpp"
 
@@ -75,8 +77,7 @@ void add_integer_friendly_ops(OpDefs& all) {
                 {.attributes = {{"cutoff", 0.0}}, .takes = Takes::numbers, .traits = Trait::not_differentiable},
                 [](const BuildContext& op) {
                   const Variable& x = op.input(0);
-                  return cast((is_floating(x.dtype()) ? x : cast(x, float64)) > op.attribute<double>("cutoff"),
-                              x.dtype());
+                  return cast(match_condition(x, "greater", op.attribute<double>("cutoff")), x.dtype());
                 });
 }
 
@@ -138,7 +139,11 @@ Variable truncate_divide(const Operand& a, const Operand& b) { return ops::apply
 Variable fmod(const Operand& a, const Operand& b) { return ops::apply_operands("fmod", {a, b}); }
 Variable reverse_subtract(const Operand& a, const Operand& b) { return subtract(b, a); }
 Variable reverse_divide(const Operand& a, const Operand& b) { return divide(b, a); }
-Variable heaviside(const Input& x, Real cutoff) { return apply_op("heaviside", {x}, {{"cutoff", cutoff}}); }
+Variable heaviside(const Input& x, Scalar cutoff) {
+  const Attribute value = value_attribute(cutoff);
+  if (value.kind() == AttributeKind::real) return apply_op("heaviside", {x}, {{"cutoff", value}});
+  return cast(match_condition(x, "greater", cutoff), x.dtype());
+}
 Variable log2(const Input& x) { return apply_op("log2", {x}); }
 Variable log10(const Input& x) { return apply_op("log10", {x}); }
 Variable xlogy(const Operand& x, const Operand& y) { return ops::apply_operands("xlogy", {x, y}); }

@@ -156,9 +156,13 @@ void add_moment_ops(OpDefs& all, Signature reals) {
       {.inputs = 3, .outputs = 2, .attributes = {{"shift", 0.0}}},
       [](const BuildContext& op) -> Variables {
         if (!is_floating(op.input(1).dtype())) fail("{} must have a floating type", op.input(1));
-        const Variable count = cast(op.input(0), op.input(1).dtype());
-        const Variable offset = op.input(1) / count;
-        return {offset + op.attribute<double>("shift"), op.input(2) / count - square(offset)};
+        const DType dtype = op.input(1).dtype();
+        if (op.input(2).dtype() != dtype)
+          fail("{} and {} must have the same type; cast one of them", op.input(1), op.input(2));
+        const Variable count = cast(op.input(0), computing_type(dtype));
+        const Variable offset = widened(op.input(1)) / count;
+        return {cast(offset + op.attribute<double>("shift"), dtype),
+                cast(widened(op.input(2)) / count - square(offset), dtype)};
       })
       .dtypes = [](const InferContext& op) { return std::vector(2, op.dtype(1)); };
   add_composite(all,

@@ -5,6 +5,7 @@
 
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "ops/half_precision.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -158,7 +159,8 @@ Variables backpropagate_all(const DiffContext& op, const Variables& ys, const Va
                             const Variables& cotangents) {
   Variables gradients = op.backpropagate(ys, xs, cotangents);
   for (std::size_t i = 0; i < xs.size(); ++i) {
-    if (!gradients[i].defined()) gradients[i] = zeros_like(xs[i]);
+    gradients[i] = gradients[i].defined() ? unrounded(gradients[i])
+                                          : full(op.graph(), computing_type(xs[i].dtype()), sizes_of(xs[i]), 0);
   }
   return gradients;
 }

@@ -96,7 +96,7 @@ class Pullback {
   Variables cotangents_;
 };
 
-// DiffContext::backpropagate, with zeros where there is no gradient.
+// DiffContext::backpropagate, with zeros where there is no gradient, and float32 in place of a half type.
 Variables backpropagate_all(const DiffContext& op, const Variables& ys, const Variables& xs,
                             const Variables& cotangents);
 

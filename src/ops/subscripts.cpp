@@ -10,6 +10,7 @@
 #include "ops/all_or_nothing.hpp"
 #include "ops/arguments.hpp"
 #include "ops/axes.hpp"
+#include "ops/half_precision.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -208,8 +209,11 @@ Variable subscript(const Input& x, const std::vector<Subscript>& subscripts) {
 
 Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
                           ScatterMode mode) {
-  return ops::all_or_nothing("subscript_update", x.graph(),
-                             [&] { return ops::Selection(x, subscripts).written(values, mode); });
+  return ops::all_or_nothing("subscript_update", x.graph(), [&] {
+    // Arithmetic with a plain number is done in float32 beside a half type.
+    const bool computes = !values.variable().defined() && mode != ScatterMode::replace;
+    return cast(ops::Selection(computes ? ops::widened(x) : Variable(x), subscripts).written(values, mode), x.dtype());
+  });
 }
 
 }  // namespace dodiff

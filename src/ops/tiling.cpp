@@ -14,6 +14,7 @@
 #include "ops/arguments.hpp"
 #include "ops/axes.hpp"
 #include "ops/composite.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/size.hpp"
 
 namespace dodiff::ops {
@@ -214,7 +215,7 @@ Variables decompose_split_sizes(const BuildContext& op) {
 Gradients joined_gradients(const DiffContext& op, std::int64_t count, bool has_axis) {
   Variables parts;
   for (const std::int64_t part : iota(count)) {
-    const Variable gradient = op.gradient(static_cast<std::size_t>(part));
+    const Variable gradient = unrounded(op.gradient(static_cast<std::size_t>(part)));
     parts.push_back(has_axis ? gradient : expand_dims(gradient, op.attribute("axis")));
   }
   return {apply_op("concatenate", parts, {{"axis", op.attribute("axis")}})};
@@ -228,11 +229,11 @@ Variable decompose_reverse_sequence(const BuildContext& op) {
   if (provably_different(op.input(1).shape(), Shape{x.shape()[batch_axis]})) {
     fail("{} must hold one length for each position of axis {} of {}", op.input(1), batch_axis, x);
   }
-  const Variable lengths = lying_along(as_int64(op.input(1)), batch_axis, x.rank());
+  const Variable checked =
+      ensured_up_to(as_int64(op.input(1)), size_at(x, axis), "a length is out of range for the axis");
+  const Variable lengths = lying_along(checked, batch_axis, x.rank());
   const Variable positions = positions_along(x, axis);
-  // A length that is negative or too long makes an index that gather_elements rejects.
-  Variable sources =
-      where(lengths < 0, lengths - size_along(x, axis), where(positions < lengths, lengths - 1 - positions, positions));
+  Variable sources = where(positions < lengths, lengths - 1 - positions, positions);
   if (sources.rank() < x.rank()) sources = expand_dims(sources, iota(x.rank() - sources.rank()));
   return gather_elements(x, sources, axis);
 }
@@ -256,7 +257,7 @@ void add_repeating_ops(OpDefs& all) {
       decompose_roll);
   rolled.infer = infer_roll;
   rolled.doDiff = [](const DiffContext& op) -> Gradients {
-    return {roll(op.gradient(), -as_variable(op.graph(), op.attribute("shifts")), op.attribute("axes"))};
+    return {roll(unrounded(op.gradient()), -as_variable(op.graph(), op.attribute("shifts")), op.attribute("axes"))};
   };
   rolled.batch = [](const BatchContext& op) -> std::vector<Batched> {
     const Variable& x = op.input(0);

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/message.hpp"
+#include "base/rounding.hpp"
 #include "base/sizes.hpp"
 #include "interpreter/run_op.hpp"
 #include "train/checks.hpp"
@@ -15,6 +16,14 @@ namespace {
 
 std::int64_t kernel_size(const Sizes& shape) { return product(std::span(shape).subspan(2)); }
 
+// How many positions of the first axis belong to one group.
+std::int64_t group_size(const InitRequest& request) {
+  if (request.groups < 1 || request.shape[0] % request.groups != 0) {
+    fail("the first axis of {} cannot be cut into {} groups", request.shape, request.groups);
+  }
+  return request.shape[0] / request.groups;
+}
+
 double fan_of(const InitRequest& request, Fan fan) {
   const Sizes& shape = request.shape;
   std::int64_t in = product(shape);
@@ -24,7 +33,8 @@ double fan_of(const InitRequest& request, Fan fan) {
     out = shape[1];
   } else if (shape.size() > 2) {
     in = shape[1] * kernel_size(shape);
-    out = shape[0] * kernel_size(shape);
+    out = group_size(request) * kernel_size(shape);
+    if (request.transposed) std::swap(in, out);
   }
   if (request.fan_in > 0) in = request.fan_in;
   if (request.fan_out > 0) out = request.fan_out;
@@ -35,13 +45,15 @@ Tensor truncated_normal(const InitRequest& request, double deviation) {
   // That of a standard normal distribution between -2 and 2.
   constexpr double kCutDeviation = 0.87962566103423978;
   const double width = deviation / kCutDeviation;
+  // Rounding to the requested type must not carry a draw past the cut.
+  const double bound = is_floating(request.dtype) ? greatest_at_or_below(request.dtype, 2 * width) : 2 * width;
   const Tensor result = Tensor::empty(float64, request.shape);
   std::span<double> unset = result.values<double>();
   for (std::uint64_t round = 0; !unset.empty(); ++round) {
     const Tensor draws = Tensor::normal(float64, {std::ssize(unset)}, train::mix_seed(request.seed, round));
     for (const double draw : draws.values<double>()) {
       if (std::abs(draw) > 2) continue;
-      unset.front() = draw * width;
+      unset.front() = std::clamp(draw * width, -bound, bound);
       unset = unset.subspan(1);
     }
   }
@@ -54,7 +66,7 @@ void require_matrix(std::string_view initializer, const Sizes& shape) {
 
 }  // namespace
 
-Initializer constant(double value) {
+Initializer constant(Scalar value) {
   return [=](const InitRequest& request) { return Tensor::full(request.dtype, request.shape, value); };
 }
 
@@ -65,8 +77,10 @@ Initializer identity(double gain) {
     const Tensor result = Tensor::zeros(float64, shape);
     std::int64_t centre = 0;
     for (const std::int64_t size : std::span(shape).subspan(2)) centre = centre * size + (size - 1) / 2;
-    for (std::int64_t index = 0; result.element_count() > 0 && index < std::min(shape[0], shape[1]); ++index) {
-      result.data<double>()[(index * shape[1] + index) * kernel_size(shape) + centre] = gain;
+    const std::int64_t rows_in_group = group_size(request);
+    for (std::int64_t row = 0; result.element_count() > 0 && row < shape[0]; ++row) {
+      const std::int64_t column = row % rows_in_group;
+      if (column < shape[1]) result.data<double>()[(row * shape[1] + column) * kernel_size(shape) + centre] = gain;
     }
     return result.cast(request.dtype);
   };

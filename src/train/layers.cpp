@@ -139,8 +139,7 @@ Variable conv(const Input& x, std::string_view name, Integer channels, const Siz
     if (std::ssize(kernel) + 2 != x.rank()) fail("the kernel {} needs a size for each spatial axis of {}", kernel, x);
     Sizes shape{channels, known_size(x, window.channels_last ? -1 : 1) / window.groups};
     shape.insert(shape.end(), kernel.begin(), kernel.end());
-    const Variable weights = store.weights(
-        "weights", {.shape = shape, .fan_out = channels / window.groups * product(kernel)}, init::he_uniform());
+    const Variable weights = store.weights("weights", {.shape = shape, .groups = window.groups}, init::he_uniform());
     return options.bias ? dodiff::conv(x, weights, store.bias("bias", {channels}), window)
                         : dodiff::conv(x, weights, window);
   });

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "ops/half_precision.hpp"
 #include "ops/rules.hpp"
 #include "transforms/idioms/idioms.hpp"
 #include "transforms/rule_scope.hpp"
@@ -19,22 +21,48 @@ const TensorType& type_of(const Variable& variable) { return Access::data(variab
 
 bool is_given(const Variable& gradient) { return gradient.defined(); }
 
+// A float32 gradient of a half-precision variable is cast to that type; ops::unrounded finds it again.
+Variable in_type_of(const Variable& variable, const Variable& gradient) {
+  return gradient.dtype() == ops::computing_type(variable.dtype()) ? cast(gradient, variable.dtype()) : gradient;
+}
+
+Variable fitted_direction(std::string_view function, const Variable& variable, const Variable& direction) {
+  const TensorType& type = type_of(variable);
+  require_differentiable(function, Access::graph_of(variable), {direction});
+  if (direction.dtype() != type.dtype) fail("{}: {} must have the type of {}", function, direction, variable);
+  if (provably_equal(type_of(direction).shape, type.shape)) return direction;
+  try {
+    return broadcast_to(direction, ops::sizes_of(variable));
+  } catch (const Error&) {
+    fail("{}: {} cannot be broadcast to the shape of {}", function, direction, variable);
+  }
+}
+
+// Like its kernel, an op's rule is given float32 in place of a half type, unless the op takes any type as it is.
+bool is_differentiated_in_float32(const OpDef& op, const Variables& inputs) {
+  return (!op.has(Trait::any_dtype) || op.view) && std::ranges::any_of(inputs, is_half, &Variable::dtype);
+}
+
 class NodeDiffContext final : public DiffContext {
  public:
   NodeDiffContext(const OpContext& attributes, Place node, const Variables& inputs, const Gradients& at_outputs,
-                  const std::vector<bool>& wanted)
+                  const std::vector<bool>& wanted, bool in_float32)
       : DiffContext(attributes, Access::graph(node.graph->innermost()), inputs),
         node_(node),
         at_outputs_(at_outputs),
         wanted_(wanted),
+        in_float32_(in_float32),
         start_(next_place(*node.graph)) {}
 
   Variable output(std::size_t index) const override {
     if (index >= at_outputs_.size()) fail("its doDiff asks for output {} of {}", index, at_outputs_.size());
-    return Access::variable(*node_.graph, node_.graph->nodes[node_.id].first_output + static_cast<Id>(index));
+    const Variable result =
+        Access::variable(*node_.graph, node_.graph->nodes[node_.id].first_output + static_cast<Id>(index));
+    return in_float32_ ? ops::widened(result) : result;
   }
   Variable gradient(std::size_t index) const override {
-    return has_gradient(index) ? at_outputs_[index] : zeros_like(output(index));
+    if (!has_gradient(index)) return zeros_like(output(index));
+    return in_float32_ ? ops::unrounded(at_outputs_[index]) : at_outputs_[index];
   }
   bool has_gradient(std::size_t index) const override {
     return index < at_outputs_.size() && at_outputs_[index].defined();
@@ -47,8 +75,8 @@ class NodeDiffContext final : public DiffContext {
     }
     Variables fitted = cotangents;
     for (std::size_t i = 0; i < ys.size(); ++i) {
-      if (fitted[i].defined() && is_floating(ys[i].dtype()))
-        fitted[i] = direction_for("backpropagate", ys[i], fitted[i]);
+      if (!fitted[i].defined() || !is_floating(ys[i].dtype())) continue;
+      fitted[i] = fitted_direction("backpropagate", ys[i], in_type_of(ys[i], fitted[i]));
     }
     return dodiff::backpropagate(ys, xs, fitted, start_);
   }
@@ -58,7 +86,11 @@ class NodeDiffContext final : public DiffContext {
     for (std::size_t i = 0; i < inputs().size(); ++i) {
       if (wants(i)) xs.push_back(input(i));
     }
-    Gradients found = backpropagate(op().decompose(*this), xs, at_outputs_);
+    Gradients cotangents(at_outputs_.size());
+    for (std::size_t i = 0; i < cotangents.size(); ++i) {
+      if (has_gradient(i)) cotangents[i] = gradient(i);
+    }
+    Gradients found = backpropagate(op().decompose(*this), xs, cotangents);
     Gradients gradients(inputs().size());
     for (std::size_t i = 0, next = 0; i < gradients.size(); ++i) {
       if (wants(i)) gradients[i] = std::move(found[next++]);
@@ -70,14 +102,18 @@ class NodeDiffContext final : public DiffContext {
   Place node_;
   const Gradients& at_outputs_;
   const std::vector<bool>& wanted_;
+  bool in_float32_;
   Place start_;
 };
 
 // A rule's gradient, summed over the axes along which `input` was broadcast.
 Variable fitted_to(const Variable& input, const Variable& gradient) {
   const TensorType& type = type_of(gradient);
-  if (type.dtype != type_of(input).dtype) fail("its doDiff gives {} the gradient {}", input, gradient);
-  return provably_equal(type.shape, type_of(input).shape) ? gradient : sum_to(gradient, ops::sizes_of(input));
+  if (type.dtype != input.dtype() && type.dtype != ops::computing_type(input.dtype())) {
+    fail("its doDiff gives {} the gradient {}", input, gradient);
+  }
+  const bool fits = provably_equal(type.shape, type_of(input).shape);
+  return in_type_of(input, fits ? gradient : sum_to(ops::unrounded(gradient), ops::sizes_of(input)));
 }
 
 // Carries gradients from a region's results to its sources. Each term is added as soon as it is made, so that
@@ -172,8 +208,10 @@ Gradients differentiate_node(Place node, const Gradients& at_outputs, const std:
     const Variables inputs = Access::variables(*node.graph, data.operands());
     std::vector<Attribute> with_handles;
     if (data.has_variable_attributes()) with_handles = attributes_of(*node.graph, data);
-    const NodeDiffContext context({op, with_handles.empty() ? data.attributes : with_handles}, node, inputs, at_outputs,
-                                  wanted);
+    const bool in_float32 = is_differentiated_in_float32(op, inputs);
+    const Variables operands = in_float32 ? ops::widened(inputs) : inputs;
+    const NodeDiffContext context({op, with_handles.empty() ? data.attributes : with_handles}, node, operands,
+                                  at_outputs, wanted, in_float32);
     Gradients gradients = op.doDiff ? op.doDiff(context) : context.differentiate_decomposition();
     if (gradients.size() > inputs.size()) {
       fail("its doDiff gives {} gradients for {} inputs", gradients.size(), inputs.size());
@@ -191,7 +229,7 @@ Gradients differentiate_node(Place node, const Gradients& at_outputs, const std:
 
 Variable accumulated(const Variable& total, const Variable& term) {
   if (!total.defined() || !term.defined()) return total.defined() ? total : term;
-  return apply_op("add", {total, term});
+  return in_type_of(total, apply_op("add", {ops::unrounded(total), ops::unrounded(term)}));
 }
 
 void require_differentiable(std::string_view function, GraphData& graph, const Variables& variables) {
@@ -206,16 +244,11 @@ void require_differentiable(std::string_view function, GraphData& graph, const V
 }
 
 Variable direction_for(std::string_view function, const Variable& variable, const Variable& direction) {
-  const TensorType& type = type_of(variable);
-  if (!direction.defined()) return type.shape == Shape() ? ops::scalar_like(variable, 1) : ones_like(variable);
-  require_differentiable(function, Access::graph_of(variable), {direction});
-  if (direction.dtype() != type.dtype) fail("{}: {} must have the type of {}", function, direction, variable);
-  if (provably_equal(type_of(direction).shape, type.shape)) return direction;
-  try {
-    return broadcast_to(direction, ops::sizes_of(variable));
-  } catch (const Error&) {
-    fail("{}: {} cannot be broadcast to the shape of {}", function, direction, variable);
-  }
+  if (!direction.defined())
+    return type_of(variable).shape == Shape() ? ops::scalar_like(variable, 1) : ones_like(variable);
+  const Variable fitted = fitted_direction(function, variable, direction);
+  // The caller may feed this variable or differentiate by it, so ops::unrounded must not pass it by.
+  return is_half(fitted.dtype()) ? identity(fitted) : fitted;
 }
 
 Variables as_results(Gradients derivatives, const Variables& like, Place since) {

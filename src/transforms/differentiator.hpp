@@ -18,7 +18,7 @@ Gradients backpropagate(const Variables& ys, const Variables& xs, const Variable
 // Applies one node's rule: `at_outputs` has a gradient for each output, and the result one for each wanted operand.
 Gradients differentiate_node(Place node, const Gradients& at_outputs, const std::vector<bool>& wanted);
 
-// total + term, either of which may be no variable.
+// total + term, either of which may be no variable. Half types are summed in float32.
 Variable accumulated(const Variable& total, const Variable& term);
 
 // Throws, in the name of `function`, unless the variables are floating and can be read from `graph`.

@@ -16,9 +16,9 @@ Variable zero_fraction(const Input& x, const Integers& axes = {}, Flag keep_dims
 
 /// A comparison that is chosen by name: "equal", "not_equal", "less", "less_equal", "greater" or "greater_equal", or
 /// one of those after "abs_" for x's absolute value; or "is_nan", "is_inf" or "is_finite", which ignore `value`.
-Variable match_condition(const Input& x, std::string_view condition, double value = 0);
+Variable match_condition(const Input& x, std::string_view condition, Scalar value = 0);
 /// How many elements meet it, as int64.
-Variable match_condition_count(const Input& x, std::string_view condition, double value = 0, const Integers& axes = {},
+Variable match_condition_count(const Input& x, std::string_view condition, Scalar value = 0, const Integers& axes = {},
                                Flag keep_dims = false);
 
 /// The position, as int64, of the first or last true element of a mask such as `x > 0`, or -1 if there is none.

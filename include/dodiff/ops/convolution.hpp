@@ -34,7 +34,7 @@ struct ConvTransposeOptions {
   bool same = false;
   std::int64_t groups = 1;
   bool channels_last = false;
-  /// Positions added at the end of each axis.
+  /// Positions added at the end of each axis: fewer than its stride or than its dilation.
   Integers output_padding = 0;
   /// The result's spatial sizes, instead of `output_padding`.
   Integers shape{};

@@ -15,7 +15,7 @@ Variable random_log_normal(const Graph& graph, DType dtype, const Integers& shap
 /// mean + deviation * z, for a standard normal z that lies between -2 and 2. The type is floating.
 Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
                                  const Operand& deviation = 1);
-/// How many of `trials` succeed, each with the given probability, in any type.
+/// How many of `trials` succeed, each with the given probability, in any type that reaches `trials`.
 Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, Integer trials,
                          Real probability = 0.5);
 /// `count` classes, as int64, for each row of [..., classes], drawn with the probabilities softmax(logits).

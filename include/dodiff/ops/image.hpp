@@ -25,7 +25,9 @@ Variable adjust_saturation(const Input& x, const Operand& factor, Integer axis =
 /// number of channels.
 Variable adjust_contrast(const Input& x, const Operand& factor, Integer axis = -1);
 
-/// A box of the sizes `shape`, one for each of x's last axes, at a place drawn afresh on each run.
+/// A box of the sizes `shape`, one for each of x's last axes, at a place drawn afresh on each run. Unless `shape`
+/// covers it, x's first axis is the batch, and each sample gets its own place. Axes in between, such as channels, share
+/// it. So `{height, width}` crops [batch, channels, ...], and `{channels, height, width}` crops one image or a batch.
 Variable random_crop(const Input& x, const Integers& shape);
 
 struct SuppressionOptions {

@@ -5,7 +5,7 @@
 #include "dodiff/graph.hpp"
 
 // Ops that pick elements by integer variables. A negative index counts from the end, and one that is out of range is
-// an error when the graph runs. An empty result reads no index, so only constant ones are checked then.
+// an error when the graph runs. That holds for an empty result too.
 namespace dodiff {
 
 /// The slices of x at `indices` along `axis`, which the axes of `indices` replace.

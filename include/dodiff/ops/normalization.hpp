@@ -45,13 +45,15 @@ struct BatchNormOptions {
   bool unbiased = true;
 };
 
-/// For inference: (x - mean) / sqrt(variance + epsilon) * scale + bias. All but x are [channels].
+/// For inference: (x - mean) / sqrt(variance + epsilon) * scale + bias. All but x are [channels]. Beside a
+/// float16 or bfloat16 x, each of them may be float32. The result has x's type.
 Variable batch_norm(const Input& x, const Input& scale, const Input& bias, const Input& mean, const Input& variance,
                     const BatchNormOptions& options = {});
 
 struct BatchNormResult {
   Variable output;
-  /// The next running statistics. Give them to `compile` as the updates of the state that holds them.
+  /// The next running statistics, in the types of the given ones. Give them to `compile` as the updates of the state
+  /// that holds them.
   Variable running_mean;
   Variable running_variance;
 };

@@ -7,7 +7,7 @@
 // and the like may be variables, which are broadcast; gradients flow to all but a probability.
 namespace dodiff {
 
-/// low + (high - low) * u, for u uniform on [0, 1). The type is floating.
+/// low + (high - low) * u, for u uniform on [0, 1). The type is floating, and rounding never leaves [low, high).
 Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low = 0,
                         const Operand& high = 1);
 /// mean + deviation * z, for a standard normal z. The type is floating.

@@ -10,7 +10,7 @@ namespace dodiff {
 
 /// 0 over no elements. Integers wrap.
 Variable sum(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// NaN over no elements. The mean of integers is taken in float64 and rounded towards zero.
+/// NaN over no elements. The mean of integers is exact, and then rounded towards zero.
 Variable mean(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// 1 over no elements. Its gradient never divides, so zeros are safe.
 Variable prod(const Input& x, const Integers& axes = {}, Flag keep_dims = false);

@@ -18,7 +18,7 @@ Variable fmod(const Operand& a, const Operand& b);
 Variable reverse_subtract(const Operand& a, const Operand& b);
 Variable reverse_divide(const Operand& a, const Operand& b);
 /// 1 where x is above `cutoff`, else 0.
-Variable heaviside(const Input& x, Real cutoff = 0);
+Variable heaviside(const Input& x, Scalar cutoff = 0);
 
 /// Exact at the whole powers of their base.
 Variable log2(const Input& x);

@@ -12,6 +12,7 @@
 #include "formats/onnx/export/rules/sliding.hpp"
 #include "ops/rules.hpp"
 #include "ops/shape_rules.hpp"
+#include "ops/transposed_overhang.hpp"
 
 namespace dodiff::onnx_export {
 namespace {
@@ -102,10 +103,10 @@ SizeList transposed_sizes(const Export& op, const SizeList& windows, const SizeL
 }
 
 Variable write_conv_transpose(const Export& op) {
-  const Variable x = channels_first(op, op.input(0));
+  const Variable x = channels_first(op, ops::covering_input(op));
   const Variable& weights = op.input(1);
   const SizeList kernel = axis_sizes(weights, 2);
-  const SizeList sizes = transposed_sizes(op, axis_sizes(x, 2), kernel);
+  const SizeList sizes = transposed_sizes(op, axis_sizes(channels_first(op, op.input(0)), 2), kernel);
   const Size channels = Size(weights, 1) * Size(op, "groups");
   const Sliding sliding(op, sizes, kernel);
   const std::optional<Attributes> attributes = native_convolution(op, sliding);
