@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <dodiff/error.hpp>
 #include <map>
 #include <memory>
@@ -25,6 +26,10 @@ namespace {
 
 // Graphviz's time grows with the square of a layout's points, or faster.
 constexpr std::int64_t kMostLayoutPoints = 4000;
+// Past this many, it is told to be quick, and draws straight edges.
+constexpr std::int64_t kManyLayoutPoints = 600;
+// A row's cost grows with the square of its width: one of 500 boxes counts as 500 more points.
+constexpr std::int64_t kWideRow = 500;
 // For the tangles that a count of points does not foresee.
 constexpr std::chrono::seconds kLongestLayout{20};
 
@@ -64,6 +69,9 @@ std::int64_t layout_points(const std::string& dot) {
   std::int64_t points = std::ssize(boxes);
   for (const auto& [from, to] : edges)
     points += std::max<std::int64_t>(std::abs(to->final_row() - from->final_row()) - 1, 0);
+  std::map<std::int64_t, std::int64_t> widths;
+  for (const auto& [name, box] : boxes) ++widths[box.final_row()];
+  for (const auto& [row, width] : widths) points += width * width / kWideRow;
   return points;
 }
 
@@ -87,7 +95,8 @@ void wait_for_layout(pid_t child) {
 
 // Through files, since with pipes each side could wait for the other.
 std::string to_svg(const std::string& dot) {
-  if (const std::int64_t points = layout_points(dot); points > kMostLayoutPoints) {
+  const std::int64_t points = layout_points(dot);
+  if (points > kMostLayoutPoints) {
     throw Error(
         fmt::format("the graph is too large to draw: it has about {} boxes and bends of edges, and the limit is {}; {}",
                     points, kMostLayoutPoints, kSmallerPicture));
@@ -103,11 +112,13 @@ std::string to_svg(const std::string& dot) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, fileno(input.get()), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, fileno(output.get()), STDOUT_FILENO);
-  std::string program = "dot";
-  std::string format = "-Tsvg";
-  const std::array<char*, 3> arguments{program.data(), format.data(), nullptr};
+  std::vector<std::string> words{"dot", "-Tsvg"};
+  if (points > kManyLayoutPoints)
+    words.insert(words.end(), {"-Gnslimit=0.2", "-Gnslimit1=1", "-Gmclimit=0.05", "-Gsplines=line"});
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t child = 0;
-  const int failure = posix_spawnp(&child, program.c_str(), &actions, nullptr, arguments.data(), environ);
+  const int failure = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw Error("drawing needs Graphviz, but its program `dot` is not on the PATH");
   wait_for_layout(child);
