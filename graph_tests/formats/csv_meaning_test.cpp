@@ -45,6 +45,11 @@ TEST_CASE("the ways in which programs print one number are one class", "[csv]") 
   CHECK(with_labels({"1,5", "2,0", "2"}).classes == Names{"1.5", "2"});
 }
 
+TEST_CASE("an accent is one class however it is encoded", "[csv]") {
+  CHECK(with_labels({"e\u0301", "\u00e9"}).classes == Names{"\u00e9"});
+  CHECK(indices_of(with_labels({"\u00e9"}, {"a", "e\u0301"})) == Sizes{1});
+}
+
 TEST_CASE("a known class is matched by its spelling, and a doubt is named", "[csv]") {
   CHECK(indices_of(with_labels({"1.10", "1.1", "7.0", "007"}, {"007", "1.1", "7", "1.10"})) == Sizes{3, 1, 2, 0});
   CHECK_THROWS_WITH(with_labels({"2.1", "1.10"}, {"1.1", "2.1"}),

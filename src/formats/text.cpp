@@ -25,6 +25,16 @@ utf8proc_int32_t take_character(std::string_view& text) {
   return code_point;
 }
 
+std::string mapped_text(std::string_view text, int options) {
+  if (text.empty()) return {};
+  utf8proc_uint8_t* units = nullptr;
+  const utf8proc_ssize_t length =
+      utf8proc_map(units_of(text), std::ssize(text), &units, static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<void, void (*)(void*)> owner(units, std::free);
+  if (length == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
+  return length < 0 ? std::string(text) : std::string(units, units + length);
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view text) {
@@ -42,15 +52,9 @@ bool append_utf8(std::string& text, char32_t code_point) {
   return true;
 }
 
-std::string case_folded(std::string_view text) {
-  if (text.empty()) return {};
-  utf8proc_uint8_t* units = nullptr;
-  const utf8proc_ssize_t length = utf8proc_map(units_of(text), std::ssize(text), &units,
-                                               static_cast<utf8proc_option_t>(UTF8PROC_CASEFOLD | UTF8PROC_COMPOSE));
-  const std::unique_ptr<void, void (*)(void*)> owner(units, std::free);
-  if (length == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
-  return length < 0 ? std::string(text) : std::string(units, units + length);
-}
+std::string composed(std::string_view text) { return mapped_text(text, UTF8PROC_COMPOSE); }
+
+std::string case_folded(std::string_view text) { return mapped_text(text, UTF8PROC_CASEFOLD | UTF8PROC_COMPOSE); }
 
 bool equal_in_any_case(std::string_view a, std::string_view b) {
   const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; };

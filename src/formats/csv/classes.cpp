@@ -25,7 +25,7 @@ struct Class {
 Class class_of(std::string_view text, const LabelColumn& labels) {
   const std::optional<double> value = to_number(text, labels.decimal);
   if (!value || text.find_first_of(labels.doubtful_marks) != std::string_view::npos) {
-    return {.value = value.value_or(HUGE_VAL), .name = std::string(text)};
+    return {.value = value.value_or(HUGE_VAL), .name = composed(text)};
   }
   std::string name = plain_number(text, labels.decimal);
   if (const std::size_t exponent = name.find_first_of("eE"); exponent != std::string::npos) {
