@@ -32,8 +32,7 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-target_link_libraries(dodiff PRIVATE ${MINIZIP_LINK_LIBRARIES} ${UTF8PROC_LINK_LIBRARIES})
-set_property(SOURCE formats/npz.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${MINIZIP_INCLUDEDIR})
+target_link_libraries(dodiff PRIVATE ${UTF8PROC_LINK_LIBRARIES})
 set_property(SOURCE formats/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDEDIR})
 
 # L-BFGS loops over every parameter, many times an iteration.
@@ -44,7 +43,7 @@ set_property(SOURCE train/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<N
 dodiff_group_sources(dodiff
   ALONE "^(kernels|runtime)/" "^formats/load"
   PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]" "^transforms/"
-    "^formats/(csv/|dot|gzip|idx|npy|report/|zip_writer)" "^formats/onnx/(element_types|export/|table_names)" "^formats/tensorflow/"
+    "^formats/(csv/|dot|gzip|idx|np[yz]|report/|zip_)" "^formats/onnx/(element_types|export/|table_names)" "^formats/tensorflow/"
     "^train/(checks|minimize|modes|optimizers|recipe|schedules)")
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.

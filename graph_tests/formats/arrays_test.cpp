@@ -77,6 +77,32 @@ TEST_CASE("an npz file holds more arrays than a plain zip archive can count", "[
   CHECK(std::ssize(load_npz(folder.write("old.npz", bytes))) == count);
 }
 
+// NumPy wrote x = arange(3.0) and y = [4, 5] with zipfile.ZIP64_LIMIT = 0, so as it does from 2 GiB on.
+TEST_CASE("an npz file may give its sizes and places in Zip64 fields", "[npz]") {
+  const NamedTensors arrays = load_npz(source_path("graph_tests/formats/samples/zip64.npz"));
+  CHECK(arrays.at("x").to_vector<double>() == std::vector{0.0, 1.0, 2.0});
+  CHECK(arrays.at("y").to_vector<std::int64_t>() == Sizes{4, 5});
+}
+
+TEST_CASE("an npz file that is damaged anywhere gives the right numbers or an error", "[npz]") {
+  const ScratchFolder folder;
+  const std::string whole = read_file(source_path("graph_tests/formats/samples/zip64.npz"));
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    CAPTURE(at);
+    CHECK_THROWS_AS(load_npz(folder.write("cut.npz", whole.substr(0, at))), Error);
+    std::string damaged = whole;
+    damaged[at] = static_cast<char>(~damaged[at]);
+    try {
+      for (const auto& [name, tensor] : load_npz(folder.write("damaged.npz", damaged))) {
+        const std::vector<double> values = tensor.to_vector<double>();
+        CHECK((values == std::vector{0.0, 1.0, 2.0} || values == std::vector{4.0, 5.0}));
+      }
+    } catch (const Error& error) {
+      CHECK_THAT(error.what(), says("damaged.npz: "));
+    }
+  }
+}
+
 TEST_CASE("an error shows a file's control characters as escapes", "[npz]") {
   CHECK(printable("é\x1b[2J\n\x7f\xc2\x9b\xff猫") == R"(é\x1b[2J\x0a\x7f\xc2\x9b\xff猫)");
   const ScratchFolder folder;

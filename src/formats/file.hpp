@@ -31,7 +31,7 @@ auto naming_file(const FilePath& path, const Action& action) {
 
 class Descriptor;
 
-// A file that is read in order, and whose size is known, so that a reader can check what a header claims.
+// A file whose size is known, so that a reader can check what a header claims.
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
@@ -43,6 +43,9 @@ class InputFile {
   enum class Mapping : std::uint8_t { none, read_only, writable };
   void map(Mapping mapping);
 
+  std::uint64_t size() const { return size_; }
+  // The position must be within the file.
+  void seek(std::uint64_t position) { position_ = position; }
   std::uint64_t remaining() const { return size_ - position_; }
   // Its first bytes, for reject_format.
   const std::string& head() const { return head_; }

@@ -17,17 +17,17 @@ constexpr std::string_view kClass = "classes/";
 // Has no elements, which tells it from a class.
 constexpr std::string_view kClassifier = "classes/of/";
 
-struct Entry {
+struct NamedConstant {
   Id constant = kNoId;
   std::string name{};
   std::int64_t number = 0;
 };
-using EntriesByPlace = std::map<std::int64_t, Entry>;
+using ConstantsByPlace = std::map<std::int64_t, NamedConstant>;
 
 struct TableConstants {
-  std::vector<Entry> columns;
-  std::vector<Entry> classes;
-  Entry classifier;
+  std::vector<NamedConstant> columns;
+  std::vector<NamedConstant> classes;
+  NamedConstant classifier;
 };
 
 Variables unread_integers(const Graph& graph) {
@@ -50,8 +50,8 @@ Variables unread_integers(const Graph& graph) {
 }
 
 // The entries at places 0, 1, 2 and so on, up to the first gap.
-std::vector<Entry> in_order(const EntriesByPlace& entries) {
-  std::vector<Entry> list;
+std::vector<NamedConstant> in_order(const ConstantsByPlace& entries) {
+  std::vector<NamedConstant> list;
   for (auto entry = entries.find(0); entry != entries.end() && entry->first == std::ssize(list); ++entry)
     list.push_back(entry->second);
   return list;
@@ -71,13 +71,13 @@ bool can_fill_an_input(const Graph& graph, std::size_t columns) {
 
 TableConstants find_table_constants(const Graph& graph) {
   TableConstants found;
-  EntriesByPlace columns;
-  EntriesByPlace classes;
+  ConstantsByPlace columns;
+  ConstantsByPlace classes;
   for (const Variable& constant : unread_integers(graph)) {
     const std::string name = constant.name();
     const Sizes values = constant.value().to_vector<std::int64_t>();
     const auto entry = [&](std::size_t prefix) {
-      return Entry{
+      return NamedConstant{
           .constant = constant.id(), .name = name.substr(prefix), .number = values.empty() ? 0 : values.back()};
     };
     if (values.empty() && name.starts_with(kClassifier)) {
@@ -108,9 +108,9 @@ void migrate_table_constants(const Graph& graph) {
   const TableConstants found = find_table_constants(graph);
   GraphData& data = Access::data(graph);
   Metadata metadata = graph.metadata();
-  const auto take_names = [&](const std::vector<Entry>& entries) {
+  const auto take_names = [&](const std::vector<NamedConstant>& entries) {
     std::vector<std::string> names;
-    for (const Entry& entry : entries) {
+    for (const NamedConstant& entry : entries) {
       names.push_back(entry.name);
       erase_variable(data, entry.constant);
     }
@@ -119,7 +119,7 @@ void migrate_table_constants(const Graph& graph) {
   if (!found.columns.empty()) {
     std::vector<std::string> numbers;
     numbers.reserve(found.columns.size());
-    for (const Entry& column : found.columns) numbers.push_back(std::to_string(column.number));
+    for (const NamedConstant& column : found.columns) numbers.push_back(std::to_string(column.number));
     metadata["columns"] = take_names(found.columns);
     metadata["column_numbers"] = numbers;
   }

@@ -6,7 +6,6 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(MINIZIP REQUIRED minizip)
 pkg_check_modules(UTF8PROC REQUIRED libutf8proc)
 
 find_package(OpenMP COMPONENTS CXX)

@@ -21,7 +21,7 @@ install(FILES ${PROJECT_BINARY_DIR}/dodiff-config.cmake ${PROJECT_BINARY_DIR}/do
 set(dependency_flags)
 if(library_type STREQUAL "STATIC_LIBRARY")
   get_target_property(highway_library hwy::hwy LOCATION)
-  foreach(library IN LISTS highway_library MINIZIP_LINK_LIBRARIES UTF8PROC_LINK_LIBRARIES ZLIB_LIBRARIES OpenMP_CXX_LIBRARIES)
+  foreach(library IN LISTS highway_library UTF8PROC_LINK_LIBRARIES ZLIB_LIBRARIES OpenMP_CXX_LIBRARIES)
     cmake_path(GET library PARENT_PATH folder)
     if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
       string(APPEND dependency_flags " -L${folder}")

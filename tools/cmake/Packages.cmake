@@ -10,6 +10,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # A static library leaves its dependencies for the program to link. OpenMP comes with the compiler.
 if(NOT BUILD_SHARED_LIBS)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libhwy-dev, libminizip-dev, libutf8proc-dev, zlib1g-dev")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libhwy-dev, libutf8proc-dev, zlib1g-dev")
 endif()
 include(CPack)
