@@ -31,8 +31,7 @@ int main() {
   const dd::Evaluation result = dd::evaluate(task, validation);
   std::cout << "accuracy " << result.classification->accuracy << '\n';
 
-  const auto loss = dd::training_mode(task.loss);
-  const dd::Function step = dd::compile({x, y}, {loss}, dd::Adam{}.minimize(loss));
+  const dd::Function step = dd::compile({x, y}, {task.loss}, dd::Adam{}.minimize(task.loss));
   step(xs, ys);
 
   const dd::Recipe recipe{

@@ -15,6 +15,17 @@ TEST_CASE("Eigen sees a tensor's own elements") {
   CHECK_THROWS_AS(as_matrix<double>(tensor), Error);
 }
 
+TEST_CASE("an Eigen view keeps its tensor alive, and assigning to it writes the elements") {
+  const Tensor target = Tensor::zeros(float64, {2});
+  auto view = as_vector<double>(target);
+  const auto ones = as_vector<double>(Tensor::full(float64, {2}, 1));
+  const Tensor other = Tensor::full(float64, {2}, 5);
+  CHECK(!target.is_unique());
+  view = ones;
+  view += as_vector<double>(other);
+  CHECK(target.to_vector<double>() == std::vector<double>{6, 6});
+}
+
 TEST_CASE("a tensor borrows Eigen's elements") {
   RowMajorMatrix<double> rows{{1, 2, 3}, {4, 5, 6}};
   Eigen::MatrixXd columns = rows;

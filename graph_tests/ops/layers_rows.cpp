@@ -27,8 +27,19 @@ Tensors batch_norm_reference(const Tensors& in, bool training) {
 }
 
 OpCases layer_cases() {
-  OpCases cases{{.op = "dropout_layer", .inputs = {reals({2, 5})}, .reference = [](const Tensors& in) { return in; }}};
+  const Tensor key({2}, Sizes{7, 3});
+  OpCases cases{{.op = "dropout_layer",
+                 .inputs = {reals({2, 5}), key},
+                 .reference = [](const Tensors& in) { return Tensors{in[0]}; }},
+                {.op = "dropout_layer",
+                 .inputs = {reals({2, 5}), key},
+                 .attributes = {{"rate", 1.0}, {"training", true}, {"stream", 4}},
+                 .reference = gives({Tensor::zeros(float64, {2, 5})})}};
   for (const bool training : {false, true}) {
+    cases.push_back({.op = "batch_norm_mode",
+                     .inputs = {reals({3}), reals({3}), reals({3}), reals({3}, 0.5, 2)},
+                     .attributes = {{"training", training}},
+                     .reference = [=](const Tensors& /*in*/) { return Tensors{Tensor::scalar(training)}; }});
     cases.push_back({.op = "batch_norm_layer",
                      .inputs = {reals({4, 3}), reals({3}), reals({3}), reals({3}), reals({3}, 0.5, 2)},
                      .attributes = {{"momentum", 0.25}, {"unbiased", false}, {"training", training}},

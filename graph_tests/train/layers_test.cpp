@@ -79,8 +79,6 @@ TEST_CASE("layers name, seed, share and freeze their parameters", "[layers]") {
   CHECK_THROWS_WITH(layers::batch_norm(x, "new", {.epsilon = -1}), says("epsilon"));
   CHECK_THROWS_WITH(layers::dropout(x, 2), says("from 0 to 1"));
   CHECK_THROWS_WITH(parameters_in(graph, "tw"), says("\"tw/\""));
-  CHECK_THROWS_WITH(checkpoint([](const Variables& in) { return Variables{layers::dropout(in[0], 0.5)}; }, {x}),
-                    says("inside"));
   CHECK(graph.variables().size() == size);
 }
 

@@ -245,7 +245,7 @@ TEST_CASE("a rate may be fed", "[optimizers]") {
   CHECK(b.value().item<double>() == Approx(-0.75));
 }
 
-TEST_CASE("minimize trains the floating parameters that the loss depends on, with state of its own", "[optimizers]") {
+TEST_CASE("minimize trains the floating parameters that the loss depends on", "[optimizers]") {
   const Graph graph;
   const Variable w = graph.parameter("w", Tensor::scalar(1.0F));
   const Variable count = graph.parameter("count", Tensor::scalar(2));
@@ -259,12 +259,11 @@ TEST_CASE("minimize trains the floating parameters that the loss depends on, wit
   CHECK(graph["adam/step"].value().item<int>() == 1);
   CHECK(graph["adam/w/m"].value().item<double>() == Approx(0.4));
   CHECK(graph["adam/w/v"].value().item<double>() == Approx(0.016));
-  CHECK(graph["adam_2/step"].value().item<int>() == 0);
-  CHECK(graph["adam_2/w/m"].value().item<double>() == 0);
+  CHECK(second[0].target.is_same(first[0].target));
 
   const NameScope scope(graph, "outer");
   CHECK(SGD{.momentum = 0.5}.minimize(loss)[0].target.name() == "outer/sgd/w/velocity");
-  CHECK(SGD{.momentum = 0.5}.minimize(loss)[0].target.name() == "outer/sgd_2/w/velocity");
+  CHECK(SGD{.momentum = 0.5}.minimize(loss)[0].target.name() == "outer/sgd/w/velocity");
 }
 
 TEST_CASE("a half-precision parameter has float32 state", "[optimizers]") {

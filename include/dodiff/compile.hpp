@@ -54,6 +54,7 @@ class Results {
 
 /// A compiled piece of graph. It plans once for each set of input shapes, shares parameters and state with its
 /// graph, and is not changed by later edits. Any number of threads may call it. A call that throws updates nothing.
+/// A call throws if a parameter that it updates has been frozen, or a constant that it reads has been thawed.
 class Function {
  public:
   /// Takes a tensor for each input, in order. Throws unless each has its variable's type and fits its shape.
@@ -83,7 +84,9 @@ class Function {
 };
 
 /// A function from `inputs`, which may be any variables, to `outputs`. Everything that a call reads has its value
-/// from before the call; `updates` are applied together at its end.
+/// from before the call; `updates` are applied together at its end. If they come from an optimiser, or change a
+/// parameter by a derivative, the function is a training step: its updates and outputs share one forward pass in
+/// training mode.
 Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates = {},
                  const CompileOptions& options = {});
 

@@ -20,9 +20,11 @@ void rename(const Variable& variable, std::string_view name);
 /// `replacement` is computed, so that replace_all_uses(h, relu(h)) inserts a node.
 void replace_all_uses(const Variable& original, const Variable& replacement);
 
-/// Turns a parameter or state into a constant with its present value.
+/// Turns a parameter or state into a constant with its present value. A function that updates it throws until it is
+/// thawed.
 void freeze(const Variable& stored);
-/// Turns a constant into a parameter.
+/// Turns a constant into a parameter. A function that was compiled while it was a parameter follows it again, and one
+/// that was compiled while it was a constant throws.
 void thaw(const Variable& constant);
 
 /// Removes every variable that `outputs` do not need, and returns how many those were. The random state stays.

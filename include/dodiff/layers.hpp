@@ -37,8 +37,8 @@ Variable dense(const Input& x, std::string_view name, Integer units, const Optio
 Variable conv(const Input& x, std::string_view name, Integer channels, const Sizes& kernel,
               const ConvOptions& window = {}, const Options& options = {});
 
-/// "scale" (ones), "bias", and the state "mean" and "variance". It normalises by that state, but for training_mode,
-/// which a frozen layer ignores.
+/// "scale" (ones), "bias", and the running statistics "mean" and "variance", which are float32 or wider. In inference
+/// it normalises by those. In a step that trains its scale or bias, it normalises by the batch and updates them.
 Variable batch_norm(const Input& x, std::string_view name, const BatchNormOptions& norm = {},
                     const Options& options = {});
 /// "scale" (ones) and "bias", in the shape of the normalised axes.
@@ -52,7 +52,8 @@ Variable group_norm(const Input& x, std::string_view name, Integer groups, const
 Variable embedding(const Input& indices, std::string_view name, Integer rows, Integer features, DType dtype = float32,
                    const Options& options = {});
 
-/// x, but for training_mode.
+/// Returns `x` unchanged in inference. In training, zeroes each element with probability `rate`, and scales the others
+/// up.
 Variable dropout(const Input& x, Real rate);
 
 /// "input" (xavier_uniform), "hidden" (orthogonal) and "bias", which starts at 1 for the forget gate.

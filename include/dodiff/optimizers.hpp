@@ -9,11 +9,17 @@
 #include "dodiff/compile.hpp"
 #include "dodiff/schedules.hpp"
 
-// Each optimiser adds its state and its update ops to the graph, and returns the updates to give to compile.
-// `apply` takes a gradient for each parameter, and makes new state on every call. `minimize` applies the gradients of
-// the loss to the given parameters, by default every floating parameter that the loss depends on, and also updates the
-// running statistics of layers in training mode. `weight_decay` is always decoupled: each update first multiplies a
-// parameter by 1 - lr * weight_decay. For a penalty that is added to the gradient, see Recipe.
+// An optimiser adds its state and its update ops to the graph, and returns the updates to give to `compile`. The
+// compiled function is a training step: it runs dropout and batch norm layers in training mode.
+//
+// `apply` takes a gradient for each parameter. `minimize` applies the gradients of the loss to the given parameters, by
+// default every floating parameter that the loss depends on. A parameter that no gradient reaches is left alone.
+//
+// The same kind of optimiser on the same parameter goes on from the state in the graph, also after `save` and `load`.
+// For separate state, call it inside a name scope. A half-precision parameter has a float32 master copy.
+//
+// `weight_decay` is always decoupled: each update first multiplies a parameter by 1 - lr * weight_decay. For a penalty
+// that is added to the gradient, see Recipe.
 namespace dodiff {
 
 /// Stochastic gradient descent, with momentum as PyTorch defines it.
@@ -173,7 +179,7 @@ struct Recipe {
   double l1 = 0;
   double l2 = 0;
   std::vector<ParameterGroup> groups{};
-  /// Parameters that are left as they are.
+  /// Parameters that are left as they are. A batch norm whose parameters are frozen keeps its running statistics too.
   Variables frozen{};
 
   Updates apply(const Variables& parameters, const Variables& gradients) const;

@@ -37,12 +37,14 @@ void note_compiled_outputs(GraphData& graph, const Variables& outputs) {
 
 class Function::Implementation {
  public:
-  Implementation(compiler::Snapshot snapshot, CompileOptions options, bool updates_parameter)
+  Implementation(compiler::Snapshot snapshot, CompileOptions options, bool updates_parameter,
+                 std::shared_ptr<const FreezeLog> log)
       : snapshot_(std::move(snapshot)),
         options_(std::move(options)),
         input_count_(snapshot_.function.inputs.size() - snapshot_.cells.size()),
         output_count_(snapshot_.function.outputs.size() - snapshot_.targets.size()),
         flushes_(options_.flush_subnormals && updates_parameter),
+        constants_(std::move(log), std::move(snapshot_.constants)),
         cells_(snapshot_.cells, snapshot_.targets),
         plans_(snapshot_.function, updated_inputs(), options_.cache_bytes) {
     runtime::thread_count(options_.threads);
@@ -63,6 +65,7 @@ class Function::Implementation {
     arguments.assign(inputs.begin(), inputs.end());
     arguments.resize(snapshot_.function.inputs.size());
     CellAccess access(cells_);
+    require_attached();
     access.read(std::span(arguments).subspan(input_count_));
     lease->new_values.resize(snapshot_.targets.size());
     const bool planned = options_.optimize && !options_.check_finite && !options_.listener;
@@ -99,6 +102,16 @@ class Function::Implementation {
     std::vector<std::size_t> inputs(snapshot_.targets.size());
     for (std::size_t update = 0; update < inputs.size(); ++update) inputs[update] = updated_input(update);
     return inputs;
+  }
+
+  // The caller holds the updated cells.
+  void require_attached() const {
+    constants_.require_still_constant();
+    for (std::size_t update = 0; update < snapshot_.targets.size(); ++update) {
+      if (!updated_cell(update).frozen) continue;
+      fail("this function updates \"{}\", which has been frozen; thaw it, or build and compile the updates again",
+           variable(snapshot_.function.inputs[updated_input(update)]).name);
+    }
   }
 
   void require_input_count(std::size_t count) const {
@@ -234,6 +247,7 @@ class Function::Implementation {
   std::size_t input_count_;
   std::size_t output_count_;
   bool flushes_;
+  ConstantWatch constants_;
   compiler::CellTable cells_;
   compiler::PlanCache plans_;
   compiler::Pool<Lease> leases_;
@@ -286,7 +300,9 @@ Function compile(const Variables& inputs, const Variables& outputs, const Update
     compiler::Snapshot snapshot = compiler::take_snapshot(inputs, outputs, updates);
     const bool updates_parameter = std::ranges::any_of(
         updates, [](const Update& update) { return update.target.kind() == VariableKind::parameter; });
-    implementation = std::make_shared<Function::Implementation>(std::move(snapshot), options, updates_parameter);
+    GraphData& graph = Access::graph_of(outputs.empty() ? updates.front().target : outputs.front());
+    implementation = std::make_shared<Function::Implementation>(std::move(snapshot), options, updates_parameter,
+                                                                FreezeLog::of(graph));
   } catch (const Error&) {
     rethrow_within("compile");
   }

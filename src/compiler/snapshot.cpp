@@ -1,11 +1,13 @@
 #include "compiler/snapshot.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/traversal.hpp"
 #include "interpreter/feeds.hpp"
+#include "transforms/modes.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -51,6 +53,7 @@ class Copier {
     if (data.kind == VariableKind::placeholder) {
       fail("placeholder \"{}\" {} is needed, but is not among the inputs", data.name, data.facts.type);
     }
+    if (data.kind == VariableKind::constant) constants_.push_back(FreezeLog::key_of(source_, variable));
     if (!data.cell) return copies_[variable] = add(data);
     add_cell(variable);
     return copies_[variable];
@@ -58,6 +61,10 @@ class Copier {
 
   void add_node(Id id) {
     NodeData node = source_.nodes[id];
+    // In inference it draws nothing, so the function need not move the random state on.
+    if (node.is("dropout_layer") && !node.has_variable_attributes() && !node.context().attribute<bool>("training")) {
+      node.inputs.resize(node.operand_count = 1);
+    }
     for (Id& input : node.inputs) input = (*this)[input];
     Id copy = append(id, std::move(node));
     for (const Id output : source_.nodes[id].outputs()) copies_[output] = copy++;
@@ -81,7 +88,8 @@ class Copier {
     graph_->closed = true;
     return {.function = {graph_, std::move(inputs_), std::move(outputs)},
             .cells = std::move(cells_),
-            .targets = std::move(targets)};
+            .targets = std::move(targets),
+            .constants = std::move(constants_)};
   }
 
  private:
@@ -118,15 +126,13 @@ class Copier {
   std::unordered_map<Id, std::size_t> cell_places_;
   Ids inputs_;
   std::vector<std::shared_ptr<Cell>> cells_;
+  std::vector<FreezeLog::Key> constants_;
 };
 
-}  // namespace
-
-Snapshot take_snapshot(const Variables& inputs, const Variables& outputs, const Updates& updates) {
+Snapshot copy_function(const Variables& inputs, const Variables& outputs, const Updates& updates) {
   Variables results = outputs;
   Variables updated;
   for (const Update& update : updates) {
-    check_update(update);
     results.push_back(update.value);
     updated.push_back(update.target);
   }
@@ -147,6 +153,30 @@ Snapshot take_snapshot(const Variables& inputs, const Variables& outputs, const 
   for (Id& output : wanted) output = copier[output];
   copier.link_origins();
   return copier.finish(std::move(wanted), std::move(places));
+}
+
+}  // namespace
+
+Snapshot take_snapshot(const Variables& inputs, const Variables& outputs, const Updates& updates) {
+  if (updates.empty()) return copy_function(inputs, outputs, updates);
+  std::ranges::for_each(updates, check_update);
+  // The nodes in training mode are in the caller's graph only until they have been copied.
+  constexpr std::string_view kScope = "(training step)/";
+  const Graph graph = updates[0].target.graph();
+  Transaction transaction(Access::data(graph));
+  std::optional<TrainingStep> step;
+  {
+    const NameScope scope(graph, kScope.substr(0, kScope.size() - 1));
+    step = as_training_step(inputs, outputs, updates);
+  }
+  if (!step) return copy_function(inputs, outputs, updates);
+  Snapshot snapshot = copy_function(inputs, step->outputs, step->updates);
+  transaction.discard();
+  for (VariableData& variable : snapshot.function.graph->variables) {
+    if (const std::size_t at = variable.name.find(kScope); at != std::string::npos)
+      variable.name.erase(0, at + kScope.size());
+  }
+  return snapshot;
 }
 
 }  // namespace dodiff::compiler

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "dodiff/compile.hpp"
-#include "graph/graph_data.hpp"
+#include "graph/freeze_log.hpp"
 
 namespace dodiff::compiler {
 
@@ -15,9 +15,11 @@ struct Snapshot {
   std::vector<std::shared_ptr<Cell>> cells;
   // For each update, its target's place in `cells`.
   std::vector<std::size_t> targets;
+  // The constants that it has copied.
+  std::vector<FreezeLog::Key> constants;
 };
 
-// Throws if the arguments do not make a function.
+// Throws if the arguments do not make a function. A training step is copied in training mode.
 Snapshot take_snapshot(const Variables& inputs, const Variables& outputs, const Updates& updates);
 
 }  // namespace dodiff::compiler

@@ -9,6 +9,7 @@
 #include "formats/table_constants.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "ops/layers.hpp"
 
 namespace dodiff {
 namespace {
@@ -101,6 +102,7 @@ class GraphReader {
     add_ops_in_order();
     for (const Json& op : ops_) note_origin(op);
     index_names();
+    if (!is_subgraph_) add_dropout_keys(data_);
   }
 
   Definition& define(const Json& name, std::size_t op) {

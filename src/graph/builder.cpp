@@ -90,7 +90,8 @@ void absorb(GraphData& graph, const NodeData& node) {
     graph.nesting = std::max(graph.nesting, inner.nesting + 1);
     graph.next_stream = std::max(graph.next_stream, inner.next_stream);
   }
-  if (node.op->has(Trait::random) && node.context().attribute("stream").kind() == AttributeKind::integer) {
+  const bool has_stream = node.op->has(Trait::random) || node.is("dropout_layer");
+  if (has_stream && node.context().attribute("stream").kind() == AttributeKind::integer) {
     const std::int64_t stream = node.context().attribute<std::int64_t>("stream");
     // Counting on from a stream near the top of the range would overflow, and never reaches one this high.
     constexpr std::int64_t kUnreachedStream = std::int64_t{1} << 62;
@@ -226,7 +227,6 @@ void erase_variable(GraphData& graph, Id variable) {
   // The memo watches the cells that it has read.
   if (data.cell) graph.memo.reset();
   graph.names.erase(data.name);
-  if (!graph.optimizer_results.empty()) graph.optimizer_results.erase(variable);
   if (!graph.outputs.empty()) std::erase(graph.outputs, variable);
   data = {.name = std::move(data.name), .erased = true, .generation = data.generation};
 }
@@ -251,6 +251,8 @@ Transaction::~Transaction() {
 }
 
 void Transaction::roll_back() {
+  std::erase_if(graph_->optimizer_calls,
+                [&](const OptimizerCall& call) { return call.first_variable >= first_variable_; });
   for (Id node = first_node_; node < graph_->nodes.size(); ++node) erase_node(*graph_, node);
   for (Id variable = first_variable_; variable < graph_->variables.size(); ++variable) {
     if (!graph_->variables[variable].captured) erase_variable(*graph_, variable);
@@ -262,6 +264,7 @@ void Transaction::discard() {
   committed_ = true;
   // A lambda's graph keeps what it has captured meanwhile.
   if (graph_->parent) return;
+  if (graph_->variables.size() == first_variable_) return;
   graph_->nodes.resize(first_node_);
   graph_->variables.resize(first_variable_);
   ++graph_->generation;

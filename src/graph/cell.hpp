@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 #include "dodiff/tensor.hpp"
@@ -30,6 +31,10 @@ struct Cell {
   Tensor value;
   std::atomic<std::uint64_t> version = 0;
   const bool counts_runs;
+  // Its variable has become a constant, so no function may update it. Guarded by `writer`.
+  bool frozen = false;
+  // Of a half-precision parameter: the float32 copy that an optimiser has last made, which the next one starts from.
+  std::shared_ptr<Cell> master;
 
  private:
   Tensor previous_;  // the random state's other buffer

@@ -66,6 +66,16 @@ struct NodeData {
   }
 };
 
+// The updates that one call of an optimiser has built. A function that computes any of them is a training step.
+struct OptimizerCall {
+  Ids targets{};
+  Ids values{};
+  // The parameters that it was told to leave alone.
+  Ids frozen{};
+  // Where the graph stood when the call began.
+  Id first_variable = 0;
+};
+
 struct GraphData : std::enable_shared_from_this<GraphData> {
   // Indexed by id. Erased entries stay, and references survive growth.
   std::deque<VariableData> variables;
@@ -87,9 +97,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   Metadata metadata;
 
-  // The values that optimisers have made for updates, each with the parameters that its optimiser holds frozen.
-  // A function that computes one is a training step.
-  std::unordered_map<Id, Ids> optimizer_results;
+  // In the order in which they were made.
+  std::vector<OptimizerCall> optimizer_calls;
   // An optimiser reuses no state whose id is below this.
   Id first_reusable_state = 0;
   // Shared with compiled functions. Null until one is compiled.

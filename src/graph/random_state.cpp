@@ -40,6 +40,10 @@ LoopIndexScope::LoopIndexScope(const Graph& graph, std::function<Variable()> ind
 
 LoopIndexScope::~LoopIndexScope() { root_->loop_indices.pop_back(); }
 
-void Graph::set_seed(std::uint64_t seed) const { random_state(data_->outermost()).set_value(initial_state(seed)); }
+void Graph::set_seed(std::uint64_t seed) const {
+  random_state(data_->outermost()).set_value(initial_state(seed));
+  // `fit` derives the order of the rows from this count.
+  data_->outermost().metadata.erase("epochs_trained");
+}
 
 }  // namespace dodiff

@@ -106,12 +106,24 @@ Variable cast(const Input& x, DType dtype) {
   return apply_op("cast", {x}, {{"dtype", dtype}});
 }
 
+namespace {
+
+Variable ordered(std::string_view op, const Operand& a, const Operand& b) {
+  const Variable& x = a.variable();
+  if (x.defined() && x.dtype() == boolean && !b.variable().defined()) {
+    fail("{}: {} is compared with a number; for a < x < b, write logical_and(a < x, x < b)", op, x);
+  }
+  return ops::apply_operands(op, {a, b});
+}
+
+}  // namespace
+
 Variable equal(const Operand& a, const Operand& b) { return ops::apply_operands("equal", {a, b}); }
 Variable not_equal(const Operand& a, const Operand& b) { return ops::apply_operands("not_equal", {a, b}); }
-Variable less(const Operand& a, const Operand& b) { return ops::apply_operands("less", {a, b}); }
-Variable less_equal(const Operand& a, const Operand& b) { return ops::apply_operands("less_equal", {a, b}); }
-Variable greater(const Operand& a, const Operand& b) { return ops::apply_operands("greater", {a, b}); }
-Variable greater_equal(const Operand& a, const Operand& b) { return ops::apply_operands("greater_equal", {a, b}); }
+Variable less(const Operand& a, const Operand& b) { return ordered("less", a, b); }
+Variable less_equal(const Operand& a, const Operand& b) { return ordered("less_equal", a, b); }
+Variable greater(const Operand& a, const Operand& b) { return ordered("greater", a, b); }
+Variable greater_equal(const Operand& a, const Operand& b) { return ordered("greater_equal", a, b); }
 Variable logical_and(const Operand& a, const Operand& b) { return ops::apply_operands("logical_and", {a, b}); }
 Variable logical_or(const Operand& a, const Operand& b) { return ops::apply_operands("logical_or", {a, b}); }
 Variable logical_xor(const Operand& a, const Operand& b) { return ops::apply_operands("logical_xor", {a, b}); }

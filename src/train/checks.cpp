@@ -79,17 +79,4 @@ Variable working_gradient(const Variable& parameter, const Variable& gradient) {
               working_type(parameter));
 }
 
-std::string unused_scope(const Graph& graph, const std::string& stem) {
-  std::vector<std::string> names;
-  for (const Variable& variable : graph.variables()) {
-    if (const std::string name = "/" + variable.name(); name.find(stem) != std::string::npos) names.push_back(name);
-  }
-  for (int number = 1;; ++number) {
-    const std::string scope = number == 1 ? stem : message("{}_{}", stem, number);
-    const std::string part = "/" + scope + "/";
-    if (std::ranges::all_of(names, [&](const std::string& name) { return name.find(part) == std::string::npos; }))
-      return scope;
-  }
-}
-
 }  // namespace dodiff::train

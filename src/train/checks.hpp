@@ -26,7 +26,4 @@ DType working_type(const Variable& parameter);
 // The gradient in the working type. A shape that is known only when the graph runs is never broadcast.
 Variable working_gradient(const Variable& parameter, const Variable& gradient);
 
-// The first of "adam", "adam_2", "adam_3" and so on that is no scope of the graph.
-std::string unused_scope(const Graph& graph, const std::string& stem);
-
 }  // namespace dodiff::train

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
@@ -10,6 +11,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "graph/random_state.hpp"
+#include "ops/layers.hpp"
 #include "train/checks.hpp"
 #include "train/seeds.hpp"
 
@@ -49,7 +51,10 @@ class Store {
     return options_.bias ? bias("bias", shape) : graph_.constant(Tensor::zeros(dtype_, shape));
   }
   Variable state(std::string_view role, const Sizes& shape, double value) const {
-    return stored(role, {.shape = shape}, init::constant(value), VariableKind::state);
+    Store wide = *this;
+    // Small steps towards a batch's statistics would be lost in a half type.
+    if (is_half(dtype_)) wide.dtype_ = float32;
+    return wide.stored(role, {.shape = shape}, init::constant(value), VariableKind::state);
   }
 
  private:
@@ -105,13 +110,6 @@ std::int64_t known_size(const Variable& x, std::int64_t axis) {
   return size.size();
 }
 
-// training_mode does not look inside subgraphs.
-void require_outermost(const Variable& x) {
-  if (Access::graph_of(x).outermost().open_child != nullptr) {
-    fail("a layer that has a training mode cannot be inside a branch, a loop or a block; use its op there");
-  }
-}
-
 RecurrentWeights recurrent_weights(const Store& store, const Variable& x, std::int64_t units, std::int64_t gates) {
   check_count("units", units);
   RecurrentWeights weights;
@@ -147,7 +145,6 @@ Variable conv(const Input& x, std::string_view name, Integer channels, const Siz
 
 Variable batch_norm(const Input& x, std::string_view name, const BatchNormOptions& norm, const Options& options) {
   return build_layer("batch_norm", x, name, options, [&](const Store& store) {
-    if (!options.frozen) require_outermost(x);
     const Sizes shape{known_size(x, norm.axis)};
     return apply_op(
         "batch_norm_layer",
@@ -184,10 +181,7 @@ Variable embedding(const Input& indices, std::string_view name, Integer rows, In
   });
 }
 
-Variable dropout(const Input& x, Real rate) {
-  require_outermost(x);
-  return apply_op("dropout_layer", {x}, {{"rate", rate}});
-}
+Variable dropout(const Input& x, Real rate) { return dropout_layer(x, rate); }
 
 RecurrentResult lstm(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence,
                      const Options& options) {

@@ -1,25 +1,24 @@
 // From a loss to updates, for every optimiser.
 #include "base/message.hpp"
 #include "dodiff/grad.hpp"
-#include "dodiff/modes.hpp"
 #include "dodiff/optimizers.hpp"
-#include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "train/checks.hpp"
+#include "train/optimizer_call.hpp"
 
 namespace dodiff {
 
 Updates Optimizer::apply(const Variables& parameters, const Variables& gradients) const {
-  return apply_(parameters, gradients);
+  train::check_gradients_fit(parameters, gradients);
+  Variables trained = parameters;
+  Variables present = gradients;
+  train::drop_absent_gradients(trained, present);
+  return train::optimizer_call(trained[0].graph(), [&] { return apply_(trained, present); });
 }
 
 Updates Optimizer::minimize(const Variable& loss, const Variables& parameters) const try {
   const Variables trained = train::trained_parameters(loss, parameters);
-  Transaction transaction(Access::graph_of(loss));
-  Updates updates = apply(trained, grad(loss, trained));
-  for (const Update& update : running_statistics(loss)) updates.push_back(update);
-  transaction.commit();
-  return updates;
+  return train::optimizer_call(loss.graph(), [&] { return apply(trained, grad(loss, trained)); });
 } catch (const Error&) {
   rethrow_within("minimize");
 }

@@ -9,8 +9,9 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/optimizers.hpp"
-#include "graph/builder.hpp"
 #include "train/checks.hpp"
+#include "train/optimizer_call.hpp"
+#include "train/optimizer_state.hpp"
 
 namespace dodiff {
 namespace {
@@ -32,14 +33,16 @@ void check_recipe(const Recipe& recipe, const Graph& graph) {
 // Replaces each gradient by its mean over the calls since the last update, and returns whether one is due.
 Variable accumulate_gradients(std::int64_t calls, const Variables& parameters, Variables& gradients, Updates& updates) {
   const Graph graph = parameters[0].graph();
-  const NameScope scope(graph, train::unused_scope(graph, "accumulate"));
-  const Variable count = graph.state("calls", Tensor::scalar<std::int64_t>(0));
+  train::OptimizerState state("accumulate", parameters, train::OptimizerState::Reuse::same_parameters);
+  const train::OptimizerState::Group& group = state.groups().front();
+  const NameScope scope(graph, group.scope);
+  const Variable count = state.shared(group, "calls", Tensor::scalar<std::int64_t>(0));
   Variable due = count + 1 >= calls;
   updates.push_back({.target = count, .value = where(due, 0, count + 1)});
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     Variable& gradient = gradients[index];
-    const Variable last = graph.state(parameters[index].name() + "/sum",
-                                      Tensor::zeros(gradient.dtype(), parameters[index].shape().sizes()));
+    const Variable last = state.own(group, parameters[index], "sum",
+                                    [&] { return Tensor::zeros(gradient.dtype(), parameters[index].shape().sizes()); });
     const Variable total = last + gradient;
     updates.push_back({.target = last, .value = where(due, 0, total)});
     gradient = total / calls;
@@ -87,32 +90,39 @@ Updates apply_by_group(const Recipe& recipe, const Variables& parameters, const 
   return updates;
 }
 
+Updates apply_recipe(const Recipe& recipe, const Variables& parameters, Variables gradients) {
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    gradients[index] = train::working_gradient(parameters[index], gradients[index]);
+  }
+  Updates updates;
+  const Variable due =
+      recipe.accumulate > 1 ? accumulate_gradients(recipe.accumulate, parameters, gradients, updates) : Variable();
+  if (std::isfinite(recipe.clip_value)) {
+    for (Variable& gradient : gradients) gradient = clip(gradient, -recipe.clip_value, recipe.clip_value);
+  }
+  if (std::isfinite(recipe.clip_norm)) clip_by_norm(recipe.clip_norm, gradients);
+  for (const auto& [target, value] : apply_by_group(recipe, parameters, gradients)) {
+    updates.push_back({.target = target, .value = due.defined() ? where(due, value, target) : value});
+  }
+  return updates;
+}
+
 }  // namespace
 
 Updates Recipe::apply(const Variables& parameters, const Variables& gradients) const {
   train::check_gradients_fit(parameters, gradients);
-  check_recipe(*this, parameters[0].graph());
-  Transaction transaction(Access::graph_of(parameters[0]));
+  const Graph graph = parameters[0].graph();
+  check_recipe(*this, graph);
   Variables trained;
-  Variables treated;
+  Variables present;
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     if (contains(frozen, parameters[index])) continue;
     trained.push_back(parameters[index]);
-    treated.push_back(train::working_gradient(parameters[index], gradients[index]));
+    present.push_back(gradients[index]);
   }
   if (trained.empty()) fail("every parameter is frozen");
-
-  Updates updates;
-  const Variable due = accumulate > 1 ? accumulate_gradients(accumulate, trained, treated, updates) : Variable();
-  if (std::isfinite(clip_value)) {
-    for (Variable& gradient : treated) gradient = clip(gradient, -clip_value, clip_value);
-  }
-  if (std::isfinite(clip_norm)) clip_by_norm(clip_norm, treated);
-  for (const auto& [target, value] : apply_by_group(*this, trained, treated)) {
-    updates.push_back({.target = target, .value = due.defined() ? where(due, value, target) : value});
-  }
-  transaction.commit();
-  return updates;
+  train::drop_absent_gradients(trained, present);
+  return train::optimizer_call(graph, [&] { return apply_recipe(*this, trained, present); }, frozen);
 }
 
 }  // namespace dodiff

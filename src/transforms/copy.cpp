@@ -19,6 +19,7 @@ Graph copy_of(const Graph& graph, std::optional<DType> floating_type) {
   target.outputs = ids_in(target, copier.copy(source.outputs));
   target.outputs_were_set = source.outputs_were_set;
   target.next_stream = source.next_stream;
+  target.metadata = source.metadata;
   return result;
 }
 

@@ -256,7 +256,8 @@ Variables as_results(Gradients derivatives, const Variables& like, Place since) 
   for (std::size_t i = 0; i < derivatives.size(); ++i) {
     Variable& derivative = derivatives[i];
     if (!derivative.defined()) {
-      derivative = zeros_like(like[i]);
+      // stop_gradient tells optimisers that there is no derivative, as opposed to one that is zero.
+      derivative = stop_gradient(zeros_like(like[i]));
     } else if (&Access::graph_of(derivative) != since.graph || derivative.id() < since.id ||
                !taken.insert(derivative.id()).second) {
       derivative = identity(derivative);

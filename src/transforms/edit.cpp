@@ -6,6 +6,7 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/cell.hpp"
+#include "graph/freeze_log.hpp"
 #include "graph/inference.hpp"
 #include "graph/random_state.hpp"
 #include "graph/rewire.hpp"
@@ -75,13 +76,22 @@ void freeze(const Variable& stored) {
   const VariableData& data = Access::data(stored);
   if (!data.cell) fail("freeze: {} is a {}, not a parameter or state", stored, data.kind);
   if (is_random_state(data)) fail("freeze: the random state cannot be frozen; set the seed to repeat its draws");
+  const std::shared_ptr<Cell> cell = data.cell;
   change_leaf(stored, VariableKind::constant, facts_of(stored.value()), nullptr);
+  GraphData& graph = Access::graph_of(stored);
+  FreezeLog::of(graph)->note_freeze(FreezeLog::key_of(graph, stored.id()), cell);
 }
 
 void thaw(const Variable& constant) {
   if (constant.kind() != VariableKind::constant) fail("thaw: {} is a {}, not a constant", constant, constant.kind());
   require_storable_name(constant.name());
-  change_leaf(constant, VariableKind::parameter, {.type = constant.type()}, std::make_shared<Cell>(constant.value()));
+  GraphData& graph = Access::graph_of(constant);
+  FreezeLog& log = *FreezeLog::of(graph);
+  const FreezeLog::Key key = FreezeLog::key_of(graph, constant.id());
+  std::shared_ptr<Cell> cell = log.former_cell(key);
+  if (!cell) cell = std::make_shared<Cell>(constant.value());
+  change_leaf(constant, VariableKind::parameter, {.type = constant.type()}, cell);
+  log.note_thaw(key, constant.name(), *cell);
 }
 
 std::size_t prune(const Graph& graph, const Variables& outputs) {
