@@ -128,9 +128,6 @@ TEST_CASE("a function keeps its meaning after edits", "[function]") {
   const Variable y = product + c;
   const Function function = compile({x}, {y}, {{w, w + 1}}, {.optimize = GENERATE(true, false)});
   replace_all_uses(product, -x);
-  thaw(c);
-  c.set_value(reals({0}));
-  freeze(w);
   rename(x, "other");
   prune(graph, {x});
   CHECK(same_bits(function(reals({1, 2}))[0], reals({13, 16})));

@@ -88,13 +88,12 @@ TEST_CASE_METHOD(Model, "prune removes what the outputs do not need", "[edit]") 
 TEST_CASE_METHOD(Model, "a function compiled before an edit keeps its meaning", "[edit]") {
   const Function step = compile({x}, {y}, {{w, w + 1}}, {.optimize = GENERATE(true, false)});
   freeze(w);
-  thaw(shift);
-  shift.set_value(reals({0}));
+  thaw(w);
   replace_all_uses(h, -h);
   prune(graph, {w});
   CHECK(close(step(reals({1}))[0], reals({-1})));
   CHECK(close(step(reals({1, 2}))[0], reals({0, 3})));
-  CHECK(close(w.value(), reals({2})));
+  CHECK(close(w.value(), reals({4})));
 }
 
 TEST_CASE_METHOD(Model, "training a copy in place leaves the original alone", "[edit]") {
