@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -15,8 +16,12 @@ struct Problem {
   Tensor mask{};
   bool causal = false;
   Line scale{};
+  std::string alignment = "first_key";
 
   std::int64_t queries() const { return query.end()[-2]; }
+  std::int64_t shift() const {
+    return alignment == "last_key" ? std::max<std::int64_t>(key.end()[-2] - queries(), 0) : 0;
+  }
   double factor() const { return scale.empty() ? 1 / std::sqrt(static_cast<double>(query.back())) : scale[0]; }
 };
 
@@ -45,7 +50,7 @@ Tensor weights_of(const Problem& p, const Tensors& in) {
   const Tensor products = multiplied(p.batch, in[0], false, in[1], true, p.factor());
   const Tensor scores = tabulate(products.shape(), [&](const Sizes& i) {
     const bool flags = p.mask.defined() && p.mask.dtype() == boolean;
-    if ((p.causal && i.back() > i.end()[-2]) || (flags && at(in.back(), i) == 0)) {
+    if ((p.causal && i.back() > i.end()[-2] + p.shift()) || (flags && at(in.back(), i) == 0)) {
       return -std::numeric_limits<double>::infinity();
     }
     return at(products, i) + (p.mask.defined() && !flags ? at(in.back(), i) : 0);
@@ -67,7 +72,7 @@ Tensors gradients_of(const Problem& p, const Tensors& in) {
 }
 
 void add_problem(OpCases& cases, const Problem& p) {
-  const Attributes attributes{{"causal", p.causal}, {"scale", p.scale}};
+  const Attributes attributes{{"causal", p.causal}, {"scale", p.scale}, {"alignment", p.alignment}};
   Tensors inputs{reals(p.query, -1, 1), reals(p.key, -1, 1), reals(p.value, -1, 1)};
   if (p.mask.defined()) inputs.push_back(p.mask);
   cases.push_back({"attention", inputs, attributes, [p](const Tensors& in) -> Tensors {
@@ -95,6 +100,10 @@ OpCases attention_cases() {
                       .mask = reals({2, 1, 3}),
                       .causal = true,
                       .scale = {0.3}});
+  add_problem(
+      cases,
+      {.batch = {2}, .query = {2, 3, 2}, .key = {7, 2}, .value = {7, 2}, .causal = true, .alignment = "last_key"});
+  add_problem(cases, {.query = {4, 2}, .key = {2, 2}, .value = {2, 2}, .causal = true, .alignment = "last_key"});
   return cases;
 }
 

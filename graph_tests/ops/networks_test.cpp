@@ -236,7 +236,8 @@ TEST_CASE_METHOD(Values, "the functions add their ops with their options", "[net
   CHECK(is_node(batch_norm(x, v, v, v, v, {.axis = 2}), "batch_norm", {{"axis", 2}}));
   CHECK(is_node(multi_head_attention(x, x, x, {.query = m, .key = m, .value = m, .output = m, .value_bias = v},
                                      {.heads = 2, .causal = true, .key_mask = v > 0}),
-                "multi_head_attention", {{"heads", 2}, {"causal", true}, {"given", "value_bias, key_mask"}}));
+                "multi_head_attention",
+                {{"heads", 2}, {"causal", true}, {"alignment", "last_key"}, {"given", "value_bias, key_mask"}}));
   CHECK(is_node(gru(drawn({2, 2, 4}), {.input = drawn({4, 3}), .hidden = drawn({1, 3})},
                     {.batch_first = true, .clip = 2, .linear_before_reset = false})
                     .hidden,

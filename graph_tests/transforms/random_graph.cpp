@@ -302,7 +302,9 @@ class Writer {
     if (!is_affordable(scores, sizes_)) return unary(x);
     const Variable keys = exactly_like(any(), x);
     const Variable mask = operand_for(scores);
-    if (dice_.one_in(2)) return x.with(attention(v, keys, v, {.causal = dice_.one_in(2), .mask = mask}));
+    if (dice_.one_in(2))
+      return x.with(
+          apply_op("attention", {v, keys, v, mask}, {{"causal", dice_.one_in(2)}, {"alignment", "last_key"}}));
     return x.with(matmul(softmax(matmul(v, move_axis(keys, -1, -2)) / size_of(x, x.rank() - 1) + mask), v));
   }
 

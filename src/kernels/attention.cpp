@@ -78,13 +78,15 @@ class Panels {
   Panel panel_of(std::int64_t head, std::int64_t index) const {
     const std::int64_t first = index * width_;
     const std::int64_t queries = std::min(width_, problem_.queries - first);
-    return {head, first, queries, problem_.causal ? std::min(problem_.keys, first + queries) : problem_.keys};
+    const std::int64_t seen = problem_.causal ? problem_.earlier_keys + first + queries : problem_.keys;
+    return {head, first, queries, std::min(problem_.keys, seen)};
   }
 
   double flops(double forward_passes) const {
     const double scores = static_cast<double>(heads_ * problem_.queries) * static_cast<double>(problem_.keys);
+    const double earlier = static_cast<double>(problem_.earlier_keys) / static_cast<double>(problem_.keys);
     return forward_passes * scores * static_cast<double>(problem_.features + problem_.values) *
-           (problem_.causal ? 1 : 2);
+           (problem_.causal ? 1 + earlier : 2);
   }
 
   std::size_t scratch_bytes(std::size_t score_buffers) const {
@@ -147,8 +149,9 @@ class Panels {
       const Columns<T> seen = keys_seen(panel, query);
       if (!problem_.mask) seen.each([&](auto at) HWY_ATTR { at.write(at.read(lanes) * scale, lanes); });
       if (problem_.causal) {
-        for (std::int64_t key = panel.first + query + 1; key < seen.length; ++key) {
-          const auto earlier = hn::FirstN(Tag<T>(), static_cast<std::size_t>(key - panel.first - query));
+        const std::int64_t diagonal = last_key(panel, query);
+        for (std::int64_t key = diagonal + 1; key < seen.length; ++key) {
+          const auto earlier = hn::FirstN(Tag<T>(), static_cast<std::size_t>(key - diagonal));
           store(hn::IfThenElse(earlier, splat(kMasked), load(lanes + key * width_)), lanes + key * width_);
         }
       }
@@ -157,9 +160,14 @@ class Panels {
     }
   }
 
+  // The last key that a causal mask shows to one of the panel's queries.
+  std::int64_t last_key(const Panel& panel, std::int64_t query) const {
+    return problem_.earlier_keys + panel.first + query;
+  }
+
   // The keys that any of one vector of queries sees.
   Columns<T> keys_seen(const Panel& panel, std::int64_t query) const {
-    return {problem_.causal ? std::min(panel.keys, panel.first + query + kLanes<T>) : panel.keys, width_};
+    return {problem_.causal ? std::min(panel.keys, last_key(panel, query) + kLanes<T>) : panel.keys, width_};
   }
 
   void clear_unseen(const Panel& panel, const Columns<T>& seen, T* lanes) const {

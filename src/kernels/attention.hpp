@@ -18,6 +18,8 @@ struct Attention {
   std::int64_t values;
   double scale;
   bool causal;
+  // With `causal`, query i sees keys 0 to i + earlier_keys. It is never negative.
+  std::int64_t earlier_keys;
   // Each input's strides for the batch axes and its own two, 0 where it is broadcast.
   std::vector<Sizes> strides;
   // bool or `dtype`, if the last input is a mask.

@@ -11,7 +11,9 @@
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
 #include "kernels/attention.hpp"
+#include "ops/attention_masks.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
@@ -50,6 +52,7 @@ Dims checked_batch(const InferContext& op) {
   require_same_dtype(op, kQuery, kKey);
   require_same_dtype(op, kQuery, kValue);
   if (op.attribute<std::vector<double>>("scale").size() > 1) fail("the scale must be one number");
+  kAlignment.of(op);
   Shape batch;
   for (const Position input : {kQuery, kKey, kValue}) {
     if (op.shape(input).rank() < 2) fail("{} must have an axis of time and one of features", op.describe(input));
@@ -95,7 +98,11 @@ Variable weights_of(const BuildContext& op, const Variable& mask) {
   if (mask.defined()) scores = mask.dtype() == boolean ? where(mask, scores, kMasked) : scores + widened(mask);
   if (op.attribute<bool>("causal")) {
     const auto times = [&](Position input) { return arange(op.graph(), size_at(op.input(input), -2)); };
-    scores = where(times(kKey) <= expand_dims(times(kQuery), 1), scores, kMasked);
+    Variable last = times(kQuery);
+    if (kAlignment.of(op) == CausalAlignment::last_key) {
+      last += maximum(size_at(op.input(kKey), -2) - size_at(op.input(kQuery), -2), 0);
+    }
+    scores = where(times(kKey) <= expand_dims(last, 1), scores, kMasked);
   }
   return softmax(scores);
 }
@@ -155,15 +162,18 @@ bool has_elements(const InferContext& op) {
 kernels::Attention problem_of(const KernelContext& op) {
   const auto& scale = op.attribute<std::vector<double>>("scale");
   const std::int64_t features = op.shape(kQuery)[-1].size();
+  const std::int64_t queries = op.shape(kQuery)[-2].size();
+  const std::int64_t keys = op.shape(kKey)[-2].size();
   kernels::Attention problem{
       .dtype = op.dtype(kQuery),
       .batch = Shape(leading_dims(op.output_type().shape)).sizes(),
-      .queries = op.shape(kQuery)[-2].size(),
-      .keys = op.shape(kKey)[-2].size(),
+      .queries = queries,
+      .keys = keys,
       .features = features,
       .values = op.shape(kValue)[-1].size(),
       .scale = scale.empty() ? 1 / std::sqrt(static_cast<double>(features)) : scale.front(),
       .causal = op.attribute<bool>("causal"),
+      .earlier_keys = kAlignment.of(op) == CausalAlignment::last_key ? std::max<std::int64_t>(keys - queries, 0) : 0,
       .strides = {},
       .mask = has_mask(op, op.input_count()) ? std::optional(op.dtype(op.input_count() - 1)) : std::nullopt,
   };
@@ -176,7 +186,8 @@ kernels::Attention problem_of(const KernelContext& op) {
 }  // namespace
 
 void add_attention_ops(OpDefs& all) {
-  const std::vector<AttributeDef> attributes{{"causal", false}, {"scale", std::vector<double>()}};
+  const std::vector<AttributeDef> attributes{
+      {"causal", false}, {"scale", std::vector<double>()}, kAlignment.declared(CausalAlignment::first_key)};
   all.push_back({
       .name = "attention",
       .summary = "softmax(scale query key^T + mask) value; without a scale, it is 1 / sqrt(features).",
@@ -213,11 +224,15 @@ void add_attention_ops(OpDefs& all) {
 }  // namespace ops
 
 Variable attention(const Input& query, const Input& key, const Input& value, const AttentionOptions& options) {
-  Variables inputs{query, key, value};
-  if (options.mask.defined()) inputs.push_back(options.mask);
   Attributes attributes{{"causal", options.causal}};
+  if (options.causal) attributes.insert(ops::kAlignment.set(options.alignment));
   if (options.scale) attributes.emplace("scale", *options.scale);
-  return apply_op("attention", inputs, attributes);
+  Variables inputs{query, key, value};
+  Transaction transaction(Access::data(query.graph()));
+  if (options.mask.defined()) inputs.push_back(ops::mask_for_heads(options.mask, ops::leading_shape(inputs)));
+  Variable result = apply_op("attention", inputs, attributes);
+  transaction.commit();
+  return result;
 }
 
 }  // namespace dodiff

@@ -8,7 +8,8 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "ops/arguments.hpp"
+#include "graph/builder.hpp"
+#include "ops/attention_masks.hpp"
 #include "ops/composite.hpp"
 #include "ops/size.hpp"
 
@@ -63,27 +64,31 @@ Variable decompose_heads(const BuildContext& op) {
   }
   if (const Variable mask = joined_masks(given.of(op, "mask"), given.of(op, "key_mask")); mask.defined())
     inputs.push_back(mask);
-  const Variable each = move_axis(
-      apply_op("attention", inputs, {{"causal", op.attribute("causal")}, {"scale", op.attribute("scale")}}), -3, -2);
+  const Attributes attributes{
+      {"causal", op.attribute("causal")}, {"scale", op.attribute("scale")}, kAlignment.set(kAlignment.of(op))};
+  const Variable each = move_axis(apply_op("attention", inputs, attributes), -3, -2);
   return projected(op, given, kOutput, reshaped(each, axis_sizes(each, 0, -2) | SizeList{heads * Size(each, -1)}));
 }
 
 }  // namespace
 
 void add_multi_head_attention_ops(OpDefs& all) {
-  add_composite(
-      all,
-      {"multi_head_attention",
-       "Attention in several heads, from (query, key, value, their three matrices and the output's) and any "
-       "of query_bias, key_bias, value_bias, output_bias, mask and key_mask that `given` names.",
-       "",
-       "",
-       {"SDNN.multiHeadDotProductAttention"}},
-      {.inputs = {7, 7 + kOptionalHeadInputs.size()},
-       .attributes =
-           {{"given", ""}, {"heads", 1}, {"key_heads", 0}, {"causal", false}, {"scale", std::vector<double>()}},
-       .takes = Takes::reals},
-      decompose_heads);
+  add_composite(all,
+                {"multi_head_attention",
+                 "Attention in several heads, from (query, key, value, their three matrices and the output's) and any "
+                 "of query_bias, key_bias, value_bias, output_bias, mask and key_mask that `given` names.",
+                 "",
+                 "",
+                 {"SDNN.multiHeadDotProductAttention"}},
+                {.inputs = {7, 7 + kOptionalHeadInputs.size()},
+                 .attributes = {{"given", ""},
+                                {"heads", 1},
+                                {"key_heads", 0},
+                                {"causal", false},
+                                {"scale", std::vector<double>()},
+                                kAlignment.declared(CausalAlignment::first_key)},
+                 .takes = Takes::reals},
+                decompose_heads);
 }
 
 }  // namespace ops
@@ -95,13 +100,22 @@ Variable multi_head_attention(const Input& query, const Input& key, const Input&
   }
   Attributes attributes{{"heads", options.heads}, {"key_heads", options.key_heads}, {"causal", options.causal}};
   if (options.scale) attributes.emplace("scale", *options.scale);
-  return ops::add_with_optional("multi_head_attention",
-                                {query, key, value, weights.query, weights.key, weights.value, weights.output},
-                                ops::kOptionalHeadInputs,
-                                {weights.query_bias, weights.key_bias, weights.value_bias, weights.output_bias,
-                                 options.mask, options.key_mask},
-                                attributes)
-      .front();
+  if (options.causal) attributes.insert(ops::kAlignment.set(options.alignment));
+  Shape leading = ops::leading_shape({query, key, value});
+  if (leading.has_rank()) {
+    Dims dims = leading.dims();
+    dims.emplace_back(options.heads);
+    leading = dims;
+  }
+  Transaction transaction(Access::data(query.graph()));
+  const Variables results = ops::add_with_optional(
+      "multi_head_attention", {query, key, value, weights.query, weights.key, weights.value, weights.output},
+      ops::kOptionalHeadInputs,
+      {weights.query_bias, weights.key_bias, weights.value_bias, weights.output_bias,
+       ops::mask_for_heads(options.mask, leading), options.key_mask},
+      attributes);
+  transaction.commit();
+  return results.front();
 }
 
 }  // namespace dodiff

@@ -7,13 +7,22 @@
 
 namespace dodiff {
 
+/// Where a causal mask's diagonal lies when there are fewer queries than keys. Otherwise query i sees keys 0 to i.
+enum class CausalAlignment : std::uint8_t {
+  first_key,  ///< Query i sees keys 0 to i, as in PyTorch's `is_causal`.
+  last_key,   ///< The last query sees every key, as decoding over a cache of earlier keys needs.
+};
+
 struct AttentionOptions {
-  /// Query i sees only keys 0 to i.
+  /// Hides from each query the keys that come after it.
   bool causal = false;
   /// Multiplies the scores. By default it is 1 / sqrt(features).
   std::optional<double> scale{};
   /// Broadcast to [..., queries, keys]: bool, true where a query may see a key, or reals to add to the scores.
+  /// For inputs [batch, heads, time, features], a mask [batch, queries, keys] serves every head of its sample, and a
+  /// mask [heads, queries, keys] every sample. One that could be either is an error: give it both axes.
   Variable mask{};
+  CausalAlignment alignment = CausalAlignment::last_key;
 };
 
 /// softmax(scale * query key^T) value, for query [..., queries, features], key [..., keys, features] and value
@@ -39,10 +48,11 @@ struct MultiHeadOptions {
   std::int64_t key_heads = 0;
   bool causal = false;
   std::optional<double> scale{};
-  /// As in AttentionOptions, but broadcast to [..., heads, queries, keys].
+  /// As in AttentionOptions, for scores of the shape [..., heads, queries, keys].
   Variable mask{};
   /// bool[..., keys]: true at the keys that may be seen, and false at padding.
   Variable key_mask{};
+  CausalAlignment alignment = CausalAlignment::last_key;
 };
 
 /// Projects query [..., queries, in], key and value [..., keys, in], attends in each head, and projects the joined

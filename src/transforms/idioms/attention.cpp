@@ -1,5 +1,3 @@
-#include "dodiff/ops/attention.hpp"
-
 #include <cmath>
 #include <limits>
 
@@ -98,9 +96,10 @@ std::optional<Idiom> match_attention(const Term& term) {
   return Idiom{.inputs = std::move(inputs), .build = [scores = *scores, keys_are_rows](const Variables& in) {
                  const Variable query = scores.factor ? apply_op(scores.factor_op, {in[0], in[3]}) : in[0];
                  const Variable key = keys_are_rows ? in[1] : move_axis(in[1], -1, -2);
-                 const Variable mask = scores.mask ? in.back() : Variable();
-                 return attention(query, key, in[2],
-                                  {.scale = scores.scale, .mask = scores.mask_hides ? logical_not(mask) : mask});
+                 Variables operands{query, key, in[2]};
+                 if (scores.mask) operands.push_back(scores.mask_hides ? logical_not(in.back()) : in.back());
+                 // The op broadcasts the mask as the spelled-out formula does.
+                 return apply_op("attention", operands, {{"scale", scores.scale}});
                }};
 }
 
