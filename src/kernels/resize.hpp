@@ -20,6 +20,14 @@ struct Filter {
   double cubic_coefficient;
 };
 
+// A size or a position counts as whole if it is within the rounding of its scale of being so. A scale that float32
+// holds is taken to have been rounded to float32, unless it is a multiple of 1 / kExactScaleSteps, such as 0.75.
+inline constexpr double kExactScaleSteps = 1024;
+inline constexpr double kFloat32ScaleError = 0x1p-23;
+inline constexpr double kFloat64ScaleError = 0x1p-50;
+// Returns size * scale + offset, or the whole number that it stands for.
+double scaled_size(double size, double scale, double offset = 0);
+
 // An axis of `size` positions that becomes one of `count`.
 struct Stretch {
   std::int64_t size;

@@ -11,12 +11,23 @@
 namespace dodiff::kernels {
 namespace {
 
+// The relative error that rounding may have given a scale.
+double error_of(double scale) {
+  if (scale * kExactScaleSteps == std::floor(scale * kExactScaleSteps)) return 0;
+  return static_cast<float>(scale) == scale ? kFloat32ScaleError : kFloat64ScaleError;
+}
+
+double whole_if_within(double number, double error) {
+  return std::abs(std::round(number) - number) <= error ? std::round(number) : number;
+}
+
 // Along one axis, in reals.
 struct Geometry {
   explicit Geometry(const Stretch& stretch)
       : size(static_cast<double>(stretch.size)),
         count(static_cast<double>(stretch.count)),
-        exact_count(stretch.scale ? *stretch.scale * size : count) {}
+        exact_count(stretch.scale ? scaled_size(size, *stretch.scale) : count),
+        error(exact_count == count ? 0 : error_of(*stretch.scale)) {}
 
   // Multiplying first keeps a result that should be whole, or a half, exactly so.
   double unscaled(double position) const { return position * size / exact_count; }
@@ -24,6 +35,8 @@ struct Geometry {
   double size;
   double count;
   double exact_count;
+  // The relative error of `unscaled`. A whole count has restored the exact scale.
+  double error;
 };
 
 double source_of(Coordinates coordinates, const Stretch& stretch, double i) {
@@ -32,14 +45,13 @@ double source_of(Coordinates coordinates, const Stretch& stretch, double i) {
   switch (coordinates) {
     case Coordinates::half_pixel: return centered;
     case Coordinates::half_pixel_symmetric: return centered + axis.size / 2 * (1 - axis.count / axis.exact_count);
-    case Coordinates::pytorch_half_pixel: return axis.exact_count > 1 ? centered : 0;
+    case Coordinates::pytorch_half_pixel: return axis.count > 1 ? centered : 0;
     case Coordinates::align_corners: return axis.count > 1 ? i * (axis.size - 1) / (axis.exact_count - 1) : 0;
     case Coordinates::asymmetric: return axis.unscaled(i);
     case Coordinates::tf_half_pixel: return axis.unscaled(i + 0.5);
     case Coordinates::crop: break;
   }
-  return std::lerp(stretch.start, stretch.end, axis.exact_count > 1 ? i / (axis.exact_count - 1) : 0.5) *
-         (axis.size - 1);
+  return std::lerp(stretch.start, stretch.end, axis.count > 1 ? i / (axis.count - 1) : 0.5) * (axis.size - 1);
 }
 
 double rounded(Rounding rounding, double position) {
@@ -114,10 +126,16 @@ void add_row(Taps& taps, const Filter& filter, const Stretch& stretch, double i)
     });
   }
   // This also serves a filter that has excluded all that it reaches.
-  if (std::ssize(taps.positions) == taps.starts.back()) add_tap(taps, stretch, rounded(filter.rounding, source), 1);
+  if (std::ssize(taps.positions) > taps.starts.back()) return;
+  const double halves = whole_if_within(2 * source, 2 * (std::abs(source) + 1) * axis.error);
+  add_tap(taps, stretch, rounded(filter.rounding, halves / 2), 1);
 }
 
 }  // namespace
+
+double scaled_size(double size, double scale, double offset) {
+  return whole_if_within(size * scale + offset, size * scale * error_of(scale));
+}
 
 Taps taps_of(const Filter& filter, const Stretch& stretch) {
   const Geometry axis(stretch);

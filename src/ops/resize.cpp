@@ -162,6 +162,18 @@ Variable add_resize(const Variable& x, const Integers& sizes, const Variable& sc
       .front();
 }
 
+// Returns floor(kernels::scaled_size), for float64 scalars that are known only when the graph runs.
+Variable scaled_count(const Variable& size, const Variable& scale, double offset) {
+  const Variable steps = scale * kernels::kExactScaleSteps;
+  const Variable product = size * scale;
+  const Variable is_narrow = equal(cast(cast(scale, float32), float64), scale);
+  const Variable error = where(is_narrow, product * kernels::kFloat32ScaleError, product * kernels::kFloat64ScaleError);
+  const Variable count = product + offset;
+  const Variable nearest = floor(count + 0.5);
+  const Variable is_whole = logical_and(not_equal(steps, floor(steps)), abs(nearest - count) <= error);
+  return cast(where(is_whole, nearest, floor(count)), int64);
+}
+
 // Resizes to floor(size * scale + offset). Sizes stay known where they can.
 Variable add_rescale(const Variable& x, const Variable& scales, double offset, const ResizeOptions& options) {
   if (!is_floating(scales.dtype()) || !scales.shape().is_static() || scales.rank() != 1) {
@@ -177,10 +189,11 @@ Variable add_rescale(const Variable& x, const Variable& scales, double offset, c
     if (!known.empty() && known[i] == std::floor(known[i])) {
       sizes[i] = sizes[i] * static_cast<std::int64_t>(known[i]);
     } else if (!known.empty() && sizes[i].is_known()) {
-      sizes[i] = Tensor::scalar(static_cast<double>(sizes[i].number()) * known[i] + offset).item<std::int64_t>();
+      sizes[i] = Tensor::scalar(kernels::scaled_size(static_cast<double>(sizes[i].number()), known[i], offset))
+                     .item<std::int64_t>();
     } else {
       const Variable scale = cast(select(scales, 0, static_cast<std::int64_t>(i)), float64);
-      sizes[i] = Size(cast(floor(sizes[i].scalar(x.graph(), float64) * scale + offset), int64));
+      sizes[i] = Size(scaled_count(sizes[i].scalar(x.graph(), float64), scale, offset));
     }
   }
   return add_resize(x, integers_of(sizes), scales, options);

@@ -64,6 +64,7 @@ struct ResizeOptions {
 /// Resizes one axis for each of `sizes`. Integers are interpolated as reals and rounded. Only x has a gradient.
 Variable resize(const Input& x, const Integers& sizes, const ResizeOptions& options = {});
 /// Resizes to floor(size * scale), and places the results by the scales themselves. A variable is a floating vector.
+/// A size or a position that is whole but for the rounding of its scale is whole: 10 elements by 0.7F give 7.
 Variable rescale(const Input& x, const std::vector<double>& scales, const ResizeOptions& options = {});
 Variable rescale(const Input& x, const Input& scales, const ResizeOptions& options = {});
 
