@@ -1,3 +1,5 @@
+#include "ops/cond.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -36,10 +38,10 @@ std::array<Branch, 2> branches_of(const OpContext& op) {
       {{.subgraph = first, .first = 1}, {.subgraph = op.attribute<Subgraph>("else"), .first = 1 + input_count(first)}}};
 }
 
-void require_agreement(const TensorTypes& a, const TensorTypes& b) {
+void require_agreement(const TensorTypes& a, const TensorTypes& b, bool in_shape) {
   if (a.size() != b.size()) fail("the then branch gives {} results, but the else branch gives {}", a.size(), b.size());
   for (std::size_t i = 0; i < a.size(); ++i) {
-    if (provably_different(a[i], b[i])) {
+    if (in_shape ? provably_different(a[i], b[i]) : a[i].dtype != b[i].dtype) {
       fail("result {} is {} in the then branch, but {} in the else branch", i, a[i], b[i]);
     }
   }
@@ -81,7 +83,7 @@ TensorTypes infer_cond(const InferContext& op) {
   require_predicate(op.type(0), "the predicate " + op.describe(0));
   const auto [first, second] = branches_of(op);
   require_input_count(op, second.first + input_count(second.subgraph));
-  require_agreement(types_of(first.subgraph.outputs()), types_of(second.subgraph.outputs()));
+  require_agreement(types_of(first.subgraph.outputs()), types_of(second.subgraph.outputs()), false);
   if (const Tensor& predicate = op.facts(0).value; predicate.defined())
     return result_types(op, predicate.item<bool>() ? first : second);
   std::optional<TensorTypes> a = infer_branch(op, first);
@@ -147,6 +149,10 @@ Variables map_both_branches(const BatchContext& op, const Variable& takes_first,
   return a;
 }
 
+Closure close(const Graph& graph, const std::function<Variables()>& branch) {
+  return trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return branch(); });
+}
+
 std::vector<Batched> batch_cond(const BatchContext& op) {
   const std::array branches = branches_of(op);
   Mask results(output_count(branches[0].subgraph), op.batched(0));
@@ -155,7 +161,8 @@ std::vector<Batched> batch_cond(const BatchContext& op) {
   }
   const std::function first = [&] { return map_branch(op, branches[0], op.inputs(), results); };
   const std::function second = [&] { return map_branch(op, branches[1], op.inputs(), results); };
-  if (!op.batched(0)) return as_batched(cond(op.input(0), first, second), results);
+  if (!op.batched(0))
+    return as_batched(add_cond(op.input(0), close(op.graph(), first), close(op.graph(), second)), results);
 
   const Variable takes_first = reshape(op.input(0), op.size());
   const auto mixed = [&] { return map_both_branches(op, takes_first, results); };
@@ -163,6 +170,11 @@ std::vector<Batched> batch_cond(const BatchContext& op) {
 }
 
 }  // namespace
+
+Variables add_cond(const Variable& predicate, const Closure& first, const Closure& second) {
+  return add_node(predicate.graph(), "cond", chained(chained({predicate}, first.captures), second.captures),
+                  {{"then", first.subgraph}, {"else", second.subgraph}});
+}
 
 void add_cond_ops(OpDefs& all) {
   all.push_back({
@@ -190,12 +202,15 @@ Variables cond(const Input& predicate, const std::function<Variables()>& then_br
                const std::function<Variables()>& else_branch) {
   const Graph graph = predicate.graph();
   Transaction transaction(Access::data(graph));
-  const Closure first = trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return then_branch(); });
-  const Closure second = trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return else_branch(); });
+  const Closure first = ops::close(graph, then_branch);
+  const Closure second = ops::close(graph, else_branch);
   if (ops::output_count(first.subgraph) + ops::output_count(second.subgraph) == 0) return {};
-  Variables results =
-      add_node(graph, "cond", ops::chained(ops::chained({Variable(predicate)}, first.captures), second.captures),
-               {{"then", first.subgraph}, {"else", second.subgraph}});
+  Variables results = ops::add_cond(predicate, first, second);
+  try {
+    ops::require_agreement(ops::types_of(first.subgraph.outputs()), ops::types_of(second.subgraph.outputs()), true);
+  } catch (const Error&) {
+    rethrow_within("cond");
+  }
   transaction.commit();
   return results;
 }

@@ -31,16 +31,16 @@ bool matches(const std::string& pattern, const std::string& name) {
   return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
-// The kind of exception that the list gives a case, or nothing.
-std::string exception_for(const std::string& name) {
+// Whether the list gives a case an exception of this kind.
+bool is_listed(const std::string& name, std::string_view wanted) {
   static const std::string kList = read_file(testing::source_path("graph_tests/formats/onnx/backend_exceptions.txt"));
   std::istringstream lines(kList);
   for (std::string line; std::getline(lines, line);) {
     std::string kind;
     std::string pattern;
-    if (std::istringstream(line) >> kind >> pattern && kind != "#" && matches(pattern, name)) return kind;
+    if (std::istringstream(line) >> kind >> pattern && kind == wanted && matches(pattern, name)) return true;
   }
-  return {};
+  return false;
 }
 
 struct Case {
@@ -117,7 +117,7 @@ std::string wrong_value(const Graph& graph, const Case& test, bool optimize) {
 }
 
 // Every gradient must run as a plan, and agree with finite differences.
-std::string wrong_gradient(const Graph& graph, const Case& test, const std::string& exception) {
+std::string wrong_gradient(const Graph& graph, const Case& test) {
   const Variables inputs = inputs_of(graph, test);
   Feeds feeds;
   for (std::size_t i = 0; i < inputs.size(); ++i) feeds.push_back({inputs[i], test.inputs[i]});
@@ -127,9 +127,9 @@ std::string wrong_gradient(const Graph& graph, const Case& test, const std::stri
   for (const Variable& y : graph.outputs()) {
     if (xs.empty() || !is_floating(y.dtype())) continue;
     compile(inputs, grad(y, xs))(test.inputs);
-    if (exception == "rough") continue;
+    if (is_listed(test.name, "rough")) continue;
     const GradientCheck check =
-        check_gradients(y, exception == "settings" ? Variables{xs.front()} : xs, feeds, {.max_elements = 3});
+        check_gradients(y, is_listed(test.name, "settings") ? Variables{xs.front()} : xs, feeds, {.max_elements = 3});
     if (!check) return to_string(check);
   }
   return {};
@@ -142,7 +142,6 @@ struct Tally {
 };
 
 void run_case(const Case& test, Tally& tally) {
-  const std::string exception = exception_for(test.name);
   std::string refusal;
   std::string fault;
   Graph graph;
@@ -158,10 +157,11 @@ void run_case(const Case& test, Tally& tally) {
   tally.refused += refusal.empty() ? 0 : 1;
   tally.passed += refusal.empty() && fault.empty() ? 1 : 0;
   INFO(test.name << ": " << refusal << fault);
-  if (exception != "faulty") CHECK(refusal.empty() == (exception != "refused"));
-  if (exception != "random" && exception != "doubtful") CHECK(fault.empty());
+  if (!is_listed(test.name, "faulty")) CHECK(refusal.empty() == (!is_listed(test.name, "refused")));
+  if (!is_listed(test.name, "random") && !is_listed(test.name, "doubtful") && !is_listed(test.name, "outdated"))
+    CHECK(fault.empty());
   if (!refusal.empty()) return;
-  CHECK_NOTHROW(fault = wrong_gradient(graph, test, exception));
+  CHECK_NOTHROW(fault = wrong_gradient(graph, test));
   INFO(test.name << ": " << fault);
   CHECK(fault.empty());
 }

@@ -1,6 +1,5 @@
 // What the backend cases do not cover: files, names, weights, options, and the forms of control flow.
 #include <filesystem>
-#include <locale>
 #include <random>
 
 #include "dodiff/compile.hpp"
@@ -10,37 +9,13 @@
 #include "formats/file.hpp"
 #include "formats/onnx/call.hpp"
 #include "formats/onnx/element_types.hpp"
-#include "formats/onnx/importer.hpp"
-#include "formats/onnx/model_writer.hpp"
+#include "formats/onnx/imported.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/scratch.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-Tensor reals(const Sizes& shape, const std::vector<float>& values) { return {shape, values}; }
-Tensor list(const Sizes& values) { return {{std::ssize(values)}, values}; }
-Tensor ones(const Sizes& shape) { return Tensor::full(float32, shape, 1); }
-
-Graph open(const std::string& bytes, const ImportOptions& options = {}) {
-  return onnx::import_model(bytes, "model.onnx", options);
-}
-
-// The first output, which a plan and the interpreter must agree on.
-Tensor run(const Graph& graph, const std::vector<Tensor>& inputs) {
-  const auto compute = [&](bool optimize) {
-    return compile(graph.placeholders(), {graph.outputs().front()}, {}, {.optimize = optimize})(inputs)[0];
-  };
-  CHECK(close(compute(true), compute(false)));
-  return compute(true);
-}
-
-Names parameter_names(const Graph& graph) {
-  Names names;
-  for (const Variable& parameter : graph.parameters()) names.push_back(parameter.name());
-  return names;
-}
 
 std::string dense_layer() {
   return input("x", float32, {1, 2, 2}) + stored("shape", list({1, 4})) + stored("w", reals({4, 1}, {1, 2, 3, 4})) +
@@ -252,19 +227,6 @@ TEST_CASE("PyTorch's notes say which tensors are parameters") {
   CHECK(parameter_names(open(model(graph) + field(2, "pytorch"))) == Names{"temperature", "val_1"});
 }
 
-TEST_CASE("a table's names are read alike where spaces group digits") {
-  struct Spaced : std::numpunct<char> {
-   protected:
-    char do_thousands_sep() const override { return ' '; }
-    std::string do_grouping() const override { return "\3"; }
-  };
-  const std::string bytes = model(dense_layer()) + field(14, field(1, "columns/mass") + field(2, "1 200"));
-  const std::locale earlier = std::locale::global(std::locale(std::locale::classic(), new Spaced));
-  const Graph graph = open(bytes);
-  std::locale::global(earlier);
-  CHECK(same_bits(graph["columns/mass"].value(), list({1, 200})));
-}
-
 TEST_CASE("external data is read only from inside the model's folder") {
   const ScratchFolder folder;
   std::filesystem::create_directories(folder.path("model/data"));
@@ -290,11 +252,24 @@ TEST_CASE("a sparse tensor is made dense, unless it claims too much") {
       return field(1, 1) + field(2, onnx::code_of(dtype)) + field(8, name) +
              field(9, std::string(bytes_of(Tensor::full(dtype, {1}, 1))));
     };
-    const std::string tensor = field(1, one("w", float32)) + field(2, one("places", int64)) + field(3, size);
-    return open(model(field(15, tensor) + output("w")))["w"].value();
+    const auto tensor = [&](const std::string& name, std::int64_t count) {
+      return field(15, field(1, one(name, float32)) + field(2, one("places", int64)) + field(3, count));
+    };
+    return open(model(tensor("v", 2) + tensor("w", size) + output("w")))["w"].value();
   };
   CHECK(close(sparse(3), reals({3}, {0, 1, 0})));
   CHECK_THROWS_WITH(sparse(1 << 30), says("\"w\"") && says("not stored in full"));
+  CHECK_THROWS_WITH(sparse(std::int64_t{1} << 26U), says("\"w\"") && says("together"));
+}
+
+TEST_CASE("a large value is not worked out on import, even if only its inputs' values tell its size") {
+  const std::string graph =
+      literal("real", reals({1}, {1e12F})) + node("Cast", {"real"}, {"count"}, integer("to", 7)) +
+      literal("mask", Tensor::full(boolean, {100}, 1)) + literal("all", Tensor::full(int64, {100}, 1)) +
+      node("Compress", {"all", "mask"}, {"ones"}) + node("Concat", {"count", "ones"}, {"long"}, integer("axis", 0)) +
+      literal("first", list({0})) + literal("one", list({1})) + node("Slice", {"long", "first", "one"}, {"shape"}) +
+      node("Expand", {"one", "shape"}, {"y"}) + output("y");
+  CHECK(open(model(graph))["y"].kind() == VariableKind::result);
 }
 
 TEST_CASE("a sequence cannot be cut by a size that has no element") {

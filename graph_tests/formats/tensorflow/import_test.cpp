@@ -34,6 +34,12 @@ TEST_CASE("a short list of elements repeats its last, and none means zeros", "[t
   }
 }
 
+TEST_CASE("abridged tensors share one limit, and those that are needed come first", "[tensorflow]") {
+  const std::string graph = constant("a", {float32, {1 << 26}}, "") + constant("b", {float32, {2}}, "");
+  CHECK_THROWS_WITH(loaded(graph), says("not stored in full") && says("together"));
+  CHECK(same_bits(loaded(graph, {.outputs = {"b"}})["b"].value(), Tensor::zeros(float32, {2})));
+}
+
 TEST_CASE("nodes come in any order, and control inputs need no support", "[tensorflow]") {
   const Graph graph = loaded(node("y", "Sub", {"parts:1", "parts:0", "^check"}) + node("check", "Assert", {"x"}) +
                              node("parts", "Unpack", {"x"}, {{"num", 2}}) + constant("x", ints({3, 10})));

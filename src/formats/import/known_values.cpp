@@ -21,11 +21,29 @@ bool has_at_most(const Shape& shape, std::int64_t count) {
 
 }  // namespace
 
+// The sizes of a result may follow only from the inputs' values.
+bool KnownValues::can_afford(const GraphData& graph, const NodeData& node, const std::vector<Tensor>& inputs) {
+  std::vector<Facts> facts;
+  facts.reserve(inputs.size());
+  std::vector<const Facts*> operands;
+  operands.reserve(inputs.size());
+  for (const Tensor& input : inputs) operands.push_back(&facts.emplace_back(facts_of(input)));
+  try {
+    return std::ranges::all_of(infer_node(graph, node, operands), [&](const Facts& result) {
+      const Shape& shape = result.type.shape;
+      return has_at_most(shape, kMaxContents) || (has_at_most(shape, kMostElements) && budget_.try_take(result.type));
+    });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void KnownValues::evaluate(GraphData& graph, Id node, Values& values) {
   const NodeData& data = graph.nodes[node];
   std::vector<Tensor> inputs;
   for (const Id input : data.inputs) inputs.push_back(values[input]);
-  std::vector<Tensor> results = run_early(graph, node, inputs);
+  std::vector<Tensor> results;
+  if (can_afford(graph, data, inputs)) results = run_early(graph, node, inputs);
   results.resize(data.output_count);
   for (const Id output : data.outputs()) values[output] = results[output - data.first_output];
 }

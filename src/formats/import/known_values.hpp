@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "formats/import/expansion.hpp"
 #include "graph/graph_data.hpp"
 
 namespace dodiff {
@@ -11,7 +12,7 @@ namespace dodiff {
 // Works out, while a model is imported, the values that follow from its constants and fixed sizes alone.
 class KnownValues {
  public:
-  // No tensor if the value depends on what is fed, trained or drawn, or if it cannot be computed.
+  // No tensor if the value depends on what is fed, trained or drawn, or if it is too large or cannot be computed.
   Tensor operator()(const Variable& variable);
 
   // A constant in place of a short tensor of integers or bools whose value is known; else the variable itself.
@@ -19,8 +20,10 @@ class KnownValues {
 
  private:
   using Values = std::map<Id, Tensor>;
-  static void evaluate(GraphData& graph, Id node, Values& values);
+  bool can_afford(const GraphData& graph, const NodeData& node, const std::vector<Tensor>& inputs);
+  void evaluate(GraphData& graph, Id node, Values& values);
 
+  ExpansionBudget budget_;
   std::map<std::shared_ptr<GraphData>, Values> values_;
 };
 

@@ -94,11 +94,4 @@ std::vector<Field> fields_of(std::string_view message) {
   return fields;
 }
 
-void require_expandable(const TensorType& type) {
-  constexpr std::size_t kMostBytes = std::size_t{1} << 31U;
-  if (byte_count(type) > kMostBytes) {
-    fail("{} takes {} bytes, and a tensor that is not stored in full may take {}", type, byte_count(type), kMostBytes);
-  }
-}
-
 }  // namespace dodiff

@@ -42,8 +42,4 @@ class Field {
 // In the order of the file. Throws, saying which, if the message is cut short or damaged.
 std::vector<Field> fields_of(std::string_view message);
 
-// For a tensor that a file abridges, so that its bytes do not vouch for its size. Throws if a protocol buffer could not
-// have held it written out.
-void require_expandable(const TensorType& type);
-
 }  // namespace dodiff

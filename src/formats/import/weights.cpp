@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
+#include <numeric>
 #include <ranges>
 
 namespace dodiff {
@@ -78,9 +80,28 @@ bool is_named_as_statistic(std::string_view name) {
   return std::ranges::any_of(kParts, [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 
-// An attention mask hides a score by adding a huge negative number to it.
-bool is_mask(const Tensor& value) {
-  return std::ranges::any_of(value.to_vector<float>(), [](float element) { return element <= -1e4F; });
+// A mask hides a score by adding a huge negative number to it, or holds zeros and ones to multiply by.
+bool is_mask(const std::vector<float>& elements) {
+  const auto zeros = std::ranges::count(elements, 0.0F);
+  const auto ones = std::ranges::count(elements, 1.0F);
+  return (zeros > 0 && ones > 0 && zeros + ones == std::ssize(elements) && elements.size() >= 4) ||
+         std::ranges::any_of(elements, [](float element) { return element <= -1e4F; });
+}
+
+// Each row of a sinusoidal position encoding holds pairs of a sine and a cosine, whose squares add up to 1.
+bool is_position_encoding(const std::vector<float>& elements, std::size_t width) {
+  if (width < 2 || elements.size() < 2 * width) return false;
+  for (std::size_t start = 0; start < elements.size(); start += width) {
+    const std::span row = std::span(elements).subspan(start, width);
+    const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+    if (!(std::abs(2 * squares / static_cast<double>(width) - 1) < 1e-3)) return false;
+  }
+  return true;
+}
+
+bool is_fixed_table(const Tensor& value) {
+  const std::vector<float> elements = value.to_vector<float>();
+  return is_mask(elements) || is_position_encoding(elements, static_cast<std::size_t>(value.shape().back()));
 }
 
 bool is_weight(const StoredValue& tensor, Evidence evidence) {
@@ -89,7 +110,7 @@ bool is_weight(const StoredValue& tensor, Evidence evidence) {
     return false;
   }
   if (evidence == Evidence::weight) return true;
-  if (evidence == Evidence::none || tensor.literal || is_mask(tensor.value)) return false;
+  if (evidence == Evidence::none || tensor.doubtful || is_fixed_table(tensor.value)) return false;
   return evidence == Evidence::bias || tensor.value.element_count() > 1;
 }
 

@@ -36,8 +36,9 @@ std::optional<Role> role_of(std::span<const InputRoles> table, std::string_view 
 struct StoredValue {
   std::string_view name;
   Tensor value;
-  // The file keeps it apart from the weights, as a number written in the model's code.
-  bool literal = false;
+  // The file suggests that it is no weight, as for a number written in the model's code. Only a use as one outweighs
+  // that.
+  bool doubtful = false;
 };
 
 struct Reader {

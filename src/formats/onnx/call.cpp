@@ -29,6 +29,8 @@ const Graph& Call::graph() const { return scope_->context().graph; }
 
 BatchLift& Call::batch() const { return scope_->context().batch; }
 
+Context& Call::context() const { return scope_->context(); }
+
 Variable Call::input(std::size_t index) const {
   if (!has_input(index)) fail("input {} is missing, or is no tensor", index);
   return inputs_[index].tensor;
@@ -118,8 +120,8 @@ const GraphProto& Call::body(std::string_view name) const {
   return *graph;
 }
 
-Variable Call::captured(const std::string& name) const {
-  return std::ranges::count(node_->captures, name) > 0 ? (*scope_)[name].tensor : Variable();
+Value Call::captured(const std::string& name) const {
+  return std::ranges::count(node_->captures, name) > 0 ? (*scope_)[name] : Value();
 }
 
 Values Call::run(const GraphProto& body, const Values& arguments) const { return scope_->run(body, arguments); }

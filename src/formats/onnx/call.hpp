@@ -21,6 +21,7 @@ class BatchLift;
 namespace dodiff::onnx {
 
 class Scope;
+struct Context;
 
 // What a name stands for: a tensor, a sequence whose length is known, or neither, for an empty optional.
 struct Value {
@@ -30,6 +31,8 @@ struct Value {
 
   Variable tensor;
   std::optional<Variables> sequence;
+  // For quantised integers: the finite reals, before rounding, that take their gradient. See straight_through.hpp.
+  Variable surrogate;
 };
 using Values = std::vector<Value>;
 
@@ -47,6 +50,10 @@ class Call {
   std::int64_t opset() const { return node_->opset; }
   const Graph& graph() const;
   BatchLift& batch() const;
+  Context& context() const;
+  const NodeProto& node() const { return *node_; }
+  // The same node on other inputs.
+  Call with_inputs(Values inputs) const { return {*node_, std::move(inputs), *scope_}; }
 
   std::size_t input_count() const { return inputs_.size(); }
   // An input that is left out is empty, and optional_input gives no variable for it.
@@ -54,6 +61,7 @@ class Call {
   bool has_input(std::size_t index) const { return value(index).tensor.defined(); }
   Variable optional_input(std::size_t index) const { return value(index).tensor; }
   Variable input(std::size_t index = 0) const;
+  const Values& values() const { return inputs_; }
   Variables inputs() const { return tensors_of(inputs_); }
   Variables sequence(std::size_t index = 0) const;
 
@@ -85,8 +93,8 @@ class Call {
   Variable scalar(DType dtype, double number) const;
 
   const GraphProto& body(std::string_view name) const;
-  // The outer tensor of this name, if a subgraph reads one; else no variable.
-  Variable captured(const std::string& name) const;
+  // The outer value of this name, if a subgraph reads one; else nothing.
+  Value captured(const std::string& name) const;
   // Adds the nodes of a subgraph, and returns its outputs.
   Values run(const GraphProto& body, const Values& arguments) const;
 
@@ -95,6 +103,8 @@ class Call {
   Values inputs_;
   const Scope* scope_;
 };
+
+using Conversion = std::function<Values(const Call&)>;
 
 // Adds the nodes of one op, as the node's opset defines it, and returns its outputs.
 class Converter {

@@ -4,9 +4,9 @@
 
 #include "formats/import/names.hpp"
 #include "formats/import/unsupported.hpp"
+#include "formats/onnx/metadata.hpp"
 #include "formats/onnx/roles.hpp"
 #include "formats/onnx/scope.hpp"
-#include "formats/onnx/table_names.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -64,7 +64,7 @@ class Importer {
         wanted_(options.outputs.empty() ? output_names(model_) : options.outputs),
         needed_(model_, wanted_, fed_names(options)),
         weights_(weights_of(model)),
-        context_{.batch = {declared_inputs(model_), options}},
+        context_{.batch = {declared_inputs(model_), options}, .has_steady_loops = model.producer == "dodiff"},
         scope_(context_) {}
 
   Graph run() {
@@ -176,7 +176,7 @@ Graph import_model(std::string_view contents, const std::string& path, const Imp
   inline_functions(model);
   normalize(model);
   Graph graph = Importer(model, options).run();
-  add_table_names(contents, graph);
+  add_metadata(model.metadata, graph);
   return graph;
 }
 

@@ -1,6 +1,7 @@
 #include "formats/onnx/model.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/message.hpp"
 #include "formats/import/model_kind.hpp"
@@ -18,13 +19,18 @@ std::string qualified(const std::string& domain, const std::string& op, const st
   return (is_default_domain(domain) ? "" : domain + '.') + op + (overload.empty() ? "" : ':' + overload);
 }
 
-// Exporters have several ways to say that a size is unknown.
+// Exporters have several ways to say that a size is unknown. Two sizes that are called so need not be equal.
+bool is_anonymous(std::string name) {
+  constexpr auto kWords = std::to_array<std::string_view>({"any", "dynamic", "none", "null", "unk", "unknown"});
+  for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  const bool is_negative = name.starts_with('-') && name.find_first_not_of("0123456789", 1) == std::string::npos;
+  return is_negative || name.find_first_not_of("*?_.-# ") == std::string::npos || std::ranges::count(kWords, name) > 0;
+}
+
 Dim read_dim(std::string_view bytes) {
   for (const Field& field : fields_of(bytes)) {
     if (field.number() == 1 && field.integer() >= 0) return field.integer();
-    if (field.number() != 2) continue;
-    const std::string name = field.text();
-    if (!name.empty() && name != "None" && name != "-1") return name;
+    if (field.number() == 2 && !is_anonymous(field.text())) return field.text();
   }
   return Dim::unknown();
 }
@@ -56,7 +62,7 @@ ValueInfo read_value_info(std::string_view bytes) {
 
 void read_tensor_metadata(std::string_view value_info, GraphProto& graph) {
   std::string name;
-  Metadata metadata;
+  Properties metadata;
   for (const Field& field : fields_of(value_info)) {
     if (field.number() == 1) name = field.text();
     if (field.number() == 4) metadata.insert(read_entry(field.bytes()));
@@ -83,6 +89,7 @@ std::int64_t default_opset(const std::vector<Field>& fields, std::uint32_t numbe
 // NOLINTBEGIN(misc-no-recursion): subgraphs nest at most kMaxNesting deep
 struct Parser {
   const std::string& path;
+  ExpansionBudget& budget;
   std::int64_t opset;
   int depth = 0;
 
@@ -100,10 +107,10 @@ struct Parser {
         case 4:
         case 9: attribute.texts.push_back(field.text()); break;
         case 5: attribute.tensor = read_tensor(field.bytes(), path); break;
-        case 6: attribute.graph = Parser{path, opset, depth + 1}.read_graph(field.bytes()); break;
+        case 6: attribute.graph = Parser{path, budget, opset, depth + 1}.read_graph(field.bytes()); break;
         case 20: type = field.integer(); break;
         case 21: attribute.reference = field.text(); break;
-        case 22: attribute.tensor = read_sparse_tensor(field.bytes(), path); break;
+        case 22: attribute.tensor = read_sparse_tensor(field.bytes(), path, budget); break;
         default: break;
       }
     }
@@ -122,8 +129,10 @@ struct Parser {
       switch (field.number()) {
         case 1: node.inputs.push_back(field.text()); break;
         case 2: node.outputs.push_back(field.text()); break;
+        case 3: node.label = field.text(); break;
         case 4: node.op = field.text(); break;
         case 5: read_attribute(field.bytes(), node.attributes); break;
+        case 6: node.stops_gradient = field.bytes() == kStopGradientNote; break;
         case 7: domain = field.text(); break;
         case 8: overload = field.text(); break;
         default: break;
@@ -144,7 +153,7 @@ struct Parser {
         case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
         case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
         case 13: read_tensor_metadata(field.bytes(), graph); break;
-        case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes(), path)); break;
+        case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes(), path, budget)); break;
         case 16: graph.metadata.insert(read_entry(field.bytes())); break;
         default: break;
       }
@@ -154,7 +163,7 @@ struct Parser {
 
   void read_function(std::string_view bytes, ModelProto& model) const {
     const std::vector<Field> fields = fields_of(bytes);
-    const Parser inner{path, default_opset(fields, 9, opset)};
+    const Parser inner{path, budget, default_opset(fields, 9, opset)};
     FunctionProto function;
     std::string name;
     std::string domain;
@@ -202,11 +211,13 @@ ModelProto read_model(std::string_view bytes, const std::string& path) {
   };
   require(7, "graph");
   require(8, "opset");
-  const Parser parser{path, default_opset(fields, 8, 0)};
+  ExpansionBudget budget;
+  const Parser parser{path, budget, default_opset(fields, 8, 0)};
   ModelProto model;
   for (const Field& field : fields) {
     if (field.number() == 2) model.producer = field.text();
     if (field.number() == 7) model.graph = parser.read_graph(field.bytes());
+    if (field.number() == 14) model.metadata.insert(read_entry(field.bytes()));
     if (field.number() == 25) parser.read_function(field.bytes(), model);
   }
   return model;

@@ -14,9 +14,12 @@ namespace dodiff::onnx {
 
 inline constexpr std::int64_t kNewestOpset = 26;
 
+// The doc_string of an Identity node that stands for stop_gradient, which ONNX lacks.
+inline constexpr std::string_view kStopGradientNote = "dodiff.stop_gradient";
+
 using Names = std::vector<std::string>;
 
-using Metadata = std::map<std::string, std::string>;
+using Properties = std::map<std::string, std::string>;
 
 struct ValueInfo {
   std::string name;
@@ -35,9 +38,9 @@ struct GraphProto {
   std::vector<StoredTensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  Metadata metadata;
+  Properties metadata;
   // Of the tensors that have any, by name.
-  std::map<std::string, Metadata> tensor_metadata;
+  std::map<std::string, Properties> tensor_metadata;
 };
 
 // One number counts as a list of one.
@@ -63,6 +66,9 @@ struct NodeProto {
   AttributeProtos attributes;
   // The outer tensors that its subgraphs read.
   Names captures;
+  // Its own name in the file, which may be empty.
+  std::string label;
+  bool stops_gradient = false;
 
   // Its first output, by which messages name it.
   std::string name() const;
@@ -77,6 +83,7 @@ struct FunctionProto {
 
 struct ModelProto {
   std::string producer;
+  Properties metadata;
   GraphProto graph;
   // By NodeProto::op.
   std::map<std::string, FunctionProto> functions;

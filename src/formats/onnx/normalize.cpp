@@ -4,6 +4,7 @@
 
 #include "base/message.hpp"
 #include "formats/onnx/model.hpp"
+#include "formats/onnx/pytorch_ties.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -26,18 +27,6 @@ void store_constants(GraphProto& graph) {
   std::erase_if(graph.nodes, [&](const NodeProto& node) {
     if (node.op == "Constant") graph.initializers.push_back(literal_of(node));
     return node.op == "Constant" || node.name().empty();
-  });
-}
-
-// PyTorch stores equal tensors once, and gives the others as Identity nodes. A fresh network's scales, and its
-// variances, are all ones, yet each is trained or kept on its own. Weights that really are tied have one name.
-void part_equal_weights(GraphProto& graph) {
-  std::map<std::string, Tensor> stored;
-  for (const StoredTensor& tensor : graph.initializers) stored[tensor.name] = tensor.value;
-  std::erase_if(graph.nodes, [&](const NodeProto& node) {
-    if (node.op != "Identity" || node.inputs.size() != 1 || !stored[node.inputs[0]].defined()) return false;
-    graph.initializers.push_back({.name = node.name(), .value = stored[node.inputs[0]].clone()});
-    return true;
   });
 }
 
@@ -102,7 +91,7 @@ std::set<std::string> normalize_graph(GraphProto& graph) {
 }  // namespace
 
 void normalize(ModelProto& model) {
-  if (model.producer == "pytorch") part_equal_weights(model.graph);
+  if (model.producer == "pytorch") restore_pytorch_ties(model.graph);
   normalize_graph(model.graph);
 }
 

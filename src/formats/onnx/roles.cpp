@@ -4,6 +4,8 @@
 #include <array>
 
 #include "formats/import/weights.hpp"
+#include "formats/onnx/pytorch_buffers.hpp"
+#include "formats/onnx/pytorch_ties.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -18,7 +20,7 @@ constexpr auto kRoles = std::to_array<InputRoles>({
     {"Conv", ".w"},
     {"ConvTranspose", ".w"},
     {"DeformConv", ".w.w."},
-    {"DequantizeLinear", "s"},
+    {"DequantizeLinear", ".s"},
     {"Div", "fs"},
     {"Dropout", ".s"},
     {"Einsum", "w"},
@@ -53,17 +55,23 @@ constexpr auto kRoles = std::to_array<InputRoles>({
 struct Survey {
   std::vector<StoredValue> stored;
   std::vector<Reader> readers;
+  // The scales that DynamicQuantizeLinear gives. What multiplies one is the scale of a quantised weight.
+  std::set<std::string_view> dynamic_scales;
 
   // NOLINTNEXTLINE(misc-no-recursion): subgraphs nest at most kMaxNesting deep
   void add(const GraphProto& graph) {
     for (const StoredTensor& tensor : graph.initializers) {
       if (tensor.value.defined())
-        stored.push_back({.name = tensor.name, .value = tensor.value, .literal = tensor.literal});
+        stored.push_back({.name = tensor.name, .value = tensor.value, .doubtful = tensor.literal});
     }
     for (const NodeProto& node : graph.nodes) {
       Reader reader{.outputs = {node.outputs.begin(), node.outputs.end()}};
+      if (node.op == "DynamicQuantizeLinear" && node.outputs.size() > 1) dynamic_scales.insert(node.outputs[1]);
+      const bool is_setting = node.stops_gradient || std::ranges::any_of(node.inputs, [&](const std::string& input) {
+                                return dynamic_scales.contains(input);
+                              });
       for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-        const std::optional<Role> role = role_of(kRoles, node.op, input);
+        const std::optional<Role> role = is_setting ? Role::setting : role_of(kRoles, node.op, input);
         if (role && !node.inputs[input].empty()) reader.inputs.push_back({node.inputs[input], *role});
       }
       for (const std::string& capture : node.captures) reader.inputs.push_back({capture, Role::setting});
@@ -75,39 +83,6 @@ struct Survey {
   }
 };
 
-std::string_view note_in(const Metadata& metadata, const std::string& key) {
-  const auto found = metadata.find(key);
-  return found == metadata.end() ? std::string_view() : found->second;
-}
-
-// `sources` lists names in quotes, and the signature has a line for each of the module's parameters.
-bool names_a_parameter(std::string_view sources, std::string_view signature) {
-  for (std::size_t start = sources.find('\''); start != std::string_view::npos;) {
-    const std::size_t end = sources.find('\'', start + 1);
-    if (end == std::string_view::npos) break;
-    const std::string line = ": PARAMETER target=" + std::string(sources.substr(start, end + 1 - start));
-    if (signature.find(line) != std::string_view::npos) return true;
-    start = sources.find('\'', end + 1);
-  }
-  return false;
-}
-
-// PyTorch's newer exporter notes which tensors are parameters or buffers, and from which it has folded others.
-void follow_pytorch_notes(const GraphProto& graph, std::set<std::string_view>& weights) {
-  const std::string_view signature = note_in(graph.metadata, "pkg.torch.export.ExportedProgram.graph_signature");
-  for (const StoredTensor& tensor : graph.initializers) {
-    const auto notes = graph.tensor_metadata.find(tensor.name);
-    if (notes == graph.tensor_metadata.end() || !tensor.value.defined() || !is_floating(tensor.value.dtype())) continue;
-    const std::string_view kind = note_in(notes->second, "pkg.torch.export.graph_signature.InputSpec.kind");
-    const std::string_view sources = note_in(notes->second, "pkg.onnxscript.optimizer.folded_from");
-    if (kind == "PARAMETER") {
-      weights.insert(tensor.name);
-    } else if (!kind.empty() || (!sources.empty() && !signature.empty() && !names_a_parameter(sources, signature))) {
-      weights.erase(tensor.name);
-    }
-  }
-}
-
 }  // namespace
 
 std::set<std::string_view> weights_of(const ModelProto& model) {
@@ -115,13 +90,18 @@ std::set<std::string_view> weights_of(const ModelProto& model) {
   survey.add(model.graph);
   // Some exporters write every tensor as a Constant node. These two write none that they train so.
   const bool keeps_them_apart = model.producer == "pytorch" || model.producer == "dodiff";
-  if (!keeps_them_apart && std::ranges::all_of(survey.stored, &StoredValue::literal)) {
-    for (StoredValue& tensor : survey.stored) tensor.literal = false;
+  const bool are_all_literal = std::ranges::all_of(survey.stored, &StoredValue::doubtful);
+  std::set<std::string_view> fixed;
+  for (StoredValue& tensor : survey.stored) {
+    if (keeps_them_apart && tensor.doubtful) fixed.insert(tensor.name);
+    if (are_all_literal) tensor.doubtful = false;
+    if (model.producer != "pytorch" || is_folded_by_pytorch(model.graph, std::string(tensor.name))) continue;
+    const Attribution attribution = attribution_by_name(tensor.name);
+    if (attribution == Attribution::buffer) fixed.insert(tensor.name);
+    if (attribution == Attribution::unknown) tensor.doubtful = true;
   }
   std::set<std::string_view> weights = find_weights(survey.stored, survey.readers);
-  for (const StoredValue& tensor : survey.stored) {
-    if (keeps_them_apart && tensor.literal) weights.erase(tensor.name);
-  }
+  for (const std::string_view name : fixed) weights.erase(name);
   follow_pytorch_notes(model.graph, weights);
   return weights;
 }

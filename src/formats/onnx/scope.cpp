@@ -5,6 +5,8 @@
 
 #include "dodiff/ops/shape.hpp"
 #include "formats/import/names.hpp"
+#include "formats/onnx/any_rank.hpp"
+#include "formats/onnx/straight_through.hpp"
 #include "graph/builder.hpp"
 
 namespace dodiff::onnx {
@@ -42,7 +44,8 @@ Values Scope::convert(const NodeProto& node) const {
   if (node.opset < 1) fail("the model does not say which opset it uses");
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : (*this)[name]);
-  Values outputs = (*converter)({node, std::move(inputs), *this});
+  Values outputs = convert_passing_gradients({node, std::move(inputs), *this},
+                                             [&](const Call& call) { return convert_for_any_rank(call, *converter); });
   for (std::size_t i = outputs.size(); i < node.outputs.size(); ++i) {
     if (!node.outputs[i].empty()) fail("it has {} outputs, and so no \"{}\"", outputs.size(), node.outputs[i]);
   }
@@ -69,6 +72,7 @@ void Scope::add(const NodeProto& node) {
       context_->batch.require_samples_apart(tensor.shape());
       tensor = context_->known.folded(tensor);
       kept.push_back(tensor);
+      if (outputs[i].surrogate.defined()) kept.push_back(outputs[i].surrogate);
     }
   } catch (const Error& error) {
     fail("{} \"{}\": {}", node.op, node.name(), error.what());
@@ -105,6 +109,7 @@ Values Scope::run(const GraphProto& body, const Values& arguments) const {
   for (const NodeProto* node : needed.nodes) inner.add(*node);
   Values outputs;
   for (const ValueInfo& output : body.outputs) outputs.push_back(inner[output.name]);
+  note_enclosed(*context_, outputs);
   return outputs;
 }
 

@@ -20,6 +20,10 @@ struct Context {
   std::map<const StoredTensor*, Variable> inner_weights{};
   // Subgraphs and their nodes, each counted whenever it is built.
   std::size_t built = 0;
+  // Quantised results of subgraphs, whose surrogates cannot leave with them.
+  std::size_t enclosed_surrogates = 0;
+  // dodiff wrote the model, so each carry of a loop keeps its shape.
+  bool has_steady_loops = false;
 };
 
 // The part of a graph that some of its tensors need.

@@ -118,12 +118,12 @@ Tensor decode(TensorProto& tensor, const std::string& model_path) {
 }
 
 // An index is either a place in the flattened tensor or a row of coordinates.
-Tensor densify(const Tensor& values, const Tensor& indices, const Sizes& dims) {
+Tensor densify(const Tensor& values, const Tensor& indices, const Sizes& dims, ExpansionBudget& budget) {
   const Sizes bounds = indices.rank() == 2 ? dims : Sizes{product(dims)};
   const Sizes coordinates = indices.to_vector<std::int64_t>();
   const auto count = static_cast<std::size_t>(values.element_count());
   if (coordinates.size() != count * bounds.size()) fail("{} indices do not fit {}", indices.type(), values.type());
-  require_expandable({.dtype = values.dtype(), .shape = dims});
+  budget.take({.dtype = values.dtype(), .shape = dims});
   Tensor dense = Tensor::zeros(values.dtype(), dims);
   const std::size_t width = size_of(values.dtype());
   for (std::size_t element = 0; element < count; ++element) {
@@ -169,7 +169,7 @@ StoredTensor read_tensor(std::string_view bytes, const std::string& model_path) 
   return attempt(tensor.name, [&] { return decode(tensor, model_path); });
 }
 
-StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path) {
+StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget) {
   StoredTensor values;
   StoredTensor indices;
   Sizes dims;
@@ -178,7 +178,7 @@ StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model
     if (field.number() == 2) indices = read_tensor(field.bytes(), model_path);
     if (field.number() == 3) field.append_to(dims);
   }
-  return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims); });
+  return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims, budget); });
 }
 
 }  // namespace dodiff::onnx

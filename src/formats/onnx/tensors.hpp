@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dodiff/tensor.hpp"
+#include "formats/import/expansion.hpp"
 
 namespace dodiff::onnx {
 
@@ -26,6 +27,6 @@ std::pair<std::string, std::string> read_entry(std::string_view bytes);
 // Each reads one message: a TensorProto, or a SparseTensorProto, which it makes dense. External data must lie inside
 // the folder of the model at `model_path`.
 StoredTensor read_tensor(std::string_view bytes, const std::string& model_path);
-StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path);
+StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget);
 
 }  // namespace dodiff::onnx

@@ -44,12 +44,6 @@ Integers Call::margins(std::size_t index) const {
 Variable Call::constant(const Sizes& values) const { return graph.constant(Tensor({std::ssize(values)}, values)); }
 Variable Call::constant(DType dtype, double value) const { return graph.constant(Tensor::full(dtype, {}, value)); }
 
-Variable with_rank(const Variable& x, int rank) {
-  if (!x.shape().has_rank()) return reshape(x, reshape(shape_of(x), rank));
-  if (x.rank() != rank) fail("{} must have {} axes", x, rank);
-  return x;
-}
-
 Converter::Converter(std::string_view op, Variable (*convert)(const Call&)) : op_(op), one_(convert) {}
 Converter::Converter(std::string_view op, Variables (*convert)(const Call&)) : op_(op), several_(convert) {}
 Converter::Converter(std::string_view op, const char* ours) : op_(op), ours_(ours) {}

@@ -8,6 +8,7 @@
 #include "dodiff/graph.hpp"
 #include "formats/import/batch.hpp"
 #include "formats/import/known_values.hpp"
+#include "formats/import/rank.hpp"
 #include "formats/tensorflow/graph_def.hpp"
 
 namespace dodiff::tensorflow {
@@ -35,9 +36,6 @@ struct Call {
   Variable constant(const Sizes& values) const;
   Variable constant(DType dtype, double value) const;
 };
-
-// x, which the op being converted requires to have that many axes, with its rank known.
-Variable with_rank(const Variable& x, int rank);
 
 // Adds the nodes that compute a node's results.
 class Converter {

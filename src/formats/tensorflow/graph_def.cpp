@@ -119,8 +119,8 @@ Shape NodeDef::shape(std::string_view attribute) const {
   return field ? read_shape(field->bytes()) : Shape::unknown_rank();
 }
 
-Tensor NodeDef::tensor(std::string_view attribute) const {
-  return read_tensor(required_member(*this, attribute, kTensor).bytes());
+Tensor NodeDef::tensor(std::string_view attribute, ExpansionBudget& budget) const {
+  return read_tensor(required_member(*this, attribute, kTensor).bytes(), budget);
 }
 
 GraphDef read_graph_def(std::string_view contents) {

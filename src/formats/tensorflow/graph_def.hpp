@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dodiff/tensor.hpp"
+#include "formats/import/expansion.hpp"
 
 // The messages of TensorFlow's graph.proto. Views point into the file's bytes.
 namespace dodiff::tensorflow {
@@ -43,7 +44,7 @@ struct NodeDef {
   Sizes integers(std::string_view attribute) const;
   // Of unknown rank if it is left out.
   Shape shape(std::string_view attribute) const;
-  Tensor tensor(std::string_view attribute) const;
+  Tensor tensor(std::string_view attribute, ExpansionBudget& budget) const;
 };
 
 struct GraphDef {

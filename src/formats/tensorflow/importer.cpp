@@ -86,7 +86,7 @@ class Importer {
     const Nodes wanted = wanted_nodes();
     const Nodes needed = index_.needed_by(wanted, [&](const Endpoint& input) { return is_fed(input); });
     require_support(needed);
-    read_constants();
+    read_constants(needed);
     add_fed_variables();
     // A whole model keeps the nodes that its outputs do not need too, as far as they can be had.
     const std::set<const NodeDef*> required(needed.begin(), needed.end());
@@ -127,16 +127,20 @@ class Importer {
     unsupported.report();
   }
 
-  void read_constants() {
-    for (const NodeDef* node : all_) {
-      if (node->op == "Const") attempt(false, [&] { constants_.emplace(node->name, node->tensor("value")); });
-    }
+  // Those that the outputs need come first, so that no others use up the budget.
+  void read_constants(const Nodes& needed) {
+    const auto read = [&](const NodeDef* node) {
+      if (node->op != "Const" || constants_.contains(node->name)) return;
+      attempt(false, [&] { constants_.emplace(node->name, node->tensor("value", budget_)); });
+    };
+    std::ranges::for_each(needed, read);
+    std::ranges::for_each(all_, read);
     weights_ = weights_of(all_, constants_);
   }
 
-  Variable add_stored(const NodeDef& node, const std::string& name) const {
+  Variable add_stored(const NodeDef& node, const std::string& name) {
     const auto found = constants_.find(node.name);
-    const Tensor value = found != constants_.end() ? found->second : node.tensor("value");
+    const Tensor value = found != constants_.end() ? found->second : node.tensor("value", budget_);
     return weights_.contains(node.name) ? graph_.parameter(name, value)
                                         : add_constant(Access::data(graph_), value, name);
   }
@@ -241,6 +245,7 @@ class Importer {
   Nodes all_;
   // How the caller wrote each of the inputs.
   std::map<std::string, std::string> spellings_;
+  ExpansionBudget budget_;
   std::map<std::string_view, Tensor> constants_;
   std::set<std::string_view> weights_;
 

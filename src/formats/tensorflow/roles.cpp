@@ -63,7 +63,7 @@ std::set<std::string_view> weights_of(const std::vector<const NodeDef*>& nodes,
   std::vector<StoredValue> stored;
   stored.reserve(constants.size());
   for (const auto& [name, value] : constants)
-    stored.push_back({.name = name, .value = value, .literal = is_literal(name)});
+    stored.push_back({.name = name, .value = value, .doubtful = is_literal(name)});
   std::vector<Reader> readers;
   for (const NodeDef* node : nodes) {
     Reader reader{.outputs = {node->name}};

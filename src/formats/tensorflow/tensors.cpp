@@ -78,7 +78,7 @@ Shape read_shape(std::string_view encoded) {
   return dims;
 }
 
-Tensor read_tensor(std::string_view encoded) {
+Tensor read_tensor(std::string_view encoded, ExpansionBudget& budget) {
   const TensorProto proto(encoded);
   const TensorType type{.dtype = dtype_of_code(proto.code), .shape = proto.shape};
   if (!type.shape.is_static()) fail("a stored tensor cannot have the shape {}", type.shape);
@@ -88,7 +88,7 @@ Tensor read_tensor(std::string_view encoded) {
   }
   const Tensor listed = proto.listed(type.dtype);
   const std::string_view given = (proto.content.empty() ? bytes_of(listed) : proto.content).substr(0, total);
-  if (given.size() < total) require_expandable(type);
+  if (given.size() < total) budget.take(type);
   if (given.empty()) return Tensor::zeros(type.dtype, type.shape.sizes());
 
   // The last element of a short list stands for all the rest.

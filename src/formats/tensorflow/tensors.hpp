@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "dodiff/tensor.hpp"
+#include "formats/import/expansion.hpp"
 
 // TensorFlow's DataType, TensorShapeProto and TensorProto.
 namespace dodiff::tensorflow {
@@ -12,6 +13,6 @@ namespace dodiff::tensorflow {
 DType dtype_of_code(std::int64_t code);
 std::int64_t code_of(DType dtype);
 Shape read_shape(std::string_view encoded);
-Tensor read_tensor(std::string_view encoded);
+Tensor read_tensor(std::string_view encoded, ExpansionBudget& budget);
 
 }  // namespace dodiff::tensorflow

@@ -1,5 +1,3 @@
-#include "dodiff/ops/attention.hpp"
-
 #include <limits>
 
 #include "dodiff/ops/indexing.hpp"
@@ -12,6 +10,12 @@ namespace dodiff::onnx {
 namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+// Optional inputs of Attention.
+constexpr std::size_t kMask = 3;
+constexpr std::size_t kPastKey = 4;
+constexpr std::size_t kPastValue = 5;
+constexpr std::size_t kKeyCounts = 6;
 
 // [batch, length, heads * features] to [batch, heads, length, features], unless it is that already.
 Variable in_heads(const Call& call, const Variable& x, std::string_view heads) {
@@ -38,7 +42,7 @@ Variable for_each_head(const Call& call, const Variable& x, const Variable& quer
 Variable score_bias(const Call& call, const Variable& query, const Variable& key, bool causal) {
   const Variable zero = call.scalar(query.dtype(), 0);
   const Variable keys = arange(call.graph(), ops::size_along(key, 2));
-  Variable bias = call.optional_input(3);
+  Variable bias = call.optional_input(kMask);
   const auto hide_unless = [&](const Variable& visible) {
     bias = where(visible, bias.defined() ? bias : zero, kHidden);
   };
@@ -52,10 +56,16 @@ Variable score_bias(const Call& call, const Variable& query, const Variable& key
     }
   }
   if (causal) {
-    const Variable queries = positions(query, 2);
-    hide_unless(keys <= (call.has_input(4) ? queries + size_at(call.input(4), 2) : queries));
+    // The queries follow the keys of the past, or else are the last of each sample's keys that are not padding.
+    Variable last = positions(query, 2);
+    if (call.has_input(kPastKey)) {
+      last += size_at(call.input(kPastKey), 2);
+    } else if (call.has_input(kKeyCounts)) {
+      last += along(call.input(kKeyCounts), 0, 4) - size_at(query, 2);
+    }
+    hide_unless(keys <= last);
   }
-  if (call.has_input(6)) hide_unless(keys < along(call.input(6), 0, 4));
+  if (call.has_input(kKeyCounts)) hide_unless(keys < along(call.input(kKeyCounts), 0, 4));
   return bias;
 }
 
@@ -66,8 +76,9 @@ Variables attend_in_steps(const Call& call, const Variable& query, const Variabl
   const Variable bias = score_bias(call, query, key, call.flag("is_causal"));
   const double cap = call.real("softcap", 0);
   Variables stages{matmul(query, key, {.transpose_b = true}) * scale};
-  stages.push_back(bias.defined() ? stages.back() + bias : stages.back());
+  // The cap comes first, since it would make a hidden score finite.
   stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
+  stages.push_back(bias.defined() ? stages.back() + bias : stages.back());
   stages.push_back(softmax(stages.back()));
   const std::int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) fail("attribute \"qk_matmul_output_mode\" must be from 0 to 3, not {}", stage);
@@ -76,20 +87,24 @@ Variables attend_in_steps(const Call& call, const Variable& query, const Variabl
 
 Values convert_attention(const Call& call) {
   const DType dtype = call.input().dtype();
-  const Variable present_key = after_past(call, 1, 4);
-  const Variable present_value = after_past(call, 2, 5);
-  const Variable query = widened(in_heads(call, call.input(), "q_num_heads"));
+  const Variable present_key = after_past(call, 1, kPastKey);
+  const Variable present_value = after_past(call, 2, kPastValue);
+  Variable query = widened(in_heads(call, call.input(), "q_num_heads"));
+  if (call.dtype("softmax_precision", float32) == float64) query = cast(query, float64);
   const Variable key = for_each_head(call, cast(present_key, query.dtype()), query);
   const Variable value = for_each_head(call, cast(present_value, query.dtype()), query);
   if (call.wants(3) || call.real("softcap", 0) > 0) {
     const Variables results = attend_in_steps(call, query, key, value);
     return {cast(in_input_layout(call, results[0]), dtype), present_key, present_value, cast(results[1], dtype)};
   }
-  // A past moves the diagonal, which the fused op cannot.
-  AttentionOptions options{.causal = call.flag("is_causal") && !call.has_input(4)};
-  options.mask = score_bias(call, query, key, call.flag("is_causal") && !options.causal);
-  if (call.has("scale")) options.scale = call.real("scale", 1);
-  return {cast(in_input_layout(call, attention(query, key, value, options)), dtype), present_key, present_value};
+  // A cache moves the diagonal by a count of its own, so then it goes into the mask.
+  const bool causal = call.flag("is_causal");
+  const bool has_cache = call.has_input(kPastKey) || call.has_input(kKeyCounts);
+  Variables operands{query, key, value};
+  if (const Variable bias = score_bias(call, query, key, causal && has_cache); bias.defined()) operands.push_back(bias);
+  Attributes attributes{{"causal", causal && !has_cache}};
+  if (call.has("scale")) attributes.emplace("scale", call.real("scale", 1));
+  return {cast(in_input_layout(call, apply_op("attention", operands, attributes)), dtype), present_key, present_value};
 }
 
 Variable convert_rotary_embedding(const Call& call) {
@@ -115,7 +130,7 @@ Variable convert_rotary_embedding(const Call& call) {
 }  // namespace
 
 Converters attention_converters() {
-  return {{"Attention", convert_attention}, {"RotaryEmbedding", convert_rotary_embedding}};
+  return {{"Attention", convert_attention}, {"RotaryEmbedding", widely<convert_rotary_embedding>}};
 }
 
 }  // namespace dodiff::onnx

@@ -1,7 +1,10 @@
 #include "formats/onnx/converters/converters.hpp"
 
+#include <algorithm>
+
 #include "base/elements.hpp"
 #include "formats/import/batch.hpp"
+#include "formats/import/rank.hpp"
 #include "graph/graph_data.hpp"
 #include "ops/axes.hpp"
 
@@ -25,9 +28,9 @@ const Converter* converter_for(std::string_view op) {
   static const auto kByOp = [] {
     std::map<std::string_view, Converter> all;
     for (const auto family :
-         {attention_converters, control_flow_converters, elementwise_converters, image_converters, indexing_converters,
-          layer_converters, quantization_converters, random_converters, recurrent_converters, reduction_converters,
-          sequence_converters, shape_converters, signal_converters, window_converters}) {
+         {attention_converters, branch_converters, elementwise_converters, image_converters, indexing_converters,
+          layer_converters, loop_converters, quantization_converters, random_converters, recurrent_converters,
+          reduction_converters, sequence_converters, shape_converters, signal_converters, window_converters}) {
       for (const Converter& converter : family()) all.emplace(converter.op(), converter);
     }
     return all;
@@ -56,6 +59,15 @@ Variable for_each_sample(const Call& call, Variable x, const Variable& like, std
   return x;
 }
 
+Call with_ranks(const Call& call, std::initializer_list<std::size_t> inputs, int rank) {
+  Values values = call.values();
+  for (const std::size_t input : inputs) {
+    if (call.has_input(input) && !call.input(input).shape().has_rank())
+      values[input].tensor = with_rank(call.input(input), rank);
+  }
+  return call.with_inputs(std::move(values));
+}
+
 Variable along(const Variable& vector, std::int64_t axis, int rank) {
   if (vector.rank() == 0) return vector;
   Sizes added = iota(rank - normalize_axis(axis, rank));
@@ -78,5 +90,16 @@ Variable split_last_axis(const Variable& x, std::int64_t parts) {
 Variable merge_last_axes(const Variable& x) { return flatten(x, -2); }
 
 Variable widened(const Variable& x) { return is_half(x.dtype()) ? cast(x, float32) : x; }
+
+Call widened(const Call& call) {
+  const auto is_real = [](const Value& value) { return value.tensor.defined() && is_floating(value.tensor.dtype()); };
+  const auto is_double = [&](const Value& value) { return is_real(value) && value.tensor.dtype() == float64; };
+  Values inputs = call.values();
+  const bool needs_doubles = std::ranges::any_of(inputs, is_double) || call.dtype("stash_type", float32) == float64;
+  for (Value& input : inputs) {
+    if (is_real(input)) input = cast(input.tensor, needs_doubles ? float64 : float32);
+  }
+  return call.with_inputs(std::move(inputs));
+}
 
 }  // namespace dodiff::onnx

@@ -15,11 +15,12 @@
 namespace dodiff::onnx {
 
 Converters attention_converters();
-Converters control_flow_converters();
+Converters branch_converters();
 Converters elementwise_converters();
 Converters image_converters();
 Converters indexing_converters();
 Converters layer_converters();
+Converters loop_converters();
 Converters quantization_converters();
 Converters random_converters();
 Converters recurrent_converters();
@@ -43,6 +44,10 @@ Variable for_each_sample(const Call& call, Variable x, const Variable& like, std
 
 using ops::as_scalar;
 
+// The node with a rank for each of these inputs that lacks one, where the op allows only that rank. Derivative rules
+// need it.
+Call with_ranks(const Call& call, std::initializer_list<std::size_t> inputs, int rank);
+
 // A vector, with axes of size 1 after it so that it lies along `axis` of a tensor of this rank. A scalar stays one.
 Variable along(const Variable& vector, std::int64_t axis, int rank);
 // 0, 1, ... along one of x's axes, shaped to broadcast against x.
@@ -54,5 +59,14 @@ Variable split_last_axis(const Variable& x, std::int64_t parts);
 Variable merge_last_axes(const Variable& x);
 // The 16-bit reals as float32, for a formula of several steps.
 Variable widened(const Variable& x);
+// The node with all its floating inputs in the widest of their types, float32 and its `stash_type`. ONNX lets the types
+// of statistics, scales and grids differ from the input's, and narrowing them would lose or overflow them.
+Call widened(const Call& call);
+
+// Converts the widened node, and rounds its result once, to the first input's type.
+template <Variable (*kConvert)(const Call&)>
+Variable widely(const Call& call) {
+  return cast(kConvert(widened(call)), call.input().dtype());
+}
 
 }  // namespace dodiff::onnx

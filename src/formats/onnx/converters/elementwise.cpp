@@ -10,6 +10,7 @@
 #include "formats/import/known_values.hpp"
 #include "formats/onnx/converters/converters.hpp"
 #include "formats/onnx/element_types.hpp"
+#include "formats/onnx/straight_through.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -38,6 +39,10 @@ Variable combined(const Call& call, Variable (*combine)(const Operand&, const Op
   for (std::size_t i = 1; i < call.input_count(); ++i) result = combine(result, call.input(i));
   return result;
 }
+
+Variable convert_sum(const Call& call) { return combined(call, add); }
+
+Variable convert_mean(const Call& call) { return convert_sum(call) / call.input_count(); }
 
 bool is_never_negative(Dim dim) {
   return std::ranges::all_of(terms_of(dim), [](const DimTerm& term) {
@@ -148,8 +153,8 @@ Converters arithmetic_converters() {
       {"BitwiseNot", [](const Call& call) { return bitwise_not(call.input()); }},
       {"BitwiseOr", [](const Call& call) { return bitwise_or(call.input(), call.input(1)); }},
       {"BitwiseXor", [](const Call& call) { return bitwise_xor(call.input(), call.input(1)); }},
-      {"Cast", [](const Call& call) { return cast(call.input(), dtype_of_code(call.integer("to"))); }},
-      {"CastLike", [](const Call& call) { return cast(call.input(), call.input(1).dtype()); }},
+      {"Cast", [](const Call& call) { return Values{cast_value(call.value(0), dtype_of_code(call.integer("to")))}; }},
+      {"CastLike", [](const Call& call) { return Values{cast_value(call.value(0), call.input(1).dtype())}; }},
       {"Clip", convert_clip},
       {"Div", convert_div},
       {"Equal", convert_equal},
@@ -157,14 +162,14 @@ Converters arithmetic_converters() {
       {"Erfc", [](const Call& call) { return erfc(call.input()); }},
       {"IsInf", convert_is_inf},
       {"Max", [](const Call& call) { return combined(call, maximum); }},
-      {"Mean", [](const Call& call) { return combined(call, add) / call.input_count(); }},
+      {"Mean", widely<convert_mean>},
       {"Min", [](const Call& call) { return combined(call, minimum); }},
       {"Mod",
        [](const Call& call) {
          return call.flag("fmod") ? fmod(call.input(), call.input(1)) : mod(call.input(), call.input(1));
        }},
-      {"Pow", convert_pow},
-      {"Sum", [](const Call& call) { return combined(call, add); }},
+      {"Pow", widely<convert_pow>},
+      {"Sum", [](const Call& call) { return call.input_count() > 2 ? widely<convert_sum>(call) : convert_sum(call); }},
       {"Where", convert_where},
   };
 }

@@ -123,7 +123,7 @@ Variable convert_resize(const Call& call) {
 Variable convert_grid_sample(const Call& call) {
   const Variable x = call.input();
   return grid_sample(
-      x, cast(call.input(1), x.dtype()),
+      x, call.input(1),
       {.mode = interpolation_of(call, "linear"),
        .padding = static_cast<GridPadding>(call.choice("padding_mode", {"zeros", "border", "reflection"})),
        .align_corners = call.flag("align_corners")});
@@ -188,10 +188,10 @@ Converters image_converters() {
          return depth_to_space(call.input(), call.integer("blocksize"),
                                {.channels_outermost = call.choice("mode", {"DCR", "CRD"}) == 1});
        }},
-      {"GridSample", convert_grid_sample},
+      {"GridSample", widely<convert_grid_sample>},
       {"NonMaxSuppression", convert_non_max_suppression},
       {"Resize", convert_resize},
-      {"RoiAlign", convert_roi_align},
+      {"RoiAlign", widely<convert_roi_align>},
       {"SpaceToDepth", [](const Call& call) { return space_to_depth(call.input(), call.integer("blocksize")); }},
       {"Upsample", convert_upsample},
   };

@@ -13,10 +13,8 @@ namespace {
 
 double epsilon_of(const Call& call) { return call.real("epsilon", 1e-5); }
 
-// An input in the first one's type, which newer opsets let it differ from.
-Variable beside_input(const Call& call, std::size_t index) { return cast(call.input(index), call.input().dtype()); }
-
-Variable convert_gemm(const Call& call) {
+Variable convert_gemm(const Call& node) {
+  const Call call = with_ranks(node, {0, 1}, 2);
   const auto scaled = [&](const Variable& x, std::string_view name) {
     const double factor = call.real(name, 1);
     return factor == 1 ? x : x * factor;
@@ -30,16 +28,15 @@ Variable convert_gemm(const Call& call) {
 // An exporter stores equal tensors once, so a fresh network's variances may be the same tensor as its scales.
 Variable statistic(const Call& call, std::size_t index) {
   const Variable given = call.input(index);
-  const bool is_trained = given.kind() == VariableKind::parameter;
-  return cast(is_trained ? call.graph().constant(given.value()) : given, call.input().dtype());
+  return given.kind() == VariableKind::parameter ? call.graph().constant(given.value()) : given;
 }
 
-Values convert_batch_normalization(const Call& call) {
+Variables normalize_batch(const Call& call) {
   const Variable x = call.input();
-  const Variable scale = beside_input(call, 1);
-  const Variable bias = beside_input(call, 2);
-  const Variable mean = statistic(call, 3);
-  const Variable variance = statistic(call, 4);
+  const Variable scale = call.input(1);
+  const Variable bias = call.input(2);
+  const Variable mean = call.input(3);
+  const Variable variance = call.input(4);
   const bool trains = call.opset() >= 14 ? call.flag("training_mode") : call.wants(1);
   // Each position of a sample has its own statistics.
   if (!trains && (!call.flag("spatial", true) || (x.shape().has_rank() && x.rank() == 1)) &&
@@ -50,20 +47,42 @@ Values convert_batch_normalization(const Call& call) {
       .epsilon = epsilon_of(call), .momentum = 1 - call.real("momentum", 0.9), .unbiased = false};
   if (!trains) return {batch_norm(x, scale, bias, mean, variance, options)};
   const BatchNormResult result = batch_norm_training(x, scale, bias, mean, variance, options);
-  return {result.output, cast(result.running_mean, call.input(3).dtype()),
-          cast(result.running_variance, call.input(4).dtype())};
+  return {result.output, result.running_mean, result.running_variance};
+}
+
+Values convert_batch_normalization(const Call& call) {
+  const Variables results = normalize_batch(
+      widened(call.with_inputs({call.input(), call.input(1), call.input(2), statistic(call, 3), statistic(call, 4)})));
+  Values outputs;
+  for (const Variable& result : results) {
+    outputs.emplace_back(cast(result, call.input(outputs.empty() ? 0 : 2 + outputs.size()).dtype()));
+  }
+  return outputs;
 }
 
 Values convert_layer_normalization(const Call& call) {
-  const Variable x = call.input();
+  const Call wide = widened(call);
+  const Variable x = wide.input();
   const LayerNormOptions options{.axis = call.integer("axis", -1), .epsilon = epsilon_of(call)};
-  const Variable bias = call.has_input(2) ? call.input(2) : zeros_like(call.input(1));
-  const Variable y = layer_norm(x, call.input(1), bias, options);
+  const Variable bias = wide.has_input(2) ? wide.input(2) : zeros_like(wide.input(1));
+  const Variable y = cast(layer_norm(x, wide.input(1), bias, options), call.input().dtype());
   if (!call.wants(1) && !call.wants(2)) return {y};
   Sizes axes = iota(x.rank());
   axes.erase(axes.begin(), axes.begin() + normalize_axis(options.axis, x.rank()));
-  const Variable stashed = cast(x, call.dtype("stash_type", float32));
-  return {y, mean(stashed, axes, true), rsqrt(variance(stashed, axes, {.keep_dims = true}) + options.epsilon)};
+  const DType stash = call.dtype("stash_type", float32);
+  return {y, cast(mean(x, axes, true), stash),
+          cast(rsqrt(variance(x, axes, {.keep_dims = true}) + options.epsilon), stash)};
+}
+
+// The result has the scale's type.
+Variable convert_rms_normalization(const Call& call) {
+  const Call wide = widened(call);
+  const LayerNormOptions options{.axis = call.integer("axis", -1), .epsilon = epsilon_of(call)};
+  return cast(rms_norm(wide.input(), wide.input(1), options), call.input(1).dtype());
+}
+
+Variable convert_instance_normalization(const Call& call) {
+  return instance_norm(call.input(), call.input(1), call.input(2), {.epsilon = epsilon_of(call)});
 }
 
 // Before opset 21, a whole group shared a scale and a bias.
@@ -103,22 +122,15 @@ Converters layer_converters() {
       {"BatchNormalization", convert_batch_normalization},
       {"Det", [](const Call& call) { return det(call.input()); }},
       {"Einsum", [](const Call& call) { return einsum(call.text("equation", ""), call.inputs()); }},
-      {"Gemm", convert_gemm},
-      {"GroupNormalization", convert_group_normalization},
-      {"InstanceNormalization",
-       [](const Call& call) {
-         return instance_norm(call.input(), call.input(1), call.input(2), {.epsilon = epsilon_of(call)});
-       }},
+      {"Gemm", widely<convert_gemm>},
+      {"GroupNormalization", widely<convert_group_normalization>},
+      {"InstanceNormalization", widely<convert_instance_normalization>},
       {"LRN", convert_lrn},
       {"LayerNormalization", convert_layer_normalization},
       {"MatMul", [](const Call& call) { return matmul(call.input(), call.input(1)); }},
       {"NegativeLogLikelihoodLoss",
        [](const Call& call) { return nll_loss(call.input(), call.input(1), loss_options(call)); }},
-      {"RMSNormalization",
-       [](const Call& call) {
-         const LayerNormOptions options{.axis = call.integer("axis", -1), .epsilon = epsilon_of(call)};
-         return rms_norm(cast(call.input(), call.input(1).dtype()), call.input(1), options);
-       }},
+      {"RMSNormalization", convert_rms_normalization},
       {"SoftmaxCrossEntropyLoss",
        [](const Call& call) {
          return Values{cross_entropy(call.input(), call.input(1), loss_options(call)), log_softmax(call.input(), 1)};

@@ -87,7 +87,8 @@ Variable first_state(const Call& call, std::size_t input, std::int64_t direction
   return broadcast_to(state, concatenate({ops::size_along(call.input(), samples), ops::size_along(state, 1)}));
 }
 
-Values convert_layer(const Call& call, const Layer& layer) {
+Values convert_layer(const Call& node, const Layer& layer) {
+  const Call call = with_ranks(node, {0, 5, 6}, 3);
   const std::size_t way = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const std::int64_t directions = way == 2 ? 2 : 1;
   const bool batch_first = call.flag("layout");

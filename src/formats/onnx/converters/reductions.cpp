@@ -17,9 +17,9 @@ Variable reduce(const Call& call, const Variable& x, Reduce combine) {
   return combine(x, axes, call.flag("keepdims", true));
 }
 
-// The input, as reals that can hold it.
+// The input, as reals that can hold it and its sums.
 Variable real_input(const Call& call) {
-  return is_floating(call.input().dtype()) ? call.input() : cast(call.input(), float64);
+  return is_floating(call.input().dtype()) ? widened(call.input()) : cast(call.input(), float64);
 }
 
 Variable like_input(const Call& call, const Variable& result) { return cast(result, call.input().dtype()); }
@@ -77,7 +77,7 @@ Converters reduction_converters() {
       {"CumSum", [](const Call& call) { return accumulate(call, "cumsum"); }},
       {"Hardmax", [](const Call& call) { return over_classes(call, hardmax); }},
       {"LogSoftmax", [](const Call& call) { return over_classes(call, log_softmax); }},
-      {"LpNormalization", convert_lp_normalization},
+      {"LpNormalization", widely<convert_lp_normalization>},
       {"MeanVarianceNormalization", convert_mean_variance_normalization},
       {"ReduceL1", [](const Call& call) { return reduce(call, abs(call.input()), sum); }},
       {"ReduceL2", [](const Call& call) { return like_input(call, reduce(call, real_input(call), norm2)); }},
@@ -94,7 +94,8 @@ Converters reduction_converters() {
        }},
       {"ReduceProd", [](const Call& call) { return reduce(call, call.input(), prod); }},
       {"ReduceSum", [](const Call& call) { return reduce(call, call.input(), sum); }},
-      {"ReduceSumSquare", [](const Call& call) { return reduce(call, square(call.input()), sum); }},
+      {"ReduceSumSquare",
+       [](const Call& call) { return like_input(call, reduce(call, square(widened(call.input())), sum)); }},
       {"Softmax", [](const Call& call) { return over_classes(call, softmax); }},
   };
 }

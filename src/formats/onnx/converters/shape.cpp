@@ -174,7 +174,10 @@ Converters shape_converters() {
          return eye(call.graph(), call.dtype("dtype", x.dtype()), ops::sizes_of(x), call.integer("k", 0));
        }},
       {"Flatten", convert_flatten},
-      {"Identity", [](const Call& call) { return Values{call.value(0)}; }},
+      {"Identity",
+       [](const Call& call) {
+         return Values{call.node().stops_gradient ? stop_gradient(call.input()) : call.value(0)};
+       }},
       {"Pad", convert_pad},
       {"Range", convert_range},
       {"Reshape", convert_reshape},

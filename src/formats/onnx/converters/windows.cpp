@@ -49,7 +49,18 @@ Variable with_bias(const Variable& y, const Variable& bias) {
   return bias.defined() ? y + along(bias, 1, y.rank()) : y;
 }
 
-Variable convert_conv_transpose(const Call& call) {
+// An image has the rank of the weights that slide over it.
+Call with_image_rank(const Call& call) {
+  return call.input(1).shape().has_rank() ? with_ranks(call, {0}, call.input(1).rank()) : call;
+}
+
+Variable convert_conv(const Call& node) {
+  const Call call = with_image_rank(node);
+  return conv(call.input(), call.input(1), call.optional_input(2), conv_options(call, call.input(), call.input(1)));
+}
+
+Variable convert_conv_transpose(const Call& node) {
+  const Call call = with_image_rank(node);
   const Variable x = call.input();
   const Variable weights = call.input(1);
   const Window window(call);
@@ -193,11 +204,7 @@ Converters window_converters() {
          return col2im(call.input(), call.as_integers(call.input(1)), call.as_integers(call.input(2)),
                        {.strides = window.strides, .dilations = window.dilations, .pads = window.pads});
        }},
-      {"Conv",
-       [](const Call& call) {
-         return conv(call.input(), call.input(1), call.optional_input(2),
-                     conv_options(call, call.input(), call.input(1)));
-       }},
+      {"Conv", convert_conv},
       {"ConvTranspose", convert_conv_transpose},
       {"DeformConv", convert_deform_conv},
       {"GlobalAveragePool", [](const Call& call) { return global_avg_pool(call.input(), {.keep_dims = true}); }},

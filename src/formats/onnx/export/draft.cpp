@@ -125,6 +125,7 @@ class Encoder {
       for (const ValueId input : node.inputs) fields.add(1, input == kNoValue ? "" : name_of(input, node.op));
       for (const ValueId output : node.outputs) fields.add(2, name_of(output, node.op));
       fields.add(3, name_of(node.outputs.front(), node.op)).add(4, node.op);
+      if (!node.doc_string.empty()) fields.add(6, node.doc_string);
       for (const auto& [name, value] : node.attributes) fields.add(5, attribute_message(name, value));
       for (const DraftGraph& inner : node.graphs) {
         fields.add(5, attribute_message(inner.name, kGraph).add(6, with_graph({}, inner)));

@@ -43,6 +43,7 @@ struct DraftNode {
   // Integers, flags, types, reals, texts and lists of integers.
   Attributes attributes{};
   std::vector<DraftGraph> graphs{};
+  std::string doc_string{};
 };
 
 struct StoredValue {

@@ -1,7 +1,7 @@
 #include "dodiff/interchange.hpp"
 #include "formats/file.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "formats/onnx/table_names.hpp"
+#include "formats/onnx/metadata.hpp"
 #include "graph/replay.hpp"
 
 namespace dodiff {
@@ -43,7 +43,7 @@ std::string onnx_bytes(const Graph& graph) {
 }  // namespace
 
 void save_onnx(const Graph& graph, const FilePath& path) {
-  naming_file(path, [&] { write_file(path.string(), {onnx_bytes(graph), onnx::table_name_fields(graph)}); });
+  naming_file(path, [&] { write_file(path.string(), {onnx_bytes(graph), onnx::metadata_fields(graph.metadata())}); });
 }
 
 }  // namespace dodiff

@@ -29,6 +29,8 @@ class Writer {
   // An input that is no variable is left out.
   Variables add_node(std::string op, const Variables& inputs, Attributes attributes, const TensorTypes& results,
                      std::vector<DraftGraph> graphs = {});
+  // Sets the doc_string of the node that was added last.
+  void annotate(std::string_view text) { scope_.graph->nodes.back().doc_string = text; }
   // The subgraph for the attribute `name`. It may read whatever has been written around it.
   DraftGraph subgraph(std::string name, const TensorTypes& arguments, const GraphFunction& body);
 

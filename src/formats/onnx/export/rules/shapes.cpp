@@ -11,6 +11,8 @@
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
+#include "formats/onnx/export/writer.hpp"
+#include "formats/onnx/model.hpp"
 #include "ops/rules.hpp"
 #include "ops/shape_rules.hpp"
 #include "ops/size.hpp"
@@ -22,6 +24,22 @@ using ops::length_of;
 using ops::literal;
 
 Variable first_input(const Export& op) { return op.input(0); }
+
+// Other readers see an Identity, and an import sees the note.
+Variable write_stop_gradient(const Export& op) {
+  if (!is_floating(op.dtype())) return op.input(0);
+  Variable result = op.onnx("Identity", op.inputs());
+  op.writer().annotate(onnx::kStopGradientNote);
+  return result;
+}
+
+// ONNX has no assertion, but runtimes refuse an index that is out of range. Integers may be sizes, which a reader has
+// to follow, so they pass unchecked.
+Variable write_ensure(const Export& op) {
+  if (!is_floating(op.dtype())) return op.input(0);
+  const Variable one = op.graph().constant(Tensor::full(op.dtype(), {1}, 1));
+  return op.input(0) * gather(one, cast(logical_not(all(op.input(1))), int64));
+}
 
 // Without allowzero, which not every runtime has, a size of 0 copies the input's.
 Variable write_reshape(const Export& op) {
@@ -173,7 +191,7 @@ Rules shape_rules() {
       {"broadcast_to", write_broadcast},
       {"concatenate",
        +[](const Export& op) { return op.onnx("Concat", op.inputs(), {{"axis", op.fixed<std::int64_t>("axis")}}); }},
-      {"ensure", first_input},
+      {"ensure", write_ensure},
       {"expand_dims", write_with_axes},
       {"identity", first_input},
       {"integers", +[](const Export& op) { return op.vector("values"); }},
@@ -182,7 +200,7 @@ Rules shape_rules() {
       {"slice", write_slice},
       {"slice_bp", write_slice_bp},
       {"squeeze", write_with_axes},
-      {"stop_gradient", first_input},
+      {"stop_gradient", write_stop_gradient},
       {"sum_to", write_sum_to},
       {"transpose", write_transpose},
   };

@@ -1,16 +1,18 @@
-#include "dodiff/control_flow.hpp"
-
+// Loop and Scan.
 #include <algorithm>
 #include <ranges>
 
+#include "dodiff/control_flow.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "formats/onnx/converters/converters.hpp"
+#include "formats/onnx/scope.hpp"
+#include "formats/onnx/varying_carries.hpp"
 #include "graph/graph_data.hpp"
 
 namespace dodiff::onnx {
 namespace {
 
-// A loop whose carries change their shapes is written out, up to this many trips.
+// A loop whose carries provably change their shapes is written out, up to this many trips.
 constexpr std::int64_t kMostUnrolledTrips = 256;
 
 template <class T>
@@ -44,39 +46,6 @@ Values run_body(const Call& call, const GraphProto& body, const Values& argument
   return outputs;
 }
 
-// The same tensor, of which the graph no longer knows even the rank.
-Variable with_hidden_shape(const Variable& x) {
-  const Variable sizes = shape_of(x);
-  return reshape(x, boolean_mask(sizes, sizes >= 0));
-}
-
-Values convert_if(const Call& call) {
-  const Variable predicate = as_scalar(call.input());
-  if (const Tensor known = call.known(predicate); known.defined()) {
-    return call.run(call.body(known.item<bool>() ? "then_branch" : "else_branch"), {});
-  }
-  const Graph& graph = call.graph();
-  const auto close = [&](std::string_view name) {
-    return trace_subgraph(graph, {},
-                          [&](const Variables& /*none*/) { return tensors_of(call.run(call.body(name), {})); });
-  };
-  const Closure first = close("then_branch");
-  const Closure second = close("else_branch");
-  // ONNX lets the branches give different shapes.
-  const Variables a = first.subgraph.outputs();
-  const Variables b = second.subgraph.outputs();
-  const auto branch = [&](const Closure& closure) -> std::function<Variables()> {
-    return [&] {
-      Variables results = closure.subgraph(graph, closure.captures);
-      for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
-        if (provably_different(a[i].shape(), b[i].shape())) results[i] = with_hidden_shape(results[i]);
-      }
-      return results;
-    };
-  };
-  return values_of(cond(predicate, branch(first), branch(second)));
-}
-
 class Loop {
  public:
   explicit Loop(const Call& call) : call_(call), body_(call.body("body")) {
@@ -95,12 +64,23 @@ class Loop {
       }
       return unrolled(trips.item<std::int64_t>());
     }
+    const LoopStep plain = [this](const Variable& index, const Variables& carries) {
+      return tensors_of(step(index, values_of(carries)));
+    };
+    const Variables initial = tensors_of(initial_);
+    Variables results;
     try {
-      return is_counted() ? counted(limit_) : conditional();
+      results = is_counted() ? counted(plain, initial, limit_) : conditional(plain, initial);
     } catch (const Error&) {
-      if (!may_unroll || !body_was_built_) throw;
+      if (!body_was_built_) throw;
+      if (may_unroll) return unrolled(trips.item<std::int64_t>());
+      const VaryingCarries varying(call_.graph(), plain, initial);
+      if (varying.empty()) throw;
+      return values_of(padded(plain, initial, varying));
     }
-    return unrolled(trips.item<std::int64_t>());
+    if (keeps_shapes_ || call_.context().has_steady_loops) return values_of(results);
+    const VaryingCarries varying(call_.graph(), plain, initial);
+    return values_of(varying.empty() ? results : padded(plain, initial, varying));
   }
 
  private:
@@ -115,7 +95,7 @@ class Loop {
       if (node.op == "Identity" && node.name() == name && !node.inputs.empty()) name = node.inputs.front();
     }
     if (!is_true(call_.known(call_.input(1)))) return false;
-    if (const Variable outer = call_.captured(name); outer.defined()) return is_true(call_.known(outer));
+    if (const Variable outer = call_.captured(name).tensor; outer.defined()) return is_true(call_.known(outer));
     const auto stored = std::ranges::find(body_.initializers, name, &StoredTensor::name);
     return stored != body_.initializers.end() ? is_true(stored->value) : name == body_.inputs[1].name;
   }
@@ -127,39 +107,79 @@ class Loop {
     };
     Values outputs =
         run_body(call_, body_, joined({as_declared(index, 0), as_declared(call_.scalar(boolean, 1), 1)}, carries));
+    if (outputs.size() <= carries.size()) fail("its subgraph has too few outputs");
     body_was_built_ = true;
+    for (std::size_t i = 0; i < carries.size(); ++i) {
+      const Variable& before = carries[i].tensor;
+      const Variable& after = outputs[1 + i].tensor;
+      if (before.defined() && after.defined() && !provably_equal(before.shape(), after.shape())) keeps_shapes_ = false;
+    }
     return outputs;
   }
 
-  Values counted(const Variable& trips) {
+  // The last carries, and then the scan outputs.
+  Variables counted(const LoopStep& next, const Variables& initial, const Variable& trips) const {
     const IndexedScanBody body = [&](const Variables& carries, const Variables& /*slices*/, const Variable& index) {
-      Variables outputs = tensors_of(step(index, values_of(carries)));
+      const Variables outputs = next(index, carries);
       return ScanResult{.carries = part_of(outputs, 1, carries.size()),
                         .outputs = rest_of(outputs, 1 + carries.size())};
     };
     // The count is a sequence too, so that a loop with no carries finds its graph.
     const Variable indices = arange(call_.graph(), call_.as_integers(trips));
-    const ScanResult result = scan(body, tensors_of(initial_), {indices});
-    return values_of(joined(result.carries, result.outputs));
+    const ScanResult result = scan(body, initial, {indices});
+    return joined(result.carries, result.outputs);
   }
 
-  // The scan outputs of a loop that ends by its condition come from a second run, once the trips are counted.
-  Values conditional() {
+  // The number of trips, the last condition and the last carries. With a capacity, the carries are packed, and the loop
+  // also ends when they outgrow it.
+  Variables until_done(const LoopStep& next, const Variables& initial, const Variable& capacity = {}) const {
     const auto goes_on = [&](const Variables& state) {
-      return limit_.defined() ? logical_and(state[1], state[0] < limit_) : state[1];
+      Variable verdict = limit_.defined() ? state[0] < limit_ : state[1];
+      if (limit_.defined() && call_.has_input(1)) verdict = logical_and(state[1], verdict);
+      return capacity.defined() ? logical_and(verdict, all(state.back() <= capacity)) : verdict;
     };
     const auto advance = [&](const Variables& state) {
-      Variables outputs = tensors_of(step(state[0], values_of(rest_of(state, 2))));
-      return joined({state[0] + 1, as_scalar(outputs[0])}, part_of(outputs, 1, initial_.size()));
+      const Variables outputs = next(state[0], rest_of(state, 2));
+      const Variable condition = call_.has_input(1) ? as_scalar(outputs[0]) : state[1];
+      return joined({state[0] + 1, condition}, part_of(outputs, 1, initial.size()));
     };
-    const GraphData& graph = Access::data(call_.graph()).innermost();
-    const std::int64_t streams = graph.next_stream;
-    const Variables last =
-        while_loop(goes_on, advance, joined({call_.scalar(int64, 0), as_scalar(call_.input(1))}, tensors_of(initial_)));
-    if (call_.output_count() <= initial_.size()) return values_of(rest_of(last, 2));
-    if (graph.next_stream != streams)
-      fail("a loop that draws random numbers and has scan outputs needs a fixed trip count");
-    return counted(last[0]);
+    const Variable starts = call_.has_input(1) ? as_scalar(call_.input(1)) : call_.scalar(boolean, 1);
+    return while_loop(goes_on, advance, joined({call_.scalar(int64, 0), starts}, initial));
+  }
+
+  std::int64_t draws() const { return Access::data(call_.graph()).outermost().next_stream; }
+
+  // The scan outputs of a loop that ends by its condition come from a second run, once the trips are counted.
+  Variables conditional(const LoopStep& next, const Variables& initial) const {
+    const std::int64_t earlier = draws();
+    const Variables last = until_done(next, initial);
+    if (call_.output_count() <= initial.size()) return rest_of(last, 2);
+    if (draws() != earlier) fail("a loop that draws random numbers and has scan outputs needs a fixed trip count");
+    return counted(next, initial, last[0]);
+  }
+
+  // Trial runs find a capacity for the carries, which doubles whenever they outgrow it. The last one counts the trips.
+  Variables padded(const LoopStep& next, const Variables& initial, const VaryingCarries& varying) const {
+    const auto within = [&](const Variable& capacity) -> LoopStep {
+      return [&, capacity](const Variable& index, const Variables& packed) {
+        const Variables outputs = next(index, varying.unpacked(packed));
+        return joined(joined({outputs[0]}, varying.packed(part_of(outputs, 1, initial.size()), capacity)),
+                      rest_of(outputs, 1 + initial.size()));
+      };
+    };
+    // The state is the capacity, whether it was too small, and the number of trips.
+    const auto try_capacity = [&](const Variables& state) -> Variables {
+      const Variable& capacity = state[0];
+      const Variables last = until_done(within(capacity), varying.packed(initial, capacity), capacity);
+      const Variable overflows = last.back() > capacity;
+      return {where(overflows, 2 * last.back(), capacity), any(overflows), last[0]};
+    };
+    const std::int64_t earlier = draws();
+    const Variables found = while_loop([](const Variables& state) { return state[1]; }, try_capacity,
+                                       {varying.sizes_of(initial), call_.scalar(boolean, 1), call_.scalar(int64, 0)});
+    if (draws() != earlier) fail("a loop that draws random numbers cannot change the sizes of its carries");
+    const Variables results = counted(within(found[0]), varying.packed(initial, found[0]), found[2]);
+    return joined(varying.unpacked(part_of(results, 0, initial.size() + 1)), rest_of(results, initial.size() + 1));
   }
 
   Values unrolled(std::int64_t trips) {
@@ -181,6 +201,8 @@ class Loop {
   Values initial_;
   Variable limit_;
   bool body_was_built_ = false;
+  // Whether the shape rules prove that each carry keeps its shape.
+  bool keeps_shapes_ = true;
 };
 
 // The states and then the scan outputs, given the states and then the scan inputs.
@@ -226,8 +248,8 @@ Values convert_scan(const Call& call) {
 
 }  // namespace
 
-Converters control_flow_converters() {
-  return {{"If", convert_if}, {"Loop", [](const Call& call) { return Loop(call).convert(); }}, {"Scan", convert_scan}};
+Converters loop_converters() {
+  return {{"Loop", [](const Call& call) { return Loop(call).convert(); }}, {"Scan", convert_scan}};
 }
 
 }  // namespace dodiff::onnx

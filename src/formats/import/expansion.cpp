@@ -1,0 +1,21 @@
+#include "formats/import/expansion.hpp"
+
+#include "base/message.hpp"
+#include "base/sizes.hpp"
+
+namespace dodiff {
+
+bool ExpansionBudget::try_take(const TensorType& type) {
+  const std::size_t bytes = byte_count(type);
+  if (bytes > kMostBytes - taken_) return false;
+  taken_ += bytes;
+  return true;
+}
+
+void ExpansionBudget::take(const TensorType& type) {
+  if (try_take(type)) return;
+  fail("{} takes {} bytes, but the tensors that are not stored in full may take {} together, and {} are left", type,
+       byte_count(type), kMostBytes, kMostBytes - taken_);
+}
+
+}  // namespace dodiff

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+
+#include "dodiff/shape.hpp"
+
+namespace dodiff {
+
+// Bounds the memory of all the tensors that one file does not store in full, whose sizes its length does not vouch for.
+class ExpansionBudget {
+ public:
+  static constexpr std::size_t kMostBytes = std::size_t{256} << 20U;
+
+  // Counts a tensor that is about to be made. If it does not fit, `take` throws and `try_take` returns false.
+  void take(const TensorType& type);
+  bool try_take(const TensorType& type);
+
+ private:
+  std::size_t taken_ = 0;
+};
+
+}  // namespace dodiff

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "dodiff/subgraph.hpp"
+
+namespace dodiff::ops {
+
+// Adds a `cond` node. The op lets its branches' results differ in shape and rank, as ONNX's If does, while the public
+// function takes that for a mistake.
+Variables add_cond(const Variable& predicate, const Closure& first, const Closure& second);
+
+}  // namespace dodiff::ops
