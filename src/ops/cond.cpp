@@ -161,8 +161,7 @@ std::vector<Batched> batch_cond(const BatchContext& op) {
   }
   const std::function first = [&] { return map_branch(op, branches[0], op.inputs(), results); };
   const std::function second = [&] { return map_branch(op, branches[1], op.inputs(), results); };
-  if (!op.batched(0))
-    return as_batched(add_cond(op.input(0), close(op.graph(), first), close(op.graph(), second)), results);
+  if (!op.batched(0)) return as_batched(add_cond(op.input(0), first, second), results);
 
   const Variable takes_first = reshape(op.input(0), op.size());
   const auto mixed = [&] { return map_both_branches(op, takes_first, results); };
@@ -174,6 +173,12 @@ std::vector<Batched> batch_cond(const BatchContext& op) {
 Variables add_cond(const Variable& predicate, const Closure& first, const Closure& second) {
   return add_node(predicate.graph(), "cond", chained(chained({predicate}, first.captures), second.captures),
                   {{"then", first.subgraph}, {"else", second.subgraph}});
+}
+
+Variables add_cond(const Variable& predicate, const std::function<Variables()>& first,
+                   const std::function<Variables()>& second) {
+  const Closure taken = close(predicate.graph(), first);
+  return add_cond(predicate, taken, close(predicate.graph(), second));
 }
 
 void add_cond_ops(OpDefs& all) {

@@ -6,6 +6,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "ops/cond.hpp"
 #include "ops/layers.hpp"
 #include "ops/loops.hpp"
 
@@ -39,7 +40,7 @@ Variables rebuild_cond(const BuildContext& op, const Body& body, const Variables
   };
   const Tensor& known = Access::data(op.input(0)).facts.value;
   if (known.defined()) return known.item<bool>() ? taken() : other();
-  return cond(op.input(0), taken, other);
+  return ops::add_cond(op.input(0), taken, other);
 }
 
 Variables rebuild_scan(const BuildContext& op, const Body& body, const Variables& statistics) {

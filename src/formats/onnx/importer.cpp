@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "formats/import/names.hpp"
 #include "formats/import/unsupported.hpp"
 #include "formats/onnx/metadata.hpp"
@@ -118,14 +119,20 @@ class Importer {
   }
 
   void add_initializers() {
+    const std::set<std::string_view> statistics = running_statistics_of(model_);
     for (const StoredTensor& tensor : model_.initializers) {
       const bool is_weight = weights_.contains(tensor.name);
       const auto fed = options_.inputs.find(tensor.name);
       const bool is_replaced = fed != options_.inputs.end() && !(is_weight && fed->second == tensor.value.type());
       if (!is_kept(tensor.name) || is_replaced) continue;
       attempt(needed_.names.contains(tensor.name), [&] {
-        scope_.define(tensor.name, is_weight ? context_.graph.parameter(tensor.name, tensor.get())
-                                             : context_.graph.constant(tensor.name, tensor.get()));
+        const Graph& graph = context_.graph;
+        if (statistics.contains(tensor.name) && !is_half(tensor.get().dtype())) {
+          scope_.define(tensor.name, graph.state(tensor.name, tensor.get()));
+        } else {
+          scope_.define(tensor.name, is_weight ? graph.parameter(tensor.name, tensor.get())
+                                               : graph.constant(tensor.name, tensor.get()));
+        }
       });
     }
   }

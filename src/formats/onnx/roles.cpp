@@ -85,6 +85,25 @@ struct Survey {
 
 }  // namespace
 
+bool is_training_batch_norm(const NodeProto& node) {
+  if (node.op != "BatchNormalization") return false;
+  if (node.opset < 14) return node.outputs.size() > 1 && !node.outputs[1].empty();
+  const auto mode = node.attributes.find("training_mode");
+  return mode != node.attributes.end() && !mode->second.integers.empty() && mode->second.integers.front() != 0;
+}
+
+std::set<std::string_view> running_statistics_of(const GraphProto& graph) {
+  std::map<std::string_view, int> reads;
+  std::set<std::string_view> statistics;
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string& name : node.inputs) ++reads[name];
+    for (const std::string& name : node.captures) ++reads[name];
+    if (is_training_batch_norm(node) && node.inputs.size() == 5) statistics.insert({node.inputs[3], node.inputs[4]});
+  }
+  std::erase_if(statistics, [&](std::string_view name) { return reads[name] > 1; });
+  return statistics;
+}
+
 std::set<std::string_view> weights_of(const ModelProto& model) {
   Survey survey;
   survey.add(model.graph);

@@ -6,7 +6,9 @@
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/tiling.hpp"
+#include "formats/import/statistics.hpp"
 #include "formats/onnx/converters/converters.hpp"
+#include "formats/onnx/roles.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -25,10 +27,16 @@ Variable convert_gemm(const Call& node) {
   return call.has_input(2) && call.real("beta", 1) != 0 ? product + scaled(call.input(2), "beta") : product;
 }
 
-// An exporter stores equal tensors once, so a fresh network's variances may be the same tensor as its scales.
+// An exporter stores equal tensors once, so a fresh network's variances may be the same tensor as its scales. In
+// training mode, a statistic that is shared so gets state of its own.
 Variable statistic(const Call& call, std::size_t index) {
   const Variable given = call.input(index);
-  return given.kind() == VariableKind::parameter ? call.graph().constant(given.value()) : given;
+  const bool is_parameter = given.kind() == VariableKind::parameter;
+  if (!is_training_batch_norm(call.node())) return is_parameter ? call.graph().constant(given.value()) : given;
+  const Tensor value = is_parameter ? given.value() : call.known(given);
+  if (!value.defined()) return given;
+  return add_running_statistic(call.graph(), call.node().name() + (index == 3 ? "/running_mean" : "/running_var"),
+                               value);
 }
 
 Variables normalize_batch(const Call& call) {
@@ -37,17 +45,18 @@ Variables normalize_batch(const Call& call) {
   const Variable bias = call.input(2);
   const Variable mean = call.input(3);
   const Variable variance = call.input(4);
-  const bool trains = call.opset() >= 14 ? call.flag("training_mode") : call.wants(1);
+  const bool trains = is_training_batch_norm(call.node());
   // Each position of a sample has its own statistics.
   if (!trains && (!call.flag("spatial", true) || (x.shape().has_rank() && x.rank() == 1)) &&
       scale.rank() >= x.rank() - 1) {
     return {(x - mean) * (scale * rsqrt(variance + epsilon_of(call))) + bias};
   }
-  const BatchNormOptions options{
-      .epsilon = epsilon_of(call), .momentum = 1 - call.real("momentum", 0.9), .unbiased = false};
-  if (!trains) return {batch_norm(x, scale, bias, mean, variance, options)};
-  const BatchNormResult result = batch_norm_training(x, scale, bias, mean, variance, options);
-  return {result.output, result.running_mean, result.running_variance};
+  if (!trains) return {batch_norm(x, scale, bias, mean, variance, {.epsilon = epsilon_of(call)})};
+  return add_node(call.graph(), "batch_norm_layer", call.inputs(),
+                  {{"epsilon", epsilon_of(call)},
+                   {"momentum", 1 - call.real("momentum", 0.9)},
+                   {"unbiased", false},
+                   {"training", true}});
 }
 
 Values convert_batch_normalization(const Call& call) {

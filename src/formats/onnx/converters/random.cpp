@@ -3,6 +3,7 @@
 
 #include "dodiff/ops/distributions.hpp"
 #include "formats/onnx/converters/converters.hpp"
+#include "ops/layers.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -24,25 +25,30 @@ Variable draw_normal(const Call& call) {
                        call.real("scale", 1));
 }
 
-// The share that is dropped, or no variable for inference. From opset 7 to 11 a model cannot ask for training.
-Variable dropout_rate(const Call& call) {
-  const DType dtype = call.input().dtype();
-  const Variable rate =
-      call.has_input(1) ? cast(as_scalar(call.input(1)), dtype) : call.scalar(dtype, call.real("ratio", 0.5));
-  if (call.opset() < 7) return call.flag("is_test") ? Variable() : rate;
-  if (!call.has_input(2)) return {};
-  const Variable trains = as_scalar(call.input(2));
-  const Tensor known = call.known(trains);
-  return known.defined() && !known.item<bool>() ? Variable() : where(trains, rate, 0);
+// A bool scalar. From opset 7 to 11 a model cannot ask for training.
+Variable is_training(const Call& call) {
+  if (call.has_input(2)) return as_scalar(call.input(2));
+  return call.scalar(boolean, call.opset() < 7 && !call.flag("is_test") ? 1 : 0);
 }
 
+// A fixed rate in training mode makes a layer, whose mode can be changed. Any other setting is left to the inputs.
 Values convert_dropout(const Call& call) {
   const Variable x = call.input();
-  const Variable rate = dropout_rate(call);
+  const Variable trains = is_training(call);
+  const Variable rate = call.has_input(1) ? as_scalar(call.input(1)) : call.scalar(float32, call.real("ratio", 0.5));
+  const Tensor known_mode = call.known(trains);
+  const Tensor known_rate = call.known(rate);
   const DType mask_type = call.opset() < 10 ? x.dtype() : boolean;
-  if (!rate.defined()) return {x, full(call.graph(), mask_type, ops::sizes_of(x), 1)};
-  if (!call.wants(1)) return {dropout(x, rate)};
-  const Variable factors = dropout(ones_like(x), rate);
+  if (known_mode.defined() && !known_mode.item<bool>()) return {x, full(call.graph(), mask_type, ops::sizes_of(x), 1)};
+  if (known_mode.defined() && known_rate.defined()) {
+    const Variable y = dropout_layer(x, known_rate.item<double>(), true);
+    // The same key and stream draw the same mask.
+    const Variable factors = apply_op("dropout_layer", {ones_like(x), y.node().inputs()[1]}, y.node().attributes());
+    return {y, cast(not_equal(factors, 0), mask_type)};
+  }
+  const Variable share = where(trains, cast(rate, x.dtype()), 0);
+  if (!call.wants(1)) return {dropout(x, share)};
+  const Variable factors = dropout(ones_like(x), share);
   return {x * factors, cast(not_equal(factors, 0), mask_type)};
 }
 

@@ -115,6 +115,12 @@ bool Writer::bind_if_known(const Variable& variable) {
   return value.defined();
 }
 
+void Writer::claim_stream(const OpContext& op) {
+  if (!streams_.insert(op.attribute<std::int64_t>("stream")).second) {
+    fail("ONNX cannot repeat a draw of \"{}\", as the gradient of a loop or checkpoint does", op.op().name);
+  }
+}
+
 Variables Writer::lower(const NodeData& node) {
   GraphData& graph = Access::data(graph_);
   std::vector<Attribute> attributes = attributes_of(graph, node);
@@ -128,10 +134,7 @@ Variables Writer::lower(const NodeData& node) {
   TensorTypes results;
   for (const Id output : node.outputs()) results.push_back(graph.type(output));
   const Export op({{*node.op, attributes}, graph_, inputs}, *this, std::move(results));
-  // ONNX's random ops take no key, so two of them never agree.
-  if (node.op->has(Trait::random) && !inside_draw_ && !streams_.insert(op.attribute<std::int64_t>("stream")).second) {
-    fail("ONNX cannot repeat a draw of \"{}\", as the gradient of a loop or checkpoint does", node.op->name);
-  }
+  if (node.op->has(Trait::random) && !inside_draw_) claim_stream(op);
   const Rule* const rule = rule_for(node.op->name);
   if (rule == nullptr) return op.decomposed();
   return computes_with_halves(op) ? in_float32(op) : (*rule)(op);

@@ -29,6 +29,9 @@ class Writer {
   // An input that is no variable is left out.
   Variables add_node(std::string op, const Variables& inputs, Attributes attributes, const TensorTypes& results,
                      std::vector<DraftGraph> graphs = {});
+  // Notes that the node draws from its attribute "stream". Throws if another has: ONNX's random ops take no key, so two
+  // of them never agree.
+  void claim_stream(const OpContext& op);
   // Sets the doc_string of the node that was added last.
   void annotate(std::string_view text) { scope_.graph->nodes.back().doc_string = text; }
   // The subgraph for the attribute `name`. It may read whatever has been written around it.

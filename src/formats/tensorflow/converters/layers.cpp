@@ -1,6 +1,7 @@
 // Products, normalisations and losses.
 #include "base/sizes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/einsum.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -11,6 +12,7 @@
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "formats/import/statistics.hpp"
 #include "formats/tensorflow/converters/layout.hpp"
 #include "ops/axes.hpp"
 
@@ -71,6 +73,28 @@ Variable convert_bias_add(const Call& call) {
   return call.input(0) + along_channels(with_rank(call.input(1), 1), call.input(0), is_channels_last(call));
 }
 
+// A layer in training mode, whose running statistics start from the node's own if it has any. A share of 1 means that
+// other nodes did the averaging, which freezing has removed, so the layer then has the usual momentum.
+Variable training_batch_norm(const Call& call, const Variable& x, const BatchNormOptions& options, double share) {
+  const Variable& scale = call.input(1);
+  const auto statistic = [&](std::size_t input, const char* name, double fresh) {
+    const Variable& given = call.input(input);
+    Tensor value = call.known(given);
+    const bool is_missing =
+        given.shape().element_count() == 0 || (share == 1 && !provably_equal(given.shape(), scale.shape()));
+    if (is_missing && !scale.shape().is_static()) return full_like(scale, fresh);
+    if (is_missing) value = Tensor::full(scale.dtype(), scale.shape().sizes(), fresh);
+    return value.defined() ? add_running_statistic(call.graph, call.node.name + name, value) : given;
+  };
+  return add_node(call.graph, "batch_norm_layer",
+                  {x, scale, call.input(2), statistic(3, "/moving_mean", 0), statistic(4, "/moving_variance", 1)},
+                  {{"axis", options.axis},
+                   {"epsilon", options.epsilon},
+                   {"momentum", share == 1 ? options.momentum : share},
+                   {"training", true}})
+      .front();
+}
+
 // The output, the next running mean and variance, the mean and variance that were used, and an unused scalar.
 Variables convert_batch_norm(const Call& call) {
   const bool channels_last = is_channels_last(call);
@@ -82,6 +106,7 @@ Variables convert_batch_norm(const Call& call) {
   Variable next_center = center;
   Variable next_spread = spread;
   const BatchNormOptions options{.axis = channels_last ? rank - 1 : 1, .epsilon = call.node.real("epsilon", 1e-4F)};
+  Variable y;
   if (call.node.flag("is_training", true)) {
     Sizes axes = iota(rank);
     axes.erase(axes.begin() + options.axis);
@@ -94,8 +119,10 @@ Variables convert_batch_norm(const Call& call) {
     };
     next_center = blend(next_center, center);
     next_spread = blend(next_spread, spread * (count / maximum(count - 1, 1)));
+    y = training_batch_norm(call, x, options, share);
+  } else {
+    y = batch_norm(x, scale, call.input(2), center, spread, options);
   }
-  const Variable y = batch_norm(x, scale, call.input(2), center, spread, options);
   return {cast(y, call.input(0).dtype()), next_center, next_spread, center, spread, call.constant(x.dtype(), 0)};
 }
 

@@ -10,6 +10,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
+#include "formats/onnx/export/writer.hpp"
 #include "ops/shape_rules.hpp"
 #include "ops/size.hpp"
 
@@ -109,11 +110,40 @@ Variable write_lrn(const Export& op) {
       1, axis);
 }
 
+// A layer in training mode stays one, so that an import can change its mode again.
+Variable write_dropout_layer(const Export& op) {
+  const double rate = op.attribute<double>("rate");
+  if (!op.attribute<bool>("training") || rate == 0 || rate == 1) return op.decomposed().front();
+  op.writer().claim_stream(op);
+  return op.carried("Dropout", {op.input(0), op.constant(carrier_of(op.dtype()), rate), op.constant(boolean, 1)});
+}
+
+// ONNX's running variance is biased. An unbiased one is computed apart.
+Variables write_batch_norm_layer(const Export& op) {
+  const Variable& x = op.input(0);
+  if (!op.attribute<bool>("training") || !x.shape().has_rank() || x.rank() < 2) return op.decomposed();
+  const auto axis = op.fixed<std::int64_t>("axis");
+  Variables inputs = op.inputs();
+  inputs[0] = move_axis(x, axis, 1);
+  for (Variable& input : inputs) input = cast(input, carrier_of(op.dtype()));
+  Variables results = op.writer().add_node("BatchNormalization", inputs,
+                                           {{"epsilon", op.attribute("epsilon")},
+                                            {"momentum", 1 - op.attribute<double>("momentum")},
+                                            {"training_mode", true}},
+                                           {inputs[0].type(), inputs[3].type(), inputs[4].type()});
+  results[0] = move_axis(results[0], 1, axis);
+  if (op.attribute<bool>("unbiased")) results[2] = op.decomposed()[2];
+  for (std::size_t i = 0; i < results.size(); ++i) results[i] = cast(results[i], op.result(i).dtype);
+  return results;
+}
+
 }  // namespace
 
 Rules layer_rules() {
   return {
+      {"batch_norm_layer", write_batch_norm_layer},
       "det",
+      {"dropout_layer", write_dropout_layer},
       {"layer_norm", write_layer_norm},
       {"log_softmax", write_softmax},
       {"lrn", write_lrn},
