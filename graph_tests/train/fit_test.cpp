@@ -1,110 +1,15 @@
 #include <algorithm>
-#include <barrier>
 #include <cmath>
 #include <csignal>
-#include <cstring>
-#include <thread>
 
 #include "base/sizes.hpp"
-#include "dodiff/dodiff.hpp"
+#include "fitting.hpp"
+#include "graph/graph_data.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/scratch.hpp"
 
 namespace dodiff::testing {
-namespace {
-
-using Reals = std::vector<double>;
-using Tensors = std::vector<Tensor>;
-
-// Regression on 3 features. A noisy one has batch norm and dropout.
-struct Model {
-  explicit Model(bool noisy = false, std::uint64_t seed = 0) {
-    graph.set_seed(seed);
-    const Variable x = graph.placeholder("x", float64, {"batch", 3});
-    const Variable y = graph.placeholder("y", float64, {"batch", 1});
-    Variable h = tanh(layers::dense(x, "hidden", 8));
-    if (noisy) h = layers::dropout(layers::batch_norm(h, "norm"), 0.2);
-    const Variable prediction = layers::dense(h, "output", 1);
-    task = {.inputs = {x, y}, .loss = mean_squared_error(prediction, y), .prediction = prediction, .target = y};
-  }
-
-  Tensors values() const {
-    Tensors all;
-    for (const VariableKind kind : {VariableKind::parameter, VariableKind::state}) {
-      for (const Variable& variable : graph.variables(kind)) all.push_back(variable.value());
-    }
-    return all;
-  }
-
-  Graph graph;
-  Task task;
-};
-
-Dataset rows_of(std::int64_t count, std::uint64_t seed = 1) {
-  const Tensor xs = Tensor::normal(float64, {count, 3}, seed);
-  return {xs, run_op("matmul", {xs, Tensor({3, 1}, Reals{0.5, -0.25, 0.1})})[0]};
-}
-
-FitListener stop_at_step(std::int64_t step) {
-  return [step](Progress& progress) { progress.stop = progress.history.steps == step; };
-}
-
-// Ranks that are threads.
-class ThreadRank : public Communicator {
- public:
-  ThreadRank(int rank, Tensors& posted, std::barrier<>& barrier) : rank_(rank), posted_(posted), barrier_(barrier) {}
-  int rank() const override { return rank_; }
-  int size() const override { return static_cast<int>(posted_.size()); }
-  void sum(const Tensor& values) const override {
-    exchange(values, [&] {
-      Tensor total = posted_[0];
-      for (int other = 1; other < size(); ++other) total = run_op("add", {total, posted_[other]})[0];
-      return total;
-    });
-  }
-  void broadcast(const Tensor& values, int root) const override {
-    exchange(values, [&] { return posted_[root]; });
-  }
-
- private:
-  void exchange(const Tensor& values, const std::function<Tensor()>& combine) const {
-    posted_[rank_] = values.clone();
-    barrier_.arrive_and_wait();
-    const Tensor result = combine();
-    if (values.byte_count() > 0) std::memcpy(values.bytes(), result.bytes(), values.byte_count());
-    barrier_.arrive_and_wait();
-  }
-
-  int rank_;
-  Tensors& posted_;
-  std::barrier<>& barrier_;
-};
-
-// Returns each rank's error.
-std::vector<std::string> on_ranks(int count, FitOptions options,
-                                  const std::function<void(int, const FitOptions&)>& run) {
-  Tensors posted(count);
-  std::barrier barrier(count);
-  std::vector<std::string> errors(count);
-  options.compile.threads = 1;
-  std::vector<std::thread> threads(count);
-  for (int rank = 0; rank < count; ++rank) {
-    threads[rank] = std::thread([&, rank, options]() mutable {
-      const ThreadRank communicator(rank, posted, barrier);
-      options.communicator = &communicator;
-      try {
-        run(rank, options);
-      } catch (const Error& error) {
-        errors[rank] = error.what();
-      }
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  return errors;
-}
-
-}  // namespace
 
 TEST_CASE("metrics agree with counts", "[metrics]") {
   const ClassificationMetrics two =
@@ -178,6 +83,41 @@ TEST_CASE("each epoch asks a batch source for every row once, in a new order", "
                     says("asked for 25 rows"));
   CHECK_THROWS_WITH(fit(Model().task, data, {.batch = 0}), says("batch must be at least 1"));
   CHECK_THROWS_WITH(Dataset({Tensor::zeros(float32, {2}), Tensor::zeros(float32, {3})}), says("same number of rows"));
+}
+
+TEST_CASE("a second fit goes on to a new order and new masks, also in a loaded graph", "[fit]") {
+  const FitOptions options{.optimizer = SGD{.lr = 0.1}, .batch = 4, .seed = 2};
+  FitOptions three_epochs = options;
+  three_epochs.epochs = 3;
+  const Model unbroken(true);
+  fit(unbroken.task, rows_of(12), three_epochs);
+
+  const Model model(true);
+  fit(model.task, rows_of(12), options);
+  fit(model.task, rows_of(12), options);
+  const Graph loaded = from_json(to_json(model.graph));
+  fit({{loaded["x"], loaded["y"]}, loaded[model.task.loss.name()]}, rows_of(12), options);
+  CHECK(same_bits(loaded["hidden/weights"].value(), unbroken.graph["hidden/weights"].value()));
+
+  const auto first_loss = [&](std::uint64_t seed) {
+    return fit(model.task, rows_of(12), {.optimizer = SGD{.lr = 0}, .batch = 4, .seed = seed}).epochs[0].loss;
+  };
+  model.graph.set_seed(0);
+  const double loss = first_loss(0);
+  CHECK(first_loss(0) != loss);
+  model.graph.set_seed(0);
+  CHECK(first_loss(0) == loss);
+}
+
+TEST_CASE("repeated calls of fit do not grow the graph", "[fit]") {
+  const Model model(true);
+  const GraphData& data = Access::data(model.graph);
+  const auto sizes = [&] { return std::tuple(data.variables.size(), data.nodes.size(), data.optimizer_calls.size()); };
+  const FitOptions options{.optimizer = Recipe{.accumulate = 2}, .batch = 4, .validation = rows_of(3)};
+  fit(model.task, rows_of(8), options);
+  const auto before = sizes();
+  for (int call = 0; call < 5; ++call) fit(model.task, rows_of(8), options);
+  CHECK(sizes() == before);
 }
 
 TEST_CASE("early stopping ends with the best epoch's weights", "[fit]") {
@@ -320,6 +260,21 @@ TEST_CASE("ranks with dropout and batch norm agree, and resume to the same bits"
   options.on_step = stop_at_step(4);
   CHECK(!same_bits(train(options), unbroken));
   CHECK(same_bits(train(options), unbroken));
+}
+
+TEST_CASE("ranks leave alone what is frozen or has no gradient", "[ranks]") {
+  CHECK(on_ranks(2, {.batch = 4}, [](int, FitOptions own) {
+          Model model(true);
+          const Variable frozen = model.graph.parameter("frozen", Tensor::scalar(2.0F));
+          const Variable stopped = model.graph.parameter("stopped", Tensor::scalar(3.0));
+          model.task.loss *= cast(frozen, float64) * stop_gradient(stopped);
+          Recipe recipe{.optimizer = AdamW{.weight_decay = 1}, .frozen = parameters_in(model.graph, "norm")};
+          recipe.frozen.push_back(frozen);
+          own.optimizer = recipe;
+          fit(model.task, rows_of(8), own);
+          if (stopped.value().item<double>() != 3) throw Error("it has decayed");
+          if (model.graph["norm/mean"].value().to_vector<double>() != Reals(8)) throw Error("the mean has moved");
+        }) == std::vector<std::string>(2));
 }
 
 TEST_CASE("an error on one rank is thrown on all", "[ranks]") {

@@ -169,7 +169,8 @@ struct ParameterGroup {
 /// An optimiser, and what is done to the gradients before it sees them, in the order of the members.
 struct Recipe {
   Optimizer optimizer = Adam{};
-  /// The parameters change only on every so many calls, by the mean of those calls' gradients.
+  /// The parameters change only on every so many calls, by the mean of those calls' gradients. `fit` weighs the calls
+  /// as the loss weighs their rows, and also updates at the end of each epoch.
   std::int64_t accumulate = 1;
   /// Bounds each element, on both sides.
   double clip_value = std::numeric_limits<double>::infinity();

@@ -11,18 +11,35 @@ namespace dodiff::train {
 // A checkpoint is one safetensors file, which a save replaces whole or not at all.
 class CheckpointFolder {
  public:
-  // Makes the folder. Unless the run resumes, an earlier run's checkpoint is set aside, not overwritten.
+  // Makes the folder, and throws if another run is using it. Unless this run resumes, an earlier run's checkpoint is
+  // set aside, beside those of all runs before it.
   explicit CheckpointFolder(const Checkpoints& settings);
 
   const std::string& path() const { return path_; }
+  // Where the earlier checkpoint was put, if one was set aside.
+  const std::string& earlier_path() const { return earlier_path_; }
   // Nothing, if there is no checkpoint.
   NamedTensors load() const;
   void save(const NamedTensors& state);
   bool is_due(std::int64_t steps, bool ends_epoch) const;
 
  private:
+  // The system releases it if the process is killed.
+  class Lock {
+   public:
+    explicit Lock(const std::string& folder);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+
+   private:
+    int descriptor_;
+  };
+
   Checkpoints settings_;
+  Lock lock_;
   std::string path_;
+  std::string earlier_path_;
   Clock::time_point saved_at_ = Clock::now();
   double save_seconds_ = 0;
 };

@@ -1,27 +1,22 @@
 #include "train/evaluator.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "dodiff/modes.hpp"
 #include "graph/inference.hpp"
-#include "graph/random_state.hpp"
 #include "train/checks.hpp"
+#include "train/loss_parts.hpp"
 #include "train/scaffold.hpp"
+#include "train/stored_values.hpp"
 
 namespace dodiff {
 namespace train {
 namespace {
 
-Function compile_task(const Task& task, const CompileOptions& options) {
-  const Scaffold scaffold(task.loss.graph());
-  return compile(task.inputs,
-                 task.prediction.defined() ? Variables{task.loss, task.prediction, task.target} : Variables{task.loss},
-                 {}, options);
-}
-
-Tensor join_rows(const std::vector<Tensor>& parts) {
+// Each part is freed once it is copied.
+Tensor join_rows(std::vector<Tensor> parts) {
   Sizes shape = parts[0].shape();
   if (shape.empty()) fail("a prediction and its target need an axis of rows");
   shape[0] = 0;
@@ -33,62 +28,80 @@ Tensor join_rows(const std::vector<Tensor>& parts) {
   }
   Tensor whole = Tensor::empty(parts[0].dtype(), shape);
   auto* target = static_cast<char*>(whole.bytes());
-  for (const Tensor& part : parts)
+  for (Tensor& part : parts) {
     target = std::copy_n(static_cast<const char*>(part.bytes()), part.byte_count(), target);
+    part = {};
+  }
   return whole;
 }
 
-// Every rank's batches, in order.
-Tensor gather(const std::vector<Tensor>& own, const Peers& peers) {
+// Every rank's batches, in order. Undefined if there are none.
+Tensor gather(std::vector<Tensor> own, const Peers& peers) {
   NamedTensors joined;
-  if (!own.empty()) joined[""] = join_rows(own);
-  if (peers.alone()) return joined.at("");
+  if (!own.empty()) joined[""] = join_rows(std::move(own));
+  if (peers.alone()) return joined[""];
   std::vector<Tensor> parts;
   for (int root = 0; root < peers.size(); ++root) {
     for (const auto& [name, part] : peers.share(joined, root)) parts.push_back(part);
   }
-  return join_rows(parts);
+  return parts.empty() ? Tensor() : join_rows(std::move(parts));
 }
 
 }  // namespace
 
 void check_task(const Task& task) {
   check_loss(task.loss);
-  if (task.prediction.defined() != task.target.defined()) {
-    fail("metrics need both a prediction and a target");
+  if (task.prediction.defined() != task.target.defined()) fail("metrics need both a prediction and a target");
+  for (const Variable& variable : {task.prediction, task.target}) {
+    if (variable.defined() && variable.graph() != task.loss.graph()) fail("{} belongs to another graph", variable);
   }
 }
 
-Evaluator::Evaluator(const Task& task, const CompileOptions& options)
-    : graph_(task.loss.graph()), function_(compile_task(task, options)) {}
+Evaluator::Evaluator(const Task& task, const CompileOptions& options) : graph_(task.loss.graph()) {
+  const Scaffold scaffold(graph_);
+  LossParts parts = split_loss(task.inputs, task.loss);
+  Variables outputs = parts.outputs;
+  formula_ = std::move(parts.formula);
+  if (task.prediction.defined()) {
+    prediction_at_ = outputs.size();
+    outputs.insert(outputs.end(), {task.prediction, task.target});
+    weights_ = TargetWeights(task, outputs);
+    reading_ = reading_of_prediction(task);
+  }
+  function_ = compile(task.inputs, inference_mode(outputs), {}, options);
+}
 
 Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const Peers& peers) const {
-  const Tensor random_state = graph_.contains(kRandomStateName) ? graph_[kRandomStateName].value() : Tensor();
+  const SameDraws same_draws(graph_);
   const Sizes all = iota(data.row_count());
-  double total = 0;
+  Tally own;
+  Tally last;
   std::vector<Tensor> predictions;
   std::vector<Tensor> targets;
-  bool has_metrics = false;
+  std::vector<Tensor> weights;
   for (std::span<const std::int64_t> left = peers.part_of(all); !left.empty();) {
     const std::span<const std::int64_t> rows = left.first(std::min(batch, std::ssize(left)));
     left = left.subspan(rows.size());
-    const Results results = function_(data.batch(rows));
-    total += results[0].item<double>() * static_cast<double>(rows.size());
-    has_metrics = results.size() > 1;
-    if (!has_metrics) continue;
-    predictions.push_back(results[1].clone());
-    targets.push_back(results[2].clone());
+    const std::vector<Tensor> results = (*function_)(data.batch(rows));
+    formula_->measure(results, rows.size(), last);
+    formula_->add(own, last);
+    if (!prediction_at_) continue;
+    predictions.push_back(results[*prediction_at_].clone());
+    targets.push_back(results[*prediction_at_ + 1].clone());
+    if (Tensor weight = weights_(results, targets.back()); weight.defined()) weights.push_back(std::move(weight));
   }
-  if (random_state.defined()) graph_[kRandomStateName].set_value(random_state);
 
-  Evaluation evaluation{.loss = peers.sum(total) / static_cast<double>(data.row_count())};
-  if (peers.sum(has_metrics ? 1 : 0) == 0) return evaluation;
-  evaluation.predictions = gather(predictions, peers);
-  evaluation.targets = gather(targets, peers);
+  Evaluation evaluation{.loss = formula_->loss(formula_->total(peers.gather(own, formula_->tally_size())))};
+  if (!prediction_at_) return evaluation;
+  evaluation.predictions = gather(std::move(predictions), peers);
+  evaluation.targets = gather(std::move(targets), peers);
+  evaluation.weights = gather(std::move(weights), peers);
   if (is_floating(evaluation.targets.dtype())) {
-    evaluation.regression = regression_metrics(evaluation.predictions, evaluation.targets);
+    evaluation.regression = regression_metrics(evaluation.predictions, evaluation.targets, evaluation.weights);
   } else {
-    evaluation.classification = classification_metrics(evaluation.predictions, evaluation.targets);
+    ClassificationOptions options = reading_;
+    options.weights = evaluation.weights;
+    evaluation.classification = classification_metrics(evaluation.predictions, evaluation.targets, options);
   }
   return evaluation;
 }

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <optional>
+
 #include "dodiff/fit.hpp"
+#include "train/loss_formula.hpp"
 #include "train/peers.hpp"
+#include "train/scoring.hpp"
 
 namespace dodiff::train {
 
@@ -16,7 +20,12 @@ class Evaluator {
 
  private:
   Graph graph_;
-  Function function_;
+  std::optional<LossFormula> formula_;
+  // Gives the loss's parts, and for metrics the prediction, the target and the factors of the weights.
+  std::optional<Function> function_;
+  std::optional<std::size_t> prediction_at_;
+  TargetWeights weights_;
+  ClassificationOptions reading_;
 };
 
 }  // namespace dodiff::train

@@ -1,70 +1,135 @@
 #include "train/learner.hpp"
 
 #include <algorithm>
+#include <cmath>
 
-#include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "dodiff/grad.hpp"
-#include "dodiff/modes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/random_state.hpp"
+#include "graph/traversal.hpp"
+#include "train/accumulation.hpp"
 #include "train/checks.hpp"
-#include "train/quasi_newton.hpp"
+#include "train/full_batch_learner.hpp"
+#include "train/loss_parts.hpp"
 #include "train/scaffold.hpp"
+#include "train/shared_loss.hpp"
+#include "transforms/modes.hpp"
 
 namespace dodiff::train {
 namespace {
 
-using Rows = std::span<const std::int64_t>;
-
 // Large enough that a message's latency does not matter.
 constexpr std::size_t kBucketBytes = std::size_t{16} << 20U;
 
-double share_of(Rows part, Rows whole) { return static_cast<double>(part.size()) / static_cast<double>(whole.size()); }
-
-Variable training_loss(const Task& task, const FitOptions& options) {
-  const Graph graph = task.loss.graph();
-  const bool was_seeded = graph.contains(kRandomStateName);
-  Variable loss = training_mode(task.loss);
-  if (!was_seeded && graph.contains(kRandomStateName)) graph.set_seed(options.seed);
-  return loss;
+Variables followed_by(Variables first, const Variables& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
-// The forward pass, the backward pass and the update are one plan.
-class LocalLearner : public Learner {
- public:
-  LocalLearner(const Task& task, const Dataset& data, const FitOptions& options) : data_(data) {
-    const Scaffold scaffold(task.loss.graph());
-    const Variable loss = training_loss(task, options);
-    const Updates updates = std::get<Optimizer>(options.optimizer).minimize(loss, options.parameters);
-    step_ = compile(task.inputs, {loss}, updates, options.compile);
-    stored_ = StoredValues(loss.graph());
-    if (!running_statistics(loss).empty()) least_rows_ = 2;
+// What the learners share that apply an optimiser's updates to each batch.
+class BatchLearner : public Learner {
+ protected:
+  BatchLearner(const Task& task, const Dataset& data) : Learner(task.loss.graph()), data_(data) {}
+
+  // The outputs and updates in training mode. The updates of running statistics come last.
+  TrainingStep in_training(const Variables& inputs, const Variables& outputs, const Updates& updates) {
+    TrainingStep step = as_training_step(inputs, outputs, updates).value_or(TrainingStep{outputs, updates});
+    if (step.updates.size() > updates.size()) least_rows_ = 2;
+    return step;
   }
 
-  std::optional<double> step(Rows rows) override { return (*step_)(data_.batch(rows))[0].item<double>(); }
-  Profile profile(Rows rows) const override { return step_->profile(data_.batch(rows)); }
+  // Notes what the step changes, and returns StepResult::checksum.
+  Variable note_updates(const Updates& updates, const WindowControl& window) {
+    const Graph graph = updates[0].target.graph();
+    stored_ = StoredValues(graph);
+    std::set<std::string> checked;
+    for (const auto& [name, value] : model_.read()) checked.insert(name);
+    for (const auto& [parameter, sum] : window.sums()) {
+      accumulated_.push_back(parameter.name());
+      checked.insert(sum.name());
+    }
+    Variable checksum = graph.constant(Tensor::scalar(0.0));
+    for (const auto& [target, value] : updates) {
+      updated_.insert(target.name());
+      if (!checked.contains(target.name()) || !is_floating(target.dtype())) continue;
+      checksum = checksum + cast(sum(cast(value, working_type(target))), float64);
+    }
+    return checksum;
+  }
+
+  // The values of WindowControl::inputs.
+  void add_window_arguments(Window window, std::vector<Tensor>& arguments) const {
+    if (accumulated_.empty()) return;
+    arguments.push_back(window == Window::only_ends ? no_ : yes_);
+    arguments.push_back(window == Window::continues ? no_ : yes_);
+  }
+
+  const Dataset& data_;
 
  private:
-  const Dataset& data_;
+  Tensor no_ = Tensor::scalar(false);
+  Tensor yes_ = Tensor::scalar(true);
+};
+
+// The forward pass, the backward pass and the update are one plan.
+class LocalLearner : public BatchLearner {
+ public:
+  LocalLearner(const Task& task, const Dataset& data, const FitOptions& options) : BatchLearner(task, data) {
+    const Graph graph = task.loss.graph();
+    const Scaffold scaffold(graph);
+    LossParts parts = split_loss(task.inputs, task.loss);
+    const WindowControl window(graph, parts.batch_weight);
+    const Updates updates = std::get<Optimizer>(options.optimizer).minimize(parts.loss, options.parameters);
+    const Variables inputs = followed_by(task.inputs, window.inputs());
+    TrainingStep step = in_training(inputs, followed_by(parts.outputs, {parts.value}), updates);
+    step.outputs.push_back(note_updates(step.updates, window));
+    step_ = compile(inputs, step.outputs, step.updates, options.compile);
+    formula_ = std::move(parts.formula);
+  }
+
+  std::optional<StepResult> step(Rows rows, Window window) override {
+    const Results results = (*step_)(arguments(rows, window));
+    formula_->measure({results.begin(), results.end()}, rows.size(), tally_);
+    const auto loss = results[results.size() - 2].item<double>();
+    return StepResult{.loss = std::isnan(loss) ? excused(loss) : loss,
+                      .checksum = results[results.size() - 1].item<double>()};
+  }
+
+  Profile profile(Rows rows) const override { return step_->profile(arguments(rows, Window::continues)); }
+  const LossFormula* formula() const override { return &*formula_; }
+
+ private:
+  std::vector<Tensor> arguments(Rows rows, Window window) const {
+    std::vector<Tensor> all = data_.batch(rows);
+    add_window_arguments(window, all);
+    return all;
+  }
+
+  // The loss of the last batch, if it is NaN only because no row counts.
+  double excused(double loss) const {
+    return std::isnan(formula_->loss(tally_)) ? formula_->lenient_loss(tally_) : loss;
+  }
+
+  std::optional<LossFormula> formula_;
   std::optional<Function> step_;
 };
 
-// Joins `weight` times each value into a few flat buckets, and replaces each value by its piece of its bucket.
-Variables pack_buckets(Updates& values, const Variable& weight) {
+// Joins the values into a few flat buckets, and replaces each value by its piece of its bucket.
+Variables pack_buckets(std::span<Update> values) {
   Variables buckets;
   for (const DType dtype : {float32, float64}) {
     std::vector<Update*> members;
     Variables pieces;
     std::size_t bytes = 0;
     const auto close_bucket = [&] {
-      buckets.push_back(concatenate(pieces) * cast(weight, dtype));
+      buckets.push_back(concatenate(pieces));
       std::int64_t start = 0;
       for (Update* member : members) {
         const std::int64_t end = start + member->target.shape().element_count().size();
-        member->value = reshape(slice(buckets.back(), start, end), member->target.shape());
+        member->value = cast(reshape(slice(buckets.back(), start, end), member->target.shape()), member->value.dtype());
         start = end;
       }
       members.clear();
@@ -83,137 +148,133 @@ Variables pack_buckets(Updates& values, const Variable& weight) {
   return buckets;
 }
 
-// Each rank differentiates its part of the batch. Gradients and running statistics are summed, each rank's weighted
-// by its share of the rows, and then every rank makes the same update.
-class ParallelLearner : public Learner {
+// An optimiser that reads its gradients from buckets.
+struct ThroughBuckets {
+  const Optimizer* optimizer;
+  Variables* buckets;
+
+  Updates apply(const Variables& parameters, Variables gradients) const {
+    Updates packed;
+    for (std::size_t index = 0; index < parameters.size(); ++index)
+      packed.push_back({parameters[index], gradients[index]});
+    *buckets = pack_buckets(packed);
+    std::ranges::transform(packed, gradients.begin(), &Update::value);
+    return optimizer->apply(parameters, gradients);
+  }
+};
+
+// Each rank differentiates its share of the loss. The gradients are summed, the running statistics are averaged by
+// rows, and then every rank makes the same update.
+class ParallelLearner : public BatchLearner {
  public:
   ParallelLearner(const Task& task, const Dataset& data, const FitOptions& options, const Peers& peers)
-      : data_(data), peers_(peers) {
+      : BatchLearner(task, data), peers_(peers) {
     const Graph graph = task.loss.graph();
     const Scaffold scaffold(graph);
-    const Variable loss = training_loss(task, options);
-    const Variables parameters = trained_parameters(loss, options.parameters);
-    Variables gradients = grad(loss, parameters);
-    Updates averaged = running_statistics(loss);
-    const std::size_t statistics = averaged.size();
-    if (statistics > 0) least_rows_ = 2;
-    for (std::size_t index = 0; index < parameters.size(); ++index) {
-      averaged.push_back({.target = parameters[index], .value = gradients[index]});
-    }
+    LossParts parts = split_loss(task.inputs, task.loss);
+    loss_.emplace(std::move(parts.formula), parts.outputs, peers);
+    const Variable share = graph.placeholder("", float64, {});
+    const Variable batch_weight = graph.placeholder("", float64, {});
+    const WindowControl window(graph, batch_weight);
+    Variables buckets;
+    const Optimizer optimizer(ThroughBuckets{&std::get<Optimizer>(options.optimizer), &buckets});
+    Updates updates = optimizer.minimize(loss_->own_share(), trained_parameters(task.loss, options.parameters));
+    // A bucket is gone if it holds only the gradients of frozen parameters.
+    Variables values;
+    for (const Update& update : updates) values.push_back(update.value);
+    const Variables read = dependencies(values);
+    std::erase_if(buckets, [&](const Variable& bucket) { return !contains(read, bucket); });
 
-    Variables inputs = task.inputs;
-    inputs.push_back(graph.placeholder("", float64, {}));
-    const Variables buckets = pack_buckets(averaged, inputs.back());
-    Variables outputs = buckets;
-    outputs.push_back(loss);
-    differentiate_ = compile(inputs, outputs, {}, options.compile);
+    // The outputs are the loss's parts, the batch's weight and the buckets.
+    part_count_ = parts.outputs.size();
+    const Variables inputs = followed_by(followed_by(task.inputs, loss_->slopes()), {share});
+    const Variable own_weight = parts.batch_weight.defined() ? parts.batch_weight : share;
+    TrainingStep step = in_training(inputs, followed_by(followed_by(parts.outputs, {own_weight}), buckets), updates);
+    const std::span<Update> statistics = std::span(step.updates).subspan(updates.size());
+    for (const Variable& bucket : pack_buckets(statistics)) {
+      buckets.push_back(bucket);
+      step.outputs.push_back(bucket * cast(share, bucket.dtype()));
+    }
+    updates.insert(updates.end(), statistics.begin(), statistics.end());
     for (const Variable& bucket : buckets) bucket_types_.push_back(bucket.type());
-    draws_ = graph.contains(kRandomStateName) && contains(dependencies({loss}), graph[kRandomStateName]);
 
-    for (std::size_t index = 0; index < parameters.size(); ++index) {
-      gradients[index] = cast(averaged[statistics + index].value, parameters[index].dtype());
-    }
-    Updates updates = std::get<Optimizer>(options.optimizer).apply(parameters, gradients);
-    for (const auto& [target, value] : std::span(averaged).first(statistics)) {
-      updates.push_back({.target = target, .value = cast(value, target.dtype())});
-    }
-    update_ = compile(buckets, {}, updates, options.compile);
-    stored_ = StoredValues(graph);
+    differentiate_ = compile(inputs, step.outputs, {}, options.compile);
+    draws_ = graph.contains(kRandomStateName) && contains(dependencies(step.outputs), graph[kRandomStateName]);
+    step.outputs.resize(part_count_);
+    measure_ = compile(task.inputs, loss_->needed_of(step.outputs), {}, options.compile);
+    update_ = compile(followed_by(followed_by(buckets, {batch_weight}), window.inputs()),
+                      {note_updates(updates, window)}, updates, options.compile);
   }
 
-  std::optional<double> step(Rows rows) override {
+  std::optional<StepResult> step(Rows rows, Window window) override {
     const Rows part = peers_.part_of(rows, least_rows_);
-    std::vector<Tensor> buckets;
-    double loss = 0;
-    if (part.empty()) {
-      for (const TensorType& type : bucket_types_) buckets.push_back(Tensor::zeros(type.dtype, type.shape.sizes()));
-      // A checkpoint has one count of runs for all ranks.
-      if (draws_) stored_.shift_random_state(0, 1);
-    } else {
-      buckets = (*differentiate_)(arguments(part, rows));
-      loss = buckets.back().item<double>() * share_of(part, rows);
-      buckets.pop_back();
+    const RandomWords words = stored_.random_words();
+    std::vector<Tensor> batch;
+    std::vector<Tensor> results;
+    if (!part.empty()) {
+      batch = data_.batch(part);
+      results = (*measure_)(batch);
+      stored_.set_random_words(words);
     }
-    loss = peers_.sum(loss, buckets);
-    (*update_)(buckets);
-    return loss;
+    slopes_ = loss_->slopes_for(loss_->exchange(results, part.size()));
+
+    std::vector<Tensor> summed;
+    if (part.empty()) {
+      for (const TensorType& type : bucket_types_) summed.push_back(Tensor::zeros(type.dtype, type.shape.sizes()));
+    } else {
+      results = (*differentiate_)(arguments(std::move(batch), part, rows));
+      summed.assign(results.end() - std::ssize(bucket_types_), results.end());
+    }
+    // A checkpoint has one count of runs for all ranks, also for those with no rows.
+    if (draws_) stored_.set_random_words({.seed = words.seed, .runs = words.runs + 1});
+    tally_ = formula()->total(loss_->exchange(results, part.size()));
+    const double weight = peers_.sum(part.empty() ? 0 : results[part_count_].item<double>(), summed);
+    summed.push_back(Tensor::scalar(weight));
+    add_window_arguments(window, summed);
+    return StepResult{.loss = formula()->lenient_loss(tally_), .checksum = (*update_)(summed)[0].item<double>()};
   }
 
   Profile profile(Rows rows) const override {
     const Rows part = peers_.part_of(rows, least_rows_);
-    return part.empty() ? Profile{} : differentiate_->profile(arguments(part, rows));
+    const bool has_slopes = slopes_.size() == loss_->slopes().size();
+    return part.empty() || !has_slopes ? Profile{} : differentiate_->profile(arguments(data_.batch(part), part, rows));
   }
+
+  const LossFormula* formula() const override { return &loss_->formula(); }
 
  private:
-  std::vector<Tensor> arguments(Rows part, Rows rows) const {
-    std::vector<Tensor> all = data_.batch(part);
-    all.push_back(Tensor::scalar(share_of(part, rows)));
-    return all;
+  std::vector<Tensor> arguments(std::vector<Tensor> batch, Rows part, Rows rows) const {
+    batch.insert(batch.end(), slopes_.begin(), slopes_.end());
+    batch.push_back(Tensor::scalar(static_cast<double>(part.size()) / static_cast<double>(rows.size())));
+    return batch;
   }
 
-  const Dataset& data_;
   const Peers& peers_;
+  std::optional<SharedLoss> loss_;
+  std::optional<Function> measure_;
   std::optional<Function> differentiate_;
   std::optional<Function> update_;
+  std::size_t part_count_ = 0;
   std::vector<TensorType> bucket_types_;
   bool draws_ = false;
-};
-
-// L-BFGS. Each rank keeps its part of the rows, and runs the same solver on the summed loss and gradient.
-class FullBatchLearner : public Learner {
- public:
-  FullBatchLearner(const Task& task, const Dataset& data, const FitOptions& options, const Peers& peers)
-      : task_(task), options_(options), peers_(peers) {
-    const Sizes all = iota(data.row_count());
-    const Rows part = peers.part_of(all);
-    share_ = share_of(part, all);
-    batch_ = data.batch(part.empty() ? Rows(all).first(1) : part);
-    if (batch_.size() != task.inputs.size()) {
-      fail("the task has {} inputs, but the data has {} tensors", task.inputs.size(), batch_.size());
-    }
-    Feeds feeds;
-    for (std::size_t index = 0; index < batch_.size(); ++index) feeds.push_back({task.inputs[index], batch_[index]});
-    objective_.emplace(task.loss, feeds, options.parameters, options.compile);
-    const auto summed = [this](std::span<const double> point, std::span<double> gradient) {
-      const double loss = (*objective_)(point, gradient);
-      if (peers_.alone()) return loss;
-      for (double& element : gradient) element *= share_;
-      return peers_.sum(loss * share_, std::vector{Tensor::borrow({std::ssize(gradient)}, gradient.data())});
-    };
-    solver_.emplace(std::get<LBFGS>(options.optimizer), summed, objective_->point());
-    stored_ = StoredValues(task.loss.graph());
-  }
-
-  std::optional<double> step(Rows /*rows*/) override {
-    if (!solver_->iterate()) return {};
-    objective_->set_point(solver_->point());
-    return solver_->loss();
-  }
-
-  Profile profile(Rows /*rows*/) const override {
-    const Scaffold scaffold(task_.loss.graph());
-    return compile(task_.inputs, grad(task_.loss, objective_->parameters()), {}, options_.compile).profile(batch_, 3);
-  }
-
-  NamedTensors state() const override { return solver_->state(); }
-  void restore(const NamedTensors& state) override { solver_->restore(state); }
-
- private:
-  const Task& task_;
-  const FitOptions& options_;
-  const Peers& peers_;
-  double share_ = 1;
-  std::vector<Tensor> batch_;
-  std::optional<Objective> objective_;
-  std::optional<QuasiNewton> solver_;
+  // Of the last step.
+  std::vector<Tensor> slopes_;
 };
 
 }  // namespace
 
+void Learner::close_window(Rows rows) {
+  if (accumulated_.empty()) return;
+  NamedTensors values = model_.read();
+  step(rows, Window::only_ends);
+  const NamedTensors stepped = model_.read();
+  for (const std::string& name : accumulated_) values.at(name) = stepped.at(name);
+  model_.write(values);
+}
+
 std::unique_ptr<Learner> make_learner(const Task& task, const Dataset& data, const FitOptions& options,
                                       const Peers& peers) {
-  if (std::holds_alternative<LBFGS>(options.optimizer))
-    return std::make_unique<FullBatchLearner>(task, data, options, peers);
+  if (std::holds_alternative<LBFGS>(options.optimizer)) return make_full_batch_learner(task, data, options, peers);
   if (peers.alone()) return std::make_unique<LocalLearner>(task, data, options);
   return std::make_unique<ParallelLearner>(task, data, options, peers);
 }

@@ -21,7 +21,7 @@ std::string text_of(const Tensor& tensor) { return {static_cast<const char*>(ten
 
 }  // namespace
 
-double Peers::roll_call(double number, const char* failure) const {
+double Peers::roll_call(double number, const Error* failure) const {
   const Tensor answers({2}, std::vector<double>{number, failure != nullptr ? 1.0 : 0.0});
   communicator_->sum(answers);
   const double failures = answers.data<double>()[1];
@@ -31,8 +31,11 @@ double Peers::roll_call(double number, const char* failure) const {
   failed.data<double>()[rank()] = failure != nullptr ? 1 : 0;
   communicator_->sum(failed);
   const auto first = static_cast<int>(std::ranges::find(failed.values<double>(), 1) - failed.values<double>().begin());
-  const std::string cause = text_of(share(text_tensor(failure != nullptr ? failure : ""), first));
-  throw SharedError(failures == size() ? cause : message("rank {}: {}", first, cause));
+  const std::string cause = text_of(share(text_tensor(failure != nullptr ? failure->what() : ""), first));
+  const Tensor kind =
+      share(Tensor::scalar(static_cast<std::uint8_t>(failure != nullptr ? failure->kind() : ErrorKind{})), first);
+  throw SharedError(failures == size() ? cause : message("rank {}: {}", first, cause),
+                    static_cast<ErrorKind>(kind.item<std::uint8_t>()));
 }
 
 void Peers::together(const std::function<void()>& action) const {
@@ -44,10 +47,14 @@ void Peers::together(const std::function<void()>& action) const {
     action();
   } catch (const SharedError&) {
     throw;
+  } catch (const Error& error) {
+    roll_call(0, &error);
   } catch (const std::exception& error) {
-    roll_call(0, error.what());
+    const Error failure(error.what());
+    roll_call(0, &failure);
   } catch (...) {
-    roll_call(0, "an exception of an unknown type");
+    const Error failure("an exception of an unknown type");
+    roll_call(0, &failure);
   }
   roll_call(0, nullptr);
 }
@@ -57,6 +64,16 @@ double Peers::sum(double number, std::span<const Tensor> tensors) const {
   const double total = roll_call(number, nullptr);
   for (const Tensor& tensor : tensors) communicator_->sum(tensor);
   return total;
+}
+
+std::vector<std::vector<double>> Peers::gather(const std::vector<double>& own, std::size_t size) const {
+  const Tensor all = Tensor::zeros(float64, {this->size(), static_cast<std::int64_t>(size)});
+  std::ranges::copy(own, all.data<double>() + (rank() * size));
+  sum(0, {&all, 1});
+  std::vector<std::vector<double>> lists;
+  lists.reserve(this->size());
+  for (int other = 0; other < this->size(); ++other) lists.push_back(all.rows(other, other + 1).to_vector<double>());
+  return lists;
 }
 
 Tensor Peers::share(const Tensor& tensor, int root) const {

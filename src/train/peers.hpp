@@ -1,8 +1,10 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "dodiff/communicator.hpp"
+#include "dodiff/error.hpp"
 #include "dodiff/io.hpp"
 
 namespace dodiff::train {
@@ -21,6 +23,8 @@ class Peers {
   void together(const std::function<void()>& action) const;
   // Sums the tensors in place, and returns the sum of `number`.
   double sum(double number, std::span<const Tensor> tensors = {}) const;
+  // Every rank's `size` numbers. An empty list stands for zeros.
+  std::vector<std::vector<double>> gather(const std::vector<double>& own, std::size_t size) const;
   // Those of `root`.
   NamedTensors share(const NamedTensors& tensors, int root = 0) const;
 
@@ -28,7 +32,7 @@ class Peers {
   std::span<const std::int64_t> part_of(std::span<const std::int64_t> rows, std::int64_t least = 1) const;
 
  private:
-  double roll_call(double number, const char* failure) const;
+  double roll_call(double number, const Error* failure) const;
   Tensor share(const Tensor& tensor, int root) const;
 
   const Communicator* communicator_;

@@ -9,9 +9,9 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/optimizers.hpp"
+#include "train/accumulation.hpp"
 #include "train/checks.hpp"
 #include "train/optimizer_call.hpp"
-#include "train/optimizer_state.hpp"
 
 namespace dodiff {
 namespace {
@@ -28,26 +28,6 @@ void check_recipe(const Recipe& recipe, const Graph& graph) {
   if (listed.empty()) return;
   train::check_parameters(listed);
   if (listed[0].graph() != graph) fail("{} belongs to another graph", listed[0]);
-}
-
-// Replaces each gradient by its mean over the calls since the last update, and returns whether one is due.
-Variable accumulate_gradients(std::int64_t calls, const Variables& parameters, Variables& gradients, Updates& updates) {
-  const Graph graph = parameters[0].graph();
-  train::OptimizerState state("accumulate", parameters, train::OptimizerState::Reuse::same_parameters);
-  const train::OptimizerState::Group& group = state.groups().front();
-  const NameScope scope(graph, group.scope);
-  const Variable count = state.shared(group, "calls", Tensor::scalar<std::int64_t>(0));
-  Variable due = count + 1 >= calls;
-  updates.push_back({.target = count, .value = where(due, 0, count + 1)});
-  for (std::size_t index = 0; index < parameters.size(); ++index) {
-    Variable& gradient = gradients[index];
-    const Variable last = state.own(group, parameters[index], "sum",
-                                    [&] { return Tensor::zeros(gradient.dtype(), parameters[index].shape().sizes()); });
-    const Variable total = last + gradient;
-    updates.push_back({.target = last, .value = where(due, 0, total)});
-    gradient = total / calls;
-  }
-  return due;
 }
 
 void clip_by_norm(double limit, Variables& gradients) {
@@ -95,8 +75,9 @@ Updates apply_recipe(const Recipe& recipe, const Variables& parameters, Variable
     gradients[index] = train::working_gradient(parameters[index], gradients[index]);
   }
   Updates updates;
-  const Variable due =
-      recipe.accumulate > 1 ? accumulate_gradients(recipe.accumulate, parameters, gradients, updates) : Variable();
+  const Variable due = recipe.accumulate > 1
+                           ? train::accumulate_gradients(recipe.accumulate, parameters, gradients, updates)
+                           : Variable();
   if (std::isfinite(recipe.clip_value)) {
     for (Variable& gradient : gradients) gradient = clip(gradient, -recipe.clip_value, recipe.clip_value);
   }

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "graph/cell.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/random_state.hpp"
 
 namespace dodiff::train {
-namespace {
 
-bool is_finite(const Tensor& tensor) {
+bool has_only_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype())) return true;
   const Tensor wide = is_half(tensor.dtype()) ? tensor.cast(float32) : tensor;
   return with_real(wide.dtype(), [&]<class T>(T) {
@@ -20,12 +19,12 @@ bool is_finite(const Tensor& tensor) {
   });
 }
 
-}  // namespace
-
 StoredValues::StoredValues(const Graph& graph) {
   for (const VariableData& variable : Access::data(graph).variables) {
     if (!variable.cell) continue;
-    entries_.push_back({.name = variable.name, .cell = variable.cell, .was_finite = is_finite(variable.cell->read())});
+    entries_.push_back(
+        {.name = variable.name, .cell = variable.cell, .was_finite = has_only_finite(variable.cell->read())});
+    if (variable.cell->counts_runs) random_state_ = variable.cell;
   }
 }
 
@@ -35,7 +34,7 @@ NamedTensors StoredValues::read(const std::string& prefix) const {
   return tensors;
 }
 
-void StoredValues::write(const NamedTensors& tensors, const std::string& prefix) const {
+void StoredValues::require_fit(const NamedTensors& tensors, const std::string& prefix) const {
   constexpr std::string_view kCause = "it is of another model or optimiser";
   const NamedTensors present = read(prefix);
   for (const auto& [key, value] : present) {
@@ -49,26 +48,48 @@ void StoredValues::write(const NamedTensors& tensors, const std::string& prefix)
   for (const auto& [key, value] : tensors) {
     if (key.starts_with(prefix) && !present.contains(key)) fail("{}: it has \"{}\"", kCause, key.substr(prefix.size()));
   }
+}
+
+void StoredValues::write(const NamedTensors& tensors, const std::string& prefix) const {
+  require_fit(tensors, prefix);
   for (const Entry& entry : entries_) entry.cell->write(tensors.at(prefix + entry.name));
 }
 
-void StoredValues::require_finite() const {
-  for (const Entry& entry : entries_) {
-    if (entry.was_finite && !is_finite(entry.cell->read())) fail("\"{}\" is not finite", entry.name);
-  }
+void StoredValues::hold(std::vector<Tensor>& values) const {
+  values.resize(entries_.size());
+  for (std::size_t index = 0; index < entries_.size(); ++index) values[index] = entries_[index].cell->read();
 }
 
-void StoredValues::shift_random_state(std::int64_t seeds, std::int64_t runs) const {
-  // Far enough apart that no rank meets a seed which a user would pick for another run.
-  constexpr std::uint64_t kSeedStride = 0x9e3779b97f4a7c15U;
+void StoredValues::put_back(const std::vector<Tensor>& values) const {
+  for (std::size_t index = 0; index < entries_.size(); ++index) entries_[index].cell->write(values[index]);
+}
+
+std::optional<std::string> StoredValues::first_not_finite() const {
   for (const Entry& entry : entries_) {
-    if (!entry.cell->counts_runs) continue;
-    const Tensor state = entry.cell->read().clone();
-    const std::span<std::uint64_t> words(static_cast<std::uint64_t*>(state.bytes()), 2);
-    words[0] += kSeedStride * static_cast<std::uint64_t>(seeds);
-    words[1] += static_cast<std::uint64_t>(runs);
-    entry.cell->write(state);
+    if (entry.was_finite && !has_only_finite(entry.cell->read())) return entry.name;
   }
+  return {};
+}
+
+RandomWords StoredValues::random_words() const {
+  if (!random_state_) return {};
+  const Elements<std::int64_t> words = random_state_->read().values<std::int64_t>();
+  return {.seed = static_cast<std::uint64_t>(words[0]), .runs = static_cast<std::uint64_t>(words[1])};
+}
+
+void StoredValues::set_random_words(RandomWords words) const {
+  if (!random_state_) return;
+  random_state_->write({{2}, Sizes{static_cast<std::int64_t>(words.seed), static_cast<std::int64_t>(words.runs)}});
+}
+
+SameDraws::SameDraws(const Graph& graph) {
+  if (!graph.contains(kRandomStateName)) return;
+  cell_ = Access::data(graph[kRandomStateName]).cell;
+  value_ = cell_->read();
+}
+
+SameDraws::~SameDraws() {
+  if (cell_) cell_->write(value_);
 }
 
 }  // namespace dodiff::train

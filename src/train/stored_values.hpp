@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,20 +13,36 @@ struct Cell;
 
 namespace dodiff::train {
 
+// The two words of a graph's random state.
+struct RandomWords {
+  std::uint64_t seed = 0;
+  std::uint64_t runs = 0;
+};
+
 // The parameters and state that a graph has at one moment. Their values stay in reach once they are removed from it.
 class StoredValues {
  public:
   StoredValues() = default;
   explicit StoredValues(const Graph& graph);
 
-  // Under their names behind `prefix`. Nothing is copied until a step would overwrite it.
+  // Under their names behind `prefix`. Nothing is copied: a step writes to a spare tensor while the old one is held.
   NamedTensors read(const std::string& prefix = {}) const;
-  // Throws, before it changes any, unless the tensors behind `prefix` are exactly these variables'.
+  // Throws unless the tensors behind `prefix` are exactly these variables'.
+  void require_fit(const NamedTensors& tensors, const std::string& prefix = {}) const;
+  // Makes that check before it changes any.
   void write(const NamedTensors& tensors, const std::string& prefix = {}) const;
-  // Throws if a value that was finite at first no longer is.
-  void require_finite() const;
-  // Moves the random state, if there is one, by so many seeds and runs.
-  void shift_random_state(std::int64_t seeds, std::int64_t runs) const;
+
+  // As `read` and `write`, in a fixed order, and with no allocation once `values` has its size.
+  void hold(std::vector<Tensor>& values) const;
+  void put_back(const std::vector<Tensor>& values) const;
+
+  // The name of a value that was finite at first and no longer is.
+  std::optional<std::string> first_not_finite() const;
+
+  bool has_random_state() const { return random_state_ != nullptr; }
+  // Without a random state, they give zeros and do nothing.
+  RandomWords random_words() const;
+  void set_random_words(RandomWords words) const;
 
  private:
   struct Entry {
@@ -34,6 +51,22 @@ class StoredValues {
     bool was_finite;
   };
   std::vector<Entry> entries_;
+  std::shared_ptr<Cell> random_state_;
 };
+
+// At its end, puts a graph's random state back where it was.
+class SameDraws {
+ public:
+  explicit SameDraws(const Graph& graph);
+  SameDraws(const SameDraws&) = delete;
+  SameDraws& operator=(const SameDraws&) = delete;
+  ~SameDraws();
+
+ private:
+  std::shared_ptr<Cell> cell_;
+  Tensor value_;
+};
+
+bool has_only_finite(const Tensor& tensor);
 
 }  // namespace dodiff::train

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "dodiff/fit.hpp"
+
+namespace dodiff::train {
+
+// A step or a validation that has failed.
+struct Failure {
+  const Dataset& data;
+  // "data" or "validation data".
+  std::string_view data_name;
+  // The rows that it ran on, and how many of them at a time.
+  std::span<const std::int64_t> rows;
+  std::int64_t batch;
+  // Those whose gradients must be finite too.
+  Variables parameters;
+};
+
+// Names the first row that makes the task fail, such as `row 7 of the data has NaN in "x"`. It is empty if the data is
+// not the cause, as when the run has diverged. Of a BatchSource, only the failure's own rows are searched.
+std::string name_bad_row(const Task& task, const Failure& failure, const CompileOptions& options);
+
+}  // namespace dodiff::train
