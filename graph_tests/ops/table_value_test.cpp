@@ -95,6 +95,20 @@ TEST_CASE("ops give the same values in narrower types", "[table][values]") {
   });
 }
 
+TEST_CASE("ops have gradients in half precision", "[table][half]") {
+  for_each_row([](const Row& row) {
+    if (order_of(row) == 0 || !has_reals(row) || !is_small(row) || !fits(row, float16)) return;
+    Trial half(row, {.dtype = float16});
+    Trial single(row, {.dtype = float32});
+    const Trial::Derivatives actual = half.differentiate();
+    const Trial::Derivatives expected = single.differentiate();
+    single.values = converted(half.values, float16, float32);
+    // A rule may read its op's result, which was rounded.
+    CHECK(close(eval(actual.gradients, half.feeds()),
+                converted(eval(expected.gradients, single.feeds()), float32, float16), 0.02));
+  });
+}
+
 TEST_CASE("ops give the same values on each instruction set", "[table][instruction sets]") {
   for_each_row([](const Row& row) {
     for (const DType dtype : {float64, float32}) {

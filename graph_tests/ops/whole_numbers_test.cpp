@@ -1,4 +1,5 @@
 #include <limits>
+#include <set>
 
 #include "ops/both_ways.hpp"
 #include "support/catch.hpp"
@@ -82,6 +83,14 @@ TEST_CASE("arithmetic on large whole numbers is exact", "[whole]") {
   CHECK(comes_to_exactly(mean(stored(graph, unsigned_row({kMostUnsigned, kMostUnsigned - 2}))),
                          Tensor::scalar(kMostUnsigned - 1)));
   CHECK(comes_to(mean(stored(graph, signed_row({}))), {0}));
+}
+
+TEST_CASE("uniform draws reach every large whole number", "[whole]") {
+  const Sizes near = Tensor::uniform(int64, {200}, 1, 0x1p54, 0x1p54 + 4).to_vector<std::int64_t>();
+  constexpr std::int64_t kFirst = std::int64_t{1} << 54;
+  CHECK(std::set(near.begin(), near.end()) == std::set{kFirst, kFirst + 1, kFirst + 2, kFirst + 3});
+  const Variable any = stored(Graph(), Tensor::uniform(uint64, {2000}, 1, 0, 0x1p64));
+  CHECK(comes_to(mean(cast(mod(any, 2), float32)), {0.5}, 0.05));
 }
 
 TEST_CASE("a range ends before its stop", "[whole]") {

@@ -183,6 +183,17 @@ TEST_CASE("the floating type changes everywhere, inside loops too", "[edit]") {
   wide.verify();
 }
 
+TEST_CASE("a change to a half type keeps plain numbers in float32", "[edit]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor::full(float32, {}, 60000));
+  const Variable y = (x / 100000).named("y");
+  const auto scaled = [&] { return Variables{x * 1e-8 * 1000}; };
+  cond(y < 0.7, scaled, [&] { return Variables{graph.constant(Tensor::scalar(0.1F))}; })[0].named("z");
+  const Graph half = with_floating_type(graph, float16);
+  half.verify();
+  for (const char* name : {"y", "z"}) CHECK(close(eval(half[name]), Tensor::full(float16, {}, 0.6), 2e-3));
+}
+
 TEST_CASE("a pattern matches ops, constants and shared arguments, in either order", "[pattern]") {
   const Graph graph;
   const Variable a = graph.placeholder("a", float32, {3});

@@ -35,7 +35,8 @@ std::size_t prune(const Graph& graph, const Variables& outputs);
 
 /// Every variable and node, with the same outputs.
 Graph copy(const Graph& graph);
-/// A copy in which every floating variable has the floating type `dtype`, inside branches and loops too.
+/// A copy in which every floating variable has the floating type `dtype`, inside branches and loops too. For
+/// a half type, the plain numbers of elementwise ops stay float32, as they do in a graph that is built in that type.
 Graph with_floating_type(const Graph& graph, DType dtype);
 /// What computes `outputs`, which become its outputs. `inputs`, which may be any variables, become placeholders.
 Graph extract(const Variables& inputs, const Variables& outputs);

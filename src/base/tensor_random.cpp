@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <random>
 #include <utility>
@@ -14,6 +17,21 @@ namespace {
 // From [0, 1). The standard fixes an engine's output, but not its distributions'.
 double unit_draw(std::mt19937_64& engine) { return static_cast<double>(engine() >> 11) * 0x1p-53; }
 
+// Whole numbers from `least` up to below `high`, where a double cannot tell them all apart.
+template <class T>
+void draw_long_integers(std::span<T> elements, double least, double high, std::mt19937_64& engine) {
+  const bool takes_greatest = high >= static_cast<double>(std::numeric_limits<T>::max());
+  const auto first = static_cast<std::uint64_t>(convert<T>(least));
+  const std::uint64_t span = static_cast<std::uint64_t>(convert<T>(std::ceil(high))) - (takes_greatest ? 0 : 1) - first;
+  for (T& element : elements) {
+    std::uint64_t offset = 0;
+    do {
+      offset = engine() >> std::countl_zero(span | 1U);
+    } while (offset > span);
+    element = static_cast<T>(first + offset);
+  }
+}
+
 }  // namespace
 
 Tensor Tensor::uniform(DType dtype, Sizes shape, Integer seed, double low, double high) {
@@ -23,6 +41,12 @@ Tensor Tensor::uniform(DType dtype, Sizes shape, Integer seed, double low, doubl
   Tensor result = empty(dtype, std::move(shape));
   std::mt19937_64 engine(static_cast<std::uint64_t>(seed.get()));
   with_element(dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) == sizeof(std::uint64_t)) {
+      if (low < high && std::max({-low, high, high - low}) > 0x1p53) {
+        draw_long_integers<T>(result.values<T>(), least, high, engine);
+        return;
+      }
+    }
     // Rounding may carry a draw out of the range. If every try does, the least value inside is taken.
     constexpr int kTries = 16;
     for (T& element : result.values<T>()) {

@@ -13,23 +13,27 @@ namespace dodiff::kernels::HWY_NAMESPACE {
 namespace {
 
 // One group of one sample. Its planes are numbered through the whole batch.
-template <class T>
+template <class T, bool kZoomed>
 struct ChannelGroup {
   HWY_INLINE ChannelGroup(const GroupNorm& problem, const T* x, std::int64_t index)
       : begin(index * problem.groups.columns / problem.positions),
-        end(begin + problem.groups.columns / problem.positions) {
-    measure(problem.groups, x + index * problem.groups.columns, 1, &statistics);
-  }
+        end(begin + problem.groups.columns / problem.positions),
+        is_measured(measure(problem.groups, x + index * problem.groups.columns, 1, &statistics)) {}
 
-  Statistics<T> statistics{};
+  Statistics<T, kZoomed> statistics{};
   std::int64_t begin;
   std::int64_t end;
+  bool is_measured;
 };
 
-template <class T>
-HWY_FLATTEN void normalize_group(const GroupNorm& problem, const KernelCall& call, std::int64_t index) {
-  const ChannelGroup<T> group(problem, call.input<T>(0), index);
-  const Statistics<T> own = group.statistics;
+template <class T, bool kZoomed = false>
+HWY_NOINLINE HWY_FLATTEN void normalize_group(const GroupNorm& problem, const KernelCall& call, std::int64_t index) {
+  const ChannelGroup<T, kZoomed> group(problem, call.input<T>(0), index);
+  if (!group.is_measured) {
+    normalize_group<T, true>(problem, call, index);
+    return;
+  }
+  const Statistics<T, kZoomed> own = group.statistics;
   for (std::int64_t plane = group.begin; plane < group.end; ++plane) {
     const T* x = call.input<T>(0) + plane * problem.positions;
     T* y = call.output<T>() + plane * problem.positions;
@@ -41,10 +45,15 @@ HWY_FLATTEN void normalize_group(const GroupNorm& problem, const KernelCall& cal
 }
 
 // Products go through `chain`, so that a zero gradient gives zero even in a group that holds a NaN.
-template <class T>
-HWY_FLATTEN void differentiate_group(const GroupNorm& problem, const KernelCall& call, std::int64_t index) {
-  const ChannelGroup<T> group(problem, call.input<T>(0), index);
-  const Statistics<T> own = group.statistics;
+template <class T, bool kZoomed = false>
+HWY_NOINLINE HWY_FLATTEN void differentiate_group(const GroupNorm& problem, const KernelCall& call,
+                                                  std::int64_t index) {
+  const ChannelGroup<T, kZoomed> group(problem, call.input<T>(0), index);
+  if (!group.is_measured) {
+    differentiate_group<T, true>(problem, call, index);
+    return;
+  }
+  const Statistics<T, kZoomed> own = group.statistics;
   const Row<T> row{problem.positions};
   const Vector<T> share = splat(1 / static_cast<T>(problem.groups.columns));
   Vector<T> mean = splat<T>(0);

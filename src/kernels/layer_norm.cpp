@@ -19,44 +19,49 @@ namespace {
 // Each stage ends in a long chain of dependent instructions, so it is done for several rows before the next.
 constexpr std::int64_t kGroup = 4;
 
-template <class T>
-HWY_FLATTEN void forward(const LayerNorm& problem, const KernelCall& call, std::int64_t begin, std::int64_t end) {
+template <class T, bool kZoomed = false>
+HWY_NOINLINE HWY_FLATTEN void forward(const LayerNorm& problem, const KernelCall& call, std::int64_t begin,
+                                      std::int64_t end) {
   const Row<T> row{problem.columns};
   const T* scale = call.input<T>(1);
   const T* bias = call.input<T>(2);
+  Statistics<T, kZoomed> statistics[kGroup]{};
   for (; begin < end; begin += kGroup) {
     const std::int64_t rows = std::min(kGroup, end - begin);
     const T* x = call.input<T>(0) + begin * row.length;
     T* y = call.output<T>() + begin * row.length;
-    Statistics<T> statistics[kGroup]{};
-    measure(problem, x, rows, statistics);
+    if (!measure(problem, x, rows, statistics)) {
+      forward<T, true>(problem, call, begin, begin + rows);
+      continue;
+    }
     for (std::int64_t r = 0; r < rows; ++r, x += row.length, y += row.length) {
-      const Statistics<T> own = statistics[r];
+      const Statistics<T, kZoomed> own = statistics[r];
       row.each([&](auto at)
                    HWY_ATTR { at.write(hn::MulAdd(own.normalized(at.read(x)), at.read(scale), at.read(bias)), y); });
     }
   }
 }
 
-// Writes x's gradient for some rows, and their sums for the scale's and the bias's.
-template <class T>
-HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCall& call, std::int64_t begin, std::int64_t end,
-                          T* scale_sums, T* bias_sums) {
+// Writes x's gradient for some rows, and adds to the sums for the scale's and the bias's.
+template <class T, bool kZoomed = false>
+HWY_NOINLINE HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCall& call, std::int64_t begin,
+                                       std::int64_t end, T* scale_sums, T* bias_sums) {
   const Row<T> row{problem.columns};
   const Vector<T> share = splat(1 / static_cast<T>(row.length));
   const T* scale = call.input<T>(1);
-  std::fill_n(scale_sums, row.length, T{0});
-  std::fill_n(bias_sums, row.length, T{0});
+  Statistics<T, kZoomed> statistics[kGroup]{};
   for (; begin < end; begin += kGroup) {
     const std::int64_t rows = std::min(kGroup, end - begin);
-    Statistics<T> statistics[kGroup]{};
-    measure(problem, call.input<T>(0) + begin * row.length, rows, statistics);
+    if (!measure(problem, call.input<T>(0) + begin * row.length, rows, statistics)) {
+      backward<T, true>(problem, call, begin, begin + rows, scale_sums, bias_sums);
+      continue;
+    }
     Vector<T> means[kGroup];
     Vector<T> slopes[kGroup];
     for (std::int64_t r = 0; r < rows; ++r) {
       const T* x = call.input<T>(0) + (begin + r) * row.length;
       const T* gradient = call.input<T>(3) + (begin + r) * row.length;
-      const Statistics<T> own = statistics[r];
+      const Statistics<T, kZoomed> own = statistics[r];
       means[r] = share * row.sum([&](auto at) HWY_ATTR {
         at.write(at.read(bias_sums) + at.read(gradient), bias_sums);
         return at.read(gradient) * at.read(scale);
@@ -72,7 +77,7 @@ HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCall& call, std:
       const T* x = call.input<T>(0) + (begin + r) * row.length;
       const T* gradient = call.input<T>(3) + (begin + r) * row.length;
       T* result = call.output<T>() + (begin + r) * row.length;
-      const Statistics<T> own = statistics[r];
+      const Statistics<T, kZoomed> own = statistics[r];
       const Vector<T> mean = means[r];
       const Vector<T> slope = slopes[r];
       // A row that nothing depends on has no gradient, even if it holds a NaN.
@@ -120,6 +125,8 @@ Kernel bind_backward(const LayerNorm& problem) {
     T* scale_sums = reinterpret_cast<T*>(call.workspace);
     T* bias_sums = reinterpret_cast<T*>(call.workspace + sums_bytes);
     blocks.for_each_item(call, [&](std::int64_t part, std::byte*) {
+      std::fill_n(scale_sums + part * problem.columns, problem.columns, T{0});
+      std::fill_n(bias_sums + part * problem.columns, problem.columns, T{0});
       backward(problem, call, part * part_rows, std::min(problem.rows, (part + 1) * part_rows),
                scale_sums + part * problem.columns, bias_sums + part * problem.columns);
     });

@@ -112,17 +112,19 @@ class Normaliser {
   Beta beta_;
 };
 
-// Returns whether they are small enough for their sums and powers to stay in range.
 template <class T>
-HWY_INLINE bool write_squares(const Panel& panel) {
-  const Vector<T> most = splat(static_cast<T>(sizeof(T) == 4 ? 0x1p64 : 0x1p512));
-  auto too_large = hn::Gt(most, most);
+HWY_INLINE void write_squares(const Panel& panel) {
   sweep<T>(panel, [&](const auto& place) {
     const Vector<T> x = place.get(panel.x);
     place.set_term(0, hn::Mul(x, x));
-    too_large = hn::Or(too_large, hn::Gt(hn::Mul(x, x), most));
   });
-  return hn::AllFalse(Tag<T>(), too_large);
+}
+
+// Whether a base is so large that it may have overflowed, or that its powers may underflow. The panel is then done
+// again.
+template <class T>
+HWY_INLINE bool is_too_large(Vector<T> base) {
+  return !hn::AllTrue(Tag<T>(), hn::Le(base, splat(static_cast<T>(sizeof(T) == 4 ? 0x1p64 : 0x1p512))));
 }
 
 // Each loop copies its panel: a copy that no store can alias stays in registers.
@@ -130,13 +132,14 @@ template <class T>
 HWY_FLATTEN void forward(const Panel& given) {
   const Panel panel = given;
   const Normaliser<T> normaliser(panel.constants);
-  if (!write_squares<T>(panel)) {
-    wide_lrn<T>(given);
-    return;
-  }
+  write_squares<T>(panel);
+  Vector<T> greatest = splat<T>(0);
   sweep<T>(panel, [&](const auto& place) {
-    place.set_result(hn::Mul(place.get(panel.x), normaliser.factor(normaliser.base(place))));
+    const Vector<T> base = normaliser.base(place);
+    greatest = hn::Max(base, greatest);
+    place.set_result(hn::Mul(place.get(panel.x), normaliser.factor(base)));
   });
+  if (is_too_large<T>(greatest)) wide_lrn<T>(given);
 }
 
 // The gradient is g base^-beta - 2 alpha beta x times the sum of g y / base over the elements whose windows hold x.
@@ -144,12 +147,11 @@ template <class T>
 HWY_FLATTEN void backward(const Panel& given) {
   const Panel panel = given;
   const Normaliser<T> normaliser(panel.constants);
-  if (!write_squares<T>(panel)) {
-    wide_lrn_bp<T>(given);
-    return;
-  }
+  write_squares<T>(panel);
+  Vector<T> greatest = splat<T>(0);
   sweep<T>(panel, [&](const auto& place) {
     const Vector<T> base = normaliser.base(place);
+    greatest = hn::Max(base, greatest);
     const Vector<T> factor = normaliser.factor(base);
     const Vector<T> gradient = place.get(panel.gradient);
     place.set_result(vector_chain<T>(gradient, factor));
@@ -161,6 +163,7 @@ HWY_FLATTEN void backward(const Panel& given) {
         vector_chain<T>(place.get(panel.x), place.sum_of_terms(1, panel.above, panel.below));
     place.set_result(hn::Add(place.get(panel.result), vector_chain<T>(weight, through_others)));
   });
+  if (is_too_large<T>(greatest)) wide_lrn_bp<T>(given);
 }
 
 template <class T>

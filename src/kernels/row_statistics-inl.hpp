@@ -16,9 +16,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
 
-// A row's mean is kept as its first element and the rest, so that a large common part cancels exactly. All but
-// `inverse_deviation` describe the row times `zoom`, a power of two that is 1 unless the squares would leave the range.
-template <class T>
+// A row's mean is kept as its first element and the rest, so that a large common part cancels exactly. With `kZoomed`,
+// all but `inverse_deviation` describe the row times `zoom`, a power of two that keeps the squares in range.
+template <class T, bool kZoomed>
 struct Statistics {
   Vector<T> zoom;
   Vector<T> first;
@@ -26,7 +26,7 @@ struct Statistics {
   Vector<T> inverse_zoomed_deviation;
   Vector<T> inverse_deviation;
 
-  HWY_INLINE Vector<T> shifted(Vector<T> x) const { return hn::MulSub(x, zoom, first); }
+  HWY_INLINE Vector<T> shifted(Vector<T> x) const { return kZoomed ? hn::MulSub(x, zoom, first) : x - first; }
   HWY_INLINE Vector<T> centered(Vector<T> x) const { return shifted(x) - rest; }
   HWY_INLINE Vector<T> normalized(Vector<T> x) const { return centered(x) * inverse_zoomed_deviation; }
 
@@ -45,14 +45,14 @@ struct Statistics {
     });
     const Vector<T> padded = hn::MulAdd(squares, splat(1 / static_cast<T>(row.length)), splat(epsilon));
     inverse_zoomed_deviation = splat<T>(1) / hn::Sqrt(padded);
-    inverse_deviation = inverse_zoomed_deviation * zoom;
+    inverse_deviation = kZoomed ? inverse_zoomed_deviation * zoom : inverse_zoomed_deviation;
     return hn::GetLane(padded) >= Limits::min() / Limits::epsilon() && hn::GetLane(padded) <= Limits::max();
   }
 };
 
 // Measures a row again, zoomed so that its spread is about 1. One that is not finite keeps its NaN statistics.
 template <class T>
-HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistics<T>* statistics) {
+HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistics<T, true>* statistics) {
   using Limits = std::numeric_limits<T>;
   const Row<T> row{problem.columns};
   T spread = 0;
@@ -71,15 +71,21 @@ HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistic
   statistics->measure_deviation(row, x, static_cast<T>((root * zoom) * (root * zoom)));
 }
 
-template <class T>
-HWY_INLINE void measure(const LayerNorm& problem, const T* x, std::int64_t rows, Statistics<T>* statistics) {
+// Returns false if a row needs a zoom and may not have one. The caller then does its work again with `kZoomed`.
+template <class T, bool kZoomed>
+HWY_INLINE bool measure(const LayerNorm& problem, const T* x, std::int64_t rows, Statistics<T, kZoomed>* statistics) {
   const Row<T> row{problem.columns};
   for (std::int64_t r = 0; r < rows; ++r) statistics[r].measure_mean(row, x + r * row.length, 1);
+  bool all_in_range = true;
   for (std::int64_t r = 0; r < rows; ++r) {
     const T* values = x + r * row.length;
-    if (HWY_LIKELY(statistics[r].measure_deviation(row, values, static_cast<T>(problem.epsilon)))) continue;
-    measure_zoomed(problem, values, statistics + r);
+    const bool in_range = statistics[r].measure_deviation(row, values, static_cast<T>(problem.epsilon));
+    if constexpr (kZoomed) {
+      if (!in_range) measure_zoomed(problem, values, statistics + r);
+    }
+    all_in_range = all_in_range && in_range;
   }
+  return kZoomed || all_in_range;
 }
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
 #include "graph/traversal.hpp"
+#include "ops/half_precision.hpp"
 
 namespace dodiff {
 
@@ -31,6 +33,7 @@ Variables Copier::copy(std::span<const Id> originals) {
     leaves.insert(leaves.end(), source.nodes[node].inputs.begin(), source.nodes[node].inputs.end());
   std::erase_if(leaves, [&](Id variable) { return source.variables[variable].node != kNoId; });
   std::ranges::sort(leaves);
+  find_plain_numbers(leaves, nodes, source.closed ? originals : source.outputs);
   for (const Id leaf : leaves) {
     if (!is_bound(leaf)) copy_leaf(leaf);
   }
@@ -40,9 +43,44 @@ Variables Copier::copy(std::span<const Id> originals) {
     for (Attribute& attribute : attributes) {
       if (floating_type_) attribute = converted(attribute);
     }
-    replay_.copy_node(id, replay_[node.operands()], std::move(attributes));
+    if (std::ranges::any_of(node.operands(), [&](Id operand) { return plain_numbers_.contains(operand); })) {
+      copy_in_float32(id, std::move(attributes));
+    } else {
+      replay_.copy_node(id, replay_[node.operands()], std::move(attributes));
+    }
   }
   return replay_[originals];
+}
+
+void Copier::find_plain_numbers(const Ids& leaves, const Ids& nodes, std::span<const Id> outputs) {
+  if (!floating_type_ || !is_half(*floating_type_)) return;
+  const GraphData& source = replay_.source();
+  for (const Id leaf : leaves) {
+    const Tensor& value = source.variables[leaf].facts.value;
+    if (is_bound(leaf) || !value.defined() || value.rank() != 0 || !is_floating(value.dtype())) continue;
+    if (!identical(converted(value).cast(value.dtype()), value)) plain_numbers_.insert(leaf);
+  }
+  for (const Id output : outputs) plain_numbers_.erase(output);
+  for (const Id id : nodes) {
+    const NodeData& node = source.nodes[id];
+    if (node.op->has(Trait::elementwise) && !node.op->has(Trait::any_dtype) && node.output_count == 1) continue;
+    for (const Id input : node.inputs) plain_numbers_.erase(input);
+  }
+}
+
+void Copier::copy_in_float32(Id id, std::vector<Attribute> attributes) {
+  const NodeData& node = replay_.source().nodes[id];
+  const Variable wide = replay_.copy_node(id, ops::widened(replay_[node.operands()]), std::move(attributes)).front();
+  if (wide.dtype() != float32) return;
+  // The rounded result takes over the name.
+  GraphData& target = replay_.target();
+  const Variable result = cast(wide, *floating_type_);
+  const std::string name = wide.name();
+  std::string aside = name + "_float32";
+  while (target.names.contains(aside)) aside += '_';
+  set_name(target, wide.id(), std::move(aside));
+  set_name(target, result.id(), name);
+  bind(node.first_output, result);
 }
 
 void Copier::copy_leaf(Id original) {
@@ -52,7 +90,9 @@ void Copier::copy_leaf(Id original) {
   if (data.kind == VariableKind::placeholder) {
     cut_at(original);
   } else if (data.kind == VariableKind::constant) {
-    bind(original, add_constant(target, converted(data.facts.value), target.names.contains(name) ? "" : name));
+    const Tensor value =
+        plain_numbers_.contains(original) ? data.facts.value.cast(float32) : converted(data.facts.value);
+    bind(original, add_constant(target, value, target.names.contains(name) ? "" : name));
   } else {
     // Two cells may share a tensor: neither writes in place while the other holds it.
     const Tensor value = converted(data.cell->read());

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/replay.hpp"
 
@@ -29,10 +30,14 @@ class Copier {
   Attribute converted(const Attribute& attribute);
   Subgraph converted(const Subgraph& subgraph);
   void copy_leaf(Id original);
+  void find_plain_numbers(const Ids& leaves, const Ids& nodes, std::span<const Id> outputs);
+  void copy_in_float32(Id id, std::vector<Attribute> attributes);
 
   Replay replay_;
   std::optional<DType> floating_type_;
   std::unordered_map<const SubgraphData*, Subgraph> subgraphs_;
+  // Scalar constants that only elementwise ops read, and that a half `floating_type` would round. They stay float32.
+  std::unordered_set<Id> plain_numbers_;
 };
 
 }  // namespace dodiff

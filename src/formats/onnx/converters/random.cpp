@@ -46,7 +46,7 @@ Values convert_dropout(const Call& call) {
     const Variable factors = apply_op("dropout_layer", {ones_like(x), y.node().inputs()[1]}, y.node().attributes());
     return {y, cast(not_equal(factors, 0), mask_type)};
   }
-  const Variable share = where(trains, cast(rate, x.dtype()), 0);
+  const Variable share = where(trains, widened(rate), 0);
   if (!call.wants(1)) return {dropout(x, share)};
   const Variable factors = dropout(ones_like(x), share);
   return {x * factors, cast(not_equal(factors, 0), mask_type)};
@@ -58,8 +58,9 @@ Converters random_converters() {
   return {
       {"Bernoulli",
        [](const Call& call) {
-         const Variable draws = random_uniform(call.graph(), call.input().dtype(), shape_of_draw(call));
-         return cast(draws < call.input(), type_of_draw(call));
+         const Variable probability = widened(call.input());
+         const Variable draws = random_uniform(call.graph(), probability.dtype(), shape_of_draw(call));
+         return cast(draws < probability, type_of_draw(call));
        }},
       {"Dropout", convert_dropout},
       {"Multinomial",
