@@ -262,6 +262,23 @@ TEST_CASE("a sparse tensor is made dense, unless it claims too much") {
   CHECK_THROWS_WITH(sparse(std::int64_t{1} << 26U), says("\"w\"") && says("together"));
 }
 
+TEST_CASE("tensors that read the same external bytes again and again count as not stored in full") {
+  const ScratchFolder folder;
+  folder.write("data", std::string(8, '\0'));
+  const auto reading = [&](int times) {
+    // A sparse tensor of 256 MiB uses up the limit.
+    const auto none = [](DType dtype) {
+      return field(1, std::int64_t{0}) + field(2, onnx::code_of(dtype)) + field(8, "sparse");
+    };
+    std::string graph = field(15, field(1, none(float32)) + field(2, none(int64)) + field(3, 1 << 26));
+    for (int time = 1; time <= times; ++time)
+      graph += external(time == times ? "w" : "w" + std::to_string(time), "data");
+    return load(folder.write("m.onnx", model(graph + output("w"))))["w"].value();
+  };
+  CHECK(close(reading(2), reals({2}, {0, 0})));
+  CHECK_THROWS_WITH(reading(3), says("not stored in full"));
+}
+
 TEST_CASE("a large value is not worked out on import, even if only its inputs' values tell its size") {
   const std::string graph =
       literal("real", reals({1}, {1e12F})) + node("Cast", {"real"}, {"count"}, integer("to", 7)) +

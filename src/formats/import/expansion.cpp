@@ -18,4 +18,11 @@ void ExpansionBudget::take(const TensorType& type) {
        byte_count(type), kMostBytes, kMostBytes - taken_);
 }
 
+void ExpansionBudget::take_from_file(const TensorType& type, const std::string& path, std::uint64_t file_bytes) {
+  // Reading refuses a tensor that is longer than its file.
+  if (byte_count(type) > file_bytes) return;
+  bytes_read_[path] += byte_count(type);
+  if (bytes_read_[path] / 2 > file_bytes) take(type);
+}
+
 }  // namespace dodiff

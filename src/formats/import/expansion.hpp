@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
 
 #include "dodiff/shape.hpp"
 
@@ -14,8 +17,12 @@ class ExpansionBudget {
   // Counts a tensor that is about to be made. If it does not fit, `take` throws and `try_take` returns false.
   void take(const TensorType& type);
   bool try_take(const TensorType& type);
+  // Counts a tensor that is read from a data file, once that file has been read twice over. Tied weights may share
+  // bytes.
+  void take_from_file(const TensorType& type, const std::string& path, std::uint64_t file_bytes);
 
  private:
+  std::map<std::string, std::uint64_t> bytes_read_;
   std::size_t taken_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "formats/onnx/metadata.hpp"
 #include "formats/onnx/roles.hpp"
 #include "formats/onnx/scope.hpp"
+#include "graph/builder.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -126,13 +127,12 @@ class Importer {
       const bool is_replaced = fed != options_.inputs.end() && !(is_weight && fed->second == tensor.value.type());
       if (!is_kept(tensor.name) || is_replaced) continue;
       attempt(needed_.names.contains(tensor.name), [&] {
-        const Graph& graph = context_.graph;
-        if (statistics.contains(tensor.name) && !is_half(tensor.get().dtype())) {
-          scope_.define(tensor.name, graph.state(tensor.name, tensor.get()));
-        } else {
-          scope_.define(tensor.name, is_weight ? graph.parameter(tensor.name, tensor.get())
-                                               : graph.constant(tensor.name, tensor.get()));
-        }
+        // Tensors that are equal share their memory until they are trained.
+        GraphData& graph = Access::data(context_.graph);
+        const bool is_state = statistics.contains(tensor.name) && !is_half(tensor.get().dtype());
+        const VariableKind kind = is_state ? VariableKind::state : VariableKind::parameter;
+        scope_.define(tensor.name, is_state || is_weight ? add_stored(graph, kind, tensor.get(), tensor.name)
+                                                         : add_constant(graph, tensor.get(), tensor.name));
       });
     }
   }

@@ -106,7 +106,7 @@ struct Parser {
         case 8: field.append_to(attribute.integers); break;
         case 4:
         case 9: attribute.texts.push_back(field.text()); break;
-        case 5: attribute.tensor = read_tensor(field.bytes(), path); break;
+        case 5: attribute.tensor = read_tensor(field.bytes(), path, budget); break;
         case 6: attribute.graph = Parser{path, budget, opset, depth + 1}.read_graph(field.bytes()); break;
         case 20: type = field.integer(); break;
         case 21: attribute.reference = field.text(); break;
@@ -149,7 +149,7 @@ struct Parser {
     for (const Field& field : fields_of(bytes)) {
       switch (field.number()) {
         case 1: graph.nodes.push_back(read_node(field.bytes())); break;
-        case 5: graph.initializers.push_back(read_tensor(field.bytes(), path)); break;
+        case 5: graph.initializers.push_back(read_tensor(field.bytes(), path, budget)); break;
         case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
         case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
         case 13: read_tensor_metadata(field.bytes(), graph); break;

@@ -82,13 +82,17 @@ std::uint64_t byte_number(const std::string& text, std::uint64_t otherwise) {
   return number;
 }
 
-Tensor read_external(TensorProto& tensor, const TensorType& type, const std::string& model_path) {
+Tensor read_external(TensorProto& tensor, const TensorType& type, const std::string& model_path,
+                     ExpansionBudget& budget) {
   const std::string& location = tensor.external["location"];
   return naming_file(location, [&] {
-    InputFile file(external_file(location, model_path).string());
+    const std::string path = external_file(location, model_path).string();
+    InputFile file(path);
     if (format_of(file.head()).find("Git LFS") != std::string_view::npos) reject_format(file.head(), "tensor data");
     const std::uint64_t length = byte_number(tensor.external["length"], byte_count(type));
     if (length != byte_count(type)) fail("{} needs {} bytes, but is given {}", type, byte_count(type), length);
+    std::error_code unknown_size;
+    budget.take_from_file(type, path, fs::file_size(path, unknown_size));
     file.skip(byte_number(tensor.external["offset"], 0), "the offset");
     return file.read_tensor(type.dtype, tensor.dims, "the tensor");
   });
@@ -102,10 +106,10 @@ Tensor from_bytes(const TensorType& type, std::string_view bytes) {
   return type.dtype == boolean ? tensor.cast(boolean) : tensor;
 }
 
-Tensor decode(TensorProto& tensor, const std::string& model_path) {
+Tensor decode(TensorProto& tensor, const std::string& model_path, ExpansionBudget& budget) {
   const TensorType type{.dtype = dtype_of_code(tensor.element_type), .shape = tensor.dims};
   const std::int64_t count = product(tensor.dims);
-  if (tensor.is_external) return read_external(tensor, type, model_path);
+  if (tensor.is_external) return read_external(tensor, type, model_path, budget);
   if (tensor.raw) return from_bytes(type, *tensor.raw);
   if (type.dtype == float32) return {tensor.dims, tensor.floats};
   if (type.dtype == float64) return {tensor.dims, tensor.doubles};
@@ -165,8 +169,13 @@ const Tensor& StoredTensor::get() const {
 }
 
 StoredTensor read_tensor(std::string_view bytes, const std::string& model_path) {
+  ExpansionBudget budget;
+  return read_tensor(bytes, model_path, budget);
+}
+
+StoredTensor read_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget) {
   TensorProto tensor = parse_tensor(bytes);
-  return attempt(tensor.name, [&] { return decode(tensor, model_path); });
+  return attempt(tensor.name, [&] { return decode(tensor, model_path, budget); });
 }
 
 StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget) {
@@ -174,8 +183,8 @@ StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model
   StoredTensor indices;
   Sizes dims;
   for (const Field& field : fields_of(bytes)) {
-    if (field.number() == 1) values = read_tensor(field.bytes(), model_path);
-    if (field.number() == 2) indices = read_tensor(field.bytes(), model_path);
+    if (field.number() == 1) values = read_tensor(field.bytes(), model_path, budget);
+    if (field.number() == 2) indices = read_tensor(field.bytes(), model_path, budget);
     if (field.number() == 3) field.append_to(dims);
   }
   return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims, budget); });

@@ -26,7 +26,9 @@ std::pair<std::string, std::string> read_entry(std::string_view bytes);
 
 // Each reads one message: a TensorProto, or a SparseTensorProto, which it makes dense. External data must lie inside
 // the folder of the model at `model_path`.
-StoredTensor read_tensor(std::string_view bytes, const std::string& model_path);
+StoredTensor read_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget);
 StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget);
+// For a TensorProto that is a file of its own.
+StoredTensor read_tensor(std::string_view bytes, const std::string& model_path);
 
 }  // namespace dodiff::onnx
