@@ -70,6 +70,16 @@ TEST_CASE("GELU is recognised however it is bracketed", "[idioms]") {
   CHECK(count_of(graph, "gelu_bp") == 1);
 }
 
+TEST_CASE("idioms are recognised in a half type, whose plain numbers stay float32", "[idioms]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor({1, 1, 2}, std::vector{-300.0, 300.0}).cast(float16));
+  const Variable normalized = standardized(x);
+  const Variable attended = matmul(softmax(scores_of(x) * 0.1), x);
+  grad(normalized + x * (erf(x / kRoot) + 1) * 0.5 + attended + matmul(softmax(scores_of(x) + 0.1), x), x);
+  for (const char* op : {"layer_norm_bp", "gelu_bp", "attention_bp"}) CHECK(count_of(graph, op) == 1);
+  CHECK(compile({}, {normalized})()[0].to_vector<double>() == std::vector{-1.0, 1.0});
+}
+
 TEST_CASE("layer norm is recognised with or without a scale and a bias", "[idioms]") {
   using V = const Variable&;
   check_spellings("layer_norm_bp", true,

@@ -47,7 +47,7 @@ std::optional<Scores> scaled_scores(const Term& term) {
 // The fused op takes no mask that would add queries or keys.
 std::optional<Scores> with_mask(const Term& unmasked, const Term& mask) {
   std::optional<Scores> scores = mask.shape().has_rank() ? scaled_scores(unmasked) : std::nullopt;
-  if (!scores) return std::nullopt;
+  if (!scores || (mask.type().dtype != boolean && mask.type().dtype != unmasked.type().dtype)) return std::nullopt;
   for (int axis = -std::min(2, mask.shape().rank()); axis < 0; ++axis) {
     const Dim size = mask.shape()[axis];
     if (size != 1 && !provably_equal(size, unmasked.shape()[axis])) return std::nullopt;

@@ -11,7 +11,8 @@ namespace dodiff::idioms {
 // A variable, seen as the expression that computes it.
 class Term {
  public:
-  Term(const GraphData& graph, Id id) : graph_(&graph), id_(id), node_(graph.producer(id)) {}
+  // An op between a half type and a plain number computes in float32, between casts. It is seen without them.
+  Term(const GraphData& graph, Id id);
 
   Id id() const { return id_; }
   const TensorType& type() const { return graph_->type(id_); }
@@ -20,7 +21,7 @@ class Term {
 
   // Whether that op computes it, with literal attributes. The three below may then be used.
   bool is(std::string_view op) const { return node_ != nullptr && node_->is(op) && !node_->has_variable_attributes(); }
-  Term operator[](std::size_t operand) const { return {*graph_, node_->inputs[operand]}; }
+  Term operator[](std::size_t operand) const;
   template <class T>
   const T& attribute(std::string_view name) const {
     return node_->context().attribute<T>(name);
@@ -40,6 +41,7 @@ class Term {
   const GraphData* graph_;
   Id id_;
   const NodeData* node_;
+  bool hides_casts_ = false;
 };
 
 // The axes, counted from the end and in rising order, if `term` is that reduction of `of` and keeps its dims.
