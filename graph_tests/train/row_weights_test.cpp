@@ -55,6 +55,12 @@ const std::map<std::string, Loss> kMeans{
     {"masked", [](const Weighted& m) { return sum(m.terms() * m.weight) / sum(m.weight); }},
     {"masked, with a floor",
      [](const Weighted& m) { return sum(where(m.y >= 0, m.terms(), 0)) / maximum(sum(cast(m.y >= 0, float64)), 1); }},
+    {"masked by a product", [](const Weighted& m) { return matmul(m.terms(), m.weight) / sum(m.weight); }},
+    {"in a block",
+     [](const Weighted& m) {
+       return checkpoint([](const Variables& in) { return Variables{weighted_loss(in[0], in[1])}; },
+                         {m.terms(), m.weight})[0];
+     }},
     {"ratio of means", [](const Weighted& m) { return mean(m.terms() * m.weight) / mean(m.weight); }},
     {"reciprocal", [](const Weighted& m) { return sum(m.terms() * m.weight) * (1 / sum(m.weight)); }},
     {"normalised weights", [](const Weighted& m) { return sum(m.terms() * (m.weight / sum(m.weight))); }},
@@ -132,6 +138,17 @@ TEST_CASE("a batch of unknown or fixed size is weighed too", "[weights]") {
   const Graph graph;
   const Variable x = graph.placeholder("x", float16, {"batch"});
   CHECK(evaluate({{x}, sum(x)}, {Tensor::full(float16, {100}, 1024)}, {.batch = 10}).loss == 102400);
+}
+
+TEST_CASE("a user's op may follow the mean", "[weights]") {
+  register_op({.name = "float32_doubled", .infer = same_as_input, .kernel = tensor_kernel([](const TensorCall& call) {
+                                                                    *call.outputs[0].data<float>() =
+                                                                        2 * *call.inputs[0].data<float>();
+                                                                  })});
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {"batch"});
+  const Task task{{x}, apply_op("float32_doubled", {mean(x)})};
+  CHECK(evaluate(task, {Tensor({3}, std::vector<float>{1, 2, 6})}, {.batch = 2}).loss == 6);
 }
 
 TEST_CASE("accumulated batches make the step of one large batch", "[weights]") {

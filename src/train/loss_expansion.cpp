@@ -65,17 +65,17 @@ class LossExpander {
   // Nothing, if the node stays as it is.
   Variables spelled_out(const NodeData& node, Replay& replay) {
     const auto has_rows = [&](Id input) { return flow_[input].role == Role::rows; };
-    if (std::ranges::none_of(node.operands(), has_rows) || node.has_subgraph() || node.op->has(Trait::random) ||
-        node.is("matmul") || flow_.counts_rows(node.first_output)) {
-      return {};
-    }
+    if (std::ranges::none_of(node.operands(), has_rows) || flow_.counts_rows(node.first_output)) return {};
     const Variables operands = replay[node.operands()];
     const std::vector<Attribute> attributes = replay.attributes(node);
     const BuildContext op({*node.op, attributes}, Access::graph(graph_), operands);
     if (node.is("norm2")) return {sqrt(apply_op("sum", {square(operands[0])}, op.attributes()))};
     if (node.is("sum") || node.is("mean")) return factored(op);
+    // An op with a derivative of its own need not have that of its decomposition.
+    const bool keeps_derivative = !node.op->doDiff || node.is("cross_entropy") || node.is("checkpoint");
+    if (!node.op->decompose || !keeps_derivative || node.op->has(Trait::random)) return {};
     try {
-      return node.op->decompose ? node.op->decompose(op) : Variables();
+      return node.op->decompose(op);
     } catch (const NotYetKnown&) {
       return {};
     }

@@ -42,9 +42,11 @@ class LossSplitter {
                        .has_count = count.defined(),
                        .is_learned = flow_[id].is_learned});
     }
-    const Variable strict = copy_formula(own, parts, loss.id(), false);
-    const Variable lenient = copy_formula(own, parts, loss.id(), true);
-    return {.loss = expanded.is_factored ? loss : original,
+    Variables placeholders;
+    for (const LossFormula::Part& part : parts) placeholders.push_back(part.placeholder);
+    const Variable strict = copy_formula(placeholders, loss.id(), false);
+    const Variable lenient = copy_formula(placeholders, loss.id(), true);
+    return {.loss = expanded.is_factored || has_product() ? lenient_in_place(loss.id()) : original,
             .value = loss,
             .outputs = std::move(outputs),
             .batch_weight = batch_weight(),
@@ -85,7 +87,9 @@ class LossSplitter {
   }
 
   bool can_copy(const NodeData& node) const {
-    return !node.has_subgraph() && !node.has_variable_attributes() && !node.op->has(Trait::random) &&
+    // Any other kernel may be a user's, which need not take float64.
+    const bool takes_float64 = !node.op->kernel || node.op->has(Trait::infallible) || node.is("matmul");
+    return takes_float64 && !node.has_subgraph() && !node.has_variable_attributes() && !node.op->has(Trait::random) &&
            std::ranges::all_of(node.inputs, [&](Id input) { return is_static(input); });
   }
 
@@ -131,10 +135,24 @@ class LossSplitter {
     std::ranges::reverse(formula_nodes_);
   }
 
-  Variable copy_formula(const Graph& own, const std::vector<LossFormula::Part>& parts, Id loss, bool is_lenient) {
-    Replay replay(graph_, Access::data(own));
-    auto part = parts.begin();
-    for (const auto& [id, place] : pieces_) replay.bind(id, (part++)->placeholder);
+  // A matrix product does not stop the infinite gradient of 0 / 0 at a mask's zeros, as a multiplication does.
+  bool has_product() {
+    return std::ranges::any_of(pieces_, [&](const auto& piece) {
+      return combine_of(piece.first) && flow_.producer(piece.first)->is("matmul");
+    });
+  }
+
+  Variable lenient_in_place(Id loss) {
+    Variables values;
+    for (const auto& [id, place] : pieces_) values.push_back(variable(id));
+    return copy_formula(values, loss, true);
+  }
+
+  // Adds the formula to the graph of `values`, which stand for its pieces.
+  Variable copy_formula(const Variables& values, Id loss, bool is_lenient) {
+    Replay replay(graph_, Access::graph_of(values[0]));
+    auto value = values.begin();
+    for (const auto& [id, place] : pieces_) replay.bind(id, *value++);
     for (const Id id : formula_nodes_) {
       const NodeData& node = graph_.nodes[id];
       Variables operands = replay[node.operands()];
