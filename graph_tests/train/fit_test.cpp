@@ -286,6 +286,8 @@ TEST_CASE("an error on one rank is thrown on all", "[ranks]") {
         }) == std::vector<std::string>(3, "rank 1: the disk is gone"));
   CHECK_THAT(on_ranks(2, {}, [](int rank, const FitOptions& own) { fit(Model().task, rows_of(15 + rank), own); })[0],
              says("rank 1: its data, of 16 rows"));
+  CHECK_THAT(on_ranks(2, {}, [](int rank, const FitOptions& own) { fit(Model().task, rows_of(15, rank), own); })[0],
+             says("rank 1: its data has other values"));
 }
 
 }  // namespace dodiff::testing

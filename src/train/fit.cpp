@@ -12,6 +12,7 @@
 #include "train/clock.hpp"
 #include "train/early_stopping.hpp"
 #include "train/evaluator.hpp"
+#include "train/fingerprint.hpp"
 #include "train/interruption.hpp"
 #include "train/learner.hpp"
 #include "train/progress_bar.hpp"
@@ -103,6 +104,12 @@ class Run {
                                 stopping.patience, stopping.restore_best ? 1 : 0, state_.is_full_batch ? 1 : 0});
     if (!identical(peers_.share({{"", own}}).at(""), own)) {
       fail("its data, of {} rows, or its options are not those of rank 0", state_.rows);
+    }
+    // Each rank takes only its part of a batch, so the rows of ranks that have different data would go unused.
+    const std::string rows = data_.is_in_memory() ? fingerprint(data_) : "";
+    const NamedTensors first = peers_.share({{rows, Tensor::scalar(true)}});
+    if (!rows.empty() && !first.contains("") && !first.contains(rows)) {
+      fail("its data has other values than that of rank 0; give every rank all the rows");
     }
   }
 
