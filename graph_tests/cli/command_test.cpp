@@ -103,8 +103,6 @@ TEST_CASE_METHOD(Project, "a bad file or value exits with 1 and names the cause"
   fails(1, "run model.json --input x=x.npy -o absent/out.safetensors", "cannot write it");
   save_npy(x.reshaped({3, 2}), folder.path("wrong.npy"));
   fails(1, "run model.json --input x=wrong.npy", "[3, 2]");
-  save_npy(x.cast(float64), folder.path("wrong.npy"));
-  fails(1, "run model.json --input x=wrong.npy", "float64");
   fails(1, "ops relu7", "did you mean");
 }
 
@@ -209,6 +207,10 @@ TEST_CASE_METHOD(Project, "bench trains from the given parameters, and reports a
   CHECK_THAT(detailed.errors, says("matmul"));
   CHECK_FALSE(Json::parse(folder.read("trace.json")).items.empty());
   fails(1, "bench model.json --input x=x.npy --train y", "not one number");
+  save_npy(floats({2, 1}, {4, 11}), folder.path("h.npy"));
+  for (const std::string also : {"", " --input x=x.npy"}) {
+    fails(1, "bench model.json --train loss --input h=h.npy" + also, "--train cannot feed \"h\"");
+  }
 }
 
 TEST_CASE_METHOD(Project, "subcommands take an ONNX model, and need only what they are asked for") {

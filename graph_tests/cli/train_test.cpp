@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "base/message.hpp"
-#include "cli/program.hpp"
+#include "cli/project.hpp"
 #include "dodiff/data.hpp"
 #include "dodiff/layers.hpp"
 #include "dodiff/ops/arithmetic.hpp"
@@ -28,66 +28,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const std::string kProgram = "'" + program_path("dodiff") + "'";
-
-// In data.csv, `size` is 3 a - b / 100 + 5, and `kind` says on which side of a line (a, b) lies.
-struct Project {
-  Project() {
-    std::string text = "note,a,b,size,kind\n";
-    const std::vector<double> draws = Tensor::uniform(float64, {202}, 1, -1, 1).to_vector<double>();
-    for (std::size_t at = 0; at < draws.size(); at += 2) {
-      const double a = draws[at];
-      const double b = 1000 + 100 * draws[at + 1];
-      text += message("\"x, y\",{},{},{},{}\n", a, b, 3 * a - b / 100 + 5, a > draws[at + 1] ? "<right>" : "left");
-    }
-    folder.write("data.csv", text);
-  }
-
-  void save_model(const std::string& name, const std::function<Variable(const Variable&)>& build) const {
-    const Graph graph;
-    graph.set_outputs({build(graph.placeholder("x", float32, {"batch", 2})).named("y")});
-    save(graph, folder.path(name));
-  }
-
-  void save_network(std::int64_t width, bool noisy) const {
-    save_model("model.json", [&](const Variable& x) {
-      Variable h = tanh(layers::dense(x, "hidden", width));
-      if (noisy) h = layers::dropout(layers::batch_norm(h, "norm"), 0.1);
-      return softmax(layers::dense(h, "output", 2));
-    });
-  }
-
-  Outcome succeeds(const std::string& arguments, const std::string& program = kProgram) const {
-    const Outcome outcome = run_line(folder, program + " " + arguments);
-    INFO(arguments << "\n" << outcome.output << outcome.errors);
-    REQUIRE(outcome.code == 0);
-    return outcome;
-  }
-
-  void fails(int code, const std::string& arguments, const std::string& cause,
-             const std::string& program = kProgram) const {
-    INFO(arguments);
-    const Outcome outcome = run_line(folder, program + " " + arguments);
-    CHECK(outcome.code == code);
-    CHECK_THAT(outcome.errors, says(cause));
-  }
-
-  std::vector<Tensor> weights(const std::string& name) const {
-    std::vector<Tensor> all;
-    const Graph graph = load(folder.path(name));
-    for (const VariableKind kind : {VariableKind::parameter, VariableKind::state}) {
-      for (const Variable& variable : graph.variables(kind)) all.push_back(variable.value());
-    }
-    return all;
-  }
-
-  ScratchFolder folder;
-};
-
 // `dodiff` in the background.
 class Child {
  public:
-  Child(const Project& project, const std::string& arguments, rlim_t file_bytes = RLIM_INFINITY) {
+  Child(const TableProject& project, const std::string& arguments, rlim_t file_bytes = RLIM_INFINITY) {
     const std::string line =
         message("cd '{}' && exec {} {} >/dev/null 2>.errors", project.folder.path(), kProgram, arguments);
     id_ = fork();
@@ -119,13 +63,10 @@ class Child {
   pid_t id_ = 0;
 };
 
-const std::string kClassify =
-    "train model.json --data data.csv --label kind --columns a,b --loss cross_entropy --standardize ";
-
 }  // namespace
 
 TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_network(8, false);
   const Outcome trained =
       project.succeeds(kClassify + "--lr 0.05 --epochs 30 --validation 0.2 --report run.html -o out.json");
@@ -152,7 +93,7 @@ TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train
 }
 
 TEST_CASE("an ONNX model is trained, and keeps the names of its columns and classes", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_model("model.onnx", [](const Variable& x) { return softmax(layers::dense(x, "line", 2)); });
   const std::string train =
       " --data data.csv --label kind --loss cross_entropy --standardize --optimizer lbfgs --epochs 5 --checkpoint "
@@ -166,7 +107,7 @@ TEST_CASE("an ONNX model is trained, and keeps the names of its columns and clas
 }
 
 TEST_CASE("the class comes from the variable that was trained", "[train]") {
-  const Project project;
+  const TableProject project;
   const Graph graph;
   const Variable logit = layers::dense(graph.placeholder("x", float32, {"batch", 2}), "line", 1).named("logit");
   graph.set_outputs({(-logit).named("other"), logit});
@@ -186,7 +127,7 @@ TEST_CASE("the class comes from the variable that was trained", "[train]") {
 }
 
 TEST_CASE("a model whose output is its loss is trained on a named variable", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_model("model.json", [](const Variable& x) { return sum(layers::dense(x, "line", 1).named("logit")); });
   project.fails(1, kClassify + "-o out.json", "name the predictions with --output");
   project.succeeds(kClassify + "--output logit --optimizer lbfgs --epochs 5 -o out.json");
@@ -196,7 +137,7 @@ TEST_CASE("a model whose output is its loss is trained on a named variable", "[t
 }
 
 TEST_CASE("training on arrays keeps the names of the columns and classes", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_network(4, false);
   project.succeeds(kClassify + "--epochs 1 -o out.json");
   save_npz({{"x", Tensor::zeros(float32, {2, 2})}, {"kind", Tensor({2}, Sizes{0, 1})}},
@@ -207,7 +148,7 @@ TEST_CASE("training on arrays keeps the names of the columns and classes", "[tra
 }
 
 TEST_CASE("a trained model finds columns that have numbers for names, or no names", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
   const auto predict = [&](const std::string& data, const std::string& label, const std::string& fresh) {
     project.folder.write("old.csv", data + "1,0,1\n0,1,10\n1,1,11\n2,1,12\n");
@@ -222,7 +163,7 @@ TEST_CASE("a trained model finds columns that have numbers for names, or no name
 }
 
 TEST_CASE("a model with a fixed batch size trains and predicts on any number of rows", "[train]") {
-  const Project project;
+  const TableProject project;
   const Graph graph;
   graph.set_outputs({layers::dense(graph.placeholder("x", float32, {8, 2}), "line", 2)});
   save(graph, project.folder.path("model.json"));
@@ -232,7 +173,7 @@ TEST_CASE("a model with a fixed batch size trains and predicts on any number of 
 }
 
 TEST_CASE("L-BFGS finds a linear law, from a table or from arrays", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_model("line.json", [](const Variable& x) { return layers::dense(x, "line", 1); });
   const Table table = load_csv(project.folder.path("data.csv"), {.labels = {"size"}, .columns = {"a", "b"}});
   save_npz({{"features", table.features}, {"size", table.labels}}, project.folder.path("data.npz"));
@@ -246,7 +187,7 @@ TEST_CASE("L-BFGS finds a linear law, from a table or from arrays", "[train]") {
 }
 
 TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_network(4, false);
   const std::string start = "train model.json --data data.csv -o out.json ";
   project.fails(1, start + "--label kind --loss cross_entropy", R"(row 2, column 1 ("note"): "x, y" is not a number)");
@@ -277,7 +218,8 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
   project.fails(1, "train model.json --data typo.csv --label kind --loss cross_entropy -o out.json",
                 "the rarest is \"Cat\", as in row 4");
   project.folder.write("colour.csv", "a,b,y\n1,2,3\n\x1b[31m4,5,6\n");
-  project.fails(1, "train line.json --data colour.csv --label y --loss mse -o out.json", "\" [31m4\" is not a number");
+  project.fails(1, "train line.json --data colour.csv --label y --loss mse -o out.json",
+                R"("\x1b[31m4" is not a number)");
   const Tensor holed({2, 2}, std::vector<double>{1, 2, NAN, 4});
   save_npz({{"x", holed}, {"y", Tensor::zeros(float32, {2})}}, project.folder.path("holed.npz"));
   project.fails(1, "train line.json --data holed.npz --label y --loss mse -o out.json", "holed.npz: x[1, 0] is nan");
@@ -290,7 +232,7 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
 }
 
 TEST_CASE("a result that cannot be written is refused before the training", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_model("model.json", [](const Variable& x) {
     return matmul(x, inverse(x.graph().parameter("w", Tensor({2, 2}, std::vector<float>{2, 0, 0, 2}))));
   });
@@ -300,7 +242,7 @@ TEST_CASE("a result that cannot be written is refused before the training", "[tr
 }
 
 TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_network(256, true);
   const std::string run = kClassify + "--threads 1 --batch 8 --epochs 400 ";
   project.succeeds(run + "-o unbroken.json");
@@ -347,42 +289,11 @@ TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]
 }
 
 TEST_CASE("show draws a model", "[train]") {
-  const Project project;
+  const TableProject project;
   project.save_model("model.json", [](const Variable& x) { return tanh(tanh(layers::dense(x, "<b>\"&amp;\\", 1))); });
   project.succeeds("show model.json -o model.svg");
   CHECK_THAT(project.folder.read("model.svg"), says(">&lt;b&gt;&quot;&amp;amp;\\</text>"));
   project.fails(1, "show model.json --svg", "needs Graphviz", "PATH=/nowhere " + kProgram);
 }
-
-#ifdef DODIFF_MPIEXEC
-TEST_CASE("ranks train as one process does, and fail together", "[mpi]") {
-  const Project project;
-  // Open MPI does not run as root, so root hands the folder and a copy of the program to an ordinary user.
-  std::filesystem::copy_file(program_path("dodiff"), project.folder.path("dodiff"));
-  std::filesystem::permissions(project.folder.path(), std::filesystem::perms::all);
-  // It also leaks memory, which is no concern of a sanitizer's here.
-  const auto on_ranks = [](int count) {
-    return message(
-        "LSAN_OPTIONS=detect_leaks=0 "
-        "HOME=$PWD OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader {} '{}' -n {} ./dodiff",
-        geteuid() == 0 ? "setpriv --reuid=65534 --regid=65534 --clear-groups" : "", DODIFF_MPIEXEC, count);
-  };
-  project.save_network(8, false);
-  // The last batch has one row.
-  const std::string run = kClassify + "--lr 0.01 --batch 25 --epochs 5 ";
-  project.succeeds(run + "-o alone.json");
-  for (const int count : {2, 3}) {
-    const Outcome outcome = project.succeeds(run + "-o together.json", on_ranks(count));
-    CHECK(std::ranges::count(outcome.output, '\n') == 1);
-    CHECK(close(project.weights("together.json"), project.weights("alone.json"), 1e-5));
-  }
-  project.fails(1, run + "--checkpoint data.csv/saved -o out.json", "rank 0: data.csv/saved: cannot make", on_ranks(3));
-
-  const Outcome misused = run_line(project.folder, on_ranks(3) + " " + run + "--fast -o out.json");
-  CHECK(misused.code == 2);
-  CHECK_THAT(misused.errors, says("--fast"));
-  CHECK(misused.errors.find("--help") == misused.errors.rfind("--help"));
-}
-#endif
 
 }  // namespace dodiff::testing

@@ -21,6 +21,8 @@ class Communicator {
   virtual void sum(const Tensor& values) const = 0;
   /// Replaces a tensor's bytes by those of `root`.
   virtual void broadcast(const Tensor& values, int root) const = 0;
+  /// Whether the process may run other threads beside the one that communicates. If not, `fit` uses only that one.
+  virtual bool allows_threads() const { return true; }
 
   /// Every rank calls this. If `action` throws on any of them, all throw Error with its message, so that none is left
   /// waiting. The action may call `fit`, but must not communicate in any other way.

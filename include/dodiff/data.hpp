@@ -98,6 +98,8 @@ class CsvFile {
   /// Empty if it has none.
   std::vector<std::string> header() const;
   std::int64_t column_count() const;
+  /// The number, from 1, of the only column of each name, or 0. A name is never taken as a number here.
+  Sizes find_columns(const std::vector<std::string>& names) const;
   /// Throws, naming the row and the column, for a chosen value that is missing or not a number, and for a row that
   /// holds the totals of the others.
   Table read(const CsvSelection& selection = {}) const;

@@ -34,8 +34,13 @@ Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
 /// Writes what computes the graph's outputs as an ONNX model of opset 20, whole or not at all (see docs/exporting.md).
 /// Variables and sizes keep their names. Throws, naming the op, if ONNX cannot express one.
 void save_onnx(const Graph& graph, const FilePath& path);
+/// The bytes that save_onnx writes.
+std::string to_onnx(const Graph& graph);
 
 /// Reads any kind of model, which it tells by the contents. Only `map_weights` applies to a graph file.
 Graph load(const FilePath& path, const ImportOptions& options);
+
+/// The paths of the other files that a model names: a graph file's weights, or an ONNX model's external data.
+std::vector<std::string> weights_files(const FilePath& model);
 
 }  // namespace dodiff

@@ -13,7 +13,7 @@
 namespace dodiff {
 
 /// The caller starts and ends MPI, and keeps its communicator alive. Only the thread that calls `fit` uses it, so
-/// MPI_THREAD_FUNNELED is enough.
+/// MPI_THREAD_FUNNELED is enough if that thread has started MPI. With MPI_THREAD_SINGLE, `fit` runs on one thread.
 class MpiCommunicator final : public Communicator {
  public:
   explicit MpiCommunicator(MPI_Comm communicator = MPI_COMM_WORLD) : communicator_(communicator) {
@@ -22,10 +22,12 @@ class MpiCommunicator final : public Communicator {
     if (started == 0) throw Error("MPI has not been started; call MPI_Init_thread first");
     check(MPI_Comm_rank(communicator, &rank_));
     check(MPI_Comm_size(communicator, &size_));
+    check(MPI_Query_thread(&thread_level_));
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
+  bool allows_threads() const override { return thread_level_ >= MPI_THREAD_FUNNELED; }
 
   void sum(const Tensor& values) const override {
     const DType dtype = values.dtype();
@@ -49,7 +51,11 @@ class MpiCommunicator final : public Communicator {
 
   // MPI counts in an int.
   template <class Send>
-  static void for_each_piece(const Tensor& values, const Send& send) {
+  void for_each_piece(const Tensor& values, const Send& send) const {
+    int is_main = 1;
+    if (thread_level_ < MPI_THREAD_SERIALIZED) check(MPI_Is_thread_main(&is_main));
+    if (is_main == 0)
+      throw Error("only the thread that started MPI may use it, unless MPI_THREAD_SERIALIZED is granted");
     constexpr std::size_t kPieceBytes = std::size_t{1} << 30;
     for (std::size_t at = 0; at < values.byte_count(); at += kPieceBytes) {
       check(send(static_cast<char*>(values.bytes()) + at, std::min(kPieceBytes, values.byte_count() - at)));
@@ -59,6 +65,7 @@ class MpiCommunicator final : public Communicator {
   MPI_Comm communicator_;
   int rank_ = 0;
   int size_ = 1;
+  int thread_level_ = MPI_THREAD_SINGLE;
 };
 
 }  // namespace dodiff

@@ -395,6 +395,11 @@ class Run {
 }  // namespace train
 
 History fit(const Task& task, const Dataset& data, const FitOptions& options) {
+  if (options.communicator != nullptr && !options.communicator->allows_threads() && options.compile.threads != 1) {
+    FitOptions serial = options;
+    serial.compile.threads = 1;
+    return fit(task, data, serial);
+  }
   const train::Peers peers(options.communicator);
   History history;
   peers.together([&] {

@@ -99,6 +99,7 @@ Timing time_workload(const std::string& name, const Options& options) {
 bool run(const std::string& name, const Options& options) {
   try {
     const Timing timing = time_workload(name, options);
+    fmt::print(stderr, "{}", timing.details);
     fmt::print("{{\"peer\": \"dodiff\", \"workload\": {:?}, {}}}\n", name, json_members(timing));
     return std::fflush(stdout) == 0;
   } catch (const Error& error) {

@@ -4,14 +4,38 @@
 #include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/optimizers.hpp>
+#include <set>
 
 #include "commands.hpp"
+#include "paths.hpp"
+#include "terminal.hpp"
 
 namespace dodiff::tools {
+namespace {
+
+// The gradient would pass through such a variable to parameters that have no part in its value.
+void refuse_fed_results(const Variable& loss, const Feeds& feeds) {
+  std::set<std::uint32_t> trained;
+  const auto is_trained = [&](const Variable& variable) { return trained.contains(variable.id()); };
+  for (const Variable& variable : dependencies({loss})) {
+    if (variable.kind() == VariableKind::parameter ||
+        (variable.kind() == VariableKind::result && std::ranges::any_of(variable.node().inputs(), is_trained))) {
+      trained.insert(variable.id());
+    }
+  }
+  for (const Feed& feed : feeds) {
+    if (!is_trained(feed.variable)) continue;
+    throw Error(
+        fmt::format("--train cannot feed {}, which is computed from parameters; feed the model's inputs instead",
+                    to_string(feed.variable)));
+  }
+}
+
+}  // namespace
 
 void BenchCommand::operator()() const {
-  refuse_to_overwrite(timing.trace, model, "the model");
-  refuse_to_overwrite(timing.trace, inputs.all, "the inputs");
+  refuse_to_overwrite_model(timing.trace, model);
+  inputs.protect_from(timing.trace);
   const bool trains = !loss.empty();
   Model opened = open_model(model, inputs, {.outputs = trains ? std::vector{loss} : outputs});
   const Graph& graph = opened.graph;
@@ -23,6 +47,7 @@ void BenchCommand::operator()() const {
     feed.variable.set_value(feed.value);
     return true;
   });
+  if (trains) refuse_fed_results(wanted[0], feeds);
   require_inputs(wanted, feeds);
   // What no step updates is a constant, which a plan prepares once.
   if (!trains) std::ranges::for_each(graph.parameters(), freeze);
@@ -36,13 +61,14 @@ void BenchCommand::operator()() const {
     throw Error(fmt::format("the loss \"{}\" is {}, not one number", loss, to_string(value.type())));
   };
   const Timing measured = time_steps(prepare, values_of(feeds), trains ? std::function(read_loss) : nullptr, timing);
+  print_text(stderr, measured.details);
 
   if (json) {
-    fmt::print("{{{}}}\n", json_members(measured));
+    print_result("{{{}}}\n", json_members(measured));
     return;
   }
-  fmt::print("step: {:.4g} ms\nfirst step: {:.4g} ms\n", measured.step_ms, measured.first_step_ms);
-  if (trains) fmt::print("losses: {:.6g}\n", fmt::join(measured.losses, ", "));
+  print_result("step: {:.4g} ms\nfirst step: {:.4g} ms\n", measured.step_ms, measured.first_step_ms);
+  if (trains) print_result("losses: {:.6g}\n", fmt::join(measured.losses, ", "));
 }
 
 }  // namespace dodiff::tools

@@ -4,6 +4,7 @@
 #include <dodiff/error.hpp>
 
 #include "commands.hpp"
+#include "terminal.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -56,7 +57,7 @@ void CheckCommand::operator()() const {
     if (result.passed && result.skipped > result.checked) {
       result = check_gradients(y, xs, with_drawn_values(graph, given, check.seed, 0.1), check);
     }
-    fmt::print("{}: {}\n", y.name(), to_string(result));
+    print_result("{}: {}\n", y.name(), to_string(result));
     if (result.checked == 0 && result.skipped > 0) {
       throw Error(fmt::format("\"{}\" is not finite or not smooth at these inputs; give others", y.name()));
     }

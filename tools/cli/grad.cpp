@@ -7,11 +7,13 @@
 #include <set>
 
 #include "commands.hpp"
+#include "paths.hpp"
 
 namespace dodiff::tools {
 
 void GradCommand::operator()() const {
   refuse_other_formats(output_file);
+  refuse_to_overwrite_weights(output_file, model);
   const Graph graph = load(model, {.lift_batch = lift_batch});
   Variables outputs = graph.outputs();
   const Variable y = graph[of];

@@ -11,8 +11,8 @@
 #include <new>
 
 #include "commands.hpp"
-#include "errors.hpp"
 #include "ranks.hpp"
+#include "terminal.hpp"
 #include "train.hpp"
 
 namespace dodiff::tools {
@@ -44,7 +44,8 @@ void add_lift_batch(CLI::App& app, bool& lift_batch) {
 }
 
 void add_inputs(CLI::App& app, InputFiles& inputs) {
-  app.add_option("--inputs", inputs.all, "A safetensors file of values, under the variables' names")->type_name("FILE");
+  app.add_option("--inputs", inputs.all, "An npz or safetensors file of values, under the variables' names")
+      ->type_name("FILE");
   add_list(app, "--input", inputs.each, "NAME=FILE",
            "One value, from an npy, npz, safetensors or IDX file; run also takes CSV")
       ->check([](const std::string& text) { return text.find('=') == std::string::npos ? "expected NAME=FILE" : ""; });
@@ -97,7 +98,8 @@ void declare(CLI::App& app, RunCommand& run) {
   add_model(app, run.model);
   add_computing(app, run.inputs, run.compile);
   add_list(app, "--output", run.outputs, "NAME", "A variable to compute; by default the model's outputs");
-  app.add_option("--data", run.table.path, "A CSV file for the inputs that nothing else feeds")->type_name("FILE");
+  app.add_option("--data", run.table.path, "A CSV file, or arrays, for the inputs that nothing else feeds")
+      ->type_name("FILE");
   add_table(app, run.table);
   app.add_option("-o", run.output_file, "Write the results to a .csv, .npy or .npz file, else as safetensors")
       ->type_name("FILE");
@@ -113,8 +115,7 @@ void declare(CLI::App& app, TrainCommand& train) {
       ->required();
   app.add_option("--loss", train.loss)->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}))->required();
   app.add_option("-o", train.output_file, "The trained model")->type_name("FILE")->required();
-  app.add_option("--output", train.output,
-                 "What to train; by default what has the model's classes, or its first output")
+  app.add_option("--output", train.output, "What to train; by default what was trained before, or the first output")
       ->type_name("NAME");
   add_table(app, train.data);
   app.add_flag("--standardize", train.standardize, "Scale each feature to mean 0 and deviation 1, inside the model");
@@ -226,7 +227,7 @@ void add_command(CLI::App& app, const std::string& name, const std::string& summ
 }
 
 int report(const std::string& cause, int code) {
-  print_error(cause);
+  print_note("{}", cause);
   return code;
 }
 
@@ -271,7 +272,7 @@ int run_command(int argc, char** argv) {
   } catch (const std::exception& error) {
     return report(error.what(), 1);
   }
-  return std::fflush(stdout) == 0 ? 0 : report("cannot write to standard output", 1);
+  return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? 0 : report("cannot write to standard output", 1);
 }
 
 }  // namespace

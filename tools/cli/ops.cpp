@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
+#include "terminal.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -38,23 +39,24 @@ void print_json(const std::vector<const OpDef*>& ops) {
     };
     lines.push_back(record.dump());
   }
-  fmt::print("[\n{}\n]\n", fmt::join(lines, ",\n"));
+  print_result("[\n{}\n]\n", fmt::join(lines, ",\n"));
 }
 
 void print_foreign_names(std::string_view format, const std::string& first, const std::vector<std::string>& others) {
-  if (!first.empty()) fmt::print("  {}: {}{}{}\n", format, first, others.empty() ? "" : ", ", fmt::join(others, ", "));
+  if (!first.empty())
+    print_result("  {}: {}{}{}\n", format, first, others.empty() ? "" : ", ", fmt::join(others, ", "));
 }
 
 void print_record(const OpDef& op) {
-  fmt::print("{}: {}\n  inputs: {}\n  outputs: {}\n  differentiable: {}\n", op.name, op.summary, counted(op.inputs),
-             counted(op.outputs), op.is_differentiable() ? "yes" : "no");
+  print_result("{}: {}\n  inputs: {}\n  outputs: {}\n  differentiable: {}\n", op.name, op.summary, counted(op.inputs),
+               counted(op.outputs), op.is_differentiable() ? "yes" : "no");
   for (const AttributeDef& attribute : op.attributes) {
-    fmt::print("  attribute {}: {}, {}\n", attribute.name, to_string(attribute.kind),
-               attribute.default_value ? "by default " + to_string(*attribute.default_value) : "required");
+    print_result("  attribute {}: {}, {}\n", attribute.name, to_string(attribute.kind),
+                 attribute.default_value ? "by default " + to_string(*attribute.default_value) : "required");
   }
   print_foreign_names("ONNX", op.onnx_name, op.other_onnx_names);
   print_foreign_names("TensorFlow", op.tensorflow_name, op.other_tensorflow_names);
-  if (!op.samediff_names.empty()) fmt::print("  SameDiff: {}\n", fmt::join(op.samediff_names, ", "));
+  if (!op.samediff_names.empty()) print_result("  SameDiff: {}\n", fmt::join(op.samediff_names, ", "));
 }
 
 }  // namespace
@@ -69,7 +71,7 @@ void OpsCommand::operator()() const {
   } else {
     std::size_t width = 0;
     for (const OpDef* op : ops) width = std::max(width, op->name.size());
-    for (const OpDef* op : ops) fmt::print("{:<{}}  {}\n", op->name, width, op->summary);
+    for (const OpDef* op : ops) print_result("{:<{}}  {}\n", op->name, width, op->summary);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dodiff/fit.hpp>
+#include <map>
 
 #include "train.hpp"
 
@@ -17,6 +18,8 @@ struct Problem {
   Dataset training;
   Dataset validation;
   std::vector<std::string> classes;
+  // What a resumed run must share with this one, beyond the tensors and the graph that `fit` sees.
+  std::map<std::string, std::string> description;
 };
 
 }  // namespace dodiff::tools

@@ -7,7 +7,8 @@
 
 namespace dodiff::tools {
 
-// Under a launcher of several ranks, MPI runs while this lives. Otherwise MPI is never started.
+// Under a launcher, MPI runs while this lives, and says how many ranks there are. Otherwise MPI is never started.
+// Throws if the launcher has started several processes that MPI does not join.
 class Ranks {
  public:
   Ranks();
@@ -20,11 +21,15 @@ class Ranks {
   bool is_first() const { return !communicator_ || communicator_->rank() == 0; }
   // Returns false if the action has thrown on any rank, and the first has printed why. A process on its own throws.
   bool all_succeed(const std::function<void()>& action) const;
-  // This rank's share of its machine's cores.
-  static int threads();
+  // How many threads to use, given --threads. The default, 0, becomes this rank's share of its machine's cores. Throws
+  // if several are asked for, and MPI allows none beside its own.
+  int threads(int requested) const;
 
  private:
   std::unique_ptr<Communicator> communicator_;
+  // The ranks on this machine, with this one.
+  int neighbours_ = 1;
+  bool allows_threads_ = true;
 };
 
 // For a rank that fails before it has made its Ranks.

@@ -1,16 +1,20 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/io.hpp>
+#include <set>
 
+#include "arrays.hpp"
 #include "commands.hpp"
+#include "paths.hpp"
+#include "predictions.hpp"
+#include "terminal.hpp"
+#include "values.hpp"
 
 namespace dodiff::tools {
 namespace {
 
-// A table, and the name of the input that it feeds, if it was given one.
+// A data file, and the name of the input that it feeds, if it was given one.
 using NamedTable = std::pair<std::string, TableFile>;
 
 // Takes the CSV files out of `files`.
@@ -29,69 +33,122 @@ std::vector<NamedTable> take_tables(InputFiles& files, const TableFile& settings
 // A graph file may declare a batch size, which a table need not have.
 Variable taking_rows(const Variable& input, const Tensor& rows) {
   if (!provably_different(input.shape(), rows.shape())) return input;
-  Variable stand_in = input.graph().placeholder("", input.dtype(), rows.shape());
+  Dims dims(rows.shape().begin(), rows.shape().end());
+  dims[0] = "rows";
+  Variable stand_in = input.graph().placeholder("", input.dtype(), dims);
   replace_all_uses(input, stand_in);
   return stand_in;
 }
 
-// Returns the numbers of the rows that were read.
-Sizes feed_table(const NamedTable& named, const Variables& outputs, Feeds& feeds) {
-  const auto& [name, file] = named;
-  const Graph graph = outputs[0].graph();
-  Variables inputs = name.empty() ? placeholders_behind(outputs) : Variables{graph[name]};
-  for (const Feed& feed : feeds)
-    std::erase_if(inputs, [&](const Variable& input) { return input.is_same(feed.variable); });
-  const Table table = read_table(file, graph, inputs);
-  const std::vector<Tensor> values = cut_for_inputs(table, inputs, file.path);
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    feeds.push_back({taking_rows(inputs[index], values[index]), values[index]});
+// Where the rows that were read stand in their files.
+struct RowPlaces {
+  // Their numbers, as a spreadsheet shows them. Arrays have none.
+  Sizes numbers;
+  // The positions of the empty rows among all rows of data.
+  Sizes gaps;
+  std::string first_gap;
+};
+
+RowPlaces places_of(const Table& table, const std::string& path) {
+  RowPlaces places{.numbers = table.row_numbers, .gaps = {}, .first_gap = {}};
+  for (const std::int64_t row : table.empty_rows) {
+    const std::int64_t before = std::ranges::lower_bound(table.row_numbers, row) - table.row_numbers.begin();
+    places.gaps.push_back(before + std::ssize(places.gaps));
   }
-  return table.row_numbers;
+  if (!table.empty_rows.empty()) places.first_gap = fmt::format("{}: row {} is empty", path, table.empty_rows[0]);
+  return places;
+}
+
+RowPlaces feed_tables(const std::vector<NamedTable>& tables, const Variables& outputs, Feeds& feeds) {
+  const Graph graph = outputs[0].graph();
+  RowPlaces places;
+  std::set<std::uint32_t> fed_by_rows;
+  for (const NamedTable& named : tables) {
+    const auto& [name, file] = named;
+    // As any --input does, a named table overrides --inputs.
+    std::erase_if(feeds, [&](const Feed& feed) { return feed.variable.name() == named.first; });
+    const Variables inputs = name.empty() ? placeholders_behind(outputs, feeds) : Variables{graph[name]};
+    const Rows rows = read_rows(file, inputs);
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      feeds.push_back({inputs[index], converted_for(inputs[index], rows.features[index], file.path)});
+      fed_by_rows.insert(inputs[index].id());
+    }
+    const RowPlaces own = places_of(rows.table, file.path);
+    if (&named != tables.data() && own.gaps != places.gaps) {
+      throw Error((own.gaps.empty() ? places : own).first_gap + ", but the data files' empty rows are not the same");
+    }
+    if (!own.numbers.empty()) places = own;
+  }
+  // This comes last, since the inputs that it replaces are those that the model's columns belong to.
+  for (Feed& feed : feeds) {
+    if (fed_by_rows.contains(feed.variable.id())) feed.variable = taking_rows(feed.variable, feed.value);
+  }
+  return places;
+}
+
+void check_destination(const RunCommand& command) {
+  const std::string& path = command.output_file;
+  refuse_to_overwrite_model(path, command.model);
+  refuse_to_overwrite(path, command.table.path, "the data");
+  command.inputs.protect_from(path);
+  if (has_ending(path, {".tsv", ".txt", ".json", ".onnx", ".pb", ".gz"}) && !has_ending(path, {".csv.gz"})) {
+    throw Error(path + ": results are written as .csv, .csv.gz, .npy, .npz or .safetensors");
+  }
+}
+
+void write_table(std::vector<CsvColumn> columns, const RowPlaces& places, const RunCommand& command) {
+  const bool has_those_rows = !columns.empty() && columns[0].values.element_count() == std::ssize(places.numbers);
+  const bool numbers_rows = command.table.selection.drop_incomplete;
+  if (has_those_rows && numbers_rows) {
+    columns.insert(columns.begin(), {.name = "row", .values = Tensor({std::ssize(places.numbers)}, places.numbers)});
+  }
+  const Sizes gaps = has_those_rows && !numbers_rows ? places.gaps : Sizes{};
+  if (command.output_file.empty()) {
+    print_text(stdout, to_csv(columns, gaps));
+  } else {
+    save_csv(columns, command.output_file, gaps);
+  }
+}
+
+void write_tensors(const Variables& outputs, const Results& results, const std::string& path) {
+  NamedTensors named;
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    named[outputs[index].name()] = results[index];
+    if (path.empty()) print_result("{} = {}\n", outputs[index].name(), to_string(results[index]));
+  }
+  if (has_ending(path, {".npy"})) {
+    save_npy(results[0], path);
+  } else if (has_ending(path, {".npz"})) {
+    save_npz(named, path);
+  } else if (!path.empty()) {
+    save_safetensors(named, path);
+  }
 }
 
 }  // namespace
 
 void RunCommand::operator()() const {
+  check_destination(*this);
   InputFiles files = inputs;
   const std::vector<NamedTable> tables = take_tables(files, table);
-  refuse_to_overwrite(output_file, model, "the model");
-  for (const auto& [name, file] : tables) refuse_to_overwrite(output_file, file.path, "the data");
-  if (has_ending(output_file, {".tsv", ".txt", ".json", ".onnx", ".pb"})) {
-    throw Error(output_file + ": results are written as .csv, .npy, .npz or .safetensors");
-  }
   auto [graph, feeds] = open_model(model, files, {.outputs = outputs, .lift_batch = !tables.empty()});
   const Variables wanted = outputs_named(graph, outputs);
-  const bool as_npy = has_ending(output_file, {".npy"});
-  if (as_npy && wanted.size() > 1) {
+  if (has_ending(output_file, {".npy"}) && wanted.size() > 1) {
     throw Error(fmt::format("{}: an npy file holds one tensor, not {}; choose one with --output, or write safetensors",
                             output_file, wanted.size()));
   }
   if (tables.size() > 1 && table.selection.drop_incomplete) throw Error("--drop-incomplete works on only one table");
-  Sizes rows;
-  for (const NamedTable& each : tables) rows = feed_table(each, wanted, feeds);
+  const RowPlaces places = feed_tables(tables, wanted, feeds);
+  const bool as_table = output_file.empty() ? !tables.empty() : has_ending(output_file, {".csv", ".csv.gz"});
+  if (!as_table && !places.gaps.empty() && !table.selection.drop_incomplete) {
+    throw Error(places.first_gap + ", and a tensor has no empty rows; write a .csv file, or use --drop-incomplete");
+  }
   require_inputs(wanted, feeds);
   const Results results = dodiff::compile(variables_of(feeds), wanted, {}, compile)(values_of(feeds));
-
-  if (output_file.empty() ? !tables.empty() : has_ending(output_file, {".csv"})) {
-    std::vector<CsvColumn> columns = result_columns(wanted, results);
-    if (table.selection.drop_incomplete && !rows.empty()) {
-      columns.insert(columns.begin(), {.name = "row", .values = Tensor({std::ssize(rows)}, rows)});
-    }
-    if (output_file.empty()) fmt::print("{}", to_csv(columns));
-    if (!output_file.empty()) save_csv(columns, output_file);
-    return;
-  }
-  NamedTensors named;
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    named[wanted[i].name()] = results[i];
-    if (output_file.empty()) fmt::print("{} = {}\n", wanted[i].name(), to_string(results[i]));
-  }
-  if (as_npy) {
-    save_npy(results[0], output_file);
-  } else if (has_ending(output_file, {".npz"})) {
-    save_npz(named, output_file);
-  } else if (!output_file.empty()) {
-    save_safetensors(named, output_file);
+  if (as_table) {
+    write_table(result_columns(wanted, results, feeds), places, *this);
+  } else {
+    write_tensors(wanted, results, output_file);
   }
 }
 

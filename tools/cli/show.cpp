@@ -9,6 +9,8 @@
 
 #include "commands.hpp"
 #include "graphviz.hpp"
+#include "paths.hpp"
+#include "terminal.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -17,9 +19,9 @@ void print_variables(const std::string& title, const Variables& variables) {
   if (variables.empty()) return;
   std::size_t width = 0;
   for (const Variable& variable : variables) width = std::max(width, variable.name().size());
-  fmt::print("{}:\n", title);
+  print_result("{}:\n", title);
   for (const Variable& variable : variables)
-    fmt::print("  {:<{}}  {}\n", variable.name(), width, to_string(variable.type()));
+    print_result("  {:<{}}  {}\n", variable.name(), width, to_string(variable.type()));
 }
 
 std::string with_total(const std::string& title, const Variables& stored) {
@@ -45,21 +47,21 @@ void print_ops(const Graph& graph) {
       }
     }
   }
-  fmt::print("ops ({}):\n", total);
-  for (const auto& [op, count] : counts) fmt::print("  {:>5}  {}\n", count, op);
+  print_result("ops ({}):\n", total);
+  for (const auto& [op, count] : counts) print_result("  {:>5}  {}\n", count, op);
 }
 
 void draw(const Graph& graph, const ShowCommand& command) {
   const std::string& path = command.output_file;
-  refuse_to_overwrite(path, command.model, "the model");
-  const bool is_svg = command.svg || (!command.dot && path.ends_with(".svg"));
-  if (!is_svg && !command.dot && !path.empty() && !path.ends_with(".dot") && !path.ends_with(".gv")) {
+  refuse_to_overwrite_model(path, command.model);
+  const bool is_svg = command.svg || (!command.dot && has_ending(path, {".svg"}));
+  if (!is_svg && !command.dot && !path.empty() && !has_ending(path, {".dot", ".gv"})) {
     throw Error(path + ": a picture's name ends in .svg or .dot");
   }
   const std::string dot = to_dot(graph, {.depth = command.depth});
   const std::string picture = is_svg ? to_svg(dot) : dot;
   if (path.empty()) {
-    fmt::print("{}", picture);
+    print_result("{}", picture);
   } else if (!(std::ofstream(path) << picture << std::flush)) {
     throw Error(fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno)));
   }

@@ -3,133 +3,255 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <dodiff/edit.hpp>
+#include <cmath>
 #include <dodiff/error.hpp>
 #include <dodiff/eval.hpp>
-#include <dodiff/op.hpp>
+#include <filesystem>
 #include <map>
+#include <set>
+#include <utility>
+
+#include "inputs.hpp"
+#include "names.hpp"
+#include "terminal.hpp"
+#include "values.hpp"
 
 namespace dodiff::tools {
 namespace {
 
-// Each holds its place in the list; a column's also holds its number in the file. Columns of no name are kept by it.
-const std::string kColumns = "columns/";
-const std::string kNumberedColumns = "numbered_columns/";
-const std::string kClasses = "classes/";
-// It has no elements, which tells it from a class.
-const std::string kClassifier = "classes/of/";
+using Columns = std::vector<TableNames::Column>;
 
-struct Kept {
-  std::string name;
-  std::int64_t number = 0;
-  bool has_name = true;
-};
-
-std::vector<Kept> kept_under(const Graph& model, const std::vector<std::string>& prefixes) {
-  std::map<std::int64_t, Kept> by_place;
-  for (const Variable& constant : model.variables(VariableKind::constant)) {
-    for (const std::string& prefix : prefixes) {
-      if (!constant.name().starts_with(prefix) || constant.dtype() != int64) continue;
-      const Sizes values = constant.value().to_vector<std::int64_t>();
-      if (values.empty()) continue;
-      by_place[values[0]] = {constant.name().substr(prefix.size()), values.back(), prefix != kNumberedColumns};
-    }
-  }
-  std::vector<Kept> kept;
-  kept.reserve(by_place.size());
-  for (const auto& [place, each] : by_place) kept.push_back(each);
-  return kept;
+std::vector<std::string> names_of(const Columns& columns) {
+  std::vector<std::string> names(columns.size());
+  std::ranges::transform(columns, names.begin(), &TableNames::Column::name);
+  return names;
 }
 
-// The file itself cannot tell a header of numbers, such as years, from its data.
-CsvFile open_table(const TableFile& file, const std::vector<Kept>& kept) {
-  CsvFile cells(file.path, file.dialect);
-  if (kept.empty() || file.dialect.header || !cells.header().empty() || !kept[0].has_name) return cells;
-  try {
-    CsvFile headed(file.path, {.separator = file.dialect.separator, .decimal = file.dialect.decimal, .header = true});
-    const std::vector<std::string> header = headed.header();
-    const auto is_there = [&](const Kept& column) { return std::ranges::count(header, column.name) > 0; };
-    return std::ranges::all_of(kept, is_there) ? headed : cells;
-  } catch (const Error&) {
-    return cells;  // its only row is no header
+// The model's columns that fill these inputs. They are all of them, unless another file feeds some of its inputs.
+Columns columns_for(const Variables& inputs, const TableNames& names) {
+  if (names.columns.empty()) return {};
+  const Graph model = inputs[0].graph();
+  const Variables outputs = names.trained().empty() ? model.outputs() : Variables{model[names.trained()]};
+  if (outputs.empty()) return names.columns;
+  std::map<std::uint32_t, std::pair<std::int64_t, std::int64_t>> ranges;
+  std::int64_t total = 0;
+  for (const Variable& owner : placeholders_behind({outputs[0]})) {
+    const bool has_rows = !owner.shape().has_rank() || owner.rank() > 0;
+    const std::int64_t width = has_rows ? known_elements(row_shape(owner)) : 0;
+    ranges[owner.id()] = {total, total + width};
+    total += width;
   }
-}
-
-// By name where both sides have names. Else by number, unless the file has nothing but the features.
-std::vector<std::string> kept_columns(const std::vector<Kept>& kept, const CsvFile& file,
-                                      const CsvSelection& selection) {
-  const std::vector<std::string> header = file.header();
-  const bool was_headed = std::ranges::any_of(kept, &Kept::has_name);
-  const std::int64_t new_index = !was_headed && !header.empty() && header[0].empty() ? 1 : 0;
-  const bool has_no_others = file.column_count() == new_index + std::ssize(kept) + std::ssize(selection.labels);
-  std::vector<std::string> columns;
-  for (const Kept& column : kept) {
-    const bool by_name = column.has_name && !header.empty();
-    if (!by_name && has_no_others) return {};
-    // Counted from the end, a number is not taken for one of pandas' names 0, 1, 2.
-    const std::int64_t from_end = new_index + column.number - file.column_count() - 1;
-    columns.push_back(by_name ? column.name : std::to_string(from_end < 0 ? from_end : new_index + column.number));
+  const auto is_owner = [&](const Variable& input) { return ranges.contains(input.id()); };
+  if (std::ranges::none_of(inputs, is_owner)) return {};
+  if (total != std::ssize(names.columns) || !std::ranges::all_of(inputs, is_owner)) return names.columns;
+  Columns columns;
+  for (const Variable& input : inputs) {
+    const auto [begin, end] = ranges.at(input.id());
+    columns.insert(columns.end(), names.columns.begin() + begin, names.columns.begin() + end);
   }
   return columns;
 }
 
-// A row of an input. One size that is not known is -1.
-Sizes row_shape(const Variable& input) {
-  if (!input.shape().has_rank()) return {-1};
-  if (input.rank() == 0) throw Error(fmt::format("the input {} has no axis of rows", to_string(input)));
-  Sizes shape;
-  for (int axis = 1; axis < input.rank(); ++axis)
-    shape.push_back(input.shape()[axis].is_static() ? input.shape()[axis].size() : -1);
-  return shape;
+// A model may have an input for each column, under the column's name.
+Columns columns_named_as(const Variables& inputs, const CsvFile& cells) {
+  Columns columns;
+  for (const Variable& input : inputs) {
+    if (inputs.size() == 1 || known_elements(row_shape(input)) != 1) return {};
+    columns.push_back({.name = input.name()});
+  }
+  return std::ranges::count(cells.find_columns(names_of(columns)), 0) == 0 ? columns : Columns{};
 }
 
-std::int64_t known_elements(const Sizes& shape) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : shape) count *= size < 0 ? 1 : size;
-  return count;
+// The file itself cannot tell a header of numbers, such as years, from its data.
+CsvDialect dialect_for(const TableFile& file, const CsvFile& cells, const Columns& kept) try {
+  if (kept.empty() || file.dialect.header || !cells.header().empty() || kept[0].name.empty()) return file.dialect;
+  const CsvDialect headed{.separator = file.dialect.separator, .decimal = file.dialect.decimal, .header = true};
+  return std::ranges::count(CsvFile(file.path, headed).find_columns(names_of(kept)), 0) == 0 ? headed : file.dialect;
+} catch (const Error&) {
+  return file.dialect;  // its only row is no header
 }
 
-Tensor column_range(const Tensor& matrix, std::int64_t begin, std::int64_t end) {
-  return run_op("slice", {matrix}, {{"starts", Sizes{begin}}, {"stops", Sizes{end}}, {"axes", Sizes{1}}})[0];
+// How the model's columns are found in one file: by name where both have names, and else by number.
+class ColumnFinder {
+ public:
+  ColumnFinder(Columns kept, const CsvFile& cells)
+      : kept_(std::move(kept)),
+        found_(cells.find_columns(names_of(kept_))),
+        width_(cells.column_count()),
+        has_header_(!cells.header().empty() || std::ranges::any_of(found_, std::identity())) {
+    const bool was_headed = std::ranges::any_of(kept_, [](const auto& column) { return !column.name.empty(); });
+    if (!was_headed && has_header_ && cells.header()[0].empty()) new_index_ = 1;
+  }
+
+  // What to read if --columns does not say. Empty means every column that is left.
+  std::vector<std::string> default_columns(const CsvSelection& selection) const {
+    const bool has_no_others = width_ == new_index_ + std::ssize(kept_) + std::ssize(selection.labels);
+    std::vector<std::string> columns;
+    for (const TableNames::Column& column : kept_) {
+      if (!is_named(column) && (has_no_others || !selection.ignore.empty() || column.number <= 0)) return {};
+      // Counted from the end, a number is not taken for one of pandas' names 0, 1, 2.
+      const std::int64_t number = new_index_ + column.number;
+      columns.push_back(is_named(column) ? column.name
+                                         : std::to_string(number <= width_ ? number - width_ - 1 : number));
+    }
+    return columns;
+  }
+
+  // For each of the model's columns, its number in the file, or 0. Numbers from the training table count only if they
+  // are exactly those of the columns that were read.
+  Sizes numbers(const Sizes& read, bool were_chosen) const {
+    Sizes numbers = found_;
+    for (std::size_t place = 0; place < kept_.size(); ++place) {
+      if (!is_named(kept_[place])) numbers[place] = new_index_ + kept_[place].number;
+    }
+    const bool agree = std::set(numbers.begin(), numbers.end()) == std::set(read.begin(), read.end());
+    return agree && !were_chosen ? numbers : found_;
+  }
+
+  bool is_named(const TableNames::Column& column) const { return has_header_ && !column.name.empty(); }
+  const Columns& kept() const { return kept_; }
+
+ private:
+  Columns kept_;
+  Sizes found_;
+  std::int64_t width_;
+  bool has_header_;
+  // 1 if the file has gained an index column since the training.
+  std::int64_t new_index_ = 0;
+};
+
+// For each of the model's places, which of the columns that were read goes there. A column that the model knows takes
+// its own place, and the others fill the rest in order.
+Sizes arrange(const Sizes& known, const Sizes& read, const std::string& path) {
+  std::multimap<std::int64_t, std::int64_t> left;
+  for (std::int64_t index = 0; index < std::ssize(read); ++index) left.emplace(read[index], index);
+  Sizes order;
+  bool has_moved = false;
+  for (const std::int64_t number : known) {
+    const auto found = left.find(number);
+    has_moved = has_moved || (found != left.end() && found->second != std::ssize(order));
+    order.push_back(found == left.end() ? -1 : left.extract(found).mapped());
+  }
+  if (has_moved && left.size() > 1) {
+    throw Error(
+        fmt::format("{}: the model does not know {} of the chosen columns, and the others are not in its order, "
+                    "so their places are unclear; list all in the model's order",
+                    path, left.size()));
+  }
+  std::set<std::int64_t> others;
+  for (const auto& [number, index] : left) others.insert(index);
+  for (std::int64_t& index : order) {
+    if (index < 0) index = others.extract(others.begin()).value();
+  }
+  return order;
 }
 
-Tensor predicted_classes(const Variable& output, const Tensor& scores) {
-  if (scores.shape()[1] > 1) return run_op("argmax", {scores}, {{"axis", 1}})[0];
-  const double threshold = ends_in(output, "sigmoid") ? 0.5 : 0;
-  return run_op("greater", {scores, Tensor::full(scores.dtype(), {}, threshold)})[0];
+void reorder(const Sizes& order, Tensor& matrix, std::vector<std::string>& names, Sizes& numbers) {
+  if (std::ranges::is_sorted(order)) return;
+  matrix = run_op("gather", {matrix, Tensor({std::ssize(order)}, order)}, {{"axis", 1}})[0];
+  const auto permute = [&](auto& list) {
+    const auto earlier = list;
+    for (std::size_t place = 0; place < list.size(); ++place) list[place] = earlier[order[place]];
+  };
+  permute(names);
+  permute(numbers);
+}
+
+// Only --columns may put another column in the place of one that the model knows by name. To predict, the file must
+// then lack that name; training may change a model's columns.
+void match_features(Table& table, const ColumnFinder& finder, const TableFile& file, bool quiet) {
+  const Columns& kept = finder.kept();
+  const bool were_chosen = !file.selection.columns.empty();
+  const bool trains = !file.selection.labels.empty();
+  const Sizes known = finder.numbers(table.column_numbers, were_chosen);
+  const std::set read(table.column_numbers.begin(), table.column_numbers.end());
+  std::vector<std::size_t> replaced;
+  for (std::size_t place = 0; place < kept.size(); ++place) {
+    if (!finder.is_named(kept[place]) || read.contains(known[place])) continue;
+    if (!were_chosen || (!trains && known[place] != 0)) {
+      throw Error(fmt::format("{}: the model takes the column \"{}\", which {}", file.path, kept[place].name,
+                              known[place] == 0 ? "the file lacks"
+                              : were_chosen     ? "--columns leaves out"
+                                                : "--ignore leaves out"));
+    }
+    replaced.push_back(place);
+  }
+  if (known.size() != table.column_numbers.size()) return;
+  reorder(arrange(known, table.column_numbers, file.path), table.features, table.columns, table.column_numbers);
+  if (quiet || replaced.empty() || table.columns.empty()) return;
+  print_note(R"({}: "{}" takes the place of the model's column "{}"{})", file.path, table.columns[replaced[0]],
+             kept[replaced[0]].name,
+             replaced.size() > 1 ? fmt::format(", and so on for {} more", replaced.size() - 1) : "");
+}
+
+// The text of the error that reading gives, or an empty one.
+std::string fault_in(const std::string& path, const CsvDialect& dialect, const CsvSelection& selection) try {
+  CsvFile(path, dialect).read(selection);
+  return {};
+} catch (const Error& error) {
+  return error.what();
+}
+
+// An error names the options that bear on it, which are those that change the outcome when they are tried.
+Table read_with_advice(const CsvFile& cells, const std::string& path, CsvDialect dialect, CsvSelection selection) try {
+  return cells.read(selection);
+} catch (const Error& error) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) throw;
+  const std::string cause = error.what();
+  selection.drop_incomplete = !selection.drop_incomplete;
+  if (fault_in(path, dialect, selection) != cause) {
+    throw Error(cause + "; choose columns with --columns or --ignore, or leave out such rows with --drop-incomplete.",
+                error.kind());
+  }
+  if (std::exchange(dialect.decimal, '.') != 0) throw;
+  selection.drop_incomplete = !selection.drop_incomplete;
+  if (fault_in(path, dialect, selection) == cause) throw;
+  throw Error(cause + " with --decimal", error.kind());
+}
+
+// A table's numbers are read as float64, which holds the whole numbers only up to 2^53.
+void require_exact_integers(const Tensor& values, const Variable& input, const std::string& path) {
+  const auto is_exact = [](double value) { return std::abs(value) < 0x1p53; };
+  if (!is_integer(input.dtype()) || std::ranges::all_of(values.values<double>(), is_exact)) return;
+  throw Error(fmt::format("{}: a table's numbers for the input {} must be below 2^53; give larger ones in an npy file",
+                          path, to_string(input)));
 }
 
 }  // namespace
 
-Table read_table(const TableFile& file, const Graph& model, const Variables& inputs, bool quiet) {
-  if (inputs.empty()) throw Error(fmt::format("{}: the model has no input that is left for it", file.path));
-  const std::vector<Kept> kept = kept_under(model, {kColumns, kNumberedColumns});
-  const CsvFile cells = open_table(file, kept);
+Rows read_table(const TableFile& file, const Variables& inputs, bool quiet) {
+  const TableNames names(inputs[0].graph());
+  Columns kept = columns_for(inputs, names);
+  CsvFile cells(file.path, file.dialect);
+  const CsvDialect dialect = dialect_for(file, cells, kept);
+  if (dialect.header != file.dialect.header) cells = CsvFile(file.path, dialect);
+  const ColumnFinder finder(names.columns.empty() ? columns_named_as(inputs, cells) : std::move(kept), cells);
+
   CsvSelection selection = file.selection;
-  if (selection.columns.empty() && selection.ignore.empty()) selection.columns = kept_columns(kept, cells, selection);
-  const bool is_narrow = std::ranges::all_of(inputs, [](const Variable& input) { return input.dtype() == float32; });
-  selection.dtype = is_narrow ? float32 : float64;
-  try {
-    Table table = cells.read(selection);
-    if (table.dropped > 0 && !quiet) {
-      fmt::print(stderr, "dodiff: {}: dropped {} incomplete rows, and kept {}\n", file.path, table.dropped,
-                 table.row_numbers.size());
-    }
-    return table;
-  } catch (const Error& error) {
-    const std::string_view cause = error.what();
-    const auto says = [&](std::string_view text) { return cause.find(text) != std::string_view::npos; };
-    if (says("name the decimal mark")) throw Error(fmt::format("{} with --decimal", cause));
-    if (!says("is missing") && !says("is not a number")) throw;
-    throw Error(fmt::format(
-        "{}; choose columns with --columns or --ignore, or leave out such rows with --drop-incomplete.", cause));
+  if (selection.columns.empty()) selection.columns = finder.default_columns(selection);
+  if (std::ranges::any_of(inputs, [](const Variable& input) { return input.dtype() != float32; })) {
+    selection.dtype = float64;
   }
+  Table table = read_with_advice(cells, file.path, dialect, selection);
+  if (table.dropped > 0 && !quiet) {
+    print_note("{}: dropped {} incomplete rows, and kept {}", file.path, table.dropped, table.row_numbers.size());
+  }
+  match_features(table, finder, file, quiet);
+  if (names.targets.size() > 1 && names.targets.size() == table.label_column_numbers.size()) {
+    reorder(arrange(cells.find_columns(names.targets), table.label_column_numbers, file.path), table.labels,
+            table.label_columns, table.label_column_numbers);
+  }
+  std::vector<Tensor> features = cut_for_inputs(std::exchange(table.features, {}), inputs, file.path);
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    require_exact_integers(features[index], inputs[index], file.path);
+  }
+  return {.table = std::move(table), .features = std::move(features)};
 }
 
-std::vector<Tensor> cut_for_inputs(const Table& table, const Variables& inputs, const std::string& path) {
-  const std::int64_t columns = table.features.shape()[1];
+std::vector<Tensor> cut_for_inputs(const Tensor& features, const Variables& inputs, const std::string& path) {
+  const std::int64_t columns = features.shape()[1];
   std::vector<Sizes> shapes;
-  std::vector<std::string> names;
   std::int64_t needed = 0;
   for (const Variable& input : inputs) {
     Sizes& shape = shapes.emplace_back(row_shape(input));
@@ -138,9 +260,11 @@ std::vector<Tensor> cut_for_inputs(const Table& table, const Variables& inputs, 
     }
     std::ranges::replace(shape, -1, columns / std::max<std::int64_t>(1, known_elements(shape)));
     needed += known_elements(shape);
-    names.push_back(to_string(input));
   }
   if (needed != columns) {
+    std::vector<std::string> names;
+    names.reserve(inputs.size());
+    for (const Variable& input : inputs) names.push_back(to_string(input));
     throw Error(fmt::format(
         "{}: it has {} columns of features, but the model takes {}: {}; choose them with --columns or --ignore.", path,
         columns, needed, fmt::join(names, ", ")));
@@ -148,102 +272,12 @@ std::vector<Tensor> cut_for_inputs(const Table& table, const Variables& inputs, 
   std::vector<Tensor> tensors;
   std::int64_t begin = 0;
   for (Sizes& shape : shapes) {
-    const Variable& input = inputs[tensors.size()];
-    const Tensor values = column_range(table.features, begin, begin + known_elements(shape));
-    const Tensor converted = values.cast(input.dtype());
-    if (!is_floating(input.dtype()) && converted.to_vector<double>() != values.to_vector<double>()) {
-      throw Error(fmt::format("{}: it has values that the input {} cannot hold", path, to_string(input)));
-    }
-    begin += known_elements(shape);
-    shape.insert(shape.begin(), values.shape()[0]);
-    tensors.push_back(converted.reshaped(shape));
+    const std::int64_t end = begin + known_elements(shape);
+    const Attributes range{{"starts", Sizes{std::exchange(begin, end)}}, {"stops", Sizes{end}}, {"axes", Sizes{1}}};
+    shape.insert(shape.begin(), features.shape()[0]);
+    tensors.push_back((inputs.size() == 1 ? features : run_op("slice", {features}, range)[0]).reshaped(shape));
   }
   return tensors;
-}
-
-Variables placeholders_behind(const Variables& outputs) {
-  const Variables needed = dependencies(outputs);
-  Variables placeholders = outputs[0].graph().placeholders();
-  std::erase_if(placeholders, [&](const Variable& input) { return !contains(needed, input); });
-  return placeholders;
-}
-
-void keep_names(const Variable& trained, const Table& table) {
-  const Graph model = trained.graph();
-  const Variables needed = dependencies(model.outputs());
-  Variables staying = model.variables();
-  std::erase_if(staying, [&](const Variable& variable) {
-    const std::string name = variable.name();
-    const bool is_column = name.starts_with(kColumns) || name.starts_with(kNumberedColumns);
-    const bool is_replaced = is_column ? !table.column_numbers.empty() : name.starts_with(kClasses);
-    return is_replaced && variable.kind() == VariableKind::constant && !contains(needed, variable);
-  });
-  prune(model, staying);
-  for (std::int64_t place = 0; place < std::ssize(table.column_numbers); ++place) {
-    const std::int64_t number = table.column_numbers[place];
-    const bool has_name = !table.columns.empty() && !table.columns[place].empty() &&
-                          std::ranges::count(table.columns, table.columns[place]) == 1;
-    std::string name = has_name ? kColumns + table.columns[place] : kNumberedColumns + std::to_string(place + 1);
-    model.constant(name, Tensor({2}, Sizes{place, number}));
-  }
-  for (std::int64_t place = 0; place < std::ssize(table.classes); ++place) {
-    model.constant(kClasses + table.classes[place], Tensor::scalar(place));
-  }
-  if (!table.classes.empty()) model.constant(kClassifier + trained.name(), Tensor::zeros(int64, {0}));
-}
-
-std::vector<std::string> kept_classes(const Graph& model) {
-  std::vector<std::string> classes;
-  for (const Kept& kept : kept_under(model, {kClasses})) classes.push_back(kept.name);
-  return classes;
-}
-
-std::string kept_classifier(const Graph& model) {
-  for (const Variable& constant : model.variables(VariableKind::constant)) {
-    if (!constant.name().starts_with(kClassifier) || constant.value().element_count() > 0) continue;
-    std::string name = constant.name().substr(kClassifier.size());
-    if (model.contains(name)) return name;
-  }
-  return "";
-}
-
-Variable behind_views(Variable variable) {
-  const auto is_view = [](const std::string& op) { return op == "identity" || op == "reshape" || op == "squeeze"; };
-  while (variable.kind() == VariableKind::result && is_view(variable.node().op().name))
-    variable = variable.node().inputs()[0];
-  return variable;
-}
-
-bool ends_in(const Variable& output, std::string_view op) {
-  const Variable last = behind_views(output);
-  return last.kind() == VariableKind::result && last.node().op().name == op;
-}
-
-std::vector<CsvColumn> result_columns(const Variables& outputs, const std::vector<Tensor>& results) {
-  const std::vector<std::string> classes = kept_classes(outputs[0].graph());
-  const std::string classifier = kept_classifier(outputs[0].graph());
-  if (!classifier.empty() && std::ranges::count(outputs, classifier, &Variable::name) == 0) {
-    fmt::print(stderr, "dodiff: \"{0}\" was trained on the classes; --output {0} gives the class column\n", classifier);
-  }
-  std::vector<CsvColumn> columns;
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const Tensor& result = results[index];
-    const std::int64_t rows = result.rank() == 0 ? 1 : result.shape()[0];
-    const std::int64_t width = rows == 0 ? 1 : result.element_count() / rows;
-    const Tensor matrix = result.reshaped({rows, width});
-    const std::string name = outputs[index].name();
-    const bool has_classes =
-        name == classifier && std::max<std::int64_t>(width, 2) == std::ssize(classes) && is_floating(result.dtype());
-    for (std::int64_t column = 0; column < width; ++column) {
-      const std::string part = has_classes ? classes[column] : std::to_string(column);
-      columns.push_back({.name = width == 1 ? name : fmt::format("{}[{}]", name, part),
-                         .values = column_range(matrix, column, column + 1)});
-    }
-    if (!has_classes) continue;
-    columns.insert(columns.begin(),
-                   {.name = "class", .values = predicted_classes(outputs[index], matrix), .classes = classes});
-  }
-  return columns;
 }
 
 }  // namespace dodiff::tools

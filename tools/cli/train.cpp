@@ -6,14 +6,17 @@
 #include <cmath>
 #include <csignal>
 #include <dodiff/error.hpp>
+#include <dodiff/interchange.hpp>
+#include <dodiff/modes.hpp>
 #include <dodiff/pictures.hpp>
 #include <filesystem>
 #include <map>
 
 #include "graphviz.hpp"
-#include "inputs.hpp"
+#include "paths.hpp"
 #include "problem.hpp"
 #include "ranks.hpp"
+#include "terminal.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -41,6 +44,11 @@ const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
 void check_destination(const std::string& path, const TrainCommand& command) {
   std::error_code error;
   refuse_to_overwrite(path, command.data.path, "the data");
+  refuse_to_overwrite_weights(path, command.model);
+  if (const std::string& checkpoints = command.fit.checkpoints.folder; !checkpoints.empty()) {
+    refuse_to_overwrite(path, checkpoints, "the checkpoint's folder");
+    refuse_to_overwrite(path, fs::path(checkpoints) / "checkpoint.safetensors", "the checkpoint");
+  }
   if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
   // A pipe or a device is written to. A file is replaced, which takes its folder.
   const bool exists = fs::exists(path, error);
@@ -54,35 +62,40 @@ void check_destination(const std::string& path, const TrainCommand& command) {
   }
 }
 
-// Whether ONNX can express a model does not depend on its weights.
-void check_export(const Graph& model, const std::string& path) {
-  if (!path.ends_with(".onnx")) return;
-  constexpr std::string_view kNowhere = "/dev/null";
-  try {
-    save_onnx(model, kNowhere);
-  } catch (const Error& error) {
-    std::string cause = error.what();
-    if (cause.starts_with(kNowhere)) cause.replace(0, kNowhere.size(), path);
-    throw Error(cause);
+// The result may replace the model that it was trained from, which it holds in full. Nothing else may be replaced.
+void check_destinations(const TrainCommand& command) {
+  check_destination(command.output_file, command);
+  refuse_other_formats(command.output_file);
+  if (command.report.empty()) return;
+  check_destination(command.report, command);
+  for (const std::string& path : {command.model, command.output_file}) {
+    refuse_to_overwrite(command.report, path, "a model");
   }
 }
 
-void print_results(std::string_view title, std::int64_t rows, const Evaluation& evaluation) {
-  fmt::print("{} ({} rows): loss {:.6g}", title, rows, evaluation.loss);
+// Whether ONNX can express a model does not depend on its weights.
+void check_export(const Graph& model, const std::string& path) try {
+  if (has_ending(path, {".onnx"})) to_onnx(model);
+} catch (const Error& error) {
+  throw Error(fmt::format("{}: {}", path, error.what()), error.kind());
+}
+
+void print_metrics(std::string_view title, std::int64_t rows, const Evaluation& evaluation) {
+  print_result("{} ({} rows): loss {:.6g}", title, rows, evaluation.loss);
   if (const auto& metrics = evaluation.classification) {
-    fmt::print(", accuracy {:.4f}, F1 {:.4f}, ROC AUC {:.4f}", metrics->accuracy, metrics->mean.f1,
-               metrics->mean.roc_auc);
+    print_result(", accuracy {:.4f}, F1 {:.4f}, ROC AUC {:.4f}", metrics->accuracy, metrics->mean.f1,
+                 metrics->mean.roc_auc);
   }
   if (const auto& metrics = evaluation.regression) {
-    fmt::print(", MSE {:.6g}, MAE {:.6g}, R2 {:.4f}", metrics->mse, metrics->mae, metrics->r2);
+    print_result(", MSE {:.6g}, MAE {:.6g}, R2 {:.4f}", metrics->mse, metrics->mae, metrics->r2);
   }
-  fmt::print("\n");
+  print_result("\n");
 }
 
 void write_results(const TrainCommand& command, const Graph& model, const Problem& problem, const History& history,
                    const CompileOptions& options) {
   if (history.ending == Ending::converged || history.ending == Ending::stopped_early) {
-    fmt::print(stderr, "{} after {} epochs\n", history.ending == Ending::converged ? "converged" : "stopped early",
+    print_note("{} after {} epochs", history.ending == Ending::converged ? "converged" : "stopped early",
                history.epochs.size());
   }
   const bool validates = problem.validation.row_count() > 0;
@@ -93,10 +106,10 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   }
   problem.store_in(model);
   save(model, command.output_file);
-  print_results("training", problem.training.row_count(), evaluation);
+  print_metrics("training", problem.training.row_count(), evaluation);
   if (validates) {
     evaluation = evaluate(problem.task, problem.validation, {.batch = batch, .compile = options});
-    print_results("validation", problem.validation.row_count(), evaluation);
+    print_metrics("validation", problem.validation.row_count(), evaluation);
   }
   if (command.report.empty()) return;
 
@@ -110,7 +123,7 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   try {
     report.graph_svg = to_svg(to_dot(model));
   } catch (const Error& error) {
-    fmt::print(stderr, "dodiff: the report has no picture of the graph: {}\n", error.what());
+    print_note("the report has no picture of the graph: {}", error.what());
   }
   save_html(report, command.report);
 }
@@ -121,26 +134,21 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   if (command.optimizer != "lbfgs") {
     options.optimizer = kOptimizers.at(command.optimizer)(command);
   } else {
-    if (command.lr && ranks.is_first())
-      fmt::print(stderr, "dodiff: lbfgs finds its own steps, so --lr has no effect\n");
+    if (command.lr && ranks.is_first()) print_note("lbfgs finds its own steps, so --lr has no effect");
     options.optimizer = LBFGS{};
   }
   options.progress = true;
   options.profile = !command.report.empty();
   options.communicator = ranks.communicator();
-  if (options.compile.threads == 0) options.compile.threads = Ranks::threads();
-  if (ranks.is_first()) {
-    check_destination(command.output_file, command);
-    refuse_other_formats(command.output_file);
-  }
-  if (ranks.is_first() && !command.report.empty()) check_destination(command.report, command);
-  for (const std::string& path : {command.model, command.output_file})
-    refuse_to_overwrite(command.report, path, "a model");
+  options.compile.threads = ranks.threads(options.compile.threads);
+  if (ranks.is_first()) check_destinations(command);
 
   const Graph model = load(command.model, {.lift_batch = true});
+  reset_modes(model);
   const Problem problem(model, command, !ranks.is_first());
   if (ranks.is_first()) check_export(model, command.output_file);
   options.validation = problem.validation;
+  options.checkpoints.description = problem.description;
   const History history = fit(problem.task, problem.training, options);
   if (history.ending == Ending::interrupted) return true;
   if (ranks.is_first()) write_results(command, model, problem, history, options.compile);
@@ -171,8 +179,7 @@ void TrainCommand::operator()() const {
   if (!ranks.all_succeed([&] { interrupted = train(*this, ranks); })) throw Exit(1);
   if (!interrupted) return;
   if (ranks.is_first()) {
-    fmt::print(stderr, "dodiff: interrupted; the checkpoint is saved in {}, and --resume goes on from it\n",
-               fit.checkpoints.folder);
+    print_note("interrupted; the checkpoint is saved in {}, and --resume goes on from it", fit.checkpoints.folder);
   }
   throw Exit(128 + SIGINT);
 }

@@ -20,20 +20,22 @@ double seconds_a_step(const Step& step, std::int64_t repeats) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(repeats);
 }
 
-void report_details(const Function& function, const std::vector<Tensor>& inputs, const TimingOptions& options,
-                    double step_seconds) {
+std::string details_of(const Function& function, const std::vector<Tensor>& inputs, const TimingOptions& options,
+                       double step_seconds) {
+  std::string text;
   if (options.plan) {
     std::vector<TensorType> types(inputs.size());
     std::ranges::transform(inputs, types.begin(), &Tensor::type);
-    fmt::print(stderr, "{}\npeak memory: {} bytes\n", function.describe_plan(types), function.peak_memory(types));
+    text = fmt::format("{}\npeak memory: {} bytes\n", function.describe_plan(types), function.peak_memory(types));
   }
-  if (!options.profile && options.trace.empty()) return;
+  if (!options.profile && options.trace.empty()) return text;
   const Profile profile =
       function.profile(inputs, static_cast<int>(std::clamp(options.seconds / step_seconds, 1.0, 100.0)));
-  if (options.profile) fmt::print(stderr, "{}\n", options.plan ? profile.table_by_step() : profile.table_by_op());
+  if (options.profile) text += (options.plan ? profile.table_by_step() : profile.table_by_op()) + '\n';
   if (!options.trace.empty() && !(std::ofstream(options.trace) << profile.chrome_trace() << std::flush)) {
     throw Error(options.trace + ": cannot write it");
   }
+  return text;
 }
 
 }  // namespace
@@ -57,7 +59,7 @@ Timing time_steps(const std::function<Function()>& prepare, const std::vector<Te
   for (double& block : blocks) block = seconds_a_step(step, std::max(1LL, std::llround(fitting)));
   std::ranges::sort(blocks);
   timing.step_ms = 1e3 * blocks[blocks.size() / 2];
-  report_details(*function, inputs, options, timing.step_ms / 1e3);
+  timing.details = details_of(*function, inputs, options, timing.step_ms / 1e3);
   return timing;
 }
 

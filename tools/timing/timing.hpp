@@ -11,7 +11,7 @@ namespace dodiff::tools {
 struct TimingOptions {
   // Shared by 15 blocks of steps.
   double seconds = 0.9;
-  // What else to report, on standard error.
+  // What else to put in Timing::details.
   bool plan = false;
   bool profile = false;
   // A file for a Chrome trace.
@@ -25,6 +25,8 @@ struct Timing {
   double first_step_ms = 0;
   // Those of the first five steps.
   std::vector<double> losses;
+  // The plan and the profile, as text, if the options ask for them.
+  std::string details;
 };
 
 // Times calls of the function that `prepare` compiles. Each step reads back `loss` of its results, if that is set.

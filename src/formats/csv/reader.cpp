@@ -316,6 +316,18 @@ std::vector<std::string> CsvFile::header() const { return contents_->layout.head
 
 std::int64_t CsvFile::column_count() const { return static_cast<std::int64_t>(contents_->layout.width); }
 
+Sizes CsvFile::find_columns(const std::vector<std::string>& names) const {
+  return naming_file(contents_->path, [&] {
+    std::vector<std::string> wanted = csv::names_in({.columns = names});
+    std::erase(wanted, "");
+    const csv::Layout layout = csv::find_layout(contents_->grid, contents_->dialect.header, wanted);
+    const csv::Sheet sheet(contents_->grid, layout);
+    Sizes numbers(names.size());
+    std::ranges::transform(names, numbers.begin(), [&](const std::string& name) { return sheet.number_of(name); });
+    return numbers;
+  });
+}
+
 Table CsvFile::read(const CsvSelection& selection) const {
   return naming_file(contents_->path, [&] {
     const csv::Layout layout = csv::find_layout(contents_->grid, contents_->dialect.header, csv::names_in(selection));

@@ -23,6 +23,16 @@ Columns Sheet::find(const std::vector<std::string>& names) const {
   return columns;
 }
 
+std::int64_t Sheet::number_of(const std::string& name) const {
+  const auto number = [](const Columns& found) {
+    return found.size() == 1 ? static_cast<std::int64_t>(found[0]) + 1 : 0;
+  };
+  if (name.empty()) return 0;
+  if (const auto found = by_name_.find(name); found != by_name_.end()) return number(found->second);
+  const auto found = by_folded_name_.find(folded(name));
+  return found == by_folded_name_.end() ? 0 : number(found->second);
+}
+
 std::size_t Sheet::find_one(const std::string& name) const {
   const auto the_only = [&](const Columns& found) {
     if (found.size() > 1) fail("{} and {} have one name; give a number instead", named(found[0]), named(found[1]));

@@ -22,6 +22,8 @@ class Sheet {
 
   // The columns of these names or numbers. Throws if one is missing or in doubt.
   Columns find(const std::vector<std::string>& names) const;
+  // The number, from 1, of the only column of that name, or 0.
+  std::int64_t number_of(const std::string& name) const;
   // Empty if there is no header.
   std::vector<std::string> names_of(const Columns& columns) const;
 

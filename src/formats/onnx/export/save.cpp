@@ -42,8 +42,10 @@ std::string onnx_bytes(const Graph& graph) {
 
 }  // namespace
 
+std::string to_onnx(const Graph& graph) { return onnx_bytes(graph) + onnx::metadata_fields(graph.metadata()); }
+
 void save_onnx(const Graph& graph, const FilePath& path) {
-  naming_file(path, [&] { write_file(path.string(), {onnx_bytes(graph), onnx::metadata_fields(graph.metadata())}); });
+  naming_file(path, [&] { write_file(path.string(), {to_onnx(graph)}); });
 }
 
 }  // namespace dodiff
