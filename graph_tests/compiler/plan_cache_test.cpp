@@ -1,10 +1,14 @@
 #include <algorithm>
 
+#include "base/message.hpp"
+#include "compiler/allocations.hpp"
 #include "compiler/model.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "support/tensors.hpp"
 
@@ -64,6 +68,58 @@ TEST_CASE("a function keeps many large plans only once their shapes have come ba
   CHECK(plans_made() == kShapes);
   CHECK(plans_made() > kShapes / 2);
   CHECK(plans_made() + plans_made() == 0);
+}
+
+TEST_CASE("a chain of sizes that depend on data is planned once, at a cost that is linear in it",
+          "[function][dynamic]") {
+  const bool with_gradient = GENERATE(false, true);
+  const auto costs = [&](int links) {
+    const Graph graph;
+    const Variable x = graph.placeholder("x", float64, {"n"});
+    Variable y = x;
+    for (int link = 0; link < links; ++link) {
+      y = y * graph.parameter(message("w{}", link), Tensor::scalar(1.0));
+      y = boolean_mask(y, y > -2 + link * 1e-2);
+    }
+    const Variable total = sum(y);
+    const Variables outputs{counted(with_gradient ? grad(total, x) : y), total};
+    const Function function = compile({x}, outputs, {}, {.threads = 1, .cache_bytes = 1000});
+    const Tensor values = drawn({200});
+    const std::size_t at_start = allocations().count;
+    function(values);
+    const std::size_t after_first = allocations().count;
+    times_planned = 0;
+    const Results results = function(values);
+    const std::pair<std::size_t, std::size_t> counts{after_first - at_start, allocations().count - after_first};
+    CHECK(times_planned == 0);
+    CHECK(close(results, eval(outputs, {{x, values}}), 1e-12));
+    return counts;
+  };
+  const auto [first, steady] = costs(60);
+  const auto [longer_first, longer_steady] = costs(240);
+  CHECK(longer_first < 5 * first);
+  CHECK(longer_steady < 5 * steady);
+}
+
+TEST_CASE("a new size early in a chain does not plan the later links again", "[function][dynamic]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {3});
+  const Variable scaled = x * sum(boolean_mask(x, x > 0));
+  const Function function = compile({x}, {counted(boolean_mask(scaled, abs(scaled) > 0))});
+  times_planned = 0;
+  for (const Tensor& value : {reals({1, -1, -1}), reals({1, 1, -1}), reals({1, 1, 1})}) function(value);
+  CHECK(times_planned == 1);
+}
+
+TEST_CASE("more than a thousand small plans are kept once they have come back", "[function][cache]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"n"});
+  const Function function = compile({x}, {counted(x)});
+  for (int round = 0; round < 3; ++round) {
+    times_planned = 0;
+    for (std::int64_t size = 1; size <= 1100; ++size) function(Tensor::zeros(float64, {size}));
+  }
+  CHECK(times_planned == 0);
 }
 
 TEST_CASE("sizes that come again are not planned again, nor is a new offset", "[function][dynamic]") {

@@ -1,5 +1,7 @@
 #include "compiler/executor.hpp"
 
+#include <utility>
+
 #include "base/serial_workers.hpp"
 #include "base/sizes.hpp"
 #include "compiler/pool.hpp"
@@ -7,19 +9,37 @@
 #include "runtime/float_mode.hpp"
 
 namespace dodiff::compiler {
+namespace {
+
+// How far a call has come through what one segment left.
+struct Progress {
+  std::shared_ptr<const Segment> segment;
+  std::vector<Tensor> values;
+  std::size_t next_stage = 0;
+};
+
+}  // namespace
 
 std::shared_ptr<const Segment> Executor::run_to_last_segment(PlanCache& plans) {
-  std::shared_ptr<const Segment> segment = plans.find(plans.whole(), arguments);
-  while (segment->rest) {
-    std::vector<Tensor> available = arguments;
+  std::shared_ptr<const Segment> segment = plans.find(arguments);
+  // The remainders that have stages left, innermost last. A stage's own plan may leave a remainder too.
+  std::vector<Progress> open;
+  for (std::size_t count = 2; segment->rest || !open.empty(); ++count) {
+    if (segment->rest) open.push_back({.segment = segment, .values = arguments});
+    Progress& progress = open.back();
     outputs.clear();
     for (const TensorType& type : segment->plan.outputs) {
-      outputs.push_back(available.emplace_back(Tensor::empty(type.dtype, type.shape.sizes())).bytes());
+      outputs.push_back(progress.values.emplace_back(Tensor::empty(type.dtype, type.shape.sizes())).bytes());
     }
     run(segment->plan);
+    const std::vector<Stage>& stages = progress.segment->rest->stages;
     arguments.clear();
-    for (const std::size_t source : segment->rest->sources) arguments.push_back(available[source]);
-    segment = plans.find(segment->rest, arguments);
+    for (const auto& [place, is_last_read] : stages[progress.next_stage].sources) {
+      arguments.push_back(is_last_read ? std::exchange(progress.values[place], {}) : progress.values[place]);
+    }
+    segment = plans.find(*progress.segment, progress.next_stage, arguments, count);
+    // The last stage's outputs are those of the stage that left this remainder.
+    if (++progress.next_stage == stages.size()) open.pop_back();
   }
   if (arena_.size() > std::max(plans.most_bytes(), 2 * (segment->plan.workspace_bytes + segment->plan.scratch_bytes)))
     arena_ = {};

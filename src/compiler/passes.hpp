@@ -23,12 +23,24 @@ bool lower(SubgraphData& function);
 // Whether a node cannot be planned until the values of some of its inputs are known.
 bool waits_for_data(const GraphData& graph, const NodeData& node);
 
-// What is left of a function after the part that can be planned now.
+// A part of a function that is planned by itself, for the types of its own inputs.
+struct Stage {
+  struct Source {
+    std::size_t place;  // among the remainder's values
+    bool is_last_read;
+  };
+  SubgraphData function;
+  // For each input: whether plans turn on its value, and where that value lies.
+  std::vector<bool> by_value{};
+  std::vector<Source> sources{};
+};
+
+// What is left of a function after the part that can be planned now. Its values are that part's inputs and outputs,
+// and then the outputs of each stage but the last, whose outputs are the function's.
 struct Remainder {
   SubgraphData function;
-  // For each input: its place among the first part's inputs and then outputs, and whether plans turn on its value.
-  std::vector<std::size_t> sources{};
-  std::vector<bool> by_value{};
+  std::size_t value_count = 0;
+  std::vector<Stage> stages{};
 };
 // Cuts off the nodes that wait for data, and all that follow from them. The function's outputs become what they read.
 std::optional<Remainder> split_dynamic(SubgraphData& function);

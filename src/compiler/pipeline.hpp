@@ -13,6 +13,7 @@ namespace dodiff::compiler {
 struct Segment {
   Plan plan;
   std::shared_ptr<const Remainder> rest;  // none if the plan's outputs are the function's
+  std::size_t key = 0;                    // the cache's hash for it
 };
 
 // The passes that keep a function whole. It has been lowered, and every shape is static.

@@ -11,10 +11,10 @@
 namespace dodiff::compiler {
 namespace {
 
-// However small plans are, a program that never repeats a shape should not grow.
-constexpr std::size_t kMostPlans = 1024;
-// However large they are, this many are kept unless the user's bound forbids it.
-constexpr std::size_t kLeastPlans = 16;
+// How many dropped plans are recognised when they are needed again.
+constexpr std::size_t kRememberedDrops = 16384;
+// However large plans are, those of this many calls are kept unless the user's bound forbids it.
+constexpr std::size_t kLeastCalls = 16;
 
 bool matches(const Facts& planned, const Tensor& argument) {
   return planned.value.defined() ? identical(planned.value, argument) : has_type(argument, planned.type);
@@ -33,15 +33,25 @@ PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, st
   const auto is_stored = [&](Id input) { return function.graph->variables[input].cell != nullptr; };
   key_inputs_ = static_cast<std::size_t>(std::ranges::find_if(function.inputs, is_stored) - function.inputs.begin());
   std::vector<bool> by_value(function.inputs.size());
-  whole_ =
-      std::make_shared<const Remainder>(Remainder{.function = std::move(function), .by_value = std::move(by_value)});
+  whole_ = std::make_shared<const Stage>(Stage{.function = std::move(function), .by_value = std::move(by_value)});
 }
 
-std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remainder>& part,
-                                               std::span<const Tensor> arguments) {
-  const std::span<const Tensor> key = part == whole_ ? arguments.first(key_inputs_) : arguments;
+std::shared_ptr<const Segment> PlanCache::find(std::span<const Tensor> arguments) {
+  return find_or_plan(whole_, Hash(), arguments, 1);
+}
+
+std::shared_ptr<const Segment> PlanCache::find(const Segment& earlier, std::size_t stage,
+                                               std::span<const Tensor> arguments, std::size_t count) {
+  // The hash holds no address, so a dropped plan is recognised even if the segment before it was made again.
   Hash hash;
-  hash.add(std::hash<const Remainder*>()(part.get()));
+  hash.add(earlier.key);
+  hash.add(stage);
+  return find_or_plan({earlier.rest, &earlier.rest->stages[stage]}, hash, arguments, count);
+}
+
+std::shared_ptr<const Segment> PlanCache::find_or_plan(const std::shared_ptr<const Stage>& part, Hash hash,
+                                                       std::span<const Tensor> arguments, std::size_t count) {
+  const std::span<const Tensor> key = part == whole_ ? arguments.first(key_inputs_) : arguments;
   for (std::size_t i = 0; i < key.size(); ++i) {
     hash.add_type(arguments[i]);
     if (part->by_value[i]) hash.add_elements(arguments[i]);
@@ -53,17 +63,19 @@ std::shared_ptr<const Segment> PlanCache::find(const std::shared_ptr<const Remai
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     facts.push_back(part->by_value[i] ? facts_of(arguments[i].clone()) : Facts{.type = arguments[i].type()});
   }
-  auto segment = std::make_shared<const Segment>(plan(*part, facts));
+  auto segment = std::make_shared<Segment>(plan(*part, facts));
+  segment->key = hash.value();
   facts.resize(key.size());
   keep({.hash = hash.value(),
         .part = part,
         .arguments = std::move(facts),
         .segment = segment,
-        .bytes = segment_bytes(*segment)});
+        .bytes = segment_bytes(*segment)},
+       count);
   return segment;
 }
 
-Segment PlanCache::plan(const Remainder& part, const std::vector<Facts>& arguments) const {
+Segment PlanCache::plan(const Stage& part, const std::vector<Facts>& arguments) const {
   // A plan holds computed constants, which the host's rounding and traps must not reach.
   const runtime::FloatMode mode(false);
   TensorTypes types;
@@ -72,7 +84,7 @@ Segment PlanCache::plan(const Remainder& part, const std::vector<Facts>& argumen
   return plan_segment(part.function, arguments, &part == whole_.get() ? updated_ : std::span<const std::size_t>());
 }
 
-std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Remainder& part,
+std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Stage& part,
                                                     std::span<const Tensor> arguments) {
   const std::scoped_lock guard(lock_);
   for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
@@ -86,21 +98,27 @@ std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Rema
 
 bool PlanCache::is_overfull() const {
   const std::size_t plans = latest_first_.size();
-  return plans > kMostPlans || (plans > 1 && bytes_ > most_bytes_) || (plans > kLeastPlans && bytes_ > earned_bytes_);
+  if (plans <= plans_per_call_) return false;
+  return bytes_ > most_bytes_ ||
+         (plans > kLeastCalls * plans_per_call_ && (bytes_ > earned_bytes_ || plans > earned_plans_));
 }
 
-void PlanCache::keep(Entry entry) {
+void PlanCache::keep(Entry entry, std::size_t count) {
   const std::scoped_lock guard(lock_);
+  plans_per_call_ = std::max(plans_per_call_, count);
   Entries added;
   added.push_back(std::move(entry));
   by_hash_.emplace(added.front().hash, added.begin());
   bytes_ += added.front().bytes;
-  if (std::ranges::count(dropped_, added.front().hash) > 0) earned_bytes_ += added.front().bytes;
+  if (std::ranges::count(dropped_, added.front().hash) > 0) {
+    earned_bytes_ += added.front().bytes;
+    ++earned_plans_;
+  }
   latest_first_.splice(latest_first_.begin(), added);
   while (is_overfull()) {
     const auto oldest = std::prev(latest_first_.end());
-    dropped_.resize(kMostPlans);
-    dropped_[drops_++ % kMostPlans] = oldest->hash;
+    dropped_.resize(std::min(drops_ + 1, kRememberedDrops));
+    dropped_[drops_++ % kRememberedDrops] = oldest->hash;
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
     by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));
     bytes_ -= oldest->bytes;
