@@ -6,10 +6,13 @@
 #include "dodiff/control_flow.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/op.hpp"
+#include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {
@@ -42,8 +45,7 @@ TEST_CASE("check_finite names the first bad node, its inputs and its line", "[wa
   const Variable x = graph.parameter("x", Tensor({2, 2}, Reals{1, 2, -3, 4}).cast(dtype));
   const int here = __LINE__ + 1;
   const Variable logarithm = log(x).named("logarithm");
-  const Variable y = sum(where(x > 0, logarithm, 0));
-  CHECK(std::isfinite(eval(y).item<double>()));
+  const Variable y = sum(exp(logarithm));
   CHECK_THROWS_WITH(eval(y, {}, kChecked), says("log \"logarithm\" gave nan at [1, 0]"));
   CHECK_THROWS_WITH(eval(y, {}, kChecked), says(line(here)) && says("input \"x\", -3 there"));
   CHECK_THROWS_WITH(compile({}, {y}, {}, {.check_finite = true})(),
@@ -84,6 +86,59 @@ TEST_CASE("check_finite looks inside loops, and into their gradients", "[watch]"
                     says("sqrt") && says("gave nan") && says(line(here)));
   CHECK_THROWS_WITH(eval(grad(scan(body, {x}, {}, {.length = 2}).carries[0], x), {}, kChecked),
                     says("gave inf") && says("in the derivative of sqrt") && says(line(here)));
+}
+
+TEST_CASE("check_finite lets masked values and intended infinities pass", "[watch]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor({3}, Reals{0, 1, 2}));
+  const Variable masked = sum(where(x > 0, x / x, 0));
+  const Variable mask = graph.constant(Tensor({3}, Reals{0, -HUGE_VAL, 0}));
+  const ScanBody body = [](const Variables&, const Variables& in) { return ScanResult{.outputs = {in[0] / in[0]}}; };
+  const Variable looped = sum(where(x > 0, scan(body, {}, {x}).outputs[0], 0));
+  for (const Variable& y : {masked, looped, square(softmax(x + mask)), square(softmax(log(x)))}) {
+    CHECK_NOTHROW(eval({y, grad(y, x)}, {}, kChecked));
+    CHECK_NOTHROW(compile({}, {y}, {{x, x - 0 * grad(y, x)}}, {.check_finite = true})());
+  }
+  const Variable shifted = (x + mask).named("shifted");
+  CHECK_THROWS_WITH(eval(shifted * 2, {}, kChecked), says("add \"shifted\" gave -inf at [1]"));
+  CHECK_THROWS_WITH(eval(sum((shifted * 0).named("product")), {}, kChecked), says("multiply \"product\" gave nan"));
+  CHECK_THROWS_WITH(eval(mask, {}, kChecked), says("holds -inf at [1]"));
+}
+
+TEST_CASE("check_finite names the node whose value got through, not one that was masked", "[watch]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", Tensor({3}, Reals{0, 1, 2}));
+  const auto both = [](const Variable& v) {
+    const Variable harmless = (v / v).named("harmless");
+    return harmless + sqrt(1 - v).named("culprit");
+  };
+  const auto check = [&](const Variable& y) {
+    CHECK_THROWS_WITH(eval(sum(y), {}, kChecked), says("sqrt \"culprit\" gave nan"));
+  };
+  SECTION("where") { check(where(x > 0, both(x), 0)); }
+  SECTION("a slice") { check(slice(reshape(both(x), {3, 1}), 1, 3)); }
+  SECTION("a reduction") { check(where(x > 0, sum(stack({both(x), x}), 0), 0)); }
+  SECTION("a branch") {
+    check(where(x > 0, cond(sum(x) > 0, [&] { return both(x); }, [&] { return x; }), 0));
+  }
+  SECTION("a block") {
+    check(where(x > 0, checkpoint([&](const Variables& in) { return Variables{both(in[0])}; }, {x})[0], 0));
+  }
+  SECTION("a scan's outputs") {
+    const ScanBody body = [&](const Variables&, const Variables& in) { return ScanResult{.outputs = {both(in[0])}}; };
+    check(where(x > 0, scan(body, {}, {x}).outputs[0], 0));
+  }
+  SECTION("a scan's slices") {
+    const ScanBody body = [](const Variables& total, const Variables& in) {
+      return ScanResult{.carries = {total[0] + where(in[0] > 0, in[1], 0)}};
+    };
+    check(scan(body, {sum(x)}, {x, both(x)}).carries[0]);
+  }
+  SECTION("a while loop's last trip") {
+    const double trips = GENERATE(1, 2, 3);
+    const auto step = [&](const Variables& c) { return Variables{c[0] + 1, both(where(c[0] + 1 < trips, 0 * x, x))}; };
+    check(where(x > 0, while_loop([&](const Variables& c) { return c[0] < trips; }, step, {0 * sum(x), x})[1], 0));
+  }
 }
 
 TEST_CASE("a listener sees every node of the user's, in order, on every run", "[watch]") {

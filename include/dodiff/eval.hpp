@@ -23,7 +23,8 @@ using NodeListener =
 struct EvalOptions {
   /// As CompileOptions::threads.
   int threads = 0;
-  /// Throws at the first node that gives a NaN or an infinity, naming it, its inputs and its source line.
+  /// Throws if a NaN or an infinity reaches a result or an update, and names the node where it arose, that node's
+  /// inputs and its source line. One that is masked or vanishes on the way is no error.
   bool check_finite = false;
   NodeListener listener{};
 };

@@ -1,7 +1,7 @@
 #include "formats/graph_json.hpp"
 #include "formats/json_values.hpp"
 #include "formats/table_constants.hpp"
-#include "graph/cell.hpp"
+#include "graph/cell_reads.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/traversal.hpp"
 
@@ -35,7 +35,7 @@ class WeightWriter {
 class GraphWriter {
  public:
   GraphWriter(const GraphData& graph, std::string indent, WeightWriter& weights, std::string& text)
-      : graph_(graph), indent_(std::move(indent)), weights_(weights), text_(text) {}
+      : graph_(graph), stored_(read_cells(graph)), indent_(std::move(indent)), weights_(weights), text_(text) {}
 
   void write(const Ids& leaves, const Ids& nodes, const Ids& outputs) {
     written_.resize(graph_.nodes.size());
@@ -88,7 +88,7 @@ class GraphWriter {
     text_ += message(R"("name": {}, "kind": "{}", "dtype": "{}", "shape": {})", json_string(name(id)), variable.kind,
                      facts.type.dtype, json_shape(facts.type.shape));
     if (variable.kind != VariableKind::placeholder) {
-      text_.append(", ").append(weights_.members_for(name(id), variable.cell ? variable.cell->read() : facts.value));
+      text_.append(", ").append(weights_.members_for(name(id), variable.cell ? stored_.at(id) : facts.value));
     } else if (facts.contents) {
       text_.append(R"(, "sizes": )").append(json_dims(*facts.contents));
     }
@@ -126,6 +126,7 @@ class GraphWriter {
   }
 
   const GraphData& graph_;
+  std::unordered_map<Id, Tensor> stored_;
   std::string indent_;
   WeightWriter& weights_;
   std::string& text_;

@@ -26,17 +26,26 @@ Ids checked_feeds(const GraphData& graph, const Feeds& feeds) {
   return fed;
 }
 
+// The parameters and state that the nodes in `order` and the results need. Throws if a placeholder has no value.
+Ids cells_needed(const GraphData& graph, const Memo& memo, const Ids& order, const Ids& wanted) {
+  Ids cells;
+  const auto need = [&](Id variable) {
+    const VariableData& data = graph.variables[variable];
+    if (memo.find(variable) != nullptr) return;
+    if (data.kind == VariableKind::placeholder) fail("placeholder \"{}\" {} is not fed", data.name, data.facts.type);
+    if (data.cell) cells.push_back(variable);
+  };
+  for (const Id node : order) std::ranges::for_each(graph.nodes[node].inputs, need);
+  std::ranges::for_each(wanted, need);
+  std::ranges::sort(cells);
+  cells.erase(std::ranges::unique(cells).begin(), cells.end());
+  return cells;
+}
+
 // Runs the nodes in `order`, which the memo cannot answer for.
 std::vector<Tensor> evaluate(GraphData& graph, Memo& memo, const Ids& order, const Ids& wanted,
                              const EvalOptions& options) {
-  const auto expect = [&](Id variable) {
-    const VariableData& data = graph.variables[variable];
-    if (memo.find(variable) == nullptr) {
-      if (data.kind == VariableKind::placeholder) fail("placeholder \"{}\" {} is not fed", data.name, data.facts.type);
-      if (data.cell) memo.read_cell(variable);
-    }
-    memo.expect_read(variable);
-  };
+  const auto expect = [&](Id variable) { memo.expect_read(variable); };
   const auto value_of = [&](Id variable) {
     const Facts* value = memo.find(variable);
     return value != nullptr ? value : &graph.variables[variable].facts;
@@ -52,6 +61,7 @@ std::vector<Tensor> evaluate(GraphData& graph, Memo& memo, const Ids& order, con
     memo.store(node, interpreter.run_node(graph, node, inputs));
     for (const Id input : graph.nodes[node].inputs) memo.finish_read(input);
   }
+  for (const Id variable : wanted) interpreter.check_result(graph.variables[variable], value_of(variable)->value);
   std::vector<Tensor> results;
   results.reserve(wanted.size());
   for (const Id variable : wanted) results.push_back(value_of(variable)->value.clone());
@@ -71,8 +81,13 @@ std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds, const E
   const bool watched = options.check_finite || options.listener;
   auto memo = std::static_pointer_cast<Memo>(watched ? nullptr : std::exchange(graph.memo, nullptr));
   if (!memo) memo = std::make_shared<Memo>(graph);
-  memo->begin(fed, feeds);
-  const Ids order = nodes_needed(graph, wanted, [&](Id variable) { return memo->find(variable) != nullptr; });
+  Ids order;
+  // If another thread's step overtakes what is remembered, an empty memo takes its place.
+  for (;; memo = std::make_shared<Memo>(graph)) {
+    memo->begin(fed, feeds);
+    order = nodes_needed(graph, wanted, [&](Id variable) { return memo->find(variable) != nullptr; });
+    if (memo->read_cells(cells_needed(graph, *memo, order, wanted))) break;
+  }
   std::vector<Tensor> results = evaluate(graph, *memo, order, wanted, options);
   memo->end();
   if (!watched && !graph.closed) graph.memo = std::move(memo);

@@ -9,7 +9,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "graph/traversal.hpp"
-#include "interpreter/watch.hpp"
+#include "interpreter/finite_check.hpp"
 #include "runtime/float_mode.hpp"
 
 namespace dodiff {
@@ -67,6 +67,7 @@ bool runs_as_declared(const GraphData& graph, const NodeData& node, std::span<co
 Interpreter::Interpreter(EvalOptions options, bool flush_subnormals)
     : options_(std::move(options)), flush_subnormals_(flush_subnormals) {
   if (options_.threads != 0) runtime::thread_count(options_.threads);
+  if (options_.check_finite) finite_check_ = std::make_shared<FiniteCheck>();
 }
 
 Interpreter::Values Interpreter::run_op(const InferContext& op, std::span<const Tensor> into) {
@@ -102,6 +103,7 @@ Interpreter::Values Interpreter::run_op(const InferContext& op, std::span<const 
   for (std::size_t i = 0; i < types.size(); ++i) {
     results[i] = {.type = types[i],
                   .value = into.empty() ? Tensor::empty(types[i].dtype, types[i].shape.sizes()) : into[i]};
+    if (finite_check_) finite_check_->forget(results[i].value);
   }
   if (route != Route::loop || !run_small_loop(context, results[0].value, flush_subnormals_)) {
     run_kernel(in_default_float_mode([&] { return bind_kernel(route, context); }), op, results);
@@ -138,7 +140,12 @@ Interpreter::Values Interpreter::run_expansion(Route route, const InferContext& 
       op.op().attributes, [](const AttributeDef& attribute) { return attribute.kind == AttributeKind::subgraph; });
   Interpreter inner(inlined ? options_ : EvalOptions{.threads = options_.threads}, flush_subnormals_);
   inner.expansion_depth_ = expansion_depth_ + 1;
-  return inner.run(function, std::move(arguments));
+  if (inlined) inner.finite_check_ = finite_check_;
+  Values values = inner.run_body(function, std::move(arguments));
+  for (std::size_t i = 0; i < values.size() && finite_check_ && !inlined; ++i) {
+    if (values[i].value.is_unique()) finite_check_->forget(values[i].value);
+  }
+  return values;
 }
 
 void Interpreter::run_kernel(const Kernel& kernel, const InferContext& op, const Values& outputs) {
@@ -183,11 +190,41 @@ Interpreter::Values Interpreter::run_node(GraphData& graph, Id node, std::span<c
   } catch (const Error&) {
     rethrow_within(describe_node(graph, data));
   }
-  if (options_.check_finite || options_.listener) watch(options_, graph, node, operands, results);
+  if (options_.check_finite || options_.listener) watch(graph, node, inputs, results);
   return results;
 }
 
+void Interpreter::watch(GraphData& graph, Id node, std::span<const Facts* const> inputs, const Values& outputs) {
+  const NodeData& data = graph.nodes[node];
+  const auto tensors_of = [](const Values& values) {
+    std::vector<Tensor> tensors;
+    for (const Facts& value : values) tensors.push_back(value.value);
+    return tensors;
+  };
+  std::vector<Tensor> operands;
+  for (const Facts* input : inputs.first(data.operand_count)) operands.push_back(input->value);
+  if (options_.listener) options_.listener(Access::node(graph, node), operands, tensors_of(outputs));
+  if (!finite_check_) return;
+  finite_check_->follow(graph, node, operands, tensors_of(outputs), [&](const std::vector<Tensor>& others) {
+    Values values(others.size());
+    std::vector<const Facts*> all(inputs.begin(), inputs.end());
+    for (std::size_t i = 0; i < others.size(); ++i) all[i] = &(values[i] = facts_of(others[i]));
+    return tensors_of(Interpreter({.threads = options_.threads}, flush_subnormals_).run_node(graph, node, all));
+  });
+}
+
+void Interpreter::check_result(const VariableData& variable, const Tensor& value) const {
+  if (finite_check_) finite_check_->require_finite(variable, value);
+}
+
 Interpreter::Values Interpreter::run(const SubgraphData& function, Values arguments) {
+  Values results = run_body(function, std::move(arguments));
+  for (std::size_t i = 0; i < results.size(); ++i)
+    check_result(function.graph->variables[function.outputs[i]], results[i].value);
+  return results;
+}
+
+Interpreter::Values Interpreter::run_body(const SubgraphData& function, Values arguments) {
   GraphData& graph = *function.graph;
   Values values(graph.variables.size());
   std::vector<std::uint32_t> reads_left = count_reads(function);
@@ -219,14 +256,20 @@ Kernel Interpreter::bind(const Subgraph& subgraph, const std::vector<Facts>& inp
                          const std::vector<TensorType>& outputs) const {
   TensorTypes types;
   for (const Facts& input : inputs) types.push_back(input.type);
-  return {.run = [subgraph, types, outputs, options = options_, flush = flush_subnormals_](const KernelCall& call) {
+  return {.run = [subgraph, types, outputs, options = options_, flush = flush_subnormals_,
+                  check = finite_check_](const KernelCall& call) {
     Values arguments;
     for (const TensorType& type : types) {
       void* data = const_cast<void*>(call.inputs[arguments.size()]);
       arguments.push_back(facts_of(Tensor::borrow(type.dtype, type.shape.sizes(), data)));
     }
-    const Values results = Interpreter(options, flush).run(Access::data(subgraph), std::move(arguments));
-    for (std::size_t i = 0; i < results.size(); ++i) copy_result(results[i].value, outputs[i], call.outputs[i]);
+    Interpreter inner(options, flush);
+    inner.finite_check_ = check;
+    const Values results = inner.run_body(Access::data(subgraph), std::move(arguments));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      copy_result(results[i].value, outputs[i], call.outputs[i]);
+      if (check) check->follow_copy(i, results[i].value, call.outputs[i]);
+    }
   }};
 }
 

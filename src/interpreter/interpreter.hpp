@@ -12,6 +12,8 @@
 
 namespace dodiff {
 
+class FiniteCheck;
+
 // Runs nodes one at a time, binding each kernel anew. Every value is Facts that hold their tensor. A result may share
 // its elements with an input, so nothing writes to a value once it is made.
 class Interpreter final : public SubgraphBinder {
@@ -24,19 +26,24 @@ class Interpreter final : public SubgraphBinder {
   Values run_op(const InferContext& op, std::span<const Tensor> into = {});
   // `inputs` stand for all of the node's. An error names the node.
   Values run_node(GraphData& graph, Id node, std::span<const Facts* const> inputs);
-  // Frees each value after its last reader.
+  // Frees each value after its last reader, and checks the results.
   Values run(const SubgraphData& function, Values arguments);
+  // With check_finite, throws unless a result of the whole run is finite.
+  void check_result(const VariableData& variable, const Tensor& value) const;
 
   Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs,
               const std::vector<TensorType>& outputs) const override;
 
  private:
   Values run_op(const InferContext& op, std::span<const TensorType> types, std::span<const Tensor> into);
+  Values run_body(const SubgraphData& function, Values arguments);
+  void watch(GraphData& graph, Id node, std::span<const Facts* const> inputs, const Values& outputs);
   Values run_expansion(Route route, const InferContext& op, std::span<const TensorType> types);
   void run_kernel(const Kernel& kernel, const InferContext& op, const Values& outputs);
 
   EvalOptions options_;
   bool flush_subnormals_;
+  std::shared_ptr<FiniteCheck> finite_check_;  // shared with the interpreters of subgraphs
   int expansion_depth_ = 0;
   std::unique_ptr<runtime::Team> team_;  // made for the first parallel kernel
   runtime::Buffer workspace_;

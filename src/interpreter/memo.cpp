@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/cell.hpp"
+#include "graph/cell_reads.hpp"
 #include "graph/inference.hpp"
 
 namespace dodiff {
@@ -61,15 +62,22 @@ void Memo::forget_what_follows(Ids changed) {
   std::erase_if(oldest_first_, [&](Id variable) { return !entries_[variable].facts.value.defined(); });
 }
 
-void Memo::read_cell(Id variable) {
-  Cell& cell = *graph_.variables[variable].cell;
-  Entry& entry = entries_[variable];
-  const std::scoped_lock lock(cell.access);
-  if (!entry.listed) cells_.push_back({.variable = variable, .version = cell.version});
-  entry.listed = true;
-  entry.facts = facts_of(cell.take_locked());
-  bytes_ += entry.facts.value.byte_count();
-  cells_held_.push_back(variable);
+bool Memo::read_cells(const Ids& variables) {
+  const auto locks = lock_cells(graph_, variables);
+  const auto has_changed = [&](const CellRead& read) {
+    return graph_.variables[read.variable].cell->version != read.version;
+  };
+  if (Cell::changes() != cell_changes_ && std::ranges::any_of(cells_, has_changed)) return false;
+  for (const Id variable : variables) {
+    Cell& cell = *graph_.variables[variable].cell;
+    Entry& entry = entries_[variable];
+    if (!entry.listed) cells_.push_back({.variable = variable, .version = cell.version});
+    entry.listed = true;
+    entry.facts = facts_of(cell.take_locked());
+    bytes_ += entry.facts.value.byte_count();
+    cells_held_.push_back(variable);
+  }
+  return true;
 }
 
 void Memo::store(Id node, std::vector<Facts> results) {

@@ -25,8 +25,9 @@ class Memo {
   const Facts* find(Id variable) const {
     return variable < entries_.size() && entries_[variable].facts.value.defined() ? &entries_[variable].facts : nullptr;
   }
-  // Reads a parameter or state for this evaluation.
-  void read_cell(Id variable);
+  // Reads these distinct parameters and state for this evaluation, at one moment. It reads nothing and returns false if
+  // a remembered result has become stale since begin().
+  bool read_cells(const Ids& variables);
   // Keeps a node's results, but for those that are fed. They stay at least until their `reads` are done.
   void store(Id node, std::vector<Facts> results);
 

@@ -5,6 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
 #include "graph/cell.hpp"
+#include "graph/cell_reads.hpp"
 #include "graph/inference.hpp"
 #include "graph/traversal.hpp"
 #include "ops/half_precision.hpp"
@@ -12,7 +13,7 @@
 namespace dodiff {
 
 Copier::Copier(GraphData& source, GraphData& target, std::optional<DType> floating_type)
-    : replay_(source, target, true), floating_type_(floating_type) {}
+    : replay_(source, target, true), floating_type_(floating_type), stored_(read_cells(source)) {}
 
 Variable Copier::cut_at(Id original) {
   if (is_bound(original)) return replay_[original];
@@ -95,7 +96,7 @@ void Copier::copy_leaf(Id original) {
     bind(original, add_constant(target, value, target.names.contains(name) ? "" : name));
   } else {
     // Two cells may share a tensor: neither writes in place while the other holds it.
-    const Tensor value = converted(data.cell->read());
+    const Tensor value = converted(stored_.at(original));
     const Id copy = add_leaf(target.outermost(), {.name = name,
                                                   .facts = {.type = value.type()},
                                                   .cell = std::make_shared<Cell>(value, data.cell->counts_runs),

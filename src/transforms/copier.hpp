@@ -35,6 +35,7 @@ class Copier {
 
   Replay replay_;
   std::optional<DType> floating_type_;
+  std::unordered_map<Id, Tensor> stored_;  // the source's parameters and state, at one moment
   std::unordered_map<const SubgraphData*, Subgraph> subgraphs_;
   // Scalar constants that only elementwise ops read, and that a half `floating_type` would round. They stay float32.
   std::unordered_set<Id> plain_numbers_;

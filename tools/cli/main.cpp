@@ -103,7 +103,7 @@ void declare(CLI::App& app, RunCommand& run) {
   add_table(app, run.table);
   app.add_option("-o", run.output_file, "Write the results to a .csv, .npy or .npz file, else as safetensors")
       ->type_name("FILE");
-  app.add_flag("--check-finite", run.compile.check_finite, "Stop at the first NaN or infinity, and name its op");
+  app.add_flag("--check-finite", run.compile.check_finite, "Fail if an output is not finite, and name the op at fault");
 }
 
 void declare(CLI::App& app, TrainCommand& train) {

@@ -2,6 +2,7 @@
 #include "formats/file.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "formats/onnx/metadata.hpp"
+#include "graph/cell_reads.hpp"
 #include "graph/replay.hpp"
 
 namespace dodiff {
@@ -20,10 +21,12 @@ std::string onnx_bytes(const Graph& graph) {
   for (const Variable& variable : needed) {
     if (variable.kind() != VariableKind::result) leaves.emplace(variable.id(), variable);
   }
+  const std::unordered_map<Id, Tensor> stored = read_cells(source);
   for (const auto& [id, leaf] : leaves) {
     replay.bind(id, leaf.kind() == VariableKind::placeholder
                         ? writer.add_input(leaf.type())
-                        : writer.add_stored(leaf.value(), leaf.kind() != VariableKind::constant));
+                        : writer.add_stored(stored.contains(id) ? stored.at(id) : leaf.value(),
+                                            leaf.kind() != VariableKind::constant));
     writer.name(replay[id], leaf.name());
   }
 
