@@ -301,6 +301,30 @@ TEST_CASE("the gradient checker passes over kinks, and names a wrong gradient", 
   CHECK((!wrong_later && wrong_later.order == 2));
 }
 
+TEST_CASE("a gradient check that compared nothing does not pass", "[check]") {
+  const Graph graph;
+  const Variable negative = graph.parameter("negative", reals({-1, -2}));
+  const Variable zero = graph.parameter("zero", reals({0, 0}));
+  const Variable empty = graph.parameter("empty", reals({}));
+  CHECK_FALSE(check_gradients(log(negative), {negative}));
+  CHECK_FALSE(check_gradients(negative, {}));
+  CHECK_FALSE(check_gradients(sum(empty), {empty}));
+  CHECK(check_gradients(sum(empty) + negative, {empty, negative}));
+  CHECK_THROWS_WITH(check_gradients(negative, {negative}, {}, {.max_elements = 0}), says("max_elements"));
+
+  const GradientCheck partial = check_gradients(negative + relu(zero), {negative, zero});
+  CHECK((!partial && partial.inconclusive && partial.checked == 2));
+  CHECK_THAT(to_string(partial), says("no derivative of order 1 by \"zero\""));
+  const GradientCheck later = check_gradients(square(relu(zero)), {zero}, {}, {.order = 2});
+  CHECK((!later && later.inconclusive && later.order == 2));
+
+  // An infinity elsewhere in the result does not excuse a NaN gradient.
+  const Variable spoilt = custom_gradient([](const Variables& in) { return in; },
+                                          [](auto& in, auto&, auto&) { return Variables{sqrt(in[0])}; }, {negative})[0];
+  const GradientCheck wrong = check_gradients(concatenate({spoilt, log(zero)}), {negative});
+  CHECK((!wrong && !wrong.inconclusive));
+}
+
 TEST_CASE("the gradient checker tries no element twice", "[check]") {
   std::int64_t kinks_found = 0;
   for (int kink = 0; kink < 8; ++kink) {

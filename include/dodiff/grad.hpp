@@ -49,9 +49,12 @@ struct GradientCheckOptions {
 
 /// The worst disagreement that check_gradients found.
 struct GradientCheck {
-  bool passed = true;
+  /// Whether every comparison agreed, and each variable had at least one at each order.
+  bool passed = false;
+  /// Whether it failed because no element of `variable` could be compared, rather than by a disagreement.
+  bool inconclusive = false;
   double error = 0;
-  std::string variable;
+  std::string variable{};
   std::int64_t element = 0;
   int order = 1;
   double analytic = 0;

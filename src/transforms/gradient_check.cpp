@@ -17,10 +17,6 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-bool is_finite(const Tensor& values) {
-  return std::ranges::all_of(values.values<double>(), [](double value) { return std::isfinite(value); });
-}
-
 double relative_error(double analytic, double numeric) {
   const double error = std::abs(analytic - numeric) / std::max({1.0, std::abs(analytic), std::abs(numeric)});
   return std::isnan(error) ? std::numeric_limits<double>::infinity() : error;
@@ -42,8 +38,6 @@ class Objective {
     for (const Tensor& y : at_point_) cotangents_.push_back(Tensor::uniform(float64, y.shape(), seed++, 0.5, 1.5));
   }
 
-  bool is_finite_at_point() const { return std::ranges::all_of(at_point_, is_finite); }
-
   Variables gradients(const Variables& xs) const {
     Variables cotangents;
     for (const Tensor& cotangent : cotangents_) cotangents.push_back(ys_.front().graph().constant(cotangent));
@@ -63,7 +57,14 @@ class Objective {
     std::erase_if(feeds, [&](const Feed& feed) { return feed.variable.is_same(point.variable); });
     feeds.push_back({.variable = point.variable, .value = point.value.clone()});
     const double from = std::exchange(feeds.back().value.data<double>()[element], to);
-    const Tensors moved = eval(ys_, feeds);
+    Tensors moved;
+    try {
+      moved = eval(ys_, feeds);
+    } catch (const Error& error) {
+      // The step left the domain of a factorisation.
+      if (error.kind() != ErrorKind::numerical) throw;
+      return std::numeric_limits<double>::quiet_NaN();
+    }
     double rise = 0;
     for (std::size_t y = 0; y < moved.size(); ++y) {
       if (moved[y].shape() != at_point_[y].shape()) return std::numeric_limits<double>::quiet_NaN();
@@ -91,7 +92,7 @@ std::optional<double> numeric_slope(const Objective& objective, const Feed& poin
   };
   const Slopes usual = objective.slopes(point, element, options.step);
   if (agrees(usual)) return usual.central();
-  if (!std::isfinite(usual.central()) || (!std::isfinite(analytic) && !objective.is_finite_at_point())) return {};
+  if (!std::isfinite(usual.central())) return {};
   // A shorter step stops before a kink that is near, and a longer one rises above the rounding of large values.
   const Slopes shorter = objective.slopes(point, element, options.step / 16);
   if (agrees(shorter)) return shorter.central();
@@ -152,18 +153,20 @@ GradientCheck check_gradients(const Variable& y, const Variables& xs, const Feed
   validate(options);
   require_differentiable("check_gradients", Access::graph_of(y), {y});
   require_differentiable("check_gradients", Access::graph_of(y), xs);
-  GradientCheck worst;
-  if (xs.empty()) return worst;
+  if (xs.empty()) return {.inconclusive = true};
+  GradientCheck worst{.passed = true};
+  std::optional<GradientCheck> gap;  // the first variable of which nothing was compared
   const Subject subject(y, xs, feeds);
   const Tensors points = eval(subject.xs, subject.feeds);
   std::uint64_t seed = options.seed;
   Variables ys{subject.y};
-  for (int order = 1; order <= options.order && worst.passed; ++order) {
+  for (int order = 1; order <= options.order && worst.passed && !gap; ++order) {
     const Objective objective(ys, subject.feeds, seed);
     ys = objective.gradients(subject.xs);
     const Tensors gradients = eval(ys, subject.feeds);
     for (std::size_t i = 0; i < xs.size(); ++i) {
       const Feed point{.variable = subject.xs[i], .value = points[i]};
+      const std::int64_t checked_before = worst.checked;
       for (const std::int64_t element : elements_to_try(points[i].element_count(), options.max_elements, seed++)) {
         const double analytic = gradients[i].data<double>()[element];
         const std::optional<double> numeric = numeric_slope(objective, point, element, analytic, options);
@@ -177,14 +180,29 @@ GradientCheck check_gradients(const Variable& y, const Variables& xs, const Feed
         worst.analytic = analytic;
         worst.numeric = *numeric;
       }
+      if (!gap && worst.checked == checked_before && points[i].element_count() > 0) {
+        gap = {.variable = xs[i].name(), .order = order};
+      }
     }
   }
-  return worst;
+  if (!worst.passed || (!gap && worst.checked > 0)) return worst;
+  GradientCheck result = gap.value_or(GradientCheck());
+  result.inconclusive = true;
+  result.checked = worst.checked;
+  result.skipped = worst.skipped;
+  return result;
 }
 
 std::string to_string(const GradientCheck& check) {
   const std::string counts = message("{} elements checked, {} skipped", check.checked, check.skipped);
   if (check.passed) return message("passed: {}, largest error {}", counts, static_cast<float>(check.error));
+  if (check.inconclusive && check.variable.empty()) return "failed: there is no element to compare";
+  if (check.inconclusive) {
+    return message(
+        "failed: no derivative of order {} by \"{}\" could be compared, as the result is not finite or not smooth "
+        "there ({})",
+        check.order, check.variable, counts);
+  }
   return message("failed: the derivative of order {} by element {} of \"{}\" is {}, but differences give {} ({})",
                  check.order, check.element, check.variable, check.analytic, check.numeric, counts);
 }

@@ -54,11 +54,12 @@ void CheckCommand::operator()() const {
   for (const Variable& y : ys) {
     GradientCheck result = check_gradients(y, xs, with_drawn_values(graph, given, check.seed, -1), check);
     // Logarithms and roots are finite only for positive inputs.
-    if (result.passed && result.skipped > result.checked) {
+    if (result.inconclusive || (result.passed && result.skipped > result.checked)) {
       result = check_gradients(y, xs, with_drawn_values(graph, given, check.seed, 0.1), check);
     }
     print_result("{}: {}\n", y.name(), to_string(result));
-    if (result.checked == 0 && result.skipped > 0) {
+    if (result.inconclusive && result.skipped == 0) throw Error("the variables to check have no elements");
+    if (result.inconclusive) {
       throw Error(fmt::format("\"{}\" is not finite or not smooth at these inputs; give others", y.name()));
     }
     if (!result) ++failures;
