@@ -14,7 +14,7 @@ Kernel cholesky(const Matrices& matrices) {
       const Eigen::Index rest = a.rows() - k - width;
       Eigen::Ref<Dense> corner = a.block(k, k, width, width);
       const Eigen::LLT<Eigen::Ref<Dense>> in_place(corner);
-      if (in_place.info() != Eigen::Success) fail("{} is not positive definite", slot.describe());
+      if (in_place.info() != Eigen::Success) fail(ErrorKind::numerical, "{} is not positive definite", slot.describe());
       if (rest == 0) break;
       auto panel = a.block(k + width, k, rest, width);
       in_place.matrixU().solveInPlace<Eigen::OnTheRight>(panel);

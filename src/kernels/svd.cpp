@@ -29,7 +29,7 @@ Factors factorize_tall(const OrthogonalLoops& loops, const MatrixSlot& slot, Den
     factors.v = expanded(slot, packed.topRows(size).transpose(), packed.diagonal(1), 1, size);
   }
   if (!loops.diagonalize_upper({values.data(), beside.data(), size}, basis_of(factors.u), basis_of(factors.v))) {
-    fail("the singular values of {} do not converge", slot.describe());
+    fail(ErrorKind::numerical, "the singular values of {} do not converge", slot.describe());
   }
   for (Eigen::Index i = 0; i < factors.v.cols(); ++i) {
     if (values[i] < 0) factors.v.col(i) *= -1;

@@ -137,7 +137,8 @@ Variable ensured(const Variable& x, const Variable& condition, const std::string
 }
 
 Variable ensured_probability(const Variable& x) {
-  return ensured(x, logical_and(x >= 0, x <= 1), "a probability is not from 0 to 1");
+  return apply_op("ensure", {x, logical_and(x >= 0, x <= 1)},
+                  {{"complaint", "a probability is not from 0 to 1"}, {"numerical", true}});
 }
 
 Variable ensured_up_to(const Variable& x, const Operand& most, const std::string& complaint) {
@@ -175,7 +176,7 @@ void add_check_ops(OpDefs& all) {
       .name = "ensure",
       .summary = "The first input, or an error with the text `complaint` unless all of the second is true.",
       .inputs = 2,
-      .attributes = {{"complaint", AttributeKind::text}},
+      .attributes = {{"complaint", AttributeKind::text}, {"numerical", false}},
       .traits = Trait::any_dtype | kChecksIndices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_dtype(op, 1, boolean);
@@ -187,8 +188,10 @@ void add_check_ops(OpDefs& all) {
       },
       .kernel = [](const KernelContext& op) -> Kernel {
         return {.run = [bytes = byte_count(op.type(0)), count = product(op.sizes(1)),
-                        complaint = op.attribute<std::string>("complaint")](const KernelCall& call) {
-          if (std::count(call.input<bool>(1), call.input<bool>(1) + count, false) > 0) fail("{}", complaint);
+                        complaint = op.attribute<std::string>("complaint"),
+                        kind = op.attribute<bool>("numerical") ? ErrorKind::numerical
+                                                               : ErrorKind::invalid_argument](const KernelCall& call) {
+          if (std::count(call.input<bool>(1), call.input<bool>(1) + count, false) > 0) fail(kind, "{}", complaint);
           if (bytes > 0) std::memcpy(call.outputs[0], call.inputs[0], bytes);
         }};
       },

@@ -17,27 +17,6 @@ Variable times_slopes(const Variable& gradient, const Variable& slopes) {
   return chain(expand_dims(gradient, {-2, -1}), slopes);
 }
 
-// The determinant's derivative is symmetric in its directions, of which the gradient is one more.
-Gradients differentiate_cofactors(const DiffContext& op) {
-  Gradients gradients(op.inputs().size());
-  for (std::size_t input = 0; input < gradients.size(); ++input) {
-    if (!op.wants(input)) continue;
-    Variables inputs = op.inputs();
-    (input == 0 ? inputs.emplace_back() : inputs[input]) = op.gradient();
-    gradients[input] = apply_op("cofactors", inputs);
-  }
-  return gradients;
-}
-
-TensorTypes infer_cofactors(const InferContext& op) {
-  MatrixDims::square(op);
-  for (std::size_t input = 1; input < op.input_count(); ++input) {
-    require_same_dtype(op, 0, input);
-    require_shape(op, input, op.shape(0));
-  }
-  return {op.type(0)};
-}
-
 }  // namespace
 
 void add_determinant_ops(OpDefs& all) {
@@ -60,8 +39,8 @@ void add_determinant_ops(OpDefs& all) {
       .summary = "The determinant's gradient, differentiated along each further input.",
       .inputs = {1, kMostInputs},
       .traits = Trait::costly,
-      .infer = infer_cofactors,
-      .doDiff = differentiate_cofactors,
+      .infer = infer_with_directions,
+      .doDiff = differentiate_with_directions,
       .batch = batch_matrices,
       .kernel = [](const KernelContext& op) { return kernels::cofactors(matrices_of(op), op.input_count() - 1); },
   });

@@ -3,6 +3,8 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/linalg.hpp"
 #include "dodiff/ops/matrices.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "ops/degeneracy.hpp"
 #include "ops/linalg_rules.hpp"
 #include "ops/size.hpp"
 
@@ -72,8 +74,16 @@ Gradients differentiate_qr(const DiffContext& op) {
   const Corner corner(op.input(0));
   Variable q = op.output(0);
   Variable r = op.output(1);
-  Variable at_q = op.gradient(0);
-  Variable at_r = triu(op.gradient(1));
+  // Column j depends on the earlier ones if r[j, j] is nothing beside the rest of that column of r.
+  const Variable triangle = corner.left(sliced(r, -2, 0, corner.size));
+  const Variable pivots = expand_dims(diagonal(triangle), {-2, -1});
+  const Variable is_deficient = any(is_vanishing(pivots, scalar_like(r, 0), flipped(triangle)), -3);
+  const auto checked = [&](const Variable& gradient) {
+    return only_outside(gradient, is_deficient,
+                        "the columns of qr's matrix are not independent, so its factors have no derivative");
+  };
+  Variable at_q = checked(op.gradient(0));
+  Variable at_r = checked(triu(op.gradient(1)));
   if (op.attribute<bool>("full") && corner.tall) {
     const auto first = [&](const Variable& x) { return sliced(x, -1, 0, corner.size); };
     const auto further = [&](const Variable& x) { return sliced(x, -1, corner.size, corner.rows); };

@@ -53,6 +53,8 @@ void add_box_ops(OpDefs& all);
 void add_matrix_ops(OpDefs& all);
 void add_factorization_ops(OpDefs& all);
 void add_spectral_ops(OpDefs& all);
+void add_symmetric_function_ops(OpDefs& all);
+void add_degeneracy_ops(OpDefs& all);
 void add_solver_ops(OpDefs& all);
 void add_determinant_ops(OpDefs& all);
 void add_fft_ops(OpDefs& all);
@@ -116,6 +118,8 @@ std::vector<OpDef> builtin_ops() {
   ops::add_matrix_ops(all);
   ops::add_factorization_ops(all);
   ops::add_spectral_ops(all);
+  ops::add_symmetric_function_ops(all);
+  ops::add_degeneracy_ops(all);
   ops::add_solver_ops(all);
   ops::add_determinant_ops(all);
   ops::add_fft_ops(all);

@@ -4,6 +4,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "ops/degeneracy.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -54,6 +55,31 @@ std::vector<Batched> batch_matrices(const BatchContext& op) {
   return {results.begin(), results.end()};
 }
 
+TensorTypes infer_with_directions(const InferContext& op) {
+  MatrixDims::square(op);
+  for (std::size_t input = 1; input < op.input_count(); ++input) {
+    require_same_dtype(op, 0, input);
+    require_shape(op, input, op.shape(0));
+  }
+  return {op.type(0)};
+}
+
+// A derivative is symmetric in its directions, of which the gradient is one more.
+Gradients differentiate_with_directions(const DiffContext& op) {
+  Gradients gradients(op.inputs().size());
+  for (std::size_t input = 0; input < gradients.size(); ++input) {
+    if (!op.wants(input)) continue;
+    Variables inputs = op.inputs();
+    (input == 0 ? inputs.emplace_back() : inputs[input]) = op.gradient();
+    gradients[input] = apply_op(op.op().name, inputs, op.attributes());
+  }
+  return gradients;
+}
+
+Variable refused_if(const Variable& x, const Variable& condition, const std::string& complaint) {
+  return apply_op("ensure", {x, logical_not(condition)}, {{"complaint", complaint}, {"numerical", true}});
+}
+
 Variable unless_masked_out(const Variable& gradient, const Variables& cotangents, const Variables& values) {
   const auto throughout = [](const Variables& matrices, Variable (*holds)(const Input&)) {
     Variable result;
@@ -101,7 +127,11 @@ Variable unpermuted_rows(const Variable& x, const Variable& permutation) {
 // The further columns turn only as far as they must to stay orthogonal to the basis.
 Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
                               const Variable& further_gradient) {
-  return gradient - matmul(further, inner_products(further_gradient, basis));
+  const Variable products = inner_products(further, further_gradient);
+  const Variable checked = refused_if(
+      gradient, is_significant(products - flipped(products), further_gradient),
+      "the columns that complete a full basis are not unique, so only a function of their span has a derivative");
+  return checked - matmul(further, inner_products(further_gradient, basis));
 }
 
 }  // namespace dodiff::ops

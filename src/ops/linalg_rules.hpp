@@ -35,6 +35,14 @@ kernels::Matrices matrices_of(const KernelContext& op);
 // The batching rule of an op whose inputs all have the same leading axes.
 std::vector<Batched> batch_matrices(const BatchContext& op);
 
+// The rules of an op that gives the gradient of some number by a square matrix, its first input, differentiated along
+// each further input.
+TensorTypes infer_with_directions(const InferContext& op);
+Gradients differentiate_with_directions(const DiffContext& op);
+
+// x, but computing it throws `complaint`, as a numerical error, if any of the bool `condition` is true.
+Variable refused_if(const Variable& x, const Variable& condition, const std::string& complaint);
+
 // `gradient`, but zero for each matrix whose `cotangents` are all zero while one of its `values` is not finite: matrix
 // products would make that NaN. All are batches of matrices. A mask on finite ones too would break second derivatives.
 Variable unless_masked_out(const Variable& gradient, const Variables& cotangents, const Variables& values);

@@ -78,7 +78,7 @@ struct RightSide {
 };
 
 Variable if_regular(const Variable& x, const Variable& triangle) {
-  return ensured(x, not_equal(diagonal(triangle), 0), "the matrix is singular");
+  return refused_if(x, equal(diagonal(triangle), 0), "the matrix is singular");
 }
 
 Variable decompose_triangular_solve(const BuildContext& op) {

@@ -4,10 +4,13 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/linalg.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/math.hpp"
 #include "dodiff/ops/matrices.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "kernels/factorizations.hpp"
 #include "ops/arguments.hpp"
 #include "ops/composite.hpp"
+#include "ops/degeneracy.hpp"
 #include "ops/linalg_rules.hpp"
 #include "ops/size.hpp"
 
@@ -21,11 +24,36 @@ using kernels::Vectors;
 Variable as_row(const Variable& values) { return expand_dims(values, -2); }
 Variable as_column(const Variable& values) { return expand_dims(values, -1); }
 
-// a / b, and 0 where b is.
-Variable quotient_or_zero(const Variable& a, const Variable& b) {
-  const Variable zero = equal(b, 0);
-  return where(zero, 0, chain_divide(a, where(zero, 1, b)));
-}
+constexpr const char* kEqualEigenvalues =
+    "eigh has equal eigenvalues, so this derivative cannot be taken through its vectors. For a function of the matrix, "
+    "use symmetric_sqrt, symmetric_rsqrt, symmetric_power, symmetric_exp or symmetric_log";
+constexpr const char* kEqualSingularValues =
+    "svd has equal or zero singular values, so this derivative cannot be taken through its vectors. Use pinv, or apply "
+    "symmetric_sqrt, symmetric_rsqrt or symmetric_power to the product of the matrix and its transpose";
+
+// Divides parts of the vectors' gradient by gaps between the values. Where a gap vanishes, the quotient is 0 if the
+// dividend is 0 and stays so as the values move, and is an error otherwise.
+struct GapDivision {
+  // `follows` tells for which vectors the gradient follows the values, and `scale` is that gradient.
+  Variable operator()(const Variable& dividend, const Variable& divisor, const Variable& vanishes,
+                      const Variable& follows, const Variable& scale) const {
+    const Variable quotient = where(vanishes, 0, chain_divide(dividend, where(vanishes, 1, divisor)));
+    return refused_if(quotient, logical_and(vanishes, logical_or(follows, is_significant(dividend, scale))), complaint);
+  }
+
+  // Row i and column j turn two vectors into each other, over `sign` times value i plus value j.
+  Variable pairwise(const Variable& dividend, int sign, const Variable& follows, const Variable& scale) const {
+    const Variable divisor = sign > 0 ? as_row(values) + as_column(values) : as_row(values) - as_column(values);
+    const Variable is_diagonal = eye(values.graph(), boolean, Size(values, -1));
+    const Variable vanishes = logical_and(is_vanishing(divisor, as_row(values), values), logical_not(is_diagonal));
+    const Variable quotient =
+        (*this)(dividend, where(is_diagonal, 1, divisor), vanishes, logical_or(follows, flipped(follows)), scale);
+    return only_outside(quotient, vanishes, complaint);
+  }
+
+  Variable values;
+  const char* complaint;
+};
 
 // How far a gradient would turn each of the orthonormal columns towards each other one.
 Variable turns(const Variable& vectors, const Variable& gradient) {
@@ -42,47 +70,67 @@ Gradients differentiate_eigh(const DiffContext& op) {
   const Variable values = op.output(0);
   const Variable vectors = op.output(1);
   if (!op.has_gradient(1)) return {recomposed(vectors, op.gradient(0), flipped(vectors))};
-  const Variable middle = quotient_or_zero(turns(vectors, op.gradient(1)), as_row(values) - as_column(values));
-  return {outer_products(matmul(vectors, set_diagonal(middle, op.gradient(0))), vectors)};
+  const Variable gradient = op.gradient(1);
+  const Variable follows = any(follows_values(op, 1, {1}), -2, true);
+  const Variable middle =
+      GapDivision{values, kEqualEigenvalues}.pairwise(turns(vectors, gradient), -1, follows, gradient);
+  return {outer_products(matmul(vectors, middle + diag_embed(op.gradient(0))), vectors)};
 }
 
 // One side of a singular value decomposition: its first k vectors, as columns, and their gradient.
 struct Side {
-  Side(const Variable& all, const Variable& given, const Size& rank, bool full) : vectors(all), gradient(given) {
+  Side(const Variable& all, const Variable& given, const Variable& following, const Size& rank, bool full)
+      : vectors(all), gradient(given), follows(any(following, -2, true)) {
     const Size size(all, -2);
     may_be_tall = !(size - rank).is(0);
     if (!full || !may_be_tall) return;
     vectors = sliced(all, -1, 0, rank);
     gradient = with_further_columns(vectors, sliced(given, -1, 0, rank), sliced(all, -1, rank, size),
                                     sliced(given, -1, rank, size));
+    further_follow = any(sliced(follows, -1, rank, size), -1, true);
+    follows = sliced(follows, -1, 0, rank);
   }
 
   // The part of the gradient that leaves the vectors' span, over the singular values.
-  Variable leaving(const Variable& values) const {
-    return quotient_or_zero(gradient - matmul(vectors, inner_products(vectors, gradient)), as_row(values));
+  Variable leaving(const GapDivision& divide) const {
+    const Variable values = as_row(divide.values);
+    const Variable is_tall = Size(vectors, -2).scalar(values.graph()) > Size(vectors, -1).scalar(values.graph());
+    const Variable is_zero = is_vanishing(values, values, divide.values);
+    const Variable vanishes = logical_and(is_zero, is_tall);
+    const Variable quotient =
+        divide(gradient - matmul(vectors, inner_products(vectors, gradient)), where(is_zero, 1, values), vanishes,
+               further_follow.defined() ? logical_or(follows, further_follow) : follows, gradient);
+    return only_outside(quotient, vanishes, divide.complaint);
   }
 
   Variable vectors;
   Variable gradient;
+  // For each vector, and for those that complete the basis: whether its gradient follows the values.
+  Variable follows;
+  Variable further_follow;
   bool may_be_tall;
 };
 
 Gradients differentiate_svd(const DiffContext& op) {
   const Variable values = op.output(1);
   const Size rank(values, -1);
-  const Side u(op.output(0), op.gradient(0), rank, op.attribute<bool>("full"));
-  const Side v(flipped(op.output(2)), flipped(op.gradient(2)), rank, op.attribute<bool>("full"));
+  const bool full = op.attribute<bool>("full");
+  const Side u(op.output(0), op.gradient(0), follows_values(op, 0, {0, 2}), rank, full);
+  const Side v(flipped(op.output(2)), flipped(op.gradient(2)), flipped(follows_values(op, 2, {0, 2})), rank, full);
   if (!op.has_gradient(0) && !op.has_gradient(2)) return {recomposed(u.vectors, op.gradient(1), flipped(v.vectors))};
 
   // Turning both sides alike divides by the values' differences, and turning them apart by their sums.
+  const GapDivision divide{values, kEqualSingularValues};
   const Variable left = turns(u.vectors, u.gradient);
   const Variable right = turns(v.vectors, v.gradient);
-  const Variable middle = quotient_or_zero(left + right, as_row(values) - as_column(values)) +
-                          quotient_or_zero(left - right, as_row(values) + as_column(values));
-  Variable columns = matmul(u.vectors, set_diagonal(middle, op.gradient(1)));
-  if (u.may_be_tall && op.has_gradient(0)) columns += u.leaving(values);
+  const Variable follows = logical_or(u.follows, v.follows);
+  const Variable scale = concatenate({u.gradient, v.gradient}, -2);
+  const Variable middle =
+      divide.pairwise(left + right, -1, follows, scale) + divide.pairwise(left - right, 1, follows, scale);
+  Variable columns = matmul(u.vectors, middle + diag_embed(op.gradient(1)));
+  if (u.may_be_tall && op.has_gradient(0)) columns += u.leaving(divide);
   Variable gradient = outer_products(columns, v.vectors);
-  return {v.may_be_tall && op.has_gradient(2) ? gradient + outer_products(u.vectors, v.leaving(values)) : gradient};
+  return {v.may_be_tall && op.has_gradient(2) ? gradient + outer_products(u.vectors, v.leaving(divide)) : gradient};
 }
 
 // What each position of the longer side adds to the default cutoff.

@@ -12,6 +12,7 @@
 #include "ops/half_precision.hpp"
 #include "ops/rules.hpp"
 #include "transforms/idioms/idioms.hpp"
+#include "transforms/roots.hpp"
 #include "transforms/rule_scope.hpp"
 
 namespace dodiff {
@@ -120,7 +121,7 @@ Variable fitted_to(const Variable& input, const Variable& gradient) {
 // none outlives its node.
 class BackwardSweep {
  public:
-  explicit BackwardSweep(const Region& region) : region_(region), gradients_(region.slot_count()) {}
+  explicit BackwardSweep(const Region& region) : region_(region), roots_(region), gradients_(region.slot_count()) {}
 
   void add(std::optional<std::size_t> slot, const Variable& term) {
     if (slot) gradients_[*slot] = accumulated(gradients_[*slot], term);
@@ -140,7 +141,7 @@ class BackwardSweep {
       const auto slot = region_.slot({.graph = node.graph, .id = output});
       at_outputs_.push_back(slot ? gradients_[*slot] : Variable());
     }
-    if (std::ranges::none_of(at_outputs_, is_given) || pass_through_idiom(node)) return;
+    if (std::ranges::none_of(at_outputs_, is_given) || pass_through_idiom(node) || pass_by_roots(node)) return;
     slots_.clear();
     wanted_.clear();
     for (const Id operand : data.operands()) {
@@ -169,7 +170,18 @@ class BackwardSweep {
     return true;
   }
 
+  // Differentiates the stand-in for a node that raises a norm to a smooth power.
+  bool pass_by_roots(Place node) {
+    const std::optional<Roots::StandIn> stand_in = roots_.stand_in(node);
+    if (!stand_in) return false;
+    const RuleScope scope(node, RuleScope::Kind::derivative);
+    const Gradients terms = backpropagate(stand_in->outputs, stand_in->sources, at_outputs_, stand_in->since);
+    for (std::size_t i = 0; i < terms.size(); ++i) add(region_.slot(stand_in->sources[i]), terms[i]);
+    return true;
+  }
+
   const Region& region_;
+  Roots roots_;
   Gradients gradients_;
   // Kept from node to node for their capacity.
   Gradients at_outputs_;

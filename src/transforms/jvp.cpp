@@ -5,6 +5,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "graph/builder.hpp"
 #include "transforms/differentiator.hpp"
+#include "transforms/roots.hpp"
 #include "transforms/rule_scope.hpp"
 
 namespace dodiff {
@@ -32,20 +33,31 @@ Gradients output_tangents(Place node, const Gradients& at_inputs) {
   return backpropagate(reversed, sources, seeds, start);
 }
 
-Gradients push_forward(const Variables& ys, const Variables& xs, const Variables& tangents) {
-  const Region region(ys, xs, {.derivatives_only = true});
+// No variable stands for a tangent that is zero. `since` is as for backpropagate.
+Gradients push_forward(const Variables& ys, const Variables& xs, const Gradients& tangents,
+                       std::optional<Place> since = {}) {
+  const Region region(ys, xs, {.derivatives_only = true, .since = since});
+  Roots roots(region);
   Gradients slots(region.slot_count());
   const auto at = [&](std::optional<std::size_t> slot) { return slot ? slots[*slot] : Variable(); };
   const auto add = [&](std::optional<std::size_t> slot, const Variable& term) {
     if (slot) slots[*slot] = accumulated(slots[*slot], term);
   };
-  for (std::size_t i = 0; i < xs.size(); ++i) add(region.slot(xs[i]), direction_for("jvp", xs[i], tangents[i]));
+  for (std::size_t i = 0; i < xs.size(); ++i) add(region.slot(xs[i]), tangents[i]);
   for (const Place node : region.nodes()) {
     const NodeData& data = node.graph->nodes[node.id];
     Gradients at_inputs;
     for (const Id operand : data.operands()) at_inputs.push_back(at(region.slot({.graph = node.graph, .id = operand})));
     if (std::ranges::none_of(at_inputs, &Variable::defined)) continue;
-    const Gradients at_outputs = output_tangents(node, at_inputs);
+    Gradients at_outputs;
+    if (const std::optional<Roots::StandIn> stand_in = roots.stand_in(node)) {
+      const RuleScope scope(node, RuleScope::Kind::derivative);
+      Gradients at_sources;
+      for (const Variable& source : stand_in->sources) at_sources.push_back(at(region.slot(source)));
+      at_outputs = push_forward(stand_in->outputs, stand_in->sources, at_sources, stand_in->since);
+    } else {
+      at_outputs = output_tangents(node, at_inputs);
+    }
     for (const Id output : data.outputs()) {
       add(region.slot({.graph = node.graph, .id = output}), at_outputs[output - data.first_output]);
     }
@@ -65,7 +77,9 @@ Variables jvp(const Variables& ys, const Variables& xs, const Variables& tangent
   require_differentiable("jvp", graph, xs);
   Transaction transaction(graph);
   const Place start = next_place(graph);
-  Variables results = as_results(push_forward(ys, xs, tangents), ys, start);
+  Variables directions;
+  for (std::size_t i = 0; i < xs.size(); ++i) directions.push_back(direction_for("jvp", xs[i], tangents[i]));
+  Variables results = as_results(push_forward(ys, xs, directions), ys, start);
   transaction.keep(results);
   return results;
 }

@@ -19,19 +19,6 @@ int depth_of(const GraphData* graph) {
 // An enclosing graph comes before the graphs that it holds open.
 bool is_older(Place a, Place b) { return a.graph == b.graph ? a.id < b.id : depth_of(a.graph) < depth_of(b.graph); }
 
-// The variable for which a capture stands.
-Place home_of(Place variable) {
-  while (variable.graph->parent && variable.graph->variables[variable.id].captured) {
-    const auto& captures = variable.graph->captures;
-    const auto found = std::ranges::lower_bound(captures, variable.id, {}, &std::pair<Id, Id>::second);
-    if (found == captures.end() || found->second != variable.id) break;
-    variable = {.graph = variable.graph->parent.get(), .id = found->first};
-  }
-  return variable;
-}
-
-Place home_of(const Variable& variable) { return home_of({.graph = &Access::graph_of(variable), .id = variable.id()}); }
-
 }  // namespace
 
 Place next_place(GraphData& graph) {

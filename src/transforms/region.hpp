@@ -5,20 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/graph_data.hpp"
+#include "graph/place.hpp"
 
 namespace dodiff {
-
-// A variable or a node, in one of the graphs that are open while lambdas are traced.
-struct Place {
-  GraphData* graph;
-  Id id;
-  bool operator==(const Place&) const = default;
-};
-
-struct PlaceHash {
-  std::size_t operator()(const Place& place) const noexcept { return std::hash<void*>()(place.graph) + place.id; }
-};
 
 // Where the next variable of `graph`'s innermost open graph will be.
 Place next_place(GraphData& graph);

@@ -35,8 +35,8 @@ struct QrOptions {
   bool full = false;
 };
 
-/// Derivatives need the first k columns to be independent. They turn the further columns of a full basis, here and in
-/// svd, as little as possible, which is right for whatever depends only on the space that those span.
+/// A derivative is an error unless the first k columns are independent. The further columns of a full basis, here and
+/// in svd, are not unique: they have a gradient only for a function of their span, and `jvp` turns them least.
 Qr qr(const Input& a, const QrOptions& options = {});
 
 struct Svd {
@@ -53,7 +53,7 @@ struct SvdOptions {
   bool full = false;
 };
 
-/// a = u diag(s) vt. Derivatives, here and in eigh, do not turn the vectors of equal values into each other.
+/// a = u diag(s) vt. At equal or zero singular values, derivatives are as in eigh.
 Svd svd(const Input& a, const SvdOptions& options = {});
 /// The singular values alone.
 Variable svdvals(const Input& a);
@@ -64,10 +64,20 @@ struct Eigh {
   /// Orthonormal columns, in each of which the largest element is positive.
   Variable vectors;
 };
-/// The eigenvalues and eigenvectors of (a + a^T) / 2.
+/// The eigenvalues and eigenvectors of (a + a^T) / 2. The vectors of equal eigenvalues are not unique, so a derivative
+/// that needs theirs is an error. The symmetric_ functions below are smooth there.
 Eigh eigh(const Input& a);
 /// The eigenvalues alone.
 Variable eigvalsh(const Input& a);
+
+/// Functions of (a + a^T) / 2, which apply to its eigenvalues. Derivatives up to order 6 are right where eigenvalues
+/// are equal too. An eigenvalue outside the function's domain is an error.
+Variable symmetric_sqrt(const Input& a);
+/// The inverse of symmetric_sqrt.
+Variable symmetric_rsqrt(const Input& a);
+Variable symmetric_power(const Input& a, Real exponent);
+Variable symmetric_exp(const Input& a);
+Variable symmetric_log(const Input& a);
 
 /// The x with a x = b. A singular matrix is an error, here and in the next three.
 Variable solve(const Input& a, const Input& b);
