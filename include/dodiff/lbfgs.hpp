@@ -15,7 +15,8 @@ namespace dodiff {
 using FlatFunction = std::function<double(std::span<const double> point, std::span<double> gradient)>;
 
 /// A loss and its gradient as a FlatFunction, for any solver. The array holds the parameters one after another, each
-/// row-major. Every call sees the same random draws. One thread at a time may call it.
+/// row-major. Every call sees the same random draws. One thread at a time may call it. If a parameter has half
+/// precision, the loss is computed in float32 or wider, and only set_point rounds.
 class Objective {
  public:
   /// By default, of every floating parameter that the loss depends on. The loss has one element.
@@ -42,7 +43,8 @@ struct LBFGSResult {
   double loss = 0;
   std::int64_t iterations = 0;
   std::int64_t evaluations = 0;
-  /// The gradient is within the tolerance, or no step along it lowers the loss.
+  /// The gradient is within the tolerance, or the point is a minimum as far as rounding lets one tell. It is false if
+  /// the search stopped for another reason: at the last iteration, at the edge of the loss's domain, or at a kink.
   bool converged = false;
 };
 
@@ -55,7 +57,9 @@ struct LBFGS {
   /// It stops once no element of the gradient is larger.
   double tolerance = 1e-9;
 
-  /// Trains the parameters. Throws if the loss or its gradient is not finite at the start.
+  /// Trains the parameters. The search backs off from a step where the loss is not finite or an error of the kind
+  /// `numerical` is thrown, but at the start that is an error. After any error the parameters are at the last good
+  /// point.
   LBFGSResult minimize(const Objective& objective) const;
   LBFGSResult minimize(const Variable& loss, const Feeds& feeds = {}, const Variables& parameters = {}) const;
   /// Moves `point` to a minimum of any function.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
+#include "base/elements.hpp"
 #include "base/message.hpp"
 #include "train/checks.hpp"
 #include "train/line_search.hpp"
@@ -31,6 +33,17 @@ void add_scaled(std::span<double> target, double factor, std::span<const double>
   for (std::size_t at = 0; at < target.size(); ++at) target[at] += factor * x[at];
 }
 
+// NaN where the loss has no value, as where a factorisation fails.
+double loss_or_nan(const FlatFunction& function, const std::vector<double>& point, std::vector<double>& gradient) {
+  gradient.resize(point.size());
+  try {
+    return function(point, gradient);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::numerical) throw;
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+}
+
 }  // namespace
 
 QuasiNewton::QuasiNewton(const LBFGS& settings, FlatFunction function, std::vector<double> point)
@@ -41,22 +54,51 @@ QuasiNewton::QuasiNewton(const LBFGS& settings, FlatFunction function, std::vect
 
 double QuasiNewton::evaluate(const Vector& point, Vector& gradient) {
   ++evaluations_;
-  gradient.resize(point.size());
-  return function_(point, gradient);
+  return loss_or_nan(function_, point, gradient);
 }
 
 bool QuasiNewton::iterate() {
   if (gradient_.empty()) {
-    loss_ = evaluate(point_, gradient_);
-    if (!std::isfinite(loss_)) fail("the loss is not finite at the start: it is {}", loss_);
-    if (!std::isfinite(dot(gradient_, gradient_))) fail("the gradient is not finite at the start");
+    Vector gradient(point_.size());
+    ++evaluations_;
+    loss_ = function_(point_, gradient);
+    if (!std::isfinite(loss_)) fail(ErrorKind::numerical, "the loss is not finite at the start: it is {}", loss_);
+    if (!std::isfinite(dot(gradient, gradient))) fail(ErrorKind::numerical, "the gradient is not finite at the start");
+    gradient_ = std::move(gradient);
   }
-  if (std::ranges::all_of(gradient_, [&](double slope) { return std::abs(slope) <= settings_.tolerance; }))
-    return false;
+  if (has_converged()) return false;
   if (search()) return true;
-  if (pairs_.empty()) return false;
-  pairs_.clear();
-  return search();
+  if (!pairs_.empty()) {
+    pairs_.clear();
+    if (search()) return true;
+  }
+  rests_at_minimum_ = is_at_minimum();
+  return false;
+}
+
+bool QuasiNewton::has_converged() const {
+  const auto is_flat = [&](double slope) { return std::abs(slope) <= settings_.tolerance; };
+  return rests_at_minimum_ || (gradient_.size() == point_.size() && std::ranges::all_of(gradient_, is_flat));
+}
+
+// No step lowers the loss. That also happens at the edge of its domain, at a kink, under a wrong gradient, and where a
+// large constant rounds its changes away. At a minimum the gradient is small, and turns round within a short distance.
+bool QuasiNewton::is_at_minimum() {
+  constexpr double kSmall = 5e-3;  // the cube root of float32's epsilon
+  double reach = std::numeric_limits<double>::infinity();
+  for (std::size_t i = 0; i < point_.size(); ++i) {
+    const double size = std::max(1.0, std::abs(point_[i]));
+    if (std::abs(gradient_[i]) * size > kSmall * std::max(1.0, std::abs(loss_))) return false;
+    if (gradient_[i] != 0) reach = std::min(reach, size / std::abs(gradient_[i]));
+  }
+  Vector gradient;
+  // The shorter steps are for a minimum near the edge of the domain.
+  for (const double fraction : {kSmall, 1e-6, 1e-10}) {
+    Vector point = point_;
+    add_scaled(point, -fraction * reach, gradient_);
+    if (std::isfinite(evaluate(point, gradient))) return dot(gradient, gradient_) <= 0;
+  }
+  return false;
 }
 
 // The two-loop recursion.
@@ -92,7 +134,7 @@ bool QuasiNewton::search() {
   };
   const std::optional<LinePoint> found =
       search_line(along, start, pairs_.empty() ? std::min(1.0, 1 / std::sqrt(-start.slope)) : 1);
-  if (!found) return false;
+  if (!found || !(found->value < loss_)) return false;
 
   for (double& element : way) element *= found->step;
   Vector change = gradient;
@@ -134,6 +176,7 @@ void QuasiNewton::restore(const NamedTensors& state) {
   point_ = row(0);
   gradient_ = rows.shape()[0] > 1 ? row(1) : Vector();
   loss_ = state.at("lbfgs/loss").item<double>();
+  rests_at_minimum_ = false;
   pairs_.clear();
   for (std::int64_t index = 2; index + 1 < rows.shape()[0]; index += 2) remember(row(index), row(index + 1));
 }
@@ -144,16 +187,36 @@ LBFGSResult LBFGS::minimize(const FlatFunction& function, std::vector<double>& p
   train::check_count("iterations", iterations);
   train::QuasiNewton solver(*this, function, point);
   std::int64_t done = 0;
-  while (done < iterations && solver.iterate()) ++done;
-  point = solver.point();
-  return {
-      .loss = solver.loss(), .iterations = done, .evaluations = solver.evaluations(), .converged = done < iterations};
+  for (; done < iterations && solver.iterate(); ++done) point = solver.point();
+  return {.loss = solver.loss(),
+          .iterations = done,
+          .evaluations = solver.evaluations(),
+          .converged = solver.has_converged()};
 }
 
 LBFGSResult LBFGS::minimize(const Objective& objective) const {
-  std::vector<double> point = objective.point();
-  const LBFGSResult result = minimize(FlatFunction(objective), point);
+  const std::vector<double> start = objective.point();
+  std::vector<double> point = start;
+  LBFGSResult result;
+  try {
+    result = minimize(FlatFunction(objective), point);
+  } catch (...) {
+    objective.set_point(point);
+    throw;
+  }
   objective.set_point(point);
+  if (std::ranges::none_of(objective.parameters(), is_half, &Variable::dtype)) return result;
+
+  // The search ran in float32, and the parameters have rounded its answer.
+  std::vector<double> gradient;
+  const double at_start = train::loss_or_nan(objective, start, gradient);
+  result.loss = train::loss_or_nan(objective, objective.point(), gradient);
+  result.evaluations += 2;
+  if (!std::isfinite(result.loss) || result.loss > at_start) {
+    objective.set_point(start);
+    result.loss = at_start;
+    result.converged = false;
+  }
   return result;
 }
 

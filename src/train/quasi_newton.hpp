@@ -13,8 +13,10 @@ class QuasiNewton {
  public:
   QuasiNewton(const LBFGS& settings, FlatFunction function, std::vector<double> point);
 
-  // Moves to a lower point, or returns false if it has converged.
+  // Moves to a lower point, or returns false if it can go no further. If it throws, the point stays as it was.
   bool iterate();
+  // Whether the gradient is within the tolerance, or iterate found none lower because this is a minimum to rounding.
+  bool has_converged() const;
 
   const std::vector<double>& point() const { return point_; }
   // At the point, once iterate has been called.
@@ -35,6 +37,8 @@ class QuasiNewton {
   };
 
   double evaluate(const Vector& point, Vector& gradient);
+
+  bool is_at_minimum();
   Vector direction() const;
   bool search();
   void remember(Vector step, Vector change);
@@ -44,6 +48,7 @@ class QuasiNewton {
   Vector point_;
   Vector gradient_;  // empty before the first evaluation
   double loss_ = 0;
+  bool rests_at_minimum_ = false;
   std::deque<Pair> pairs_;
   std::int64_t evaluations_ = 0;
 };
