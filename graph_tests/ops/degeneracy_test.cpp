@@ -34,7 +34,7 @@ Variable direction_for(const Variable& x) { return x.graph().constant(drawn(x.sh
 }  // namespace
 
 TEST_CASE("a derivative that needs the vectors of equal eigenvalues is an error", "[degeneracy]") {
-  const DType dtype = GENERATE(float64, float32);
+  const DType dtype = GENERATE(float64, float32, bfloat16);
   const Variable a = GENERATE(true, false) ? with_eigenvalues({1, 1, 1}, dtype) : with_eigenvalues({1, 1, 3}, dtype);
   const auto [values, vectors] = eigh(a);
   const Variable direction = direction_for(a);

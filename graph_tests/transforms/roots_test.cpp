@@ -137,6 +137,17 @@ TEST_CASE_METHOD(Rows, "a norm and its square may lie on either side of a subgra
   AGREE(square(vmap([&](const Variables& v) { return Variables{norm_of(v[0])}; }, {x})[0]), s)
 }
 
+TEST_CASE("a squared norm is smooth in every floating type", "[roots]") {
+  const DType dtype = GENERATE(float32, float16, bfloat16);
+  const Variable x = Graph().parameter("x", Tensor::zeros(dtype, {2}));
+  const Variable n = norm2(x);
+  for (const Variable& y :
+       {square(n), pow(n, 2), 0.5 * n * n * 2, 2 * mean_squared_error(norm2(reshape(x, {2, 1}), 1), zeros_like(x))}) {
+    CHECK(holds(hessian(y, x), {2, 0, 0, 2}));
+    CHECK(holds(jacobian(grad(y, x), x, JacobianMode::forward), {2, 0, 0, 2}));
+  }
+}
+
 TEST_CASE("a loaded or imported graph has smooth squares", "[roots]") {
   const ScratchFolder scratch;
   const Graph graph;

@@ -117,7 +117,7 @@ void PlanCache::keep(Entry entry, std::size_t count) {
   latest_first_.splice(latest_first_.begin(), added);
   while (is_overfull()) {
     const auto oldest = std::prev(latest_first_.end());
-    dropped_.resize(std::min(drops_ + 1, kRememberedDrops));
+    dropped_.resize(kRememberedDrops);
     dropped_[drops_++ % kRememberedDrops] = oldest->hash;
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
     by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));

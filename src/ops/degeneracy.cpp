@@ -30,6 +30,14 @@ double epsilon_of(DType dtype) {
   return dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
 }
 
+// A rule is given float32 copies of half-precision variables. This is the original of one.
+Place unwidened(const Variable& x) {
+  const Place place = home_of(x);
+  const NodeData* node = place.graph->producer(place.id);
+  if (node == nullptr || !node->is("cast") || !is_half(place.graph->type(node->inputs.front()).dtype)) return place;
+  return home_of(Place{.graph = place.graph, .id = node->inputs.front()});
+}
+
 // Whether the leaf is an argument of `graph` or of a subgraph around it. A loop may compute that from anything.
 bool is_argument_around(Place leaf, const GraphData& graph) {
   if (leaf.graph->variables[leaf.id].kind == VariableKind::constant) return false;
@@ -43,8 +51,8 @@ bool is_argument_around(Place leaf, const GraphData& graph) {
 bool depends_on_values(const DiffContext& op, const Variable& gradient, const Sizes& vector_outputs) {
   constexpr std::size_t kMostVariables = 4096;
   std::unordered_set<Place, PlaceHash> seen;
-  for (const std::int64_t output : vector_outputs) seen.insert(home_of(op.output(output)));
-  const Place matrix = home_of(op.input(0));
+  for (const std::int64_t output : vector_outputs) seen.insert(unwidened(op.output(output)));
+  const Place matrix = unwidened(op.input(0));
   std::vector<Place> pending{home_of(gradient)};
   while (!pending.empty()) {
     const Place place = pending.back();
@@ -53,7 +61,7 @@ bool depends_on_values(const DiffContext& op, const Variable& gradient, const Si
     if (place == matrix || seen.size() > kMostVariables) return true;
     const NodeData* node = place.graph->producer(place.id);
     if (node == nullptr) {
-      if (is_argument_around(place, *home_of(op.output()).graph)) return true;
+      if (is_argument_around(place, *unwidened(op.output()).graph)) return true;
     } else if (node->has_subgraph() || is_among(*node, {"eigh", "eigvalsh", "svd", "svdvals"})) {
       return true;
     } else if (!node->op->has(Trait::not_differentiable)) {
@@ -66,7 +74,7 @@ bool depends_on_values(const DiffContext& op, const Variable& gradient, const Si
 // Finds the elements of a gradient that are zero whatever the values are, because slices or masks leave them out.
 class Support {
  public:
-  explicit Support(const Variable& matrix) : matrix_(home_of(matrix)) {}
+  explicit Support(const Variable& matrix) : matrix_(unwidened(matrix)) {}
 
   // In x's type and shape: 0 at those elements and positive elsewhere. No variable if there are none.
   Variable of(const Variable& x, int depth = 0) {
@@ -136,14 +144,19 @@ Variables decompose_only_outside(const BuildContext& op) {
 
 }  // namespace
 
-Variable is_vanishing(const Variable& divisor, const Variable& size, const Variable& values) {
-  const DType dtype = values.dtype();
+DType precision_of(const DiffContext& op) {
+  const Place result = unwidened(op.output());
+  return result.graph->type(result.id).dtype;
+}
+
+Variable is_vanishing(const DiffContext& op, const Variable& divisor, const Variable& size, const Variable& values) {
+  const DType dtype = precision_of(op);
   // Rounding the matrix moves every value by a few units of the greatest. float64 has digits to spare, so there the
   // quotient must also keep seven of them.
   const double units = dtype == float64 ? 256 : dtype == float32 ? 16 : 1;
   const Variable greatest = expand_dims(max(abs(widened(values)), -1, true), -1);
-  const Variable reach = greatest * (units * epsilon_of(dtype));
-  return abs(widened(divisor)) <= (dtype == float64 ? reach + 1e-9 * abs(size) : reach);
+  const Variable reach = where(is_finite(greatest), greatest * (units * epsilon_of(dtype)), 0);
+  return abs(widened(divisor)) - (dtype == float64 ? reach + 1e-9 * abs(size) : reach) <= 0;
 }
 
 Variable is_significant(const Variable& x, const Variable& scale) {

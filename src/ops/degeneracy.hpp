@@ -9,8 +9,11 @@
 // find out when that limit is certainly 0, and make every other case an error.
 namespace dodiff::ops {
 
+// The type of the node's results. A rule is given float32 in place of a half type.
+DType precision_of(const DiffContext& op);
+
 // Where a divisor that is made of `values`, [..., k], is 0 but for rounding. `size` is that of the values in it.
-Variable is_vanishing(const Variable& divisor, const Variable& size, const Variable& values);
+Variable is_vanishing(const DiffContext& op, const Variable& divisor, const Variable& size, const Variable& values);
 
 // The matrices x, with zeros where `where_not` holds. It is an error unless x is negligible there beside the rest of
 // its matrix. Derivatives have the same check, which is how forward mode sees it.

@@ -77,7 +77,7 @@ Gradients differentiate_qr(const DiffContext& op) {
   // Column j depends on the earlier ones if r[j, j] is nothing beside the rest of that column of r.
   const Variable triangle = corner.left(sliced(r, -2, 0, corner.size));
   const Variable pivots = expand_dims(diagonal(triangle), {-2, -1});
-  const Variable is_deficient = any(is_vanishing(pivots, scalar_like(r, 0), flipped(triangle)), -3);
+  const Variable is_deficient = any(is_vanishing(op, pivots, scalar_like(r, 0), flipped(triangle)), -3);
   const auto checked = [&](const Variable& gradient) {
     return only_outside(gradient, is_deficient,
                         "the columns of qr's matrix are not independent, so its factors have no derivative");

@@ -45,12 +45,13 @@ struct GapDivision {
   Variable pairwise(const Variable& dividend, int sign, const Variable& follows, const Variable& scale) const {
     const Variable divisor = sign > 0 ? as_row(values) + as_column(values) : as_row(values) - as_column(values);
     const Variable is_diagonal = eye(values.graph(), boolean, Size(values, -1));
-    const Variable vanishes = logical_and(is_vanishing(divisor, as_row(values), values), logical_not(is_diagonal));
+    const Variable vanishes = logical_and(is_vanishing(op, divisor, as_row(values), values), logical_not(is_diagonal));
     const Variable quotient =
         (*this)(dividend, where(is_diagonal, 1, divisor), vanishes, logical_or(follows, flipped(follows)), scale);
     return only_outside(quotient, vanishes, complaint);
   }
 
+  const DiffContext& op;
   Variable values;
   const char* complaint;
 };
@@ -73,7 +74,7 @@ Gradients differentiate_eigh(const DiffContext& op) {
   const Variable gradient = op.gradient(1);
   const Variable follows = any(follows_values(op, 1, {1}), -2, true);
   const Variable middle =
-      GapDivision{values, kEqualEigenvalues}.pairwise(turns(vectors, gradient), -1, follows, gradient);
+      GapDivision{op, values, kEqualEigenvalues}.pairwise(turns(vectors, gradient), -1, follows, gradient);
   return {outer_products(matmul(vectors, middle + diag_embed(op.gradient(0))), vectors)};
 }
 
@@ -95,7 +96,7 @@ struct Side {
   Variable leaving(const GapDivision& divide) const {
     const Variable values = as_row(divide.values);
     const Variable is_tall = Size(vectors, -2).scalar(values.graph()) > Size(vectors, -1).scalar(values.graph());
-    const Variable is_zero = is_vanishing(values, values, divide.values);
+    const Variable is_zero = is_vanishing(divide.op, values, values, divide.values);
     const Variable vanishes = logical_and(is_zero, is_tall);
     const Variable quotient =
         divide(gradient - matmul(vectors, inner_products(vectors, gradient)), where(is_zero, 1, values), vanishes,
@@ -120,7 +121,7 @@ Gradients differentiate_svd(const DiffContext& op) {
   if (!op.has_gradient(0) && !op.has_gradient(2)) return {recomposed(u.vectors, op.gradient(1), flipped(v.vectors))};
 
   // Turning both sides alike divides by the values' differences, and turning them apart by their sums.
-  const GapDivision divide{values, kEqualSingularValues};
+  const GapDivision divide{op, values, kEqualSingularValues};
   const Variable left = turns(u.vectors, u.gradient);
   const Variable right = turns(v.vectors, v.gradient);
   const Variable follows = logical_or(u.follows, v.follows);
@@ -175,6 +176,14 @@ Gradients differentiate_pinv(const DiffContext& op) {
                                                    : of_tall(a, p, g)};
 }
 
+// The rule of an op that gives only the values. It factorises in the node's own precision, so that higher derivatives
+// see which values are equal after rounding.
+Gradients differentiate_values(const DiffContext& op) {
+  const Variable& a = op.input(0);
+  const Variable values = op.op().decompose({op, op.graph(), {cast(a, precision_of(op))}}).front();
+  return op.backpropagate({cast(values, a.dtype())}, {a}, {op.gradient()});
+}
+
 void add_eigenvalues(OpDefs& all) {
   all.push_back({
       .name = "eigh",
@@ -198,6 +207,7 @@ void add_eigenvalues(OpDefs& all) {
         const MatrixDims a = MatrixDims::square(op);
         return {a.with({a.rows})};
       },
+      .doDiff = differentiate_values,
       .batch = batch_matrices,
       .decompose = [](const BuildContext& op) -> Variables { return {eigh(op.input(0)).values}; },
       .kernel = [](const KernelContext& op) { return kernels::eigh(matrices_of(op), Vectors::none); },
@@ -234,6 +244,7 @@ void add_singular_values(OpDefs& all) {
         const MatrixDims a(op);
         return {a.with({a.least()})};
       },
+      .doDiff = differentiate_values,
       .batch = batch_matrices,
       .decompose = [](const BuildContext& op) -> Variables { return {svd(op.input(0)).s}; },
       .kernel = [](const KernelContext& op) { return kernels::svd(matrices_of(op), Vectors::none); },
