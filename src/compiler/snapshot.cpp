@@ -86,6 +86,7 @@ class Copier {
 
   Snapshot finish(Ids outputs, std::vector<std::size_t> targets) {
     graph_->closed = true;
+    graph_->generation = source_.generation;
     return {.function = {graph_, std::move(inputs_), std::move(outputs)},
             .cells = std::move(cells_),
             .targets = std::move(targets),
