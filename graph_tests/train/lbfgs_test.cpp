@@ -5,6 +5,7 @@
 
 #include "dodiff/control_flow.hpp"
 #include "dodiff/error.hpp"
+#include "dodiff/fit.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/linalg.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -67,6 +68,17 @@ TEST_CASE("L-BFGS claims convergence only at a minimum", "[lbfgs]") {
   SECTION("a minimum that the last iteration reaches") {
     CHECK(LBFGS{.iterations = 1}.minimize(sum(square(w))).converged);
   }
+}
+
+TEST_CASE("fit tells a minimum from a stall", "[lbfgs]") {
+  const bool has_minimum = GENERATE(true, false);
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"batch"});
+  const Variable root = sum(cholesky(graph.parameter("v", Tensor::full(float64, {1, 1}, 0.5))));
+  const Variable loss = mean(x * square(root) - (has_minimum ? 2 : 0) * log(root));
+  const History history =
+      fit({.inputs = {x}, .loss = loss}, {reals({50, 150})}, {.optimizer = LBFGS{}, .epochs = 1000});
+  CHECK(history.ending == (has_minimum ? Ending::converged : Ending::stalled));
 }
 
 TEST_CASE("L-BFGS finds the nearest half-precision parameters", "[lbfgs]") {

@@ -65,10 +65,11 @@ struct Epoch {
 /// Why `fit` returned.
 enum class Ending : std::uint8_t {
   completed,
-  converged,  ///< L-BFGS can go no further
+  converged,  ///< L-BFGS has reached a minimum
   stopped_early,
   stopped_by_listener,
   interrupted,  ///< by SIGINT or SIGTERM, with a checkpoint saved
+  stalled,      ///< L-BFGS found no lower point, at a kink or at the edge of the loss's domain
 };
 
 /// What `fit` has done so far.

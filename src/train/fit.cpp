@@ -277,7 +277,7 @@ class Run {
       const Rows rows = std::span(order).subspan(state_.rows_done, count);
       const std::optional<double> loss = take_step(rows, ends_epoch);
       if (!loss) {
-        state_.history.ending = Ending::converged;
+        state_.history.ending = learner_->has_converged() ? Ending::converged : Ending::stalled;
         return;
       }
       bool stops = note_step(*loss, count);

@@ -48,6 +48,8 @@ class FullBatchLearner : public Learner {
     return has_moved ? std::optional(StepResult{.loss = solver_->loss()}) : std::nullopt;
   }
 
+  bool has_converged() const override { return solver_->has_converged(); }
+
   Profile profile(Rows /*rows*/) const override {
     const Scaffold scaffold(task_.loss.graph());
     return compile(task_.inputs, grad(task_.loss, objective_->parameters()), {}, options_.compile).profile(batch_, 3);

@@ -34,8 +34,10 @@ class Learner {
   Learner& operator=(const Learner&) = delete;
   virtual ~Learner() = default;
 
-  // Learns from the whole batch of all ranks. Returns nothing once it has converged.
+  // Learns from the whole batch of all ranks. Returns nothing once it can go no further.
   virtual std::optional<StepResult> step(Rows rows, Window window) = 0;
+  // After such a step, whether that is because it has reached a minimum.
+  virtual bool has_converged() const { return false; }
   // Of this rank's work. It may change stored values.
   virtual Profile profile(Rows rows) const = 0;
   // Applies any gradients that have accumulated. It runs a step on these rows, but learns nothing from them.

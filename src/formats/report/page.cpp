@@ -53,6 +53,7 @@ std::string score(double value) { return std::isnan(value) ? "–" : fixed(value
 std::string_view ending_of(Ending ending) {
   switch (ending) {
     case Ending::converged: return "converged";
+    case Ending::stalled: return "stalled";
     case Ending::stopped_early: return "stopped early";
     case Ending::stopped_by_listener: return "stopped by a listener";
     case Ending::interrupted: return "interrupted";
