@@ -5,6 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "ops/degeneracy.hpp"
+#include "ops/size.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -128,8 +129,10 @@ Variable unpermuted_rows(const Variable& x, const Variable& permutation) {
 Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
                               const Variable& further_gradient) {
   const Variable products = inner_products(further, further_gradient);
+  // The basis of an empty matrix is a constant.
+  const Variable moves = Size(basis, -1).scalar(basis.graph()) > 0;
   const Variable checked = refused_if(
-      gradient, is_significant(products - flipped(products), further_gradient),
+      gradient, logical_and(moves, is_significant(products - flipped(products), further_gradient)),
       "the columns that complete a full basis are not unique, so only a function of their span has a derivative");
   return checked - matmul(further, inner_products(further_gradient, basis));
 }
