@@ -6,6 +6,7 @@
 #include "dodiff/grad.hpp"
 #include "dodiff/interchange.hpp"
 #include "dodiff/io.hpp"
+#include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -79,7 +80,10 @@ TEST_CASE_METHOD(Rows, "products and powers of a norm are smooth at 0", "[roots]
                 AGREE(pow(n, graph.parameter("p", reals({2}))), s) AGREE(0.5 * n * n, 0.5 * s)
                     AGREE(square(2 * n), 4 * s) AGREE(-n * (n / 4), s / -4) AGREE(n * exp(sum(x)) * n, exp(sum(x)) * s)
                         AGREE(exp(-square(n / (2 + sin(sum(x))))), exp(-s / square(2 + sin(sum(x)))))
-                            AGREE(vecdot(n, n), s) AGREE(matmul(n, n), s) AGREE(squared_norm(n), s)}
+                            AGREE(vecdot(n, n), s) AGREE(matmul(n, n), s)
+                                AGREE(matmul(reshape(n, {1, 2}), reshape(n, {1, 2}), {.transpose_b = true}), s)
+                                    AGREE(norm2(x) * norm2(x, {0, 1}, true), s) AGREE(n * abs(n), s)
+                                        AGREE(square(n + 2 * n), 9 * s) AGREE(squared_norm(n), s)}
 
 TEST_CASE_METHOD(Rows, "a norm stays known through casts and moves", "[roots]"){
     AGREE(square(reshape(n, {2, 1})), s) AGREE(reshape(norm2(x), {1}) * norm2(x), s)
@@ -91,6 +95,11 @@ TEST_CASE_METHOD(Rows, "a norm stays known through casts and moves", "[roots]"){
 TEST_CASE_METHOD(Rows, "a distance from a target that is 0 is a square", "[roots]"){
     AGREE(squared_difference(n, 0), s) AGREE(square(graph.parameter("target", reals({0, 0})) - n), s)
         AGREE(mean_squared_error(n, zeros_like(n)), s / 2)}
+
+TEST_CASE_METHOD(Rows, "a bound that a norm does not reach leaves its square smooth", "[roots]"){
+    AGREE(square(minimum(4, n)), minimum(16, s)) AGREE(square(relu(n)), s) AGREE(square(clip(n, 0, 4)), minimum(16, s))
+        AGREE(square(maximum(n, 0.5)), maximum(s, 0.25)) AGREE(square(relu(-n)), 0 * s)
+            AGREE(huber_loss(n, zeros_like(n), 10), s / 4)}
 
 TEST_CASE_METHOD(Rows, "other roots have smooth squares too", "[roots]"){
     AGREE(square(standard_deviation(x, 1)), variance(x, 1))

@@ -45,7 +45,8 @@ Variable huber_terms(const BuildContext& op, const Variable& prediction, const V
   const double delta = not_negative(op, "delta");
   const Variable error = prediction - target;
   const Variable near = clip(error, -delta, delta);
-  return near * (error - 0.5 * near);
+  // The square is spelled out, so that it is smooth at 0 if the prediction is a norm.
+  return 0.5 * square(near) + near * (error - near);
 }
 
 Variable hinge_terms(const BuildContext& /*op*/, const Variable& prediction, const Variable& labels) {

@@ -136,13 +136,29 @@ Variable Roots::build_radicand(const Variable& root, std::int64_t degree) {
     only_at_zero_ = true;
     const Variable& a = operands[0];
     const Variable& b = operands[1];
-    const Variable expanded = power(a, 2) + power(b, 2) + a * b * (data.is("add") ? 2 : -2);
+    Product cross = as_product(a);
+    multiply(cross, as_product(b), 1);
+    const Variable expanded = power(a, 2) + power(b, 2) + smooth_product(cross, root) * (data.is("add") ? 2 : -2);
     return where(logical_and(equal(a, 0), equal(b, 0)), expanded, square(root));
+  }
+  if (data.is("minimum") || data.is("maximum") || data.is("clip") || data.is("relu")) {
+    only_at_zero_ = true;
+    if (degree_of(operands[0]) == 0) std::swap(operands[0], operands[1]);
+    return where(is_unclipped(data, operands), power(operands[0], degree), plain_power(root, degree));
   }
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (roots::moves_elements_of(data, i)) operands[i] = power(operands[i], degree);
   }
   return copy_of(node, operands);
+}
+
+// Where a node that bounds its first operand equals that operand, also nearby.
+Variable Roots::is_unclipped(const NodeData& node, const Variables& operands) const {
+  const Variable& x = operands[0];
+  if (node.is("minimum")) return x < operands[1];
+  const Variable low = node.is("relu") ? ops::scalar_like(x, 0) : operands[1];
+  const Variable is_above = is_never_negative(x) ? logical_or(x > low, low <= 0) : x > low;
+  return node.is("clip") ? logical_and(is_above, x < operands[2]) : is_above;
 }
 
 // The variable, in a form that is still known as a root inside a decomposition or a subgraph.

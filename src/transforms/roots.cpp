@@ -8,6 +8,7 @@
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/traversal.hpp"
 #include "transforms/rule_scope.hpp"
@@ -110,6 +111,29 @@ std::int64_t Roots::degree_of(const Variable& variable) const {
   return 0;
 }
 
+bool Roots::is_never_negative(const Variable& variable) const {
+  const Product* product = product_of(variable);
+  return product != nullptr && product->scale > 0 && std::ranges::all_of(product->factors, [&](const Factor& factor) {
+           if (factor.degree == 0) return number_in(factor.base).value_or(-1) >= 0;
+           const Place place = home_of(factor.base);
+           const NodeData& node = *place.graph->producer(place.id);
+           return !node.has_subgraph() && !node.is("known_power") && holds_root(node);
+         });
+}
+
+// Whether the sum of these has a smooth square where both are 0: a root and an offset, such as a distance less its
+// target, or two multiples of one root.
+bool Roots::add_up_to_root(const Variable& a, const Variable& b) const {
+  if (degree_of(a) == 2 && degree_of(b) == 2) {
+    Product cross = as_product(a);
+    multiply(cross, as_product(b), 1);
+    if (std::ranges::all_of(cross.factors, [](const Factor& x) { return x.degree == 0 || x.exponent % x.degree == 0; }))
+      return true;
+  }
+  const auto is_offset = [&](const Variable& x) { return !varies(x) && number_in(x).value_or(0) == 0; };
+  return (degree_of(a) == 2 && is_offset(b)) || (degree_of(b) == 2 && is_offset(a));
+}
+
 bool Roots::varies(const Variable& variable) const {
   return region_.slot(variable).has_value() || varying_.contains(home_of(variable));
 }
@@ -136,14 +160,20 @@ bool Roots::are_equal(const Variable& a, const Variable& b, int& budget) const {
   const Place first = home_of(a);
   const Place second = home_of(b);
   if (first == second) return true;
-  if (--budget < 0 || a.type() != b.type() || !region_.may_pass(first) || !region_.may_pass(second)) return false;
+  const bool is_outermost = budget == kMostComparedNodes;
+  if (--budget < 0 || a.dtype() != b.dtype() || !region_.may_pass(first) || !region_.may_pass(second)) return false;
   const NodeData* one = first.graph->producer(first.id);
   const NodeData* other = second.graph->producer(second.id);
   if (one == nullptr || other == nullptr) {
     const Tensor& value = first.graph->variables[first.id].facts.value;
     const Tensor& other_value = second.graph->variables[second.id].facts.value;
-    return value.defined() && other_value.defined() &&
+    return value.defined() && other_value.defined() && a.type() == b.type() &&
            Attribute(value.to_vector<double>()) == Attribute(other_value.to_vector<double>());
+  }
+  // A norm of all elements can name its axes in several ways.
+  if (one->is("norm2") && other->is("norm2") && is_outermost && has_one_element(a) && has_one_element(b)) {
+    return are_equal(Access::variable(*first.graph, one->inputs[0]), Access::variable(*second.graph, other->inputs[0]),
+                     budget);
   }
   if (one->op != other->op || one->attributes != other->attributes || one->inputs.size() != other->inputs.size() ||
       first.id - one->first_output != second.id - other->first_output) {
@@ -222,7 +252,8 @@ bool Roots::learn_arithmetic(Place node, const Variables& operands) {
     }
     if (!exponent || *exponent != static_cast<double>(whole_number(*exponent, 1)) || *exponent == 0) return false;
     take(0, whole_number(*exponent, 1));
-  } else if (repeats_operand(data, operands[0], roots::outputs_of(node).front())) {
+  } else if (repeats_operand(data, operands[0], roots::outputs_of(node).front()) ||
+             (data.is("abs") && is_never_negative(operands[0]))) {
     take(0, 1);
     product.depth = std::max(product.depth - 1, 0);
   } else if (is_among(data, {"reshape", "expand_dims", "squeeze", "transpose", "slice"})) {
@@ -265,7 +296,6 @@ void Roots::learn(Place node) {
     depth = std::max(depth, product_of(operands[i])->depth);
     if (moved_degree == 0 && roots::moves_elements_of(data, i)) moved_degree = degree_of(operands[i]);
   }
-  const auto is_vector = [](const Variable& x) { return x.shape().has_rank() && x.rank() == 1; };
   if (moved_degree != 0) {
     learn_root(result, moved_degree, depth);
   } else if (is_among(data, {"norm2", "abs", "sqrt"})) {
@@ -278,13 +308,12 @@ void Roots::learn(Place node) {
     const auto p = data.context().attribute<double>("p");
     if (std::fmod(p, 2) == 0) learn_root(result, whole_number(p, 2), depth);
   } else if (is_among(data, {"add", "subtract"})) {
-    // A root and an offset that may be 0, such as a distance less its target.
-    const bool is_first = degree_of(operands[0]) == 2;
-    const Variable& offset = operands[is_first ? 1 : 0];
-    const bool fits = degree_of(operands[is_first ? 0 : 1]) == 2 && !varies(offset);
-    if (fits && number_in(offset).value_or(0) == 0) learn_root(result, 2, depth);
+    if (add_up_to_root(operands[0], operands[1])) learn_root(result, 2, depth);
+  } else if (is_among(data, {"minimum", "maximum", "clip", "relu"})) {
+    const bool is_second = degree_of(operands[0]) == 0 && operands.size() == 2;
+    learn_root(result, degree_of(operands[is_second ? 1 : 0]), depth);
   } else if ((!data.op->doDiff && data.op->decompose) || data.is("squared_difference") ||
-             (data.is("matmul") && std::ranges::all_of(operands, is_vector))) {
+             (data.is("matmul") && has_one_element(result))) {
     learn_decomposition(node);
   }
 }
@@ -312,10 +341,18 @@ void Roots::learn_decomposition(Place node) {
   const Place start = next_place(*node.graph);
   Variables results;
   try {
-    Variables inputs = roots::operands_of(node);
-    for (Variable& input : inputs) input = marked(input);
+    // Equal roots become one variable, as the decomposition cannot look behind its inputs.
+    const Variables operands = roots::operands_of(node);
+    Variables inputs;
+    for (const Variable& operand : operands) {
+      int budget = kMostComparedNodes;
+      const bool repeats = !inputs.empty() && degree_of(operand) != 0 && operand.type() == operands[0].type() &&
+                           are_equal(operand, operands[0], budget);
+      inputs.push_back(repeats ? inputs[0] : marked(operand));
+    }
     const std::vector<Attribute> attributes = attributes_of(*node.graph, data);
-    results = data.is("matmul") ? Variables{sum(inputs[0] * inputs[1])}
+    results = data.is("matmul") ? Variables{reshape(sum(reshape(inputs[0], -1) * reshape(inputs[1], -1)),
+                                                    roots::outputs_of(node).front().shape())}
                                 : data.op->decompose({{*data.op, attributes}, Access::graph(*start.graph), inputs});
   } catch (const Error&) {
     return;  // differentiating the node reports it

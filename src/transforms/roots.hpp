@@ -56,6 +56,8 @@ class Roots {
   const Product* product_of(const Variable& variable) const;
   Product as_product(const Variable& variable) const;
   std::int64_t degree_of(const Variable& variable) const;
+  bool is_never_negative(const Variable& variable) const;
+  bool add_up_to_root(const Variable& a, const Variable& b) const;
   bool varies(const Variable& variable) const;
   std::optional<double> number_in(const Variable& variable) const;
   bool are_equal(const Variable& a, const Variable& b, int& budget) const;
@@ -67,6 +69,7 @@ class Roots {
   Variable power(const Variable& variable, std::int64_t exponent);
   Variable radicand(const Factor& root);
   Variable build_radicand(const Variable& root, std::int64_t degree);
+  Variable is_unclipped(const NodeData& node, const Variables& operands) const;
   Variable marked(const Variable& variable);
   Variables rebuilt(Place node, const Finish& finish, const Variables& more_carries = {});
 
