@@ -176,6 +176,13 @@ TEST_CASE_METHOD(Project, "check passes right gradients and fails wrong ones") {
   const Outcome strict = run_program(folder, "dodiff check log.json --tolerance 1e-18");
   CHECK(strict.code == 1);
   CHECK_THAT(strict.errors, says("dodiff: "));
+
+  // The input's gradient agrees, but every element of the parameter lies on a kink.
+  g.set_outputs({sum(v) + sum(floor(g.parameter("kinked", Tensor::zeros(float64, {2}))))});
+  save(g, folder.path("kink.json"));
+  const Outcome partial = run_program(folder, "dodiff check kink.json");
+  CHECK(partial.code == 1);
+  CHECK_THAT(partial.output, says("by \"kinked\" could be compared"));
 }
 
 TEST_CASE_METHOD(Project, "ops lists the registry") {

@@ -98,6 +98,8 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
     print_note("{} after {} epochs", history.ending == Ending::converged ? "converged" : "stopped early",
                history.epochs.size());
   }
+  if (history.ending == Ending::stalled)
+    print_note("stalled after {} epochs: no step lowers the loss", history.epochs.size());
   const bool validates = problem.validation.row_count() > 0;
   const std::int64_t batch = std::max<std::int64_t>(command.fit.batch, 256);
   Evaluation evaluation = evaluate(problem.task, problem.training, {.batch = batch, .compile = options});
