@@ -87,6 +87,15 @@ bool derivatives() {
   return check.passed;
 }
 
+bool whitening() {
+  const dd::Graph g;
+  const auto x = g.parameter("x", dd::Tensor({2, 2}, Reals{2, 0, 0, 2}));
+
+  auto covariance = matmul(x, x, {.transpose_a = true});
+  auto whitened = matmul(x, symmetric_rsqrt(covariance));
+  return dd::check_gradients(whitened, {x}, {}, {.order = 2}).passed;
+}
+
 bool mapping() {
   const dd::Graph g;
   const auto points = g.constant(dd::Tensor({2, 2}, Reals{4, 5, 1, 3}));
@@ -160,7 +169,7 @@ bool importing() {
 int main() {
   int number = 0;
   for (const auto part :
-       {concepts, from_libtorch, from_samediff, data, derivatives, mapping, editing, exporting, importing}) {
+       {concepts, from_libtorch, from_samediff, data, derivatives, whitening, mapping, editing, exporting, importing}) {
     ++number;
     if (part()) continue;
     std::cerr << "part " << number << " does not do what its page says\n";
