@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,11 +34,19 @@ enum class Trait : std::uint16_t {
   random = 1 << 7,
   /// Dearer to compute again than to store: a loop's gradient keeps the result of each iteration.
   costly = 1 << 8,
+  /// The op has two inputs, and swapping them does not change the result. Patterns match it in either order.
+  commutative = 1 << 9,
+  /// The op has one input and is linear in it: f(a + b) = f(a) + f(b). A loop that adds up its results may apply it
+  /// once, to the sum of its inputs.
+  linear = 1 << 10,
+  /// The kernel throws for an index that is out of range. It therefore runs even if every result is empty.
+  checks_indices = 1 << 11,
 };
 
 constexpr Trait operator|(Trait a, Trait b) {
   return static_cast<Trait>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
 }
+constexpr Trait& operator|=(Trait& a, Trait b) { return a = a | b; }
 
 /// How many inputs or outputs an op has: `2`, `{2, 3}` or `{1, Arity::kAny}`.
 struct Arity {
@@ -86,11 +95,20 @@ struct OpDef {
   /// Adds the nodes of the inputs' gradients. By default the decomposition is differentiated.
   std::function<Gradients(const DiffContext&)> doDiff{};
   /// Adds nodes that do the op for a whole batch. Without a rule, or if it returns nothing, vmap uses the
-  /// elementwise trait, else the decomposition, else a loop.
+  /// elementwise trait, else the decomposition, else `map_axis`, else a loop.
   std::function<std::vector<Batched>(const BatchContext&)> batch{};
   /// The attributes with which the op does the same job when every input and output is transposed by `axes`
   /// (new axis i is old axis axes[i]), if there are any. Plans use it to keep one layout through a network.
   std::function<std::optional<Attributes>(const InferContext&, const Sizes& axes)> permute{};
+
+  /// Says how the op can be computed in parts, when one axis of one input is split. Plans use it to give each thread a
+  /// part of a batch, and vmap uses it to batch the op without a loop. An op with a `loop` needs none.
+  std::function<std::optional<AxisMap>(const AxisContext&)> map_axis{};
+  /// The multiply-adds of one call, for an op whose time goes into products. Plans divide work by it.
+  std::function<double(const InferContext&, std::span<const TensorType> outputs)> multiply_adds{};
+  /// For an elementwise op with two inputs: a second input that leaves every first input unchanged, such as 1 for
+  /// division. Plans remove the op in that case.
+  std::optional<double> neutral_operand{};
 
   /// The same op in terms of others.
   std::function<Variables(const BuildContext&)> decompose{};

@@ -81,6 +81,45 @@ class InferContext : public OpContext {
   std::span<const std::string_view> names_;
 };
 
+/// How an op is computed in parts. Each part takes the same range of one axis of some inputs, and gives that range of
+/// one axis of some outputs.
+struct AxisMap {
+  /// In place of an axis: an input that every part reads whole.
+  static constexpr std::int64_t kWhole = -1;
+  /// In place of an axis: an output that is the sum of the parts' results.
+  static constexpr std::int64_t kSummed = -2;
+
+  /// The axis of each input and of each output, counted from the front.
+  Sizes inputs{};
+  Sizes outputs{};
+  /// The attribute that holds the first output's shape, if there is one. Each part gets its own shape there.
+  std::string_view shape_attribute{};
+};
+
+/// Given to OpDef::map_axis: a node, and the axis of one input that is split.
+class AxisContext : public InferContext {
+ public:
+  AxisContext(const InferContext& node, std::span<const TensorType> outputs, std::size_t input, std::int64_t axis)
+      : InferContext(node), outputs_(outputs), input_(input), axis_(axis) {}
+
+  std::size_t input() const { return input_; }
+  /// Counted from the front.
+  std::int64_t axis() const { return axis_; }
+  const Shape& output_shape(std::size_t output = 0) const {
+    return outputs_[checked("output", output, outputs_.size())].shape;
+  }
+
+  /// The map in which every input and output is split along this same axis.
+  AxisMap same_axis() const;
+  /// The map of an op whose operands are broadcast against each other, and so line up from their last axes.
+  AxisMap broadcasting() const;
+
+ private:
+  std::span<const TensorType> outputs_;
+  std::size_t input_;
+  std::int64_t axis_;
+};
+
 /// Where a tensor's elements lie in a buffer, counted in elements. A stride may be 0 or negative.
 struct Layout {
   Sizes strides{};

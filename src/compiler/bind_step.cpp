@@ -133,7 +133,7 @@ class StepBinder {
       program_.count = task.walks[0].distinct();
     }
     if (!is_needed_outside(output)) return;
-    program_.outputs.push_back({.value = value, .walk = task.walks.back(), .is_mean = task.node->is("mean")});
+    program_.outputs.push_back({.value = value, .walk = task.walks.back(), .is_mean = task.node->is(builtin::mean)});
     step_.outputs.push_back(task.outputs[0]);
   }
 

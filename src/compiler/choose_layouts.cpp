@@ -18,15 +18,15 @@ std::int64_t element_total(const Variable& x) { return x.shape().element_count()
 std::optional<Sizes> better_order(const Variables& operands, int rank) {
   const Variable* largest = nullptr;
   for (const Variable& operand : operands) {
-    if (computed_by(operand, "transpose") == nullptr || operand.rank() != rank) continue;
+    if (computed_by(operand, builtin::transpose) == nullptr || operand.rank() != rank) continue;
     if (largest == nullptr || element_total(operand) > element_total(*largest)) largest = &operand;
   }
   if (largest == nullptr) return std::nullopt;
-  const Sizes axes = transposed_axes(*computed_by(*largest, "transpose"), rank);
+  const Sizes axes = transposed_axes(*computed_by(*largest, builtin::transpose), rank);
   std::int64_t saved = 0;
   std::int64_t added = 0;
   for (const Variable& operand : operands) {
-    const NodeData* node = computed_by(operand, "transpose");
+    const NodeData* node = computed_by(operand, builtin::transpose);
     const bool cancels = node != nullptr && operand.rank() == rank && transposed_axes(*node, rank) == axes;
     (cancels ? saved : added) += element_total(operand);
   }
@@ -37,7 +37,7 @@ std::optional<Sizes> better_order(const Variables& operands, int rank) {
 
 Variables run_in_better_order(Rewriter& rewriter, const NodeData& node, const Variables& operands) {
   const GraphData& source = rewriter.source();
-  if (node.is("transpose")) return {transposed(operands[0], transposed_axes(node, operands[0].rank()))};
+  if (node.is(builtin::transpose)) return {transposed(operands[0], transposed_axes(node, operands[0].rank()))};
   const bool elementwise = node.op->has(Trait::elementwise);
   if (!elementwise && !node.op->permute) return {};
   const int rank = source.type(node.first_output).shape.rank();
@@ -68,7 +68,7 @@ Variables run_in_better_order(Rewriter& rewriter, const NodeData& node, const Va
 }  // namespace
 
 bool choose_layouts(SubgraphData& function) {
-  const auto is_transpose = [&](Id node) { return function.graph->nodes[node].is("transpose"); };
+  const auto is_transpose = [&](Id node) { return function.graph->nodes[node].is(builtin::transpose); };
   return std::ranges::any_of(function.order, is_transpose) && rewrite(function, run_in_better_order);
 }
 

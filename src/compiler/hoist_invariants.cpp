@@ -8,7 +8,7 @@ namespace {
 
 bool cannot_fail(const GraphData& graph, const NodeData& node) {
   const bool is_real = is_floating(graph.type(node.first_output).dtype);
-  return node.op->view || node.is("matmul") || (node.op->has(Trait::infallible) && is_real);
+  return node.op->view || node.is(builtin::matmul) || (node.op->has(Trait::infallible) && is_real);
 }
 
 std::optional<Closure> hoist_invariants_from(const RepeatedBody& loop) {
@@ -23,7 +23,7 @@ std::optional<Closure> hoist_invariants_from(const RepeatedBody& loop) {
     for (const Id output : node.outputs()) {
       stays[output] = !is_movable;
       // A broadcast is free where it is read, but not across a loop's edge.
-      if (is_movable && !node.is("broadcast_to")) hoisted.push_back(output);
+      if (is_movable && !node.is(builtin::broadcast_to)) hoisted.push_back(output);
     }
   }
   if (hoisted.empty()) return std::nullopt;

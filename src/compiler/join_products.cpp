@@ -18,7 +18,7 @@ MatmulOptions options_of(const NodeData& node) {
 // Whether copying its operands is cheaper than adding its result.
 bool is_thin_product(const GraphData& graph, Id variable) {
   const NodeData* node = graph.producer(variable);
-  if (node == nullptr || !node->is("matmul")) return false;
+  if (node == nullptr || !node->is(builtin::matmul)) return false;
   const TensorType& a = graph.type(node->inputs[0]);
   const TensorType& b = graph.type(node->inputs[1]);
   return a.shape.rank() == 2 && b.shape.rank() == 2 && byte_count(a) + byte_count(b) < byte_count(graph.type(variable));

@@ -22,7 +22,7 @@ struct Part {
 
 std::optional<Part> sliced_part(const GraphData& graph, Id variable) {
   const NodeData* node = graph.producer(variable);
-  if (node == nullptr || !node->is("slice_bp")) return std::nullopt;
+  if (node == nullptr || !node->is(builtin::slice_bp)) return std::nullopt;
   const TensorType& type = graph.type(node->inputs[0]);
   const Sizes whole = graph.type(variable).shape.sizes();
   const Sizes part = type.shape.sizes();
@@ -31,7 +31,7 @@ std::optional<Part> sliced_part(const GraphData& graph, Id variable) {
     return std::nullopt;
   }
   // It has a slice's attributes, and then its own.
-  const OpDef& slice = op_named("slice");
+  const OpDef& slice = builtin::slice.record();
   const std::array inputs{&graph.variables[variable].facts};
   const Layout dense{.strides = row_major_strides(whole)};
   const std::optional<Layout> box =

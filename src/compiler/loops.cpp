@@ -9,7 +9,7 @@ namespace dodiff::compiler {
 
 using ops::chained;
 
-bool uses_op(const SubgraphData& function, std::string_view op) {
+bool uses_op(const SubgraphData& function, const BuiltinOp& op) {
   return std::ranges::any_of(function.order, [&](Id node) { return function.graph->nodes[node].is(op); });
 }
 
@@ -20,7 +20,7 @@ bool is_plain(const GraphData& graph, const NodeData& node) {
 
 bool is_small_projection(const GraphData& graph, const NodeData& node, const ops::Mask& varies) {
   constexpr std::int64_t kMostRows = 128;
-  if (!node.is("matmul") || node.context().attribute<bool>("transpose_a")) return false;
+  if (!node.is(builtin::matmul) || node.context().attribute<bool>("transpose_a")) return false;
   const Shape& rows = graph.type(node.inputs[0]).shape;
   return varies[node.inputs[0]] && !varies[node.inputs[1]] && graph.type(node.inputs[1]).shape.rank() == 2 &&
          rows.element_count().size() <= kMostRows * rows[-1].size();
@@ -44,9 +44,9 @@ Variables BodyCopy::build(std::span<const Id> originals) {
 }
 
 bool rewrite_scans(SubgraphData& function, const std::function<Variables(const ops::Scan&)>& rule) {
-  if (!uses_op(function, "scan")) return false;
+  if (!uses_op(function, builtin::scan)) return false;
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
-    if (!node.is("scan")) return {};
+    if (!node.is(builtin::scan)) return {};
     const ops::Scan loop = ops::Scan::of({node.context(), rewriter.graph(), operands});
     return steps_of(loop) > 0 ? rule(loop) : Variables();
   });
@@ -77,7 +77,7 @@ RepeatedBody body_of(const ops::Scan& loop) {
 }
 
 bool rewrite_bodies(SubgraphData& function, const std::function<std::optional<Closure>(const RepeatedBody&)>& rule) {
-  if (!uses_op(function, "scan") && !uses_op(function, "while_loop")) return false;
+  if (!uses_op(function, builtin::scan) && !uses_op(function, builtin::while_loop)) return false;
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
     const auto replace = [&](Subgraph& body, Variables& invariants, bool is_sure_to_run) {
       const std::optional<Closure> closure = rule(
@@ -88,11 +88,11 @@ bool rewrite_bodies(SubgraphData& function, const std::function<std::optional<Cl
       }
       return closure.has_value();
     };
-    if (node.is("scan")) {
+    if (node.is(builtin::scan)) {
       ops::Scan loop = ops::Scan::of({node.context(), rewriter.graph(), operands});
       return steps_of(loop) > 1 && replace(loop.body, loop.invariants, true) ? ops::all_of(loop.add()) : Variables();
     }
-    if (!node.is("while_loop")) return {};
+    if (!node.is(builtin::while_loop)) return {};
     ops::While loop = ops::While::of({node.context(), rewriter.graph(), operands});
     const bool has_new_condition = replace(loop.condition, loop.condition_invariants, true);
     return replace(loop.body, loop.body_invariants, false) || has_new_condition ? loop.add() : Variables();

@@ -15,7 +15,7 @@ namespace dodiff::compiler {
 // A pass may move work across a loop's edge if the stacked values that this adds are no larger than this.
 inline constexpr std::size_t kMostStackedBytes = std::size_t{64} << 20U;
 
-bool uses_op(const SubgraphData& function, std::string_view op);
+bool uses_op(const SubgraphData& function, const BuiltinOp& op);
 // Whether the node has static shapes and literal attributes, and holds no subgraph.
 bool is_plain(const GraphData& graph, const NodeData& node);
 // Whether the node multiplies so few varying rows by an invariant matrix that one product for all steps is faster.

@@ -51,7 +51,7 @@ class PendingChecks {
 
   // Whether an earlier round has made the node to keep such inputs in the plan.
   bool are_kept_by(const NodeData& node) const {
-    return node.is("after") && graph_.producer(node.inputs.front()) == nullptr && !inputs_of(node).empty();
+    return node.is(builtin::after) && graph_.producer(node.inputs.front()) == nullptr && !inputs_of(node).empty();
   }
 
  private:
@@ -85,7 +85,7 @@ bool lower(SubgraphData& function) {
       for (const TensorType& type : view.outputs()) {
         Variables inputs = rewriter[checks.inputs_of(node)];
         inputs.insert(inputs.begin(), add_constant(rewriter.target(), Tensor::empty(type.dtype, type.shape.sizes())));
-        empty.push_back(inputs.size() == 1 ? inputs.front() : apply_op("after", inputs));
+        empty.push_back(inputs.size() == 1 ? inputs.front() : apply_op(builtin::after.name(), inputs));
       }
       return empty;
     });

@@ -70,7 +70,7 @@ bool merge_loops(SubgraphData& function) {
   bool found_any = false;
   for (const Id id : function.order) {
     const NodeData& node = function.graph->nodes[id];
-    if (!node.is("scan")) continue;
+    if (!node.is(builtin::scan)) continue;
     std::vector<LoopGroup>& groups = by_operands[node.inputs];
     if (std::ranges::any_of(groups, [&](LoopGroup& group) { return join_group(group, node); })) {
       found_any = true;
@@ -81,7 +81,7 @@ bool merge_loops(SubgraphData& function) {
   if (!found_any) return false;
   std::unordered_map<const NodeData*, Variables> results;
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
-    if (!node.is("scan")) return {};
+    if (!node.is(builtin::scan)) return {};
     for (const LoopGroup& group : by_operands[node.inputs]) {
       if (group.members.size() == 1 || group.members.front() != &node) continue;
       add_merged(group, ops::Scan::of({node.context(), rewriter.graph(), operands}), results);

@@ -8,9 +8,19 @@
 #include "graph/builder.hpp"
 #include "interpreter/interpreter.hpp"
 #include "kernels/matmul.hpp"
+#include "ops/axis_maps.hpp"
 
 namespace dodiff::compiler {
 namespace {
+
+// The weights cannot be split, so only the rows of the left operand and its leading axes can.
+std::optional<AxisMap> map_packed_product(const AxisContext& op) {
+  const int rank = op.shape(0).rank();
+  if (op.input() == 1 || rank < 2) return std::nullopt;
+  if (op.axis() < rank - 2) return op.broadcasting();
+  if (op.axis() == rank - (op.attribute<bool>("transpose_a") ? 2 : 1)) return std::nullopt;
+  return AxisMap{{op.axis(), AxisMap::kWhole}, {op.output_shape().rank() - 2}};
+}
 
 // The packed form belongs to an instruction set, so it exists only in plans.
 const OpDef& pack_op() {
@@ -37,7 +47,7 @@ using Weights = std::pair<Id, bool>;
 Weights weights_of(const NodeData& node) { return {node.inputs[1], node.context().attribute<bool>("transpose_b")}; }
 
 bool has_packable_weights(const GraphData& graph, const NodeData& node) {
-  if (!node.is("matmul") || !is_plain(graph, node)) return false;
+  if (!node.is(builtin::matmul) || !is_plain(graph, node)) return false;
   const TensorType& type = graph.type(node.inputs[1]);
   return (type.dtype == float32 || type.dtype == float64) && type.shape.rank() == 2 && type.shape.element_count() != 0;
 }
@@ -101,14 +111,17 @@ const OpDef& packed_matmul_op() {
       .name = "packed_matmul",
       .inputs = 2,
       .attributes = {{"transpose_a", false}, {"transpose_b", false}, {"sizes", AttributeKind::integers}},
-      .traits = op_named("matmul").traits,
+      .traits = builtin::matmul.record().traits,
       .infer =
           [](const InferContext& node) {
             Attributes attributes = node.attributes();
             attributes.erase("sizes");
-            return infer_op("matmul", {node.type(0), {.dtype = node.dtype(1), .shape = node.attribute<Sizes>("sizes")}},
+            return infer_op(builtin::matmul.name(),
+                            {node.type(0), {.dtype = node.dtype(1), .shape = node.attribute<Sizes>("sizes")}},
                             attributes);
           },
+      .map_axis = map_packed_product,
+      .multiply_adds = ops::product_multiply_adds,
       .kernel =
           [](const KernelContext& node) {
             return kernels::packed_matmul_kernel(
@@ -138,7 +151,7 @@ bool pack_shared_weights(SubgraphData& function) {
   std::map<Weights, Variable> packed;
   return !uses.empty() &&
          rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
-           if (!node.is("matmul") || !uses.contains(weights_of(node))) return {};
+           if (!node.is(builtin::matmul) || !uses.contains(weights_of(node))) return {};
            Variable& weights = packed[weights_of(node)];
            if (!weights.defined()) {
              weights = add_packing(rewriter.target(), operands[1], node);

@@ -56,8 +56,8 @@ std::vector<Needs> find_needs(const SubgraphData& function) {
     if (ops::count_of(results) == 0) continue;
     Needs& needs = all[node.first_output];
     needs = {.results = results, .operands = ops::Mask(node.inputs.size(), true)};
-    if (node.is("scan")) needs = needs_of_scan(node, results);
-    if (node.is("while_loop")) needs = needs_of_while(node, results);
+    if (node.is(builtin::scan)) needs = needs_of_scan(node, results);
+    if (node.is(builtin::while_loop)) needs = needs_of_while(node, results);
     for (const Id input : ops::chosen(node.inputs, needs.operands)) read[input] = true;
   }
   return all;
@@ -152,9 +152,9 @@ bool prune_loops(SubgraphData& function) {
     const BuildContext op(node.context(), rewriter.graph(), operands);
     Variables results;
     if (needs.results.empty()) return results;
-    if (node.is("scan")) results = prune_scan(ops::Scan::of(op), needs);
-    if (node.is("while_loop")) results = prune_while(ops::While::of(op), needs);
-    if (node.is("cond") || node.is("counted_block")) results = prune_block(op, needs);
+    if (node.is(builtin::scan)) results = prune_scan(ops::Scan::of(op), needs);
+    if (node.is(builtin::while_loop)) results = prune_while(ops::While::of(op), needs);
+    if (node.is(builtin::cond) || node.is(builtin::counted_block)) results = prune_block(op, needs);
     // Only nodes that are dropped read these.
     for (std::size_t i = 0; i < results.size(); ++i) {
       const TensorType& type = graph->type(node.first_output + static_cast<Id>(i));

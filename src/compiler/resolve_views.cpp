@@ -97,7 +97,8 @@ class Resolver {
 
   static void recognise_sum(Task& task) {
     const NodeData& node = *task.node;
-    if ((!node.is("sum") && !node.is("mean")) || !is_floating(task.inputs[0].variable->facts.type.dtype)) return;
+    if ((!node.is(builtin::sum) && !node.is(builtin::mean)) || !is_floating(task.inputs[0].variable->facts.type.dtype))
+      return;
     const Sizes sizes = sizes_of(task.inputs[0]);
     Sizes kept = sizes;
     for (const std::int64_t axis : reduced_axes(node, static_cast<int>(sizes.size()))) kept[axis] = 1;

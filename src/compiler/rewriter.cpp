@@ -50,7 +50,7 @@ bool rewrite(SubgraphData& function, const Rule& rule) {
   return changed;
 }
 
-const NodeData* computed_by(const Variable& variable, std::string_view op) {
+const NodeData* computed_by(const Variable& variable, const BuiltinOp& op) {
   const NodeData* node = Access::graph_of(variable).producer(variable.id());
   return node != nullptr && node->is(op) ? node : nullptr;
 }

@@ -39,7 +39,7 @@ using Rule = std::function<Variables(Rewriter& rewriter, const NodeData& node, c
 bool rewrite(SubgraphData& function, const Rule& rule);
 
 // The node that computes a variable, if it has this op.
-const NodeData* computed_by(const Variable& variable, std::string_view op);
+const NodeData* computed_by(const Variable& variable, const BuiltinOp& op);
 // An operand of the node that computes a variable.
 Variable operand_of(const Variable& variable, std::size_t index = 0);
 

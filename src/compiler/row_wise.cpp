@@ -41,9 +41,10 @@ bool RowWise::pass_through(const NodeData& node) {
   if (std::ranges::none_of(node.outputs(), [&](Id output) { return is_split(output); })) return use_all(false);
   const auto is_first = [](std::int64_t axis) { return axis == 0; };
   for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-    const std::optional<Sharding> cut =
-        has_rows(node.inputs[input]) ? sharding_of(graph_, node, input, 0) : std::nullopt;
+    const std::optional<AxisMap> cut =
+        has_rows(node.inputs[input]) ? axis_map_of(graph_, node, input, 0) : std::nullopt;
     if (!cut || !std::ranges::all_of(cut->outputs, is_first) || std::ranges::max(cut->inputs) > 0) continue;
+    maps_.emplace(node.first_output, *cut);
     return std::ranges::all_of(node.outputs(), [&](Id output) { return use(output, true); }) &&
            std::ranges::equal(node.inputs, cut->inputs,
                               [&](Id variable, std::int64_t axis) { return use(variable, is_first(axis)); });
@@ -63,9 +64,10 @@ SubgraphData RowWise::resized(const SubgraphData& body, std::int64_t rows) const
   Rewriter rewriter(body, inputs);
   for (const Id id : body.order) {
     const NodeData& node = graph_.nodes[id];
-    rewriter.copy_node(
-        id, rewriter[node.operands()],
-        is_split(node.first_output) ? shard_attributes(node, resized_shape(node.first_output)) : node.attributes);
+    rewriter.copy_node(id, rewriter[node.operands()],
+                       is_split(node.first_output)
+                           ? part_attributes(node, maps_.at(node.first_output), resized_shape(node.first_output))
+                           : node.attributes);
   }
   return rewriter.finish();
 }

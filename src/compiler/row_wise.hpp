@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/graph_data.hpp"
@@ -31,6 +32,7 @@ class RowWise {
   const GraphData& graph_;
   std::int64_t rows_ = 0;
   std::vector<Use> uses_;
+  std::unordered_map<Id, AxisMap> maps_;  // of the nodes that are split, by first output
 };
 
 }  // namespace dodiff::compiler

@@ -11,12 +11,12 @@ namespace dodiff::compiler {
 
 Variable reshaped(const Variable& x, const Sizes& sizes) {
   if (x.shape() == Shape(sizes)) return x;
-  const Variable source = computed_by(x, "reshape") != nullptr ? operand_of(x) : x;
+  const Variable source = computed_by(x, builtin::reshape) != nullptr ? operand_of(x) : x;
   return source.shape() == Shape(sizes) ? source : reshape(source, sizes);
 }
 
 Variable transposed(const Variable& x, const Sizes& axes) {
-  const NodeData* earlier = computed_by(x, "transpose");
+  const NodeData* earlier = computed_by(x, builtin::transpose);
   const Variable source = earlier != nullptr ? operand_of(x) : x;
   const Sizes order = earlier != nullptr ? permuted(transposed_axes(*earlier, x.rank()), axes) : axes;
   const Sizes sizes = source.shape().sizes();

@@ -51,12 +51,12 @@ Subgraph region_body(GraphData& source, const Region& region, std::int64_t units
   }
   for (std::size_t i = 0; i < region.nodes.size(); ++i) {
     const NodeData& node = source.nodes[region.nodes[i]];
-    const Sharding& sharding = region.shardings[i];
+    const AxisMap& sharding = region.shardings[i];
     Variables operands;
     for (const Id input : node.inputs) operands.push_back(values.at({input, sharding.inputs[operands.size()]}));
     body.label = source.variables[node.first_output].name;
     const Variables results = build_outputs(
-        body, *node.op, operands, shard_attributes(node, shard_sizes(node.first_output, sharding.outputs[0])));
+        body, *node.op, operands, part_attributes(node, sharding, shard_sizes(node.first_output, sharding.outputs[0])));
     for (Id output = 0; output < node.output_count; ++output)
       values.emplace(Region::Operand{node.first_output + output, sharding.outputs[output]}, results[output]);
   }
@@ -81,7 +81,7 @@ void add_region(Rewriter& rewriter, const Region& region, std::int64_t shards) {
     const auto [variable, axis] = region.outputs[i];
     rewriter.target().label = source.variables[variable].name;
     rewriter.bind(variable, axis >= 0 ? from_edge(results[i], source.type(variable).shape.sizes(), axis)
-                                      : apply_op("sum", {results[i]}, {{"axes", 0}}));
+                                      : apply_op(builtin::sum.name(), {results[i]}, {{"axes", 0}}));
   }
 }
 

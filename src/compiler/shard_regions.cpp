@@ -41,34 +41,35 @@ class Finder {
 
   struct Value {
     std::size_t region = kOutside;
-    std::int64_t axis = Sharding::kWhole;
+    std::int64_t axis = AxisMap::kWhole;
     // The first region that can read all of it.
     std::size_t ready = 0;
   };
 
   // It follows the input that is cut in the latest region.
-  std::optional<Sharding> propose(const NodeData& node) const {
+  std::optional<AxisMap> propose(const NodeData& node) const {
     std::optional<std::size_t> leader;
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
       const Value& value = values_[node.inputs[input]];
       if (value.axis >= 0 && (!leader || value.region > values_[node.inputs[*leader]].region)) leader = input;
     }
-    if (leader) return sharding_of(graph_, node, *leader, values_[node.inputs[*leader]].axis);
-    if (node.is("add") && std::ranges::all_of(node.inputs, [&](Id input) { return is_partial_term(node, input); })) {
-      return Sharding{{Sharding::kSummed, Sharding::kSummed}, {Sharding::kSummed}};
+    if (leader) return axis_map_of(graph_, node, *leader, values_[node.inputs[*leader]].axis);
+    if (node.is(builtin::add) &&
+        std::ranges::all_of(node.inputs, [&](Id input) { return is_partial_term(node, input); })) {
+      return AxisMap{{AxisMap::kSummed, AxisMap::kSummed}, {AxisMap::kSummed}};
     }
     if (multiply_adds(graph_, node) == 0) return std::nullopt;
-    std::optional<Sharding> start = sharding_of(graph_, node, 0, 0);
+    std::optional<AxisMap> start = axis_map_of(graph_, node, 0, 0);
     return start && start->outputs[0] >= 0 ? start : std::nullopt;
   }
 
   bool is_partial_term(const NodeData& sum, Id term) const {
-    return values_[term].axis == Sharding::kSummed && values_[term].region == values_[sum.inputs[0]].region &&
+    return values_[term].axis == AxisMap::kSummed && values_[term].region == values_[sum.inputs[0]].region &&
            graph_.type(term) == graph_.type(sum.first_output);
   }
 
   // Returns whether the node has joined the region.
-  bool join(std::size_t index, Id id, const Sharding& sharding) {
+  bool join(std::size_t index, Id id, const AxisMap& sharding) {
     const NodeData& node = graph_.nodes[id];
     regions_.resize(std::max(regions_.size(), index + 1));
     cut_bytes_.resize(regions_.size());
@@ -96,7 +97,7 @@ class Finder {
   // Returns the node's region.
   std::size_t add(Id id) {
     const NodeData& node = graph_.nodes[id];
-    const std::optional<Sharding> sharding = propose(node);
+    const std::optional<AxisMap> sharding = propose(node);
     std::size_t index = 0;
     std::size_t ready = 0;
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
@@ -147,7 +148,7 @@ class Estimate {
     for (const auto* operands : {&region.inputs, &region.outputs}) {
       for (const auto& [variable, axis] : *operands) {
         const double bytes = bytes_of(graph, variable);
-        if (axis == Sharding::kSummed) each_shard += bytes * kSumming;
+        if (axis == AxisMap::kSummed) each_shard += bytes * kSumming;
         if (axis < 0) continue;
         if (operands == &region.outputs) inner_bytes -= bytes;
         // Only a leading axis is cut without a copy.
@@ -179,7 +180,7 @@ class Estimate {
   const double multiply_add_ =
       0.048 / static_cast<double>(std::max<std::int64_t>(kernels::tile_routines(float{}).lanes, 8));
 
-  void add_node(const GraphData& graph, const NodeData& node, const Sharding& sharding) {
+  void add_node(const GraphData& graph, const NodeData& node, const AxisMap& sharding) {
     if (node.op->view) return;
     const double bytes = bytes_of(graph, node.first_output);
     // Most elementwise results are fused away.
@@ -195,7 +196,8 @@ class Estimate {
     for (std::size_t input = 0; products > 0 && input < node.inputs.size(); ++input) {
       if (sharding.inputs[input] >= 0) continue;
       const double weights = bytes_of(graph, node.inputs[input]);
-      const bool as_they_lie = node.op == &packed_matmul_op() || (node.is("matmul") && weights <= kUnpackedBytes);
+      const bool as_they_lie =
+          node.op == &packed_matmul_op() || (node.is(builtin::matmul) && weights <= kUnpackedBytes);
       each_shard += weights * (as_they_lie ? kReadingPacked : kPacking);
     }
   }

@@ -12,13 +12,13 @@ namespace dodiff::compiler {
 struct Region {
   struct Operand {
     Id variable;
-    std::int64_t axis;  // as in Sharding
+    std::int64_t axis;  // as in AxisMap
     bool is_cut() const { return axis >= 0; }
     auto operator<=>(const Operand&) const = default;
   };
 
   Ids nodes{};
-  std::vector<Sharding> shardings{};  // of each node
+  std::vector<AxisMap> shardings{};  // of each node
   // Every axis that is cut has a multiple of this many positions.
   std::int64_t units = 0;
   // What it reads from outside, and what is read outside. In each, those that are cut come first.

@@ -36,8 +36,8 @@ bool is_filled_with(const Variable& variable, double number) {
 }
 
 Variable simplify_reshape(const Site& site) {
-  const bool is_plain =
-      site.node.is("reshape") && !site.keeps_type(0) && computed_by(site.operands[0], "reshape") == nullptr;
+  const bool is_plain = site.node.is(builtin::reshape) && !site.keeps_type(0) &&
+                        computed_by(site.operands[0], builtin::reshape) == nullptr;
   return is_plain ? Variable() : reshaped(site.operands[0], site.sizes());
 }
 
@@ -55,11 +55,11 @@ Variable transposed_product(const Variable& x, const NodeData& product, Sizes ax
 Variable simplify_transpose(const Site& site) {
   const Variable& x = site.operands[0];
   const Sizes axes = transposed_axes(site.node, x.rank());
-  if (computed_by(x, "transpose") != nullptr || keeps_order(x.shape().sizes(), axes)) return transposed(x, axes);
+  if (computed_by(x, builtin::transpose) != nullptr || keeps_order(x.shape().sizes(), axes)) return transposed(x, axes);
   if (site.reads[site.node.inputs[0]] > 1) return {};
-  if (const NodeData* product = computed_by(x, "matmul")) return transposed_product(x, *product, axes);
+  if (const NodeData* product = computed_by(x, builtin::matmul)) return transposed_product(x, *product, axes);
   // A concatenation copies its parts anyway, and can do so in any order.
-  const NodeData* joined = computed_by(x, "concatenate");
+  const NodeData* joined = computed_by(x, builtin::concatenate);
   if (joined == nullptr) return {};
   Variables parts;
   for (std::size_t part = 0; part < joined->operand_count; ++part)
@@ -71,7 +71,7 @@ Variable simplify_transpose(const Site& site) {
 Variable simplify_broadcast(const Site& site) {
   const Variable& x = site.operands[0];
   if (x.shape().element_count() == product(site.sizes())) return reshaped(x, site.sizes());
-  return computed_by(x, "broadcast_to") != nullptr ? broadcast_to(operand_of(x), site.sizes()) : Variable();
+  return computed_by(x, builtin::broadcast_to) != nullptr ? broadcast_to(operand_of(x), site.sizes()) : Variable();
 }
 
 Variable simplify_slice(const Site& site) {
@@ -96,19 +96,19 @@ Variable simplify_indexing(const Site& site) {
   const int axis = normalize_axis(site.node.context().attribute<std::int64_t>("axis"), x.rank());
   const std::optional<std::int64_t> position = constant_position(site, axis);
   if (!position) return {};
-  if (site.node.is("gather")) return reshaped(slice(x, *position, *position + 1, axis), site.sizes());
+  if (site.node.is(builtin::gather)) return reshaped(slice(x, *position, *position + 1, axis), site.sizes());
   Sizes part = site.sizes();
   part[axis] = 1;
-  const bool into_zeros = is_filled_with(computed_by(x, "broadcast_to") != nullptr ? operand_of(x) : x, 0);
+  const bool into_zeros = is_filled_with(computed_by(x, builtin::broadcast_to) != nullptr ? operand_of(x) : x, 0);
   if (!into_zeros || site.operands[2].shape().element_count() != product(part)) return {};
-  return apply_op("slice_bp", {reshaped(site.operands[2], part)},
+  return apply_op(builtin::slice_bp.name(), {reshaped(site.operands[2], part)},
                   {{"starts", *position}, {"stops", *position + 1}, {"axes", axis}, {"shape", site.sizes()}});
 }
 
 // With its axes kept, a reduction works in any layout.
 Variable simplify_reduction(const Site& site) {
   const Variable& x = site.operands[0];
-  const bool is_total = site.node.is("sum") || site.node.is("mean");
+  const bool is_total = site.node.is(builtin::sum) || site.node.is(builtin::mean);
   if (is_total && x.shape().element_count() == product(site.sizes()) && x.dtype() == site.dtype()) {
     return reshaped(x, site.sizes());
   }
@@ -122,7 +122,7 @@ Variable simplify_reduction(const Site& site) {
 Variable skip_broadcasts(const Site& site) {
   Variables operands = site.operands;
   for (Variable& operand : operands) {
-    if (computed_by(operand, "broadcast_to") != nullptr) operand = operand_of(operand);
+    if (computed_by(operand, builtin::broadcast_to) != nullptr) operand = operand_of(operand);
   }
   if (are_same(operands, site.operands)) return {};
   const Variable result = site.with_operands(operands);
@@ -132,11 +132,12 @@ Variable skip_broadcasts(const Site& site) {
 // Only what holds for every value, signed zeros included.
 Variable skip_neutral_operand(const Site& site) {
   const NodeData& node = site.node;
-  if (node.is("cast")) return site.keeps_type(0) ? site.operands[0] : Variable();
-  const bool multiplies = node.is("multiply");
-  if (!multiplies && !node.is("divide") && !node.is("subtract")) return {};
-  if (site.keeps_type(0) && is_filled_with(site.operands[1], node.is("subtract") ? 0 : 1)) return site.operands[0];
-  return multiplies && site.keeps_type(1) && is_filled_with(site.operands[0], 1) ? site.operands[1] : Variable();
+  if (node.is(builtin::cast)) return site.keeps_type(0) ? site.operands[0] : Variable();
+  const std::optional<double>& neutral = node.op->neutral_operand;
+  if (!neutral) return {};
+  if (site.keeps_type(0) && is_filled_with(site.operands[1], *neutral)) return site.operands[0];
+  const bool is_first = node.op->has(Trait::commutative) && is_filled_with(site.operands[0], *neutral);
+  return is_first && site.keeps_type(1) ? site.operands[1] : Variable();
 }
 
 bool is_reduction(const OpDef& op) {
@@ -150,13 +151,14 @@ Variable simplify_node(const Site& site) {
     const Variable result = skip_neutral_operand(site);
     return result.defined() ? result : skip_broadcasts(site);
   }
-  if (node.is("identity") || node.is("stop_gradient")) return site.operands[0];
-  if (node.is("reshape") || node.is("expand_dims") || node.is("squeeze")) return simplify_reshape(site);
-  if (node.is("transpose")) return simplify_transpose(site);
-  if (node.is("broadcast_to")) return simplify_broadcast(site);
-  if (node.is("slice") || node.is("slice_bp")) return simplify_slice(site);
-  if (node.is("gather") || node.is("scatter_add")) return simplify_indexing(site);
-  if (node.is("concatenate") && node.operand_count == 1) return site.operands[0];
+  if (node.is(builtin::identity) || node.is(builtin::stop_gradient)) return site.operands[0];
+  if (node.is(builtin::reshape) || node.is(builtin::expand_dims) || node.is(builtin::squeeze))
+    return simplify_reshape(site);
+  if (node.is(builtin::transpose)) return simplify_transpose(site);
+  if (node.is(builtin::broadcast_to)) return simplify_broadcast(site);
+  if (node.is(builtin::slice) || node.is(builtin::slice_bp)) return simplify_slice(site);
+  if (node.is(builtin::gather) || node.is(builtin::scatter_add)) return simplify_indexing(site);
+  if (node.is(builtin::concatenate) && node.operand_count == 1) return site.operands[0];
   return is_reduction(*node.op) ? simplify_reduction(site) : Variable();
 }
 

@@ -16,11 +16,6 @@ namespace {
 using ops::chained;
 using ops::Mask;
 
-// Such an op gives the same whether it comes before or after a sum.
-bool only_moves_elements(const NodeData& node) {
-  return node.is("reshape") || node.is("transpose") || node.is("slice_bp") || node.is("negative");
-}
-
 // Moves two kinds of product behind a scan, which stacks their operands instead: those that a carry only adds up, as
 // in a weight's gradient, and small projections that are only stacked.
 class Sinker {
@@ -92,7 +87,7 @@ class Sinker {
   // A reshape is free after the loop too, and what it reads may be stacked already.
   Id source_of(Id variable) const {
     const NodeData* node = graph_.producer(variable);
-    return node != nullptr && node->is("reshape") && is_plain(graph_, *node) ? node->inputs.front() : variable;
+    return node != nullptr && node->is(builtin::reshape) && is_plain(graph_, *node) ? node->inputs.front() : variable;
   }
 
   bool is_slice(Id variable) const {
@@ -119,12 +114,12 @@ class Sinker {
   // Adding a product to a carry passes over the result about four times.
   bool takes_product(const NodeData& node) {
     const auto is_varying_matrix = [&](Id input) { return varies_[input] && graph_.type(input).shape.rank() == 2; };
-    return node.is("matmul") && std::ranges::all_of(node.inputs, is_varying_matrix) &&
+    return node.is(builtin::matmul) && std::ranges::all_of(node.inputs, is_varying_matrix) &&
            stack(node.inputs, std::max(kSmallBytes, 4 * byte_count(graph_.type(node.first_output))));
   }
 
   // A bias's gradient sums what its weight's has had stacked.
-  bool takes_sum(const NodeData& node) { return node.is("sum") && stack(node.inputs, 0); }
+  bool takes_sum(const NodeData& node) { return node.is(builtin::sum) && stack(node.inputs, 0); }
 
   // The tree of additions that gives a carry, root first, if one of its leaves is the carry and nothing else reads
   // that.
@@ -134,7 +129,7 @@ class Sinker {
     const auto enter = [&](Id variable) {
       const NodeData* sum = private_node(variable);
       const auto is_whole = [&](Id input) { return graph_.type(input) == graph_.type(current); };
-      if (sum != nullptr && sum->is("add") && std::ranges::all_of(sum->inputs, is_whole)) sums.push_back(sum);
+      if (sum != nullptr && sum->is(builtin::add) && std::ranges::all_of(sum->inputs, is_whole)) sums.push_back(sum);
     };
     enter(body_.outputs[carry]);
     bool adds_carry = false;
@@ -151,7 +146,7 @@ class Sinker {
     for (const NodeData* sum : sums) {
       for (const Id term : sum->inputs) {
         const NodeData* node = private_node(term);
-        while (node != nullptr && only_moves_elements(*node)) node = private_node(node->inputs.front());
+        while (node != nullptr && node->op->has(Trait::linear)) node = private_node(node->inputs.front());
         if (node == nullptr || sunk_[term] || !(this->*takes)(*node)) continue;
         products_.push_back({.result = carry, .node = node, .term = term});
         sunk_[term] = true;
@@ -198,7 +193,7 @@ class Sinker {
     };
     std::vector<const NodeData*> companions;
     for (const auto& [result, other, term] : products_) {
-      const bool is_alike = result < carries_ && other->is("matmul") && other->inputs[1] == product.inputs[1] &&
+      const bool is_alike = result < carries_ && other->is(builtin::matmul) && other->inputs[1] == product.inputs[1] &&
                             other->attributes == product.attributes && is_narrow(*other) && is_narrow(product);
       if (is_alike || other == &product) companions.push_back(other);
     }
@@ -207,7 +202,7 @@ class Sinker {
 
   // What a node gives, summed over the steps. Companions each add the same product, which is merged later.
   Variable total(const NodeData& node) const {
-    if (node.is("sum")) {
+    if (node.is(builtin::sum)) {
       const auto& axes = node.context().attribute<Sizes>("axes");
       return sum(stack_of(node.inputs[0]), axes.empty() ? axes : chained({0}, ops::behind_batch(axes)));
     }

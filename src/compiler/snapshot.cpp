@@ -62,7 +62,8 @@ class Copier {
   void add_node(Id id) {
     NodeData node = source_.nodes[id];
     // In inference it draws nothing, so the function need not move the random state on.
-    if (node.is("dropout_layer") && !node.has_variable_attributes() && !node.context().attribute<bool>("training")) {
+    if (node.is(builtin::dropout_layer) && !node.has_variable_attributes() &&
+        !node.context().attribute<bool>("training")) {
       node.inputs.resize(node.operand_count = 1);
     }
     for (Id& input : node.inputs) input = (*this)[input];

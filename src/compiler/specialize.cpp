@@ -15,7 +15,8 @@ constexpr std::size_t kMostGrownBytes = 4096;
 
 bool is_worth_folding(const GraphData& graph, const NodeData& node) {
   // A loop may never end, and lies perhaps in a branch that is never taken.
-  if (node.has_variable_attributes() || node.is("broadcast_to") || node.is("full") || node.has_subgraph()) {
+  if (node.has_variable_attributes() || node.is(builtin::broadcast_to) || node.is(builtin::full) ||
+      node.has_subgraph()) {
     return false;
   }
   std::size_t budget = kMostGrownBytes;

@@ -36,15 +36,15 @@ Subgraph specialized(const Subgraph& body, const Variables& carries, const Varia
 }  // namespace
 
 bool specialize_loops(SubgraphData& function) {
-  if (!uses_op(function, "scan") && !uses_op(function, "while_loop")) return false;
+  if (!uses_op(function, builtin::scan) && !uses_op(function, builtin::while_loop)) return false;
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
-    if (node.is("scan")) {
+    if (node.is(builtin::scan)) {
       ops::Scan loop = ops::Scan::of({node.context(), rewriter.graph(), operands});
       if (steps_of(loop) == 0) return {};
       loop.body = specialized(loop.body, loop.carries, loop.sequences, loop.invariants);
       return ops::all_of(loop.add());
     }
-    if (!node.is("while_loop")) return {};
+    if (!node.is(builtin::while_loop)) return {};
     ops::While loop = ops::While::of({node.context(), rewriter.graph(), operands});
     loop.condition = specialized(loop.condition, loop.carries, {}, loop.condition_invariants);
     loop.body = specialized(loop.body, loop.carries, {}, loop.body_invariants);

@@ -52,7 +52,8 @@ std::vector<bool> following_from_shapes(const SubgraphData& function, std::vecto
   const auto is_known = [&](Id input) { return marks[input] || graph.variables[input].facts.value.defined(); };
   for (const Id id : function.order) {
     const NodeData& node = graph.nodes[id];
-    const bool follows = node.is("shape_of") || (!node.has_subgraph() && std::ranges::all_of(node.inputs, is_known));
+    const bool follows =
+        node.is(builtin::shape_of) || (!node.has_subgraph() && std::ranges::all_of(node.inputs, is_known));
     for (const Id output : node.outputs()) marks[output] = follows;
   }
   return marks;
@@ -63,7 +64,7 @@ void mark_attribute_sources(const SubgraphData& function, const std::vector<bool
                             std::vector<bool>& marks) {
   for (const Id id : std::views::reverse(function.order)) {
     const NodeData& node = function.graph->nodes[id];
-    const bool passes_on = !node.is("shape_of") && from_shapes[node.first_output] && marks[node.first_output];
+    const bool passes_on = !node.is(builtin::shape_of) && from_shapes[node.first_output] && marks[node.first_output];
     for (const Id input : std::span(node.inputs).subspan(passes_on ? 0 : node.operand_count)) marks[input] = true;
   }
 }

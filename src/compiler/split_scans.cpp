@@ -75,7 +75,7 @@ Kernel bind_split_scan(const KernelContext& op) {
 
 const OpDef& split_scan_op() {
   static const OpDef op = [] {
-    OpDef record = op_named("scan");
+    OpDef record = builtin::scan.record();
     record.name = "split_scan";
     record.kernel = bind_split_scan;
     return record;
@@ -84,9 +84,9 @@ const OpDef& split_scan_op() {
 }
 
 bool split_scans(SubgraphData& function) {
-  if (!uses_op(function, "scan")) return false;
+  if (!uses_op(function, builtin::scan)) return false;
   return rewrite(function, [](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
-    if (!node.is("scan")) return {};
+    if (!node.is(builtin::scan)) return {};
     const ops::Scan loop = ops::Scan::of({node.context(), rewriter.graph(), operands});
     if (steps_of(loop) == 0) return {};
     const SubgraphData& body = Access::data(loop.body);

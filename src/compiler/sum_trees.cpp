@@ -17,7 +17,7 @@ class SumTrees {
       Counts& counts = counts_[node.first_output];
       if (is_of_kind(node.first_output)) counts = {.of_kind = 1, .others = 0};
       const auto fits = [&](Id input) { return graph_.type(input) == graph_.type(node.first_output); };
-      if (!node.is("add") || !std::ranges::all_of(node.inputs, fits)) continue;
+      if (!node.is(builtin::add) || !std::ranges::all_of(node.inputs, fits)) continue;
       const Counts a = as_term(node.inputs[0]);
       const Counts b = as_term(node.inputs[1]);
       // Two other terms would be added in a new order.

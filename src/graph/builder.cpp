@@ -90,7 +90,7 @@ void absorb(GraphData& graph, const NodeData& node) {
     graph.nesting = std::max(graph.nesting, inner.nesting + 1);
     graph.next_stream = std::max(graph.next_stream, inner.next_stream);
   }
-  const bool has_stream = node.op->has(Trait::random) || node.is("dropout_layer");
+  const bool has_stream = node.op->has(Trait::random) || node.is(builtin::dropout_layer);
   if (has_stream && node.context().attribute("stream").kind() == AttributeKind::integer) {
     const std::int64_t stream = node.context().attribute<std::int64_t>("stream");
     // Counting on from a stream near the top of the range would overflow, and never reaches one this high.

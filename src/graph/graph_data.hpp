@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "dodiff/op.hpp"
+#include "graph/builtin.hpp"
 
 // What stands behind the public handles.
 namespace dodiff {
@@ -52,7 +53,7 @@ struct NodeData {
   bool has_variable_attributes() const { return inputs.size() > operand_count; }
   bool has_subgraph() const { return std::ranges::count(attributes, AttributeKind::subgraph, &Attribute::kind) > 0; }
   OpContext context() const { return {*op, attributes}; }
-  bool is(std::string_view op_name) const { return op->name == op_name; }
+  bool is(const BuiltinOp& builtin) const { return op == &builtin.record(); }
 
   // The attributes, with `handle_for(i)` for the one that comes from inputs[i].
   template <class HandleFor>

@@ -61,4 +61,18 @@ std::function<Kernel(const KernelContext&)> tensor_kernel(std::function<void(con
   };
 }
 
+AxisMap AxisContext::same_axis() const {
+  return {.inputs = Sizes(input_count(), axis_), .outputs = Sizes(outputs_.size(), axis_)};
+}
+
+AxisMap AxisContext::broadcasting() const {
+  const std::int64_t from_end = shape(input_).rank() - axis_;
+  AxisMap map{.outputs = Sizes(outputs_.size(), output_shape().rank() - from_end)};
+  for (std::size_t operand = 0; operand < input_count(); ++operand) {
+    const std::int64_t own = shape(operand).rank() - from_end;
+    map.inputs.push_back(own < 0 || shape(operand)[own] == 1 ? AxisMap::kWhole : own);
+  }
+  return map;
+}
+
 }  // namespace dodiff

@@ -21,6 +21,13 @@ void validate(const OpDef& op) {
   if ((op.loop || op.view) && op.outputs.most != 1) fail("op \"{}\" has a loop or view, so one output", op.name);
   if ((op.loop || op.view) && op.inputs.least == 0) fail("op \"{}\" has a loop or view, so it needs an input", op.name);
   if (op.loop && !op.has(Trait::elementwise)) fail("op \"{}\" has a loop but not Trait::elementwise", op.name);
+  const auto takes = [&](std::size_t count) { return op.inputs.least == count && op.inputs.most == count; };
+  if ((op.has(Trait::commutative) || op.neutral_operand) && !takes(2)) {
+    fail("op \"{}\" is commutative or has a neutral operand, so it needs two inputs", op.name);
+  }
+  if (op.has(Trait::linear) && (!takes(1) || op.outputs.most != 1)) {
+    fail("op \"{}\" is linear, so it needs one input and one output", op.name);
+  }
   for (const AttributeDef& attribute : op.attributes) {
     if (attribute.kind >= AttributeKind::variable) {
       fail(R"(op "{}": attribute "{}" cannot be declared as {})", op.name, attribute.name, attribute.kind);

@@ -8,7 +8,6 @@
 #include "dodiff/ops/logic.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/program.hpp"
-#include "ops/index_checks.hpp"
 
 namespace dodiff {
 namespace {
@@ -54,7 +53,7 @@ Kernel loop_kernel(const KernelContext& op) {
 bool has_indices_to_check(const InferContext& op) {
   const OpDef& record = op.op();
   const bool is_composite = !record.kernel && !record.loop && !record.view;
-  if (!is_composite && !record.has(ops::kChecksIndices)) return false;
+  if (!is_composite && !record.has(Trait::checks_indices)) return false;
   for (std::size_t input = 0; input < op.input_count(); ++input) {
     if (!is_floating(op.dtype(input)) && op.shape(input).element_count() != 0) return true;
   }

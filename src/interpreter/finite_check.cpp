@@ -106,7 +106,7 @@ void inherit(Flaw& flaw, const Flaw& source) {
 
 void trace_elementwise(const NodeData& node, const Tensors& inputs, const std::vector<Flaws>& sources,
                        const Sizes& sizes, Flaws& flaws) {
-  const bool chooses = node.is("where");
+  const bool chooses = node.is(builtin::where);
   for (Flaw& flaw : flaws) {
     const auto element_of = [&](std::size_t input) { return source_element(inputs[input], sizes, flaw.element); };
     const Flaw* best = nullptr;

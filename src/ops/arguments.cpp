@@ -10,7 +10,6 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/axes.hpp"
-#include "ops/index_checks.hpp"
 #include "ops/size.hpp"
 
 namespace dodiff::ops {
@@ -177,7 +176,7 @@ void add_check_ops(OpDefs& all) {
       .summary = "The first input, or an error with the text `complaint` unless all of the second is true.",
       .inputs = 2,
       .attributes = {{"complaint", AttributeKind::text}, {"numerical", false}},
-      .traits = Trait::any_dtype | kChecksIndices,
+      .traits = Trait::any_dtype | Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_dtype(op, 1, boolean);
         return {op.type(0)};

@@ -127,24 +127,30 @@ Variable squared_difference_bp(const DiffContext& op) {
 void add_basic_ops(OpDefs& all) {
   add_elementwise(all, {"add", "a + b.", "Add", "AddV2", {"SDMath.add"}}, Takes::numbers, 2,
                   [](const DiffContext& op) -> Gradients { return {op.gradient(), op.gradient()}; });
+  all.back().traits |= Trait::commutative;
   all.back().other_tensorflow_names = {"Add"};
   all.back().contents = combined_contents([](Dim a, Dim b) { return a + b; });
 
   add_elementwise(
       all, {"subtract", "a - b.", "Sub", "Sub", {"SDMath.sub"}}, Takes::numbers, 2,
       [](const DiffContext& op) -> Gradients { return {op.gradient(), negated_for_second(op, op.gradient())}; });
+  all.back().neutral_operand = 0;
   all.back().contents = combined_contents([](Dim a, Dim b) { return a - b; });
 
   add_elementwise(all, {"multiply", "a * b.", "Mul", "Mul", {"SDMath.mul"}}, Takes::numbers, 2, product_gradients);
+  all.back().neutral_operand = 1;
+  all.back().traits |= Trait::commutative;
   all.back().contents = combined_contents([](Dim a, Dim b) { return a * b; });
 
   add_elementwise(all, {"divide", "a / b; integers round towards zero.", "Div", "RealDiv", {"SDMath.div"}},
                   Takes::numbers, 2, [](const DiffContext& op) { return quotient_gradients(op, 1); });
+  all.back().neutral_operand = 1;
   all.back().other_tensorflow_names = {"Div"};
   all.back().traits = kDividing;
 
   add_unary(all, {"negative", "-x.", "Neg", "Neg", {"SDMath.neg"}}, Takes::numbers,
             [](auto&, auto&, auto& g) { return -g; });
+  all.back().traits |= Trait::linear;
   all.back().contents = combined_contents([](Dim x, Dim /*same*/) { return Dim(0) - x; });
 
   add_elementwise(all, {"pow", "A base to the power of an exponent.", "Pow", "Pow", {"SDMath.pow"}}, Takes::numbers, 2,
@@ -182,6 +188,7 @@ void add_extreme_ops(OpDefs& all) {
                     return {maximum_bp(op.input(0), op.input(1), op.gradient()),
                             maximum_bp(op.input(1), op.input(0), op.gradient())};
                   });
+  all.back().traits |= Trait::commutative;
   all.back().contents = combined_contents(extreme_dim<true>);
 
   add_elementwise(all,
@@ -194,6 +201,7 @@ void add_extreme_ops(OpDefs& all) {
                     return {maximum_bp(op.input(1), op.input(0), op.gradient()),
                             maximum_bp(op.input(0), op.input(1), op.gradient())};
                   });
+  all.back().traits |= Trait::commutative;
   all.back().contents = combined_contents(extreme_dim<false>);
 
   add_elementwise(all, {"maximum_bp", "Given a, b and g: 0 where a is below b, half of g at a tie, and g elsewhere."},
@@ -208,6 +216,7 @@ void add_squared_difference_ops(OpDefs& all) {
                     const Variable gradient = squared_difference_bp(op);
                     return {gradient, negated_for_second(op, gradient)};
                   });
+  all.back().traits |= Trait::commutative;
   all.back().decompose = [](const BuildContext& op) -> Variables { return {square(op.input(0) - op.input(1))}; };
 
   add_elementwise(all, {"squared_difference_bp", "Given x, z and g: 2 (x - z) g, the gradient at x."}, Takes::reals, 3,
@@ -232,6 +241,7 @@ void give_scale(OpDef& record) {
 void add_chain_ops(OpDefs& all) {
   add_elementwise(all, {"chain", "a * b, but 0 if either is 0, even against an infinity or a NaN."}, Takes::reals, 2,
                   product_gradients);
+  all.back().traits |= Trait::commutative;
 
   give_scale(add_elementwise(all, {"scaled_chain", "The chain of two or three factors, times `scale`."}, Takes::reals,
                              {2, 3}, scaled_chain_gradients));

@@ -14,6 +14,7 @@
 #include "graph/builder.hpp"
 #include "kernels/attention.hpp"
 #include "ops/attention_masks.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
@@ -199,6 +200,7 @@ void add_attention_ops(OpDefs& all) {
       .infer = infer_attention,
       .doDiff = differentiate_attention,
       .batch = batch_attention,
+      .map_axis = map_leading_axes,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& value = op.input(kValue);
         return {cast(matmul(weights_of(op, mask_of(op)), widened(value)), value.dtype())};
@@ -215,6 +217,7 @@ void add_attention_ops(OpDefs& all) {
       .traits = Trait::strided | Trait::infallible | Trait::costly,
       .infer = infer_attention_bp,
       .batch = batch_attention,
+      .map_axis = map_leading_axes,
       .decompose = decompose_attention_bp,
       .kernel = [](const KernelContext& op) { return kernels::attention_bp(problem_of(op)); },
       .accepts = has_elements,

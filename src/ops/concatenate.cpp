@@ -2,6 +2,7 @@
 
 #include "dodiff/ops/shape.hpp"
 #include "kernels/copy.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/half_precision.hpp"
 #include "ops/shape_rules.hpp"
 
@@ -111,6 +112,7 @@ void add_concatenate_ops(OpDefs& ops) {
       .doDiff = differentiate_concatenate,
       .batch = batch_along_axis,
       .permute = permute_axis,
+      .map_axis = map_other_axes,
       .kernel = concatenate_kernel,
   });
 }

@@ -7,6 +7,7 @@
 #include "kernels/convolution.hpp"
 #include "ops/window_rules.hpp"
 
+#include "ops/axis_maps.hpp"
 #include "ops/transposed_overhang.hpp"
 
 // A convolution relates three tensors: an input, weights and an output. Each of the three ops here gives one of them
@@ -14,6 +15,14 @@
 namespace dodiff {
 namespace ops {
 namespace {
+
+std::optional<AxisMap> map_images(const AxisContext& op) { return if_batch_axis(op, {{0, AxisMap::kWhole}, {0}}); }
+
+// Each element of the image meets one slice of the weights' first axis.
+double convolution_products(const Shape& image, const Shape& weights) {
+  return static_cast<double>(image.element_count().size()) * static_cast<double>(weights.element_count().size()) /
+         static_cast<double>(std::max<std::int64_t>(weights[0].size(), 1));
+}
 
 bool is_channels_last(const OpContext& op) { return op.attribute<bool>("channels_last"); }
 
@@ -247,6 +256,11 @@ void add_convolution_ops(OpDefs& all) {
         return {input_from(op, op.gradient(), op.input(1), op.input(0)),
                 weights_from(op, op.input(0), op.gradient(), op.input(1))};
       },
+      .map_axis = map_images,
+      .multiply_adds =
+          [](const InferContext& op, std::span<const TensorType> outputs) {
+            return convolution_products(outputs[0].shape, op.shape(1));
+          },
       .kernel =
           [](const KernelContext& op) {
             return kernels::conv_kernel(op.dtype(0), convolution_of(op, op.shape(0), op.shape(1)));
@@ -263,6 +277,11 @@ void add_convolution_ops(OpDefs& all) {
       .traits = Trait::tiled,
       .infer = infer_conv_transpose,
       .doDiff = differentiate_conv_transpose,
+      .map_axis = map_images,
+      .multiply_adds =
+          [](const InferContext& op, std::span<const TensorType> /*outputs*/) {
+            return convolution_products(op.shape(0), op.shape(1));
+          },
       .decompose = decompose_conv_transpose,
       .kernel =
           [](const KernelContext& op) {
@@ -279,6 +298,11 @@ void add_convolution_ops(OpDefs& all) {
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {input_from(op, op.input(1), op.gradient(), op.input(0)), output_from(op, op.input(0), op.gradient())};
       },
+      .map_axis = [](const AxisContext& op) { return if_batch_axis(op, {{0, 0}, {AxisMap::kSummed}}); },
+      .multiply_adds =
+          [](const InferContext& op, std::span<const TensorType> outputs) {
+            return convolution_products(op.shape(1), outputs[0].shape);
+          },
       .kernel =
           [](const KernelContext& op) {
             return kernels::conv_weight_gradient_kernel(op.dtype(0),

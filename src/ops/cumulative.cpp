@@ -2,6 +2,7 @@
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
@@ -92,6 +93,7 @@ void add_cumulative_ops(OpDefs& all) {
         const bool reverse = op.attribute<bool>("reverse");
         return {apply_op("cumsum", {op.gradient()}, with(op.attributes(), {{"reverse", !reverse}}))};
       },
+      .map_axis = map_other_axes,
       .kernel = cumulative_kernel<Combine::sum>,
   }));
   all.push_back(with_axis({

@@ -34,7 +34,8 @@ double epsilon_of(DType dtype) {
 Place unwidened(const Variable& x) {
   const Place place = home_of(x);
   const NodeData* node = place.graph->producer(place.id);
-  if (node == nullptr || !node->is("cast") || !is_half(place.graph->type(node->inputs.front()).dtype)) return place;
+  if (node == nullptr || !node->is(builtin::cast) || !is_half(place.graph->type(node->inputs.front()).dtype))
+    return place;
   return home_of(Place{.graph = place.graph, .id = node->inputs.front()});
 }
 
@@ -100,7 +101,7 @@ class Support {
       return value.defined() && std::ranges::count(value.to_vector<double>(), 0.0) > 0 ? indicator(x) : Variable();
     }
     Variables operands = Access::variables(graph, node->operands());
-    const bool is_mask = node->is("cast") && !is_floating(operands[0].dtype());
+    const bool is_mask = node->is(builtin::cast) && !is_floating(operands[0].dtype());
     if (is_mask || is_among(*node, {"full", "eye", "tri", "one_hot"})) return indicator(x);
 
     const bool is_product = is_among(*node, {"multiply", "chain", "scaled_chain"});

@@ -26,7 +26,8 @@ Variable unrounded(const Variable& gradient) {
   if (!is_half(gradient.dtype())) return gradient;
   GraphData& graph = Access::graph_of(gradient);
   const NodeData* node = graph.producer(gradient.id());
-  const bool was_rounded = node != nullptr && node->is("cast") && graph.type(node->inputs.front()).dtype == float32;
+  const bool was_rounded =
+      node != nullptr && node->is(builtin::cast) && graph.type(node->inputs.front()).dtype == float32;
   return was_rounded ? Access::variable(graph, node->inputs.front()) : widened(gradient);
 }
 

@@ -72,7 +72,7 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.gather", "SDMath.embeddingLookup"},
       .inputs = 2,
       .attributes = slice_attributes,
-      .traits = Trait::any_dtype | kChecksIndices,
+      .traits = Trait::any_dtype | Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_shape(op)}}; },
       .contents = gathered_contents,
       .doDiff = gather_gradient("scatter_add"),
@@ -86,7 +86,7 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.scatterAdd"},
       .inputs = 3,
       .attributes = slice_attributes,
-      .traits = kChecksIndices,
+      .traits = Trait::checks_indices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
       .doDiff = scatter_gradient("gather"),
       .batch = batch_slices,
@@ -99,7 +99,7 @@ void add_indexing_ops(OpDefs& all) {
       .onnx_name = "GatherElements",
       .inputs = 2,
       .attributes = {{"axis", 0}},
-      .traits = Trait::any_dtype | kChecksIndices,
+      .traits = Trait::any_dtype | Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_elements_shape(op)}}; },
       .doDiff = gather_gradient("scatter_add_elements"),
       .batch = [](const BatchContext& op) -> std::vector<Batched> {
@@ -114,7 +114,7 @@ void add_indexing_ops(OpDefs& all) {
       .summary = "Adds updates to the elements that gather_elements would read; repeated indices accumulate.",
       .inputs = 3,
       .attributes = {{"axis", 0}},
-      .traits = kChecksIndices,
+      .traits = Trait::checks_indices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
       .doDiff = scatter_gradient("gather_elements"),
       .batch = batch_along_axis,
@@ -128,7 +128,7 @@ void add_indexing_ops(OpDefs& all) {
       .tensorflow_name = "OneHot",
       .samediff_names = {"SDBaseOps.oneHot"},
       .attributes = {{"depth", AttributeKind::integer}, {"dtype", float32}},
-      .traits = Trait::any_dtype | Trait::not_differentiable | kChecksIndices,
+      .traits = Trait::any_dtype | Trait::not_differentiable | Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 0);
         Dims dims = op.shape(0).dims();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "kernels/gather.hpp"
-#include "ops/index_checks.hpp"
 #include "ops/rules.hpp"
 
 // What gathers and scatters share. Their inputs are x, the indices and any updates.

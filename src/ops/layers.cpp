@@ -143,7 +143,7 @@ Variable dropout_layer(const Variable& x, double rate, bool training) {
 
 void add_dropout_keys(GraphData& graph) {
   for (NodeData& node : graph.nodes) {
-    if (node.op == nullptr || !node.is("dropout_layer") || node.inputs.size() > 1) continue;
+    if (node.op == nullptr || !node.is(builtin::dropout_layer) || node.inputs.size() > 1) continue;
     const auto [key, stream] = next_random_source(Access::graph(graph));
     node.inputs.push_back(key.id());
     ++node.operand_count;

@@ -69,7 +69,9 @@ void add_cast(OpDefs& all) {
 
 void add_logic_ops(OpDefs& all) {
   add_predicate(all, {"equal", "a == b.", "Equal", "Equal", {"SDBaseOps.eq"}}, Takes::anything, 2);
+  all.back().traits |= Trait::commutative;
   add_predicate(all, {"not_equal", "a != b.", "", "NotEqual", {"SDBaseOps.neq"}}, Takes::anything, 2);
+  all.back().traits |= Trait::commutative;
   add_predicate(all, {"less", "a < b.", "Less", "Less", {"SDBaseOps.lt"}}, Takes::anything, 2);
   add_predicate(all, {"less_equal", "a <= b.", "LessOrEqual", "LessEqual", {"SDBaseOps.lte"}}, Takes::anything, 2);
   add_predicate(all, {"greater", "a > b.", "Greater", "Greater", {"SDBaseOps.gt"}}, Takes::anything, 2);
@@ -77,8 +79,11 @@ void add_logic_ops(OpDefs& all) {
                 2);
 
   add_stepped(all, {"logical_and", "Whether both hold.", "And", "LogicalAnd", {"SDMath.and"}}, Takes::booleans, 2);
+  all.back().traits |= Trait::commutative;
   add_stepped(all, {"logical_or", "Whether either holds.", "Or", "LogicalOr", {"SDMath.or"}}, Takes::booleans, 2);
+  all.back().traits |= Trait::commutative;
   add_stepped(all, {"logical_xor", "Whether exactly one holds.", "Xor", "", {"SDMath.xor"}}, Takes::booleans, 2);
+  all.back().traits |= Trait::commutative;
   add_stepped(all, {"logical_not", "Whether x does not hold.", "Not", "LogicalNot"}, Takes::booleans, 1);
 
   add_predicate(all, {"is_nan", "Whether x is NaN.", "IsNaN", "IsNan", {"SDMath.isNaN"}}, Takes::reals, 1);

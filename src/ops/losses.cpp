@@ -7,13 +7,16 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/softmax.hpp"
-#include "ops/index_checks.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/loss_rules.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
 namespace ops {
 namespace {
+
+// The classes' axis is missing from some operands, so only the axis before it has one place in all of them.
+std::optional<AxisMap> map_samples(const AxisContext& op) { return op.axis() == 0 ? map_other_axes(op) : std::nullopt; }
 
 // The shape of the losses before they are reduced, once the labels are known to suit the logits.
 Shape shape_of_losses(const InferContext& op) {
@@ -98,6 +101,7 @@ void add_loss_ops(OpDefs& all) {
           [](const BatchContext& op) {
             return kReduction.of(op) == Reduction::none ? batch_along_axis(op) : std::vector<Batched>();
           },
+      .map_axis = map_samples,
       .decompose = decompose_cross_entropy,
       .kernel = cross_entropy_kernel<kernels::SoftmaxOp::cross_entropy>,
       .accepts = [](const InferContext& op) { return is_integer(op.dtype(1)) && kReduction.of(op) == Reduction::none; },
@@ -107,7 +111,7 @@ void add_loss_ops(OpDefs& all) {
       .summary = "cross_entropy's gradient, from (logits, integer classes, the gradient of each loss).",
       .inputs = 3,
       .attributes = {{"axis", -1}},
-      .traits = kChecksIndices,
+      .traits = Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 1);
         require_same_dtype(op, 0, 2);
@@ -115,6 +119,7 @@ void add_loss_ops(OpDefs& all) {
         return {op.type(0)};
       },
       .batch = batch_along_axis,
+      .map_axis = map_samples,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable probabilities = apply_op("softmax", {op.input(0)}, op.attributes());
         return {chain(expand_dims(op.input(2), op.attribute("axis")), probabilities - indicators(op))};

@@ -6,6 +6,7 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "kernels/lrn.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/indexing_rules.hpp"
 #include "ops/reduction_rules.hpp"
 #include "ops/rules.hpp"
@@ -83,6 +84,7 @@ void add_lrn_ops(OpDefs& all) {
       },
       .batch = batch_along_axis,
       .permute = permute_axis,
+      .map_axis = map_other_axes,
       .kernel = [](const KernelContext& op) { return kernels::lrn(lrn_window(op), lrn_constants(op)); },
   });
 
@@ -100,6 +102,7 @@ void add_lrn_ops(OpDefs& all) {
           },
       .batch = batch_along_axis,
       .permute = permute_axis,
+      .map_axis = map_other_axes,
       .decompose = decompose_lrn_bp,
       .kernel = [](const KernelContext& op) { return kernels::lrn_bp(lrn_window(op), lrn_constants(op)); },
   });

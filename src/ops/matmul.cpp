@@ -6,6 +6,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/matmul.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/rules.hpp"
 
 namespace dodiff {
@@ -155,6 +156,8 @@ void add_matmul_ops(OpDefs& all) {
       .infer = infer_matmul,
       .doDiff = differentiate_matmul,
       .batch = batch_matmul,
+      .map_axis = map_product_axis,
+      .multiply_adds = product_multiply_adds,
       .kernel = bind_matmul,
   });
 }

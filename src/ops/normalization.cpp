@@ -9,11 +9,23 @@
 #include "dodiff/ops/shape.hpp"
 #include "kernels/layer_norm.hpp"
 #include "kernels/softmax.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/reduction_rules.hpp"
 
 namespace dodiff {
 namespace ops {
 namespace {
+
+constexpr std::int64_t kWhole = AxisMap::kWhole;
+
+// `map`, if the first axis is split, is not normalised, and has no scale or bias of its own.
+std::optional<AxisMap> if_rows_are_split(const AxisContext& op, AxisMap map) {
+  const auto varies_by_row = [&](std::size_t input) {
+    return op.shape(input).rank() == op.shape(0).rank() && op.shape(input)[0] != 1;
+  };
+  if (!map_other_axes(op) || varies_by_row(1) || varies_by_row(2)) return std::nullopt;
+  return if_batch_axis(op, std::move(map));
+}
 
 using kernels::SoftmaxOp;
 
@@ -33,6 +45,7 @@ OpDef softmax_op(OpDef op) {
   };
   op.batch = batch_along_axis;
   op.permute = permute_axis;
+  op.map_axis = map_other_axes;
   op.kernel = [](const KernelContext& node) {
     return kernels::softmax(kOp, node.dtype(0), around_axis(node.sizes(0), node.attribute<std::int64_t>("axis")));
   };
@@ -176,6 +189,7 @@ void add_layer_norm(OpDefs& all) {
         const std::int64_t axis = behind_batch(op.attribute<std::int64_t>("axis"));
         return {apply_op("layer_norm", op.inputs(), with(op.attributes(), {{"axis", axis}}))};
       },
+      .map_axis = [](const AxisContext& op) { return if_rows_are_split(op, {{0, kWhole, kWhole}, {0}}); },
       .decompose = [](const BuildContext& op) -> Variables {
         return {cast(standardized(op).value * widened(op.input(1)) + widened(op.input(2)), op.input(0).dtype())};
       },
@@ -194,6 +208,10 @@ void add_layer_norm(OpDefs& all) {
         require_shape(op, 3, op.shape(0));
         return {infer_layer_norm(op).front(), op.type(1), op.type(2)};
       },
+      .map_axis =
+          [](const AxisContext& op) {
+            return if_rows_are_split(op, {{0, kWhole, kWhole, 0}, {0, AxisMap::kSummed, AxisMap::kSummed}});
+          },
       .decompose = decompose_layer_norm_bp,
       .kernel = [](const KernelContext& op) { return kernels::layer_norm_bp(layer_norm_problem(op)); },
       .accepts = fits_layer_norm_kernel,

@@ -14,6 +14,7 @@
 #include "kernels/pool_windows.hpp"
 #include "ops/all_or_nothing.hpp"
 #include "ops/arguments.hpp"
+#include "ops/axis_maps.hpp"
 #include "ops/shape_rules.hpp"
 #include "ops/window_rules.hpp"
 
@@ -119,6 +120,7 @@ void add_pooling_ops(OpDefs& all) {
       },
       .batch = batch_merged,
       .permute = permute_channels,
+      .map_axis = map_batch_axis,
       .kernel = [](const KernelContext& op) { return kernels::pool(pooling_of(op)); },
   });
 
@@ -136,6 +138,7 @@ void add_pooling_ops(OpDefs& all) {
       .doDiff = differentiate_pool_bp,
       .batch = batch_merged,
       .permute = permute_channels,
+      .map_axis = map_batch_axis,
       .kernel = [](const KernelContext& op) { return kernels::pool_bp(pooling_of(op)); },
   });
 
@@ -155,6 +158,7 @@ void add_pooling_ops(OpDefs& all) {
       },
       .batch = batch_merged,
       .permute = permute_channels,
+      .map_axis = map_batch_axis,
       .decompose = decompose_max_pool_select,
       .kernel = [](const KernelContext& op) { return kernels::max_pool_select(op.dtype(0), window_over(op, 0)); },
   });

@@ -9,6 +9,19 @@ namespace dodiff {
 namespace ops {
 namespace {
 
+std::optional<AxisMap> map_transpose(const AxisContext& op) {
+  const int rank = op.shape(0).rank();
+  const auto& axes = op.attribute<Sizes>("axes");
+  return AxisMap{{op.axis()},
+                 {axes.empty() ? rank - 1 - op.axis() : inverse_permutation(normalize_axes(axes, rank))[op.axis()]}};
+}
+
+std::optional<AxisMap> map_broadcast(const AxisContext& op) {
+  AxisMap map = op.broadcasting();
+  map.shape_attribute = "shape";
+  return map;
+}
+
 Sizes permutation(const Sizes& axes, int rank) {
   if (axes.empty()) {
     Sizes reversed = iota(rank);
@@ -123,12 +136,13 @@ void add_rearrange_ops(OpDefs& ops) {
       .tensorflow_name = "Transpose",
       .samediff_names = {"SDBaseOps.transpose", "SDBaseOps.permute"},
       .attributes = {{"axes", Sizes{}}},
-      .traits = Trait::any_dtype,
+      .traits = Trait::any_dtype | Trait::linear,
       .infer = infer_transpose,
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {transpose(op.gradient(), inverse_axes(op.graph(), op.attribute("axes")))};
       },
       .batch = batch_transpose,
+      .map_axis = map_transpose,
       .view = [](const KernelContext& op, const Layout& input) -> std::optional<Layout> {
         const Sizes axes = permutation(op.attribute<Sizes>("axes"), op.shape(0).rank());
         return Layout{.strides = permuted(input.strides, axes), .offset = input.offset};
@@ -144,6 +158,7 @@ void add_rearrange_ops(OpDefs& ops) {
       .infer = infer_broadcast_to,
       .doDiff = [](const DiffContext& op) -> Gradients { return {op.gradient()}; },
       .batch = batch_broadcast_to,
+      .map_axis = map_broadcast,
       .view = [](const KernelContext& op, const Layout& input) -> std::optional<Layout> {
         return Layout{.strides = broadcast_strides(op.sizes(0), input.strides, op.output_type().shape.dims().size()),
                       .offset = input.offset};

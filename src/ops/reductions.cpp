@@ -16,6 +16,18 @@ namespace dodiff {
 namespace ops {
 namespace {
 
+// A reduced axis can be split only if the parts' results add up to the whole.
+template <bool kAdds = false>
+std::optional<AxisMap> map_reduction(const AxisContext& op) {
+  const Sizes axes = reduced_axes(op);
+  if (std::ranges::count(axes, op.axis()) > 0) {
+    return kAdds ? std::optional(AxisMap{{op.axis()}, {AxisMap::kSummed}}) : std::nullopt;
+  }
+  const bool keeps = op.attribute<bool>("keep_dims");
+  const auto dropped = std::ranges::count_if(axes, [&](std::int64_t axis) { return !keeps && axis < op.axis(); });
+  return AxisMap{{op.axis()}, {op.axis() - dropped}};
+}
+
 using kernels::Combine;
 
 TensorTypes infer_any_type(const InferContext& op) { return {{op.dtype(0), reduced_shape(op)}}; }
@@ -129,6 +141,7 @@ void add_arithmetic_reductions(OpDefs& all) {
       .infer = infer_numeric,
       .contents = reduce_contents<Combine::sum>,
       .doDiff = [](const DiffContext& op) -> Gradients { return {spread_back(op, op.gradient())}; },
+      .map_axis = map_reduction<true>,
       .kernel = reduce_kernel<Combine::sum>,
   }));
   all.push_back(reduction({
@@ -141,6 +154,7 @@ void add_arithmetic_reductions(OpDefs& all) {
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {spread_back(op, divide_by_count(op.gradient(), terms_of(op.input(0), op.output())))};
       },
+      .map_axis = map_reduction<>,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& x = op.input(0);
         const auto total = [&](const Variable& terms) { return apply_op("sum", {terms}, op.attributes()); };
@@ -174,6 +188,7 @@ void add_ordering_reductions(OpDefs& all) {
       .samediff_names = {"SDBaseOps.max"},
       .infer = infer_any_type,
       .doDiff = share_among_ties,
+      .map_axis = map_reduction<>,
       .kernel = reduce_kernel<Combine::max>,
   }));
   all.push_back(reduction({
@@ -184,6 +199,7 @@ void add_ordering_reductions(OpDefs& all) {
       .samediff_names = {"SDBaseOps.min"},
       .infer = infer_any_type,
       .doDiff = share_among_ties,
+      .map_axis = map_reduction<>,
       .kernel = reduce_kernel<Combine::min>,
   }));
   all.push_back(reduction({
@@ -217,6 +233,7 @@ void add_norm2(OpDefs& all) {
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {norm2_bp(op.input(0), with_reduced_axes(op, op.output()), with_reduced_axes(op, op.gradient()))};
       },
+      .map_axis = map_reduction<>,
       .kernel = [](const KernelContext& op) { return kernels::norm2(op.dtype(0), op.sizes(0), reduced_axes(op)); },
   }));
   all.push_back({
@@ -257,6 +274,7 @@ void add_root_mean_square(OpDefs& all) {
         const Variable share = divide_by_count(op.gradient(), terms_of(op.input(0), op.output()));
         return {norm2_bp(op.input(0), with_reduced_axes(op, op.output()), with_reduced_axes(op, share))};
       },
+      .map_axis = map_reduction<>,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable squares =
             mean(square(widened(op.input(0))), op.attribute("axes"), op.attribute<bool>("keep_dims"));

@@ -8,6 +8,16 @@ namespace dodiff {
 namespace ops {
 namespace {
 
+// The split axis becomes the first of the result that has the same number of elements before it.
+std::optional<AxisMap> map_reshape(const AxisContext& op) {
+  const Sizes to = op.output_shape().sizes();
+  const std::int64_t outer = around_axis(op.shape(0).sizes(), op.axis()).outer;
+  for (std::int64_t axis = 0; axis < std::ssize(to); ++axis) {
+    if (to[axis] > 1 && around_axis(to, axis).outer == outer) return AxisMap{{op.axis()}, {axis}, "shape"};
+  }
+  return std::nullopt;
+}
+
 std::optional<Layout> same_layout(const KernelContext& /*op*/, const Layout& input) { return input; }
 
 std::vector<Batched> batch_unchanged(const BatchContext& op) { return {apply_op(op.op().name, op.inputs())}; }
@@ -151,11 +161,12 @@ void add_reshape_ops(OpDefs& ops) {
       .other_onnx_names = {"Flatten"},
       .samediff_names = {"SDBaseOps.reshape"},
       .attributes = {{"shape", AttributeKind::integers}},
-      .traits = Trait::any_dtype,
+      .traits = Trait::any_dtype | Trait::linear,
       .infer = infer_reshape,
       .contents = same_contents,
       .doDiff = [](const DiffContext& op) -> Gradients { return {reshape(op.gradient(), sizes_of(op.input(0)))}; },
       .batch = batch_reshape,
+      .map_axis = map_reshape,
       .view = reshaped_layout,
   });
   ops.push_back({

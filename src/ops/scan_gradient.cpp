@@ -100,7 +100,7 @@ class ScanGradient {
         if (needed[output] && savable_.contains(output)) saved_.push_back(output);
         runs = runs || (needed[output] && !savable_.contains(output));
       }
-      if (!runs || (node.is("shape_of") && is_spelled_out(graph.type(node.inputs.front()).shape))) continue;
+      if (!runs || (node.is(builtin::shape_of) && is_spelled_out(graph.type(node.inputs.front()).shape))) continue;
       for (const Id input : node.inputs) needed[input] = true;
     }
     Mask is_saved(graph.variables.size());

@@ -128,7 +128,7 @@ Gradients scatter_gradients(const DiffContext& op) {
 
 OpDef scatter_record(OpDef record) {
   record.inputs = 3;
-  record.traits = kChecksIndices;
+  record.traits = Trait::checks_indices;
   record.attributes.emplace_back("mode", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
     if (kScatter.of(op) != ScatterMode::replace) require_numeric(op, 0);
@@ -170,7 +170,7 @@ void add_coordinate_ops(OpDefs& all) {
       .name = "ravel_index",
       .summary = "The row-major position in `shape` of the coordinates along the last axis.",
       .attributes = {{"shape", AttributeKind::integers}},
-      .traits = Trait::not_differentiable | kChecksIndices,
+      .traits = Trait::not_differentiable | Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 0);
         Dims dims = op.shape(0).dims();

@@ -13,6 +13,22 @@ namespace dodiff {
 namespace ops {
 namespace {
 
+// An axis can be split if all of it is kept, in its order.
+std::optional<AxisMap> map_slice(const AxisContext& op) {
+  const auto is_backwards = [](std::int64_t step) { return step < 0; };
+  if (op.shape(0)[op.axis()].size() != op.output_shape()[op.axis()].size() ||
+      std::ranges::any_of(op.attribute<Sizes>("steps"), is_backwards)) {
+    return std::nullopt;
+  }
+  return op.same_axis();
+}
+
+std::optional<AxisMap> map_slice_bp(const AxisContext& op) {
+  std::optional<AxisMap> map = map_slice(op);
+  if (map) map->shape_attribute = "shape";
+  return map;
+}
+
 // Longer than any axis. Bounds and steps are clamped to it, so that their arithmetic cannot overflow.
 constexpr std::int64_t kFar = std::int64_t{1} << 58;
 
@@ -223,6 +239,7 @@ void add_slice_ops(OpDefs& ops) {
       },
       .batch = batch_slice,
       .permute = permute_slice,
+      .map_axis = map_slice,
       .view = [](const KernelContext& op, const Layout& input) -> std::optional<Layout> {
         return sliced_layout(op, op.shape(0), input);
       },
@@ -233,7 +250,7 @@ void add_slice_ops(OpDefs& ops) {
       .summary = "Zeros of the given shape, with the input written where the slice lies.",
       .tensorflow_name = "StridedSliceGrad",
       .attributes = bounds,
-      .traits = Trait::any_dtype | Trait::strided | Trait::infallible,
+      .traits = Trait::any_dtype | Trait::strided | Trait::infallible | Trait::linear,
       .infer = [](const InferContext& op) -> TensorTypes {
         Shape shape = shape_attribute(op, "shape");
         require_shape(op, 0, sliced_shape(op, shape));
@@ -245,6 +262,7 @@ void add_slice_ops(OpDefs& ops) {
       },
       .batch = batch_slice,
       .permute = permute_slice,
+      .map_axis = map_slice_bp,
       .kernel = slice_bp_kernel,
   });
   ops.push_back({

@@ -119,6 +119,7 @@ void add_special_ops(OpDefs& all) {
   add_composite(all, {"xlogy", "x log(y), but 0 where x is 0."}, two,
                 [](const BuildContext& op) { return chain(op.input(0), log(op.input(1))); });
   add_composite(all, {"logaddexp", "log(exp(a) + exp(b)), with no overflow."}, two, decompose_logaddexp);
+  all.back().traits |= Trait::commutative;
   add_unary(all, {"erfinv", "The inverse of erf."}, Takes::reals,
             [](auto&, auto& y, auto& g) { return scaled_chain({g, exp(square(y))}, 1 / kErfSlope); });
   add_composite(

@@ -13,8 +13,8 @@ namespace {
 // The inputs of a node from which something flows to its results.
 std::span<const Id> sources_of(const NodeData& node, Flow flow) {
   if (flow == Flow::anything) return node.inputs;
-  if (node.is("shape_of") || (flow == Flow::gradients && node.op->has(Trait::not_differentiable))) return {};
-  return node.is("after") ? node.operands().first(1) : node.inputs;
+  if (node.is(builtin::shape_of) || (flow == Flow::gradients && node.op->has(Trait::not_differentiable))) return {};
+  return node.is(builtin::after) ? node.operands().first(1) : node.inputs;
 }
 
 class Marks {

@@ -62,9 +62,9 @@ class ModelDigester {
     for (const Id id : nodes_needed(graph, outputs, [&](Id variable) { return digests.contains(variable); })) {
       const NodeData& node = graph.nodes[id];
       // An ONNX export guards some results with a `where`, and the export of that model guards them again.
-      const NodeData* inner = node.is("where") ? graph.producer(node.inputs[2]) : nullptr;
+      const NodeData* inner = node.is(builtin::where) ? graph.producer(node.inputs[2]) : nullptr;
       const auto repeats = [&](std::size_t at) { return digest_of(node.inputs[at]) == digest_of(inner->inputs[at]); };
-      if (node.is("identity") || (inner != nullptr && inner->is("where") && repeats(0) && repeats(1))) {
+      if (node.is(builtin::identity) || (inner != nullptr && inner->is(builtin::where) && repeats(0) && repeats(1))) {
         digests.emplace(node.first_output, digest_of(node.inputs.back()));
         continue;
       }

@@ -69,10 +69,10 @@ class LossExpander {
     const Variables operands = replay[node.operands()];
     const std::vector<Attribute> attributes = replay.attributes(node);
     const BuildContext op({*node.op, attributes}, Access::graph(graph_), operands);
-    if (node.is("norm2")) return {sqrt(apply_op("sum", {square(operands[0])}, op.attributes()))};
-    if (node.is("sum") || node.is("mean")) return factored(op);
+    if (node.is(builtin::norm2)) return {sqrt(apply_op("sum", {square(operands[0])}, op.attributes()))};
+    if (node.is(builtin::sum) || node.is(builtin::mean)) return factored(op);
     // An op with a derivative of its own need not have that of its decomposition.
-    const bool keeps_derivative = !node.op->doDiff || node.is("cross_entropy") || node.is("checkpoint");
+    const bool keeps_derivative = !node.op->doDiff || node.is(builtin::cross_entropy) || node.is(builtin::checkpoint);
     if (!node.op->decompose || !keeps_derivative || node.op->has(Trait::random)) return {};
     try {
       return node.op->decompose(op);
@@ -97,8 +97,9 @@ class LossExpander {
   Variable without_factors(const Variable& terms, Factors& factors, int depth) {
     const NodeData* node = flow_.producer(terms.id());
     if (node == nullptr || depth == 0 || flow_[terms.id()].role != Role::rows) return terms;
-    const bool divides = node->is("divide");
-    if (!divides && !node->is("multiply") && !node->is("chain") && !node->is("negative")) return terms;
+    const bool divides = node->is(builtin::divide);
+    if (!divides && !node->is(builtin::multiply) && !node->is(builtin::chain) && !node->is(builtin::negative))
+      return terms;
     Variables operands = Access::variables(graph_, node->operands());
     const std::size_t first_below = divides ? 1 : operands.size();
     for (std::size_t index = divides ? 1 : 0; index < operands.size() && operands.size() == 2; ++index) {

@@ -75,11 +75,12 @@ class LossSplitter {
     if (flow_.counts_rows(id)) return Combine::sum;
     const auto has_rows = [&](Id input) { return flow_[input].role == Role::rows; };
     if (node->operands().empty() || !std::ranges::all_of(node->operands(), has_rows)) return {};
-    if (node->is("mean")) return Combine::mean;
-    if (node->is("max") || node->is("any")) return Combine::max;
-    if (node->is("min") || node->is("all")) return Combine::min;
+    if (node->is(builtin::mean)) return Combine::mean;
+    if (node->is(builtin::max) || node->is(builtin::any)) return Combine::max;
+    if (node->is(builtin::min) || node->is(builtin::all)) return Combine::min;
     const bool scales = std::ranges::any_of(node->operands(), [&](Id input) { return flow_[input].scales; });
-    return (node->is("sum") || node->is("matmul")) && !scales ? std::optional(Combine::sum) : std::nullopt;
+    return (node->is(builtin::sum) || node->is(builtin::matmul)) && !scales ? std::optional(Combine::sum)
+                                                                            : std::nullopt;
   }
 
   Variable count_of(Id id) {
@@ -88,7 +89,7 @@ class LossSplitter {
 
   bool can_copy(const NodeData& node) const {
     // Any other kernel may be a user's, which need not take float64.
-    const bool takes_float64 = !node.op->kernel || node.op->has(Trait::infallible) || node.is("matmul");
+    const bool takes_float64 = !node.op->kernel || node.op->has(Trait::infallible) || node.is(builtin::matmul);
     return takes_float64 && !node.has_subgraph() && !node.has_variable_attributes() && !node.op->has(Trait::random) &&
            std::ranges::all_of(node.inputs, [&](Id input) { return is_static(input); });
   }
@@ -106,10 +107,10 @@ class LossSplitter {
 
   // A linear node may read a piece that is only averaged, since it commutes with that.
   bool is_linear(const NodeData& node) {
-    if (node.is("multiply")) return is_fixed(node.inputs[0]) || is_fixed(node.inputs[1]);
-    if (node.is("divide")) return is_fixed(node.inputs[1]);
-    return node.is("add") || node.is("subtract") || node.is("add_n") || node.is("negative") || node.is("cast") ||
-           node.is("identity");
+    if (node.is(builtin::multiply)) return is_fixed(node.inputs[0]) || is_fixed(node.inputs[1]);
+    if (node.is(builtin::divide)) return is_fixed(node.inputs[1]);
+    return node.is(builtin::add) || node.is(builtin::subtract) || node.is(builtin::add_n) ||
+           node.is(builtin::negative) || node.is(builtin::cast) || node.is(builtin::identity);
   }
 
   // Finds the formula's nodes, and the pieces that they read.
@@ -124,12 +125,13 @@ class LossSplitter {
       }
       const Place place = pieces_.extract(piece).mapped();
       formula_nodes_.push_back(id);
-      const bool is_ratio = node.is("divide") && !is_fixed(node.inputs[1]);
+      const bool is_ratio = node.is(builtin::divide) && !is_fixed(node.inputs[1]);
       for (std::size_t index = 0; index < node.inputs.size(); ++index) {
         if (graph_.variables[node.inputs[index]].kind == VariableKind::constant) continue;
         Place& read = pieces_[node.inputs[index]];
         read.in_dividend = read.in_dividend || place.in_dividend || (is_ratio && index == 0);
-        read.in_divisor = read.in_divisor || place.in_divisor || (is_ratio && index == 1) || node.is("reciprocal");
+        read.in_divisor =
+            read.in_divisor || place.in_divisor || (is_ratio && index == 1) || node.is(builtin::reciprocal);
       }
     }
     std::ranges::reverse(formula_nodes_);
@@ -138,7 +140,7 @@ class LossSplitter {
   // A matrix product does not stop the infinite gradient of 0 / 0 at a mask's zeros, as a multiplication does.
   bool has_product() {
     return std::ranges::any_of(pieces_, [&](const auto& piece) {
-      return combine_of(piece.first) && flow_.producer(piece.first)->is("matmul");
+      return combine_of(piece.first) && flow_.producer(piece.first)->is(builtin::matmul);
     });
   }
 
@@ -163,9 +165,9 @@ class LossSplitter {
       }
       const Variable result = replay.copy_node(id, operands, std::move(attributes))[0];
       if (!is_lenient) continue;
-      if (node.is("divide")) {
+      if (node.is(builtin::divide)) {
         replay.bind(node.first_output, where(logical_and(equal(operands[0], 0), equal(operands[1], 0)), 0, result));
-      } else if (node.is("multiply") && is_floating(result.dtype())) {
+      } else if (node.is(builtin::multiply) && is_floating(result.dtype())) {
         // As in total * (1 / weight). A NaN is not excused.
         const Variable has_nan = logical_or(is_nan(operands[0]), is_nan(operands[1]));
         replay.bind(node.first_output, where(has_nan, result, chain(operands[0], operands[1])));

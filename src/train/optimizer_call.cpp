@@ -60,13 +60,14 @@ bool is_absent_in(const GraphData& graph, Id gradient) {
     pending.pop_back();
     const NodeData* node = graph.producer(variable);
     if (node == nullptr) return false;
-    const NodeData* zeros = node->is("stop_gradient") ? graph.producer(node->inputs[0]) : node;
-    if (zeros != nullptr && zeros->is("full")) {
+    const NodeData* zeros = node->is(builtin::stop_gradient) ? graph.producer(node->inputs[0]) : node;
+    if (zeros != nullptr && zeros->is(builtin::full)) {
       const bool is_by_rule = zeros != node || node->origin != kNoId || graph.closed;
       if (!is_by_rule || to_string(zeros->context().attribute("value")) != "0") return false;
-    } else if (node->is("cond") || node->is("counted_block")) {
+    } else if (node->is(builtin::cond) || node->is(builtin::counted_block)) {
       if (!is_absent_in_subgraphs(*node, variable - node->first_output)) return false;
-    } else if (node->is("add") || node->is("identity") || node->is("cast") || node->is("sum_to")) {
+    } else if (node->is(builtin::add) || node->is(builtin::identity) || node->is(builtin::cast) ||
+               node->is(builtin::sum_to)) {
       pending.insert(pending.end(), node->operands().begin(), node->operands().end());
     } else {
       return false;

@@ -9,7 +9,8 @@ namespace dodiff::train {
 namespace {
 
 bool reduces_first_axis(const GraphData& graph, const NodeData& node) {
-  if (!node.is("sum") && !node.is("mean") && !node.is("max") && !node.is("min")) return false;
+  if (!node.is(builtin::sum) && !node.is(builtin::mean) && !node.is(builtin::max) && !node.is(builtin::min))
+    return false;
   const Attribute& axes = node.context().attribute("axes");
   if (axes.kind() != AttributeKind::integers) return false;
   const Shape& shape = graph.type(node.inputs[0]).shape;
@@ -81,7 +82,7 @@ RowUse RowFlow::of_result(const NodeData& node, Id output) {
     reads_summary = reads_summary || use.role == summary;
     reads_sizes = reads_sizes || (use.role == summary && use.scales && !is_real);
     reads_scaled_real = reads_scaled_real || (use.scales && is_real);
-    is_learned = is_learned || (use.is_learned && is_floating(facts.type.dtype) && !node.is("stop_gradient"));
+    is_learned = is_learned || (use.is_learned && is_floating(facts.type.dtype) && !node.is(builtin::stop_gradient));
   }
   const auto may_vary = [&](Dim size) { return size.is_unknown() || involves_rows(size); };
   if ((!reads_rows && !reads_summary) || (facts.contents && std::ranges::none_of(*facts.contents, may_vary))) {
@@ -97,7 +98,7 @@ RowUse RowFlow::of_result(const NodeData& node, Id output) {
   if (row_axes > 0 || may_keep_rows) {
     return {.role = rows, .scales = reads_scaled_real || row_axes > 1, .is_learned = is_learned};
   }
-  const bool keeps_scale = !reads_rows || node.is("mean") || node.is("max") || node.is("min");
+  const bool keeps_scale = !reads_rows || node.is(builtin::mean) || node.is(builtin::max) || node.is(builtin::min);
   return {.role = summary,
           .scales = !keeps_scale || reads_scaled_real || (reads_sizes && !reads_rows),
           .is_learned = is_learned};

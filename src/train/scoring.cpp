@@ -47,7 +47,7 @@ class TermFinder {
       add_factors(node, path);
       const std::size_t earlier = pending.size();
       for (const Id input : node.operands()) {
-        if (is_term(input) && !node.is("nll_loss")) pending.push_back({input, path.factors, path.is_linear});
+        if (is_term(input) && !node.is(builtin::nll_loss)) pending.push_back({input, path.factors, path.is_linear});
       }
       if (pending.size() == earlier) terms.push_back(std::move(path.factors));
     }
@@ -83,7 +83,7 @@ class TermFinder {
     for (const Id output : node.outputs()) {
       const bool is_real = is_floating(graph_.type(output).dtype);
       // The size of a prediction says nothing of its values.
-      if (node.is("shape_of")) continue;
+      if (node.is(builtin::shape_of)) continue;
       Marks& own = marks_[output];
       for (const Id input : node.operands()) {
         const Marks& read = marks_[input];
@@ -105,7 +105,7 @@ class TermFinder {
     const auto add = [&](const Variable& factor) {
       path.factors.push_back(path.is_linear ? factor : cast(factor, boolean));
     };
-    if (node.is("nll_loss") && is_integer(operand(1).dtype())) {
+    if (node.is(builtin::nll_loss) && is_integer(operand(1).dtype())) {
       Variable labels = cast(operand(1), int64);
       for (const std::int64_t ignored : node.context().attribute<Sizes>("ignore_index")) {
         add(not_equal(cast(operand(1), int64), ignored));
@@ -116,7 +116,7 @@ class TermFinder {
       for (const std::size_t side : {0, 1}) {
         if (is_term(node.inputs[1 - side]) && is_weight(node.inputs[side])) add(operand(side));
       }
-    } else if (node.is("where")) {
+    } else if (node.is(builtin::where)) {
       if (!is_weight(node.inputs[0]) || is_term(node.inputs[1]) == is_term(node.inputs[2])) return;
       add(is_term(node.inputs[1]) ? operand(0) : logical_not(operand(0)));
     } else if (!node.op->view && flow_[node.inputs[0]].role == RowUse::Role::rows &&

@@ -42,8 +42,11 @@ Variables copy_reading(GraphData& graph, const NodeData& node, const Variables& 
 
 class NodeBatchContext final : public BatchContext {
  public:
-  NodeBatchContext(const BuildContext& node, const Batch& batch, std::span<const Batched> operands)
-      : BatchContext(node, node.graph(), node.inputs()), batch_(batch), operands_(operands) {}
+  NodeBatchContext(const BuildContext& node, const Batch& batch, std::span<const Batched> operands, TensorTypes outputs)
+      : BatchContext(node, node.graph(), node.inputs()),
+        batch_(batch),
+        operands_(operands),
+        outputs_(std::move(outputs)) {}
 
   bool batched(std::size_t index) const override { return operand(index).batched; }
   Variable batched_input(std::size_t index) const override { return batch_.spread(operand(index)); }
@@ -71,6 +74,36 @@ class NodeBatchContext final : public BatchContext {
                 {operands_.begin(), operands_.end()});
   }
 
+  // An op that treats the positions of its first axis separately can take the samples as more of those.
+  BatchedValues by_axis_map() const {
+    if (!op().map_axis) return {};
+    std::vector<Facts> facts;
+    for (const Batched& value : operands_) {
+      facts.push_back({.type = value.batched ? sample_type(value.variable) : value.variable.type()});
+    }
+    std::vector<const Facts*> sample;
+    for (const Facts& each : facts) sample.push_back(&each);
+    const auto leader =
+        static_cast<std::size_t>(std::ranges::find(operands_, true, &Batched::batched) - operands_.begin());
+    if (facts[leader].type.shape.rank() == 0) return {};
+    const std::optional<AxisMap> map = op().map_axis({{*this, sample}, outputs_, leader, 0});
+    if (!map || !map->shape_attribute.empty() || map->outputs != Sizes(outputs_.size(), 0) ||
+        !std::ranges::equal(map->inputs, operands_, [](std::int64_t axis, const Batched& value) {
+          return axis == 0 || (axis == AxisMap::kWhole && !value.batched);
+        })) {
+      return {};
+    }
+    Variables merged;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      merged.push_back(map->inputs[i] == 0 ? ops::merge_leading_axes(batched_input(i)) : input(i));
+    }
+    BatchedValues results;
+    for (const Variable& result : add_node(graph(), op().name, merged, attributes())) {
+      results.emplace_back(ops::split_leading_axis(result, input(leader)));
+    }
+    return results;
+  }
+
  private:
   const Batched& operand(std::size_t index) const {
     if (index >= operands_.size()) fail("its batching rule asks for input {} of {}", index, operands_.size());
@@ -79,6 +112,7 @@ class NodeBatchContext final : public BatchContext {
 
   const Batch& batch_;
   std::span<const Batched> operands_;
+  TensorTypes outputs_;  // of one sample
 };
 
 // Nothing if the op has no way to do the batch at once.
@@ -87,9 +121,12 @@ BatchedValues without_loop(const Batch& batch, GraphData& graph, const NodeData&
   const std::span<const Batched> operands = std::span(inputs).first(node.operand_count);
   const Variables variables = variables_of(operands);
   const std::vector<Attribute> attributes = attributes_reading(node, variables_of(inputs));
-  const NodeBatchContext context({{*node.op, attributes}, Access::graph(graph), variables}, batch, operands);
-  for (const auto way :
-       {&NodeBatchContext::by_rule, &NodeBatchContext::by_broadcasting, &NodeBatchContext::by_decomposition}) {
+  TensorTypes types;
+  for (const Id output : node.outputs()) types.push_back(graph.type(output));
+  const NodeBatchContext context({{*node.op, attributes}, Access::graph(graph), variables}, batch, operands,
+                                 std::move(types));
+  for (const auto way : {&NodeBatchContext::by_rule, &NodeBatchContext::by_broadcasting,
+                         &NodeBatchContext::by_decomposition, &NodeBatchContext::by_axis_map}) {
     try {
       BatchedValues outputs = (context.*way)();
       if (!outputs.empty()) return outputs;

@@ -100,23 +100,24 @@ Variables rebuild_custom_gradient(const BuildContext& op, const Body& body, cons
 }
 
 Variables rebuild(const BuildContext& op, const Body& body, const Variables& statistics) {
-  const std::string& name = op.op().name;
+  const auto is = [&](const BuiltinOp& builtin) { return &op.op() == &builtin.record(); };
   const auto block = [&](std::size_t first) {
     return body(op.attribute<Subgraph>("body"), rest_of(op.inputs(), first), statistics);
   };
-  if (name == "cond") return rebuild_cond(op, body, statistics);
-  if (name == "scan") return rebuild_scan(op, body, statistics);
-  if (name == "while_loop") return rebuild_while(op, body, statistics);
-  if (name == "custom_gradient") return rebuild_custom_gradient(op, body, statistics);
-  if (name == "checkpoint") return checkpoint([&](const Variables& /*unused*/) { return block(0); }, {op.input(0)});
-  if (name == "counted_block") return ops::counted_block(op.input(0), [&] { return block(1); });
+  if (is(builtin::cond)) return rebuild_cond(op, body, statistics);
+  if (is(builtin::scan)) return rebuild_scan(op, body, statistics);
+  if (is(builtin::while_loop)) return rebuild_while(op, body, statistics);
+  if (is(builtin::custom_gradient)) return rebuild_custom_gradient(op, body, statistics);
+  if (is(builtin::checkpoint)) return checkpoint([&](const Variables& /*unused*/) { return block(0); }, {op.input(0)});
+  if (is(builtin::counted_block)) return ops::counted_block(op.input(0), [&] { return block(1); });
   fail("the mode of the layers inside it cannot be set; use the dropout and batch norm ops there");
 }
 
 }  // namespace
 
 bool LayerFinder::operator()(const NodeData& node) {
-  if (node.is("dropout_layer") || node.is("batch_norm_layer") || node.is("batch_norm_mode")) return true;
+  if (node.is(builtin::dropout_layer) || node.is(builtin::batch_norm_layer) || node.is(builtin::batch_norm_mode))
+    return true;
   return std::ranges::any_of(node.attributes, [&](const Attribute& attribute) {
     if (attribute.kind() != AttributeKind::subgraph) return false;
     const SubgraphData& body = Access::data(attribute.as<Subgraph>());
@@ -142,7 +143,7 @@ void ModeRewriter::visit(Replay& replay, Id id, Role role) {
   const NodeData& node = replay.source().nodes[id];
   // A derivative may run a forward layer again, which must not count twice.
   role.is_forward = role.is_forward && node.origin == kNoId;
-  const bool passes_on = node.is("after") || node.is("identity") || node.is("cast");
+  const bool passes_on = node.is(builtin::after) || node.is(builtin::identity) || node.is(builtin::cast);
   const bool is_changed = has_changed_input(replay, node);
   const bool has_layers = has_layers_(node);
   if (!is_changed && !has_layers && !passes_on) return;
@@ -153,13 +154,13 @@ void ModeRewriter::visit(Replay& replay, Id id, Role role) {
     if (&replay == &replay_ && settings_.given.contains(output)) replay.bind(output, Access::variable(graph_, output));
   }
   Variables results;
-  if (node.is("dropout_layer")) {
+  if (node.is(builtin::dropout_layer)) {
     results = rewrite_dropout(replay, id, inputs);
-  } else if (node.is("batch_norm_layer")) {
+  } else if (node.is(builtin::batch_norm_layer)) {
     results = rewrite_batch_norm(replay, id, inputs, role);
-  } else if (node.is("batch_norm_mode")) {
+  } else if (node.is(builtin::batch_norm_mode)) {
     results = rewrite_mode(replay, id, inputs, role);
-  } else if (has_layers || (node.is("cond") && Access::data(inputs[0]).facts.value.defined())) {
+  } else if (has_layers || (node.is(builtin::cond) && Access::data(inputs[0]).facts.value.defined())) {
     results = rewrite_control_flow(replay, id, inputs, role);
   } else if (is_changed) {
     replay.copy_node(id);

@@ -17,6 +17,12 @@ namespace {
 using Goal = ModeRewriter::Goal;
 using IdSet = std::unordered_set<Id>;
 
+struct TrainingForm {
+  Variables results;
+  // The next running statistics of the batch norms that are trained.
+  Updates statistics;
+};
+
 IdSet set_of(const Ids& ids) { return {ids.begin(), ids.end()}; }
 
 Ids needed_by(const GraphData& graph, const Ids& results, const IdSet& given) {
@@ -26,7 +32,7 @@ Ids needed_by(const GraphData& graph, const Ids& results, const IdSet& given) {
 void add_streams_in_training(const GraphData& graph, const Ids& nodes, std::unordered_set<std::int64_t>& streams) {
   for (const Id id : nodes) {
     const NodeData& node = graph.nodes[id];
-    if (node.is("dropout_layer") && node.context().attribute<bool>("training")) {
+    if (node.is(builtin::dropout_layer) && node.context().attribute<bool>("training")) {
       streams.insert(node.context().attribute<std::int64_t>("stream"));
     }
     for (const Attribute& attribute : node.attributes) {
@@ -136,12 +142,6 @@ Updates running_statistics(const Variable& variable) {
   for (const Update& update : updates) values.push_back(update.value);
   transaction.keep(values);
   return updates;
-}
-
-TrainingForm training_form(const Variables& results, const Variables& trained) {
-  GraphData& graph = Access::graph_of(results.at(0));
-  const Ids ids = ids_in(graph, results);
-  return rewrite_step(graph, ids, ids, {.goal = Goal::step, .updated = set_of(ids_in(graph, trained))});
 }
 
 std::optional<TrainingStep> as_training_step(const Variables& inputs, const Variables& outputs,

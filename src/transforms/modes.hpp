@@ -7,15 +7,6 @@
 // What makes a function a training step, and what it then computes.
 namespace dodiff {
 
-struct TrainingForm {
-  Variables results;
-  // The next running statistics of the batch norms that are trained.
-  Updates statistics;
-};
-
-// `results` as a step that updates `trained` computes them: one forward pass in training mode, which they all share.
-TrainingForm training_form(const Variables& results, const Variables& trained);
-
 struct TrainingStep {
   Variables outputs;
   Updates updates;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <utility>
 
@@ -12,12 +11,6 @@
 
 namespace dodiff {
 namespace {
-
-bool is_commutative(const NodeData& node) {
-  constexpr std::array kOps{"add",       "multiply",    "chain",      "maximum",     "minimum",           "equal",
-                            "not_equal", "logical_and", "logical_or", "logical_xor", "squared_difference"};
-  return node.inputs.size() == 2 && std::ranges::find(kOps, node.op->name) != kOps.end();
-}
 
 bool dtypes_match(DType a, DType b) { return a == b || (is_floating(a) && is_floating(b)); }
 
@@ -78,7 +71,7 @@ class Matcher {
       return false;
     }
     for (Id i = 0; i < model->output_count; ++i) attempt.found[model->first_output + i] = node->first_output + i;
-    if (is_commutative(*node)) {
+    if (node->op->has(Trait::commutative)) {
       alternatives_.push_back(attempt);
       for (const Id i : {0, 1}) alternatives_.back().pending.emplace_back(model->inputs[i], node->inputs[1 - i]);
     }

@@ -27,8 +27,8 @@ Variable shaped_like(const Variable& x, const Variable& like) {
 }
 
 std::size_t carry_count(const NodeData& node) {
-  if (node.is("scan")) return static_cast<std::size_t>(node.context().attribute<std::int64_t>("carries"));
-  return node.is("while_loop") ? ops::output_count(node.context().attribute<Subgraph>("body")) : 0;
+  if (node.is(builtin::scan)) return static_cast<std::size_t>(node.context().attribute<std::int64_t>("carries"));
+  return node.is(builtin::while_loop) ? ops::output_count(node.context().attribute<Subgraph>("body")) : 0;
 }
 
 // The sum of each of a pool's windows.
@@ -52,7 +52,7 @@ Variable Roots::smooth_node(Place node) {
     return where(is_smooth, pow(power(operands[0], degree), operands[1] / degree), copy_of(node, operands));
   }
   // An exponent is a constant, for which another value may be fed.
-  only_at_zero_ = node.graph->nodes[node.id].is("pow");
+  only_at_zero_ = node.graph->nodes[node.id].is(builtin::pow);
   const Variable smooth = smooth_product(product, result);
   return only_at_zero_ ? where(equal(result, 0), smooth, copy_of(node, operands)) : smooth;
 }
@@ -109,9 +109,9 @@ Variable Roots::build_radicand(const Variable& root, std::int64_t degree) {
   const std::vector<Attribute> attributes = attributes_of(*node.graph, data);
   const OpContext op(*data.op, attributes);
   Variables operands = roots::operands_of(node);
-  if (data.is("norm2")) return apply_op("sum", {power(operands[0], 2)}, op.attributes());
-  if (data.is("abs")) return power(operands[0], 2);
-  if (data.is("pool")) return window_sums(op, power(operands[0], degree));
+  if (data.is(builtin::norm2)) return apply_op("sum", {power(operands[0], 2)}, op.attributes());
+  if (data.is(builtin::abs)) return power(operands[0], 2);
+  if (data.is(builtin::pool)) return window_sums(op, power(operands[0], degree));
   if (data.has_subgraph()) {
     const std::size_t index = place.id - data.first_output;
     const std::size_t carries = carry_count(data);
@@ -128,20 +128,21 @@ Variable Roots::build_radicand(const Variable& root, std::int64_t degree) {
     only_at_zero_ = true;
     return result;
   }
-  if (data.is("known_power") || data.is("sqrt") || data.is("pow")) {
+  if (data.is(builtin::known_power) || data.is(builtin::sqrt) || data.is(builtin::pow)) {
     only_at_zero_ = true;
-    return shaped_like(operands[data.is("known_power") ? 1 : 0], root);
+    return shaped_like(operands[data.is(builtin::known_power) ? 1 : 0], root);
   }
-  if (data.is("add") || data.is("subtract")) {
+  if (data.is(builtin::add) || data.is(builtin::subtract)) {
     only_at_zero_ = true;
     const Variable& a = operands[0];
     const Variable& b = operands[1];
     Product cross = as_product(a);
     multiply(cross, as_product(b), 1);
-    const Variable expanded = power(a, 2) + power(b, 2) + smooth_product(cross, root) * (data.is("add") ? 2 : -2);
+    const Variable expanded =
+        power(a, 2) + power(b, 2) + smooth_product(cross, root) * (data.is(builtin::add) ? 2 : -2);
     return where(logical_and(equal(a, 0), equal(b, 0)), expanded, square(root));
   }
-  if (data.is("minimum") || data.is("maximum") || data.is("clip") || data.is("relu")) {
+  if (data.is(builtin::minimum) || data.is(builtin::maximum) || data.is(builtin::clip) || data.is(builtin::relu)) {
     only_at_zero_ = true;
     if (degree_of(operands[0]) == 0) std::swap(operands[0], operands[1]);
     return where(is_unclipped(data, operands), power(operands[0], degree), plain_power(root, degree));
@@ -155,10 +156,10 @@ Variable Roots::build_radicand(const Variable& root, std::int64_t degree) {
 // Where a node that bounds its first operand equals that operand, also nearby.
 Variable Roots::is_unclipped(const NodeData& node, const Variables& operands) const {
   const Variable& x = operands[0];
-  if (node.is("minimum")) return x < operands[1];
-  const Variable low = node.is("relu") ? ops::scalar_like(x, 0) : operands[1];
+  if (node.is(builtin::minimum)) return x < operands[1];
+  const Variable low = node.is(builtin::relu) ? ops::scalar_like(x, 0) : operands[1];
   const Variable is_above = is_never_negative(x) ? logical_or(x > low, low <= 0) : x > low;
-  return node.is("clip") ? logical_and(is_above, x < operands[2]) : is_above;
+  return node.is(builtin::clip) ? logical_and(is_above, x < operands[2]) : is_above;
 }
 
 // The variable, in a form that is still known as a root inside a decomposition or a subgraph.
@@ -198,13 +199,13 @@ Variables Roots::rebuilt(Place node, const Finish& finish, const Variables& more
     return finish(std::move(results));
   };
 
-  if (data.is("checkpoint")) {
+  if (data.is(builtin::checkpoint)) {
     const auto block = [&](const Variables& /*unused*/) {
       return run(op.attribute<Subgraph>("body"), [&] { return captured(operands); });
     };
     return checkpoint(block, {ops::scalar_like(operands.front(), 0)});
   }
-  if (data.is("cond")) {
+  if (data.is(builtin::cond)) {
     const auto branch = [&](const char* name, std::size_t first) -> std::function<Variables()> {
       return [&, body = op.attribute<Subgraph>(name), first] {
         return run(body, [&] { return captured(ops::range_of(operands, first, ops::input_count(body))); });
@@ -215,7 +216,7 @@ Variables Roots::rebuilt(Place node, const Finish& finish, const Variables& more
   const auto own = [&](const Variable& index, const Variables& carries) {
     return ops::chained({index}, ops::range_of(carries, 0, carry_count(data)));
   };
-  if (data.is("while_loop")) {
+  if (data.is(builtin::while_loop)) {
     ops::While loop = ops::While::of(op);
     loop.carries = ops::chained(loop.carries, more_carries);
     const auto test = [&](const Variables& carries, const Variable& index) {

@@ -30,7 +30,7 @@ bool is_among(const NodeData& node, std::initializer_list<std::string_view> ops)
 bool decomposes_to_root(const NodeData& node) { return is_among(node, {"standard_deviation", "euclidean_distance"}); }
 
 bool is_norm_pool(const NodeData& node) {
-  return node.is("pool") && node.context().attribute<std::string>("type") == "pnorm";
+  return node.is(builtin::pool) && node.context().attribute<std::string>("type") == "pnorm";
 }
 
 bool holds_root(const NodeData& node) {
@@ -48,7 +48,7 @@ bool has_one_element(const Variable& x) { return x.shape().is_static() && x.shap
 // Whether the result is the first operand again, but for its type and for what broadcasting supplies.
 bool repeats_operand(const NodeData& node, const Variable& operand, const Variable& result) {
   if (is_among(node, {"identity", "cast", "broadcast_to"})) return true;
-  if (node.is("reshape") && provably_equal(operand.shape(), result.shape())) return true;
+  if (node.is(builtin::reshape) && provably_equal(operand.shape(), result.shape())) return true;
   return has_one_element(operand) && has_one_element(result) &&
          is_among(node, {"reshape", "expand_dims", "squeeze", "transpose", "sum", "mean", "max", "min"});
 }
@@ -79,8 +79,8 @@ Variable roots::copy_of(Place node, const Variables& operands) {
 }
 
 bool roots::moves_elements_of(const NodeData& node, std::size_t operand) {
-  if (node.is("concatenate")) return true;
-  if (node.is("where")) return operand > 0;
+  if (node.is(builtin::concatenate)) return true;
+  if (node.is(builtin::where)) return operand > 0;
   return operand == 0 && is_among(node, {"reshape", "expand_dims", "squeeze", "transpose", "slice", "dynamic_slice",
                                          "pad", "gather", "gather_elements", "after", "ensure"});
 }
@@ -117,7 +117,7 @@ bool Roots::is_never_negative(const Variable& variable) const {
            if (factor.degree == 0) return number_in(factor.base).value_or(-1) >= 0;
            const Place place = home_of(factor.base);
            const NodeData& node = *place.graph->producer(place.id);
-           return !node.has_subgraph() && !node.is("known_power") && holds_root(node);
+           return !node.has_subgraph() && !node.is(builtin::known_power) && holds_root(node);
          });
 }
 
@@ -171,7 +171,8 @@ bool Roots::are_equal(const Variable& a, const Variable& b, int& budget) const {
            Attribute(value.to_vector<double>()) == Attribute(other_value.to_vector<double>());
   }
   // A norm of all elements can name its axes in several ways.
-  if (one->is("norm2") && other->is("norm2") && is_outermost && has_one_element(a) && has_one_element(b)) {
+  if (one->is(builtin::norm2) && other->is(builtin::norm2) && is_outermost && has_one_element(a) &&
+      has_one_element(b)) {
     return are_equal(Access::variable(*first.graph, one->inputs[0]), Access::variable(*second.graph, other->inputs[0]),
                      budget);
   }
@@ -234,16 +235,16 @@ bool Roots::learn_arithmetic(Place node, const Variables& operands) {
   };
   if (is_among(data, {"multiply", "chain", "scaled_chain"})) {
     for (std::size_t i = 0; i < operands.size(); ++i) take(i, 1);
-    if (data.is("scaled_chain")) product.scale *= data.context().attribute<double>("scale");
-  } else if (data.is("divide")) {
+    if (data.is(builtin::scaled_chain)) product.scale *= data.context().attribute<double>("scale");
+  } else if (data.is(builtin::divide)) {
     take(0, 1);
     product.factors.push_back({.base = operands[1], .exponent = -1});
-  } else if (data.is("square")) {
+  } else if (data.is(builtin::square)) {
     take(0, 2);
-  } else if (data.is("negative")) {
+  } else if (data.is(builtin::negative)) {
     take(0, 1);
     product.scale = -product.scale;
-  } else if (data.is("pow")) {
+  } else if (data.is(builtin::pow)) {
     const std::optional<double> exponent = number_in(operands[1]);
     if (!exponent && degree_of(operands[0]) != 0) {
       // Only a run tells which exponents are even. The empty product stands for that.
@@ -253,7 +254,7 @@ bool Roots::learn_arithmetic(Place node, const Variables& operands) {
     if (!exponent || *exponent != static_cast<double>(whole_number(*exponent, 1)) || *exponent == 0) return false;
     take(0, whole_number(*exponent, 1));
   } else if (repeats_operand(data, operands[0], roots::outputs_of(node).front()) ||
-             (data.is("abs") && is_never_negative(operands[0]))) {
+             (data.is(builtin::abs) && is_never_negative(operands[0]))) {
     take(0, 1);
     product.depth = std::max(product.depth - 1, 0);
   } else if (is_among(data, {"reshape", "expand_dims", "squeeze", "transpose", "slice"})) {
@@ -300,9 +301,9 @@ void Roots::learn(Place node) {
     learn_root(result, moved_degree, depth);
   } else if (is_among(data, {"norm2", "abs", "sqrt"})) {
     learn_root(result, 2, depth);
-  } else if (data.is("known_power")) {
+  } else if (data.is(builtin::known_power)) {
     learn_root(result, data.context().attribute<std::int64_t>("exponent"), depth);
-  } else if (data.is("pow")) {
+  } else if (data.is(builtin::pow)) {
     learn_root(result, whole_number(1 / number_in(operands[1]).value_or(1), 2), depth);
   } else if (is_norm_pool(data)) {
     const auto p = data.context().attribute<double>("p");
@@ -312,8 +313,8 @@ void Roots::learn(Place node) {
   } else if (is_among(data, {"minimum", "maximum", "clip", "relu"})) {
     const bool is_second = degree_of(operands[0]) == 0 && operands.size() == 2;
     learn_root(result, degree_of(operands[is_second ? 1 : 0]), depth);
-  } else if ((!data.op->doDiff && data.op->decompose) || data.is("squared_difference") ||
-             (data.is("matmul") && has_one_element(result))) {
+  } else if ((!data.op->doDiff && data.op->decompose) || data.is(builtin::squared_difference) ||
+             (data.is(builtin::matmul) && has_one_element(result))) {
     learn_decomposition(node);
   }
 }
@@ -351,9 +352,10 @@ void Roots::learn_decomposition(Place node) {
       inputs.push_back(repeats ? inputs[0] : marked(operand));
     }
     const std::vector<Attribute> attributes = attributes_of(*node.graph, data);
-    results = data.is("matmul") ? Variables{reshape(sum(reshape(inputs[0], -1) * reshape(inputs[1], -1)),
-                                                    roots::outputs_of(node).front().shape())}
-                                : data.op->decompose({{*data.op, attributes}, Access::graph(*start.graph), inputs});
+    results = data.is(builtin::matmul)
+                  ? Variables{reshape(sum(reshape(inputs[0], -1) * reshape(inputs[1], -1)),
+                                      roots::outputs_of(node).front().shape())}
+                  : data.op->decompose({{*data.op, attributes}, Access::graph(*start.graph), inputs});
   } catch (const Error&) {
     return;  // differentiating the node reports it
   }

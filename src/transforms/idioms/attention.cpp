@@ -15,7 +15,7 @@ struct Scores {
   double scale = 1;
   // A scalar that is computed, as from the query's shape, and the op that applies it.
   std::optional<Term> factor{};
-  std::string_view factor_op{};
+  const BuiltinOp& factor_op{};
   std::optional<Term> mask{};
   // The mask is true for the scores that it hides, as that of PyTorch's masked_fill is.
   bool mask_hides = false;
@@ -24,11 +24,11 @@ struct Scores {
 bool holds_matrices(const Term& term) { return term.shape().has_rank() && term.shape().rank() >= 2; }
 
 bool is_matrix_product(const Term& term) {
-  return term.is("matmul") && !term.attribute<bool>("transpose_a") && holds_matrices(term[0]) &&
+  return term.is(builtin::matmul) && !term.attribute<bool>("transpose_a") && holds_matrices(term[0]) &&
          holds_matrices(term[1]);
 }
 
-std::optional<Scores> scaled_by(const Term& product, std::string_view op, const Term& factor) {
+std::optional<Scores> scaled_by(const Term& product, const BuiltinOp& op, const Term& factor) {
   if (!is_matrix_product(product) || factor.shape() != Shape()) return std::nullopt;
   const std::optional<double> number = factor.number();
   if (!number) return Scores{.product = product, .factor = factor, .factor_op = op};
@@ -38,10 +38,10 @@ std::optional<Scores> scaled_by(const Term& product, std::string_view op, const 
 
 std::optional<Scores> scaled_scores(const Term& term) {
   if (is_matrix_product(term)) return Scores{.product = term};
-  if (term.is("divide")) return scaled_by(term[0], "divide", term[1]);
-  if (!term.is("multiply")) return std::nullopt;
-  const std::optional<Scores> scores = scaled_by(term[0], "multiply", term[1]);
-  return scores ? scores : scaled_by(term[1], "multiply", term[0]);
+  if (term.is(builtin::divide)) return scaled_by(term[0], builtin::divide, term[1]);
+  if (!term.is(builtin::multiply)) return std::nullopt;
+  const std::optional<Scores> scores = scaled_by(term[0], builtin::multiply, term[1]);
+  return scores ? scores : scaled_by(term[1], builtin::multiply, term[0]);
 }
 
 // The fused op takes no mask that would add queries or keys.
@@ -57,7 +57,7 @@ std::optional<Scores> with_mask(const Term& unmasked, const Term& mask) {
 }
 
 std::optional<Scores> masked_scores(const Term& term) {
-  if (term.is("where")) {
+  if (term.is(builtin::where)) {
     const auto is_hidden = [](const Term& value) {
       return value.shape() == Shape() && value.number() == -std::numeric_limits<double>::infinity();
     };
@@ -66,13 +66,13 @@ std::optional<Scores> masked_scores(const Term& term) {
     if (scores) scores->mask_hides = true;
     return scores;
   }
-  if (!term.is("add")) return scaled_scores(term);
+  if (!term.is(builtin::add)) return scaled_scores(term);
   const std::optional<Scores> scores = with_mask(term[0], term[1]);
   return scores ? scores : with_mask(term[1], term[0]);
 }
 
 std::optional<Term> logits_along_last_axis(const Term& weights) {
-  if (weights.is("softmax")) {
+  if (weights.is(builtin::softmax)) {
     const int rank = weights.shape().rank();
     const bool is_last = normalize_axis(weights.attribute<std::int64_t>("axis"), rank) == rank - 1;
     return is_last ? std::optional(weights[0]) : std::nullopt;
@@ -86,7 +86,7 @@ std::optional<Term> logits_along_last_axis(const Term& weights) {
 std::optional<Idiom> match_attention(const Term& term) {
   if (!is_matrix_product(term) || term.attribute<bool>("transpose_b")) return std::nullopt;
   // A dropout that is switched off leaves an identity on the weights.
-  const std::optional<Term> logits = logits_along_last_axis(term[0].is("identity") ? term[0][0] : term[0]);
+  const std::optional<Term> logits = logits_along_last_axis(term[0].is(builtin::identity) ? term[0][0] : term[0]);
   const std::optional<Scores> scores = logits ? masked_scores(*logits) : std::nullopt;
   if (!scores) return std::nullopt;
   Ids inputs{scores->product[0].id(), scores->product[1].id(), term[1].id()};

@@ -44,20 +44,21 @@ struct CubicReader {
     if (const std::optional<double> number = term.number()) {
       return *number > 0.01 && *number < 100 ? std::optional(Cubic{*number, 0, 0, 0}) : std::nullopt;
     }
-    const bool is_binary = term.is("add") || term.is("multiply") || term.is("divide") || term.is("pow");
-    if (depth == 0 || !(is_binary || term.is("square"))) return std::nullopt;
+    const bool is_binary =
+        term.is(builtin::add) || term.is(builtin::multiply) || term.is(builtin::divide) || term.is(builtin::pow);
+    if (depth == 0 || !(is_binary || term.is(builtin::square))) return std::nullopt;
     const std::optional<Cubic> a = read(term[0], depth - 1);
     const std::optional<Cubic> b = a && is_binary ? read(term[1], depth - 1) : a;
     return a && b ? combine(term, *a, *b) : std::nullopt;
   }
 
   static std::optional<Cubic> combine(const Term& term, Cubic a, const Cubic& b) {
-    if (term.is("add")) {
+    if (term.is(builtin::add)) {
       std::ranges::transform(a, b, a.begin(), std::plus());
       return a;
     }
-    if (term.is("divide")) return term[1].number() ? product_of(a, {1 / b[0], 0, 0, 0}) : std::nullopt;
-    if (!term.is("pow")) return product_of(a, b);
+    if (term.is(builtin::divide)) return term[1].number() ? product_of(a, {1 / b[0], 0, 0, 0}) : std::nullopt;
+    if (!term.is(builtin::pow)) return product_of(a, b);
     const std::optional<Cubic> squared = product_of(a, a);
     if (squared && term[1].number() == 3) return product_of(*squared, a);
     return term[1].number() == 2 ? squared : std::nullopt;
@@ -79,34 +80,34 @@ struct CubicReader {
 // Whether `visit` holds for a factor of the product, or for a factor's factor.
 template <class Visit>
 bool any_factor(const Term& product, const Visit& visit, int depth = 2) {
-  if (depth == 0 || !(product.is("multiply") || product.is("divide"))) return false;
+  if (depth == 0 || !(product.is(builtin::multiply) || product.is(builtin::divide))) return false;
   return visit(product[0]) || visit(product[1]) || any_factor(product[0], visit, depth - 1) ||
          any_factor(product[1], visit, depth - 1);
 }
 
 // Whether the term is -x / sqrt(2), with the sign on x or on the constant.
 bool is_erfc_argument(const Term& term, const Term& x) {
-  if (!term.is("multiply") && !term.is("divide")) return false;
+  if (!term.is(builtin::multiply) && !term.is(builtin::divide)) return false;
   const auto holds = [&](const Term& variable, const Term& constant) {
-    const bool negated = variable.is("negative") && variable[0] == x;
+    const bool negated = variable.is(builtin::negative) && variable[0] == x;
     const double number = constant.number().value_or(0) * (negated ? 1 : -1);
-    const double factor = term.is("divide") ? 1 / number : number;
+    const double factor = term.is(builtin::divide) ? 1 / number : number;
     return (negated || variable == x) &&
            std::abs(factor * std::numbers::sqrt2 - 1) <= CubicReader::rounding(x.type().dtype);
   };
-  return holds(term[0], term[1]) || (term.is("multiply") && holds(term[1], term[0]));
+  return holds(term[0], term[1]) || (term.is(builtin::multiply) && holds(term[1], term[0]));
 }
 
 bool has_gelu_argument(const Term& curve, const Term& x) {
-  if (curve.is("erfc")) return is_erfc_argument(curve[0], x);
-  return CubicReader{.x = x}.reads_as(curve[0], curve.is("tanh") ? kTanhArgument : kErfArgument);
+  if (curve.is(builtin::erfc)) return is_erfc_argument(curve[0], x);
+  return CubicReader{.x = x}.reads_as(curve[0], curve.is(builtin::tanh) ? kTanhArgument : kErfArgument);
 }
 
 std::optional<Term> curve_of_gate(const Term& gate) {
-  if (gate.is("erfc")) return gate;
-  if (!gate.is("add")) return std::nullopt;
+  if (gate.is(builtin::erfc)) return gate;
+  if (!gate.is(builtin::add)) return std::nullopt;
   for (const auto& [curve, one] : gate.either_order()) {
-    if ((curve.is("erf") || curve.is("tanh")) && one.number() == 1) return curve;
+    if ((curve.is(builtin::erf) || curve.is(builtin::tanh)) && one.number() == 1) return curve;
   }
   return std::nullopt;
 }
@@ -118,7 +119,7 @@ std::optional<Idiom> match_gelu(const Term& term) {
   any_factor(term, [&](const Term& gate) {
     const std::optional<Term> curve = curve_of_gate(gate);
     return curve && any_factor(term, [&](const Term& x) {
-             const bool approximate = curve->is("tanh");
+             const bool approximate = curve->is(builtin::tanh);
              if (x.type() != term.type() || !CubicReader{.x = x, .gate = gate}.reads_as(term, kWhole) ||
                  !has_gelu_argument(*curve, x)) {
                return false;

@@ -7,7 +7,7 @@
 
 namespace dodiff {
 
-std::optional<Sizes> idioms::reduced_axes(const Term& term, std::string_view op, const Term& of) {
+std::optional<Sizes> idioms::reduced_axes(const Term& term, const BuiltinOp& op, const Term& of) {
   if (!term.is(op) || term[0] != of || !term.attribute<bool>("keep_dims") || !of.shape().has_rank())
     return std::nullopt;
   const int rank = of.shape().rank();

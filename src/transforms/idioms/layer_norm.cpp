@@ -13,22 +13,24 @@ struct Centered {
   bool operator==(const Centered&) const = default;
 };
 
-std::optional<Centered> centered_by(const Term& term, std::string_view op) {
+std::optional<Centered> centered_by(const Term& term, const BuiltinOp& op) {
   if (!term.is(op)) return std::nullopt;
-  std::optional<Sizes> axes = reduced_axes(term[1], "mean", term[0]);
+  std::optional<Sizes> axes = reduced_axes(term[1], builtin::mean, term[0]);
   return axes ? std::optional(Centered{.x = term[0], .axes = std::move(*axes)}) : std::nullopt;
 }
 
 bool is_square_of(const Term& term, const Centered& distance) {
-  const auto is_distance = [&](const Term& operand) { return centered_by(operand, "subtract") == distance; };
-  if (term.is("multiply")) return is_distance(term[0]) && is_distance(term[1]);
-  if (term.is("square") || (term.is("pow") && term[1].number() == 2)) return is_distance(term[0]);
-  return centered_by(term, "squared_difference") == distance;
+  const auto is_distance = [&](const Term& operand) { return centered_by(operand, builtin::subtract) == distance; };
+  if (term.is(builtin::multiply)) return is_distance(term[0]) && is_distance(term[1]);
+  if (term.is(builtin::square) || (term.is(builtin::pow) && term[1].number() == 2)) return is_distance(term[0]);
+  return centered_by(term, builtin::squared_difference) == distance;
 }
 
 bool is_variance_of(const Term& term, const Centered& distance) {
-  if (term.is("mean")) return reduced_axes(term, "mean", term[0]) == distance.axes && is_square_of(term[0], distance);
-  return reduced_axes(term, "variance", distance.x) == distance.axes && term.attribute<double>("correction") == 0;
+  if (term.is(builtin::mean))
+    return reduced_axes(term, builtin::mean, term[0]) == distance.axes && is_square_of(term[0], distance);
+  return reduced_axes(term, builtin::variance, distance.x) == distance.axes &&
+         term.attribute<double>("correction") == 0;
 }
 
 struct Norm {
@@ -41,7 +43,8 @@ struct Norm {
 
 // numerator / sqrt(radicand).
 std::optional<Norm> norm_of_ratio(const Term& numerator, const Term& radicand) {
-  const std::optional<Centered> distance = radicand.is("add") ? centered_by(numerator, "subtract") : std::nullopt;
+  const std::optional<Centered> distance =
+      radicand.is(builtin::add) ? centered_by(numerator, builtin::subtract) : std::nullopt;
   if (!distance || distance->axes.front() != -std::ssize(distance->axes)) return std::nullopt;
   const Dims& dims = distance->x.shape().dims();
   const Shape normalized = Dims(dims.end() + distance->axes.front(), dims.end());
@@ -55,17 +58,17 @@ std::optional<Norm> norm_of_ratio(const Term& numerator, const Term& radicand) {
 }
 
 std::optional<Norm> plain_norm(const Term& term) {
-  if (term.is("divide")) return term[1].is("sqrt") ? norm_of_ratio(term[0], term[1][0]) : std::nullopt;
-  if (!term.is("multiply")) return std::nullopt;
+  if (term.is(builtin::divide)) return term[1].is(builtin::sqrt) ? norm_of_ratio(term[0], term[1][0]) : std::nullopt;
+  if (!term.is(builtin::multiply)) return std::nullopt;
   for (const auto& [numerator, factor] : term.either_order()) {
-    if (factor.is("rsqrt")) return norm_of_ratio(numerator, factor[0]);
-    if (factor.is("reciprocal") && factor[0].is("sqrt")) return norm_of_ratio(numerator, factor[0][0]);
+    if (factor.is(builtin::rsqrt)) return norm_of_ratio(numerator, factor[0]);
+    if (factor.is(builtin::reciprocal) && factor[0].is(builtin::sqrt)) return norm_of_ratio(numerator, factor[0][0]);
   }
   return std::nullopt;
 }
 
 // What `inner` matches, alone or combined by `op` with one value for each normalised element.
-std::optional<Norm> perhaps_with(const Term& term, std::string_view op, std::optional<Term> Norm::* part,
+std::optional<Norm> perhaps_with(const Term& term, const BuiltinOp& op, std::optional<Term> Norm::* part,
                                  std::optional<Norm> (*inner)(const Term&)) {
   if (!term.is(op)) return inner(term);
   for (const auto& [rest, values] : term.either_order()) {

@@ -5,11 +5,12 @@
 namespace dodiff::idioms {
 
 std::optional<Softmax> spelled_softmax(const Term& term) {
-  if (!term.is("divide") || !term[0].is("exp") || !term[0][0].is("subtract")) return std::nullopt;
+  if (!term.is(builtin::divide) || !term[0].is(builtin::exp) || !term[0][0].is(builtin::subtract)) return std::nullopt;
   const Term logits = term[0][0][0];
   const Term shift = term[0][0][1];
-  const std::optional<Sizes> axes = reduced_axes(term[1], "sum", term[0]);
-  if (!axes || axes->size() != 1 || reduced_axes(shift.is("stop_gradient") ? shift[0] : shift, "max", logits) != axes) {
+  const std::optional<Sizes> axes = reduced_axes(term[1], builtin::sum, term[0]);
+  if (!axes || axes->size() != 1 ||
+      reduced_axes(shift.is(builtin::stop_gradient) ? shift[0] : shift, builtin::max, logits) != axes) {
     return std::nullopt;
   }
   return Softmax{.logits = logits, .axis = axes->front()};

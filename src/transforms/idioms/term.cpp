@@ -8,7 +8,8 @@ namespace {
 // What a variable is cast from, if that has the type `dtype`, or else kNoId.
 Id cast_source(const GraphData& graph, Id variable, DType dtype) {
   const NodeData* node = graph.producer(variable);
-  return node != nullptr && node->is("cast") && graph.type(node->inputs[0]).dtype == dtype ? node->inputs[0] : kNoId;
+  return node != nullptr && node->is(builtin::cast) && graph.type(node->inputs[0]).dtype == dtype ? node->inputs[0]
+                                                                                                  : kNoId;
 }
 
 }  // namespace

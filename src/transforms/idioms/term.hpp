@@ -20,7 +20,7 @@ class Term {
   bool operator==(const Term&) const = default;
 
   // Whether that op computes it, with literal attributes. The three below may then be used.
-  bool is(std::string_view op) const { return node_ != nullptr && node_->is(op) && !node_->has_variable_attributes(); }
+  bool is(const BuiltinOp& op) const { return node_ != nullptr && node_->is(op) && !node_->has_variable_attributes(); }
   Term operator[](std::size_t operand) const;
   template <class T>
   const T& attribute(std::string_view name) const {
@@ -45,7 +45,7 @@ class Term {
 };
 
 // The axes, counted from the end and in rising order, if `term` is that reduction of `of` and keeps its dims.
-std::optional<Sizes> reduced_axes(const Term& term, std::string_view op, const Term& of);
+std::optional<Sizes> reduced_axes(const Term& term, const BuiltinOp& op, const Term& of);
 
 struct Softmax {
   Term logits;
