@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dodiff/eval.hpp"
@@ -71,8 +72,12 @@ class Function {
   /// The bytes that a call on inputs of these types needs for intermediates, outputs and scratch. Where a size
   /// depends on data, only what comes before it is counted.
   std::size_t peak_memory(const std::vector<TensorType>& inputs) const;
-  /// The plan for inputs of these types, a step a line, showing what was fused.
-  std::string describe_plan(const std::vector<TensorType>& inputs) const;
+  /// The plan for inputs of these types, one step a line, showing what was fused. `with_buffers` adds each step's
+  /// attributes and the places of its operands.
+  std::string describe_plan(const std::vector<TensorType>& inputs, Flag with_buffers = false) const;
+  /// The graph for inputs of these types, one node a line, as one of the compiler_passes() leaves it. By default it is
+  /// the graph after the last pass.
+  std::string describe_graph(const std::vector<TensorType>& inputs, std::string_view after_pass = {}) const;
   /// Makes `calls` ordinary calls, updates included, and times each step.
   Profile profile(std::span<const Tensor> inputs, int calls = 10) const;
 
@@ -89,5 +94,8 @@ class Function {
 /// training mode.
 Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates = {},
                  const CompileOptions& options = {});
+
+/// The names of the compiler's passes, in the order in which they run.
+std::vector<std::string> compiler_passes();
 
 }  // namespace dodiff

@@ -60,6 +60,16 @@ void fail_with_texts(ErrorKind kind, std::string_view pattern, std::initializer_
   throw Error(format_texts(pattern, arguments), kind);
 }
 
+void rethrow_within(std::string_view context) {
+  try {
+    throw;
+  } catch (const NotYetKnown& error) {
+    throw NotYetKnown(message("{}: ", context), error);
+  } catch (const Error& error) {
+    throw Error(message("{}: ", context), error);
+  }
+}
+
 std::string fixed(double number, int digits) { return fmt::format("{:.{}f}", number, digits); }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {

@@ -50,6 +50,9 @@ template <class... Arguments>
   fail_with_texts(kind, pattern, {Text(arguments)...});
 }
 
+// In a handler: throws the current Error again, with its kind, and with `context` and a colon before its message.
+[[noreturn]] void rethrow_within(std::string_view context);
+
 // A number with that many digits after the point.
 std::string fixed(double number, int digits);
 

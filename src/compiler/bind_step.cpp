@@ -3,7 +3,6 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "compiler/pipeline.hpp"
 #include "compiler/plan_ops.hpp"
 #include "compiler/steps.hpp"
 #include "graph/inference.hpp"
@@ -15,18 +14,43 @@ namespace {
 
 using kernels::Program;
 
+void append_attributes(const NodeData& node, std::string& text) {
+  for (std::size_t i = 0; i < node.attributes.size(); ++i) {
+    const AttributeDef& declared = node.op->attributes[i];
+    if (declared.kind == AttributeKind::subgraph || declared.default_value == node.attributes[i]) continue;
+    text.append(text.empty() ? "" : ", ").append(declared.name).append(" ").append(to_string(node.attributes[i]));
+  }
+}
+
+// Collects the plans of one step's subgraphs.
+struct BodyBinder final : SubgraphBinder {
+  explicit BodyBinder(BodyPlanner planner) : plan_body(planner) {}
+
+  Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs, const TensorTypes& outputs) const override {
+    PlannedBody body = plan_body(Access::data(subgraph), inputs, outputs, passes);
+    if (body.plan) plans.push_back({std::move(body.plan)});
+    return std::move(body.kernel);
+  }
+
+  BodyPlanner plan_body;
+  BodyPasses passes = BodyPasses::all;
+  mutable std::vector<runtime::Plan::Body> plans;
+};
+
 class StepBinder {
  public:
-  StepBinder(const Work& work, const Ids& group) : work_(work), group_(group) {
+  StepBinder(const Work& work, const Ids& group, BodyPlanner plan_body)
+      : work_(work), group_(group), binder_(plan_body) {
     for (const Id id : group) {
       const Task& task = work.tasks[id];
-      step_.label.op += step_.label.op.empty() ? "" : "+";
-      step_.label.op += task.node != nullptr ? task.node->op->name : "copy";
+      step_.data.op += step_.data.op.empty() ? "" : "+";
+      step_.data.op += task.node != nullptr ? task.node->op->name : "copy";
+      if (task.node != nullptr) append_attributes(*task.node, step_.data.attributes);
       const bool can_fail =
           task.node != nullptr && task.kind != Task::Kind::sum && !task.node->op->has(Trait::infallible);
-      step_.infallible = step_.infallible && !can_fail;
+      step_.data.infallible = step_.data.infallible && !can_fail;
     }
-    step_.label.name = work.buffers[work.tasks[group.back()].outputs[0]].variable->name;
+    step_.data.name = work.buffers[work.tasks[group.back()].outputs[0]].variable->name;
   }
 
   BoundStep bind() {
@@ -36,8 +60,12 @@ class StepBinder {
     } else {
       bind_program();
     }
-    for (const Id output : step_.outputs) step_.label.outputs.push_back(work_.buffers[output].variable->facts.type);
-    step_.label.bodies = std::move(binder_.plans);
+    for (const Id output : step_.outputs)
+      step_.data.outputs.push_back({.type = work_.buffers[output].variable->facts.type});
+    step_.data.bodies = std::move(binder_.plans);
+    step_.data.workspace_bytes = step_.kernel.workspace_bytes;
+    step_.data.flops = step_.kernel.flops;
+    step_.data.parallel = step_.kernel.parallel;
     return std::move(step_);
   }
 
@@ -64,7 +92,10 @@ class StepBinder {
 
   void add_input(const View& view) {
     step_.inputs.push_back({.buffer = view.buffer, .offset = view.layout.offset});
-    step_.label.inputs.push_back(view.variable->facts.type);
+    const TensorType& type = view.variable->facts.type;
+    const bool is_dense = is_row_major(type.shape.sizes(), view.layout.strides);
+    step_.data.inputs.push_back(
+        {.type = type, .offset = view.layout.offset, .strides = is_dense ? Sizes() : view.layout.strides});
   }
 
   void bind_kernel_of(const Task& task) {
@@ -76,8 +107,9 @@ class StepBinder {
 
   void bind_alone(const Task& task) {
     const OpDef* const record = task.node != nullptr ? task.node->op : nullptr;
-    step_.label.is_sharded = record == &shard_op();
-    binder_.is_optimized = step_.label.is_sharded || record == &split_scan_op();
+    step_.data.is_sharded = record == &shard_op();
+    if (step_.data.is_sharded) binder_.passes = BodyPasses::none;
+    if (record == &split_scan_op()) binder_.passes = BodyPasses::optimizing;
     bind_kernel_of(task);
     step_.outputs = task.outputs;
     if (task.node == nullptr || !task.node->op->has(Trait::in_place)) return;
@@ -180,7 +212,7 @@ class StepBinder {
 
   const Work& work_;
   const Ids& group_;
-  BodyPlanner binder_;
+  BodyBinder binder_;
   BoundStep step_;
   Program program_;
   std::unordered_map<Id, std::size_t> values_;  // by buffer
@@ -190,6 +222,8 @@ class StepBinder {
 
 }  // namespace
 
-BoundStep bind_step(const Work& work, const Ids& group) { return StepBinder(work, group).bind(); }
+BoundStep bind_step(const Work& work, const Ids& group, BodyPlanner plan_body) {
+  return StepBinder(work, group, plan_body).bind();
+}
 
 }  // namespace dodiff::compiler

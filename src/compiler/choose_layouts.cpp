@@ -4,6 +4,7 @@
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
 #include "compiler/shapes.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 
@@ -31,7 +32,7 @@ std::optional<Sizes> better_order(const Variables& operands, int rank) {
     (cancels ? saved : added) += element_total(operand);
   }
   // An image's layout is shared with the layers around it, so a tie goes to it.
-  if (added >= saved * (rank > 2 ? 1.5 : 1)) return std::nullopt;
+  if (added >= saved * (rank > 2 ? tuning::kImageLayoutBias : 1)) return std::nullopt;
   return inverse_permutation(axes);
 }
 

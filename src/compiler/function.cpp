@@ -4,21 +4,24 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "compiler/cell_access.hpp"
-#include "compiler/executor.hpp"
+#include "compiler/pipeline.hpp"
 #include "compiler/pool.hpp"
 #include "compiler/recycler.hpp"
+#include "compiler/segments.hpp"
 #include "compiler/snapshot.hpp"
-#include "compiler/stopwatch.hpp"
 #include "dodiff/compile.hpp"
 #include "graph/inference.hpp"
+#include "graph/listing.hpp"
 #include "interpreter/feeds.hpp"
 #include "interpreter/interpreter.hpp"
+#include "runtime/float_mode.hpp"
+#include "runtime/stopwatch.hpp"
 
 namespace dodiff {
 
 using compiler::CellAccess;
-using compiler::Plan;
-using compiler::Stopwatch;
+using runtime::Plan;
+using runtime::Stopwatch;
 using Tensors = std::shared_ptr<std::vector<Tensor>>;
 
 namespace {
@@ -72,7 +75,7 @@ class Function::Implementation {
     return planned ? run_plan(*lease, access, into) : interpret(*lease, access, into);
   }
 
-  compiler::Segment plan_for(const TensorTypes& inputs) const {
+  std::vector<Facts> arguments_of(const TensorTypes& inputs) const {
     require_input_count(inputs.size());
     std::vector<Facts> arguments;
     for (const Id input : snapshot_.function.inputs) {
@@ -80,7 +83,22 @@ class Function::Implementation {
       require_possible_shape(type.shape, message("the type for \"{}\" has", variable(input).name));
       arguments.push_back({.type = type});
     }
-    return plans_.plan(*plans_.whole(), arguments);
+    return arguments;
+  }
+
+  compiler::Segment plan_for(const TensorTypes& inputs) const {
+    return plans_.plan(*plans_.whole(), arguments_of(inputs));
+  }
+
+  std::string graph_after(const TensorTypes& inputs, std::string_view pass) const {
+    const std::vector<Facts> arguments = arguments_of(inputs);
+    TensorTypes types;
+    for (const Facts& argument : arguments) types.push_back(argument.type);
+    check_feeds(*snapshot_.function.graph, snapshot_.function.inputs, types);
+    const runtime::FloatMode mode(false);
+    compiler::Compilation compilation{.function = snapshot_.function, .inputs = arguments};
+    compiler::run_passes(compilation, pass);
+    return listing(compilation.function);
   }
 
   int threads() const { return runtime::thread_count(options_.threads); }
@@ -88,7 +106,7 @@ class Function::Implementation {
  private:
   struct Lease {
     Lease(int threads, bool flush_subnormals) : executor(threads, flush_subnormals) {}
-    compiler::Executor executor;
+    runtime::Executor executor;
     compiler::Recycler results;
     // For each update that is not written in place. After a call, the cell's former tensor.
     std::vector<Tensor> new_values;
@@ -179,9 +197,9 @@ class Function::Implementation {
   }
 
   Tensors run_plan(Lease& lease, CellAccess& access, const std::span<const Tensor>* into) {
-    compiler::Executor& executor = lease.executor;
-    const std::shared_ptr<const compiler::Segment> segment = executor.run_to_last_segment(plans_);
-    const Plan& plan = segment->plan;
+    runtime::Executor& executor = lease.executor;
+    const std::shared_ptr<const compiler::Segment> segment = compiler::run_to_last_segment(executor, plans_);
+    const Plan& plan = segment->plan();
     check_result_types(plan.outputs, into);
     Tensors results = into != nullptr ? nullptr : lease.results.take(std::span(plan.outputs).first(output_count_));
     executor.outputs.clear();
@@ -192,7 +210,7 @@ class Function::Implementation {
       executor.outputs.push_back(plan.in_place[output] ? nullptr : value.bytes());
     }
     const auto commit = [&] { begin_commit(plan, lease, access); };
-    executor.run(plan, std::cref(commit));
+    executor.run(segment->executable, std::cref(commit));
     finish_commit(lease, access);
     return results;
   }
@@ -269,18 +287,23 @@ void Function::run_into(std::span<const Tensor> inputs, std::span<const Tensor> 
 }
 
 std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
-  const Plan plan = implementation_->plan_for(inputs).plan;
+  const compiler::Segment segment = implementation_->plan_for(inputs);
+  const Plan& plan = segment.plan();
   const auto threads = static_cast<std::size_t>(plan.parallel ? implementation_->threads() : 1);
   std::size_t bytes = plan.workspace_bytes + (aligned(plan.scratch_bytes) * threads);
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(plan.outputs[i]);
   return bytes;
 }
 
-std::string Function::describe_plan(const std::vector<TensorType>& inputs) const {
+std::string Function::describe_plan(const std::vector<TensorType>& inputs, Flag with_buffers) const {
   const compiler::Segment segment = implementation_->plan_for(inputs);
-  if (!segment.rest) return segment.plan.describe();
-  return message("{}and then {} nodes, which are planned once their sizes are known\n", segment.plan.describe(),
-                 segment.rest->function.order.size());
+  if (!segment.rest) return describe(segment.plan(), with_buffers);
+  return message("{}and then {} nodes, which are planned once their sizes are known\n",
+                 describe(segment.plan(), with_buffers), segment.rest->function.order.size());
+}
+
+std::string Function::describe_graph(const std::vector<TensorType>& inputs, std::string_view after_pass) const {
+  return implementation_->graph_after(inputs, after_pass);
 }
 
 Profile Function::profile(std::span<const Tensor> inputs, int calls) const {

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "compiler/tasks.hpp"
+#include "compiler/tuning.hpp"
 #include "kernels/program.hpp"
 
 namespace dodiff::compiler {
@@ -9,11 +10,6 @@ namespace {
 
 using kernels::IndexSpace;
 using kernels::Program;
-
-// A buffer with more readers is not searched, which keeps the pass linear.
-constexpr std::size_t kMostReaders = 64;
-// Loops that share an input this large are joined, so that it is read from memory once.
-constexpr std::int64_t kLeastSharedElements = 8192;
 
 // Every group has a position, and comes after the groups that it reads. Two may become one if some position lies
 // after all that they read and before all that reads them, so no search for cycles is needed.
@@ -92,7 +88,7 @@ class Fuser {
       if (writer != kNoId) around.after = std::max(around.after, groups_[group_of_[writer]].position);
     }
     const Buffer& output = work_.buffers[task.outputs[0]];
-    if (output.readers.size() > kMostReaders) {
+    if (output.readers.size() > tuning::kMostSearchedReaders) {
       around.before = std::min(around.before, groups_[group_of_[member]].position + 1);
       ++around.operands;
       return true;
@@ -160,7 +156,7 @@ class Fuser {
   }
 
   void join_readers(const Buffer& buffer) {
-    if (buffer.count < kLeastSharedElements || buffer.readers.size() > kMostReaders) return;
+    if (buffer.count < tuning::kLeastSharedElements || buffer.readers.size() > tuning::kMostSearchedReaders) return;
     Id previous = kNoId;
     for (const Id reader : buffer.readers) {
       const Task& task = work_.tasks[reader];

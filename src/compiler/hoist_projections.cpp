@@ -3,6 +3,7 @@
 #include "base/sizes.hpp"
 #include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
+#include "compiler/tuning.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "graph/traversal.hpp"
 #include "transforms/batch.hpp"
@@ -56,7 +57,8 @@ std::size_t stacked_bytes(const ops::Scan& loop, const Ids& values) {
 
 Variables hoist_projections_from(const ops::Scan& loop) {
   const Ids projections = find_projections(loop);
-  if (steps_of(loop) == 1 || projections.empty() || stacked_bytes(loop, projections) > kMostStackedBytes) return {};
+  if (steps_of(loop) == 1 || projections.empty() || stacked_bytes(loop, projections) > tuning::kMostStackedBytes)
+    return {};
   const std::size_t carries = loop.carries.size();
   const std::size_t sequences = loop.sequences.size();
 

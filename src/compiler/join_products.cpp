@@ -1,7 +1,7 @@
 #include "base/sizes.hpp"
-#include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/sum_trees.hpp"
+#include "compiler/tuning.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/shape.hpp"
 
@@ -35,7 +35,7 @@ Variable one_product(Rewriter& rewriter, const Ids& terms) {
     const MatmulOptions options = options_of(node);
     bytes += byte_count(graph.type(node.inputs[0])) + byte_count(graph.type(node.inputs[1]));
     if (options.transpose_a != first.transpose_a || options.transpose_b != first.transpose_b ||
-        bytes > kMostStackedBytes)
+        bytes > tuning::kMostStackedBytes)
       return {};
     lefts.push_back(rewriter[node.inputs[0]]);
     rights.push_back(rewriter[node.inputs[1]]);
@@ -47,9 +47,9 @@ Variable one_product(Rewriter& rewriter, const Ids& terms) {
 }  // namespace
 
 bool join_products(SubgraphData& function) {
-  constexpr std::size_t kFewestTerms = 4;
   return join_terms(
-      function, kFewestTerms, [graph = function.graph](Id term) { return is_thin_product(*graph, term); }, one_product);
+      function, tuning::kFewestJoinedProducts,
+      [graph = function.graph](Id term) { return is_thin_product(*graph, term); }, one_product);
 }
 
 }  // namespace dodiff::compiler

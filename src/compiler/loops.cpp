@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/passes.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff::compiler {
@@ -19,11 +20,10 @@ bool is_plain(const GraphData& graph, const NodeData& node) {
 }
 
 bool is_small_projection(const GraphData& graph, const NodeData& node, const ops::Mask& varies) {
-  constexpr std::int64_t kMostRows = 128;
   if (!node.is(builtin::matmul) || node.context().attribute<bool>("transpose_a")) return false;
   const Shape& rows = graph.type(node.inputs[0]).shape;
   return varies[node.inputs[0]] && !varies[node.inputs[1]] && graph.type(node.inputs[1]).shape.rank() == 2 &&
-         rows.element_count().size() <= kMostRows * rows[-1].size();
+         rows.element_count().size() <= tuning::kMostProjectionRows * rows[-1].size();
 }
 
 std::int64_t steps_of(const ops::Scan& loop) {

@@ -12,9 +12,6 @@
 // What the passes on loops share. Every shape around a loop is static, but those inside it need not be.
 namespace dodiff::compiler {
 
-// A pass may move work across a loop's edge if the stacked values that this adds are no larger than this.
-inline constexpr std::size_t kMostStackedBytes = std::size_t{64} << 20U;
-
 bool uses_op(const SubgraphData& function, const BuiltinOp& op);
 // Whether the node has static shapes and literal attributes, and holds no subgraph.
 bool is_plain(const GraphData& graph, const NodeData& node);

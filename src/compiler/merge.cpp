@@ -5,13 +5,11 @@
 #include "compiler/hash.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/equivalence.hpp"
 
 namespace dodiff::compiler {
 namespace {
-
-// Larger constants are seldom equal, and dear to compare.
-constexpr std::size_t kMostComparedBytes = 1024;
 
 std::size_t hash_of(const Attribute& attribute) {
   switch (attribute.kind()) {
@@ -35,7 +33,7 @@ class Equivalence {
  private:
   void add_constant(Id variable) {
     const Tensor& value = graph_.variables[variable].facts.value;
-    if (first_[variable] != kNoId || !value.defined() || value.byte_count() > kMostComparedBytes) return;
+    if (first_[variable] != kNoId || !value.defined() || value.byte_count() > tuning::kMostComparedBytes) return;
     const std::size_t hash = Hash().add_type(value).add_elements(value).value();
     for (auto [other, end] = constants_.equal_range(hash); other != end; ++other) {
       if (!identical(graph_.variables[other->second].facts.value, value)) continue;

@@ -5,6 +5,7 @@
 #include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/plan_ops.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "interpreter/interpreter.hpp"
 #include "kernels/matmul.hpp"
@@ -92,9 +93,8 @@ std::optional<Closure> pack_for(const RepeatedBody& loop) {
 
 // A product packs transposed weights on each call. Every plan keeps its own packed copy, which bounds their size.
 bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
-  constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
   const Tensor& value = graph.variables[weights.first].facts.value;
-  return weights.second && value.defined() && value.byte_count() <= kMostBytes;
+  return weights.second && value.defined() && value.byte_count() <= tuning::kMostPrepackedBytes;
 }
 
 // The result of a node whose one input is a constant.
@@ -135,18 +135,15 @@ const OpDef& packed_matmul_op() {
 bool pack_weights(SubgraphData& function) { return rewrite_bodies(function, pack_for); }
 
 bool pack_shared_weights(SubgraphData& function) {
-  constexpr int kFewestUses = 4;
-  // Smaller weights are read where they lie.
-  constexpr std::size_t kFewestBytes = std::size_t{16} << 10U;
   const std::shared_ptr<const GraphData> graph = function.graph;
   std::map<Weights, int> uses;
   for (const Id id : function.order) {
     const NodeData& node = graph->nodes[id];
-    if (has_packable_weights(*graph, node) && byte_count(graph->type(node.inputs[1])) >= kFewestBytes)
+    if (has_packable_weights(*graph, node) && byte_count(graph->type(node.inputs[1])) >= tuning::kUnpackedBytes)
       ++uses[weights_of(node)];
   }
   std::erase_if(uses, [&](const std::pair<const Weights, int>& use) {
-    return use.second < kFewestUses && !is_packed_in_advance(*graph, use.first);
+    return use.second < tuning::kFewestUsesToPack && !is_packed_in_advance(*graph, use.first);
   });
   std::map<Weights, Variable> packed;
   return !uses.empty() &&

@@ -1,37 +1,33 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "compiler/passes.hpp"
-#include "compiler/plan.hpp"
 
+// The passes from graph to graph, in their order.
 namespace dodiff::compiler {
 
-// As much of a function as can be planned before it runs.
-struct Segment {
-  Plan plan;
-  std::shared_ptr<const Remainder> rest;  // none if the plan's outputs are the function's
-  std::size_t key = 0;                    // the cache's hash for it
+// A function on its way through the passes.
+struct Compilation {
+  SubgraphData function;
+  // What is known of its inputs.
+  std::span<const Facts> inputs{};
+  // What follows a size that depends on data, and so is planned later.
+  std::optional<Remainder> rest{};
+  bool has_loops = false;
 };
 
-// The passes that keep a function whole. It has been lowered, and every shape is static.
+// Runs the passes, up to and including the one called `last` if that is given. Throws for an unknown name.
+void run_passes(Compilation& compilation, std::string_view last = {});
+
+// Runs only the passes that keep a function whole. It has been lowered, and every shape is static.
 void optimize(SubgraphData& function);
 
-// `updated` has, for each of the last outputs, the input whose new value it is.
-Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,
-                     std::span<const std::size_t> updated = {});
-
-// Plans the subgraphs of one step.
-class BodyPlanner final : public SubgraphBinder {
- public:
-  Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs,
-              const std::vector<TensorType>& outputs) const override;
-
-  // Whether the subgraphs have been through the passes already, as a shard has.
-  bool is_optimized = false;
-  mutable std::vector<std::shared_ptr<const Plan>> plans;
-};
+// Whether the environment variable DODIFF_VERIFY is set. Graphs are then verified after each pass, and plans once made.
+bool verifies();
 
 }  // namespace dodiff::compiler

@@ -6,6 +6,8 @@
 namespace dodiff::compiler {
 namespace {
 
+using runtime::Plan;
+
 class Placer {
  public:
   Placer(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs, std::span<const std::size_t> updated)
@@ -19,22 +21,22 @@ class Placer {
       for (const BoundStep::Read& input : step.inputs) places_[input.buffer].last_step = index;
       for (const Id output : step.outputs) places_[output].last_step = index;
       most_operands = std::max(most_operands, step.inputs.size() + step.outputs.size());
-      if (!step.infallible) first_safe_step_ = index + 1;
+      if (!step.data.infallible) first_safe_step_ = index + 1;
     }
     arena_.allocate(most_operands * sizeof(void*));
   }
 
-  Plan place() {
+  runtime::Executable place() {
     for (std::size_t index = 0; index < steps_.size(); ++index) add_step(index);
     plan_.workspace_bytes = arena_.size();
-    return std::move(plan_);
+    return {std::move(plan_), std::move(code_)};
   }
 
  private:
   struct Place {
     std::size_t last_step = 0;
     std::size_t offset = kNoPlace;  // while it holds a range of the arena
-    std::size_t constant = kNoPlace;
+    std::size_t number = kNoPlace;  // among the plan's buffers
   };
 
   // Whether the step is the last to read the input's buffer, and reads all of it, in only that way.
@@ -62,24 +64,27 @@ class Placer {
     }
   }
 
-  Plan::Address address_of(Id id, std::int64_t elements) {
+  Plan::Buffer locate(Id id) {
     const Buffer& buffer = work_.buffers[id];
-    Place& place = places_[id];
-    const std::int64_t offset = elements * static_cast<std::int64_t>(size_of(buffer.dtype()));
-    const auto in = [offset](Plan::Region region, std::size_t index) -> Plan::Address {
-      return {.region = region, .index = static_cast<std::uint32_t>(index), .offset = offset};
-    };
+    const auto in = [&](Plan::Region region, std::size_t place) { return Plan::Buffer{region, place, buffer.bytes()}; };
     if (buffer.result != kNoPlace) return in(Plan::Region::output, buffer.result);
     if (buffer.input != kNoPlace) return in(Plan::Region::input, buffer.input);
     if (buffer.writer == kNoId) {
-      if (place.constant == kNoPlace) {
-        place.constant = plan_.constants.size();
-        plan_.constant_data.push_back(plan_.constants.emplace_back(buffer.variable->facts.value).bytes());
-      }
-      return in(Plan::Region::constant, place.constant);
+      plan_.constants.push_back({buffer.variable->facts.value});
+      return in(Plan::Region::constant, plan_.constants.size() - 1);
     }
-    if (place.offset == kNoPlace) place.offset = arena_.allocate(buffer.bytes());
-    return {.region = Plan::Region::arena, .index = 0, .offset = static_cast<std::int64_t>(place.offset) + offset};
+    std::size_t& offset = places_[id].offset;
+    if (offset == kNoPlace) offset = arena_.allocate(buffer.bytes());
+    return in(Plan::Region::arena, offset);
+  }
+
+  // A buffer gets its place where it is first used.
+  std::size_t number_of(Id id) {
+    if (places_[id].number == kNoPlace) {
+      plan_.buffers.push_back(locate(id));
+      places_[id].number = plan_.buffers.size() - 1;
+    }
+    return places_[id].number;
   }
 
   void release_if_dead(Id buffer, std::size_t index) {
@@ -90,26 +95,21 @@ class Placer {
 
   void add_step(std::size_t index) {
     BoundStep& step = steps_[index];
-    std::vector<Plan::Address> operands;
-    operands.reserve(step.inputs.size() + step.outputs.size());
-    for (const BoundStep::Read& input : step.inputs) operands.push_back(address_of(input.buffer, input.offset));
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) step.data.inputs[i].buffer = number_of(step.inputs[i].buffer);
     for (const BoundStep::Overwrite& pair : step.overwrites) {
       if (is_last_use(index, pair)) overwrite(index, pair);
     }
-    for (const Id output : step.outputs) operands.push_back(address_of(output, 0));
-    const std::size_t workspace = arena_.allocate(step.kernel.workspace_bytes);
-    arena_.release(workspace, step.kernel.workspace_bytes);
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) step.data.outputs[i].buffer = number_of(step.outputs[i]);
+    step.data.workspace_offset = arena_.allocate(step.kernel.workspace_bytes);
+    arena_.release(step.data.workspace_offset, step.kernel.workspace_bytes);
     for (const BoundStep::Read& input : step.inputs) release_if_dead(input.buffer, index);
     for (const Id output : step.outputs) release_if_dead(output, index);
 
     plan_.scratch_bytes = std::max(plan_.scratch_bytes, step.kernel.scratch_bytes);
     plan_.parallel = plan_.parallel || step.kernel.parallel;
     plan_.flops += step.kernel.flops;
-    plan_.labels.push_back(std::move(step.label));
-    plan_.steps.push_back({.kernel = std::move(step.kernel),
-                           .operands = std::move(operands),
-                           .inputs = step.inputs.size(),
-                           .workspace_offset = workspace});
+    plan_.steps.push_back(std::move(step.data));
+    code_.push_back(std::move(step.kernel.run));
   }
 
   const Work& work_;
@@ -119,12 +119,13 @@ class Placer {
   std::size_t first_safe_step_ = 0;
   Arena arena_;
   Plan plan_;
+  std::vector<runtime::Executable::Code> code_;
 };
 
 }  // namespace
 
-Plan place_buffers(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs,
-                   std::span<const std::size_t> updated) {
+runtime::Executable place_buffers(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs,
+                                  std::span<const std::size_t> updated) {
   return Placer(work, std::move(steps), std::move(outputs), updated).place();
 }
 

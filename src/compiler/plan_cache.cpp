@@ -4,6 +4,7 @@
 
 #include "compiler/hash.hpp"
 #include "compiler/recycler.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/feeds.hpp"
 #include "runtime/float_mode.hpp"
@@ -11,19 +12,23 @@
 namespace dodiff::compiler {
 namespace {
 
-// How many dropped plans are recognised when they are needed again.
-constexpr std::size_t kRememberedDrops = 16384;
-// However large plans are, those of this many calls are kept unless the user's bound forbids it.
-constexpr std::size_t kLeastCalls = 16;
-
 bool matches(const Facts& planned, const Tensor& argument) {
   return planned.value.defined() ? identical(planned.value, argument) : has_type(argument, planned.type);
 }
 
+// Roughly what keeping it costs.
+std::size_t plan_bytes(const runtime::Plan& plan) {
+  std::size_t bytes = sizeof(runtime::Executable) + (plan.steps.size() * tuning::kCachedBytesPerStep);
+  for (const auto& [value] : plan.constants) bytes += value.is_unique() ? value.byte_count() : 0;
+  for (const runtime::Plan::Step& step : plan.steps) {
+    for (const runtime::Plan::Body& body : step.bodies) bytes += plan_bytes(*body.plan);
+  }
+  return bytes;
+}
+
 std::size_t segment_bytes(const Segment& segment) {
-  constexpr std::size_t kBytesPerVariable = 512;
-  return segment.plan.own_bytes() +
-         (segment.rest ? segment.rest->function.graph->variables.size() * kBytesPerVariable : 0);
+  return plan_bytes(segment.plan()) +
+         (segment.rest ? segment.rest->function.graph->variables.size() * tuning::kCachedBytesPerVariable : 0);
 }
 
 }  // namespace
@@ -100,7 +105,7 @@ bool PlanCache::is_overfull() const {
   const std::size_t plans = latest_first_.size();
   if (plans <= plans_per_call_) return false;
   return bytes_ > most_bytes_ ||
-         (plans > kLeastCalls * plans_per_call_ && (bytes_ > earned_bytes_ || plans > earned_plans_));
+         (plans > tuning::kLeastCachedCalls * plans_per_call_ && (bytes_ > earned_bytes_ || plans > earned_plans_));
 }
 
 void PlanCache::keep(Entry entry, std::size_t count) {
@@ -117,8 +122,8 @@ void PlanCache::keep(Entry entry, std::size_t count) {
   latest_first_.splice(latest_first_.begin(), added);
   while (is_overfull()) {
     const auto oldest = std::prev(latest_first_.end());
-    dropped_.resize(kRememberedDrops);
-    dropped_[drops_++ % kRememberedDrops] = oldest->hash;
+    dropped_.resize(tuning::kRememberedDrops);
+    dropped_[drops_++ % tuning::kRememberedDrops] = oldest->hash;
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
     by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));
     bytes_ -= oldest->bytes;

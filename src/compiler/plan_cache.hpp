@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "compiler/hash.hpp"
-#include "compiler/pipeline.hpp"
+#include "compiler/planner.hpp"
+#include "compiler/tuning.hpp"
 
 namespace dodiff::compiler {
 
@@ -59,8 +60,8 @@ class PlanCache {
   std::size_t bytes_ = 0;
   // The cache grows past these only by plans that it dropped and had to make again, so shapes that never come back
   // cost little memory.
-  std::size_t earned_bytes_ = std::size_t{16} << 20U;
-  std::size_t earned_plans_ = 1024;
+  std::size_t earned_bytes_ = tuning::kFirstCacheBytes;
+  std::size_t earned_plans_ = tuning::kFirstCachePlans;
   // The most plans that one call has needed. The cache never holds fewer.
   std::size_t plans_per_call_ = 1;
   std::vector<std::size_t> dropped_;  // the hashes of the latest, in a ring

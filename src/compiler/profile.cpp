@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/message.hpp"
-#include "compiler/step_text.hpp"
+#include "runtime/plan.hpp"
 
 namespace dodiff {
 namespace {
@@ -60,17 +60,13 @@ std::string json_text(const nlohmann::json& value) {
 
 }  // namespace
 
-std::string compiler::step_text(const ProfileEvent& event) {
-  return message("{} {} {}", event.op, json_text(event.name), event.signature);
-}
-
 std::string Profile::table_by_op() const {
   std::vector<Row> rows = profile_rows(*this, [](const ProfileEvent& event) { return event.op; });
   std::ranges::stable_sort(rows, std::greater(), &Row::seconds);
   return table_of(std::move(rows), calls, "op");
 }
 
-std::string Profile::table_by_step() const { return table_of(profile_rows(*this, compiler::step_text), calls, "step"); }
+std::string Profile::table_by_step() const { return table_of(profile_rows(*this, runtime::step_text), calls, "step"); }
 
 std::string Profile::chrome_trace() const {
   nlohmann::json list = nlohmann::json::array();

@@ -5,6 +5,7 @@
 #include "compiler/rewriter.hpp"
 #include "compiler/shapes.hpp"
 #include "compiler/tasks.hpp"
+#include "compiler/tuning.hpp"
 #include "kernels/program.hpp"
 
 namespace dodiff::compiler {
@@ -20,9 +21,8 @@ Walk broadcast_walk(const View& view, const Sizes& sizes) {
 
 // A program reads rows, or transposes a matrix. Any other order is better left to a copy.
 bool suits_a_loop(const Walk& walk) {
-  constexpr std::int64_t kFewElements = 256;
   if (walk.axes.empty() || walk.axes[0].stride == 0 || walk.axes[0].stride == 1) return true;
-  return walk.axes.size() == 1 || walk.axes[1].stride == 1 || walk.distinct() <= kFewElements;
+  return walk.axes.size() == 1 || walk.axes[1].stride == 1 || walk.distinct() <= tuning::kMostScatteredElements;
 }
 
 class Resolver {

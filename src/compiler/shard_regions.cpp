@@ -6,14 +6,12 @@
 
 #include "base/sizes.hpp"
 #include "compiler/plan_ops.hpp"
+#include "compiler/tuning.hpp"
 #include "kernels/blocks.hpp"
 #include "kernels/tiles.hpp"
 
 namespace dodiff::compiler {
 namespace {
-
-// A region whose steps are long is worth having only with enough shards for this many cores.
-constexpr std::int64_t kUsualShards = 8;
 
 double bytes_of(const GraphData& graph, Id variable) { return static_cast<double>(byte_count(graph.type(variable))); }
 
@@ -83,7 +81,7 @@ class Finder {
     };
     for (std::size_t input = 0; input < node.inputs.size(); ++input) count(node.inputs[input], sharding.inputs[input]);
     for (const Id output : node.outputs()) count(output, sharding.outputs[output - node.first_output]);
-    if (units < std::clamp<std::int64_t>(region.units, 2, kUsualShards)) return false;
+    if (units < std::clamp<std::int64_t>(region.units, 2, tuning::kUsualShards)) return false;
     // Large weights, which each shard would pack again, are left out so that the nodes around them can be sharded.
     if (multiply_adds(graph_, node) > 0 && node.op != &packed_matmul_op() && whole > (cut + cut_bytes_[index] / 4) / 4)
       return false;
@@ -148,18 +146,20 @@ class Estimate {
     for (const auto* operands : {&region.inputs, &region.outputs}) {
       for (const auto& [variable, axis] : *operands) {
         const double bytes = bytes_of(graph, variable);
-        if (axis == AxisMap::kSummed) each_shard += bytes * kSumming;
+        if (axis == AxisMap::kSummed) each_shard += bytes * tuning::kSummingPerByte;
         if (axis < 0) continue;
         if (operands == &region.outputs) inner_bytes -= bytes;
         // Only a leading axis is cut without a copy.
         if (around_axis(graph.type(variable).shape.sizes(), axis).outer > 1) inner_bytes -= 3 * bytes;
       }
     }
-    each_shard += steps * kStep;
+    each_shard += steps * tuning::kStepNanoseconds;
   }
 
   // What it gains: the threads need not meet after each step, and values that stay inside never leave the cache.
-  double saved() const { return ((steps - 1) * kMeeting) + (std::max(inner_bytes, -time) * kLeavingCache); }
+  double saved() const {
+    return ((steps - 1) * tuning::kMeetingNanoseconds) + (std::max(inner_bytes, -time) * tuning::kLeavingCachePerByte);
+  }
 
   double time = 0;
   double each_shard = 0;
@@ -168,27 +168,17 @@ class Estimate {
   double largest_bytes = 0;
 
  private:
-  static constexpr double kStep = 100;
-  static constexpr double kMeeting = 5000;
-  static constexpr double kUnpackedBytes = 16 << 10;
-  // For each byte.
-  static constexpr double kWriting = 0.04;
-  static constexpr double kLeavingCache = 0.05;
-  static constexpr double kPacking = 0.1;
-  static constexpr double kReadingPacked = 0.005;
-  static constexpr double kSumming = 0.2;
-  const double multiply_add_ =
-      0.048 / static_cast<double>(std::max<std::int64_t>(kernels::tile_routines(float{}).lanes, 8));
+  const double multiply_add_ = tuning::kMultiplyAddPerLaneByte /
+                               static_cast<double>(std::max<std::int64_t>(kernels::tile_routines(float{}).lanes, 8));
 
   void add_node(const GraphData& graph, const NodeData& node, const AxisMap& sharding) {
     if (node.op->view) return;
     const double bytes = bytes_of(graph, node.first_output);
-    // Most elementwise results are fused away.
-    const double share = node.op->loop ? 0.25 : 1;
+    const double share = node.op->loop ? tuning::kStoredElementwiseShare : 1;
     const double products = multiply_adds(graph, node);
     steps += share;
     time += (products * static_cast<double>(size_of(graph.type(node.first_output).dtype)) * multiply_add_) +
-            (bytes * kWriting);
+            (bytes * tuning::kWritingPerByte);
     if (sharding.outputs[0] >= 0) {
       inner_bytes += share * bytes;
       largest_bytes = std::max(largest_bytes, bytes);
@@ -196,9 +186,9 @@ class Estimate {
     for (std::size_t input = 0; products > 0 && input < node.inputs.size(); ++input) {
       if (sharding.inputs[input] >= 0) continue;
       const double weights = bytes_of(graph, node.inputs[input]);
-      const bool as_they_lie =
-          node.op == &packed_matmul_op() || (node.is(builtin::matmul) && weights <= kUnpackedBytes);
-      each_shard += weights * (as_they_lie ? kReadingPacked : kPacking);
+      const bool as_they_lie = node.op == &packed_matmul_op() ||
+                               (node.is(builtin::matmul) && weights <= static_cast<double>(tuning::kUnpackedBytes));
+      each_shard += weights * (as_they_lie ? tuning::kReadingPackedPerByte : tuning::kPackingPerByte);
     }
   }
 };
@@ -208,22 +198,20 @@ class Estimate {
 std::vector<Region> find_regions(const SubgraphData& function) { return Finder(function).find(); }
 
 std::optional<std::int64_t> best_shard_count(const GraphData& graph, const Region& region) {
-  constexpr double kLeastTime = 30000;
-  constexpr double kCachedBytes = 128 << 10;
-  constexpr std::int64_t kMostShards = 256;
   const Estimate estimate(graph, region);
-  if (estimate.steps < 2 || estimate.time < kLeastTime) return std::nullopt;
+  if (estimate.steps < 2 || estimate.time < tuning::kLeastShardedNanoseconds) return std::nullopt;
   std::int64_t shards =
-      std::clamp<std::int64_t>(kernels::Blocks::worthwhile(estimate.time / estimate.steps), 2, kUsualShards);
+      std::clamp<std::int64_t>(kernels::Blocks::worthwhile(estimate.time / estimate.steps), 2, tuning::kUsualShards);
   const auto cost = [&](std::int64_t count) { return static_cast<double>(count) * estimate.each_shard; };
   // Shards of unequal sizes leave a thread waiting.
   const auto idle = [&](std::int64_t count) {
     return estimate.time * static_cast<double>(region.units % 2) / static_cast<double>(std::max(region.units, count));
   };
   if (shards > region.units || cost(shards) + idle(shards) > estimate.saved()) return std::nullopt;
-  for (; 2 * shards <= std::min(region.units, kMostShards); shards *= 2) {
-    const bool fits_cache = estimate.largest_bytes / static_cast<double>(shards) <= kCachedBytes;
-    if (cost(2 * shards) > estimate.time * (fits_cache ? 0.05 : 0.08)) break;
+  for (; 2 * shards <= std::min(region.units, tuning::kMostShards); shards *= 2) {
+    const bool fits_cache = estimate.largest_bytes / static_cast<double>(shards) <= tuning::kCachedShardBytes;
+    if (cost(2 * shards) > estimate.time * (fits_cache ? tuning::kMostShardOverhead : tuning::kMostOverheadToFitCache))
+      break;
   }
   return shards;
 }

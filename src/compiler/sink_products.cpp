@@ -4,6 +4,7 @@
 #include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/shapes.hpp"
+#include "compiler/tuning.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/reductions.hpp"
@@ -105,17 +106,17 @@ class Sinker {
       if (!is_slice(source)) bytes += byte_count(graph_.type(source));
     }
     const std::size_t total_bytes = added_bytes_ + (bytes * static_cast<std::size_t>(steps_of(loop_)));
-    if (bytes > most || total_bytes > kMostStackedBytes) return false;
+    if (bytes > most || total_bytes > tuning::kMostStackedBytes) return false;
     added_bytes_ = total_bytes;
     stacked_ = chained(stacked_, added);
     return true;
   }
 
-  // Adding a product to a carry passes over the result about four times.
   bool takes_product(const NodeData& node) {
     const auto is_varying_matrix = [&](Id input) { return varies_[input] && graph_.type(input).shape.rank() == 2; };
     return node.is(builtin::matmul) && std::ranges::all_of(node.inputs, is_varying_matrix) &&
-           stack(node.inputs, std::max(kSmallBytes, 4 * byte_count(graph_.type(node.first_output))));
+           stack(node.inputs, std::max(tuning::kStepOverheadBytes,
+                                       tuning::kAccumulationPasses * byte_count(graph_.type(node.first_output))));
   }
 
   // A bias's gradient sums what its weight's has had stacked.
@@ -166,7 +167,7 @@ class Sinker {
   void find_projection(std::size_t result) {
     const NodeData* node = private_node(body_.outputs[result]);
     if (node == nullptr || !is_small_projection(graph_, *node, varies_) ||
-        graph_.producer(node->inputs[1]) != nullptr || !stack(node->operands().first(1), kMostStackedBytes)) {
+        graph_.producer(node->inputs[1]) != nullptr || !stack(node->operands().first(1), tuning::kMostStackedBytes)) {
       return;
     }
     stacked_[result - carries_] = source_of(node->inputs[0]);
@@ -216,9 +217,6 @@ class Sinker {
     const Variable all = matmul(concatenate(lefts, 1), rows_of(node, 1), {.transpose_a = true});
     return slice(all, own_start, graph_.type(node.first_output).shape[0] + own_start);
   }
-
-  // A step's own overhead is worth stacking this much.
-  static constexpr std::size_t kSmallBytes = 16384;
 
   const ops::Scan& loop_;
   const SubgraphData& body_;

@@ -1,17 +1,14 @@
 #include <algorithm>
 
 #include "base/sizes.hpp"
-#include "compiler/loops.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/rewriter.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "graph/folding.hpp"
 
 namespace dodiff::compiler {
 namespace {
-
-// A larger result is folded only if it is no larger than what it is made from: a broadcast is free in a plan.
-constexpr std::size_t kMostGrownBytes = 4096;
 
 bool is_worth_folding(const GraphData& graph, const NodeData& node) {
   // A loop may never end, and lies perhaps in a branch that is never taken.
@@ -19,7 +16,7 @@ bool is_worth_folding(const GraphData& graph, const NodeData& node) {
       node.has_subgraph()) {
     return false;
   }
-  std::size_t budget = kMostGrownBytes;
+  std::size_t budget = tuning::kMostFoldedGrowth;
   for (const Id input : node.inputs) {
     const Tensor& value = graph.variables[input].facts.value;
     if (!value.defined()) return false;

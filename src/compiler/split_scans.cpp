@@ -2,10 +2,11 @@
 
 #include "base/sizes.hpp"
 #include "compiler/loops.hpp"
-#include "compiler/pipeline.hpp"
+#include "compiler/passes.hpp"
 #include "compiler/plan_ops.hpp"
 #include "compiler/row_wise.hpp"
 #include "compiler/shard_rules.hpp"
+#include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "kernels/blocks.hpp"
 
@@ -14,32 +15,30 @@ namespace {
 
 // A rough time for one step on one core.
 double step_nanoseconds(const SubgraphData& body) {
-  constexpr double kProductsPerNanosecond = 30;
   const GraphData& graph = *body.graph;
   double time = 0;
   for (const Id id : body.order) {
     const NodeData& node = graph.nodes[id];
     const TensorType& result = graph.type(node.first_output);
     if (!node.op->view) time += kernels::streaming_nanoseconds(static_cast<double>(byte_count(result)));
-    time += multiply_adds(graph, node) / kProductsPerNanosecond;
+    time += multiply_adds(graph, node) / tuning::kProductsPerNanosecond;
   }
   return time;
 }
 
 // Every part reads all that is shared on each step, and pays for each step's calls.
 std::int64_t count_parts(const SubgraphData& body, const RowWise& rows, std::int64_t steps) {
-  constexpr std::size_t kCachedBytes = std::size_t{512} << 10U;
-  constexpr double kLeastStep = 4000;
-  constexpr std::int64_t kMostParts = 256;
   std::size_t shared_bytes = 0;
   for (const Id input : body.inputs) shared_bytes += rows.is_split(input) ? 0 : byte_count(body.graph->type(input));
-  const bool is_cached = shared_bytes <= kCachedBytes;
+  const bool is_cached = shared_bytes <= tuning::kCachedSharedBytes;
   const double step = step_nanoseconds(body);
-  if (rows.count() < (is_cached ? 8 : 48) || kernels::Blocks::worthwhile(step * static_cast<double>(steps)) < 4)
+  if (rows.count() < (is_cached ? tuning::kFewestCachedRows : tuning::kFewestStreamedRows) ||
+      kernels::Blocks::worthwhile(step * static_cast<double>(steps)) < 4)
     return 1;
   std::int64_t parts = 2;
-  while (parts < kMostParts && rows.count() >= 2 * parts * (is_cached ? 16 : 64) &&
-         step >= 2 * kLeastStep * static_cast<double>(parts)) {
+  while (parts < tuning::kMostScanParts &&
+         rows.count() >= 2 * parts * (is_cached ? tuning::kCachedRowsPerPart : tuning::kStreamedRowsPerPart) &&
+         step >= 2 * tuning::kLeastPartStepNanoseconds * static_cast<double>(parts)) {
     parts *= 2;
   }
   return parts;
@@ -56,9 +55,7 @@ Kernel bind_split_scan(const KernelContext& op) {
   std::ranges::transform(ops::rest_of(whole.inputs, 1), std::back_inserter(parts.input_row_bytes), row_bytes);
   std::ranges::transform(whole.outputs, std::back_inserter(parts.output_row_bytes), row_bytes);
   const auto bind_for = [&](std::int64_t count) {
-    SubgraphData part = rows.resized(Access::data(step.body), count);
-    optimize(part);
-    const Subgraph body = Access::subgraph(std::move(part));
+    const Subgraph body = Access::subgraph(rows.resized(Access::data(step.body), count));
     std::vector<Facts> arguments = step.arguments;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (rows.is_split(whole.inputs[i])) arguments[i] = {.type = body.inputs()[i].type()};

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "compiler/plan.hpp"
 #include "compiler/tasks.hpp"
+#include "runtime/executor.hpp"
 
 namespace dodiff::compiler {
 
@@ -25,16 +25,30 @@ struct BoundStep {
   std::vector<Read> inputs{};
   Ids outputs{};
   std::vector<Overwrite> overwrites{};  // that the kernel allows
-  bool infallible = true;
-  Plan::Label label{};
+  // Its operands have no buffers yet.
+  runtime::Plan::Step data{};
 };
 
+// Which passes a subgraph still needs.
+enum class BodyPasses : std::uint8_t {
+  all,
+  optimizing,  // it has been lowered, and stays on one thread
+  none,
+};
+// The kernel of a step's subgraph, and its plan unless that is made only when the step runs.
+struct PlannedBody {
+  Kernel kernel;
+  std::shared_ptr<const runtime::Plan> plan{};
+};
+using BodyPlanner = PlannedBody (*)(const SubgraphData& body, const std::vector<Facts>& inputs,
+                                    const TensorTypes& outputs, BodyPasses passes);
+
 // `group` is one of those that fuse gives.
-BoundStep bind_step(const Work& work, const Ids& group);
+BoundStep bind_step(const Work& work, const Ids& group, BodyPlanner plan_body);
 
 // Gives each buffer its place, sharing the arena between those that are not alive at once. `updated` has, for each
 // of the last outputs, the input whose new value it is.
-Plan place_buffers(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs,
-                   std::span<const std::size_t> updated);
+runtime::Executable place_buffers(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs,
+                                  std::span<const std::size_t> updated);
 
 }  // namespace dodiff::compiler

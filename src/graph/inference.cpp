@@ -265,16 +265,6 @@ std::vector<Facts> infer_subgraph(const Subgraph& subgraph, const std::vector<Fa
   return outputs;
 }
 
-void rethrow_within(std::string_view context) {
-  try {
-    throw;
-  } catch (const NotYetKnown& error) {
-    throw NotYetKnown(message("{}: {}", context, error.what()));
-  } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", context, error.what());
-  }
-}
-
 TensorTypes infer_op(std::string_view op, const TensorTypes& inputs, const Attributes& attributes) {
   const OpDef& record = op_named(op);
   std::vector<Facts> facts(inputs.size());

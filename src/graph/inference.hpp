@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/message.hpp"
 #include "graph/graph_data.hpp"
 
 // Checking a use of an op, and finding what is known of its results. Errors here do not name the node.
@@ -39,8 +40,5 @@ std::vector<Facts> infer_node(const GraphData& graph, const NodeData& node);
 
 // What is known of a subgraph's outputs, given these inputs. An error names the node inside it.
 std::vector<Facts> infer_subgraph(const Subgraph& subgraph, const std::vector<Facts>& inputs);
-
-// Throws the Error that is being handled again, of the same class, with `context` and a colon in front.
-[[noreturn]] void rethrow_within(std::string_view context);
 
 }  // namespace dodiff

@@ -1,9 +1,7 @@
-#include "compiler/executor.hpp"
+#include "compiler/segments.hpp"
 
 #include <utility>
 
-#include "base/serial_workers.hpp"
-#include "base/sizes.hpp"
 #include "compiler/pool.hpp"
 #include "dodiff/compile.hpp"
 #include "runtime/float_mode.hpp"
@@ -20,7 +18,9 @@ struct Progress {
 
 }  // namespace
 
-std::shared_ptr<const Segment> Executor::run_to_last_segment(PlanCache& plans) {
+std::shared_ptr<const Segment> run_to_last_segment(runtime::Executor& executor, PlanCache& plans) {
+  std::vector<Tensor>& arguments = executor.arguments;
+  std::vector<void*>& outputs = executor.outputs;
   std::shared_ptr<const Segment> segment = plans.find(arguments);
   // The remainders that have stages left, innermost last. A stage's own plan may leave a remainder too.
   std::vector<Progress> open;
@@ -28,10 +28,10 @@ std::shared_ptr<const Segment> Executor::run_to_last_segment(PlanCache& plans) {
     if (segment->rest) open.push_back({.segment = segment, .values = arguments});
     Progress& progress = open.back();
     outputs.clear();
-    for (const TensorType& type : segment->plan.outputs) {
+    for (const TensorType& type : segment->plan().outputs) {
       outputs.push_back(progress.values.emplace_back(Tensor::empty(type.dtype, type.shape.sizes())).bytes());
     }
-    run(segment->plan);
+    executor.run(segment->executable);
     const std::vector<Stage>& stages = progress.segment->rest->stages;
     arguments.clear();
     for (const auto& [place, is_last_read] : stages[progress.next_stage].sources) {
@@ -41,37 +41,15 @@ std::shared_ptr<const Segment> Executor::run_to_last_segment(PlanCache& plans) {
     // The last stage's outputs are those of the stage that left this remainder.
     if (++progress.next_stage == stages.size()) open.pop_back();
   }
-  if (arena_.size() > std::max(plans.most_bytes(), 2 * (segment->plan.workspace_bytes + segment->plan.scratch_bytes)))
-    arena_ = {};
+  const runtime::Plan& last = segment->plan();
+  executor.limit_arena(std::max(plans.most_bytes(), 2 * (last.workspace_bytes + last.scratch_bytes)));
   return segment;
-}
-
-void Executor::run(const Plan& plan, const std::function<void()>& commit) {
-  const std::size_t workspace_bytes = aligned(plan.workspace_bytes);
-  arena_.reserve(workspace_bytes + (plan.parallel ? 0 : plan.scratch_bytes));
-  inputs_.clear();
-  for (const Tensor& argument : arguments) inputs_.push_back(argument.bytes());
-  const auto run_steps = [&](Workers& workers) {
-    const KernelCall call{
-        .inputs = inputs_.data(), .outputs = outputs.data(), .workspace = arena_.data(), .workers = &workers};
-    plan.run(call, 0, plan.commit_step);
-    if (commit) commit();
-    plan.run(call, plan.commit_step, plan.steps.size());
-  };
-  if (plan.parallel) {
-    team_.reserve_scratch(plan.scratch_bytes);
-    team_.run({.parallel = true, .flush_subnormals = flush_subnormals_}, run_steps);
-  } else {
-    const runtime::FloatMode mode(flush_subnormals_);
-    SerialWorkers workers(arena_.data() + workspace_bytes);
-    run_steps(workers);
-  }
 }
 
 Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
   const auto plans =
       std::make_shared<PlanCache>(std::move(function), std::vector<std::size_t>{}, CompileOptions{}.cache_bytes);
-  const auto executors = std::make_shared<Pool<Executor>>();
+  const auto executors = std::make_shared<Pool<runtime::Executor>>();
   // It cannot know its scratch beforehand, so it does not use the caller's threads, and starts none.
   return {.run = [plans, executors, outputs](const KernelCall& call) {
     // The kernel belongs to one function, so every call finds the same mode.
@@ -83,10 +61,10 @@ Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
       void* data = const_cast<void*>(call.inputs[executor->arguments.size()]);
       executor->arguments.push_back(Tensor::borrow(type.dtype, type.shape.sizes(), data));
     }
-    const std::shared_ptr<const Segment> last = executor->run_to_last_segment(*plans);
-    require_outputs(last->plan, outputs);
+    const std::shared_ptr<const Segment> last = run_to_last_segment(*executor, *plans);
+    require_outputs(last->plan(), outputs);
     executor->outputs.assign(call.outputs, call.outputs + outputs.size());
-    executor->run(last->plan);
+    executor->run(last->executable);
   }};
 }
 

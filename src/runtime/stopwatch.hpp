@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/plan.hpp"
+#include "runtime/plan.hpp"
 
-namespace dodiff::compiler {
+namespace dodiff::runtime {
 
 // While it lives, times each step that its thread runs. The steps of a loop's body or of a shard are added up, and
 // reported inside the step that holds them, which keeps only the time that they leave.
@@ -28,7 +28,7 @@ class Stopwatch {
   // Around each step. They also run between the steps that write updates in place, where nothing may throw, so on
   // running out of memory they stop timing and keep the exception.
   void begin_step() noexcept;
-  void end_step(const Plan& plan, std::size_t step) noexcept;
+  void end_step(const Plan::Step& step) noexcept;
   // Throws that exception, if there is one.
   void rethrow_failure() const;
 
@@ -42,15 +42,15 @@ class Stopwatch {
 
   template <class Action>
   void attempt(const Action& action) noexcept;
-  void close_step(const Plan& plan, std::size_t step);
-  void report(const Plan& plan, std::size_t step, double start, double own_seconds);
+  void close_step(const Plan::Step& step);
+  void report(const Plan::Step& step, double start, double own_seconds);
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Stopwatch* outer_;
   std::exception_ptr failure_;
   std::vector<Open> open_;
   std::vector<std::pair<ProfileEvent, double>> inner_;  // with how often each ran
-  std::map<std::pair<const Plan*, std::size_t>, std::size_t> places_;
+  std::map<const Plan::Step*, std::size_t> places_;
 };
 
-}  // namespace dodiff::compiler
+}  // namespace dodiff::runtime

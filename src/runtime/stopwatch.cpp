@@ -1,8 +1,8 @@
-#include "compiler/stopwatch.hpp"
+#include "runtime/stopwatch.hpp"
 
 #include <algorithm>
 
-namespace dodiff::compiler {
+namespace dodiff::runtime {
 namespace {
 
 thread_local Stopwatch* running = nullptr;
@@ -29,25 +29,25 @@ void Stopwatch::begin_step() noexcept {
   attempt([&] { open_.push_back({.start = seconds()}); });
 }
 
-void Stopwatch::end_step(const Plan& plan, std::size_t step) noexcept {
-  attempt([&] { close_step(plan, step); });
+void Stopwatch::end_step(const Plan::Step& step) noexcept {
+  attempt([&] { close_step(step); });
 }
 
 void Stopwatch::rethrow_failure() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void Stopwatch::close_step(const Plan& plan, std::size_t step) {
+void Stopwatch::close_step(const Plan::Step& step) {
   const Open open = open_.back();
   const double own_seconds = seconds() - open.start - open.inside;
   open_.pop_back();
   if (open_.empty()) {
-    report(plan, step, open.start, own_seconds);
+    report(step, open.start, own_seconds);
     return;
   }
-  const auto [place, is_new] = places_.emplace(std::pair(&plan, step), inner_.size());
+  const auto [place, is_new] = places_.emplace(&step, inner_.size());
   if (is_new) {
-    inner_.emplace_back(plan.event(step), 0);
+    inner_.emplace_back(event_of(step), 0);
     if (open.inside > 0) inner_.back().first.flops = inner_.back().first.bytes = 0;
   }
   inner_[place->second].first.seconds += own_seconds;
@@ -55,12 +55,12 @@ void Stopwatch::close_step(const Plan& plan, std::size_t step) {
   open_.back().inside += seconds() - open.start;
 }
 
-void Stopwatch::report(const Plan& plan, std::size_t step, double start, double own_seconds) {
-  ProfileEvent outer = plan.event(step);
+void Stopwatch::report(const Plan::Step& step, double start, double own_seconds) {
+  ProfileEvent outer = event_of(step);
   double flops = 0;
   for (const auto& [event, runs] : inner_) flops += event.flops * runs;
   // Other threads have run the shards that this one has not.
-  const double scale = flops > 0 && plan.labels[step].is_sharded ? std::max(outer.flops / flops, 1.0) : 1;
+  const double scale = flops > 0 && step.is_sharded ? std::max(outer.flops / flops, 1.0) : 1;
   if (!inner_.empty()) outer.flops = outer.bytes = 0;
   inner_.emplace_back(std::move(outer), 1 / scale).first.seconds = own_seconds;
   for (auto& [event, runs] : inner_) {
@@ -73,4 +73,4 @@ void Stopwatch::report(const Plan& plan, std::size_t step, double start, double 
   places_.clear();
 }
 
-}  // namespace dodiff::compiler
+}  // namespace dodiff::runtime

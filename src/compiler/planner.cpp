@@ -1,0 +1,59 @@
+#include "compiler/planner.hpp"
+
+#include "base/message.hpp"
+#include "compiler/pipeline.hpp"
+#include "compiler/segments.hpp"
+#include "compiler/steps.hpp"
+#include "runtime/plan_verifier.hpp"
+
+namespace dodiff::compiler {
+namespace {
+
+PlannedBody plan_body(const SubgraphData& body, const std::vector<Facts>& inputs, const TensorTypes& outputs,
+                      BodyPasses passes);
+
+runtime::Executable schedule(const SubgraphData& function, std::span<const std::size_t> updated = {}) {
+  const Work work = resolve_views(function);
+  std::vector<BoundStep> steps;
+  for (const Ids& group : fuse(work)) steps.push_back(bind_step(work, group, plan_body));
+  TensorTypes outputs;
+  for (const Id output : function.outputs) outputs.push_back(function.graph->type(output));
+  runtime::Executable executable = place_buffers(work, std::move(steps), std::move(outputs), updated);
+  if (verifies()) runtime::verify(executable.plan());
+  return executable;
+}
+
+PlannedBody plan_body(const SubgraphData& body, const std::vector<Facts>& inputs, const TensorTypes& outputs,
+                      BodyPasses passes) {
+  if (inputs.size() != body.inputs.size() || outputs.size() != body.outputs.size()) {
+    fail("its subgraph has {} inputs and {} outputs, not {} and {}", body.inputs.size(), body.outputs.size(),
+         inputs.size(), outputs.size());
+  }
+  SubgraphData function = body;
+  if (passes == BodyPasses::optimizing) optimize(function);
+  Segment segment = passes == BodyPasses::all ? plan_segment(function, inputs)
+                                              : Segment{.executable = schedule(specialize(function, inputs))};
+  if (segment.rest) return {.kernel = segmented_kernel(specialize(function, inputs), outputs)};
+  require_outputs(segment.plan(), outputs);
+  const auto executable = std::make_shared<const runtime::Executable>(std::move(segment.executable));
+  return {.kernel = runtime::as_kernel(executable), .plan = {executable, &executable->plan()}};
+}
+
+}  // namespace
+
+Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,
+                     std::span<const std::size_t> updated) {
+  Compilation compilation{.function = function, .inputs = inputs};
+  run_passes(compilation);
+  if (!compilation.rest) return {.executable = schedule(compilation.function, updated)};
+  return {.executable = schedule(compilation.function),
+          .rest = std::make_shared<const Remainder>(std::move(*compilation.rest))};
+}
+
+void require_outputs(const runtime::Plan& plan, const TensorTypes& types) {
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (plan.outputs[i] != types[i]) fail("a result is {}, where {} is needed", plan.outputs[i], types[i]);
+  }
+}
+
+}  // namespace dodiff::compiler

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The compiler's thresholds and costs. None of them decides whether a result is right, but a change can reorder a sum,
+// and so change its rounding. Measure any change with dodiff_bench.
+namespace dodiff::compiler::tuning {
+
+// Passes on the graph.
+
+// Constant folding may make a result this many bytes larger than its inputs. A broadcast is free in a plan, so a larger
+// one is not stored.
+inline constexpr std::size_t kMostFoldedGrowth = 4096;
+// Common subexpression elimination compares constants up to this size. Larger ones are seldom equal, and slow to
+// compare.
+inline constexpr std::size_t kMostComparedBytes = 1024;
+// A sum of fewer thin products is faster as it is than with its operands copied together.
+inline constexpr std::size_t kFewestJoinedProducts = 4;
+// An image changes layout even if that moves this many times the elements that it saves, since its neighbours gain too.
+inline constexpr double kImageLayoutBias = 1.5;
+// Weights are packed once if this many products read them. Fewer would not repay the extra pass over memory.
+inline constexpr int kFewestUsesToPack = 4;
+// A product reads weights smaller than this where they lie, as they stay in the first cache.
+inline constexpr std::size_t kUnpackedBytes = std::size_t{16} << 10U;
+// Constant weights up to this size are packed at planning time. Every plan keeps its own packed copy.
+inline constexpr std::size_t kMostPrepackedBytes = std::size_t{4} << 20U;
+
+// Loops.
+
+// A pass may move work out of a loop if the values that it has to stack are no larger than this.
+inline constexpr std::size_t kMostStackedBytes = std::size_t{64} << 20U;
+// A product of more rows is efficient by itself, so it stays in its loop.
+inline constexpr std::int64_t kMostProjectionRows = 128;
+// Stacking this many bytes costs about as much as the overhead of one step.
+inline constexpr std::size_t kStepOverheadBytes = 16384;
+// Adding a product to a carry passes over the result about this many times.
+inline constexpr std::size_t kAccumulationPasses = 4;
+// The rate of the small products in a loop's body, on one core.
+inline constexpr double kProductsPerNanosecond = 30;
+// Weights up to this size stay in a core's second cache while it goes through the steps.
+inline constexpr std::size_t kCachedSharedBytes = std::size_t{512} << 10U;
+// A part of a scan needs steps this long, to outweigh the calls that each step makes.
+inline constexpr double kLeastPartStepNanoseconds = 4000;
+// More parts than this gain nothing on any processor.
+inline constexpr std::int64_t kMostScanParts = 256;
+// The fewest rows for which a scan is split in two. Each part reads all the weights, which costs more if they leave the
+// cache.
+inline constexpr std::int64_t kFewestCachedRows = 8;
+inline constexpr std::int64_t kFewestStreamedRows = 48;
+// The rows that each part must keep when it is split further, for the same reason.
+inline constexpr std::int64_t kCachedRowsPerPart = 16;
+inline constexpr std::int64_t kStreamedRowsPerPart = 64;
+
+// Sharding. Times are rough nanoseconds on one core, and only choose among ways to run a region.
+
+// A region with long steps is worth having only with enough shards for this many cores.
+inline constexpr std::int64_t kUsualShards = 8;
+// More shards than this gain nothing on any processor.
+inline constexpr std::int64_t kMostShards = 256;
+// A shorter region does not repay waking the threads.
+inline constexpr double kLeastShardedNanoseconds = 30000;
+// A shard whose largest value has this size keeps its work in a core's own cache.
+inline constexpr double kCachedShardBytes = 128 << 10;
+// Starting one step.
+inline constexpr double kStepNanoseconds = 100;
+// The threads waiting for each other after a parallel step.
+inline constexpr double kMeetingNanoseconds = 5000;
+// Writing a result.
+inline constexpr double kWritingPerByte = 0.04;
+// The extra cost of a value that leaves the cache between two steps.
+inline constexpr double kLeavingCachePerByte = 0.05;
+// Packing weights, which every shard does again.
+inline constexpr double kPackingPerByte = 0.1;
+// Reading weights that need no packing.
+inline constexpr double kReadingPackedPerByte = 0.005;
+// Storing one shard's partial sum, and adding it up.
+inline constexpr double kSummingPerByte = 0.2;
+// A multiply-add, for each byte of its type, on a vector of one lane.
+inline constexpr double kMultiplyAddPerLaneByte = 0.048;
+// The share of elementwise results that kernel fusion still has to store.
+inline constexpr double kStoredElementwiseShare = 0.25;
+// The share of a region's time that more shards may cost. It is higher while they bring the work into the cache.
+inline constexpr double kMostShardOverhead = 0.05;
+inline constexpr double kMostOverheadToFitCache = 0.08;
+
+// Kernel fusion.
+
+// An elementwise kernel reads this many elements in any order. More are faster through a copy.
+inline constexpr std::int64_t kMostScatteredElements = 256;
+// The readers of a buffer that has more are not searched, which keeps the pass linear.
+inline constexpr std::size_t kMostSearchedReaders = 64;
+// Elementwise kernels that share an input this large are joined, so that it is read from memory once.
+inline constexpr std::int64_t kLeastSharedElements = 8192;
+
+// The plan cache.
+
+// An estimate of the memory that one step of a plan holds.
+inline constexpr std::size_t kCachedBytesPerStep = 2048;
+// The same for one variable of a graph that is still to be planned.
+inline constexpr std::size_t kCachedBytesPerVariable = 512;
+// How many evicted plans are recognised when they are needed again.
+inline constexpr std::size_t kRememberedDrops = 16384;
+// However large plans are, those of this many calls are kept, unless the user's limit forbids it.
+inline constexpr std::size_t kLeastCachedCalls = 16;
+// The cache's first limits. They are small, so that shapes which never come back cost little memory.
+inline constexpr std::size_t kFirstCacheBytes = std::size_t{16} << 20U;
+inline constexpr std::size_t kFirstCachePlans = 1024;
+
+}  // namespace dodiff::compiler::tuning

@@ -1,0 +1,105 @@
+#include "runtime/executor.hpp"
+
+#include <array>
+
+#include "base/message.hpp"
+#include "base/serial_workers.hpp"
+#include "base/sizes.hpp"
+#include "runtime/float_mode.hpp"
+#include "runtime/stopwatch.hpp"
+
+namespace dodiff::runtime {
+
+Executable::Executable(Plan plan, std::vector<Code> code) : plan_(std::move(plan)) {
+  for (const Plan::Constant& constant : plan_.constants) constants_.push_back(constant.value.bytes());
+  calls_.reserve(plan_.steps.size());
+  for (const Plan::Step& step : plan_.steps) {
+    std::vector<Address> operands;
+    operands.reserve(step.inputs.size() + step.outputs.size());
+    for (const Plan::Operand& input : step.inputs) operands.push_back(address_of(input));
+    for (const Plan::Operand& output : step.outputs) operands.push_back(address_of(output));
+    calls_.push_back({.code = std::move(code.at(calls_.size())),
+                      .operands = std::move(operands),
+                      .inputs = step.inputs.size(),
+                      .workspace_offset = step.workspace_offset});
+  }
+}
+
+Executable::Address Executable::address_of(const Plan::Operand& operand) const {
+  const Plan::Buffer& buffer = plan_.buffers[operand.buffer];
+  const std::int64_t offset = operand.offset * static_cast<std::int64_t>(size_of(operand.type.dtype));
+  if (buffer.region == Plan::Region::arena) {
+    return {.region = buffer.region, .index = 0, .offset = static_cast<std::int64_t>(buffer.place) + offset};
+  }
+  return {.region = buffer.region, .index = static_cast<std::uint32_t>(buffer.place), .offset = offset};
+}
+
+void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end) const {
+  void* const arena = call.workspace;
+  const std::array<const void* const*, 4> regions{&arena, call.inputs, call.outputs, constants_.data()};
+  auto* const pointers = static_cast<void**>(arena);
+  Stopwatch* const stopwatch = Stopwatch::current();
+  std::size_t index = begin;
+  try {
+    for (; index < end; ++index) {
+      const Call& step = calls_[index];
+      void** next = pointers;
+      for (const Address& address : step.operands) {
+        const void* start = regions[static_cast<std::size_t>(address.region)][address.index];
+        *next++ = static_cast<std::byte*>(const_cast<void*>(start)) + address.offset;
+      }
+      if (stopwatch != nullptr) stopwatch->begin_step();
+      step.code({.inputs = pointers,
+                 .outputs = pointers + step.inputs,
+                 .workspace = call.workspace + step.workspace_offset,
+                 .workers = call.workers});
+      if (stopwatch != nullptr) stopwatch->end_step(plan_.steps[index]);
+    }
+  } catch (const Error&) {
+    const Plan::Step& step = plan_.steps[index];
+    // A shard is no op of the user's, and the step inside it has named itself.
+    if (step.is_sharded) throw;
+    rethrow_within(message("{} \"{}\"", step.op, step.name));
+  }
+}
+
+Kernel as_kernel(std::shared_ptr<const Executable> executable) {
+  const Plan& plan = executable->plan();
+  Kernel kernel{.workspace_bytes = plan.workspace_bytes,
+                .scratch_bytes = plan.scratch_bytes,
+                .parallel = plan.parallel,
+                .flops = plan.flops};
+  kernel.run = [steps = plan.steps.size(), executable = std::move(executable)](const KernelCall& call) {
+    executable->run(call, 0, steps);
+  };
+  return kernel;
+}
+
+void Executor::run(const Executable& executable, const std::function<void()>& commit) {
+  const Plan& plan = executable.plan();
+  const std::size_t workspace_bytes = aligned(plan.workspace_bytes);
+  arena_.reserve(workspace_bytes + (plan.parallel ? 0 : plan.scratch_bytes));
+  inputs_.clear();
+  for (const Tensor& argument : arguments) inputs_.push_back(argument.bytes());
+  const auto run_steps = [&](Workers& workers) {
+    const KernelCall call{
+        .inputs = inputs_.data(), .outputs = outputs.data(), .workspace = arena_.data(), .workers = &workers};
+    executable.run(call, 0, plan.commit_step);
+    if (commit) commit();
+    executable.run(call, plan.commit_step, plan.steps.size());
+  };
+  if (plan.parallel) {
+    team_.reserve_scratch(plan.scratch_bytes);
+    team_.run({.parallel = true, .flush_subnormals = flush_subnormals_}, run_steps);
+  } else {
+    const FloatMode mode(flush_subnormals_);
+    SerialWorkers workers(arena_.data() + workspace_bytes);
+    run_steps(workers);
+  }
+}
+
+void Executor::limit_arena(std::size_t bytes) {
+  if (arena_.size() > bytes) arena_ = {};
+}
+
+}  // namespace dodiff::runtime
