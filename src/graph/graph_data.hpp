@@ -54,6 +54,10 @@ struct NodeData {
   bool has_subgraph() const { return std::ranges::count(attributes, AttributeKind::subgraph, &Attribute::kind) > 0; }
   OpContext context() const { return {*op, attributes}; }
   bool is(const BuiltinOp& builtin) const { return op == &builtin.record(); }
+  template <class... Builtins>
+  bool is_any_of(const Builtins&... builtins) const {
+    return (is(builtins) || ...);
+  }
 
   // The attributes, with `handle_for(i)` for the one that comes from inputs[i].
   template <class HandleFor>

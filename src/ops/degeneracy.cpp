@@ -21,10 +21,6 @@
 namespace dodiff::ops {
 namespace {
 
-bool is_among(const NodeData& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::count(ops, std::string_view(node.op->name)) > 0;
-}
-
 double epsilon_of(DType dtype) {
   if (is_half(dtype)) return dtype == float16 ? 0x1p-10 : 0x1p-7;
   return dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
@@ -63,7 +59,8 @@ bool depends_on_values(const DiffContext& op, const Variable& gradient, const Si
     const NodeData* node = place.graph->producer(place.id);
     if (node == nullptr) {
       if (is_argument_around(place, *unwidened(op.output()).graph)) return true;
-    } else if (node->has_subgraph() || is_among(*node, {"eigh", "eigvalsh", "svd", "svdvals"})) {
+    } else if (node->has_subgraph() ||
+               node->is_any_of(builtin::eigh, builtin::eigvalsh, builtin::svd, builtin::svdvals)) {
       return true;
     } else if (!node->op->has(Trait::not_differentiable)) {
       for (const Id operand : node->operands()) pending.push_back(home_of(Place{.graph = place.graph, .id = operand}));
@@ -102,16 +99,19 @@ class Support {
     }
     Variables operands = Access::variables(graph, node->operands());
     const bool is_mask = node->is(builtin::cast) && !is_floating(operands[0].dtype());
-    if (is_mask || is_among(*node, {"full", "eye", "tri", "one_hot"})) return indicator(x);
+    if (is_mask || node->is_any_of(builtin::full, builtin::eye, builtin::tri, builtin::one_hot)) return indicator(x);
 
-    const bool is_product = is_among(*node, {"multiply", "chain", "scaled_chain"});
-    const bool is_sum = is_among(*node, {"add", "subtract"});
-    const bool keeps_zeros = is_among(*node, {"negative", "divide", "chain_divide", "only_outside", "ensure", "after"});
-    const bool adds_zeros = is_among(*node, {"slice_bp", "pad", "diag_embed", "tril", "triu"});
+    const bool is_product = node->is_any_of(builtin::multiply, builtin::chain, builtin::scaled_chain);
+    const bool is_sum = node->is_any_of(builtin::add, builtin::subtract);
+    const bool keeps_zeros = node->is_any_of(builtin::negative, builtin::divide, builtin::chain_divide,
+                                             builtin::only_outside, builtin::ensure, builtin::after);
+    const bool adds_zeros =
+        node->is_any_of(builtin::slice_bp, builtin::pad, builtin::diag_embed, builtin::tril, builtin::triu);
     const bool is_linear =
-        is_among(*node, {"identity", "cast", "reshape", "expand_dims", "squeeze", "transpose", "slice", "broadcast_to",
-                         "sum", "sum_to", "concatenate", "where", "matmul", "gather", "scatter_add",
-                         "scatter_add_elements", "set_diagonal", "diagonal"});
+        node->is_any_of(builtin::identity, builtin::cast, builtin::reshape, builtin::expand_dims, builtin::squeeze,
+                        builtin::transpose, builtin::slice, builtin::broadcast_to, builtin::sum, builtin::sum_to,
+                        builtin::concatenate, builtin::where, builtin::matmul, builtin::gather, builtin::scatter_add,
+                        builtin::scatter_add_elements, builtin::set_diagonal, builtin::diagonal);
     if (!is_product && !is_sum && !keeps_zeros && !adds_zeros && !is_linear) return {};
     if (keeps_zeros) operands.resize(1);
     Variables supports;

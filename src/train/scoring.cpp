@@ -11,10 +11,6 @@
 namespace dodiff::train {
 namespace {
 
-bool is_one_of(const NodeData& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::any_of(names, [&](std::string_view name) { return node.is(name); });
-}
-
 // Finds the factors of each term of the loss in which the prediction meets the target.
 class TermFinder {
  public:
@@ -112,7 +108,7 @@ class TermFinder {
         labels = where(path.factors.back(), labels, 0);
       }
       if (node.operand_count == 3) add(gather(operand(2), labels));
-    } else if (is_one_of(node, {"multiply", "chain", "weighted_loss"})) {
+    } else if (node.is_any_of(builtin::multiply, builtin::chain, builtin::weighted_loss)) {
       for (const std::size_t side : {0, 1}) {
         if (is_term(node.inputs[1 - side]) && is_weight(node.inputs[side])) add(operand(side));
       }
@@ -120,7 +116,8 @@ class TermFinder {
       if (!is_weight(node.inputs[0]) || is_term(node.inputs[1]) == is_term(node.inputs[2])) return;
       add(is_term(node.inputs[1]) ? operand(0) : logical_not(operand(0)));
     } else if (!node.op->view && flow_[node.inputs[0]].role == RowUse::Role::rows &&
-               !is_one_of(node, {"sum", "mean", "add", "subtract", "negative", "divide", "cast", "abs"})) {
+               !node.is_any_of(builtin::sum, builtin::mean, builtin::add, builtin::subtract, builtin::negative,
+                               builtin::divide, builtin::cast, builtin::abs)) {
       path.is_linear = false;
     }
   }
@@ -149,7 +146,8 @@ std::int64_t targets_per_element(Sizes factor, const Tensor& targets) {
 
 Id behind_reshapes(const GraphData& graph, Id variable) {
   for (const NodeData* node = graph.producer(variable);
-       node != nullptr && is_one_of(*node, {"identity", "reshape", "squeeze", "expand_dims", "cast"});
+       node != nullptr &&
+       node->is_any_of(builtin::identity, builtin::reshape, builtin::squeeze, builtin::expand_dims, builtin::cast);
        node = graph.producer(variable)) {
     variable = node->inputs[0];
   }
@@ -199,7 +197,7 @@ ClassificationOptions reading_of_prediction(const Task& task) {
   const Id scores = behind_reshapes(graph, task.prediction.id());
   ClassificationOptions options;
   const auto take_axis = [&](const NodeData& node, Id same_layout) {
-    if (!is_one_of(node, {"softmax", "log_softmax", "cross_entropy", "nll_loss"})) return;
+    if (!node.is_any_of(builtin::softmax, builtin::log_softmax, builtin::cross_entropy, builtin::nll_loss)) return;
     const Attribute& axis = node.context().attribute("axis");
     if (axis.kind() == AttributeKind::integer && graph.type(same_layout).shape == task.prediction.shape()) {
       options.axis = axis.as<std::int64_t>();
@@ -207,11 +205,12 @@ ClassificationOptions reading_of_prediction(const Task& task) {
   };
   const NodeData* source = flow.producer(scores);
   if (source != nullptr) take_axis(*source, scores);
-  if (source != nullptr && is_one_of(*source, {"softmax", "sigmoid"})) return options;
+  if (source != nullptr && source->is_any_of(builtin::softmax, builtin::sigmoid)) return options;
   for (const Id id : flow.nodes_behind(task.loss.id())) {
     const NodeData& node = graph.nodes[id];
-    if (is_one_of(node, {"cross_entropy", "nll_loss", "softmax", "log_softmax", "binary_cross_entropy_with_logits",
-                         "hinge_loss", "sigmoid", "log_sigmoid", "softplus"}) &&
+    if (node.is_any_of(builtin::cross_entropy, builtin::nll_loss, builtin::softmax, builtin::log_softmax,
+                       builtin::binary_cross_entropy_with_logits, builtin::hinge_loss, builtin::sigmoid,
+                       builtin::log_sigmoid, builtin::softplus) &&
         behind_reshapes(graph, node.inputs[0]) == scores) {
       options.logits = true;
       take_axis(node, node.inputs[0]);

@@ -22,19 +22,18 @@ constexpr std::size_t kMostFactors = 16;
 constexpr std::int64_t kMostExponent = 1024;
 constexpr int kMostComparedNodes = 64;
 
-bool is_among(const NodeData& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::count(ops, std::string_view(node.op->name)) > 0;
-}
-
 // Ops whose decomposition ends in a root.
-bool decomposes_to_root(const NodeData& node) { return is_among(node, {"standard_deviation", "euclidean_distance"}); }
+bool decomposes_to_root(const NodeData& node) {
+  return node.is_any_of(builtin::standard_deviation, builtin::euclidean_distance);
+}
 
 bool is_norm_pool(const NodeData& node) {
   return node.is(builtin::pool) && node.context().attribute<std::string>("type") == "pnorm";
 }
 
 bool holds_root(const NodeData& node) {
-  if (is_among(node, {"norm2", "abs", "sqrt", "pow", "known_power"}) || decomposes_to_root(node) || is_norm_pool(node))
+  if (node.is_any_of(builtin::norm2, builtin::abs, builtin::sqrt, builtin::pow, builtin::known_power) ||
+      decomposes_to_root(node) || is_norm_pool(node))
     return true;
   return std::ranges::any_of(node.attributes, [](const Attribute& attribute) {
     if (attribute.kind() != AttributeKind::subgraph) return false;
@@ -47,10 +46,11 @@ bool has_one_element(const Variable& x) { return x.shape().is_static() && x.shap
 
 // Whether the result is the first operand again, but for its type and for what broadcasting supplies.
 bool repeats_operand(const NodeData& node, const Variable& operand, const Variable& result) {
-  if (is_among(node, {"identity", "cast", "broadcast_to"})) return true;
+  if (node.is_any_of(builtin::identity, builtin::cast, builtin::broadcast_to)) return true;
   if (node.is(builtin::reshape) && provably_equal(operand.shape(), result.shape())) return true;
   return has_one_element(operand) && has_one_element(result) &&
-         is_among(node, {"reshape", "expand_dims", "squeeze", "transpose", "sum", "mean", "max", "min"});
+         node.is_any_of(builtin::reshape, builtin::expand_dims, builtin::squeeze, builtin::transpose, builtin::sum,
+                        builtin::mean, builtin::max, builtin::min);
 }
 
 // The number, if it is whole to the precision of float32 and at least `least`; else 0.
@@ -81,8 +81,9 @@ Variable roots::copy_of(Place node, const Variables& operands) {
 bool roots::moves_elements_of(const NodeData& node, std::size_t operand) {
   if (node.is(builtin::concatenate)) return true;
   if (node.is(builtin::where)) return operand > 0;
-  return operand == 0 && is_among(node, {"reshape", "expand_dims", "squeeze", "transpose", "slice", "dynamic_slice",
-                                         "pad", "gather", "gather_elements", "after", "ensure"});
+  return operand == 0 && node.is_any_of(builtin::reshape, builtin::expand_dims, builtin::squeeze, builtin::transpose,
+                                        builtin::slice, builtin::dynamic_slice, builtin::pad, builtin::gather,
+                                        builtin::gather_elements, builtin::after, builtin::ensure);
 }
 
 Roots::Roots(const Region& region) : region_(region) {
@@ -144,7 +145,8 @@ std::optional<double> Roots::number_in(const Variable& variable) const {
   Place place = home_of(variable);
   for (int depth = 0; depth < kMostDepth; ++depth) {
     const NodeData* node = place.graph->producer(place.id);
-    if (node == nullptr || !is_among(*node, {"cast", "broadcast_to", "reshape", "identity"})) break;
+    if (node == nullptr || !node->is_any_of(builtin::cast, builtin::broadcast_to, builtin::reshape, builtin::identity))
+      break;
     if (!is_floating(place.graph->type(place.id).dtype)) return std::nullopt;
     place = home_of(Place{.graph = place.graph, .id = node->inputs.front()});
   }
@@ -233,7 +235,7 @@ bool Roots::learn_arithmetic(Place node, const Variables& operands) {
   const auto take = [&](std::size_t operand, std::int64_t exponent) {
     multiply(product, as_product(operands[operand]), exponent);
   };
-  if (is_among(data, {"multiply", "chain", "scaled_chain"})) {
+  if (data.is_any_of(builtin::multiply, builtin::chain, builtin::scaled_chain)) {
     for (std::size_t i = 0; i < operands.size(); ++i) take(i, 1);
     if (data.is(builtin::scaled_chain)) product.scale *= data.context().attribute<double>("scale");
   } else if (data.is(builtin::divide)) {
@@ -257,7 +259,8 @@ bool Roots::learn_arithmetic(Place node, const Variables& operands) {
              (data.is(builtin::abs) && is_never_negative(operands[0]))) {
     take(0, 1);
     product.depth = std::max(product.depth - 1, 0);
-  } else if (is_among(data, {"reshape", "expand_dims", "squeeze", "transpose", "slice"})) {
+  } else if (data.is_any_of(builtin::reshape, builtin::expand_dims, builtin::squeeze, builtin::transpose,
+                            builtin::slice)) {
     // A scale passes through, so that the same view of n and of 2 * n have a factor in common.
     take(0, 1);
     const auto root = std::ranges::find_if_not(product.factors, has_one_element, &Factor::base);
@@ -299,7 +302,7 @@ void Roots::learn(Place node) {
   }
   if (moved_degree != 0) {
     learn_root(result, moved_degree, depth);
-  } else if (is_among(data, {"norm2", "abs", "sqrt"})) {
+  } else if (data.is_any_of(builtin::norm2, builtin::abs, builtin::sqrt)) {
     learn_root(result, 2, depth);
   } else if (data.is(builtin::known_power)) {
     learn_root(result, data.context().attribute<std::int64_t>("exponent"), depth);
@@ -308,9 +311,9 @@ void Roots::learn(Place node) {
   } else if (is_norm_pool(data)) {
     const auto p = data.context().attribute<double>("p");
     if (std::fmod(p, 2) == 0) learn_root(result, whole_number(p, 2), depth);
-  } else if (is_among(data, {"add", "subtract"})) {
+  } else if (data.is_any_of(builtin::add, builtin::subtract)) {
     if (add_up_to_root(operands[0], operands[1])) learn_root(result, 2, depth);
-  } else if (is_among(data, {"minimum", "maximum", "clip", "relu"})) {
+  } else if (data.is_any_of(builtin::minimum, builtin::maximum, builtin::clip, builtin::relu)) {
     const bool is_second = degree_of(operands[0]) == 0 && operands.size() == 2;
     learn_root(result, degree_of(operands[is_second ? 1 : 0]), depth);
   } else if ((!data.op->doDiff && data.op->decompose) || data.is(builtin::squared_difference) ||
@@ -377,7 +380,7 @@ void Roots::learn_decomposition(Place node) {
 // A root may be computed inside a branch, block or loop and squared outside, or the other way round.
 void Roots::learn_subgraphs(Place node) {
   const NodeData& data = node.graph->nodes[node.id];
-  if (!is_among(data, {"cond", "checkpoint", "scan", "while_loop"})) return;
+  if (!data.is_any_of(builtin::cond, builtin::checkpoint, builtin::scan, builtin::while_loop)) return;
   const RuleScope scope(node, RuleScope::Kind::derivative);
   std::vector<std::int64_t> degrees(data.output_count);
   int depth = 0;

@@ -15,7 +15,7 @@ struct Scores {
   double scale = 1;
   // A scalar that is computed, as from the query's shape, and the op that applies it.
   std::optional<Term> factor{};
-  const BuiltinOp& factor_op{};
+  std::string_view factor_op{};
   std::optional<Term> mask{};
   // The mask is true for the scores that it hides, as that of PyTorch's masked_fill is.
   bool mask_hides = false;
@@ -31,8 +31,8 @@ bool is_matrix_product(const Term& term) {
 std::optional<Scores> scaled_by(const Term& product, const BuiltinOp& op, const Term& factor) {
   if (!is_matrix_product(product) || factor.shape() != Shape()) return std::nullopt;
   const std::optional<double> number = factor.number();
-  if (!number) return Scores{.product = product, .factor = factor, .factor_op = op};
-  const double scale = op == "divide" ? 1 / *number : *number;
+  if (!number) return Scores{.product = product, .factor = factor, .factor_op = op.name()};
+  const double scale = &op == &builtin::divide ? 1 / *number : *number;
   return std::isnormal(scale) && scale > 0 ? std::optional(Scores{.product = product, .scale = scale}) : std::nullopt;
 }
 

@@ -80,12 +80,14 @@ std::optional<Norm> perhaps_with(const Term& term, const BuiltinOp& op, std::opt
   return inner(term);
 }
 
-std::optional<Norm> scaled_norm(const Term& term) { return perhaps_with(term, "multiply", &Norm::scale, plain_norm); }
+std::optional<Norm> scaled_norm(const Term& term) {
+  return perhaps_with(term, builtin::multiply, &Norm::scale, plain_norm);
+}
 
 }  // namespace
 
 std::optional<Idiom> match_layer_norm(const Term& term) {
-  const std::optional<Norm> norm = perhaps_with(term, "add", &Norm::bias, scaled_norm);
+  const std::optional<Norm> norm = perhaps_with(term, builtin::add, &Norm::bias, scaled_norm);
   if (!norm || norm->x.type() != term.type()) return std::nullopt;
   Ids inputs{norm->x.id()};
   if (norm->scale) inputs.push_back(norm->scale->id());

@@ -13,7 +13,7 @@ namespace {
 
 bool repeats_along(const Call& call, const Variable& x, int axis) {
   const GraphData& graph = Access::graph_of(x);
-  if (const NodeData* node = graph.producer(x.id()); node != nullptr && node->is("broadcast_to")) {
+  if (const NodeData* node = graph.producer(x.id()); node != nullptr && node->is(builtin::broadcast_to)) {
     const Shape& source = graph.type(node->inputs[0]).shape;
     const int from_end = axis - x.rank();
     if (source.has_rank() && (from_end < -source.rank() || source[from_end] == 1)) return true;
