@@ -10,8 +10,9 @@ target_compile_options(dodiff_test_support PUBLIC -O0)
 target_link_libraries(dodiff_test_support PUBLIC dodiff::dodiff Catch2::Catch2)
 
 # One program for each folder.
-foreach(folder base kernels runtime graph ops interpreter transforms compiler formats train cli)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+foreach(folder base kernels runtime graph ops interpreter transforms compiler function formats train cli)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/formats/(onnx|tensorflow)/[^/]*$")
   if(sources AND (DODIFF_BUILD_TOOLS OR NOT folder STREQUAL "cli"))
     add_executable(${folder}_tests ${sources})
     dodiff_configure(${folder}_tests)
@@ -21,6 +22,7 @@ foreach(folder base kernels runtime graph ops interpreter transforms compiler fo
 endforeach()
 
 dodiff_use_openmp(runtime_tests)
+target_sources(compiler_tests PRIVATE function/allocations.cpp)
 # Two of these tests need data from outside the repository, and say so if it is missing.
 file(GLOB sources CONFIGURE_DEPENDS formats/onnx/*.cpp)
 add_executable(onnx_tests ${sources})
@@ -80,7 +82,7 @@ if(DODIFF_BUILD_TOOLS)
     set_source_files_properties(cli/ranks_test.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_MPIEXEC="${MPIEXEC_EXECUTABLE}")
   endif()
   add_dependencies(cli_tests dodiff_command dodiff_bench dodiff_demo)
-  add_test(NAME op_reference COMMAND ${PROJECT_SOURCE_DIR}/tools/op_reference.py --check $<TARGET_FILE:dodiff_command>)
+  add_test(NAME op_reference COMMAND ${PROJECT_SOURCE_DIR}/tools/dev/op_reference.py --check $<TARGET_FILE:dodiff_command>)
 endif()
 
 if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL)

@@ -25,7 +25,7 @@ foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
   if(name MATCHES "^(kernels|runtime)/")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
-  elseif(name MATCHES "^(ops|formats|train)/" AND NOT name MATCHES "^formats/(json|graph_reader|graph_writer)\\.cpp")
+  elseif(name MATCHES "^(ops|formats|train)/" AND NOT name MATCHES "^formats/(file/json|graph/graph_reader|graph/graph_writer)\\.cpp")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
   else()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
@@ -33,18 +33,17 @@ foreach(source IN LISTS sources)
 endforeach()
 
 target_link_libraries(dodiff PRIVATE ${UTF8PROC_LINK_LIBRARIES})
-set_property(SOURCE formats/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDEDIR})
+set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDEDIR})
 
 # L-BFGS loops over every parameter, many times an iteration.
-set_property(SOURCE train/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+set_property(SOURCE train/optimizers/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
   ALONE "^(kernels|runtime)/" "^formats/load"
-  PARTS "^compiler/[a-l]" "^compiler/[m-r]" "^ops/[ab]" "^ops/c" "^ops/[d-l]" "^ops/[m-r]" "^ops/s[a-l]" "^transforms/"
-    "^formats/(csv/|dot|gzip|idx|np[yz]|report/|zip_)" "^formats/onnx/(element_types|export/|table_names)" "^formats/tensorflow/"
-    "^train/(checks|minimize|modes|optimizers|recipe|schedules)")
+  PARTS "^formats/(csv/|file/gzip|file/zip_|report/|tensors/(idx|np))" "^formats/onnx/(element_types|export/)"
+    "^formats/tensorflow/")
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)

@@ -10,9 +10,9 @@ function(dodiff_add_tool target folder)
   target_link_libraries(${target} PRIVATE dodiff::dodiff CLI11::CLI11 fmt::fmt-header-only)
 endfunction()
 
-add_library(dodiff_timing STATIC timing/timing.cpp)
+add_library(dodiff_timing STATIC bench/timing/timing.cpp)
 dodiff_configure(dodiff_timing)
-target_include_directories(dodiff_timing PUBLIC timing)
+target_include_directories(dodiff_timing PUBLIC bench/timing)
 target_link_libraries(dodiff_timing PRIVATE dodiff::dodiff fmt::fmt-header-only)
 
 dodiff_add_tool(dodiff_command cli)

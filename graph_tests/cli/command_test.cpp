@@ -2,7 +2,7 @@
 
 #include "cli/program.hpp"
 #include "dodiff/dodiff.hpp"
-#include "formats/json.hpp"
+#include "formats/file/json.hpp"
 #include "formats/onnx/model_writer.hpp"
 #include "support/catch.hpp"
 #include "support/paths.hpp"

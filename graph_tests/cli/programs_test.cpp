@@ -1,6 +1,6 @@
 #include "cli/program.hpp"
 #include "dodiff/io.hpp"
-#include "formats/json.hpp"
+#include "formats/file/json.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "base/message.hpp"
-#include "compiler/allocations.hpp"
 #include "compiler/model.hpp"
 #include "dodiff/op.hpp"
 #include "dodiff/ops/arithmetic.hpp"
@@ -10,6 +9,7 @@
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "function/allocations.hpp"
 #include "support/tensors.hpp"
 
 namespace dodiff::testing {

@@ -2,9 +2,9 @@
 #include <charconv>
 
 #include "dodiff/op.hpp"
-#include "formats/file.hpp"
-#include "formats/json.hpp"
-#include "formats/json_values.hpp"
+#include "formats/file/file.hpp"
+#include "formats/file/json.hpp"
+#include "formats/graph/json_values.hpp"
 #include "fuzz/mutators.hpp"
 
 namespace dodiff::fuzz {

@@ -1,6 +1,6 @@
 #include "support/instruction_sets.hpp"
 
-#include "kernels/instruction_set.hpp"
+#include "kernels/common/instruction_set.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {

@@ -14,7 +14,7 @@ ScratchFolder::ScratchFolder() : folder_(std::filesystem::temp_directory_path() 
 }
 
 ScratchFolder::~ScratchFolder() {
-  // tools/fuzz starts from the files that the tests write.
+  // tools/dev/fuzz starts from the files that the tests write.
   if (std::getenv("DODIFF_KEEP_SCRATCH") != nullptr) return;
   std::error_code ignored;
   std::filesystem::remove_all(folder_, ignored);

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs tools/check-layers on trees of one file.
+# Runs tools/dev/check-layers on trees of one file.
 set -euo pipefail
-check=$(dirname "$0")/../../tools/check-layers
+check=$(dirname "$0")/../../tools/dev/check-layers
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 status=0

@@ -8,7 +8,7 @@
 #include "dodiff/ops/convolution.hpp"
 #include "dodiff/ops/lrn.hpp"
 #include "dodiff/ops/pooling.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 #include "transforms/helpers.hpp"
 
 namespace dodiff::testing {

@@ -19,7 +19,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/statistics.hpp"
 #include "dodiff/vmap.hpp"
-#include "ops/verdicts.hpp"
+#include "ops/table/verdicts.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"

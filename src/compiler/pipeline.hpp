@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/passes.hpp"
+#include "compiler/passes/passes.hpp"
 
 // The passes from graph to graph, in their order.
 namespace dodiff::compiler {

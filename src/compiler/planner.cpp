@@ -2,8 +2,8 @@
 
 #include "base/message.hpp"
 #include "compiler/pipeline.hpp"
+#include "compiler/schedule/steps.hpp"
 #include "compiler/segments.hpp"
-#include "compiler/steps.hpp"
 #include "runtime/plan_verifier.hpp"
 
 namespace dodiff::compiler {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/passes.hpp"
+#include "compiler/passes/passes.hpp"
 #include "runtime/executor.hpp"
 
 // From a function to a plan: the passes, and then views, kernel fusion and memory planning.

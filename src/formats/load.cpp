@@ -1,8 +1,8 @@
 // Opening a model of any kind.
 #include "dodiff/interchange.hpp"
-#include "formats/descriptor.hpp"
-#include "formats/file.hpp"
-#include "formats/graph_json.hpp"
+#include "formats/file/descriptor.hpp"
+#include "formats/file/file.hpp"
+#include "formats/graph/graph_json.hpp"
 #include "formats/import/model_kind.hpp"
 #include "formats/onnx/importer.hpp"
 #include "formats/tensorflow/importer.hpp"

@@ -4,12 +4,12 @@
 #include <set>
 
 #include "dodiff/interchange.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
+#include "formats/file/paths.hpp"
+#include "formats/graph/weights_files.hpp"
 #include "formats/import/model_kind.hpp"
 #include "formats/import/protobuf.hpp"
 #include "formats/onnx/tensors.hpp"
-#include "formats/paths.hpp"
-#include "formats/weights_files.hpp"
 
 namespace dodiff {
 namespace {

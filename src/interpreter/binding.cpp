@@ -6,8 +6,8 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/ops/logic.hpp"
-#include "kernels/copy.hpp"
-#include "kernels/program.hpp"
+#include "kernels/common/copy.hpp"
+#include "kernels/elementwise/program.hpp"
 
 namespace dodiff {
 namespace {

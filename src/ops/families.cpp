@@ -1,5 +1,5 @@
 #include "graph/registry.hpp"
-#include "ops/rules.hpp"
+#include "ops/support/rules.hpp"
 
 // The list of op families. Nothing registers itself: a static library's linker would drop it.
 namespace dodiff {

@@ -6,7 +6,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 #include "transforms/rule_scope.hpp"
 
 namespace dodiff {

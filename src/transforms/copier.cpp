@@ -8,7 +8,7 @@
 #include "graph/cell_reads.hpp"
 #include "graph/inference.hpp"
 #include "graph/traversal.hpp"
-#include "ops/half_precision.hpp"
+#include "ops/support/half_precision.hpp"
 
 namespace dodiff {
 

@@ -4,7 +4,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 #include "transforms/batch.hpp"
 #include "transforms/differentiator.hpp"
 

@@ -6,9 +6,9 @@
 #include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
-#include "ops/cond.hpp"
-#include "ops/layers.hpp"
-#include "ops/loops.hpp"
+#include "ops/control/cond.hpp"
+#include "ops/control/loops.hpp"
+#include "ops/nn/layers.hpp"
 
 namespace dodiff {
 namespace {

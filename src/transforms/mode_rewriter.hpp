@@ -11,7 +11,7 @@
 
 namespace dodiff {
 
-// Whether a node is one of the ops of ops/layers.hpp, or holds one in a subgraph at any depth.
+// Whether a node is one of the ops of ops/nn/layers.hpp, or holds one in a subgraph at any depth.
 class LayerFinder {
  public:
   bool operator()(const NodeData& node);

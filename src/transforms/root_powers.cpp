@@ -9,7 +9,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
-#include "ops/loops.hpp"
+#include "ops/control/loops.hpp"
 #include "transforms/roots.hpp"
 
 namespace dodiff {

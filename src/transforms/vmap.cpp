@@ -7,7 +7,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/random_state.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 #include "transforms/batch.hpp"
 
 namespace dodiff {

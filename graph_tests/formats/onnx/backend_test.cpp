@@ -12,7 +12,7 @@
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/interchange.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/model.hpp"
 #include "support/catch.hpp"
 #include "support/paths.hpp"

@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "dodiff/dodiff.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/scratch.hpp"

@@ -6,7 +6,7 @@
 #include "dodiff/grad.hpp"
 #include "dodiff/interchange.hpp"
 #include "dodiff/op.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/call.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/imported.hpp"

@@ -1,6 +1,6 @@
 // A graph's metadata as a model's metadata_props.
 #include "dodiff/dodiff.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/imported.hpp"
 #include "support/paths.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/element_types.hpp"
 
 namespace dodiff::testing {

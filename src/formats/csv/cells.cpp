@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/message.hpp"
-#include "formats/text.hpp"
+#include "formats/file/text.hpp"
 
 namespace dodiff::csv {
 namespace {

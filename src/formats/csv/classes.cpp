@@ -8,7 +8,7 @@
 #include <set>
 
 #include "base/message.hpp"
-#include "formats/text.hpp"
+#include "formats/file/text.hpp"
 
 namespace dodiff::csv {
 namespace {

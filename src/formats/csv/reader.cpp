@@ -8,9 +8,9 @@
 #include "dodiff/data.hpp"
 #include "formats/csv/classes.hpp"
 #include "formats/csv/totals.hpp"
-#include "formats/file.hpp"
-#include "formats/gzip.hpp"
-#include "formats/text.hpp"
+#include "formats/file/file.hpp"
+#include "formats/file/gzip.hpp"
+#include "formats/file/text.hpp"
 
 namespace dodiff {
 namespace csv {

@@ -5,8 +5,8 @@
 
 #include "base/message.hpp"
 #include "dodiff/io.hpp"
-#include "formats/figures.hpp"
-#include "formats/text.hpp"
+#include "formats/file/text.hpp"
+#include "formats/report/figures.hpp"
 
 namespace dodiff::csv {
 

@@ -1,8 +1,8 @@
 #include "base/elements.hpp"
 #include "dodiff/data.hpp"
 #include "formats/csv/cells.hpp"
-#include "formats/file.hpp"
-#include "formats/gzip.hpp"
+#include "formats/file/file.hpp"
+#include "formats/file/gzip.hpp"
 
 namespace dodiff {
 namespace {

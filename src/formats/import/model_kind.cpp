@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 
 namespace dodiff {
 namespace {

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <protozero/pbf_writer.hpp>
 
-#include "formats/json.hpp"
-#include "formats/table_constants.hpp"
+#include "formats/file/json.hpp"
+#include "formats/graph/table_constants.hpp"
 #include "graph/builder.hpp"
 
 namespace dodiff::onnx {

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 
 namespace dodiff::onnx {
 namespace {

@@ -5,7 +5,7 @@
 #include "dodiff/control_flow.hpp"
 #include "formats/onnx/converters/converters.hpp"
 #include "formats/onnx/scope.hpp"
-#include "ops/arguments.hpp"
+#include "ops/support/arguments.hpp"
 
 namespace dodiff::onnx {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "base/sizes.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/import/protobuf.hpp"
 #include "formats/onnx/element_types.hpp"
 

@@ -5,7 +5,7 @@
 #include "formats/import/rank.hpp"
 #include "formats/onnx/converters/converters.hpp"
 #include "graph/inference.hpp"
-#include "ops/loops.hpp"
+#include "ops/control/loops.hpp"
 
 namespace dodiff::onnx {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/message.hpp"
-#include "formats/figures.hpp"
+#include "formats/report/figures.hpp"
 
 namespace dodiff::report {
 namespace {

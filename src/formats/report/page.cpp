@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "dodiff/pictures.hpp"
-#include "formats/figures.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
+#include "formats/report/figures.hpp"
 #include "formats/report/markup.hpp"
 
 namespace dodiff {

@@ -6,7 +6,7 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/import/protobuf.hpp"
 #include "formats/import/type_codes.hpp"
 

@@ -1,6 +1,6 @@
 #include "formats/onnx/converters/converters.hpp"
-#include "ops/arguments.hpp"
-#include "ops/cond.hpp"
+#include "ops/control/cond.hpp"
+#include "ops/support/arguments.hpp"
 
 namespace dodiff::onnx {
 namespace {

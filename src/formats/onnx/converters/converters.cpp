@@ -6,7 +6,7 @@
 #include "formats/import/batch.hpp"
 #include "formats/import/rank.hpp"
 #include "graph/graph_data.hpp"
-#include "ops/axes.hpp"
+#include "ops/support/axes.hpp"
 
 namespace dodiff::onnx {
 namespace {

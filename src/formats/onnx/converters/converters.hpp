@@ -8,8 +8,8 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/call.hpp"
-#include "ops/rules.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 // The families of converters, and what they share.
 namespace dodiff::onnx {

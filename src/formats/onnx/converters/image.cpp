@@ -11,7 +11,7 @@
 #include "formats/import/batch.hpp"
 #include "formats/import/known_values.hpp"
 #include "formats/onnx/converters/converters.hpp"
-#include "ops/rules.hpp"
+#include "ops/support/rules.hpp"
 
 namespace dodiff::onnx {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "dodiff/ops/distributions.hpp"
 #include "formats/onnx/converters/converters.hpp"
-#include "ops/layers.hpp"
+#include "ops/nn/layers.hpp"
 
 namespace dodiff::onnx {
 namespace {

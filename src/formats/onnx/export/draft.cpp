@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/message.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/element_types.hpp"
 
 // Field numbers are those of onnx.proto.

@@ -7,7 +7,7 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "ops/rules.hpp"
+#include "ops/support/rules.hpp"
 
 namespace dodiff::onnx_export {
 

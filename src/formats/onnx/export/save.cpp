@@ -1,5 +1,5 @@
 #include "dodiff/interchange.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "formats/onnx/metadata.hpp"
 #include "graph/cell_reads.hpp"

@@ -6,7 +6,7 @@
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "dodiff/ops/logic.hpp"
-#include "formats/file.hpp"
+#include "formats/file/file.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"

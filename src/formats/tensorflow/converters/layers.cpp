@@ -14,7 +14,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/import/statistics.hpp"
 #include "formats/tensorflow/converters/layout.hpp"
-#include "ops/axes.hpp"
+#include "ops/support/axes.hpp"
 
 namespace dodiff::tensorflow {
 namespace {

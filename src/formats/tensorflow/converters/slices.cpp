@@ -9,7 +9,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/tensorflow/call.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::tensorflow {
 namespace {

@@ -8,9 +8,9 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "ops/loops.hpp"
-#include "ops/rules.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/control/loops.hpp"
+#include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

@@ -16,9 +16,9 @@
 #include "dodiff/ops/sorting.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "ops/axes.hpp"
-#include "ops/rules.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/axes.hpp"
+#include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

@@ -11,8 +11,8 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "ops/shape_rules.hpp"
-#include "ops/size.hpp"
+#include "ops/support/shape_rules.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

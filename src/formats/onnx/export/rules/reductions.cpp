@@ -8,7 +8,7 @@
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

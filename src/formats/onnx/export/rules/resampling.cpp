@@ -18,12 +18,12 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
-#include "kernels/resize.hpp"
-#include "ops/arguments.hpp"
-#include "ops/interpolation.hpp"
-#include "ops/rules.hpp"
-#include "ops/shape_rules.hpp"
-#include "ops/size.hpp"
+#include "kernels/resample/resize.hpp"
+#include "ops/image/interpolation.hpp"
+#include "ops/support/arguments.hpp"
+#include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

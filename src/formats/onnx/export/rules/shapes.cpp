@@ -13,9 +13,9 @@
 #include "formats/onnx/export/rule.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "formats/onnx/model.hpp"
-#include "ops/rules.hpp"
-#include "ops/shape_rules.hpp"
-#include "ops/size.hpp"
+#include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

@@ -5,7 +5,7 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::onnx_export {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "formats/onnx/export/rule.hpp"
-#include "ops/size.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::onnx_export {
 

@@ -10,9 +10,9 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rules/sliding.hpp"
-#include "ops/rules.hpp"
-#include "ops/shape_rules.hpp"
-#include "ops/transposed_overhang.hpp"
+#include "ops/nn/transposed_overhang.hpp"
+#include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::onnx_export {
 namespace {

@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/sizes.hpp"
+#include "compiler/parallel/shard_regions.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/passes/plan_ops.hpp"
+#include "compiler/passes/rewriter.hpp"
+#include "compiler/passes/shapes.hpp"
+#include "graph/builder.hpp"
+
+namespace dodiff::compiler {
+namespace {
+
+// The transposition that brings an axis to the front.
+Sizes axis_first(std::int64_t axis, std::size_t rank) {
+  Sizes axes = iota(static_cast<std::int64_t>(rank));
+  std::rotate(axes.begin(), axes.begin() + axis, axes.begin() + axis + 1);
+  return axes;
+}
+
+// An operand that is cut crosses the region's edge with that axis in front, so that a shard's part is contiguous.
+Variable to_edge(const Variable& x, std::int64_t axis) {
+  return axis < 0 ? x : transposed(x, axis_first(axis, static_cast<std::size_t>(x.rank())));
+}
+
+Variable from_edge(const Variable& x, const Sizes& sizes, std::int64_t axis) {
+  const Sizes axes = axis_first(axis, sizes.size());
+  return transposed(reshaped(x, permuted(sizes, axes)), inverse_permutation(axes));
+}
+
+// The region's nodes for a shard of so many units.
+Subgraph region_body(GraphData& source, const Region& region, std::int64_t units) {
+  const Graph graph = anonymous_graph();
+  GraphData& body = Access::data(graph);
+  const auto shard_sizes = [&](Id variable, std::int64_t axis) {
+    Sizes sizes = source.type(variable).shape.sizes();
+    if (axis >= 0) sizes[axis] = sizes[axis] / region.units * units;
+    return sizes;
+  };
+  std::map<Region::Operand, Variable> values;
+  Ids inputs;
+  for (const Region::Operand& input : region.inputs) {
+    const Sizes sizes = shard_sizes(input.variable, input.axis);
+    body.label = source.variables[input.variable].name;
+    const Variable placeholder =
+        add_placeholder(body, {source.type(input.variable).dtype, input.is_cut() ? Sizes{product(sizes)} : sizes});
+    inputs.push_back(placeholder.id());
+    values.emplace(input, input.is_cut() ? from_edge(placeholder, sizes, input.axis) : placeholder);
+  }
+  for (std::size_t i = 0; i < region.nodes.size(); ++i) {
+    const NodeData& node = source.nodes[region.nodes[i]];
+    const AxisMap& sharding = region.shardings[i];
+    Variables operands;
+    for (const Id input : node.inputs) operands.push_back(values.at({input, sharding.inputs[operands.size()]}));
+    body.label = source.variables[node.first_output].name;
+    const Variables results = build_outputs(
+        body, *node.op, operands, part_attributes(node, sharding, shard_sizes(node.first_output, sharding.outputs[0])));
+    for (Id output = 0; output < node.output_count; ++output)
+      values.emplace(Region::Operand{node.first_output + output, sharding.outputs[output]}, results[output]);
+  }
+  Ids outputs;
+  for (const Region::Operand& output : region.outputs) outputs.push_back(to_edge(values.at(output), output.axis).id());
+  return Access::subgraph({body.shared_from_this(), std::move(inputs), std::move(outputs)});
+}
+
+void add_region(Rewriter& rewriter, const Region& region, std::int64_t shards) {
+  GraphData& source = rewriter.source();
+  rewriter.begin(source.nodes[region.nodes.back()]);
+  Variables inputs;
+  for (const Region::Operand& input : region.inputs) inputs.push_back(to_edge(rewriter[input.variable], input.axis));
+  const Subgraph smaller = region_body(source, region, region.units / shards);
+  const Subgraph larger =
+      region.units % shards == 0 ? smaller : region_body(source, region, (region.units / shards) + 1);
+  const Variables results = build_outputs(
+      rewriter.target(), shard_op(), inputs,
+      {smaller, larger, region.units, shards, std::ranges::count_if(region.inputs, &Region::Operand::is_cut),
+       std::ranges::count_if(region.outputs, &Region::Operand::is_cut)});
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const auto [variable, axis] = region.outputs[i];
+    rewriter.target().label = source.variables[variable].name;
+    rewriter.bind(variable, axis >= 0 ? from_edge(results[i], source.type(variable).shape.sizes(), axis)
+                                      : apply_op(builtin::sum.name(), {results[i]}, {{"axes", 0}}));
+  }
+}
+
+// Builds the function in its old order, but that a region stands where its last node did, and that whatever reads a
+// region waits for it.
+class Emitter {
+ public:
+  Emitter(const SubgraphData& function, const std::vector<std::pair<Region, std::int64_t>>& regions)
+      : graph_(*function.graph), regions_(regions), rewriter_(function), unit_of_(graph_.nodes.size(), kNoId) {
+    for (const auto& [region, shards] : regions) {
+      for (const Id node : region.nodes) unit_of_[node] = region.nodes.back();
+      region_at_.emplace(region.nodes.back(), region_at_.size());
+    }
+    for (const Id node : function.order) {
+      if (unit_of_[node] == kNoId) unit_of_[node] = node;
+    }
+    for (const Id node : function.order) {
+      if (unit_of_[node] == node) offer(node);
+    }
+  }
+
+  SubgraphData finish() { return rewriter_.finish(); }
+
+ private:
+  // A unit is a node, or a region by its last node.
+  void offer(Id unit) {
+    const auto region = region_at_.find(unit);
+    Ids inputs = region == region_at_.end() ? graph_.nodes[unit].inputs : Ids{};
+    if (region != region_at_.end()) {
+      for (const Region::Operand& input : regions_[region->second].first.inputs) inputs.push_back(input.variable);
+    }
+    for (const Id input : inputs) {
+      const Id writer = graph_.variables[input].node;
+      if (writer == kNoId || rewriter_.is_bound(input)) continue;
+      waiting_for_[unit_of_[writer]].push_back(unit);
+      ++missing_[unit];
+    }
+    for (std::set<Id> ready = missing_[unit] == 0 ? std::set{unit} : std::set<Id>{}; !ready.empty();) {
+      const Id next = ready.extract(ready.begin()).value();
+      emit(next);
+      for (const Id reader : waiting_for_[next]) {
+        if (--missing_[reader] == 0) ready.insert(reader);
+      }
+    }
+  }
+
+  void emit(Id unit) {
+    if (const auto region = region_at_.find(unit); region != region_at_.end()) {
+      add_region(rewriter_, regions_[region->second].first, regions_[region->second].second);
+    } else {
+      rewriter_.copy_node(unit);
+    }
+  }
+
+  const GraphData& graph_;
+  const std::vector<std::pair<Region, std::int64_t>>& regions_;
+  Rewriter rewriter_;
+  Ids unit_of_;  // by node
+  std::unordered_map<Id, std::size_t> region_at_;
+  std::unordered_map<Id, Ids> waiting_for_;
+  std::unordered_map<Id, int> missing_;
+};
+
+}  // namespace
+
+bool shard(SubgraphData& function) {
+  std::vector<std::pair<Region, std::int64_t>> chosen;
+  for (Region& region : find_regions(function)) {
+    if (const std::optional<std::int64_t> shards = best_shard_count(*function.graph, region))
+      chosen.emplace_back(std::move(region), *shards);
+  }
+  if (chosen.empty()) return false;
+  function = Emitter(function, chosen).finish();
+  return true;
+}
+
+}  // namespace dodiff::compiler

@@ -1,0 +1,77 @@
+#include <algorithm>
+
+#include "base/sizes.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/passes/rewriter.hpp"
+#include "compiler/passes/shapes.hpp"
+#include "compiler/passes/sum_trees.hpp"
+#include "dodiff/ops/shape.hpp"
+
+// The gradient of a tensor that is cut into n parts is a sum of n tensors that are mostly zeros, which costs n times
+// what joining the parts does.
+namespace dodiff::compiler {
+namespace {
+
+// A slice_bp that fills the positions [begin, end) of one axis.
+struct Part {
+  Id value;
+  std::size_t axis;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+std::optional<Part> sliced_part(const GraphData& graph, Id variable) {
+  const NodeData* node = graph.producer(variable);
+  if (node == nullptr || !node->is(builtin::slice_bp)) return std::nullopt;
+  const TensorType& type = graph.type(node->inputs[0]);
+  const Sizes whole = graph.type(variable).shape.sizes();
+  const Sizes part = type.shape.sizes();
+  const auto axis = static_cast<std::size_t>(std::ranges::mismatch(whole, part).in1 - whole.begin());
+  if (axis == whole.size() || product(part) == 0 || product(part) / part[axis] != product(whole) / whole[axis]) {
+    return std::nullopt;
+  }
+  // It has a slice's attributes, and then its own.
+  const OpDef& slice = builtin::slice.record();
+  const std::array inputs{&graph.variables[variable].facts};
+  const Layout dense{.strides = row_major_strides(whole)};
+  const std::optional<Layout> box =
+      view_of({{slice, std::span(node->attributes).first(slice.attributes.size())}, inputs}, type, dense);
+  if (!box || box->strides != dense.strides) return std::nullopt;
+  const std::int64_t begin = box->offset / dense.strides[axis];
+  return Part{.value = node->inputs[0], .axis = axis, .begin = begin, .end = begin + part[axis]};
+}
+
+// No element has more than one part's value, so this changes no sum.
+Variable concatenated(Rewriter& rewriter, const Ids& terms) {
+  std::vector<Part> parts;
+  for (const Id term : terms) {
+    if (const std::optional<Part> part = sliced_part(rewriter.source(), term)) parts.push_back(*part);
+  }
+  std::ranges::sort(parts, {}, &Part::begin);
+  const TensorType& type = rewriter.source().type(terms.front());
+  const std::size_t axis = parts.front().axis;
+  Variables pieces;
+  std::int64_t done = 0;
+  const auto fill_up_to = [&](std::int64_t position) {
+    Sizes gap = type.shape.sizes();
+    gap[axis] = position - done;
+    if (position > done) pieces.push_back(broadcast_to(rewriter.graph().constant(Tensor::zeros(type.dtype, {})), gap));
+  };
+  for (const Part& part : parts) {
+    if (part.axis != axis || part.begin < done) return {};
+    fill_up_to(part.begin);
+    pieces.push_back(rewriter[part.value]);
+    done = part.end;
+  }
+  fill_up_to(type.shape.sizes()[axis]);
+  return concatenate(pieces, static_cast<std::int64_t>(axis));
+}
+
+}  // namespace
+
+bool join_slices(SubgraphData& function) {
+  return join_terms(
+      function, 2, [graph = function.graph](Id term) { return sliced_part(*graph, term).has_value(); }, concatenated);
+}
+
+}  // namespace dodiff::compiler

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "compiler/schedule/tasks.hpp"
+#include "runtime/executor.hpp"
+
+namespace dodiff::compiler {
+
+// A group of tasks with its kernel, before its buffers have places.
+struct BoundStep {
+  struct Read {
+    Id buffer;
+    std::int64_t offset;  // in elements
+  };
+  struct Overwrite {
+    std::size_t output;
+    std::size_t input;
+  };
+
+  Kernel kernel{};
+  std::vector<Read> inputs{};
+  Ids outputs{};
+  std::vector<Overwrite> overwrites{};  // that the kernel allows
+  // Its operands have no buffers yet.
+  runtime::Plan::Step data{};
+};
+
+// Which passes a subgraph still needs.
+enum class BodyPasses : std::uint8_t {
+  all,
+  optimizing,  // it has been lowered, and stays on one thread
+  none,
+};
+// The kernel of a step's subgraph, and its plan unless that is made only when the step runs.
+struct PlannedBody {
+  Kernel kernel;
+  std::shared_ptr<const runtime::Plan> plan{};
+};
+using BodyPlanner = PlannedBody (*)(const SubgraphData& body, const std::vector<Facts>& inputs,
+                                    const TensorTypes& outputs, BodyPasses passes);
+
+// `group` is one of those that fuse gives.
+BoundStep bind_step(const Work& work, const Ids& group, BodyPlanner plan_body);
+
+// Gives each buffer its place, sharing the arena between those that are not alive at once. `updated` has, for each
+// of the last outputs, the input whose new value it is.
+runtime::Executable place_buffers(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs,
+                                  std::span<const std::size_t> updated);
+
+}  // namespace dodiff::compiler

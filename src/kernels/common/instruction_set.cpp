@@ -1,0 +1,50 @@
+#include "kernels/common/instruction_set.hpp"
+
+#include <algorithm>
+
+#include "base/message.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/common/instruction_set.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+namespace dodiff::kernels::HWY_NAMESPACE {
+namespace {
+
+std::int64_t compiled_target() { return HWY_TARGET; }
+
+}  // namespace
+}  // namespace dodiff::kernels::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace dodiff::kernels {
+namespace {
+
+HWY_EXPORT(compiled_target);
+
+// Read once, because use_instruction_set changes what Highway reports.
+const std::vector<std::int64_t>& targets() {
+  static const std::vector<std::int64_t> all = hwy::SupportedAndGeneratedTargets();
+  return all;
+}
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names(targets().size());
+  std::ranges::transform(targets(), names.begin(), hwy::TargetName);
+  return names;
+}
+
+std::string current_instruction_set() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(compiled_target)()); }
+
+void use_instruction_set(std::string_view name) {
+  const auto found = std::ranges::find(targets(), name, hwy::TargetName);
+  if (found == targets().end()) fail("no instruction set \"{}\" here, only {}", name, join(instruction_sets()));
+  hwy::SetSupportedTargetsForTest(*found);
+  hwy::GetChosenTarget().Update(*found);
+}
+
+}  // namespace dodiff::kernels
+#endif

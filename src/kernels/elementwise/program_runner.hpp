@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/common/accumulate.hpp"
+#include "kernels/common/copy.hpp"
+#include "kernels/elementwise/program.hpp"
+
+namespace dodiff::kernels {
+
+// A program with its registers and its tile's size chosen. It sees the index space as a matrix whose columns are the
+// innermost axis.
+class ProgramRunner {
+ public:
+  // The inputs and then the outputs. In place of a sum stand its running totals, as double.
+  using Pointers = std::array<void*, Program::kMostOperands>;
+
+  // `columns` may be 0, for as many as possible.
+  ProgramRunner(const Program& program, std::int64_t columns);
+
+  std::int64_t columns() const { return sizes_[0]; }
+  // A range of rows is best a multiple of this.
+  std::int64_t row_multiple() const { return transposes_ ? tile_rows_ : 1; }
+  void run(const Pointers& pointers, const Tile& part) const;
+
+ private:
+  // A slot is an operand in memory or, past those, a register.
+  using Slot = std::uint16_t;
+  struct Memory {
+    std::int64_t element_bytes;
+    Sizes strides;  // innermost first
+  };
+  struct Step {
+    Loop loop{};
+    StridedCopy::MatrixCopy copy = nullptr;
+    Accumulate accumulate = nullptr;
+    bool first_tile_only = false;
+    std::vector<Slot> slots{};  // the result's first
+  };
+  class Builder;
+  struct Frame;
+
+  void run_matrix(Frame& frame, const Pointers& corners, std::int64_t rows, std::int64_t columns) const;
+  static void run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns);
+
+  Sizes sizes_;  // innermost first, and at least two
+  std::vector<Memory> memory_;
+  std::vector<Step> steps_;
+  std::size_t registers_ = 0;
+  std::size_t register_bytes_ = 0;
+  std::int64_t tile_elements_ = 0;
+  std::int64_t tile_rows_ = 0;
+  std::int64_t tile_columns_ = 0;
+  bool transposes_ = false;
+};
+
+}  // namespace dodiff::kernels

@@ -1,0 +1,336 @@
+#include "kernels/gemm/gemm.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/sizes.hpp"
+#include "kernels/common/lookahead.hpp"
+#include "kernels/gemm/tiles.hpp"
+
+namespace dodiff::kernels {
+namespace {
+
+constexpr std::int64_t kMostDepth = 320;
+constexpr std::int64_t kFirstCacheBytes = std::int64_t{32} << 10;
+// Rows are taken this many at a time, a multiple of every tile's height; the last run may be half as long again.
+constexpr std::int64_t kRowRun = 48;
+constexpr std::int64_t kMostRows = kRowRun * 3 / 2;
+// Up to this many rows, b is read so few times that packing it costs more than it saves.
+constexpr std::int64_t kFewRows = 6;
+
+template <class T>
+constexpr std::int64_t kBytes = sizeof(T);
+
+constexpr auto kConsecutive = [] {
+  std::array<std::int64_t, kMostDepth> offsets{};
+  for (std::size_t i = 0; i < offsets.size(); ++i) offsets[i] = static_cast<std::int64_t>(i);
+  return offsets;
+}();
+
+const std::int64_t* listed(const Spacing& spacing, std::int64_t count, std::int64_t* storage) {
+  if (spacing.offsets != nullptr) return spacing.offsets;
+  if (spacing.stride == 1) return kConsecutive.data();
+  const std::int64_t stride = spacing.stride;
+#pragma GCC unroll 4
+  for (std::int64_t i = 0; i < count; ++i) storage[i] = i * stride;
+  return storage;
+}
+
+template <class T>
+std::size_t left_bytes(const GemmSizes& sizes) {
+  const std::int64_t rows = round_up(std::min(sizes.rows, kMostRows), kStripRows);
+  return aligned(static_cast<std::size_t>(rows * std::min(sizes.depth, kMostDepth)) * sizeof(T));
+}
+
+// Whether a matrix is too large to be found in the second cache.
+template <class T>
+bool is_far(std::int64_t rows, std::int64_t columns) {
+  return rows * columns * kBytes<T> >= std::int64_t{512} << 10;
+}
+
+// Has this thread's next tiles fetch a matrix.
+template <class T>
+void expect(const Matrix<T>& matrix, std::int64_t rows, std::int64_t columns) {
+  if (!matrix.strided()) return;
+  Lookahead& lookahead = Lookahead::of_this_thread();
+  if (matrix.columns.contiguous()) {
+    lookahead.add(matrix.data, columns * kBytes<T>, rows, matrix.rows.stride * kBytes<T>);
+  } else if (matrix.rows.contiguous()) {
+    lookahead.add(matrix.data, rows * kBytes<T>, columns, matrix.columns.stride * kBytes<T>);
+  }
+}
+
+void finish_all(const GemmSizes& sizes, const Epilogue* epilogue) {
+  if (epilogue != nullptr) epilogue->run({0, sizes.rows, 0, sizes.columns});
+}
+
+// Does a product that has a size of 0, and says whether this is one.
+template <class T>
+bool multiply_if_empty(const GemmSizes& sizes, const Matrix<T>& c, bool accumulate, const Epilogue* epilogue) {
+  if (sizes.rows == 0 || sizes.columns == 0) return true;
+  if (sizes.depth > 0) return false;
+  for (std::int64_t i = 0; !accumulate && i < sizes.rows; ++i) std::fill_n(c.data + c.rows[i], sizes.columns, T{});
+  finish_all(sizes, epilogue);
+  return true;
+}
+
+}  // namespace
+
+std::int64_t depth_block(std::int64_t depth) {
+  if (depth <= kMostDepth) return std::max<std::int64_t>(depth, 1);
+  return round_up(ceil_divide(depth, ceil_divide(depth, kMostDepth)), 16);
+}
+
+// All of a product but its right operand.
+template <class T>
+struct Gemm<T>::Product {
+  const GemmSizes& sizes;
+  const Matrix<const T>& a;
+  const Matrix<T>& c;
+  std::byte* scratch;
+  bool accumulate;
+  const Epilogue* epilogue;
+};
+
+template <class T>
+Gemm<T>::Gemm() : routines_(&tile_routines(T{})), copy_(matrix_copy(sizeof(T))) {}
+
+// A block of b, which every row of tiles reads from the second cache. Processors with wider vectors have more of that.
+template <class T>
+std::int64_t Gemm<T>::block_bytes() const {
+  return std::int64_t{routines_->lanes * kBytes<T> >= 64 ? 400 : 192} << 10;
+}
+
+template <class T>
+std::int64_t Gemm<T>::panel_width(std::int64_t columns) const {
+  return columns >= routines_->panel_columns ? routines_->panel_columns : round_up(columns, routines_->lanes);
+}
+
+template <class T>
+std::int64_t Gemm<T>::column_block(std::int64_t depth, std::int64_t columns) const {
+  if (depth * round_up(columns, routines_->panel_columns) * kBytes<T> <= block_bytes()) return columns;
+  const std::int64_t most_panels = block_bytes() / (depth * routines_->panel_columns * kBytes<T>);
+  const std::int64_t panels = ceil_divide(columns, routines_->panel_columns);
+  return ceil_divide(panels, ceil_divide(panels, most_panels)) * routines_->panel_columns;
+}
+
+template <class T>
+std::size_t Gemm<T>::scratch_bytes(const GemmSizes& sizes, bool may_copy_left) const {
+  const std::int64_t columns = std::max(sizes.columns, routines_->panel_columns);
+  const std::int64_t right = packed_size(std::min(sizes.depth, kMostDepth), columns) * kBytes<T>;
+  return (may_copy_left ? left_bytes<T>(sizes) : 0) + aligned(static_cast<std::size_t>(std::min(right, block_bytes())));
+}
+
+template <class T>
+std::int64_t Gemm<T>::packed_size(std::int64_t depth, std::int64_t columns) const {
+  return columns == 0 ? 0 : depth * round_up(columns, panel_width(columns));
+}
+
+template <class T>
+void Gemm<T>::copy(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns,
+                   const Matrix<T>& target) const {
+  copy_(source.data, target.data, {rows, source.rows.stride, target.rows.stride}, {columns, source.columns.stride, 1});
+}
+
+template <class T>
+void Gemm<T>::pack_block(const Matrix<const T>& b, std::int64_t rows, std::int64_t columns,
+                         const Panels<T>& target) const {
+  const std::int64_t width = routines_->panel_columns;
+  // Whole vectors of a transposed operand are turned in registers.
+  const bool turned = b.rows.contiguous() && !b.columns.contiguous();
+  const std::int64_t whole = turned ? columns / routines_->lanes * routines_->lanes : 0;
+  for (std::int64_t j = 0; j < whole; j += width) {
+    copy(b.from(0, j), rows, std::min(width, whole - j),
+         {target.data + j / width * target.panel_stride, target.row_stride});
+  }
+  if (whole == columns) return;
+  routines_->pack(
+      b.from(0, whole), rows, columns - whole,
+      {target.data + whole / width * target.panel_stride + whole % width, target.row_stride, target.panel_stride});
+}
+
+// The packed form has each depth block in turn, and within it each panel.
+template <class T>
+void Gemm<T>::pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t columns, T* packed, std::int64_t begin,
+                   std::int64_t end) const {
+  const std::int64_t width = panel_width(columns);
+  const std::int64_t block = depth_block(depth);
+  for (std::int64_t k = 0; k < depth; k += block) {
+    const std::int64_t rows = std::min(block, depth - k);
+    pack_block(b.from(k, begin), rows, end - begin,
+               {packed + packed_size(k, columns) + begin * rows, width, rows * width});
+  }
+}
+
+template <class T>
+void Gemm<T>::pack_reordered(const Matrix<const T>& b, std::span<const std::int64_t> places, std::int64_t columns,
+                             T* packed, std::int64_t begin, std::int64_t end) const {
+  constexpr std::int64_t kStagedBytes = 16 << 10;
+  alignas(kAlignment) std::array<T, kStagedBytes / kBytes<T>> staged;
+  const std::int64_t depth = std::ssize(places);
+  const std::int64_t width = panel_width(columns);
+  const std::int64_t block = depth_block(depth);
+  const std::int64_t row_size = packed_size(1, columns);
+  const std::int64_t most_rows = std::ssize(staged) / width;
+  for (std::int64_t j = begin; j < end; j += width) {
+    for (std::int64_t first = 0; first < depth; first += most_rows) {
+      const std::int64_t rows = std::min(most_rows, depth - first);
+      pack_block(b.from(first, j), rows, std::min(width, end - j), {staged.data(), width, 0});
+      for (std::int64_t i = 0; i < rows; ++i) {
+        const std::int64_t place = places[first + i];
+        const std::int64_t k = place / block * block;
+        std::copy_n(staged.data() + i * width, width,
+                    packed + k * row_size + j * std::min(block, depth - k) + (place - k) * width);
+      }
+    }
+  }
+}
+
+template <class T>
+bool Gemm<T>::uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const {
+  if (!a.strided() || !a.columns.contiguous() || !b.rows.contiguous()) return false;
+  // Each result costs a sum across a vector, which only a long or a lone row repays.
+  const std::int64_t fewest = std::min(sizes.rows, sizes.columns);
+  return fewest <= kFewRows && sizes.depth >= 2 * routines_->lanes * fewest;
+}
+
+template <class T>
+bool Gemm<T>::reads_in_place(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const {
+  if (uses_dots(sizes, a, b)) return true;
+  if (!b.strided() || !b.columns.contiguous()) return false;
+  const std::int64_t row_bytes = std::abs(b.rows.stride) * kBytes<T>;
+  return sizes.rows <= kFewRows || b.rows.stride == panel_width(sizes.columns) ||
+         row_bytes * std::min(sizes.depth, kMostDepth) <= kFirstCacheBytes;
+}
+
+template <class T>
+bool Gemm<T>::copies_left(const GemmSizes& sizes, const Matrix<const T>& a) const {
+  // A lone row gains nothing. It may also be a product's one column, turned, for which the scratch has no room.
+  if (sizes.rows == 1) return false;
+  if (!a.strided() || a.columns.contiguous() || !a.rows.contiguous() || sizes.columns <= 2 * routines_->panel_columns)
+    return false;
+  return std::abs(a.columns.stride) * kBytes<T> * std::min(sizes.depth, kMostDepth) > kFirstCacheBytes / 2;
+}
+
+// Adds the terms of one part of b, given as a tile of it, to every row of c.
+template <class T>
+void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Panels<const T>& b) const {
+  const auto [k, depth, column, columns] = part;
+  const bool copies = copies_left(product.sizes, product.a);
+  Lookahead& lookahead = Lookahead::of_this_thread();
+  std::array<std::int64_t, kMostDepth> a_depths;
+  std::array<std::int64_t, kMostRows> a_rows;
+  std::array<std::int64_t, kMostRows> c_rows;
+  const std::int64_t* depths = listed(copies ? kStripRows : product.a.from(0, k).columns, depth, a_depths.data());
+  const std::int64_t longest = std::min(product.sizes.rows, kMostRows);
+  listed(product.a.rows, longest, a_rows.data());
+  for (std::int64_t i = 0; copies && i < longest; ++i) a_rows[i] = (i - i % kStripRows) * depth + i % kStripRows;
+  listed(product.c.rows, longest, c_rows.data());
+  // Every run has the same offsets, unless they are listed.
+  const auto offsets = [](const Spacing& spacing, const std::array<std::int64_t, kMostRows>& strided) {
+    if (spacing.offsets != nullptr) return spacing.offsets;
+    return spacing.stride == 1 ? kConsecutive.data() : strided.data();
+  };
+
+  for (std::int64_t row = 0, rows = 0; row < product.sizes.rows; row += rows) {
+    rows = product.sizes.rows - row <= kMostRows ? product.sizes.rows - row : kRowRun;
+    Matrix<const T> a = product.a.from(row, k);
+    if (copies) {
+      T* copied = reinterpret_cast<T*>(product.scratch);
+      routines_->pack_left(a.data, a.columns.stride, rows, depth, copied);
+      a = {copied, Spacing(a_rows.data())};
+    }
+    const Matrix<T> c = product.c.from(row, column);
+    if (const std::int64_t next = row + rows; next < product.sizes.rows) {
+      const std::int64_t count = product.sizes.rows - next <= kMostRows ? product.sizes.rows - next : kRowRun;
+      if (is_far<T>(product.sizes.rows, product.sizes.columns)) expect(product.c.from(next, column), count, columns);
+      if (is_far<T>(product.sizes.rows, product.sizes.depth)) expect(product.a.from(next, k), count, depth);
+    }
+    routines_->multiply({{rows, depth, columns},
+                         a.data,
+                         offsets(a.rows, a_rows),
+                         depths,
+                         b,
+                         c.data,
+                         offsets(c.rows, c_rows),
+                         product.accumulate || k > 0,
+                         &lookahead});
+    if (product.epilogue != nullptr && k + depth == product.sizes.depth) {
+      product.epilogue->run({row, rows, column, columns});
+    }
+  }
+}
+
+template <class T>
+void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c,
+                       std::byte* scratch, bool accumulate, const Epilogue* epilogue) const {
+  if (multiply_if_empty(sizes, c, accumulate, epilogue)) return;
+  const GemmSizes swapped{sizes.columns, sizes.depth, sizes.rows};
+  if (c.strided() && uses_dots(sizes, a, b)) {
+    if (sizes.columns <= sizes.rows) {
+      routines_->dots(sizes, a, b, c, accumulate);
+    } else {
+      routines_->dots(swapped, b.transposed(), a.transposed(), c.transposed(), accumulate);
+    }
+    finish_all(sizes, epilogue);
+    return;
+  }
+  // One column would fill one lane of each vector, but as a row it fills them all.
+  if (sizes.columns == 1 && sizes.rows > 1 && a.strided() && a.rows.contiguous() && c.rows.contiguous()) {
+    multiply(swapped, b.transposed(), a.transposed(), {c.data, sizes.rows}, scratch, accumulate);
+    finish_all(sizes, epilogue);
+    return;
+  }
+
+  const Product product{sizes, a, c, scratch, accumulate, epilogue};
+  T* packed = reinterpret_cast<T*>(scratch + (copies_left(sizes, a) ? left_bytes<T>(sizes) : 0));
+  const std::int64_t panel = routines_->panel_columns;
+  const std::int64_t block = depth_block(sizes.depth);
+  const std::int64_t width = panel_width(sizes.columns);
+  // A last vector that is not whole cannot be read in place.
+  std::int64_t in_place = 0;
+  if (b.columns.contiguous() && reads_in_place(sizes, a, b)) {
+    in_place = sizes.columns % routines_->lanes == 0 ? sizes.columns : sizes.columns / panel * panel;
+  }
+  const std::int64_t most_columns = column_block(block, sizes.columns);
+  for (std::int64_t j = 0, columns = 0; j < sizes.columns; j += columns) {
+    columns = std::min(most_columns, (j < in_place ? in_place : sizes.columns) - j);
+    for (std::int64_t k = 0; k < sizes.depth; k += block) {
+      const std::int64_t depth = std::min(block, sizes.depth - k);
+      Panels<const T> panels{b.from(k, j).data, b.rows.stride, panel};
+      if (j >= in_place) {
+        pack_block(b.from(k, j), depth, columns, {packed, width, depth * width});
+        panels = {packed, width, depth * width};
+        const std::int64_t next_k = k + block < sizes.depth ? k + block : 0;
+        if (const std::int64_t next_j = next_k > 0 ? j : j + columns;
+            next_j < sizes.columns && is_far<T>(sizes.depth, sizes.columns)) {
+          expect(b.from(next_k, next_j), std::min(block, sizes.depth - next_k),
+                 std::min(most_columns, sizes.columns - next_j));
+        }
+      }
+      multiply_block(product, {k, depth, j, columns}, panels);
+    }
+  }
+}
+
+template <class T>
+void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Packed<T>& b, const Matrix<T>& c,
+                       std::byte* scratch, bool accumulate, const Epilogue* epilogue) const {
+  if (multiply_if_empty(sizes, c, accumulate, epilogue)) return;
+  const Product product{sizes, a, c, scratch, accumulate, epilogue};
+  const std::int64_t block = depth_block(b.depth);
+  const std::int64_t width = panel_width(b.columns);
+  const std::int64_t most_columns = column_block(block, sizes.columns);
+  for (std::int64_t j = 0; j < sizes.columns; j += most_columns) {
+    for (std::int64_t k = 0; k < sizes.depth; k += block) {
+      const std::int64_t depth = std::min(block, sizes.depth - k);
+      const T* panels = b.data + packed_size(b.first_row + k, b.columns) + (b.first_column + j) * depth;
+      multiply_block(product, {k, depth, j, std::min(most_columns, sizes.columns - j)}, {panels, width, depth * width});
+    }
+  }
+}
+
+template class Gemm<float>;
+template class Gemm<double>;
+
+}  // namespace dodiff::kernels

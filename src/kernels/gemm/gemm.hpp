@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "dodiff/kernel.hpp"
+#include "kernels/common/copy.hpp"
+
+// The loop nest of every matrix product. Whole kernels, and packing as a step of its own, are in
+// kernels/gemm/matmul.hpp.
+namespace dodiff::kernels {
+
+// Where a matrix's rows or columns lie, in elements: a stride apart, or at listed offsets.
+struct Spacing {
+  constexpr Spacing(std::int64_t step) : stride(step) {}
+  constexpr explicit Spacing(const std::int64_t* list) : offsets(list) {}
+
+  constexpr std::int64_t operator[](std::int64_t index) const {
+    return offsets != nullptr ? offsets[index] : index * stride;
+  }
+  constexpr bool contiguous() const { return offsets == nullptr && stride == 1; }
+
+  std::int64_t stride = 0;
+  const std::int64_t* offsets = nullptr;
+};
+
+// Element (i, j) lies at data + rows[i] + columns[j]. With lists, that describes the patches of an image.
+template <class T>
+struct Matrix {
+  T* data;
+  Spacing rows;
+  Spacing columns = 1;
+
+  // The part from element (i, j) on.
+  constexpr Matrix from(std::int64_t i, std::int64_t j) const {
+    Matrix part = *this;
+    part.data += i * rows.stride + j * columns.stride;
+    if (rows.offsets != nullptr) part.rows.offsets += i;
+    if (columns.offsets != nullptr) part.columns.offsets += j;
+    return part;
+  }
+  constexpr Matrix transposed() const { return {data, columns, rows}; }
+  constexpr bool strided() const { return rows.offsets == nullptr && columns.offsets == nullptr; }
+};
+
+// [rows, depth] times [depth, columns].
+struct GemmSizes {
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t columns;
+};
+
+template <class T>
+struct TileRoutines;
+
+template <class T>
+struct Panels;
+
+// A right operand that Gemm::pack has prepared, from one of its depth blocks and one of its panels on.
+template <class T>
+struct Packed {
+  const T* data;
+  // Of the whole operand.
+  std::int64_t depth;
+  std::int64_t columns;
+  std::int64_t first_row = 0;
+  std::int64_t first_column = 0;
+};
+
+// Products are summed over equal blocks of this many terms, which fit the caches and keep long sums accurate.
+std::int64_t depth_block(std::int64_t depth);
+
+// Matrix products of float or double on the calling thread. Make one when binding: it picks the instruction set.
+template <class T>
+class Gemm {
+ public:
+  Gemm();
+
+  // Enough for any product that is nowhere larger. It is a multiple of 64. `may_copy_left` may be false only if
+  // copies_left is false for every such product.
+  std::size_t scratch_bytes(const GemmSizes& sizes, bool may_copy_left = true) const;
+
+  // c = a b, or c += a b. b's columns are a stride apart, c's are contiguous, and `scratch` is aligned to 64. The
+  // epilogue is given each part of c as it is finished.
+  void multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c,
+                std::byte* scratch, bool accumulate = false, const Epilogue* epilogue = nullptr) const;
+  void multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Packed<T>& b, const Matrix<T>& c,
+                std::byte* scratch, bool accumulate = false, const Epilogue* epilogue = nullptr) const;
+
+  // The elements of a right operand's packed form.
+  std::int64_t packed_size(std::int64_t depth, std::int64_t columns) const;
+  // Packs the columns [begin, end) of b, where `begin` starts a panel.
+  void pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t columns, T* packed, std::int64_t begin,
+            std::int64_t end) const;
+  // The same, where row i of b becomes row places[i].
+  void pack_reordered(const Matrix<const T>& b, std::span<const std::int64_t> places, std::int64_t columns, T* packed,
+                      std::int64_t begin, std::int64_t end) const;
+
+  // Copies a matrix into one whose rows are contiguous. All spacings are strides.
+  void copy(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Matrix<T>& target) const;
+
+  // Whether a product reads b where it lies, because packing would not pay.
+  bool reads_in_place(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const;
+  // Whether it copies a, a few rows at a time.
+  bool copies_left(const GemmSizes& sizes, const Matrix<const T>& a) const;
+
+  const TileRoutines<T>& routines() const { return *routines_; }
+
+ private:
+  struct Product;
+
+  std::int64_t block_bytes() const;
+  std::int64_t panel_width(std::int64_t columns) const;
+  std::int64_t column_block(std::int64_t depth, std::int64_t columns) const;
+  bool uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const;
+  void pack_block(const Matrix<const T>& b, std::int64_t rows, std::int64_t columns, const Panels<T>& target) const;
+  void multiply_block(const Product& product, const Tile& part, const Panels<const T>& b) const;
+
+  const TileRoutines<T>* routines_;
+  StridedCopy::MatrixCopy copy_;
+};
+
+}  // namespace dodiff::kernels

@@ -1,0 +1,228 @@
+#include "ops/control/cond.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "dodiff/control_flow.hpp"
+#include "dodiff/ops/creation.hpp"
+#include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/shape.hpp"
+#include "graph/builder.hpp"
+#include "graph/inference.hpp"
+#include "kernels/control/control_flow.hpp"
+#include "ops/control/subgraph_rules.hpp"
+
+namespace dodiff {
+namespace ops {
+namespace {
+
+// One side of a `cond` node.
+struct Branch {
+  Subgraph subgraph;
+  // Where its operands start among the node's inputs.
+  std::size_t first;
+
+  template <class T>
+  std::vector<T> operands(const std::vector<T>& inputs) const {
+    return range_of(inputs, first, input_count(subgraph));
+  }
+  // Adds its nodes, given all of the node's inputs.
+  Variables operator()(const Graph& graph, const Variables& inputs) const { return subgraph(graph, operands(inputs)); }
+};
+
+std::array<Branch, 2> branches_of(const OpContext& op) {
+  const auto& first = op.attribute<Subgraph>("then");
+  return {
+      {{.subgraph = first, .first = 1}, {.subgraph = op.attribute<Subgraph>("else"), .first = 1 + input_count(first)}}};
+}
+
+void require_agreement(const TensorTypes& a, const TensorTypes& b, bool in_shape) {
+  if (a.size() != b.size()) fail("the then branch gives {} results, but the else branch gives {}", a.size(), b.size());
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    if (in_shape ? provably_different(a[i], b[i]) : a[i].dtype != b[i].dtype) {
+      fail("result {} is {} in the then branch, but {} in the else branch", i, a[i], b[i]);
+    }
+  }
+}
+
+// What holds for a result of either branch.
+Shape common_shape(const Shape& a, const Shape& b) {
+  if (!a.has_rank() || !b.has_rank() || a.rank() != b.rank()) return Shape::unknown_rank();
+  Dims dims = a.dims();
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] != b.dims()[axis]) dims[axis] = Dim::unknown();
+  }
+  return dims;
+}
+
+std::vector<Facts> operand_facts(const InferContext& op, const Branch& branch) {
+  return input_facts(op, branch.first, input_count(branch.subgraph));
+}
+
+TensorTypes result_types(const InferContext& op, const Branch& branch) {
+  return types_of(infer_subgraph(branch.subgraph, operand_facts(op, branch)));
+}
+
+// A branch may be wrong for shapes with which it is never taken, such as an empty batch. Then it has no types, and
+// fails only if it runs.
+std::optional<TensorTypes> infer_branch(const InferContext& op, const Branch& branch) {
+  try {
+    return result_types(op, branch);
+  } catch (const Error&) {
+    const TensorTypes declared = types_of(branch.subgraph.inputs());
+    for (std::size_t i = 0; i < declared.size(); ++i) {
+      if (provably_different(op.type(branch.first + i), declared[i])) throw;
+    }
+    return std::nullopt;
+  }
+}
+
+TensorTypes infer_cond(const InferContext& op) {
+  require_predicate(op.type(0), "the predicate " + op.describe(0));
+  const auto [first, second] = branches_of(op);
+  require_input_count(op, second.first + input_count(second.subgraph));
+  require_agreement(types_of(first.subgraph.outputs()), types_of(second.subgraph.outputs()), false);
+  if (const Tensor& predicate = op.facts(0).value; predicate.defined())
+    return result_types(op, predicate.item<bool>() ? first : second);
+  std::optional<TensorTypes> a = infer_branch(op, first);
+  if (!a) return result_types(op, second);
+  const std::optional<TensorTypes> b = infer_branch(op, second);
+  if (!b) return *a;
+  for (std::size_t i = 0; i < a->size(); ++i) (*a)[i].shape = common_shape((*a)[i].shape, (*b)[i].shape);
+  return *a;
+}
+
+Kernel bind_branch(const KernelContext& op, const Branch& branch) {
+  try {
+    return op.binder().bind(branch.subgraph, operand_facts(op, branch), output_types(op));
+  } catch (const Error& error) {
+    return {.run = [error](const KernelCall& /*call*/) { fail(error.kind(), "{}", error.what()); }};
+  }
+}
+
+Kernel bind_cond(const KernelContext& op) {
+  const auto [first, second] = branches_of(op);
+  return kernels::branch_kernel(bind_branch(op, first), bind_branch(op, second), second.first);
+}
+
+Variables inline_taken_branch(const BuildContext& op) {
+  const Tensor& predicate = Access::data(op.input(0)).facts.value;
+  if (!predicate.defined()) throw NotYetKnown("the sizes of its results depend on the branch taken");
+  return branches_of(op)[predicate.item<bool>() ? 0 : 1](op.graph(), op.inputs());
+}
+
+Gradients differentiate_cond(const DiffContext& op) {
+  const Pullback pullback(op);
+  const auto gradient_of = [&](const Branch& branch) {
+    return [&] { return pullback([&](const Variables& inputs) { return branch(op.graph(), inputs); }); };
+  };
+  const auto [first, second] = branches_of(op);
+  return pullback.placed(cond(op.input(0), gradient_of(first), gradient_of(second)));
+}
+
+// A branch that runs for a whole batch. Its arguments are all of the node's inputs.
+Variables map_branch(const BatchContext& op, const Branch& branch, const Variables& inputs, const Mask& results) {
+  return map_over_batch(op, function_of(op.graph(), branch.subgraph),
+                        branch.operands(as_batched(inputs, batched_inputs(op))), results);
+}
+
+// The entries of the batch that do not take the branch borrow the operands of one that does. So it sees no value
+// that it was meant to be kept from, and neither fails, nor loops for ever, nor puts a NaN into a gradient.
+Variables map_guarded_branch(const BatchContext& op, const Branch& branch, const Variable& takes, const Mask& results) {
+  const Variable rows = where(takes, arange(op.graph(), op.size()), argmax(cast(takes, int64)));
+  Variables inputs = op.inputs();
+  for (std::size_t i = branch.first; i < branch.first + input_count(branch.subgraph); ++i) {
+    if (op.batched(i)) inputs[i] = gather(inputs[i], rows);
+  }
+  return map_branch(op, branch, inputs, results);
+}
+
+Variables map_both_branches(const BatchContext& op, const Variable& takes_first, const Mask& results) {
+  const auto [first, second] = branches_of(op);
+  Variables a = map_guarded_branch(op, first, takes_first, results);
+  const Variables b = map_guarded_branch(op, second, logical_not(takes_first), results);
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    a[i] = where(expand_dims(takes_first, behind_batch(iota(a[i].rank() - 1))), a[i], b[i]);
+  }
+  return a;
+}
+
+Closure close(const Graph& graph, const std::function<Variables()>& branch) {
+  return trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return branch(); });
+}
+
+std::vector<Batched> batch_cond(const BatchContext& op) {
+  const std::array branches = branches_of(op);
+  Mask results(output_count(branches[0].subgraph), op.batched(0));
+  for (const Branch& branch : branches) {
+    widen(results, batched_results(branch.subgraph, branch.operands(batched_inputs(op))));
+  }
+  const std::function first = [&] { return map_branch(op, branches[0], op.inputs(), results); };
+  const std::function second = [&] { return map_branch(op, branches[1], op.inputs(), results); };
+  if (!op.batched(0)) return as_batched(add_cond(op.input(0), first, second), results);
+
+  const Variable takes_first = reshape(op.input(0), op.size());
+  const auto mixed = [&] { return map_both_branches(op, takes_first, results); };
+  return as_batched(cond(all(takes_first), first, [&] { return cond(any(takes_first), mixed, second); }), results);
+}
+
+}  // namespace
+
+Variables add_cond(const Variable& predicate, const Closure& first, const Closure& second) {
+  return add_node(predicate.graph(), "cond", chained(chained({predicate}, first.captures), second.captures),
+                  {{"then", first.subgraph}, {"else", second.subgraph}});
+}
+
+Variables add_cond(const Variable& predicate, const std::function<Variables()>& first,
+                   const std::function<Variables()>& second) {
+  const Closure taken = close(predicate.graph(), first);
+  return add_cond(predicate, taken, close(predicate.graph(), second));
+}
+
+void add_cond_ops(OpDefs& all) {
+  all.push_back({
+      .name = "cond",
+      .summary = "Runs `then` if the first input is true, and otherwise `else`. Their inputs follow, in that order.",
+      .onnx_name = "If",
+      .tensorflow_name = "If",
+      .samediff_names = {"SDBaseOps.switchOp", "SDBaseOps.merge"},
+      .inputs = {1, Arity::kAny},
+      .outputs = {1, Arity::kAny},
+      .attributes = {{"then", AttributeKind::subgraph}, {"else", AttributeKind::subgraph}},
+      .traits = Trait::any_dtype | Trait::costly,
+      .infer = infer_cond,
+      .doDiff = differentiate_cond,
+      .batch = batch_cond,
+      .decompose = inline_taken_branch,
+      .kernel = bind_cond,
+      .accepts = [](const InferContext& op) { return !op.facts(0).value.defined(); },
+  });
+}
+
+}  // namespace ops
+
+Variables cond(const Input& predicate, const std::function<Variables()>& then_branch,
+               const std::function<Variables()>& else_branch) {
+  const Graph graph = predicate.graph();
+  Transaction transaction(Access::data(graph));
+  const Closure first = ops::close(graph, then_branch);
+  const Closure second = ops::close(graph, else_branch);
+  if (ops::output_count(first.subgraph) + ops::output_count(second.subgraph) == 0) return {};
+  Variables results = ops::add_cond(predicate, first, second);
+  try {
+    ops::require_agreement(ops::types_of(first.subgraph.outputs()), ops::types_of(second.subgraph.outputs()), true);
+  } catch (const Error&) {
+    rethrow_within("cond");
+  }
+  transaction.commit();
+  return results;
+}
+
+Variable cond(const Input& predicate, const std::function<Variable()>& then_branch,
+              const std::function<Variable()>& else_branch) {
+  return cond(predicate, [&] { return Variables{then_branch()}; }, [&] { return Variables{else_branch()}; }).front();
+}
+
+}  // namespace dodiff

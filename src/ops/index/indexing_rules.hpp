@@ -1,0 +1,21 @@
+#pragma once
+
+#include "kernels/index/gather.hpp"
+#include "ops/support/rules.hpp"
+
+// What gathers and scatters share. Their inputs are x, the indices and any updates.
+namespace dodiff::ops {
+
+// The attribute "axis", counted from the front of the first input.
+int axis_of(const InferContext& op);
+// An attribute that gives the size of an axis.
+Dim size_attribute(const InferContext& op, std::string_view name);
+
+// The shapes of what gather and gather_elements pick.
+Shape gathered_shape(const InferContext& op);
+Shape gathered_elements_shape(const InferContext& op);
+kernels::Indexing indexing_of(const KernelContext& op, bool elements);
+// The batching rule of the ops that pick slices.
+std::vector<Batched> batch_slices(const BatchContext& op);
+
+}  // namespace dodiff::ops

@@ -1,0 +1,129 @@
+#include "ops/support/composite.hpp"
+
+#include "dodiff/ops/logic.hpp"
+#include "graph/builder.hpp"
+#include "ops/support/half_precision.hpp"
+
+namespace dodiff::ops {
+namespace {
+
+using Decomposition = std::function<Variables(const BuildContext&)>;
+
+Variable stand_in(GraphData& graph, Facts facts, std::string name = {}) {
+  const VariableKind kind = facts.value.defined() ? VariableKind::constant : VariableKind::placeholder;
+  return Access::variable(graph, add_leaf(graph, {.name = std::move(name), .facts = std::move(facts), .kind = kind}));
+}
+
+// So that the decomposition's errors name the caller's variables.
+std::string name_of(const InferContext& op, std::size_t input) {
+  const std::string described = op.describe(input);
+  return described.starts_with('"') ? described.substr(1, described.rfind("\" ") - 1) : message("input {}", input);
+}
+
+// The attribute, with a variable for integers that are not all known.
+Attribute stand_in(GraphData& graph, const AttributeDef& declared, const Attribute& attribute) {
+  if (attribute.kind() == AttributeKind::variable) return stand_in(graph, {.type = {int64, {Dim::unknown()}}});
+  if (attribute.kind() != AttributeKind::dims) return attribute;
+  const Dims& dims = attribute.as<Dims>();
+  const Shape shape = declared.kind == AttributeKind::integer ? Shape() : Shape{dims.size()};
+  return stand_in(graph, {.type = {int64, shape}, .contents = dims});
+}
+
+// What is known of the results once the op is decomposed in a graph of its own.
+std::vector<Facts> decomposed_facts(const InferContext& op) {
+  const OpDef& record = op.op();
+  const Graph graph = anonymous_graph();
+  GraphData& data = Access::data(graph);
+  data.label = record.name;
+  Variables inputs;
+  for (std::size_t i = 0; i < op.input_count(); ++i) inputs.push_back(stand_in(data, op.facts(i), name_of(op, i)));
+  std::vector<Attribute> attributes;
+  attributes.reserve(record.attributes.size());
+  for (const AttributeDef& declared : record.attributes) {
+    attributes.push_back(stand_in(data, declared, op.attribute(declared.name)));
+  }
+  std::vector<Facts> results;
+  for (const Variable& result : record.decompose({{record, attributes}, graph, inputs})) {
+    results.push_back(Access::data(result).facts);
+  }
+  return results;
+}
+
+// An inner node's message without that node's name and inputs, which the caller has never seen.
+std::string_view cause_in(std::string_view text, std::string_view label) {
+  const std::string named = message(" \"{}\": ", label);
+  const std::size_t end_of_op = text.find(' ');
+  if (end_of_op == std::string_view::npos || !text.substr(end_of_op).starts_with(named)) return text;
+  text.remove_prefix(end_of_op + named.size());
+  return text.substr(0, text.rfind(" (given "));
+}
+
+Variables decompose_widened(const Decomposition& decompose, const BuildContext& op) {
+  const std::optional<DType> half = op.op().has(Trait::any_dtype) ? std::nullopt : half_type(op.inputs());
+  if (!half) return decompose(op);
+  const Variables inputs = widened(op.inputs());
+  Variables results = decompose({op, op.graph(), inputs});
+  for (Variable& result : results) {
+    if (result.dtype() == float32) result = cast(result, *half);
+  }
+  return results;
+}
+
+DType result_dtype(const InferContext& op) {
+  for (const AttributeDef& attribute : op.op().attributes) {
+    if (attribute.name == "dtype") return op.attribute<DType>("dtype");
+  }
+  return op.dtype(0);
+}
+
+TensorTypes infer_from_decomposition(const InferContext& op) {
+  TensorTypes types;
+  try {
+    for (Facts& result : decomposed_facts(op)) types.push_back(std::move(result.type));
+  } catch (const NotYetKnown&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}", cause_in(error.what(), op.op().name));
+  }
+  return types;
+}
+
+OpDef& add_record(OpDefs& all, const OpNames& names, const Signature& signature, Decomposition decompose) {
+  return all.emplace_back(OpDef{
+      .name = names.name,
+      .summary = names.summary,
+      .onnx_name = names.onnx,
+      .tensorflow_name = names.tensorflow,
+      .samediff_names = {names.samediff.begin(), names.samediff.end()},
+      .inputs = signature.inputs,
+      .outputs = signature.outputs,
+      .attributes = signature.attributes,
+      .traits = signature.traits,
+      .infer =
+          [takes = signature.takes](const InferContext& op) {
+            require_taken(op, takes);
+            return infer_from_decomposition(op);
+          },
+      .dtypes =
+          [gives = signature.gives](const InferContext& op) {
+            return std::vector(op.op().outputs.least, gives ? *gives : result_dtype(op));
+          },
+      .contents = [](const InferContext& op) { return decomposed_facts(op).front().contents; },
+      .decompose = [decompose =
+                        std::move(decompose)](const BuildContext& op) { return decompose_widened(decompose, op); },
+  });
+}
+
+}  // namespace
+
+OpDef& add_composite(OpDefs& all, const OpNames& names, const Signature& signature,
+                     Variable (*decompose)(const BuildContext& op)) {
+  return add_record(all, names, signature, [decompose](const BuildContext& op) { return Variables{decompose(op)}; });
+}
+
+OpDef& add_composite(OpDefs& all, const OpNames& names, const Signature& signature,
+                     Variables (*decompose)(const BuildContext& op)) {
+  return add_record(all, names, signature, decompose);
+}
+
+}  // namespace dodiff::ops

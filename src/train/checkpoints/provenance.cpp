@@ -1,0 +1,178 @@
+#include "train/checkpoints/provenance.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/message.hpp"
+#include "formats/file/file.hpp"
+#include "graph/random_state.hpp"
+#include "train/checkpoints/fingerprint.hpp"
+#include "train/checkpoints/first_version.hpp"
+
+namespace dodiff::train {
+namespace {
+
+// What a checkpoint's names start with. Each of these tensors is text.
+const std::string kFactsPrefix = "trained_on/";
+const std::string kFirstValuesPrefix = "first_values/";
+
+// A kind of fact: what its keys start with, and the complaint when it differs. That is formatted with the rest of the
+// key, the checkpoint's value and the present one.
+struct FactKind {
+  std::string_view key;
+  std::string_view complaint;
+};
+
+// A difference in one kind often causes those in later ones.
+constexpr auto kFactKinds = std::to_array<FactKind>({
+    {"description/", "it was trained with other {0}: {1}, not {2}"},
+    {"batch", "it was trained with a batch of {1}, not {2}"},
+    {"data/layout", "it was trained on other data: {1}, not {2}"},
+    {"data/values", "it was trained on other data: the rows have other values or another order"},
+    {"validation/layout", "it was trained with other validation data: {1}, not {2}"},
+    {"validation/values", "it was trained with other validation data: the rows have other values or another order"},
+    {"ops/", "it is of another model or loss: that had {1} of the op \"{0}\", and this has {2}"},
+    {"constants", "it is of another model or loss: a constant has another value"},
+    {"structure", "it is of another model or loss: the ops have other attributes or inputs"},
+    {"trains/", "it trained other parameters: only one of the two runs trains \"{0}\""},
+});
+
+std::map<std::string, std::string> texts_behind(const std::string& prefix, const NamedTensors& tensors) {
+  std::map<std::string, std::string> texts;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) texts[name.substr(prefix.size())] = bytes_of(tensor);
+  }
+  return texts;
+}
+
+// A long text is cut to the stretch in which it starts to differ from the other.
+std::string shown_beside(const std::string& text, const std::string& other) {
+  constexpr std::size_t kLongest = 120;
+  if (text.empty()) return "none";
+  if (text.size() <= kLongest) return text;
+  const auto same = static_cast<std::size_t>(std::ranges::mismatch(text, other).in1 - text.begin());
+  const auto character_at = [&](std::size_t at) {
+    while (at > 0 && at < text.size() && (static_cast<unsigned char>(text[at]) & 0xc0U) == 0x80U) --at;
+    return std::min(at, text.size());
+  };
+  const std::size_t start = character_at(same - std::min(same, kLongest / 3));
+  const std::size_t end = character_at(start + kLongest);
+  return (start > 0 ? "..." : "") + text.substr(start, end - start) + (end < text.size() ? "..." : "");
+}
+
+}  // namespace
+
+Provenance::Provenance(const Task& task, const Dataset& data, const FitOptions& options, const Learner& learner)
+    : task_(task), data_(data), options_(options), learner_(learner) {
+  for (const auto& [key, text] : options.checkpoints.description) facts_["description/" + key] = text;
+  if (!std::holds_alternative<LBFGS>(options.optimizer)) {
+    facts_["batch"] = std::to_string(std::min(options.batch, data.row_count()));
+  }
+  describe_data("data", data);
+  describe_data("validation", options.validation);
+  const ModelFingerprint model = fingerprint(task);
+  for (const auto& [op, count] : model.op_counts) facts_["ops/" + op] = std::to_string(count);
+  facts_["constants"] = model.constants;
+  facts_["structure"] = model.structure;
+  for (const auto& [name, value] : learner.model().read()) {
+    if (learner.updated().contains(name)) {
+      facts_["trains/" + name] = "yes";
+    } else if (name != kRandomStateName) {
+      first_values_[name] = fingerprint(value);
+    }
+  }
+}
+
+void Provenance::describe_data(const std::string& key, const Dataset& data) {
+  if (data.row_count() == 0) return;
+  std::vector<std::string> types;
+  for (const Tensor& tensor : data.batch(Sizes{0})) {
+    types.push_back(to_string(TensorType{tensor.dtype(), Sizes(tensor.shape().begin() + 1, tensor.shape().end())}));
+  }
+  facts_[key + "/layout"] =
+      message("{} rows of {}{}", data.row_count(), join(types, " and "), data.is_in_memory() ? "" : " from a source");
+  if (data.is_in_memory()) facts_[key + "/values"] = fingerprint(data);
+}
+
+NamedTensors Provenance::to_tensors() const {
+  NamedTensors tensors;
+  for (const auto& [prefix, texts] : {std::pair{kFactsPrefix, &facts_}, {kFirstValuesPrefix, &first_values_}}) {
+    for (const auto& [key, text] : *texts) {
+      tensors[prefix + key] = {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
+    }
+  }
+  return tensors;
+}
+
+NamedTensors Provenance::admit(NamedTensors checkpoint) {
+  require_same_settings(RunState::from_tensors(checkpoint));
+  Facts first_values = texts_behind(kFirstValuesPrefix, checkpoint);
+  if (checkpoint_version(checkpoint) == 1) {
+    for (const std::string& name : upgrade_first_version(checkpoint, task_, data_, options_, learner_)) {
+      if (first_values_.contains(name)) first_values[name] = first_values_.at(name);
+    }
+  } else {
+    require_same_facts(texts_behind(kFactsPrefix, checkpoint));
+  }
+  learner_.stored().require_fit(checkpoint, kValuesPrefix);
+  settle_untrained_values(checkpoint, first_values);
+  return checkpoint;
+}
+
+void Provenance::require_same_settings(const RunState& saved) const {
+  if (saved.is_full_batch != std::holds_alternative<LBFGS>(options_.optimizer)) {
+    fail("it is of another optimiser: only one of the two runs uses L-BFGS");
+  }
+  if (saved.seed != options_.seed) fail("it was trained with the seed {}, not {}", saved.seed, options_.seed);
+  if (saved.rows != data_.row_count()) {
+    fail("it was trained on other data: {} rows, not {}", saved.rows, data_.row_count());
+  }
+  if (!saved.is_full_batch && saved.shuffles != options_.shuffle) {
+    fail("it was trained {} shuffling", saved.shuffles ? "with" : "without");
+  }
+  const std::int64_t begun = std::ssize(saved.history.epochs) + (saved.rows_done > 0 ? 1 : 0);
+  if (options_.epochs > 0 && options_.epochs < begun) {
+    fail("it has reached epoch {}, which is beyond the total of {} epochs", begun, options_.epochs);
+  }
+}
+
+void Provenance::require_same_facts(const Facts& saved) const {
+  const auto value_in = [](const Facts& facts, const std::string& key) {
+    return facts.contains(key) ? facts.at(key) : std::string();
+  };
+  for (const auto& [start, complaint] : kFactKinds) {
+    for (const Facts* side : {&saved, &facts_}) {
+      for (const auto& [key, text] : *side) {
+        if (!key.starts_with(start)) continue;
+        const std::string then = value_in(saved, key);
+        const std::string now = value_in(facts_, key);
+        if (then != now) fail(complaint, key.substr(start.size()), shown_beside(then, now), shown_beside(now, then));
+      }
+    }
+  }
+}
+
+// A value that no step updates is taken from the checkpoint if the model has it as the run had it at some time. If the
+// model has another, that is refused, or where the loss does not read it, as with a learning rate, it is kept.
+void Provenance::settle_untrained_values(NamedTensors& checkpoint, const Facts& saved) {
+  std::set<std::string> read;
+  for (const Variable& variable : dependencies({task_.loss})) read.insert(variable.name());
+  const NamedTensors present = learner_.model().read();
+  for (auto& [name, first] : first_values_) {
+    const auto is_saved_as = [&](const std::string& prefix) {
+      return checkpoint.contains(prefix + name) && identical(checkpoint.at(prefix + name), present.at(name));
+    };
+    const auto earlier = saved.find(name);
+    if ((earlier != saved.end() && earlier->second == first) || is_saved_as(kValuesPrefix) ||
+        is_saved_as(kBestPrefix)) {
+      if (earlier != saved.end()) first = earlier->second;
+      continue;
+    }
+    if (read.contains(name)) fail("it is of another model: \"{}\", which is not trained, has other values", name);
+    checkpoint[kValuesPrefix + name] = present.at(name);
+    if (checkpoint.contains(kBestPrefix + name)) checkpoint[kBestPrefix + name] = present.at(name);
+  }
+}
+
+}  // namespace dodiff::train

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "dodiff/fit.hpp"
+#include "train/loop/peers.hpp"
+#include "train/loop/stored_values.hpp"
+#include "train/loss/loss_formula.hpp"
+
+namespace dodiff::train {
+
+// What a step does to the window of steps over which a recipe accumulates gradients.
+enum class Window : std::uint8_t {
+  continues,
+  ends,
+  only_ends,  // the step's own gradient does not count
+};
+
+struct StepResult {
+  double loss = 0;
+  // The sum of the model's new values and of accumulated gradients. If it is finite, so are they.
+  double checksum = 0;
+};
+
+// One way to take a step of `fit`. It refers to the arguments of make_learner.
+class Learner {
+ public:
+  using Rows = std::span<const std::int64_t>;
+
+  explicit Learner(const Graph& graph) : model_(graph) {}
+  Learner(const Learner&) = delete;
+  Learner& operator=(const Learner&) = delete;
+  virtual ~Learner() = default;
+
+  // Learns from the whole batch of all ranks. Returns nothing once it can go no further.
+  virtual std::optional<StepResult> step(Rows rows, Window window) = 0;
+  // After such a step, whether that is because it has reached a minimum.
+  virtual bool has_converged() const { return false; }
+  // Of this rank's work. It may change stored values.
+  virtual Profile profile(Rows rows) const = 0;
+  // Applies any gradients that have accumulated. It runs a step on these rows, but learns nothing from them.
+  void close_window(Rows rows);
+
+  // What it keeps outside `stored`.
+  virtual NamedTensors state() const { return {}; }
+  virtual void restore(const NamedTensors& /*state*/) {}
+
+  // Null if a step takes all rows.
+  virtual const LossFormula* formula() const { return nullptr; }
+  // Of the last step, for that formula.
+  const Tally& tally() const { return tally_; }
+
+  // The model's values, and those with the optimiser's.
+  const StoredValues& model() const { return model_; }
+  const StoredValues& stored() const { return stored_; }
+  // The names of the values that a step updates.
+  const std::set<std::string>& updated() const { return updated_; }
+  // Batch statistics need two.
+  std::int64_t least_rows() const { return least_rows_; }
+
+ protected:
+  StoredValues model_;
+  StoredValues stored_;
+  std::set<std::string> updated_;
+  // The names of the parameters whose gradients accumulate.
+  std::vector<std::string> accumulated_;
+  Tally tally_;
+  std::int64_t least_rows_ = 1;
+};
+
+std::unique_ptr<Learner> make_learner(const Task& task, const Dataset& data, const FitOptions& options,
+                                      const Peers& peers);
+
+}  // namespace dodiff::train

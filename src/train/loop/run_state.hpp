@@ -1,0 +1,45 @@
+#pragma once
+
+#include <limits>
+
+#include "dodiff/fit.hpp"
+#include "dodiff/io.hpp"
+#include "train/loss/loss_formula.hpp"
+
+namespace dodiff::train {
+
+inline constexpr std::int64_t kCheckpointVersion = 2;
+// What a checkpoint's names start with, for the stored values and for those of the best epoch.
+inline const std::string kValuesPrefix = "values/";
+inline const std::string kBestPrefix = "best/";
+
+// Where a run of `fit` stands. With the learner's values, it is all that the rest of the run depends on.
+struct RunState {
+  History history{};
+  // An epoch's order of rows follows from the seed and its number among all epochs that the graph was trained for.
+  std::uint64_t seed = 0;
+  std::int64_t earlier_epochs = 0;
+  bool shuffles = true;
+  std::int64_t rows = 0;
+  bool is_full_batch = false;
+  // The seed that the graph's random state gets back at the end.
+  std::uint64_t graph_seed = 0;
+  // Of the epoch under way. Without a tally, its loss is the mean by rows of its steps' losses.
+  std::int64_t rows_done = 0;
+  double loss_sum = 0;
+  Tally tally{};
+  double seconds = 0;
+  // For early stopping, which passes over the epochs before `first_watched`.
+  std::int64_t first_watched = 0;
+  double best_loss = std::numeric_limits<double>::infinity();
+  std::int64_t stale_epochs = 0;
+  NamedTensors best_values{};
+
+  NamedTensors to_tensors() const;
+  // Throws if the tensors are no checkpoint. Fields that version 1 lacks keep their defaults.
+  static RunState from_tensors(const NamedTensors& tensors);
+};
+
+std::int64_t checkpoint_version(const NamedTensors& tensors);
+
+}  // namespace dodiff::train

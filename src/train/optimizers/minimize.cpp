@@ -1,0 +1,44 @@
+// From a loss to updates, for every optimiser.
+#include "base/message.hpp"
+#include "dodiff/grad.hpp"
+#include "dodiff/optimizers.hpp"
+#include "graph/inference.hpp"
+#include "train/checks.hpp"
+#include "train/optimizers/optimizer_call.hpp"
+
+namespace dodiff {
+
+Updates Optimizer::apply(const Variables& parameters, const Variables& gradients) const {
+  train::check_gradients_fit(parameters, gradients);
+  Variables trained = parameters;
+  Variables present = gradients;
+  train::drop_absent_gradients(trained, present);
+  return train::optimizer_call(trained[0].graph(), [&] { return apply_(trained, present); });
+}
+
+Updates Optimizer::minimize(const Variable& loss, const Variables& parameters) const try {
+  const Variables trained = train::trained_parameters(loss, parameters);
+  return train::optimizer_call(loss.graph(), [&] { return apply(trained, grad(loss, trained)); });
+} catch (const Error&) {
+  rethrow_within("minimize");
+}
+
+// Optimisers are aggregates, which designated initialisers can fill only if they have no base to hold this.
+#define DODIFF_DEFINE_MINIMIZE(Rule)                                                \
+  Updates Rule::minimize(const Variable& loss, const Variables& parameters) const { \
+    return Optimizer(*this).minimize(loss, parameters);                             \
+  }
+DODIFF_DEFINE_MINIMIZE(SGD)
+DODIFF_DEFINE_MINIMIZE(Adam)
+DODIFF_DEFINE_MINIMIZE(AdamW)
+DODIFF_DEFINE_MINIMIZE(AdaMax)
+DODIFF_DEFINE_MINIMIZE(Nadam)
+DODIFF_DEFINE_MINIMIZE(AMSGrad)
+DODIFF_DEFINE_MINIMIZE(AdaBelief)
+DODIFF_DEFINE_MINIMIZE(AdaGrad)
+DODIFF_DEFINE_MINIMIZE(AdaDelta)
+DODIFF_DEFINE_MINIMIZE(RMSProp)
+DODIFF_DEFINE_MINIMIZE(Recipe)
+#undef DODIFF_DEFINE_MINIMIZE
+
+}  // namespace dodiff
