@@ -1,4 +1,4 @@
-// The code of docs/adding-an-op.md. It fails unless both ops give the right values and derivatives.
+// The code of docs/guides/adding-an-op.md. It fails unless both ops give the right values and derivatives.
 #include <cmath>
 #include <dodiff/dodiff.hpp>
 #include <iostream>

@@ -1,4 +1,4 @@
-// The code of docs/control-flow.md. It fails unless each piece gives what the page says, and prints the page's
+// The code of docs/guides/control-flow.md. It fails unless each piece gives what the page says, and prints the page's
 // figures for memory.
 #include <cmath>
 #include <dodiff/dodiff.hpp>

@@ -1,4 +1,4 @@
-// The code of docs/training.md.
+// The code of docs/guides/training.md.
 #include <dodiff/dodiff.hpp>
 #include <filesystem>
 #include <iostream>

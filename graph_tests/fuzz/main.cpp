@@ -1,4 +1,4 @@
-// libFuzzer's entry points, for the reader that DODIFF_READER names. tools/dev/fuzz runs this (see docs/testing.md).
+// libFuzzer's entry points, for the reader that DODIFF_READER names. tools/dev/fuzz runs this program.
 #include <sys/time.h>
 
 #include <algorithm>

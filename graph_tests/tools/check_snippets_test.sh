@@ -23,4 +23,4 @@ awk '
   }
   start && line != "" && line !~ /^\/\// { snippet[++count] = line }
   END { exit failed || snippets == 0 }
-' docs/examples/*.cpp graph_tests/install/*.cpp README.md docs/!(ops).md
+' docs/examples/*.cpp graph_tests/install/*.cpp ./*.md docs/*.md docs/*/!(ops).md

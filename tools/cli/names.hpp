@@ -7,7 +7,7 @@
 
 namespace dodiff::tools {
 
-// What a trained model keeps of its table, in its metadata (see docs/file-format.md).
+// What a trained model keeps of its table, in its metadata (see docs/reference/file-format.md).
 struct TableNames {
   explicit TableNames(const Graph& model);
   // Replaces these entries of the model's metadata, and leaves the others.

@@ -23,7 +23,7 @@ from tensorflow_cases import Case, all_cases, changed, variants
 # fed, with no shapes in the file.
 MODES = ["constants", "fed", "open sizes", "all fed"]
 LAID_OUT = ("AvgPool", "Conv", "DepthToSpace", "Depthwise", "MaxPool", "SpaceToDepth")
-# The limits that docs/importing.md lists: these give a result only if the sizes are known when the file is loaded.
+# These give a result only if the sizes are known when the file is loaded (see docs/guides/importing.md).
 NEED_SIZES = ["out of range for an axis of size 0", "does not fit an axis", 'equal "y": cannot broadcast']
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes docs/ops.md and docs/samediff.md from the op registry and the public headers."""
+"""Writes docs/reference/ops.md and docs/guides/samediff.md from the op registry and the public headers."""
 
 import argparse
 import json
@@ -24,7 +24,7 @@ Every registered op, under the header that declares its C++ function. The header
   join or cut, such as `gather`, `concatenate` and `split`, take the first. `sum` and its like take all.
 - An op can be differentiated at every order, unless it says "no gradient": then gradients through it are zero.
 - NumPy's subscripts are the functions `subscript` and `subscript_update` of
-  [ops/subscripts.hpp](../include/dodiff/ops/subscripts.hpp), which add slices, gathers and scatters.
+  [ops/subscripts.hpp](../../include/dodiff/ops/subscripts.hpp), which add slices, gathers and scatters.
 """
 
 SAMEDIFF_INTRODUCTION = """\
@@ -53,12 +53,12 @@ const dd::Tensor output = dd::eval(softmax(g["logits"]), {{input, xs}});
 | `TrainingConfig`, `fit`, `evaluate`, listeners | [`FitOptions`](training.md), `fit`, `evaluate`, `on_epoch` |
 | `ifCond`, `whileLoop` | [`cond`, `while_loop`](control-flow.md), which can be differentiated |
 | `convertToConstant`, `convertToVariable` | [`freeze`, `thaw`](editing.md) |
-| `save` and `load`, as FlatBuffers | `save` and `load`, as [JSON](file-format.md); SameDiff's files are not read |
+| `save` and `load`, as FlatBuffers | `save` and `load`, as [JSON](../reference/file-format.md); SameDiff's files are not read |
 | `importFrozenTF` | [`load`](importing.md), for ONNX too |
 
 ## Ops that differ
 
-The sections from [SDBaseOps](#sdbaseops) on say what to call for each of SameDiff's ops. [The op reference](ops.md) has the signatures.
+The sections from [SDBaseOps](#sdbaseops) on say what to call for each of SameDiff's ops. [The op reference](../reference/ops.md) has the signatures.
 
 | In SameDiff | Here |
 |---|---|
@@ -171,7 +171,7 @@ def reference(ops: list[Op], functions: dict[str, list[tuple[str, str]]]) -> str
     titles = sorted(sections, key=lambda title: (title == by_name_only, title))
     lines = ["# Ops", "", NOTICE, "", OPS_INTRODUCTION, "| Header | Ops |", "|---|---|"]
     for title in titles:
-        header = title if title == by_name_only else f"[{title}](../include/dodiff/{title})"
+        header = title if title == by_name_only else f"[{title}](../../include/dodiff/{title})"
         lines.append(f"| {header} | " + ", ".join(f"[{op['name']}](#{op['name']})" for op in sections[title]) + " |")
     lines.append("")
     for title in titles:
@@ -194,7 +194,7 @@ def samediff_table(ops: list[Op], functions: dict[str, list[tuple[str, str]]]) -
             for op in methods[method]:
                 name = op["name"]
                 call = name if name in functions else f'apply_op("{name}", ...)'
-                lines.append(f"| `{method}` | [`{call}`](ops.md#{name}) | {prose(op['summary'])} |")
+                lines.append(f"| `{method}` | [`{call}`](../reference/ops.md#{name}) | {prose(op['summary'])} |")
         lines.append("")
     return "\n".join(lines)
 
@@ -206,7 +206,8 @@ def main() -> None:
     arguments = parser.parse_args()
     ops = json.loads(subprocess.check_output([arguments.dodiff.resolve(), "ops", "--json"]))
     functions = declarations()
-    for name, text in {"ops.md": reference(ops, functions), "samediff.md": samediff_table(ops, functions)}.items():
+    pages = {"reference/ops.md": reference(ops, functions), "guides/samediff.md": samediff_table(ops, functions)}
+    for name, text in pages.items():
         page = ROOT / "docs" / name
         if not arguments.check:
             page.write_text(text, encoding="utf-8")

@@ -14,7 +14,7 @@
 namespace dodiff::testing {
 namespace {
 
-// The limits that docs/exporting.md lists.
+// The limits that docs/guides/exporting.md lists.
 bool is_expected_refusal(const std::string& text) {
   for (const char* op : {"cholesky", "cofactors", "eigh", "eigvalsh", "lu", "qr", "slogdet", "substitute", "svd",
                          "svdvals", "symmetric_function"}) {

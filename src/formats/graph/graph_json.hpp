@@ -8,7 +8,7 @@
 
 #include "dodiff/io.hpp"
 
-// The text of graph files, which docs/file-format.md describes. Nothing here touches the disk.
+// The text of graph files, which docs/reference/file-format.md describes. Nothing here touches the disk.
 namespace dodiff {
 
 inline constexpr std::int64_t kGraphFormatVersion = 1;
