@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(dodiff VERSION 0.1.0 DESCRIPTION "A computation-graph engine with derivatives of every order" LANGUAGES CXX)
 
 option(DODIFF_BUILD_TESTS "Build the test suite and the examples" OFF)
+option(DODIFF_HEAVY_TESTS "With the tests, run those that need minutes and several gigabytes" OFF)
 option(DODIFF_BUILD_FUZZER "With the tests, offer the fuzzer, which needs Clang" OFF)
 option(DODIFF_BUILD_TOOLS "Build the dodiff command, and offer the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(DODIFF_INSTALL "Install the library, its CMake package and the command" ${PROJECT_IS_TOP_LEVEL})

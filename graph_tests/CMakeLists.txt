@@ -47,6 +47,27 @@ set_tests_properties(tensorflow_corpus PROPERTIES SKIP_REGULAR_EXPRESSION "skipp
 target_link_libraries(formats_tests PRIVATE Eigen3::Eigen)
 target_link_libraries(ops_tests PRIVATE nlohmann_json::nlohmann_json)
 
+# A test that only reports why some others are missing. tools/test lists these reasons at its end.
+function(dodiff_skip name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+endfunction()
+
+if(DODIFF_HEAVY_TESTS)
+  add_test(NAME heavy COMMAND function_tests "[heavy]")
+else()
+  dodiff_skip(heavy "the tests that need minutes and several gigabytes run only with DODIFF_HEAVY_TESTS")
+endif()
+if(NOT OpenMP_FOUND)
+  dodiff_skip(openmp "OpenMP was not found, so every test runs on one thread")
+endif()
+if(NOT DODIFF_BUILD_TOOLS)
+  dodiff_skip(cli "the command is not built")
+elseif(NOT TARGET dodiff::mpi OR NOT MPIEXEC_EXECUTABLE)
+  dodiff_skip(mpi "MPI was not found")
+endif()
+add_test(NAME report_skips COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/report_skips_test.sh)
+
 add_subdirectory(fuzz)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
