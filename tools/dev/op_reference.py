@@ -14,17 +14,19 @@ ROOT = Path(__file__).resolve().parents[2]
 NOTICE = "<!-- Written by tools/dev/op_reference.py from the op registry. Change the op's record, and run it again. -->"
 
 OPS_INTRODUCTION = """\
-Every registered op, under the header that declares its C++ function. The headers have each function's full contract.
+This page lists every registered op, under the header that declares its C++ function. The headers document each function
+in full.
 
 - A graph file, `add_node`, `apply_op` and `run_op` take an op by its name, with the inputs and attributes listed here.
-  An attribute that shows no default is required, and integers may come from a variable.
+  An attribute without a default is required. An integer attribute may come from a variable.
 - In the signatures, `Input` is a variable, `Operand` is a variable or a plain number, and `Integers` is one integer, a
   list of integers and named sizes, or an integer variable.
-- By default, ops that compute along one axis, such as `softmax`, `sort` and `cumsum`, take the last. Ops that pick,
-  join or cut, such as `gather`, `concatenate` and `split`, take the first. `sum` and its like take all.
-- An op can be differentiated at every order, unless it says "no gradient": then gradients through it are zero.
-- NumPy's subscripts are the functions `subscript` and `subscript_update` of
-  [ops/subscripts.hpp](../../include/dodiff/ops/subscripts.hpp), which add slices, gathers and scatters.
+- By default, ops that compute along one axis, such as `softmax`, `sort` and `cumsum`, use the last axis. Ops that
+  select, join or split, such as `gather`, `concatenate` and `split`, use the first axis. Reductions such as `sum` use
+  all axes.
+- An op can be differentiated at any order, unless its entry says "No gradient". Gradients through such an op are zero.
+- For NumPy-style indexing, use `subscript` and `subscript_update` from
+  [ops/subscripts.hpp](../../include/dodiff/ops/subscripts.hpp). They add slices, gathers and scatters.
 """
 
 SAMEDIFF_INTRODUCTION = """\
@@ -48,7 +50,7 @@ const dd::Tensor output = dd::eval(softmax(g["logits"]), {{input, xs}});
 | `SameDiff`, `SDVariable`, `INDArray` | `Graph`, `Variable`, `Tensor` |
 | `placeHolder`, `var`, `constant`; a size of -1 | `placeholder`, `parameter`, `constant`; a named size |
 | A name as an op's first argument; `withNameScope` | `.named(...)`; `g.scope(...)` |
-| `eval`, `output` | `eval`, or `compile` for what runs often |
+| `eval`, `output` | `eval`, or `compile` for code that runs many times |
 | `calculateGradients`, on a second graph | [`grad`](derivatives.md), in the same graph and at any order |
 | `TrainingConfig`, `fit`, `evaluate`, listeners | [`FitOptions`](training.md), `fit`, `evaluate`, `on_epoch` |
 | `ifCond`, `whileLoop` | [`cond`, `while_loop`](control-flow.md), which can be differentiated |
@@ -58,7 +60,8 @@ const dd::Tensor output = dd::eval(softmax(g["logits"]), {{input, xs}});
 
 ## Ops that differ
 
-The sections from [SDBaseOps](#sdbaseops) on say what to call for each of SameDiff's ops. [The op reference](../reference/ops.md) has the signatures.
+The tables that start at [SDBaseOps](#sdbaseops) give the equivalent of each SameDiff op.
+[The op reference](../reference/ops.md) has the signatures.
 
 | In SameDiff | Here |
 |---|---|
@@ -68,17 +71,17 @@ The sections from [SDBaseOps](#sdbaseops) on say what to call for each of SameDi
 | `stridedSlice` takes bit masks | `subscript` takes `Slice`, `ellipsis`, `new_axis` and plain positions |
 | Sorted and unsorted segment ops | One op for ids in any order; an empty segment is a reduction over no elements |
 | Masks such as `isMax` may be numbers | They are bool; `cast` converts them |
-| A loss takes labels first, and weights | Predictions come first; `weighted_loss` weighs a loss's unreduced terms |
+| A loss takes labels first, and weights | Predictions come first; `weighted_loss` applies weights to an unreduced loss |
 | `cosineDistance` (the loss) needs unit vectors | `cosine_loss` normalises them |
 | `hardSigmoid` has slope 0.2 | `hard_sigmoid(x, 0.2)`; the default is PyTorch's 1/6 |
 | Each recurrent op has its own weight layout | One `RecurrentWeights`, with PyTorch's order of gates |
 | `gelu` and `preciseGelu` both approximate | `quick_gelu(x)` and `gelu(x, {.approximate = true})`; `gelu` is exact |
 | `relu` takes a cutoff | `maximum(x, cutoff)` |
 | `log` may take a base | `log2`, `log10`, or `log(x) / std::log(base)` |
-| `hammingDistance` is said to count, but gives a share | `hamming_distance` counts; divide by the number of elements |
+| `hammingDistance` is documented as a count, but returns a fraction | `hamming_distance` counts; divide by the number of elements |
 | `variance` and `standardDeviation` take `biasCorrected` | `{.correction = 1}` |
 | `oneHot` takes an axis and two values | `move_axis` and `where` of a bool `one_hot` |
-| `dropout` may take the probability of keeping | It takes that of dropping, and scales what is kept |
+| `dropout` may take the probability of keeping | It takes the probability of dropping, and scales the kept elements |
 | `prelu` takes `sharedAxes` | The slope is broadcast, so give those axes size 1 |
 | Attention has features before time | Time comes first: [..., time, features] |
 | `maxPoolWithArgmax` | Its indices count positions within a channel |
@@ -87,14 +90,14 @@ The sections from [SDBaseOps](#sdbaseops) on say what to call for each of SameDi
 
 ## Calls that give other numbers
 
-These translate into code that compiles and runs, but computes something else unless you change it as shown.
+A direct translation of these calls compiles and runs, but gives different numbers. Change them as shown.
 
 | In SameDiff | Here | For SameDiff's result |
 |---|---|---|
 | `slice(x, begin, size)` takes sizes | `slice` takes stops | Give `begin + size` as the stops |
 | `argmax` and `argmin` with no axes search the whole array | They search the last axis | `argmax(reshape(x, {-1}))` |
 | `dot` with no axes sums over the whole array | `vecdot` sums over the last axis | `sum(a * b)` |
-| `round` takes halves away from zero: 2.5 gives 3 | It takes them to the even number: 2.5 gives 2 | `where(abs(x - trunc(x)) == 0.5, x + sign(x) / 2, round(x))` |
+| `round` rounds halves away from zero: 2.5 gives 3 | It rounds halves to even: 2.5 gives 2 | `where(abs(x - trunc(x)) == 0.5, x + sign(x) / 2, round(x))` |
 | `batchNorm(x, mean, variance, gamma, beta, ...)` | `batch_norm(x, scale, bias, mean, variance)` | Move `gamma` and `beta` in front of `mean` |
 | `pad` takes a pair (before, after) for each axis | It takes all the counts before, and then all those after | `[[a, b], [c, d]]` becomes `{a, c, b, d}` |
 | `conv2d` takes weights [height, width, in, out] by default | `conv` takes [out, in, height, width] | `transpose(w, {3, 2, 0, 1})` |
@@ -118,8 +121,8 @@ The optimisers here have PyTorch's defaults. `Adam` and `AMSGrad` have the same 
 | `AdaBelief` | `epsilon` 1e-16 | `AdaBelief{.epsilon = 1e-14}` |
 | `Nadam` | `lr` 0.002 | `Nadam{.lr = 0.001}` |
 
-`Nadam` takes other steps even then. Here it has PyTorch's schedule of momentum and corrects the bias of both moments,
-while SameDiff's has no schedule and corrects only the first.
+`Nadam` differs even with these settings. Here it has PyTorch's momentum schedule, and corrects the bias of both moments.
+SameDiff's version has no schedule, and corrects only the first moment.
 """  # noqa: E501
 
 Op = dict[str, Any]
