@@ -73,6 +73,7 @@ add_subdirectory(fuzz)
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
 
 add_test(NAME snippets COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_snippets_test.sh)
+add_test(NAME links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_links_test.sh)
 
 # Each program in docs/examples is run.
 # These take their arguments from the corpus.
