@@ -32,6 +32,23 @@ TEST_CASE("a batch norm in training mode learns its statistics, and predicts by 
   }
 }
 
+TEST_CASE("before opset 14, a batch norm in training mode also gives the batch's statistics") {
+  const Graph graph =
+      open(model(input("x", float32, {"batch", 1}) + stored("scale", ones({1})) + stored("bias", reals({1}, {0})) +
+                     stored("mean", reals({1}, {0})) + stored("variance", ones({1})) +
+                     node("BatchNormalization", {"x", "scale", "bias", "mean", "variance"},
+                          {"y", "new_mean", "new_variance", "saved_mean", "saved_variance"},
+                          real("momentum", 0.25) + real("epsilon", 0)) +
+                     output("y"),
+                 13));
+  const Tensor x = reals({2, 1}, {1, 7});
+  CHECK(close(eval(graph["saved_mean"], {{graph["x"], x}}), reals({1}, {4})));
+  CHECK(close(eval(graph["saved_variance"], {{graph["x"], x}}), reals({1}, {9})));
+  train_once(graph, x);
+  reset_modes(graph);
+  CHECK(close(run(graph, {reals({1, 1}, {10})}), reals({1, 1}, {2.6457513F})));
+}
+
 TEST_CASE("a batch norm in inference mode keeps its statistics in training") {
   const Graph graph = normalizing(false);
   const Tensor x = reals({2, 1}, {1, 7});

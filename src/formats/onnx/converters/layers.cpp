@@ -66,6 +66,13 @@ Values convert_batch_normalization(const Call& call) {
   for (const Variable& result : results) {
     outputs.emplace_back(cast(result, call.input(outputs.empty() ? 0 : 2 + outputs.size()).dtype()));
   }
+  if (call.opset() >= 14 || outputs.size() != 3 || !(call.wants(3) || call.wants(4))) return outputs;
+  // Before opset 14, the batch's own mean and variance are outputs too.
+  const Variable x = widened(call.input());
+  Sizes axes = iota(x.rank());
+  std::erase(axes, 1);
+  outputs.emplace_back(cast(mean(x, axes), call.input().dtype()));
+  outputs.emplace_back(cast(variance(x, axes), call.input().dtype()));
   return outputs;
 }
 
