@@ -40,6 +40,12 @@ TEST_CASE("abridged tensors share one limit, and those that are needed come firs
   CHECK(same_bits(loaded(graph, {.outputs = {"b"}})["b"].value(), Tensor::zeros(float32, {2})));
 }
 
+TEST_CASE("only the elements that a tensor leaves out count towards the limit", "[tensorflow]") {
+  const std::string nearly_all = constant("a", {int32, {(1 << 26) - 1}}, "");
+  const Graph graph = loaded(nearly_all + constant("b", {int32, {3}}, field(7, 4) + field(7, 5)));
+  CHECK(same_bits(graph["b"].value(), ints({4, 5, 5})));
+}
+
 TEST_CASE("nodes come in any order, and control inputs need no support", "[tensorflow]") {
   const Graph graph = loaded(node("y", "Sub", {"parts:1", "parts:0", "^check"}) + node("check", "Assert", {"x"}) +
                              node("parts", "Unpack", {"x"}, {{"num", 2}}) + constant("x", ints({3, 10})));

@@ -5,15 +5,15 @@
 
 namespace dodiff {
 
-bool ExpansionBudget::try_take(const TensorType& type) {
-  const std::size_t bytes = byte_count(type);
+bool ExpansionBudget::try_take(const TensorType& type, std::size_t stored_bytes) {
+  const std::size_t bytes = byte_count(type) - stored_bytes;
   if (bytes > kMostBytes - taken_) return false;
   taken_ += bytes;
   return true;
 }
 
-void ExpansionBudget::take(const TensorType& type) {
-  if (try_take(type)) return;
+void ExpansionBudget::take(const TensorType& type, std::size_t stored_bytes) {
+  if (try_take(type, stored_bytes)) return;
   fail("{} takes {} bytes, but the tensors that are not stored in full may take {} together, and {} are left", type,
        byte_count(type), kMostBytes, kMostBytes - taken_);
 }

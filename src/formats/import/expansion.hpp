@@ -14,9 +14,10 @@ class ExpansionBudget {
  public:
   static constexpr std::size_t kMostBytes = std::size_t{256} << 20U;
 
-  // Counts a tensor that is about to be made. If it does not fit, `take` throws and `try_take` returns false.
-  void take(const TensorType& type);
-  bool try_take(const TensorType& type);
+  // Counts a tensor that is about to be made, less the bytes of it that the file stores. If it does not fit, `take`
+  // throws and `try_take` returns false.
+  void take(const TensorType& type, std::size_t stored_bytes = 0);
+  bool try_take(const TensorType& type, std::size_t stored_bytes = 0);
   // Counts a tensor that is read from a data file, once that file has been read twice over. Tied weights may share
   // bytes.
   void take_from_file(const TensorType& type, const std::string& path, std::uint64_t file_bytes);

@@ -88,7 +88,7 @@ Tensor read_tensor(std::string_view encoded, ExpansionBudget& budget) {
   }
   const Tensor listed = proto.listed(type.dtype);
   const std::string_view given = (proto.content.empty() ? bytes_of(listed) : proto.content).substr(0, total);
-  if (given.size() < total) budget.take(type);
+  if (given.size() < total) budget.take(type, given.size());
   if (given.empty()) return Tensor::zeros(type.dtype, type.shape.sizes());
 
   // The last element of a short list stands for all the rest.
