@@ -62,6 +62,12 @@ TEST_CASE("a known class is matched by its spelling, and a doubt is named", "[cs
   CHECK(indices_of(with_labels({"True", "false"}, {"0", "1"})) == Sizes{1, 0});
 }
 
+TEST_CASE("a truth value is one class in any case", "[csv]") {
+  const Table table = table_of("a,y\n5,TRUE\n3,false\n9,True\n4,FALSE\n", {.labels = {"y"}});
+  CHECK(table.classes == std::vector<std::string>{"FALSE", "TRUE"});
+  CHECK(table.labels.to_vector<std::int64_t>() == Sizes{1, 0, 1, 0});
+}
+
 TEST_CASE("a row of totals or means is refused", "[csv]") {
   const std::string head = "name,a,b\n";
   const std::string rows = "p,5.1,30\nq,4.9,12\nr,6.3,7\ns,5.5,21\n";
@@ -78,6 +84,7 @@ TEST_CASE("a row of totals or means is refused", "[csv]") {
   CHECK_THROWS_WITH(read(head + "p,1,2\nq,2,4\nTOTAL,3,6"), says("holds the totals"));
   CHECK_THROWS_WITH(table_of("a;b\n1,25;-3,5\n2,5;1,25\n1.000,75;8,75\n0,5;-9\n1.005;-2,5\n"),
                     says("holds the totals"));
+  CHECK_THROWS_WITH(table_of("a,b,y\n1,2,3\n2,1,5\n3,3,7\n4,5,1\n10,11,16\n"), says("holds the totals"));
   CHECK(read(head + rows + "Total,21.8,", true).dropped == 1);
   CHECK(read(head + rows + "Total,4.1,9").row_numbers.size() == 5);
 }

@@ -48,7 +48,14 @@ using Spellings = std::map<std::string_view, Spelling>;
 
 std::vector<std::string> find_classes(Spellings& spellings, const LabelColumn& labels) {
   std::map<Class, std::vector<Spelling*>> sorted;
-  for (auto& [text, spelling] : spellings) sorted[class_of(text, labels)].push_back(&spelling);
+  // Programs differ in how they print a truth value, so its first spelling stands for all.
+  std::map<double, std::string> truths;
+  for (auto& [text, spelling] : spellings) {
+    Class label = class_of(text, labels);
+    if (const std::optional<double> truth = to_boolean(text))
+      label.name = truths.emplace(*truth, label.name).first->second;
+    sorted[label].push_back(&spelling);
+  }
   std::vector<std::string> classes;
   for (const auto& [each, members] : sorted) {
     for (Spelling* const spelling : members) spelling->index = std::ssize(classes);

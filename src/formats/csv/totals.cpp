@@ -79,8 +79,10 @@ std::optional<Agreement> agreement_of(const Amount& total, std::span<const Amoun
   const double error = std::abs(sum - total.value);
   Agreement agreement{.is_sum = error <= tolerance,
                       .is_mean = std::abs(sum / numbers - total.value) <= own_rounding + tolerance / numbers};
-  // In a series that doubles, every term is about the sum of those before it.
-  const bool doubles = std::abs(2 * neighbour.value - total.value) <= tolerance;
+  // In a series that doubles, every term is about the sum of those before it. The tolerance of a few small terms
+  // would take nearly any exact sum for that.
+  const bool is_short_and_exact = terms < 8 && error < step / 2;
+  const bool doubles = std::abs(2 * neighbour.value - total.value) <= (is_short_and_exact ? step / 2 : tolerance);
   if (!agreement.is_sum || terms < 3 || is_repeated || doubles) return agreement;
   const double range = std::min(std::abs(total.value), magnitude - largest);
   agreement.bits = std::max(0.0, std::log2(range / std::max(step, 2 * error)));
