@@ -1,7 +1,10 @@
+#include <cmath>
 #include <filesystem>
 
 #include "cli/program.hpp"
+#include "dodiff/interchange.hpp"
 #include "support/catch.hpp"
+#include "support/close.hpp"
 #include "support/paths.hpp"
 
 namespace dodiff::testing {
@@ -24,6 +27,27 @@ TEST_CASE("train resumes from a checkpoint of version 1", "[train]") {
   CHECK_THAT(outcome.errors, says("resuming after 3 epochs"));
   // As in an unbroken run of the version that wrote the checkpoint.
   CHECK_THAT(outcome.output, says("validation (4 rows): loss 0.2722"));
+}
+
+TEST_CASE("a checkpoint of version 1 resumes on an export in training mode, and gains statistics", "[train]") {
+  const ScratchFolder folder;
+  const std::string samples = source_path("graph_tests/train/samples/");
+  std::filesystem::copy_file(samples + "training_mode.onnx", folder.path("model.onnx"));
+  std::filesystem::copy_file(samples + "command_data.csv", folder.path("data.csv"));
+  std::filesystem::create_directory(folder.path("saved"));
+  std::filesystem::copy_file(samples + "training_mode_v1.safetensors", folder.path("saved/checkpoint.safetensors"));
+  const std::string train = "dodiff train model.onnx --data data.csv --label kind --lr 0.05 --loss cross_entropy ";
+  // With no further step, the statistics would stay at their first values.
+  CHECK(run_program(folder, train + "--epochs 3 --checkpoint saved --resume -o out.json").code == 1);
+  CHECK_THAT(run_program(folder, train + "--epochs 6 --checkpoint saved --resume -o out.json").errors,
+             says("resuming after 3 epochs"));
+  REQUIRE(run_program(folder, train + "--epochs 6 -o unbroken.json").code == 0);
+  const Graph resumed = load(folder.path("out.json"));
+  const Graph unbroken = load(folder.path("unbroken.json"));
+  CHECK(close(resumed["w"].value(), unbroken["w"].value()));
+  // With a momentum of 1/2, three steps go 7/8 of the way, and six 63/64.
+  const double ratio = resumed["mean"].value().to_vector<double>()[0] / unbroken["mean"].value().to_vector<double>()[0];
+  CHECK(std::abs(ratio - 8.0 / 9) < 1e-4);
 }
 
 }  // namespace dodiff::testing

@@ -6,8 +6,10 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/modes.hpp"
+#include "graph/builtin.hpp"
 #include "graph/random_state.hpp"
 #include "graph/traversal.hpp"
+#include "ops/nn/layers.hpp"
 #include "train/loop/run_state.hpp"
 #include "train/scaffold.hpp"
 
@@ -18,6 +20,21 @@ namespace {
 bool is_newer_state(const std::string& name) {
   return name == kRandomStateName || name.ends_with("/master") || name.ends_with("/counted") ||
          name.ends_with("/first_weight") || name.ends_with("/extra_weight");
+}
+
+// Version 1 imported a batch norm in training mode with no running statistics. Further epochs learn them.
+void add_running_statistics(NamedTensors& checkpoint, const Task& task, const FitOptions& options) {
+  const RunState state = RunState::from_tensors(checkpoint);
+  if (options.epochs <= std::ssize(state.history.epochs) || !state.best_values.empty()) return;
+  for (const Variable& variable : dependencies({task.loss})) {
+    if (variable.kind() != VariableKind::result || &variable.node().op() != &builtin::batch_norm_layer.record())
+      continue;
+    for (const BatchNormInput input : {kNormMean, kNormVariance}) {
+      const Variable statistic = variable.node().inputs()[input];
+      if (statistic.kind() == VariableKind::state)
+        checkpoint.emplace(kValuesPrefix + statistic.name(), statistic.value());
+    }
+  }
 }
 
 // Version 1 also updated all running statistics, and had optimiser state for parameters with no gradient.
@@ -113,6 +130,7 @@ void check_losses(RunState& state, const NamedTensors& last_values, const Task& 
 std::vector<std::string> upgrade_first_version(NamedTensors& checkpoint, const Task& task, const Dataset& data,
                                                const FitOptions& options, const Learner& learner) {
   std::vector<std::string> updated = upgrade_values(checkpoint, task.loss.graph(), learner);
+  add_running_statistics(checkpoint, task, options);
   learner.stored().require_fit(checkpoint, kValuesPrefix);
   RunState state = RunState::from_tensors(checkpoint);
   state.graph_seed = learner.stored().random_words().seed;
