@@ -241,6 +241,22 @@ TEST_CASE("a result that cannot be written is refused before the training", "[tr
   CHECK(!std::filesystem::exists(project.folder.path("saved")));
 }
 
+TEST_CASE("Ctrl-C without a checkpoint keeps the work, and replaces no file", "[train]") {
+  const TableProject project;
+  project.save_network(8, false);
+  project.folder.write("out.json", "earlier");
+  for (const std::string name : {"out.interrupted.json", "out.interrupted-2.json"}) {
+    project.folder.write(".errors", "");
+    const Child child(project, kClassify + "--threads 1 --epochs 1000000000 -o out.json");
+    CHECK(child.wait_until([&] { return project.folder.read(".errors").find("epoch") != std::string::npos; }));
+    CHECK(child.end(SIGINT) == 130);
+    CHECK_THAT(project.folder.read(".errors"), says("saved in " + name));
+    CHECK(!same_bits(project.weights(name)[0], project.weights("model.json")[0]));
+    CHECK_THAT(project.succeeds("run " + name + " --data data.csv").output, says("class,y[<right>],y[left]"));
+  }
+  CHECK(project.folder.read("out.json") == "earlier");
+}
+
 TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]") {
   const TableProject project;
   project.save_network(256, true);

@@ -130,6 +130,27 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   save_html(report, command.report);
 }
 
+volatile std::sig_atomic_t stop_requested = 0;
+
+// Without a checkpoint, `fit` leaves the signals alone. A listener then ends the run after the step under way.
+void stop_on_signals(FitOptions& options) {
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { stop_requested = 1; });
+  options.on_step = [](Progress& progress) { progress.stop = stop_requested != 0; };
+}
+
+// A run that was cut short replaces nothing, not even the result of an earlier one that was.
+void save_unfinished(const Graph& model, const fs::path& destination) {
+  fs::path path;
+  std::error_code error;
+  for (int number = 1; number == 1 || fs::exists(fs::symlink_status(path, error)); ++number) {
+    path = destination.parent_path() / fmt::format("{}.interrupted{}{}", destination.stem().string(),
+                                                   number == 1 ? "" : fmt::format("-{}", number),
+                                                   destination.extension().string());
+  }
+  save(model, path);
+  print_note("interrupted; the model as trained so far is saved in {}", path.string());
+}
+
 // Returns whether it was interrupted.
 bool train(const TrainCommand& command, const Ranks& ranks) {
   FitOptions options = command.fit;
@@ -151,10 +172,22 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   if (ranks.is_first()) check_export(model, command.output_file);
   options.validation = problem.validation;
   options.checkpoints.description = problem.description;
+  std::error_code error;
+  if (options.checkpoints.folder.empty() && !fs::is_other(command.output_file, error)) stop_on_signals(options);
   const History history = fit(problem.task, problem.training, options);
-  if (history.ending == Ending::interrupted) return true;
-  if (ranks.is_first()) write_results(command, model, problem, history, options.compile);
-  return false;
+  const bool is_cut_short =
+      history.ending == Ending::stopped_by_listener && std::ssize(history.epochs) < options.epochs;
+  const bool is_interrupted = is_cut_short || history.ending == Ending::interrupted;
+  if (!ranks.is_first()) return is_interrupted;
+  if (is_cut_short) {
+    problem.store_in(model);
+    save_unfinished(model, command.output_file);
+  } else if (is_interrupted) {
+    print_note("interrupted; the checkpoint is saved in {}, and --resume goes on from it", options.checkpoints.folder);
+  } else {
+    write_results(command, model, problem, history, options.compile);
+  }
+  return is_interrupted;
 }
 
 }  // namespace
@@ -179,11 +212,7 @@ void TrainCommand::operator()() const {
   const Ranks ranks;
   bool interrupted = false;
   if (!ranks.all_succeed([&] { interrupted = train(*this, ranks); })) throw Exit(1);
-  if (!interrupted) return;
-  if (ranks.is_first()) {
-    print_note("interrupted; the checkpoint is saved in {}, and --resume goes on from it", fit.checkpoints.folder);
-  }
-  throw Exit(128 + SIGINT);
+  if (interrupted) throw Exit(128 + SIGINT);
 }
 
 }  // namespace dodiff::tools
