@@ -98,6 +98,26 @@ TEST_CASE_METHOD(TableProject, "labels in arrays may be text, one-hot rows or an
   fails(1, train, "kind[1] is not one-hot");
 }
 
+TEST_CASE_METHOD(TableProject, "an array's text labels are the classes that a table's would be", "[arrays]") {
+  save_model("model.json", [](const Variable& x) { return layers::dense(x, "line", 3); });
+  // Its labels are "1", "1.0", "1.1" and "1.10".
+  std::filesystem::copy_file(source_path("graph_tests/cli/samples/spelled_numbers.npz"), folder.path("a.npz"));
+  succeeds("train model.json --data a.npz --label kind --loss cross_entropy --epochs 1 -o out.json");
+  CHECK_THAT(succeeds("run out.json --data a.npz").output, says("class,y[1],y[1.1],y[1.10]\n"));
+}
+
+TEST_CASE_METHOD(TableProject, "the features are the array that has as many rows as the labels", "[arrays]") {
+  save_network(2, false);
+  save_npz({{"x_train", Tensor::zeros(float32, {3, 2})},
+            {"y_train", Tensor({3}, Sizes{0, 1, 0})},
+            {"x_test", Tensor::zeros(float32, {2, 2})},
+            {"y_test", Tensor({2}, Sizes{0, 1})}},
+           folder.path("a.npz"));
+  CHECK_THAT(
+      succeeds("train model.json --data a.npz --label y_train --loss cross_entropy --epochs 1 -o out.json").output,
+      says("training (3 rows)"));
+}
+
 TEST_CASE_METHOD(TableProject, "features that could be either of two arrays are refused", "[arrays]") {
   save_network(2, false);
   const Tensor rows = Tensor::zeros(float32, {3, 2});

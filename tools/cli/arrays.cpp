@@ -55,8 +55,9 @@ Table take_labels(Arrays& arrays, const TableFile& file) {
   return table;
 }
 
-// The array that is meant for an input whose name no array has.
-std::string unnamed_features(const Arrays& arrays, const Variables& inputs, const std::string& path) {
+// The array that is meant for an input whose name no array has. `labels` is undefined except in training.
+std::string unnamed_features(const Arrays& arrays, const Variables& inputs, const Tensor& labels,
+                             const std::string& path) {
   const Variable& input = inputs[0];
   const std::vector<std::string> targets = TableNames(input.graph()).targets;
   const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
@@ -70,7 +71,8 @@ std::string unnamed_features(const Arrays& arrays, const Variables& inputs, cons
     if (is_another_input || std::ranges::count(targets, name) > 0) continue;
     if (inputs.size() == 1 && std::ranges::equal(name, input.name(), same_letter)) return name;
     others.push_back(name);
-    if (inputs.size() == 1 && !shape_for_rows(array.shape(), input).empty()) fitting.push_back(name);
+    if (inputs.size() != 1 || shape_for_rows(array.shape(), input).empty()) continue;
+    if (!labels.defined() || array.shape()[0] == labels.shape()[0]) fitting.push_back(name);
   }
   if (others.size() == 1) return others[0];
   if (fitting.size() == 1) return fitting[0];
@@ -114,7 +116,7 @@ Rows read_arrays(const TableFile& file, const Variables& inputs) {
   };
   const bool are_named =
       std::ranges::all_of(inputs, [&](const Variable& each) { return has_array(arrays, each.name()); });
-  const std::string only = are_named ? "" : unnamed_features(arrays, inputs, file.path);
+  const std::string only = are_named ? "" : unnamed_features(arrays, inputs, rows.table.labels, file.path);
   if (!are_named && inputs.size() > 1) {
     const Tensor matrix = take(only);
     if (matrix.rank() != 2) {

@@ -22,6 +22,13 @@ std::optional<double> as_number(const std::string& text) {
   return error == std::errc{} && stop == end && std::isfinite(number) ? std::optional(number) : std::nullopt;
 }
 
+// As in a table, "1.0" is the class "1".
+std::string_view class_name(const std::string& label) {
+  const std::size_t last = label.find_last_not_of('0');
+  const bool is_whole = last != std::string::npos && last > 0 && label[last] == '.' && as_number(label).has_value();
+  return std::string_view(label).substr(0, is_whole ? last : label.size());
+}
+
 // The index that a name such as "7" spells, if it is below `count`.
 std::optional<std::int64_t> as_index(const std::string& name, std::int64_t count) {
   const double number = as_number(name).value_or(-1);
@@ -104,14 +111,14 @@ void number_classes(const std::vector<std::string>& labels, const TableFile& fil
   if (table.classes.empty()) {
     // As in a table, numbers sort by value, and come before words.
     std::set<std::pair<double, std::string_view>> sorted;
-    for (const std::string& label : labels) sorted.emplace(as_number(label).value_or(HUGE_VAL), label);
+    for (const std::string& label : labels) sorted.emplace(as_number(label).value_or(HUGE_VAL), class_name(label));
     for (const auto& [number, name] : sorted) table.classes.emplace_back(name);
   }
   std::map<std::string_view, std::int64_t> indices;
   for (std::int64_t index = 0; index < std::ssize(table.classes); ++index) indices.emplace(table.classes[index], index);
   Sizes numbers;
   for (const std::string& label : labels) {
-    const auto found = indices.find(label);
+    const auto found = indices.find(indices.contains(label) ? std::string_view(label) : class_name(label));
     if (label.empty() || found == indices.end()) {
       throw Error(fmt::format("{}: {}[{}]: {}", file.path, file.selection.labels[0], numbers.size(),
                               label.empty()
