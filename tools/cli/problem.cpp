@@ -10,11 +10,13 @@
 #include <dodiff/ops/losses.hpp>
 #include <dodiff/ops/normalization.hpp>
 #include <dodiff/ops/shape.hpp>
+#include <utility>
 
 #include "arrays.hpp"
 #include "inputs.hpp"
 #include "labels.hpp"
 #include "names.hpp"
+#include "precision.hpp"
 #include "scores.hpp"
 #include "standardize.hpp"
 #include "terminal.hpp"
@@ -31,10 +33,28 @@ std::vector<Tensor> first_rows(const Dataset& data, std::int64_t count) {
 }
 
 // The statistics come from the training rows alone.
-Variables standardized(const Variables& inputs, const std::vector<Tensor>& features, const TrainCommand& command) {
-  if (command.validation == 0) return standardize(inputs, features);
+Variables standardized(const Variables& inputs, const std::vector<Tensor>& features, const Standardizing& choice,
+                       const TrainCommand& command) {
+  if (!choice.scales_all && choice.new_columns.empty()) return inputs;
+  if (command.validation == 0) return standardize(inputs, features, choice);
   const Dataset rows = Dataset(features).split(command.validation, command.fit.seed).first;
-  return standardize(inputs, first_rows(rows, rows.row_count()));
+  return standardize(inputs, first_rows(rows, rows.row_count()), choice);
+}
+
+// Refuses values that differ by little more than the type of `receiver` rounds them, as timestamps do in float32.
+// `names` has those of a table's columns, of which these are the ones from `first` on.
+void require_precision(const Tensor& rows, const Variable& receiver, const std::vector<std::string>& names,
+                       std::int64_t first, const std::string& path) {
+  if (!is_floating(receiver.dtype())) return;
+  const std::optional<std::int64_t> lost = lost_column(rows, receiver.dtype(), {.share = 0.1, .allowance = 1e-3});
+  if (!lost) return;
+  const std::int64_t place = first + *lost;
+  const bool is_input = receiver.kind() == VariableKind::placeholder;
+  throw Error(fmt::format("{}: the {} {} would round away the differences between the values of {}; {}", path,
+                          is_input ? "input" : "output", to_string(receiver),
+                          place < std::ssize(names) ? fmt::format("\"{}\"", names[place])
+                                                    : fmt::format("{} {}", is_input ? "feature" : "label", place + 1),
+                          is_input ? "use --standardize, or subtract an offset" : "subtract an offset"));
 }
 
 void add_regression(Task& task, const Variable& prediction, const std::string& loss) {
@@ -111,14 +131,17 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
   file.selection.booleans_as_numbers = !classifies;
   if (classifies) file.selection.classes = names.classes;
   if (command.standardize || output.dtype() == float64) file.selection.dtype = float64;
-  auto [table, tensors] = read_rows(file, inputs, quiet);
-  if (command.standardize) inputs = standardized(inputs, tensors, command);
+  auto [table, tensors, new_columns] = read_rows(file, inputs, quiet);
+  inputs = standardized(inputs, tensors, {.scales_all = command.standardize, .new_columns = new_columns}, command);
 
   const Graph copy;
   std::map<std::string, Variable> stand_ins;
+  std::int64_t first_column = 0;
   for (const Variable& input : inputs) {
     Tensor& values = tensors[task.inputs.size()];
-    values = converted_for(input, values, file.path);
+    const Tensor exact = std::exchange(values, converted_for(input, values, file.path));
+    if (!is_standardized(input)) require_precision(exact, input, table.columns, first_column, file.path);
+    first_column += values.element_count() / values.shape()[0];
     Dims dims(values.shape().begin(), values.shape().end());
     dims[0] = "rows";
     task.inputs.push_back(stand_ins[input.name()] = copy.placeholder(input.name(), input.dtype(), dims));
@@ -144,7 +167,9 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
     task.target = copy.placeholder("", int64, {"rows"});
     add_classification(task, scores);
   } else {
+    const Tensor exact = table.labels;
     match_targets(table, output, width, file);
+    require_precision(exact, output, table.label_columns, 0, file.path);
     task.target = copy.placeholder("", output.dtype(), {"rows", width});
     add_regression(task, as_matrix(result, width), command.loss);
   }

@@ -1,8 +1,10 @@
 #include "standardize.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cmath>
 #include <dodiff/edit.hpp>
+#include <dodiff/error.hpp>
 #include <dodiff/eval.hpp>
 #include <dodiff/ops/arithmetic.hpp>
 #include <dodiff/ops/logic.hpp>
@@ -11,12 +13,16 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <utility>
+
+#include "precision.hpp"
 
 namespace dodiff::tools {
 namespace {
 
 std::string scope_for(const Variable& input) { return "standardize/" + input.name(); }
 
+// The statistics are float64.
 struct Scaling {
   Tensor mean;
   Tensor deviation;
@@ -29,33 +35,62 @@ Scaling scaling_of(const Tensor& rows, DType dtype) {
   // A column that varies only in float64's last bits is constant.
   const Variable varies =
       max(values, 0) - min(values, 0) > 4 * std::numeric_limits<double>::epsilon() * max(abs(values), 0);
-  const Variable deviation = where(varies, standard_deviation(values, 0), 1);
-  const std::vector<Tensor> statistics = eval({mean(values, 0), deviation});
-  // A type loses a column if it rounds a value by more than this share of the deviation. Half precision is coarse by
-  // its user's choice.
-  const auto loses_column = [&](DType type) {
-    const double share = type == float32 ? 1e-3 : 0.1;
-    const Variable error = max(abs(cast(cast(values, type), float64) - values), 0);
-    const Variable is_lost = logical_or(logical_and(varies, error > share * deviation), is_inf(error));
-    return std::ranges::count(eval(is_lost).to_vector<double>(), 1) > 0;
-  };
-  while (dtype != float64 && loses_column(dtype)) dtype = dtype == float32 ? float64 : float32;
-  return {.mean = statistics[0].cast(dtype), .deviation = statistics[1].cast(dtype), .dtype = dtype};
+  const std::vector<Tensor> statistics = eval({mean(values, 0), where(varies, standard_deviation(values, 0), 1)});
+  // Half precision is coarse by its user's choice.
+  while (lost_column(rows, dtype, {.share = dtype == float32 ? 1e-3 : 0.1}).has_value()) {
+    dtype = dtype == float32 ? float64 : float32;
+  }
+  return {.mean = statistics[0], .deviation = statistics[1], .dtype = dtype};
+}
+
+// Nothing else may read them.
+void remove_variables(const Graph& model, const Variables& variables) {
+  std::set<std::uint32_t> leaving;
+  for (const Variable& variable : variables) leaving.insert(variable.id());
+  Variables staying = model.variables();
+  std::erase_if(staying, [&](const Variable& variable) { return leaving.contains(variable.id()); });
+  prune(model, staying);
 }
 
 // Removes the first variable of each pair, which nothing reads any more, and gives its name to the second.
 void hand_over_names(const Graph& model, const std::vector<std::pair<Variable, Variable>>& pairs) {
   if (pairs.empty()) return;
-  std::set<std::uint32_t> leaving;
+  Variables leaving;
   std::vector<std::string> names;
   for (const auto& [earlier, later] : pairs) {
-    leaving.insert(earlier.id());
+    leaving.push_back(earlier);
     names.push_back(earlier.name());
   }
-  Variables staying = model.variables();
-  std::erase_if(staying, [&](const Variable& variable) { return leaving.contains(variable.id()); });
-  prune(model, staying);
+  remove_variables(model, leaving);
   for (std::size_t index = 0; index < pairs.size(); ++index) rename(pairs[index].second, names[index]);
+}
+
+// Takes an input's standardisation out of the model. Its statistics go to `scaling`, except for the new columns.
+void take_over_scaling(const Variable& input, const std::set<std::int64_t>& new_columns, Scaling& scaling) {
+  const Graph model = input.graph();
+  const Variable mean = model[scope_for(input) + "/mean"];
+  const Variable deviation = model[scope_for(input) + "/deviation"];
+  const auto result_of = [&](const Variables& operands) {
+    for (const Variable& variable : model.variables(VariableKind::result)) {
+      if (are_same(variable.node().inputs(), operands)) return variable;
+    }
+    throw Error(
+        fmt::format("the standardisation of {} has been edited, so it cannot take other columns", to_string(input)));
+  };
+  const Variable centred = result_of({input, mean});
+  const Variable scaled = result_of({centred, deviation});
+  const auto keep = [&](const Variable& earlier, Tensor& statistic) {
+    const std::vector<double> kept = earlier.value().to_vector<double>();
+    std::vector<double> values = statistic.to_vector<double>();
+    for (std::size_t column = 0; column < std::min(kept.size(), values.size()); ++column) {
+      if (!new_columns.contains(static_cast<std::int64_t>(column))) values[column] = kept[column];
+    }
+    statistic = Tensor(statistic.shape(), values);
+  };
+  keep(mean, scaling.mean);
+  keep(deviation, scaling.deviation);
+  replace_all_uses(scaled, input);
+  remove_variables(model, {scaled, centred, mean, deviation});
 }
 
 // The statistics are state, so that a checkpoint holds them too. ONNX has no state, so they come back as constants.
@@ -76,18 +111,26 @@ void restore_state(const Variables& inputs) {
 
 bool is_standardized(const Variable& input) { return input.graph().contains(scope_for(input) + "/mean"); }
 
-Variables standardize(const Variables& inputs, const std::vector<Tensor>& rows) {
+Variables standardize(const Variables& inputs, const std::vector<Tensor>& rows, const Standardizing& choice) {
   const Graph model = inputs[0].graph();
   restore_state(inputs);
   std::map<std::uint32_t, Scaling> scalings;
   std::vector<std::string> names;
   bool widens = false;
+  std::int64_t end = 0;
   for (const Variable& input : inputs) {
     const Tensor& values = rows[names.size()];
     names.push_back(input.name());
-    if (!is_floating(input.dtype()) || is_standardized(input)) continue;
-    scalings[input.id()] = scaling_of(values, input.dtype());
-    widens = widens || scalings[input.id()].dtype != input.dtype();
+    const std::int64_t begin = std::exchange(end, end + values.element_count() / values.shape()[0]);
+    std::set<std::int64_t> new_columns;
+    for (std::int64_t column = begin; column < end; ++column) {
+      if (choice.new_columns.contains(column)) new_columns.insert(column - begin);
+    }
+    const bool was_scaled = is_standardized(input);
+    if (!is_floating(input.dtype()) || (was_scaled ? new_columns.empty() : !choice.scales_all)) continue;
+    Scaling& scaling = scalings[input.id()] = scaling_of(values, input.dtype());
+    if (was_scaled) take_over_scaling(input, new_columns, scaling);
+    widens = widens || scaling.dtype != input.dtype();
   }
 
   // A placeholder cannot change its type. All are made anew if one must be, so that they keep their order.
@@ -102,8 +145,8 @@ Variables standardize(const Variables& inputs, const std::vector<Tensor>& rows) 
     }
     if (is_scaled) {
       const NameScope scope(model, scope_for(input));
-      const Variable centred = value - model.state("mean", found->second.mean);
-      value = cast(centred / model.state("deviation", found->second.deviation), input.dtype());
+      const Variable centred = value - model.state("mean", found->second.mean.cast(value.dtype()));
+      value = cast(centred / model.state("deviation", found->second.deviation.cast(value.dtype())), input.dtype());
     }
     if (!value.is_same(input)) replace_all_uses(input, value);
   }

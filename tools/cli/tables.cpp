@@ -7,6 +7,7 @@
 #include <dodiff/error.hpp>
 #include <dodiff/eval.hpp>
 #include <filesystem>
+#include <limits>
 #include <map>
 #include <set>
 #include <utility>
@@ -158,8 +159,8 @@ void reorder(const Sizes& order, Tensor& matrix, std::vector<std::string>& names
 }
 
 // Only --columns may put another column in the place of one that the model knows by name. To predict, the file must
-// then lack that name; training may change a model's columns.
-void match_features(Table& table, const ColumnFinder& finder, const TableFile& file, bool quiet) {
+// then lack that name; training may change a model's columns. Returns the places of those that changed.
+std::set<std::int64_t> match_features(Table& table, const ColumnFinder& finder, const TableFile& file, bool quiet) {
   const Columns& kept = finder.kept();
   const bool were_chosen = !file.selection.columns.empty();
   const bool trains = !file.selection.labels.empty();
@@ -176,12 +177,17 @@ void match_features(Table& table, const ColumnFinder& finder, const TableFile& f
     }
     replaced.push_back(place);
   }
-  if (known.size() != table.column_numbers.size()) return;
+  if (known.size() != table.column_numbers.size()) return {};
   reorder(arrange(known, table.column_numbers, file.path), table.features, table.columns, table.column_numbers);
-  if (quiet || replaced.empty() || table.columns.empty()) return;
+  std::set<std::int64_t> changed(replaced.begin(), replaced.end());
+  for (std::int64_t place = 0; were_chosen && place < std::ssize(kept); ++place) {
+    if (!finder.is_named(kept[place]) && kept[place].number != table.column_numbers[place]) changed.insert(place);
+  }
+  if (quiet || replaced.empty() || table.columns.empty()) return changed;
   print_note(R"({}: "{}" takes the place of the model's column "{}"{})", file.path, table.columns[replaced[0]],
              kept[replaced[0]].name,
              replaced.size() > 1 ? fmt::format(", and so on for {} more", replaced.size() - 1) : "");
+  return changed;
 }
 
 // The text of the error that reading gives, or an empty one.
@@ -210,6 +216,11 @@ Table read_with_advice(const CsvFile& cells, const std::string& path, CsvDialect
   throw Error(cause + " with --decimal", error.kind());
 }
 
+bool overflows_float32(const Tensor& values) {
+  const auto overflows = [](double value) { return std::abs(value) > std::numeric_limits<float>::max(); };
+  return values.dtype() == float64 && std::ranges::any_of(values.values<double>(), overflows);
+}
+
 // A table's numbers are read as float64, which holds the whole numbers only up to 2^53.
 void require_exact_integers(const Tensor& values, const Variable& input, const std::string& path) {
   const auto is_exact = [](double value) { return std::abs(value) < 0x1p53; };
@@ -233,11 +244,17 @@ Rows read_table(const TableFile& file, const Variables& inputs, bool quiet) {
   if (std::ranges::any_of(inputs, [](const Variable& input) { return input.dtype() != float32; })) {
     selection.dtype = float64;
   }
-  Table table = read_with_advice(cells, file.path, dialect, selection);
+  // Training must see what float32 would lose. If it cannot hold a number at all, the reader names or drops its row.
+  CsvSelection exact = selection;
+  if (!selection.labels.empty()) exact.dtype = float64;
+  Table table = read_with_advice(cells, file.path, dialect, exact);
+  if (exact.dtype != selection.dtype && (overflows_float32(table.features) || overflows_float32(table.labels))) {
+    table = read_with_advice(cells, file.path, dialect, selection);
+  }
   if (table.dropped > 0 && !quiet) {
     print_note("{}: dropped {} incomplete rows, and kept {}", file.path, table.dropped, table.row_numbers.size());
   }
-  match_features(table, finder, file, quiet);
+  std::set<std::int64_t> new_columns = match_features(table, finder, file, quiet);
   if (names.targets.size() > 1 && names.targets.size() == table.label_column_numbers.size()) {
     reorder(arrange(cells.find_columns(names.targets), table.label_column_numbers, file.path), table.labels,
             table.label_columns, table.label_column_numbers);
@@ -246,7 +263,7 @@ Rows read_table(const TableFile& file, const Variables& inputs, bool quiet) {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     require_exact_integers(features[index], inputs[index], file.path);
   }
-  return {.table = std::move(table), .features = std::move(features)};
+  return {.table = std::move(table), .features = std::move(features), .new_columns = std::move(new_columns)};
 }
 
 std::vector<Tensor> cut_for_inputs(const Tensor& features, const Variables& inputs, const std::string& path) {

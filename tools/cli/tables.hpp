@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dodiff/data.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Rows {
   Table table;
   // A tensor for each input, in its shape, but not yet in its element type.
   std::vector<Tensor> features;
+  // The places of the model's columns in which --columns has put others, from 0.
+  std::set<std::int64_t> new_columns{};
 };
 
 // Reads a CSV file. Where the model knows the names of its columns or targets, each goes to its own place, whatever
