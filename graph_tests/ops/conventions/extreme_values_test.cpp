@@ -52,6 +52,19 @@ TEST_CASE("normalisations are right where squares overflow or underflow", "[extr
   }
 }
 
+TEST_CASE("a float32 mean is right where the sum overflows", "[extremes]") {
+  for_each_instruction_set([] {
+    const Graph graph;
+    const Variable x = stored(graph, Tensor::full(float32, {40, 19}, 3e38));
+    CHECK(comes_to(mean(x) / 1e38, {3}, 1e-5));
+    CHECK(comes_to(mean(-x, 0) / 1e38, std::vector<double>(19, -3), 1e-5));
+    CHECK(comes_to(mean(abs(x), 1) / 1e38, std::vector<double>(40, 3), 1e-5));
+    const Variable pair = stored(graph, float32, {2, 1}, {2e38, 3e38});
+    const Variable one = full(graph, float32, 1, 1);
+    CHECK(comes_to(batch_norm_training(pair, one, one, one, one).output, {0, 2}, 1e-5));
+  });
+}
+
 TEST_CASE("layer norm treats each row on its own, over the whole range", "[extremes]") {
   for_each_instruction_set([] {
     const Graph graph;

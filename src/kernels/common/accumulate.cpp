@@ -1,5 +1,8 @@
 #include "kernels/common/accumulate.hpp"
 
+#include <cmath>
+#include <numeric>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/common/accumulate.cpp"
 #include <hwy/foreach_target.h>
@@ -37,6 +40,7 @@ HWY_INLINE void add_row(const T* source, double* totals, std::int64_t count) {
   for (; at < count; ++at) totals[at] += source[at];
 }
 
+// A partial sum that is not finite may have overflowed, so its terms are added to the wider totals one by one.
 template <class T>
 HWY_FLATTEN void accumulate(const void* data, double* totals, const StridedCopy::Axis& rows,
                             const StridedCopy::Axis& columns) {
@@ -47,11 +51,17 @@ HWY_FLATTEN void accumulate(const void* data, double* totals, const StridedCopy:
   const auto read_rest = [rest](const T* at) { return load_first(at, rest); };
   if (columns.target != 0 && rows.target == 0 && rows.size > 1) {
     for (std::int64_t column = 0; column < columns.size; column += kLanes<T>) {
-      T sums[kLanes<T>];
-      store(column < whole ? sum_vectors(source + column, rows.size, rows.source, read_all)
-                           : sum_vectors(source + column, rows.size, rows.source, read_rest),
-            sums);
-      add_row(sums, totals + column, column < whole ? kLanes<T> : rest);
+      const std::int64_t width = column < whole ? kLanes<T> : rest;
+      const auto partial = column < whole ? sum_vectors(source + column, rows.size, rows.source, read_all)
+                                          : sum_vectors(source + column, rows.size, rows.source, read_rest);
+      if (HWY_LIKELY(hn::AllTrue(Tag<T>(), hn::IsFinite(partial)))) {
+        T sums[kLanes<T>];
+        store(partial, sums);
+        add_row(sums, totals + column, width);
+      } else {
+        for (std::int64_t row = 0; row < rows.size; ++row)
+          add_row(source + column + (row * rows.source), totals + column, width);
+      }
     }
     return;
   }
@@ -60,7 +70,8 @@ HWY_FLATTEN void accumulate(const void* data, double* totals, const StridedCopy:
       add_row(source, totals, columns.size);
     } else {
       const auto sums = sum_vectors(source, whole / kLanes<T>, kLanes<T>, read_all);
-      *totals += sum_of_lanes<T>(rest == 0 ? sums : sums + read_rest(source + whole));
+      const T partial = sum_of_lanes<T>(rest == 0 ? sums : sums + read_rest(source + whole));
+      *totals += HWY_LIKELY(std::isfinite(partial)) ? partial : std::accumulate(source, source + columns.size, 0.0);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <type_traits>
 #include <utility>
 
 #include "base/elements.hpp"
@@ -94,14 +95,28 @@ void for_each_reduced(const std::vector<Group>& groups, std::size_t count, const
   }
 }
 
-// One element of sqrt(sum(x²) / divisor), for when the plain sum has overflowed or lost terms to underflow.
+// Where the terms of the result's element `index` start.
 template <class T>
-T rescaled_norm(const std::vector<Group>& groups, const T* x, std::int64_t index, double divisor = 1) {
+const T* first_term(const std::vector<Group>& groups, const T* x, std::int64_t index) {
   for (std::size_t i = groups.size(); i-- > 0;) {
     if (groups[i].reduced) continue;
     x += index % groups[i].size * groups[i].stride;
     index /= groups[i].size;
   }
+  return x;
+}
+
+// One element of the mean, for when the float32 sum may have overflowed.
+float wide_mean(const std::vector<Group>& groups, const float* x, std::int64_t index) {
+  double total = 0;
+  for_each_reduced(groups, groups.size(), first_term(groups, x, index), [&](double value) { total += value; });
+  return static_cast<float>(total / static_cast<double>(count_of(groups, true)));
+}
+
+// One element of sqrt(sum(x²) / divisor), for when the plain sum has overflowed or lost terms to underflow.
+template <class T>
+T rescaled_norm(const std::vector<Group>& groups, const T* x, std::int64_t index, double divisor = 1) {
+  x = first_term(groups, x, index);
   T largest = 0;
   for_each_reduced(groups, groups.size(), x, [&](T value) { largest = std::max(largest, std::abs(value)); });
   if (largest == 0 || std::isinf(largest)) return largest;
@@ -172,10 +187,17 @@ Kernel reduce(Combine combine, DType dtype, const Sizes& sizes, const Sizes& axe
 }
 
 Kernel mean(DType dtype, const Sizes& sizes, const Sizes& axes) {
-  const std::int64_t count = count_of(coalesce(sizes, axes), true);
+  const std::vector<Group> groups = coalesce(sizes, axes);
   const Reducer::Finish divide = with_real(dtype, [&]<class T>(T) -> Reducer::Finish {
-    return [count = static_cast<T>(count)](const void*, void* target, std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) static_cast<T*>(target)[i] /= count;
+    return [groups, count = static_cast<T>(count_of(groups, true))]([[maybe_unused]] const void* source, void* target,
+                                                                    std::int64_t begin, std::int64_t end) {
+      T* means = static_cast<T*>(target);
+      for (std::int64_t i = begin; i < end; ++i) means[i] /= count;
+      if constexpr (std::is_same_v<T, float>) {
+        for (std::int64_t i = begin; count > 1 && i < end; ++i) {
+          if (!std::isfinite(means[i])) means[i] = wide_mean(groups, static_cast<const T*>(source), i);
+        }
+      }
     };
   });
   return kernel_of(Reducer(Combine::sum, dtype, sizes, axes, divide));
