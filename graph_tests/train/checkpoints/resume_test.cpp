@@ -3,12 +3,12 @@
 #include <map>
 
 #include "base/sizes.hpp"
-#include "fitting.hpp"
 #include "sample_runs.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/paths.hpp"
 #include "support/scratch.hpp"
+#include "train/loop/fitting.hpp"
 
 namespace dodiff::testing {
 namespace {

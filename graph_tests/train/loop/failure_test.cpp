@@ -54,6 +54,14 @@ TEST_CASE("bad data fails a step before it changes the model", "[failure]") {
              says("row 13"));
 }
 
+TEST_CASE("evaluate names the row that fails it", "[failure]") {
+  const Graph graph;
+  const Variable scores = graph.placeholder("scores", float32, {"batch", 2});
+  const Variable y = graph.placeholder("y", int64, {"batch"});
+  const Dataset data{Tensor::zeros(float32, {6, 2}), Tensor({6}, Sizes{0, 1, 0, 1, 0, 7})};
+  CHECK_THROWS_WITH(evaluate({{scores, y}, cross_entropy(scores, y)}, data, {.batch = 4}), says("row 5 of the data"));
+}
+
 TEST_CASE("a finite value that fails a step is named too", "[failure]") {
   const Graph graph;
   const Variable x = graph.placeholder("x", float32, {"batch", 1});

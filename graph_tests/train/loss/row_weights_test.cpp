@@ -3,9 +3,9 @@
 #include <map>
 
 #include "base/sizes.hpp"
-#include "fitting.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "train/loop/fitting.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -236,6 +236,22 @@ TEST_CASE("metrics give each target the weight that the loss gives it", "[weight
                     says("every target"));
   CHECK_THROWS_WITH(fit(without_metrics(model, kMeans.at("ignored")), weighted_rows(Sizes(8, -100))),
                     says("every row"));
+}
+
+TEST_CASE("rows that a boolean mask drops from the loss do not count in the metrics", "[weights][metrics]") {
+  const Graph graph;
+  const Variable scores = graph.placeholder("scores", float64, {"batch", 2});
+  const Variable y = graph.placeholder("y", int64, {"batch"});
+  const Variable valid = graph.placeholder("valid", boolean, {"batch"});
+  const Dataset data{Tensor({4, 2}, Reals{5, 0, 0, 5, 5, 0, 0, 5}), Tensor({4}, Sizes{0, 0, 1, 1}),
+                     Tensor({4}, Sizes{1, 1, 0, 1}).cast(boolean)};
+  for (const Variable& loss : {mean(boolean_mask(cross_entropy(scores, y, {.reduction = Reduction::none}), valid)),
+                               cross_entropy(boolean_mask(scores, valid), boolean_mask(y, valid))}) {
+    for (const std::int64_t batch : {1, 4}) {
+      const Evaluation result = evaluate({{scores, y, valid}, loss, softmax(scores), y}, data, {.batch = batch});
+      CHECK(result.classification->accuracy == Approx(2.0 / 3));
+    }
+  }
 }
 
 TEST_CASE("masks reach sequences and regression, and a prediction is no mask", "[weights][metrics]") {

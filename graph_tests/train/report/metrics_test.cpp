@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "base/sizes.hpp"
-#include "fitting.hpp"
 #include "support/catch.hpp"
+#include "train/loop/fitting.hpp"
 
 namespace dodiff::testing {
 

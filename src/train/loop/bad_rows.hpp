@@ -2,7 +2,9 @@
 
 #include <span>
 #include <string>
+#include <typeinfo>
 
+#include "base/message.hpp"
 #include "dodiff/fit.hpp"
 
 namespace dodiff::train {
@@ -22,5 +24,18 @@ struct Failure {
 // Names the first row that makes the task fail, such as `row 7 of the data has NaN in "x"`. It is empty if the data is
 // not the cause, as when the run has diverged. Of a BatchSource, only the failure's own rows are searched.
 std::string name_bad_row(const Task& task, const Failure& failure, const CompileOptions& options);
+
+// Runs `action`, and adds to its error the row that `blame` names, if there is one.
+template <class Action, class Blame>
+void blaming(const Action& action, const Blame& blame) {
+  try {
+    action();
+  } catch (const Error& error) {
+    // The caller's own errors keep their type, and one that all ranks share has been explained.
+    const std::string cause = typeid(error) == typeid(Error) ? blame() : std::string();
+    if (cause.empty()) throw;
+    fail(error.kind(), "{}; {}", error.what(), cause);
+  }
+}
 
 }  // namespace dodiff::train

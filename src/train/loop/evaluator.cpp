@@ -7,6 +7,7 @@
 #include "dodiff/modes.hpp"
 #include "graph/inference.hpp"
 #include "train/checks.hpp"
+#include "train/loop/bad_rows.hpp"
 #include "train/loop/stored_values.hpp"
 #include "train/loss/loss_parts.hpp"
 #include "train/scaffold.hpp"
@@ -112,7 +113,15 @@ Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions
   train::check_task(task);
   train::check_count("batch", options.batch);
   if (data.row_count() == 0) fail("the data has no rows");
-  return train::Evaluator(task, options.compile)(data, options.batch, train::Peers(nullptr));
+  const train::Evaluator evaluator(task, options.compile);
+  const auto blame = [&] {
+    const Sizes rows = iota(data.row_count());
+    return train::name_bad_row(task, {data, "data", rows, std::min(options.batch, std::ssize(rows)), {}},
+                               options.compile);
+  };
+  Evaluation evaluation;
+  train::blaming([&] { evaluation = evaluator(data, options.batch, train::Peers(nullptr)); }, blame);
+  return evaluation;
 } catch (const Error&) {
   rethrow_within("evaluate");
 }

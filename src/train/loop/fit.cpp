@@ -247,19 +247,6 @@ class Run {
                         options_.compile);
   }
 
-  // Adds the row that is to blame, if there is one, to an error of this rank.
-  template <class Action, class Blame>
-  static void blaming(const Action& action, const Blame& blame) {
-    try {
-      action();
-    } catch (const Error& error) {
-      // The caller's own errors keep their type, and one that all ranks share has been explained.
-      const std::string cause = typeid(error) == typeid(Error) ? blame() : std::string();
-      if (cause.empty()) throw;
-      fail(error.kind(), "{}; {}", error.what(), cause);
-    }
-  }
-
   // A row that would be left alone, where batch statistics need two, joins the batch before it.
   std::int64_t batch_size(std::int64_t rows_left) const {
     return state_.is_full_batch || rows_left - options_.batch < learner_->least_rows() ? rows_left : options_.batch;

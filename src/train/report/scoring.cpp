@@ -11,6 +11,8 @@
 namespace dodiff::train {
 namespace {
 
+constinit const BuiltinOp boolean_mask_op("boolean_mask");
+
 // Finds the factors of each term of the loss in which the prediction meets the target.
 class TermFinder {
  public:
@@ -96,7 +98,32 @@ class TermFinder {
     return flow_[id].role == RowUse::Role::rows && !marks_[id].judges && !marks_[id].has_real_target;
   }
 
+  // Adds the node's mask, if it keeps only some rows by one.
+  bool add_row_mask(const NodeData& node, Path& path) {
+    if (!node.is(boolean_mask_op) || node.context().attribute("axis") != Attribute(0) || !is_weight(node.inputs[1])) {
+      return false;
+    }
+    path.factors.push_back(Access::variable(graph_, node.inputs[1]));
+    return true;
+  }
+
+  // The targets may be masked before they meet the prediction.
+  void add_target_masks(const NodeData& node, Path& path) {
+    constexpr int kMostSteps = 8;
+    for (Id id : node.operands()) {
+      for (int step = 0; step < kMostSteps && marks_[id].reads_target && !is_term(id) && !sources_.contains(id);
+           ++step) {
+        const NodeData* source = flow_.producer(id);
+        if (source == nullptr || source->operands().empty()) break;
+        add_row_mask(*source, path);
+        id = source->inputs[0];
+      }
+    }
+  }
+
   void add_factors(const NodeData& node, Path& path) {
+    if (add_row_mask(node, path)) return;
+    add_target_masks(node, path);
     const auto operand = [&](std::size_t index) { return Access::variable(graph_, node.inputs[index]); };
     const auto add = [&](const Variable& factor) {
       path.factors.push_back(path.is_linear ? factor : cast(factor, boolean));
