@@ -6,8 +6,7 @@
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
-#include "dodiff/ops/logic.hpp"
-#include "dodiff/ops/shape.hpp"
+#include "dodiff/graph.hpp"
 
 namespace dodiff::train {
 
@@ -73,10 +72,5 @@ void check_count(std::string_view name, std::int64_t value) {
 }
 
 DType working_type(const Variable& parameter) { return is_half(parameter.dtype()) ? float32 : parameter.dtype(); }
-
-Variable working_gradient(const Variable& parameter, const Variable& gradient) {
-  return cast(gradient.shape() == parameter.shape() ? gradient : reshape(gradient, parameter.shape()),
-              working_type(parameter));
-}
 
 }  // namespace dodiff::train

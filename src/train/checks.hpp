@@ -23,7 +23,5 @@ void check_count(std::string_view name, std::int64_t value);
 
 // Half-precision parameters are updated, and have their state, in float32: squares of gradients would underflow.
 DType working_type(const Variable& parameter);
-// The gradient in the working type. A shape that is known only when the graph runs is never broadcast.
-Variable working_gradient(const Variable& parameter, const Variable& gradient);
 
 }  // namespace dodiff::train

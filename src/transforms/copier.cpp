@@ -9,6 +9,7 @@
 #include "graph/inference.hpp"
 #include "graph/traversal.hpp"
 #include "ops/support/half_precision.hpp"
+#include "transforms/accumulators.hpp"
 
 namespace dodiff {
 
@@ -35,6 +36,7 @@ Variables Copier::copy(std::span<const Id> originals) {
   std::erase_if(leaves, [&](Id variable) { return source.variables[variable].node != kNoId; });
   std::ranges::sort(leaves);
   find_plain_numbers(leaves, nodes, source.closed ? originals : source.outputs);
+  if (floating_type_ && is_half(*floating_type_) && !source.closed) accumulators_ = find_accumulators(source, nodes);
   for (const Id leaf : leaves) {
     if (!is_bound(leaf)) copy_leaf(leaf);
   }
@@ -47,10 +49,30 @@ Variables Copier::copy(std::span<const Id> originals) {
     if (std::ranges::any_of(node.operands(), [&](Id operand) { return plain_numbers_.contains(operand); })) {
       copy_in_float32(id, std::move(attributes));
     } else {
-      replay_.copy_node(id, replay_[node.operands()], std::move(attributes));
+      replay_.copy_node(id, operands_of(node), std::move(attributes));
+    }
+    // A batch norm's next statistics have the types of those that it reads.
+    for (const Id output : node.outputs()) {
+      if (!accumulators_.empty() && replay_[output].dtype() == float32) accumulators_.insert(output);
     }
   }
   return replay_[originals];
+}
+
+Variables Copier::operands_of(const NodeData& node) {
+  Variables operands = replay_[node.operands()];
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    if (!accumulators_.contains(node.inputs[index]) || is_running_statistic(node, index)) continue;
+    const std::string name = free_name(operands[index].name() + "_rounded");
+    operands[index] = cast(operands[index], converted_type(float32));
+    set_name(replay_.target(), operands[index].id(), name);
+  }
+  return operands;
+}
+
+std::string Copier::free_name(std::string name) const {
+  while (replay_.target().names.contains(name)) name += '_';
+  return name;
 }
 
 void Copier::find_plain_numbers(const Ids& leaves, const Ids& nodes, std::span<const Id> outputs) {
@@ -77,9 +99,7 @@ void Copier::copy_in_float32(Id id, std::vector<Attribute> attributes) {
   GraphData& target = replay_.target();
   const Variable result = cast(wide, *floating_type_);
   const std::string name = wide.name();
-  std::string aside = name + "_float32";
-  while (target.names.contains(aside)) aside += '_';
-  set_name(target, wide.id(), std::move(aside));
+  set_name(target, wide.id(), free_name(name + "_float32"));
   set_name(target, result.id(), name);
   bind(node.first_output, result);
 }
@@ -88,15 +108,18 @@ void Copier::copy_leaf(Id original) {
   const VariableData& data = replay_.source().variables[original];
   GraphData& target = replay_.target();
   const std::string name = target.scope + data.name;
+  const auto stored_value = [&](const Tensor& value) {
+    return plain_numbers_.contains(original) || accumulators_.contains(original) ? value.cast(float32)
+                                                                                 : converted(value);
+  };
   if (data.kind == VariableKind::placeholder) {
     cut_at(original);
   } else if (data.kind == VariableKind::constant) {
-    const Tensor value =
-        plain_numbers_.contains(original) ? data.facts.value.cast(float32) : converted(data.facts.value);
+    const Tensor value = stored_value(data.facts.value);
     bind(original, add_constant(target, value, target.names.contains(name) ? "" : name));
   } else {
     // Two cells may share a tensor: neither writes in place while the other holds it.
-    const Tensor value = converted(stored_.at(original));
+    const Tensor value = stored_value(stored_.at(original));
     const Id copy = add_leaf(target.outermost(), {.name = name,
                                                   .facts = {.type = value.type()},
                                                   .cell = std::make_shared<Cell>(value, data.cell->counts_runs),

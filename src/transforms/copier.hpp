@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -30,6 +31,9 @@ class Copier {
   Attribute converted(const Attribute& attribute);
   Subgraph converted(const Subgraph& subgraph);
   void copy_leaf(Id original);
+  // The copies of its operands. Only a batch norm reads accumulators as they are.
+  Variables operands_of(const NodeData& node);
+  std::string free_name(std::string name) const;
   void find_plain_numbers(const Ids& leaves, const Ids& nodes, std::span<const Id> outputs);
   void copy_in_float32(Id id, std::vector<Attribute> attributes);
 
@@ -39,6 +43,8 @@ class Copier {
   std::unordered_map<const SubgraphData*, Subgraph> subgraphs_;
   // Scalar constants that only elementwise ops read, and that a half `floating_type` would round. They stay float32.
   std::unordered_set<Id> plain_numbers_;
+  // Running statistics and the state of optimisers, which stay float32 too.
+  std::unordered_set<Id> accumulators_;
 };
 
 }  // namespace dodiff

@@ -11,6 +11,7 @@
 #include "graph/random_state.hpp"
 #include "graph/rewire.hpp"
 #include "graph/traversal.hpp"
+#include "transforms/accumulators.hpp"
 
 // The edits that change a graph in place.
 namespace dodiff {
@@ -36,6 +37,16 @@ std::vector<bool> nodes_behind(const GraphData& graph, std::span<const Id> varia
   return behind;
 }
 
+// A layer's running mean or variance follows the batches, and must not be trained by its gradient.
+VariableKind kind_when_thawed(const GraphData& graph, Id constant) {
+  const auto is_statistic = [&](const Wire& wire) {
+    const NodeData& node = graph.nodes[wire.node];
+    return is_running_statistic(node, wire.input) && node.is(builtin::batch_norm_layer);
+  };
+  return std::ranges::any_of(wires_for_uses(graph, constant, constant), is_statistic) ? VariableKind::state
+                                                                                      : VariableKind::parameter;
+}
+
 // Its readers are inferred again, since only a constant's value is known to them.
 void change_leaf(const Variable& leaf, VariableKind kind, Facts facts, std::shared_ptr<Cell> cell) {
   GraphData& graph = Access::graph_of(leaf);
@@ -57,7 +68,23 @@ void change_leaf(const Variable& leaf, VariableKind kind, Facts facts, std::shar
 }  // namespace
 
 void rename(const Variable& variable, std::string_view name) {
-  set_name(Access::graph_of(variable), variable.id(), std::string(name));
+  GraphData& graph = Access::graph_of(variable);
+  // An optimiser finds its state by the parameter's name, so that state is renamed too.
+  std::vector<std::pair<Id, std::string>> states;
+  if (variable.kind() == VariableKind::parameter) {
+    for (const Variable& state : variable.graph().variables(VariableKind::state)) {
+      const std::string old = state.name();
+      const std::string_view scope = optimizer_scope(graph, old);
+      if (scope.empty()) continue;
+      const std::string role = old.substr(old.rfind('/'));
+      if (old == message("{}{}{}", scope, variable.name(), role))
+        states.emplace_back(state.id(), message("{}{}{}", scope, name, role));
+    }
+  }
+  set_name(graph, variable.id(), std::string(name));
+  for (auto& [state, new_name] : states) {
+    if (!graph.names.contains(new_name)) set_name(graph, state, std::move(new_name));
+  }
 }
 
 void replace_all_uses(const Variable& original, const Variable& replacement) try {
@@ -90,7 +117,7 @@ void thaw(const Variable& constant) {
   const FreezeLog::Key key = FreezeLog::key_of(graph, constant.id());
   std::shared_ptr<Cell> cell = log.former_cell(key);
   if (!cell) cell = std::make_shared<Cell>(constant.value());
-  change_leaf(constant, VariableKind::parameter, {.type = constant.type()}, cell);
+  change_leaf(constant, kind_when_thawed(graph, constant.id()), {.type = constant.type()}, cell);
   log.note_thaw(key, constant.name(), *cell);
 }
 

@@ -139,6 +139,41 @@ TEST_CASE("a parameter that no gradient reaches does not decay", "[optimizers]")
   CHECK(number(target) == Approx(1.9));
 }
 
+TEST_CASE("a gradient stays absent in front of a branch, and when it is scaled or clipped", "[optimizers]") {
+  const Graph graph;
+  const Variable online = graph.parameter("online", Tensor::scalar(1.0));
+  const Variable target = graph.parameter("target", Tensor::scalar(2.0));
+  const Variable goal = exp(target);
+  const auto error = [&] { return square(online - stop_gradient(goal)); };
+  const AdamW decaying{.lr = 0.1, .weight_decay = 0.5};
+  take_steps(1, decaying.minimize(cond(online > 0, error, error)));
+  CHECK(number(target) == 2);
+  Variables gradients = grad(error(), {online, target});
+  for (Variable& gradient : gradients) gradient = -clip(0.5 * gradient, -1, 1) / 2;
+  take_steps(1, decaying.apply({online, target}, gradients));
+  CHECK(number(target) == 2);
+  CHECK(number(online) != 1);
+}
+
+TEST_CASE("a renamed parameter keeps its optimiser's state", "[optimizers]") {
+  const Graph graph = rising();
+  const SGD sgd{.lr = 1, .momentum = 0.5};
+  take_steps(2, sgd.minimize(graph["loss"]));
+  rename(graph["w"], "head/weights");
+  take_steps(2, sgd.minimize(graph["loss"]));
+  CHECK(number(graph["head/weights"]) == 6.125);
+}
+
+TEST_CASE("a thawed batch norm follows its batches again", "[optimizers]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"batch", 1});
+  const Variable loss = mean(square(layers::batch_norm(x, "norm", {}, {.frozen = true}) - 1));
+  for (const char* name : {"norm/scale", "norm/bias", "norm/mean", "norm/variance"}) thaw(graph[name]);
+  CHECK(graph.parameters().size() == 2);
+  compile({x}, {}, SGD{}.minimize(loss))(Tensor({2, 1}, std::vector<double>{9, 11}));
+  CHECK(number(graph["norm/mean"]) == Approx(1));
+}
+
 TEST_CASE("small updates of a half-precision parameter add up", "[optimizers]") {
   const DType dtype = GENERATE(bfloat16, float16);
   const Graph graph;

@@ -5,6 +5,7 @@
 
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/absent_gradient.hpp"
 #include "ops/support/half_precision.hpp"
 
 namespace dodiff::ops {
@@ -153,6 +154,12 @@ Pullback::Pullback(const DiffContext& op) : op_(op) {
 
 Variables Pullback::operator()(const GraphFunction& function) const {
   return backpropagate_all(op_, chosen(function(op_.inputs()), seeded_), chosen(op_.inputs(), wanted_), cotangents_);
+}
+
+Gradients Pullback::placed(Variables gradients) const {
+  // Zeros that went on to earlier ops would look like a gradient to an optimiser.
+  std::ranges::replace_if(gradients, is_absent, Variable());
+  return spread(gradients, wanted_);
 }
 
 Variables backpropagate_all(const DiffContext& op, const Variables& ys, const Variables& xs,

@@ -87,7 +87,7 @@ class Pullback {
   // Adds the function's nodes and theirs to whichever subgraph is open: one gradient for each distinct wanted input.
   Variables operator()(const GraphFunction& function) const;
   // Those gradients in their inputs' places.
-  Gradients placed(const Variables& gradients) const { return spread(gradients, wanted_); }
+  Gradients placed(Variables gradients) const;
 
  private:
   const DiffContext& op_;

@@ -15,6 +15,7 @@
 #include "train/loss/loss_parts.hpp"
 #include "train/loss/shared_loss.hpp"
 #include "train/optimizers/accumulation.hpp"
+#include "train/optimizers/master_weights.hpp"
 #include "train/scaffold.hpp"
 #include "transforms/modes.hpp"
 
@@ -156,7 +157,7 @@ struct ThroughBuckets {
   Updates apply(const Variables& parameters, Variables gradients) const {
     Updates packed;
     for (std::size_t index = 0; index < parameters.size(); ++index)
-      packed.push_back({parameters[index], gradients[index]});
+      packed.push_back({parameters[index], working_gradient(parameters[index], gradients[index])});
     *buckets = pack_buckets(packed);
     std::ranges::transform(packed, gradients.begin(), &Update::value);
     return optimizer->apply(parameters, gradients);

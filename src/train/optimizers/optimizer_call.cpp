@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/message.hpp"
+#include "graph/absent_gradient.hpp"
 #include "graph/builder.hpp"
 #include "graph/equivalence.hpp"
 
@@ -36,40 +37,6 @@ bool is_repetition(const GraphData& graph, const Ids& values, const Ids& earlier
     const NodeData& other = graph.nodes[twin.node];
     if (node.op != other.op || id - node.first_output != twin_id - other.first_output ||
         !std::ranges::equal(node.attributes, other.attributes, same_attribute) || !expect(node.inputs, other.inputs)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool is_absent_in(const GraphData& graph, Id gradient);
-
-// Whether result `index` is absent whichever of the node's subgraphs gives it.
-bool is_absent_in_subgraphs(const NodeData& node, Id index) {
-  return std::ranges::all_of(node.attributes, [&](const Attribute& attribute) {
-    const SubgraphData& body = Access::data(attribute.as<Subgraph>());
-    return is_absent_in(*body.graph, body.outputs[index]);
-  });
-}
-
-// The differentiator gives an absent gradient as zeros behind stop_gradient, and the rules of branches and blocks
-// give zeros.
-bool is_absent_in(const GraphData& graph, Id gradient) {
-  for (Ids pending{gradient}; !pending.empty();) {
-    const Id variable = pending.back();
-    pending.pop_back();
-    const NodeData* node = graph.producer(variable);
-    if (node == nullptr) return false;
-    const NodeData* zeros = node->is(builtin::stop_gradient) ? graph.producer(node->inputs[0]) : node;
-    if (zeros != nullptr && zeros->is(builtin::full)) {
-      const bool is_by_rule = zeros != node || node->origin != kNoId || graph.closed;
-      if (!is_by_rule || to_string(zeros->context().attribute("value")) != "0") return false;
-    } else if (node->is(builtin::cond) || node->is(builtin::counted_block)) {
-      if (!is_absent_in_subgraphs(*node, variable - node->first_output)) return false;
-    } else if (node->is(builtin::add) || node->is(builtin::identity) || node->is(builtin::cast) ||
-               node->is(builtin::sum_to)) {
-      pending.insert(pending.end(), node->operands().begin(), node->operands().end());
-    } else {
       return false;
     }
   }
@@ -111,8 +78,6 @@ Updates optimizer_call(const Graph& graph, const std::function<Updates()>& build
   transaction.commit();
   return updates;
 }
-
-bool is_absent(const Variable& gradient) { return is_absent_in(Access::graph_of(gradient), gradient.id()); }
 
 void drop_absent_gradients(Variables& parameters, Variables& gradients) {
   const Variable first = parameters.at(0);

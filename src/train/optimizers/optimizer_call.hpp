@@ -11,9 +11,6 @@ namespace dodiff::train {
 // If an earlier call built the same computation, the new nodes are dropped and that call's updates are returned.
 Updates optimizer_call(const Graph& graph, const std::function<Updates()>& build, const Variables& frozen = {});
 
-// Whether `grad` found that nothing flows to the parameter. A gradient that merely has the value zero is not meant.
-bool is_absent(const Variable& gradient);
-
 // Removes the parameters whose gradient is absent, which must neither decay nor move by momentum. Throws if none is
 // left.
 void drop_absent_gradients(Variables& parameters, Variables& gradients);

@@ -11,6 +11,7 @@
 #include "dodiff/optimizers.hpp"
 #include "train/checks.hpp"
 #include "train/optimizers/accumulation.hpp"
+#include "train/optimizers/master_weights.hpp"
 #include "train/optimizers/optimizer_call.hpp"
 
 namespace dodiff {

@@ -8,8 +8,8 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "graph/builder.hpp"
-#include "graph/cell.hpp"
 #include "train/checks.hpp"
+#include "train/optimizers/master_weights.hpp"
 #include "train/optimizers/optimizer_call.hpp"
 
 namespace dodiff::train {
@@ -71,29 +71,19 @@ Variable Step::product(const std::string& role, const Variable& factor) {
   return total;
 }
 
-// A float32 copy, in which updates add up that are too small for the parameter's own type.
-Variable Step::master_of(const Variable& parameter) {
-  Cell& cell = *Access::data(parameter).cell;
-  Variable master = call_.state.own(group_, parameter, "master",
-                                    [&] { return (cell.master ? cell.master->read() : cell.read()).cast(float32); });
-  cell.master = Access::data(master).cell;
-  return master;
-}
-
 void Step::update(const std::function<Variable(const Slot&)>& rule) {
   const Variable kept = call_.weight_decay == 0 ? Variable() : 1 - rate_ * call_.weight_decay;
   for (const std::size_t index : group_.members) {
     const Variable& parameter = call_.parameters[index];
-    const Variable master = is_half(parameter.dtype()) ? master_of(parameter) : Variable();
+    const Master master = is_half(parameter.dtype()) ? master_of(parameter, call_.state, group_)
+                                                     : Master{.state = {}, .value = parameter};
     Slot slot{.parameter = parameter,
-              .value = cast(parameter, working_type(parameter)),
+              .value = master.value,
               .gradient = working_gradient(parameter, call_.gradients[index]),
               .step = this};
-    // Where something else has changed the parameter, the master no longer rounds to it, and is replaced.
-    if (master.defined()) slot.value = where(cast(master, parameter.dtype()) == parameter, master, slot.value);
     if (kept.defined()) slot.value *= slot.narrow(kept);
     const Variable next = rule(slot);
-    if (master.defined()) slot.set(master, next);
+    if (master.state.defined()) slot.set(master.state, next);
     slot.set(parameter, cast(next, parameter.dtype()));
   }
 }

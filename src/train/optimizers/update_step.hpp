@@ -46,7 +46,6 @@ class Step {
 
  private:
   friend struct Slot;
-  Variable master_of(const Variable& parameter);
   // Several groups may share the target, and the first of them updates it.
   void update_shared(const Variable& target, const Variable& next);
 

@@ -1,0 +1,55 @@
+#include "graph/absent_gradient.hpp"
+
+#include <algorithm>
+
+#include "graph/graph_data.hpp"
+
+namespace dodiff {
+namespace {
+
+// How many products in a row the search follows, each of which may double its work.
+constexpr int kMostProducts = 4;
+
+bool is_absent_in(const GraphData& graph, Id gradient, int products_left = kMostProducts);
+
+// Whether result `index` is absent whichever of the node's subgraphs gives it.
+bool is_absent_in_subgraphs(const NodeData& node, Id index) {
+  return std::ranges::all_of(node.attributes, [&](const Attribute& attribute) {
+    const SubgraphData& body = Access::data(attribute.as<Subgraph>());
+    return is_absent_in(*body.graph, body.outputs[index]);
+  });
+}
+
+// The differentiator gives an absent gradient as zeros behind stop_gradient, and the rules of branches and blocks
+// give zeros.
+bool is_absent_in(const GraphData& graph, Id gradient, int products_left) {
+  for (Ids pending{gradient}; !pending.empty();) {
+    const Id variable = pending.back();
+    pending.pop_back();
+    const NodeData* node = graph.producer(variable);
+    if (node == nullptr) return false;
+    const NodeData* zeros = node->is(builtin::stop_gradient) ? graph.producer(node->inputs[0]) : node;
+    if (zeros != nullptr && zeros->is(builtin::full)) {
+      const bool is_by_rule = zeros != node || node->origin != kNoId || graph.closed;
+      if (!is_by_rule || to_string(zeros->context().attribute("value")) != "0") return false;
+    } else if (node->is(builtin::cond) || node->is(builtin::counted_block)) {
+      if (!is_absent_in_subgraphs(*node, variable - node->first_output)) return false;
+    } else if (node->is(builtin::multiply)) {
+      const auto is_absent_factor = [&](Id factor) { return is_absent_in(graph, factor, products_left - 1); };
+      if (products_left == 0 || std::ranges::none_of(node->operands(), is_absent_factor)) return false;
+    } else if (node->is_any_of(builtin::divide, builtin::clip)) {
+      pending.push_back(node->inputs[0]);
+    } else if (node->is_any_of(builtin::add, builtin::negative, builtin::identity, builtin::cast, builtin::sum_to)) {
+      pending.insert(pending.end(), node->operands().begin(), node->operands().end());
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_absent(const Variable& gradient) { return is_absent_in(Access::graph_of(gradient), gradient.id()); }
+
+}  // namespace dodiff
