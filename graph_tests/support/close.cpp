@@ -24,7 +24,7 @@ double usual_tolerance(DType dtype) {
 // Of a sample of the finite elements.
 double median_size(const Tensor& tensor) {
   const Tensor reals = tensor.cast(float64);
-  const std::span<const double> values = reals.values<double>();
+  const Elements<double> values = reals.values<double>();
   std::vector<double> sizes;
   for (std::size_t index = 0; index < values.size(); index += 1 + (values.size() / 101)) {
     if (std::isfinite(values[index])) sizes.push_back(std::abs(values[index]));

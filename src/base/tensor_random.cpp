@@ -69,7 +69,7 @@ Tensor Tensor::normal(DType dtype, Sizes shape, Integer seed, double mean, doubl
     fail("cannot draw from a normal distribution of mean {} and deviation {}", mean, deviation);
   }
   const Tensor draws = empty(float64, std::move(shape));
-  const std::span<double> values = draws.values<double>();
+  const Elements<double> values = draws.values<double>();
   std::mt19937_64 engine(static_cast<std::uint64_t>(seed.get()));
   for (std::size_t index = 0; index < values.size(); index += 2) {
     // Box and Muller's transform.

@@ -82,6 +82,7 @@ class NodeBatchContext final : public BatchContext {
       facts.push_back({.type = value.batched ? sample_type(value.variable) : value.variable.type()});
     }
     std::vector<const Facts*> sample;
+    sample.reserve(facts.size());
     for (const Facts& each : facts) sample.push_back(&each);
     const auto leader =
         static_cast<std::size_t>(std::ranges::find(operands_, true, &Batched::batched) - operands_.begin());

@@ -68,7 +68,7 @@ class Objective {
     double rise = 0;
     for (std::size_t y = 0; y < moved.size(); ++y) {
       if (moved[y].shape() != at_point_[y].shape()) return std::numeric_limits<double>::quiet_NaN();
-      const std::span<const double> after = moved[y].values<double>();
+      const Elements<double> after = moved[y].values<double>();
       const double* before = at_point_[y].data<double>();
       const double* cotangent = cotangents_[y].data<double>();
       for (std::size_t i = 0; i < after.size(); ++i) {

@@ -66,7 +66,7 @@ class ModeRewriter {
   Variables rewrite_batch_norm(Replay& replay, Id id, const Variables& inputs, Role role);
   Variables rewrite_mode(Replay& replay, Id id, const Variables& inputs, Role role);
   Variables rewrite_control_flow(Replay& replay, Id id, const Variables& inputs, Role role);
-  Variables copy_in_mode(Replay& replay, Id id, const Variables& inputs, bool training);
+  static Variables copy_in_mode(Replay& replay, Id id, const Variables& inputs, bool training);
 
   // The variable of the outermost graph that `variable` merely passes on, or kNoId.
   Id source_of(const Variable& variable) const;

@@ -56,7 +56,7 @@ void BenchCommand::operator()() const {
     return dodiff::compile(variables_of(feeds), wanted, trains ? Adam{}.minimize(wanted[0]) : Updates{}, compile);
   };
   const auto read_loss = [this](const Results& results) {
-    const Tensor value = results[0];
+    const Tensor& value = results[0];
     if (value.element_count() == 1) return value.item<double>();
     throw Error(fmt::format("the loss \"{}\" is {}, not one number", loss, to_string(value.type())));
   };

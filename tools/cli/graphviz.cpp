@@ -15,6 +15,7 @@
 #include <dodiff/error.hpp>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <sstream>
 #include <thread>
 #include <vector>
@@ -64,8 +65,8 @@ std::int64_t layout_points(const std::string& dot) {
     edges.emplace_back(&from, &to);
   }
   // A parameter, for one, moves down to just above its reader.
-  for (auto edge = edges.rbegin(); edge != edges.rend(); ++edge)
-    edge->first->lowest_row = std::min(edge->first->lowest_row, edge->second->final_row() - 1);
+  for (const auto& [from, to] : std::views::reverse(edges))
+    from->lowest_row = std::min(from->lowest_row, to->final_row() - 1);
   std::int64_t points = std::ssize(boxes);
   for (const auto& [from, to] : edges)
     points += std::max<std::int64_t>(std::abs(to->final_row() - from->final_row()) - 1, 0);

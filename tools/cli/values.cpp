@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <dodiff/error.hpp>
+#include <ranges>
 #include <set>
 
 namespace dodiff::tools {
@@ -35,7 +36,7 @@ std::int64_t first_spoiled(const Tensor& values, const Tensor& result) {
 std::set<std::int64_t> axis_strides(const Sizes& row) {
   std::set<std::int64_t> strides{1};
   std::int64_t stride = 1;
-  for (auto size = row.rbegin(); size != row.rend(); ++size) strides.insert(stride *= *size);
+  for (const std::int64_t size : std::views::reverse(row)) strides.insert(stride *= size);
   return strides;
 }
 

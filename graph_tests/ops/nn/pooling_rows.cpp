@@ -12,7 +12,7 @@ namespace {
 // Elements that stay apart from each other and from zero, even in float16.
 Tensor distinct(const Sizes& shape) {
   Tensor x = Tensor::empty(float64, shape);
-  const std::span<double> values = x.values<double>();
+  const Elements<double> values = x.values<double>();
   const std::size_t half = values.size() / 2;
   std::iota(values.begin(), values.end(), 0.5 - static_cast<double>(half));
   for (double& value : values) value = value / 64 + (value < 0 ? -0.25 : 0.25);

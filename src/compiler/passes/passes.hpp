@@ -6,12 +6,12 @@
 
 #include "graph/graph_data.hpp"
 
-// The passes from graph to graph, one a file. pipeline.cpp runs them. Those that return a bool say whether they
-// changed the function.
+// The passes from graph to graph. Each has a file of its own, and pipeline.cpp lists them in order. A pass returns
+// whether it changed the function.
 namespace dodiff::compiler {
 
-// The function for these inputs: every node is inferred again, and whatever follows from constants and shapes alone
-// becomes a constant. Without inputs, it only folds.
+// Shape inference and constant folding: infers every node again for these inputs, and turns whatever follows from
+// constants and shapes alone into a constant. Without inputs, it only folds.
 SubgraphData specialize(const SubgraphData& function, std::span<const Facts> inputs = {});
 
 // Puts the fused op in place of a spelled-out GELU, layer norm, softmax or attention.
@@ -55,7 +55,7 @@ bool join_slices(SubgraphData& function);
 bool join_products(SubgraphData& function);
 // Packs once the weights that many products share.
 bool pack_shared_weights(SubgraphData& function);
-// Computes equal nodes once.
+// Common subexpression elimination.
 bool merge(SubgraphData& function);
 // Moves transposes down through the ops that work in any layout, until they cancel.
 bool choose_layouts(SubgraphData& function);
@@ -70,7 +70,7 @@ bool merge_loops(SubgraphData& function);
 bool specialize_loops(SubgraphData& function);
 // Drops the results, carries and sequences that nothing needs.
 bool prune_loops(SubgraphData& function);
-// Moves what is the same in every iteration before the loop.
+// Loop-invariant code motion.
 bool hoist_invariants(SubgraphData& function);
 // Makes one product before a scan of the small ones that follow from its slices alone.
 bool hoist_projections(SubgraphData& function);

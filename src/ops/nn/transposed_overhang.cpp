@@ -37,7 +37,7 @@ Variable covering_input(const BuildContext& op) {
   const SizeList paddings = for_each_axis(op, "output_padding");
   const SizeList strides = for_each_axis(op, "strides");
   SizeList pads(static_cast<std::size_t>(2 * x.rank()), 0);
-  const auto first = static_cast<std::size_t>(x.rank() + (op.attribute<bool>("channels_last") ? 1 : 2));
+  const std::size_t first = static_cast<std::size_t>(x.rank()) + (op.attribute<bool>("channels_last") ? 1 : 2);
   for (std::size_t i = 0; i < paddings.size(); ++i) pads[first + i] = paddings[i] / strides[i];
   return pad(x, integers_of(pads));
 }

@@ -48,7 +48,7 @@ Tensor truncated_normal(const InitRequest& request, double deviation) {
   // Rounding to the requested type must not carry a draw past the cut.
   const double bound = is_floating(request.dtype) ? greatest_at_or_below(request.dtype, 2 * width) : 2 * width;
   const Tensor result = Tensor::empty(float64, request.shape);
-  std::span<double> unset = result.values<double>();
+  Elements<double> unset = result.values<double>();
   for (std::uint64_t round = 0; !unset.empty(); ++round) {
     const Tensor draws = Tensor::normal(float64, {std::ssize(unset)}, train::mix_seed(request.seed, round));
     for (const double draw : draws.values<double>()) {
@@ -107,8 +107,8 @@ Initializer orthogonal(double gain) {
     const std::vector<Tensor> factors =
         run_op_on_one_thread("qr", {Tensor::normal(float64, {tall, narrow}, request.seed)});
     // With the signs of R's diagonal, every orthogonal matrix is equally likely.
-    const std::span<double> q = factors[0].values<double>();
-    const std::span<double> r = factors[1].values<double>();
+    const Elements<double> q = factors[0].values<double>();
+    const Elements<double> r = factors[1].values<double>();
     for (std::size_t at = 0; at < q.size(); ++at) q[at] *= r[at % narrow * (narrow + 1)] < 0 ? -gain : gain;
     const Tensor matrix = rows < columns ? run_op_on_one_thread("transpose", {factors[0]})[0] : factors[0];
     return matrix.reshaped(request.shape).cast(request.dtype);

@@ -95,6 +95,7 @@ std::vector<bool> LossFormula::differentiate() {
     for (const Variable& variable : dependencies(slopes)) read.insert(variable.id());
   }
   std::vector<bool> needed;
+  needed.reserve(parts_.size());
   for (const Part& part : parts_) {
     needed.push_back(read.contains(part.placeholder.id()) || part.combine == Combine::max ||
                      part.combine == Combine::min);

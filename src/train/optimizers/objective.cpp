@@ -146,7 +146,7 @@ double Objective::operator()(std::span<const double> point, std::span<double> gr
   if (implementation_->overflows()) return std::numeric_limits<double>::infinity();
   const Results results = implementation_->call();
   for (std::size_t index = 1; index < results.size(); ++index) {
-    const Tensor part = results[index];
+    const Tensor& part = results[index];
     convert_elements(part.dtype(), part.bytes(), float64, gradient.data(), part.element_count());
     gradient = gradient.subspan(part.element_count());
   }
