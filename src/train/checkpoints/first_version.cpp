@@ -10,7 +10,7 @@
 #include "graph/random_state.hpp"
 #include "graph/traversal.hpp"
 #include "ops/nn/layers.hpp"
-#include "train/loop/run_state.hpp"
+#include "train/checkpoints/run_state.hpp"
 #include "train/scaffold.hpp"
 
 namespace dodiff::train {

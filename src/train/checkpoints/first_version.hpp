@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "train/loop/learner.hpp"
+#include "train/learners/learner.hpp"
 
 namespace dodiff::train {
 

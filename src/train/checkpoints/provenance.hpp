@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "train/loop/learner.hpp"
-#include "train/loop/run_state.hpp"
+#include "train/checkpoints/run_state.hpp"
+#include "train/learners/learner.hpp"
 
 namespace dodiff::train {
 

@@ -8,7 +8,7 @@
 #include "base/sizes.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/modes.hpp"
-#include "train/loop/stored_values.hpp"
+#include "train/learners/stored_values.hpp"
 #include "train/loss/loss_parts.hpp"
 #include "train/scaffold.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "train/loop/run_state.hpp"
-#include "train/loop/stored_values.hpp"
+#include "train/checkpoints/run_state.hpp"
+#include "train/learners/stored_values.hpp"
 
 namespace dodiff::train {
 

@@ -7,8 +7,8 @@
 #include "dodiff/modes.hpp"
 #include "graph/inference.hpp"
 #include "train/checks.hpp"
+#include "train/learners/stored_values.hpp"
 #include "train/loop/bad_rows.hpp"
-#include "train/loop/stored_values.hpp"
 #include "train/loss/loss_parts.hpp"
 #include "train/scaffold.hpp"
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "dodiff/fit.hpp"
-#include "train/loop/peers.hpp"
+#include "train/learners/peers.hpp"
 #include "train/loss/loss_formula.hpp"
 #include "train/report/scoring.hpp"
 

@@ -11,11 +11,11 @@
 #include "train/checkpoints/provenance.hpp"
 #include "train/checks.hpp"
 #include "train/clock.hpp"
+#include "train/learners/learner.hpp"
 #include "train/loop/bad_rows.hpp"
 #include "train/loop/early_stopping.hpp"
 #include "train/loop/evaluator.hpp"
 #include "train/loop/interruption.hpp"
-#include "train/loop/learner.hpp"
 #include "train/report/progress_bar.hpp"
 #include "train/seeds.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/loop/peers.hpp"
+#include "train/learners/peers.hpp"
 #include "train/loss/loss_formula.hpp"
 
 namespace dodiff::train {

@@ -1,4 +1,4 @@
-#include "train/loss/shared_loss.hpp"
+#include "train/learners/shared_loss.hpp"
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"

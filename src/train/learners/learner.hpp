@@ -5,8 +5,8 @@
 #include <set>
 
 #include "dodiff/fit.hpp"
-#include "train/loop/peers.hpp"
-#include "train/loop/stored_values.hpp"
+#include "train/learners/peers.hpp"
+#include "train/learners/stored_values.hpp"
 #include "train/loss/loss_formula.hpp"
 
 namespace dodiff::train {

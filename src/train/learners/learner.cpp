@@ -1,4 +1,4 @@
-#include "train/loop/learner.hpp"
+#include "train/learners/learner.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -11,9 +11,9 @@
 #include "graph/random_state.hpp"
 #include "graph/traversal.hpp"
 #include "train/checks.hpp"
-#include "train/loop/full_batch_learner.hpp"
+#include "train/learners/full_batch_learner.hpp"
+#include "train/learners/shared_loss.hpp"
 #include "train/loss/loss_parts.hpp"
-#include "train/loss/shared_loss.hpp"
 #include "train/optimizers/accumulation.hpp"
 #include "train/optimizers/master_weights.hpp"
 #include "train/scaffold.hpp"

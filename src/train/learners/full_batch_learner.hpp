@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/loop/learner.hpp"
+#include "train/learners/learner.hpp"
 
 namespace dodiff::train {
 

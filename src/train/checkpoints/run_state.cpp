@@ -1,4 +1,4 @@
-#include "train/loop/run_state.hpp"
+#include "train/checkpoints/run_state.hpp"
 
 #include "base/message.hpp"
 

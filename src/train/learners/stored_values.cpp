@@ -1,4 +1,4 @@
-#include "train/loop/stored_values.hpp"
+#include "train/learners/stored_values.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "train/loop/full_batch_learner.hpp"
+#include "train/learners/full_batch_learner.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include "base/sizes.hpp"
 #include "dodiff/grad.hpp"
 #include "train/checks.hpp"
+#include "train/learners/shared_loss.hpp"
 #include "train/loss/loss_parts.hpp"
-#include "train/loss/shared_loss.hpp"
 #include "train/optimizers/quasi_newton.hpp"
 #include "train/scaffold.hpp"
 

@@ -1,4 +1,4 @@
-#include "train/loop/peers.hpp"
+#include "train/learners/peers.hpp"
 
 #include <algorithm>
 
