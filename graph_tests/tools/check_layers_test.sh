@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs tools/dev/check-layers on trees of one file.
+# Runs tools/dev/check-layers on small trees.
 set -euo pipefail
 check=$(dirname "$0")/../../tools/dev/check-layers
 scratch=$(mktemp -d)
@@ -40,4 +40,34 @@ expect include/dodiff/a.hpp '"base/sizes.hpp"' 'private'
 expect include/dodiff/ops/a.hpp '<fmt/core.h>' 'only standard'
 expect include/dodiff/dodiff.hpp '"dodiff/eigen.hpp"' 'opt-in'
 expect tools/cli/a.cpp '"base/message.hpp"' 'only the public API'
+
+# expect_tree MESSAGE FILE:HEADER...: with an empty message the includes are allowed. Paths start inside src.
+expect_tree() {
+  local message=$1 tree pair output code=0
+  shift
+  tree=$(mktemp -d -p "$scratch")
+  for pair; do
+    mkdir -p "$tree/src/$(dirname "${pair%:*}")"
+    printf '#include "%s"\n' "${pair#*:}" >>"$tree/src/${pair%:*}"
+  done
+  output=$("$check" "$tree") || code=$?
+  if [[ -z $message && $code == 0 ]] || [[ -n $message && $code == 1 && $output == *"$message"* ]]; then return; fi
+  echo "$*: expected '${message:-no message}', got exit $code and '$output'"
+  status=1
+}
+
+expect_tree '' ops/a.cpp:ops/a.hpp ops/a.cpp:ops/b.hpp ops/a.cpp:ops/c.hpp ops/b.hpp:ops/d.hpp ops/c.hpp:ops/d.hpp
+expect_tree '' compiler/pipeline.cpp:compiler/passes/a.hpp compiler/passes/a.cpp:compiler/tuning.hpp
+expect_tree '' graph/builder.cpp:graph/named_sizes.hpp graph/named_sizes.cpp:graph/builder.hpp
+
+expect_tree 'src/ops/b.hpp:1: ops/a.hpp: a cycle between files: ops/a -> ops/b -> ops/a' \
+  ops/a.cpp:ops/b.hpp ops/b.hpp:ops/a.hpp
+expect_tree 'files: ops/nn/a -> ops/nn/b -> ops/nn/c -> ops/nn/a' \
+  ops/nn/a.cpp:ops/nn/b.hpp ops/nn/b.cpp:ops/nn/c.hpp ops/nn/c.cpp:ops/nn/a.hpp
+expect_tree 'a cycle between rooms: train/loop/ -> train/loss/ -> train/loop/' \
+  train/loop/a.cpp:train/loss/b.hpp train/loss/c.cpp:train/loop/d.hpp
+expect_tree 'a cycle between rooms' compiler/passes/a.cpp:compiler/pool.hpp compiler/pool.cpp:compiler/passes/b.hpp
+# A listed recursion excuses no other cycle through its files.
+expect_tree 'a cycle between files' graph/builder.cpp:graph/named_sizes.hpp graph/named_sizes.cpp:graph/builder.hpp \
+  graph/builder.cpp:graph/a.hpp graph/a.cpp:graph/builder.hpp
 exit "$status"

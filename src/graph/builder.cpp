@@ -7,7 +7,7 @@
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
 #include "graph/named_sizes.hpp"
-#include "graph/random_state.hpp"
+#include "graph/reserved_names.hpp"
 
 namespace dodiff {
 namespace {

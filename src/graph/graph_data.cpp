@@ -1,7 +1,6 @@
 #include "graph/graph_data.hpp"
 
 #include "base/message.hpp"
-#include "graph/traversal.hpp"
 
 namespace dodiff {
 
@@ -16,12 +15,6 @@ GraphData& GraphData::outermost() {
   while (graph->parent) graph = graph->parent.get();
   return *graph;
 }
-
-SubgraphData::SubgraphData(std::shared_ptr<GraphData> nodes, Ids arguments, Ids results)
-    : graph(std::move(nodes)),
-      inputs(std::move(arguments)),
-      outputs(std::move(results)),
-      order(nodes_needed(*graph, outputs)) {}
 
 GraphData& Access::graph_of(const Variable& variable) {
   if (!variable.graph_) fail("a Variable is used that was never given a value");

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/message.hpp"
 #include "graph/builder.hpp"
+#include "graph/reserved_names.hpp"
 
 namespace dodiff {
 namespace {
@@ -18,10 +18,6 @@ Variable random_state(GraphData& root) {
 }
 
 }  // namespace
-
-void require_storable_name(std::string_view name) {
-  if (name == kRandomStateName) fail("the name \"{}\" is kept for a state of type int64[2] that counts the runs", name);
-}
 
 RandomSource next_random_source(const Graph& graph) {
   GraphData& root = Access::data(graph).outermost();

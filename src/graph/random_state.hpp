@@ -2,17 +2,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <string_view>
 
 #include "graph/graph_data.hpp"
 
 namespace dodiff {
-
-// The state variable of this name is int64[2]: the seed, and a count that each run which reads it moves on.
-inline constexpr std::string_view kRandomStateName = "random_state";
-
-// Throws for that name. Any other parameter or state that had it would give the same draws on every run.
-void require_storable_name(std::string_view name);
 
 // What a new random op reads: a key that holds the enclosing loops' indices, and a stream that no other op has.
 struct RandomSource {

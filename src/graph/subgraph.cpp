@@ -4,6 +4,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "graph/replay.hpp"
+#include "graph/traversal.hpp"
 
 namespace dodiff {
 namespace {
@@ -84,5 +85,11 @@ Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& argume
   closure.subgraph = Access::subgraph(std::move(body));
   return closure;
 }
+
+SubgraphData::SubgraphData(std::shared_ptr<GraphData> nodes, Ids arguments, Ids results)
+    : graph(std::move(nodes)),
+      inputs(std::move(arguments)),
+      outputs(std::move(results)),
+      order(nodes_needed(*graph, outputs)) {}
 
 }  // namespace dodiff

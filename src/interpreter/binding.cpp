@@ -7,7 +7,7 @@
 #include "base/sizes.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "kernels/common/copy.hpp"
-#include "kernels/elementwise/program.hpp"
+#include "kernels/elementwise/program_kernels.hpp"
 
 namespace dodiff {
 namespace {

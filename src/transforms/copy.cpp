@@ -3,6 +3,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "graph/random_state.hpp"
+#include "graph/reserved_names.hpp"
 #include "transforms/copier.hpp"
 #include "transforms/region.hpp"
 

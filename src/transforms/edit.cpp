@@ -8,7 +8,7 @@
 #include "graph/cell.hpp"
 #include "graph/freeze_log.hpp"
 #include "graph/inference.hpp"
-#include "graph/random_state.hpp"
+#include "graph/reserved_names.hpp"
 #include "graph/rewire.hpp"
 #include "graph/traversal.hpp"
 #include "transforms/accumulators.hpp"

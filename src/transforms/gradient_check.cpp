@@ -8,7 +8,8 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/grad.hpp"
-#include "graph/random_state.hpp"
+#include "graph/graph_data.hpp"
+#include "graph/reserved_names.hpp"
 #include "transforms/copier.hpp"
 #include "transforms/differentiator.hpp"
 

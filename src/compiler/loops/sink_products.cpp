@@ -10,6 +10,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/traversal.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::compiler {
 namespace {

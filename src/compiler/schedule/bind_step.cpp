@@ -7,7 +7,7 @@
 #include "compiler/schedule/steps.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/binding.hpp"
-#include "kernels/elementwise/program.hpp"
+#include "kernels/elementwise/program_kernels.hpp"
 
 namespace dodiff::compiler {
 namespace {

@@ -6,8 +6,6 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "formats/file/json_numbers.hpp"
-
 namespace dodiff {
 namespace {
 
@@ -141,12 +139,6 @@ const std::string& Json::text() const {
 bool Json::flag() const {
   if (kind != Kind::flag) reject_kind("true or false");
   return token == "true";
-}
-
-std::int64_t Json::integer() const {
-  std::int64_t value = 0;
-  read_element(*this, int64, &value);
-  return value;
 }
 
 const std::vector<Json>& Json::list() const {

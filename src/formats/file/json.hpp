@@ -33,7 +33,6 @@ struct Json {
 
   const std::string& text() const;
   bool flag() const;
-  std::int64_t integer() const;
   const std::vector<Json>& list() const;
   const std::vector<Json>& members() const;
 

@@ -93,6 +93,8 @@ std::string json_floating(T element) {
 
 }  // namespace
 
+std::int64_t integer_of(const Json& value) { return read_integer<std::int64_t>(value); }
+
 void read_element(const Json& value, DType dtype, void* element) {
   with_element(dtype, [&]<class T>(T) {
     T& target = *static_cast<T*>(element);

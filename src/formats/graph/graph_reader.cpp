@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "formats/file/file.hpp"
+#include "formats/file/json_numbers.hpp"
 #include "formats/graph/graph_json.hpp"
 #include "formats/graph/json_values.hpp"
 #include "formats/graph/table_constants.hpp"
@@ -336,11 +337,11 @@ void check_version(const Json& root) {
   if (format == nullptr) root.reject(R"(this JSON is not a graph file: it has no "format": "dodiff")");
   if (format->text() != "dodiff") format->reject(message(R"(the "format" is {}, not "dodiff")", format->shown()));
   const Json& version = root.at("version");
-  if (version.integer() > kGraphFormatVersion) {
+  if (integer_of(version) > kGraphFormatVersion) {
     version.reject(message("version {} is newer than this dodiff reads, which is version {}; upgrade dodiff",
                            version.token, kGraphFormatVersion));
   }
-  if (version.integer() < 1) version.reject(message("there is no version {}; the first is 1", version.token));
+  if (integer_of(version) < 1) version.reject(message("there is no version {}; the first is 1", version.token));
 }
 
 Metadata read_metadata(const Json& object) {

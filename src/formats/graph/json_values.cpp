@@ -37,7 +37,7 @@ Dim read_dim(const Json& value) {
   switch (value.kind) {
     case Json::Kind::null: return Dim::unknown();
     case Json::Kind::text: return value.token;
-    case Json::Kind::number: return value.integer();
+    case Json::Kind::number: return integer_of(value);
     case Json::Kind::object: return read_expression(value);
     default: value.reject_kind("an integer or the name of a size");
   }
@@ -155,7 +155,7 @@ Attribute read_integers(const Json& value) {
     value.reject_kind("an integer or a list of them");
   const auto is_number = [](const Json& item) { return item.kind == Json::Kind::number; };
   // A Dim does not hold every int64.
-  if (std::ranges::all_of(items_of(value), is_number)) return read_each(value, &Json::integer);
+  if (std::ranges::all_of(items_of(value), is_number)) return read_each(value, integer_of);
   return Integers(read_each(value, read_dim));
 }
 

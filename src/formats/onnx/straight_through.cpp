@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "dodiff/control_flow.hpp"
+#include "formats/onnx/context.hpp"
 #include "formats/onnx/converters/converters.hpp"
-#include "formats/onnx/scope.hpp"
 #include "ops/support/arguments.hpp"
 
 namespace dodiff::onnx {

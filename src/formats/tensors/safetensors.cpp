@@ -9,6 +9,7 @@
 #include "base/sizes.hpp"
 #include "formats/file/file.hpp"
 #include "formats/file/json.hpp"
+#include "formats/file/json_numbers.hpp"
 
 namespace dodiff {
 namespace {
@@ -33,11 +34,11 @@ Entry read_entry(const Json& member) {
   const auto dtype = static_cast<DType>(found - kTypeNames.begin());
 
   Sizes shape;
-  for (const Json& size : member.at("shape").list()) shape.push_back(size.integer());
+  for (const Json& size : member.at("shape").list()) shape.push_back(integer_of(size));
   const std::vector<Json>& offsets = member.at("data_offsets").list();
   if (offsets.size() != 2) fail("it needs two data_offsets");
-  const std::int64_t begin = offsets[0].integer();
-  const std::int64_t end = offsets[1].integer();
+  const std::int64_t begin = integer_of(offsets[0]);
+  const std::int64_t end = integer_of(offsets[1]);
   const TensorType type{dtype, shape};
   if (begin < 0 || end < begin || std::cmp_not_equal(end - begin, byte_count(type))) {
     fail("{} has {} bytes, but its data_offsets are [{}, {}]", type, byte_count(type), begin, end);

@@ -5,10 +5,11 @@
 #include <limits>
 #include <type_traits>
 
-#include "kernels/reduce/reduce_loops.hpp"
-
-// What each Combine means for single elements.
+// The ways to combine elements, and what each means for two of them.
 namespace dodiff::kernels {
+
+// For bool, max is "any" and min is "all". Only reals have a sum of squares.
+enum class Combine : std::uint8_t { sum, sum_of_squares, product, max, min };
 
 template <Combine kHow, class T>
 constexpr T identity_of() {

@@ -47,13 +47,4 @@ struct Program {
 // Whether a program does well to sum `count` elements down to `sums`, for which each block keeps totals of its own.
 constexpr bool worth_summing(std::int64_t count, std::int64_t sums) { return count <= 4096 || count >= 64 * sums; }
 
-// The walks must fit one IndexSpace.
-Kernel program_kernel(const Program& program);
-
-// Runs `first`, a tiled kernel of `first_inputs` inputs whose result has rows of `columns`, and the program on each
-// tile that it finishes. That result is the program's input 0, and lies in output number `first_output`, which may be
-// one past the program's own. The program's other inputs follow first's. It has no sums, and no axis within a row.
-Kernel with_epilogue(Kernel first, std::size_t first_inputs, std::size_t first_output, std::int64_t columns,
-                     const Program& program);
-
 }  // namespace dodiff::kernels

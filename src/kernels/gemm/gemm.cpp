@@ -5,7 +5,6 @@
 
 #include "base/sizes.hpp"
 #include "kernels/common/lookahead.hpp"
-#include "kernels/gemm/tiles.hpp"
 
 namespace dodiff::kernels {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/gemm/gemm.hpp"
+#include "kernels/gemm/matrix.hpp"
 
 // The vector loops beneath every matrix product and convolution.
 namespace dodiff::kernels {

@@ -1,19 +1,9 @@
 #pragma once
 
-#include <cstdint>
-
-#include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
+#include "kernels/normalize/normalized_rows.hpp"
 
 namespace dodiff::kernels {
-
-// x is [rows, columns] of float32 or float64, and not empty; the scale and the bias are [columns].
-struct LayerNorm {
-  DType dtype;
-  std::int64_t rows;
-  std::int64_t columns;
-  double epsilon;
-};
 
 // From (x, scale, bias).
 Kernel layer_norm(const LayerNorm& problem);

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/normalize/lrn.hpp"
+#include "kernels/normalize/neighbourhood.hpp"
 
 // Cuts a tensor into panels that hold whole neighbourhoods, so that one set of loops serves every axis.
 namespace dodiff::kernels {

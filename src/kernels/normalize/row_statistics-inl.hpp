@@ -6,12 +6,12 @@
 #define DODIFF_KERNELS_ROW_STATISTICS_INL
 #endif
 
-#include "kernels/normalize/layer_norm.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
+
 #include "kernels/common/lines-inl.hpp"
+#include "kernels/normalize/normalized_rows.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {

@@ -1,18 +1,10 @@
 #pragma once
 
 #include "dodiff/kernel.hpp"
-#include "dodiff/ops/pooling.hpp"
 #include "kernels/common/window.hpp"
+#include "kernels/pool/pooling.hpp"
 
 namespace dodiff::kernels {
-
-struct Pooling {
-  DType dtype = float32;
-  Window window{};
-  PoolType type = PoolType::max;
-  bool count_pads = false;
-  double p = 2;
-};
 
 // From x to y, and from x and y's gradient to x's gradient. Both call KernelCall::finish.
 Kernel pool(const Pooling& pooling);

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/pool/pool.hpp"
+#include "kernels/pool/pooling.hpp"
 
 // Cuts pooling into pieces whose channels are contiguous, so that one set of loops, vectorised along the channels,
 // serves every layout, stride and size of window.

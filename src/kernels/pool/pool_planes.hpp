@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernels/pool/pool.hpp"
+#include "kernels/pool/pooling.hpp"
 
 namespace dodiff::kernels {
 

@@ -5,11 +5,9 @@
 
 #include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
+#include "kernels/common/combine.hpp"
 
 namespace dodiff::kernels {
-
-// For bool, max is "any" and min is "all". Only reals have a sum of squares.
-enum class Combine : std::uint8_t { sum, sum_of_squares, product, max, min };
 
 // Turns [outer, length] into [outer, parts, width]. Each run of `part_length` elements is read as rows of `width`
 // elements, of which the last may be short, and those rows are combined. An item of work is `tile` columns of a part.

@@ -7,6 +7,7 @@
 #include "ops/index/indexing_rules.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/half_precision.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
 namespace ops {

@@ -11,6 +11,7 @@
 #include "ops/support/axes.hpp"
 #include "ops/support/composite.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::ops {
 namespace {

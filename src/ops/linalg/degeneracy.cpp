@@ -17,6 +17,7 @@
 #include "graph/place.hpp"
 #include "ops/linalg/linalg_rules.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -162,6 +163,18 @@ Variable is_vanishing(const DiffContext& op, const Variable& divisor, const Vari
 
 Variable is_significant(const Variable& x, const Variable& scale) {
   return abs(widened(x)) > std::sqrt(epsilon_of(x.dtype())) * max(abs(widened(scale)), {-2, -1}, true);
+}
+
+// The further columns turn only as far as they must to stay orthogonal to the basis.
+Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
+                              const Variable& further_gradient) {
+  const Variable products = inner_products(further, further_gradient);
+  // The basis of an empty matrix is a constant.
+  const Variable moves = Size(basis, -1).scalar(basis.graph()) > 0;
+  const Variable checked = refused_if(
+      gradient, logical_and(moves, is_significant(products - flipped(products), further_gradient)),
+      "the columns that complete a full basis are not unique, so only a function of their span has a derivative");
+  return checked - matmul(further, inner_products(further_gradient, basis));
 }
 
 Variable only_outside(const Variable& x, const Variable& where_not, const std::string& complaint) {

@@ -26,4 +26,8 @@ Variable follows_values(const DiffContext& op, std::size_t output, const Sizes& 
 // Whether each element of x is more than rounding, beside the greatest element of the same matrix of `scale`.
 Variable is_significant(const Variable& x, const Variable& scale);
 
+// The gradient at the orthonormal columns `basis`, with that at the `further` ones that complete it folded in.
+Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
+                              const Variable& further_gradient);
+
 }  // namespace dodiff::ops

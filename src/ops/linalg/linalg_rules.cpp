@@ -4,7 +4,6 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/reductions.hpp"
-#include "ops/linalg/degeneracy.hpp"
 #include "ops/support/size.hpp"
 
 namespace dodiff::ops {
@@ -123,18 +122,6 @@ Variable permuted_rows(const Variable& x, const Variable& permutation) {
 
 Variable unpermuted_rows(const Variable& x, const Variable& permutation) {
   return apply_op("scatter_add", {zeros_like(x), permutation, x}, along_rows(x));
-}
-
-// The further columns turn only as far as they must to stay orthogonal to the basis.
-Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
-                              const Variable& further_gradient) {
-  const Variable products = inner_products(further, further_gradient);
-  // The basis of an empty matrix is a constant.
-  const Variable moves = Size(basis, -1).scalar(basis.graph()) > 0;
-  const Variable checked = refused_if(
-      gradient, logical_and(moves, is_significant(products - flipped(products), further_gradient)),
-      "the columns that complete a full basis are not unique, so only a function of their span has a derivative");
-  return checked - matmul(further, inner_products(further_gradient, basis));
 }
 
 }  // namespace dodiff::ops

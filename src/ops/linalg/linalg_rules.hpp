@@ -59,8 +59,4 @@ Variable right_divided_by_transpose(const Variable& b, const Variable& t, Triang
 Variable permuted_rows(const Variable& x, const Variable& permutation);
 Variable unpermuted_rows(const Variable& x, const Variable& permutation);
 
-// The gradient at the orthonormal columns `basis`, with that at the `further` ones that complete it folded in.
-Variable with_further_columns(const Variable& basis, const Variable& gradient, const Variable& further,
-                              const Variable& further_gradient);
-
 }  // namespace dodiff::ops

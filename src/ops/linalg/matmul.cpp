@@ -8,6 +8,7 @@
 #include "kernels/gemm/matmul.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
 namespace ops {

@@ -9,6 +9,7 @@
 
 #include "ops/nn/transposed_overhang.hpp"
 #include "ops/support/axis_maps.hpp"
+#include "ops/support/shape_rules.hpp"
 
 // A convolution relates three tensors: an input, weights and an output. Each of the three ops here gives one of them
 // from the other two, so their derivatives are each other.

@@ -10,6 +10,7 @@
 #include "ops/nn/loss_rules.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
 namespace ops {

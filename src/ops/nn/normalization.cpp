@@ -11,6 +11,7 @@
 #include "kernels/normalize/softmax.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
 namespace ops {

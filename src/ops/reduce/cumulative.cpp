@@ -4,6 +4,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
 namespace ops {

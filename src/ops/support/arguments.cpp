@@ -60,11 +60,6 @@ Variable as_exact_reals(const Variable& x) {
   return cast(x, size_of(x.dtype()) < 4 ? float32 : float64);
 }
 
-std::optional<double> number_of(const Operand& operand) {
-  if (operand.variable().defined()) return std::nullopt;
-  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
-}
-
 std::vector<std::string> words_of(std::string_view text) {
   constexpr std::string_view kGaps = ", ";
   std::vector<std::string> words;

@@ -48,8 +48,6 @@ std::vector<DType> counted_dtypes(const InferContext& op);
 Variable as_int64(const Variable& x);
 // x in a floating type that holds all its values. Throws for integers of 64 bits.
 Variable as_exact_reals(const Variable& x);
-// The operand's value, unless it is a variable.
-std::optional<double> number_of(const Operand& operand);
 
 // The words of a text, which are parted by commas or spaces.
 std::vector<std::string> words_of(std::string_view text);

@@ -5,9 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
-#include "ops/support/arguments.hpp"
 #include "ops/support/half_precision.hpp"
-#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::ops {
 
@@ -72,6 +70,11 @@ Shape broadcast_inputs(const InferContext& op) {
   return shape;
 }
 
+std::optional<double> number_of(const Operand& operand) {
+  if (operand.variable().defined()) return std::nullopt;
+  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
+}
+
 Variable apply_operands(std::string_view op, std::initializer_list<Operand> operands, const Attributes& attributes) {
   // A condition gives its type to the numbers only if no other operand is a variable.
   const Variable* like = nullptr;
@@ -108,6 +111,12 @@ Integers sizes_of(const Variable& x) {
   return shape.is_static() ? Integers(shape.sizes()) : Integers(shape_of(x));
 }
 
+std::optional<Sizes> literal(const Attribute& attribute) {
+  if (attribute.kind() == AttributeKind::integers) return attribute.as<Sizes>();
+  if (attribute.kind() == AttributeKind::integer) return Sizes{attribute.as<std::int64_t>()};
+  return std::nullopt;
+}
+
 Variable as_variable(const Graph& graph, const Integers& integers) {
   if (const std::optional<Sizes> known = literal(integers)) return graph.constant(Tensor({std::ssize(*known)}, *known));
   if (integers.kind() == AttributeKind::dims) {
@@ -135,37 +144,6 @@ Variable aligned_input(const BatchContext& op, std::size_t index, int rank) {
   if (!op.batched(index)) return input;
   const int missing = rank + 1 - input.rank();
   return missing > 0 ? expand_dims(input, behind_batch(iota(missing))) : input;
-}
-
-std::vector<Batched> batch_along_axis(const BatchContext& op) {
-  Variables inputs;
-  for (std::size_t index = 0; index < op.inputs().size(); ++index) inputs.push_back(op.batched_input(index));
-  const Attribute& axis = op.attribute("axis");
-  const Attribute moved = axis.kind() == AttributeKind::integer
-                              ? Attribute(behind_batch(axis.as<std::int64_t>()))
-                              : Attribute(reshape(as_variable(op.graph(), axes_behind_batch(op.graph(), axis)), {}));
-  const Variables outputs = add_node(op.graph(), op.op().name, inputs, with(op.attributes(), {{"axis", moved}}));
-  return {outputs.begin(), outputs.end()};
-}
-
-std::optional<Attributes> permute_axis(const InferContext& op, const Sizes& axes) {
-  const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), static_cast<int>(axes.size()));
-  return with(op.attributes(), {{"axis", std::ranges::find(axes, axis) - axes.begin()}});
-}
-
-Variable merge_leading_axes(const Variable& x) {
-  if (x.rank() < 2) fail("{} has no two leading axes to merge", x);
-  return merge_axes(x, 0, 2);
-}
-
-Variable split_leading_axis(const Variable& x, const Variable& like) {
-  const auto sizes_between = [](const Variable& variable, int begin, int end) -> Integers {
-    const Dims dims = variable.shape().dims();
-    const Shape part = Dims(dims.begin() + begin, dims.begin() + end);
-    return part.is_static() ? Integers(part.sizes()) : Integers(slice(shape_of(variable), begin, end));
-  };
-  if (x.rank() < 1 || like.rank() < 2) fail("cannot split the leading axis of {} as in {}", x, like);
-  return reshape(x, joined(x.graph(), sizes_between(like, 0, 2), sizes_between(x, 1, x.rank())));
 }
 
 }  // namespace dodiff::ops

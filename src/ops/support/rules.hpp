@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include "base/message.hpp"
@@ -28,6 +29,8 @@ inline std::vector<DType> gives_int64(const InferContext& /*op*/) { return {int6
 // The shape to which all inputs broadcast.
 Shape broadcast_inputs(const InferContext& op);
 
+// The operand's value, unless it is a variable.
+std::optional<double> number_of(const Operand& operand);
 // Adds a node whose plain numbers take the type of the first variable among the operands. If that is a half type that
 // would round one of them, the node computes in float32, between casts.
 Variable apply_operands(std::string_view op, std::initializer_list<Operand> operands,
@@ -39,6 +42,8 @@ Variable scalar_like(const Variable& like, double value);
 Variable as_scalar(const Variable& x);
 // x's shape as an attribute: literal where it is static, and shape_of(x) where it is not.
 Integers sizes_of(const Variable& x);
+// An attribute's integers, unless they come from a variable or hold names.
+std::optional<Sizes> literal(const Attribute& attribute);
 // Integers as an int64 variable of rank 1.
 Variable as_variable(const Graph& graph, const Integers& integers);
 
@@ -49,12 +54,4 @@ constexpr std::int64_t behind_batch(std::int64_t axis) { return axis < 0 || axis
 Sizes behind_batch(Sizes axes);
 // input(index), with axes of size 1 after its batch axis, if it has one, so that it broadcasts as `rank` axes did.
 Variable aligned_input(const BatchContext& op, std::size_t index, int rank);
-// The batching rule of an op whose inputs all take the batch axis and whose only axis is the attribute "axis".
-std::vector<Batched> batch_along_axis(const BatchContext& op);
-// The permute rule of such an op.
-std::optional<Attributes> permute_axis(const InferContext& op, const Sizes& axes);
-// [a, b, ...] to [a * b, ...], and back given a variable that starts with [a, b].
-Variable merge_leading_axes(const Variable& x);
-Variable split_leading_axis(const Variable& x, const Variable& like);
-
 }  // namespace dodiff::ops

@@ -28,12 +28,6 @@ Dims unknown_dims(std::size_t count) {
   return dims;
 }
 
-std::optional<Sizes> literal(const Attribute& attribute) {
-  if (attribute.kind() == AttributeKind::integers) return attribute.as<Sizes>();
-  if (attribute.kind() == AttributeKind::integer) return Sizes{attribute.as<std::int64_t>()};
-  return std::nullopt;
-}
-
 std::optional<std::int64_t> length_of(const Attribute& attribute) {
   switch (attribute.kind()) {
     case AttributeKind::integers: return std::ssize(attribute.as<Sizes>());
@@ -92,6 +86,37 @@ Variable merge_axes(const Variable& x, int begin, int end) {
     size = apply_op("multiply", {size, slice(sizes, axis, axis + 1)});
   }
   return reshape(x, concatenate({slice(sizes, 0, begin), size, slice(sizes, end, kToEnd)}));
+}
+
+std::vector<Batched> batch_along_axis(const BatchContext& op) {
+  Variables inputs;
+  for (std::size_t index = 0; index < op.inputs().size(); ++index) inputs.push_back(op.batched_input(index));
+  const Attribute& axis = op.attribute("axis");
+  const Attribute moved = axis.kind() == AttributeKind::integer
+                              ? Attribute(behind_batch(axis.as<std::int64_t>()))
+                              : Attribute(reshape(as_variable(op.graph(), axes_behind_batch(op.graph(), axis)), {}));
+  const Variables outputs = add_node(op.graph(), op.op().name, inputs, with(op.attributes(), {{"axis", moved}}));
+  return {outputs.begin(), outputs.end()};
+}
+
+std::optional<Attributes> permute_axis(const InferContext& op, const Sizes& axes) {
+  const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), static_cast<int>(axes.size()));
+  return with(op.attributes(), {{"axis", std::ranges::find(axes, axis) - axes.begin()}});
+}
+
+Variable merge_leading_axes(const Variable& x) {
+  if (x.rank() < 2) fail("{} has no two leading axes to merge", x);
+  return merge_axes(x, 0, 2);
+}
+
+Variable split_leading_axis(const Variable& x, const Variable& like) {
+  const auto sizes_between = [](const Variable& variable, int begin, int end) -> Integers {
+    const Dims dims = variable.shape().dims();
+    const Shape part = Dims(dims.begin() + begin, dims.begin() + end);
+    return part.is_static() ? Integers(part.sizes()) : Integers(slice(shape_of(variable), begin, end));
+  };
+  if (x.rank() < 1 || like.rank() < 2) fail("cannot split the leading axis of {} as in {}", x, like);
+  return reshape(x, joined(x.graph(), sizes_between(like, 0, 2), sizes_between(x, 1, x.rank())));
 }
 
 std::vector<Batched> batch_merged(const BatchContext& op) {

@@ -20,8 +20,6 @@ Shape shape_attribute(const InferContext& op, std::string_view name);
 std::optional<Sizes> known_integers(const InferContext& op, std::string_view name);
 Dims unknown_dims(std::size_t count);
 
-// An attribute's integers, unless they come from a variable or hold names.
-std::optional<Sizes> literal(const Attribute& attribute);
 // How many integers an attribute holds, if that is known.
 std::optional<std::int64_t> length_of(const Attribute& attribute);
 // `first` and then `second`.
@@ -36,6 +34,13 @@ Variable sizes_between(const Variable& x, std::int64_t begin, std::int64_t end =
 // Joins the axes [begin, end) into one, which is also right where a size turns out to be 0.
 Variable merge_axes(const Variable& x, int begin, int end);
 
+// The batching rule of an op whose inputs all take the batch axis and whose only axis is the attribute "axis".
+std::vector<Batched> batch_along_axis(const BatchContext& op);
+// The permute rule of such an op.
+std::optional<Attributes> permute_axis(const InferContext& op, const Sizes& axes);
+// [a, b, ...] to [a * b, ...], and back given a variable that starts with [a, b].
+Variable merge_leading_axes(const Variable& x);
+Variable split_leading_axis(const Variable& x, const Variable& like);
 // The batching rule of an op whose operands all start with one batch axis of their own, which vmap's joins.
 std::vector<Batched> batch_merged(const BatchContext& op);
 

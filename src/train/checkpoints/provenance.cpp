@@ -6,7 +6,8 @@
 
 #include "base/message.hpp"
 #include "formats/file/file.hpp"
-#include "graph/random_state.hpp"
+#include "graph/graph_data.hpp"
+#include "graph/reserved_names.hpp"
 #include "train/checkpoints/fingerprint.hpp"
 #include "train/checkpoints/first_version.hpp"
 

@@ -10,7 +10,7 @@
 #include "dodiff/ops/matmul.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
-#include "graph/random_state.hpp"
+#include "graph/reserved_names.hpp"
 #include "ops/nn/layers.hpp"
 #include "train/checks.hpp"
 #include "train/seeds.hpp"

@@ -8,10 +8,10 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "graph/random_state.hpp"
+#include "graph/graph_data.hpp"
+#include "graph/reserved_names.hpp"
 #include "graph/traversal.hpp"
 #include "train/checks.hpp"
-#include "train/learners/full_batch_learner.hpp"
 #include "train/learners/shared_loss.hpp"
 #include "train/loss/loss_parts.hpp"
 #include "train/optimizers/accumulation.hpp"
@@ -273,9 +273,8 @@ void Learner::close_window(Rows rows) {
   model_.write(values);
 }
 
-std::unique_ptr<Learner> make_learner(const Task& task, const Dataset& data, const FitOptions& options,
-                                      const Peers& peers) {
-  if (std::holds_alternative<LBFGS>(options.optimizer)) return make_full_batch_learner(task, data, options, peers);
+std::unique_ptr<Learner> make_minibatch_learner(const Task& task, const Dataset& data, const FitOptions& options,
+                                                const Peers& peers) {
   if (peers.alone()) return std::make_unique<LocalLearner>(task, data, options);
   return std::make_unique<ParallelLearner>(task, data, options, peers);
 }

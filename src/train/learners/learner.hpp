@@ -24,7 +24,7 @@ struct StepResult {
   double checksum = 0;
 };
 
-// One way to take a step of `fit`. It refers to the arguments of make_learner.
+// One way to take a step of `fit`. It refers to the arguments that it was made from.
 class Learner {
  public:
   using Rows = std::span<const std::int64_t>;
@@ -70,7 +70,8 @@ class Learner {
   std::int64_t least_rows_ = 1;
 };
 
-std::unique_ptr<Learner> make_learner(const Task& task, const Dataset& data, const FitOptions& options,
-                                      const Peers& peers);
+// For every optimiser but L-BFGS.
+std::unique_ptr<Learner> make_minibatch_learner(const Task& task, const Dataset& data, const FitOptions& options,
+                                                const Peers& peers);
 
 }  // namespace dodiff::train

@@ -7,7 +7,7 @@
 #include "base/message.hpp"
 #include "graph/cell.hpp"
 #include "graph/graph_data.hpp"
-#include "graph/random_state.hpp"
+#include "graph/reserved_names.hpp"
 
 namespace dodiff::train {
 

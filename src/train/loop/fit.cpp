@@ -11,6 +11,7 @@
 #include "train/checkpoints/provenance.hpp"
 #include "train/checks.hpp"
 #include "train/clock.hpp"
+#include "train/learners/full_batch_learner.hpp"
 #include "train/learners/learner.hpp"
 #include "train/loop/bad_rows.hpp"
 #include "train/loop/early_stopping.hpp"
@@ -52,7 +53,8 @@ class Run {
         data_(data),
         options_(options),
         peers_(peers),
-        learner_(make_learner(task, data, options, peers)),
+        learner_(std::holds_alternative<LBFGS>(options.optimizer) ? make_full_batch_learner(task, data, options, peers)
+                                                                  : make_minibatch_learner(task, data, options, peers)),
         state_{.seed = options.seed,
                .earlier_epochs = epochs_trained(task.loss.graph()),
                .shuffles = options.shuffle,

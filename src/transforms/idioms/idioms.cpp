@@ -2,22 +2,9 @@
 
 #include <algorithm>
 
-#include "base/sizes.hpp"
 #include "transforms/idioms/term.hpp"
 
 namespace dodiff {
-
-std::optional<Sizes> idioms::reduced_axes(const Term& term, const BuiltinOp& op, const Term& of) {
-  if (!term.is(op) || term[0] != of || !term.attribute<bool>("keep_dims") || !of.shape().has_rank())
-    return std::nullopt;
-  const int rank = of.shape().rank();
-  const auto& given = term.attribute<Sizes>("axes");
-  Sizes axes = given.empty() ? iota(rank) : normalize_axes(given, rank);
-  if (axes.empty()) return std::nullopt;
-  for (std::int64_t& axis : axes) axis -= rank;
-  std::ranges::sort(axes);
-  return axes;
-}
 
 std::optional<Idiom> match_idiom(const GraphData& graph, const NodeData& node) {
   const idioms::Term term(graph, node.first_output);

@@ -1,19 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "graph/graph_data.hpp"
+#include "transforms/idioms/idiom.hpp"
 
 // Exporters spell GELU, layer norm, softmax and attention out in small ops. The differentiator and the compiler use
 // the fused op in their place; the graph's own nodes are never changed.
 namespace dodiff {
-
-struct Idiom {
-  Ids inputs;
-  // Adds the fused op, given what stands for `inputs`.
-  std::function<Variable(const Variables&)> build;
-};
 
 // The idiom that `node` ends, if any. It takes a bounded time, whatever the graph.
 std::optional<Idiom> match_idiom(const GraphData& graph, const NodeData& node);

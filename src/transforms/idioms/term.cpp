@@ -1,6 +1,9 @@
 #include "transforms/idioms/term.hpp"
 
+#include <algorithm>
+
 #include "base/elements.hpp"
+#include "base/sizes.hpp"
 
 namespace dodiff::idioms {
 namespace {
@@ -32,6 +35,18 @@ Term Term::operator[](std::size_t operand) const {
   const Id input = node_->inputs[operand];
   const Id narrow = hides_casts_ ? cast_source(*graph_, input, type().dtype) : kNoId;
   return {*graph_, narrow == kNoId ? input : narrow};
+}
+
+std::optional<Sizes> reduced_axes(const Term& term, const BuiltinOp& op, const Term& of) {
+  if (!term.is(op) || term[0] != of || !term.attribute<bool>("keep_dims") || !of.shape().has_rank())
+    return std::nullopt;
+  const int rank = of.shape().rank();
+  const auto& given = term.attribute<Sizes>("axes");
+  Sizes axes = given.empty() ? iota(rank) : normalize_axes(given, rank);
+  if (axes.empty()) return std::nullopt;
+  for (std::int64_t& axis : axes) axis -= rank;
+  std::ranges::sort(axes);
+  return axes;
 }
 
 }  // namespace dodiff::idioms

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "transforms/idioms/idioms.hpp"
+#include "transforms/idioms/idiom.hpp"
 
 namespace dodiff::idioms {
 

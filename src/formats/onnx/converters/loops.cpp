@@ -4,8 +4,8 @@
 
 #include "dodiff/control_flow.hpp"
 #include "dodiff/ops/indexing.hpp"
+#include "formats/onnx/context.hpp"
 #include "formats/onnx/converters/converters.hpp"
-#include "formats/onnx/scope.hpp"
 #include "formats/onnx/varying_carries.hpp"
 #include "graph/graph_data.hpp"
 
