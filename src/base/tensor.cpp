@@ -161,7 +161,7 @@ Tensor Tensor::reshaped(Sizes shape) const {
 
 Tensor Tensor::rows(std::int64_t begin, std::int64_t end) const {
   if (rank() == 0 || begin < 0 || begin > end || end > shape()[0]) {
-    fail("rows [{}, {}) are out of range for a {} tensor", begin, end, type());
+    fail(ErrorKind::out_of_range, "rows [{}, {}) are out of range for a {} tensor", begin, end, type());
   }
   Sizes sizes = shape();
   const std::size_t offset = static_cast<std::size_t>(begin * product(std::span(sizes).subspan(1))) * size_of(dtype());

@@ -68,14 +68,15 @@ std::optional<Dims> result_contents(const InferContext& op, const TensorType& ty
 }
 
 // A message that names none of the inputs gets them all.
-[[noreturn]] void rethrow_with_inputs(const InferContext& op, std::string_view text) {
+[[noreturn]] void rethrow_with_inputs(const InferContext& op, const Error& error) {
+  const std::string_view text = error.what();
   std::vector<std::string> inputs;
   for (std::size_t i = 0; i < op.input_count(); ++i) {
     inputs.push_back(op.describe(i));
     if (text.find(inputs.back()) != std::string_view::npos) throw;
   }
   if (inputs.empty()) throw;
-  fail("{} (given {})", text, join(inputs));
+  throw Error("", error, message(" (given {})", join(inputs)));
 }
 
 }  // namespace
@@ -186,7 +187,7 @@ std::vector<Facts> infer_results(const InferContext& op) {
     types = result_types(op);
     for (const TensorType& type : types) require_possible_shape(type.shape, "the result would have");
   } catch (const Error& error) {
-    rethrow_with_inputs(op, error.what());
+    rethrow_with_inputs(op, error);
   }
   if (types.empty() || types.size() < record.outputs.least || types.size() > record.outputs.most) {
     fail("its shape rule gave {} results, where the op has {}", types.size(), count_of(record.outputs));

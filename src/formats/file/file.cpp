@@ -9,10 +9,20 @@
 #include <optional>
 #include <utility>
 
+#include "base/error_parts.hpp"
 #include "base/sizes.hpp"
 #include "formats/file/descriptor.hpp"
 
 namespace dodiff {
+
+Error in_file(const FilePath& path, const Error& error) {
+  ErrorParts parts(error);
+  if (parts.kind == ErrorKind::invalid_argument || parts.kind == ErrorKind::not_yet_known) parts.kind = ErrorKind::file;
+  parts.before = message("{}: {}", printable(path.string()), printable(parts.before));
+  parts.cause = printable(parts.cause);
+  parts.after = printable(parts.after);
+  return parts.joined();
+}
 
 std::string_view format_of(std::string_view head) {
   using namespace std::string_view_literals;

@@ -15,17 +15,19 @@ namespace dodiff {
 
 static_assert(std::endian::native == std::endian::little, "files hold elements as a little-endian machine does");
 
-// Runs `action`, and puts the file's name before the message of any Error, which may quote the file and so is made
-// printable.
+// Puts the file's name before the message, which may quote the file and so is made printable. A wrong value that came
+// from a file has the kind `file`; the other kinds stay.
+Error in_file(const FilePath& path, const Error& error);
+
+// Runs `action`, and passes any Error through in_file.
 template <class Action>
 auto naming_file(const FilePath& path, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail(error.kind() == ErrorKind::out_of_memory ? error.kind() : ErrorKind::file, "{}: {}", printable(path.string()),
-         printable(error.what()));
+    throw in_file(path, error);
   } catch (const std::bad_alloc&) {
-    fail(ErrorKind::out_of_memory, "{}: out of memory", path.string());
+    throw in_file(path, Error("out of memory", ErrorKind::out_of_memory));
   }
 }
 

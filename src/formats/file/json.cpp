@@ -50,10 +50,29 @@ void reject_repeated_keys(const Json& object) {
   second->reject(message("the key \"{}\" is repeated; it is also on line {}", first->key, first->line));
 }
 
+// The parser's message without its code and its own idea of the place. It is only shown.
+std::string_view without_heading(std::string_view text) {
+  for (const std::string_view end : {"] ", " - "}) {
+    if (const std::size_t at = text.find(end); at != std::string_view::npos) text.remove_prefix(at + end.size());
+  }
+  return text;
+}
+
+// The likely reason that the parser stopped after `read` characters. The end of the source counts as one.
+std::string_view advice_at(std::string_view source, std::size_t read) {
+  if (read == 0 || read > source.size()) return "; is the file truncated?";
+  const char last = source[read - 1];
+  if (last == 'N' || last == 'I') return R"(; write non-finite numbers as "nan", "inf" and "-inf")";
+  if (last == '/' || last == '#') return "; JSON has no comments";
+  const std::size_t previous = source.substr(0, read - 1).find_last_not_of(" \t\r\n");
+  const bool follows_comma = previous != std::string_view::npos && source[previous] == ',';
+  return (last == '}' || last == ']') && follows_comma ? "; is there a comma before it?" : "";
+}
+
 // Receives the parser's events.
 class TreeBuilder {
  public:
-  explicit TreeBuilder(const LineCounter& counter) : counter_(&counter), open_(1) {}
+  TreeBuilder(std::string_view source, const LineCounter& counter) : source_(source), counter_(&counter), open_(1) {}
   Json result() { return std::move(open_.front().items.front()); }
 
   bool null() { return add(Json::Kind::null, "null"); }
@@ -87,19 +106,10 @@ class TreeBuilder {
     return true;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& token, const std::exception& error) {
-    // The parser's message starts with its own code, and with a place if the fault is in the syntax.
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find("] ") + 2);
-    if (const std::size_t dash = cause.find(" - "); dash != std::string_view::npos) cause.remove_prefix(dash + 3);
-    std::string_view advice;
-    if (cause.starts_with("unexpected end of input")) advice = "; is the file truncated?";
-    if (token.ends_with('N') || token.ends_with('I'))
-      advice = R"(; write non-finite numbers as "nan", "inf" and "-inf")";
-    if (token.ends_with('/') || token.ends_with('#')) advice = "; JSON has no comments";
-    if (cause.starts_with("unexpected '}'") || cause.starts_with("unexpected ']'"))
-      advice = "; is there a comma before it?";
-    make(Json::Kind::null).reject(message("this is not JSON: {}{}", cause.substr(0, 160), advice));
+  bool parse_error(std::size_t position, const std::string& /*token*/, const std::exception& error) {
+    make(Json::Kind::null)
+        .reject(message("this is not JSON: {}{}", without_heading(error.what()).substr(0, 160),
+                        advice_at(source_, position)));
   }
 
  private:
@@ -116,6 +126,7 @@ class TreeBuilder {
     return true;
   }
 
+  std::string_view source_;
   const LineCounter* counter_;
   std::vector<Json> open_;
   std::string key_;
@@ -125,7 +136,7 @@ class TreeBuilder {
 
 Json Json::parse(std::string_view source) {
   LineCounter counter;
-  TreeBuilder builder(counter);
+  TreeBuilder builder(source, counter);
   nlohmann::json::sax_parse(CountingIterator(std::to_address(source.begin()), &counter),
                             CountingIterator(std::to_address(source.end()), &counter), &builder);
   return builder.result();
@@ -177,13 +188,14 @@ std::string Json::shown() const {
   return kind == Kind::text ? json_string(token) : token;
 }
 
-void Json::reject(std::string_view cause) const { throw JsonError(line, cause); }
+void Json::reject(std::string_view cause, ErrorKind error_kind) const {
+  throw JsonError(line, Error(std::string(cause), error_kind));
+}
 
 void Json::reject_within(std::string_view subject, const Error& error) const {
   const auto* const placed = dynamic_cast<const JsonError*>(&error);
-  const std::string_view cause = placed != nullptr ? placed->cause() : error.what();
-  throw JsonError(placed != nullptr ? placed->line() : line,
-                  message("{}{}{}", subject, subject.empty() ? "" : ": ", cause));
+  const Error within(subject.empty() ? "" : message("{}: ", subject), placed != nullptr ? placed->unplaced() : error);
+  throw JsonError(placed != nullptr ? placed->line() : line, within);
 }
 
 void Json::reject_kind(std::string_view wanted) const {

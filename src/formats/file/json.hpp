@@ -13,13 +13,16 @@ namespace dodiff {
 // An error that already names its place in a JSON text.
 class JsonError : public Error {
  public:
-  JsonError(std::uint32_t line, std::string_view cause) : Error(message("line {}: {}", line, cause)), line_(line) {}
+  JsonError(std::uint32_t line, const Error& unplaced)
+      : Error(message("line {}: ", line), unplaced), line_(line), unplaced_(unplaced) {}
 
   std::uint32_t line() const { return line_; }
-  std::string_view cause() const { return std::string_view(what()).substr(std::string_view(what()).find(':') + 2); }
+  // The error without its line.
+  const Error& unplaced() const { return unplaced_; }
 
  private:
   std::uint32_t line_;
+  Error unplaced_;
 };
 
 // A parsed JSON value that knows its line. A number stays text, so that it is rounded once, to the type that is
@@ -44,7 +47,7 @@ struct Json {
 
   // The value as a message shows it.
   std::string shown() const;
-  [[noreturn]] void reject(std::string_view cause) const;
+  [[noreturn]] void reject(std::string_view cause, ErrorKind error_kind = ErrorKind::invalid_argument) const;
   [[noreturn]] void reject_kind(std::string_view wanted) const;
 
   // Runs `action`, and puts `subject` before the cause of any Error. One that has no line yet gets this value's.

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/error_parts.hpp"
 #include "formats/file/file.hpp"
 #include "formats/file/json_numbers.hpp"
 #include "formats/graph/graph_json.hpp"
@@ -276,7 +277,8 @@ class GraphReader {
     try {
       return op_named(op.at("op").token);
     } catch (const Error& error) {
-      op.at("op").reject(message("the op of \"{}\" is not registered: {}", name_of(op), error.what()));
+      op.at("op").reject_within(message("the op of \"{}\" is not registered", name_of(op)),
+                                with_kind(error, ErrorKind::unsupported));
     }
   }
 
@@ -339,7 +341,8 @@ void check_version(const Json& root) {
   const Json& version = root.at("version");
   if (integer_of(version) > kGraphFormatVersion) {
     version.reject(message("version {} is newer than this dodiff reads, which is version {}; upgrade dodiff",
-                           version.token, kGraphFormatVersion));
+                           version.token, kGraphFormatVersion),
+                   ErrorKind::unsupported);
   }
   if (integer_of(version) < 1) version.reject(message("there is no version {}; the first is 1", version.token));
 }

@@ -91,13 +91,15 @@ bool BatchLift::holds_batch(Dim size) const {
 void BatchLift::require_samples_apart(const Shape& shape) const {
   if (baked_ != 1 || !shape.has_rank()) return;
   if (std::ranges::count_if(shape.dims(), [&](Dim size) { return holds_batch(size); }) > 1) {
-    fail("cannot lift the batch size of 1: the shape {} would pair each sample with every other", shape);
+    fail(ErrorKind::unsupported,
+         "cannot lift the batch size of 1: the shape {} would pair each sample with every other", shape);
   }
 }
 
 void BatchLift::require_batch_kept(const std::string& name, const Shape& shape) const {
   if (baked_ && shape.is_static() && shape.rank() > 1 && shape[0] == *baked_) {
-    fail("cannot lift the batch size of {}: \"{}\" would keep the shape {}", *baked_, name, shape);
+    fail(ErrorKind::unsupported, "cannot lift the batch size of {}: \"{}\" would keep the shape {}", *baked_, name,
+         shape);
   }
 }
 
@@ -128,7 +130,9 @@ Sizes BatchLift::reshaped(const Shape& input, Sizes target) {
   }
   if (!axis && open != target.end()) axis = open - target.begin();
   if (!axis && *baked_ == 1) axis = axis_to_join(place, target);
-  if (!axis) fail("cannot lift the batch size of {}: no one axis of {} takes the batch of {}", *baked_, target, input);
+  if (!axis)
+    fail(ErrorKind::unsupported, "cannot lift the batch size of {}: no one axis of {} takes the batch of {}", *baked_,
+         target, input);
 
   if (const std::int64_t joined = target[*axis] / *baked_; joined > 1) {
     const std::int64_t outside = elements_before(target, *axis);

@@ -14,7 +14,8 @@ bool ExpansionBudget::try_take(const TensorType& type, std::size_t stored_bytes)
 
 void ExpansionBudget::take(const TensorType& type, std::size_t stored_bytes) {
   if (try_take(type, stored_bytes)) return;
-  fail("{} takes {} bytes, but the tensors that are not stored in full may take {} together, and {} are left", type,
+  fail(ErrorKind::unsupported,
+       "{} takes {} bytes, but the tensors that are not stored in full may take {} together, and {} are left", type,
        byte_count(type), kMostBytes, kMostBytes - taken_);
 }
 

@@ -1,5 +1,6 @@
 #include "formats/import/unsupported.hpp"
 
+#include "base/error_parts.hpp"
 #include "base/message.hpp"
 
 namespace dodiff {
@@ -16,7 +17,13 @@ void UnsupportedOps::report() const {
     parts.push_back(
         message("{} (\"{}\"{})", op, uses.first_node, uses.count > 1 ? message(" and {} more", uses.count - 1) : ""));
   }
-  fail("the outputs need unsupported ops: {}; ask for a tensor before them, or feed one after them", join(parts));
+  fail(ErrorKind::unsupported,
+       "the outputs need unsupported ops: {}; ask for a tensor before them, or feed one after them", join(parts));
+}
+
+Error in_node(std::string_view op, std::string_view name, const Error& error) {
+  const Error named(message("{} \"{}\": ", op, name), error);
+  return with_kind(named, error.kind() == ErrorKind::not_yet_known ? ErrorKind::unsupported : error.kind());
 }
 
 }  // namespace dodiff

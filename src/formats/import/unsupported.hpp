@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "dodiff/error.hpp"
 
@@ -22,6 +23,10 @@ class UnsupportedOps {
   };
   std::map<std::string, Uses> ops_;
 };
+
+// The error that converting a node gave, after the node's op and name. A converter that needs a rank or a size that
+// only a run gives does not support the node.
+Error in_node(std::string_view op, std::string_view name, const Error& error);
 
 // Runs a step, and lets it fail if nothing that was asked for depends on it.
 template <class Step>

@@ -19,7 +19,7 @@ Variables tensors_of(const Values& values) {
   Variables tensors;
   for (const Value& value : values) {
     if (!value.tensor.defined())
-      fail("a tensor is needed where there is {}", value.sequence ? "a sequence" : "nothing");
+      fail(ErrorKind::unsupported, "a tensor is needed where there is {}", value.sequence ? "a sequence" : "nothing");
     tensors.push_back(value.tensor);
   }
   return tensors;
@@ -106,7 +106,8 @@ Tensor Call::known(const Variable& variable) const { return scope_->context().kn
 
 Sizes Call::known_integers(const Variable& variable) const {
   const Tensor value = known(variable);
-  if (!value.defined()) fail("{} must follow from the model's constants, but is known only when it runs", variable);
+  if (!value.defined())
+    fail(ErrorKind::unsupported, "{} must follow from the model's constants, but is known only when it runs", variable);
   return value.to_vector<std::int64_t>();
 }
 

@@ -17,9 +17,9 @@ constexpr std::size_t kMostNodes = 1'000'000;
 class Budget {
  public:
   void spend(const std::vector<NodeProto>& nodes, int depth = 0) {
-    if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
+    if (depth > kMaxNesting) fail(ErrorKind::unsupported, "subgraphs are nested more than {} deep", kMaxNesting);
     spent_ += 1 + nodes.size();
-    if (spent_ > kMostNodes) fail("its functions make more than {} nodes", kMostNodes);
+    if (spent_ > kMostNodes) fail(ErrorKind::unsupported, "its functions make more than {} nodes", kMostNodes);
     for (const NodeProto& node : nodes) {
       for (const auto& [name, attribute] : node.attributes) {
         if (attribute.graph) spend(attribute.graph->nodes, depth + 1);

@@ -82,7 +82,8 @@ std::int64_t default_opset(const std::vector<Field>& fields, std::uint32_t numbe
     }
     if (is_default_domain(domain)) opset = version;
   }
-  if (opset > kNewestOpset) fail("its opset is {}, and the newest supported is {}", opset, kNewestOpset);
+  if (opset > kNewestOpset)
+    fail(ErrorKind::unsupported, "its opset is {}, and the newest supported is {}", opset, kNewestOpset);
   return opset;
 }
 
@@ -144,7 +145,7 @@ struct Parser {
   }
 
   GraphProto read_graph(std::string_view bytes) const {
-    if (depth > kMaxNesting) fail("subgraphs are nested more than {} deep", kMaxNesting);
+    if (depth > kMaxNesting) fail(ErrorKind::unsupported, "subgraphs are nested more than {} deep", kMaxNesting);
     GraphProto graph;
     for (const Field& field : fields_of(bytes)) {
       switch (field.number()) {
@@ -189,7 +190,7 @@ struct Parser {
 
 TensorType ValueInfo::type() const {
   try {
-    if (!element_type) fail("it is no tensor, and sequences, maps and optionals cannot be fed");
+    if (!element_type) fail(ErrorKind::unsupported, "it is no tensor, and sequences, maps and optionals cannot be fed");
     return {.dtype = dtype_of_code(*element_type), .shape = shape};
   } catch (const Error&) {
     rethrow_within(message("input \"{}\"", name));

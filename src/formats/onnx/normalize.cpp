@@ -16,7 +16,9 @@ StoredTensor literal_of(const NodeProto& node) {
     if (name == "value" || name == "sparse_value") tensor = attribute.tensor;
     if (name.starts_with("value_int")) tensor.value = Tensor(shape(std::ssize(attribute.integers)), attribute.integers);
     if (name.starts_with("value_float")) tensor.value = Tensor(shape(std::ssize(attribute.reals)), attribute.reals);
-    if (name.starts_with("value_string")) tensor.problem = "the element type string is not supported";
+    if (name.starts_with("value_string")) {
+      tensor.problem = Error("the element type string is not supported", ErrorKind::unsupported);
+    }
   }
   tensor.name = node.name();
   tensor.literal = true;

@@ -5,6 +5,7 @@
 
 #include "dodiff/ops/shape.hpp"
 #include "formats/import/names.hpp"
+#include "formats/import/unsupported.hpp"
 #include "formats/onnx/any_rank.hpp"
 #include "formats/onnx/straight_through.hpp"
 #include "graph/builder.hpp"
@@ -40,7 +41,7 @@ const Value& Scope::operator[](const std::string& name) const {
 
 Values Scope::convert(const NodeProto& node) const {
   const Converter* const converter = converter_for(node.op);
-  if (converter == nullptr) fail("the op is not supported");
+  if (converter == nullptr) fail(ErrorKind::unsupported, "the op is not supported");
   if (node.opset < 1) fail("the model does not say which opset it uses");
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : (*this)[name]);
@@ -75,7 +76,7 @@ void Scope::add(const NodeProto& node) {
       if (outputs[i].surrogate.defined()) kept.push_back(outputs[i].surrogate);
     }
   } catch (const Error& error) {
-    fail("{} \"{}\": {}", node.op, node.name(), error.what());
+    throw in_node(node.op, node.name(), error);
   }
   transaction.keep(kept);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -97,7 +98,8 @@ Values Scope::run(const GraphProto& body, const Values& arguments) const {
   // Nested loops that are written out, or that run twice, spell more nodes than memory holds.
   constexpr std::size_t kMostBuilt = 200'000;
   context_->built += 1 + body.nodes.size();
-  if (context_->built > kMostBuilt) fail("the model's loops and branches make more than {} nodes", kMostBuilt);
+  if (context_->built > kMostBuilt)
+    fail(ErrorKind::unsupported, "the model's loops and branches make more than {} nodes", kMostBuilt);
   const Selection needed(body, output_names(body));
   for (const StoredTensor& tensor : body.initializers) {
     if (!needed.names.contains(tensor.name)) continue;

@@ -52,7 +52,8 @@ Variable refusing_surrogate(const Call& call) {
   const auto refuse = [&](const Variables& arguments, const Variables& /*results*/, const Variables& /*cotangents*/) {
     Variables gradients;
     for (const Variable& argument : arguments) {
-      gradients.push_back(ops::ensured(zeros_like(argument), call.scalar(boolean, 0), complaint));
+      gradients.push_back(
+          ops::ensured(zeros_like(argument), call.scalar(boolean, 0), complaint, ErrorKind::unsupported));
     }
     return gradients;
   };

@@ -148,7 +148,7 @@ StoredTensor attempt(std::string name, const Read& read) {
   try {
     return {.name = name, .value = read()};
   } catch (const Error& error) {
-    return {.name = std::move(name), .problem = error.what()};
+    return {.name = std::move(name), .problem = error};
   }
 }
 
@@ -164,7 +164,7 @@ std::pair<std::string, std::string> read_entry(std::string_view bytes) {
 }
 
 const Tensor& StoredTensor::get() const {
-  if (!value.defined()) fail("tensor \"{}\": {}", name, problem.empty() ? "it has no value" : problem);
+  if (!value.defined()) throw Error(message("tensor \"{}\": ", name), problem.value_or(Error("it has no value")));
   return value;
 }
 

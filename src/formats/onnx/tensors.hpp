@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "dodiff/error.hpp"
 #include "dodiff/tensor.hpp"
 #include "formats/import/expansion.hpp"
 
@@ -13,7 +15,7 @@ namespace dodiff::onnx {
 struct StoredTensor {
   std::string name{};
   Tensor value{};
-  std::string problem{};
+  std::optional<Error> problem{};
   // From a Constant node rather than an initializer.
   bool literal = false;
 

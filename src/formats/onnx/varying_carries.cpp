@@ -72,7 +72,8 @@ VaryingCarries::VaryingCarries(const Graph& graph, const LoopStep& step, const V
       const Shape& after = results[i].shape;
       if (!before.has_rank()) continue;
       if (after.has_rank() && after.rank() != before.rank()) {
-        fail("carry {} starts as {}, but the body makes it {}; only a short loop of a fixed count may change a rank",
+        fail(ErrorKind::unsupported,
+             "carry {} starts as {}, but the body makes it {}; only a short loop of a fixed count may change a rank",
              i - 1, types[i], results[i]);
       }
       Dims dims = before.dims();

@@ -118,7 +118,8 @@ class Importer {
     UnsupportedOps unsupported;
     for (const NodeDef* node : nodes) {
       if (node->op == "VariableV2" || node->op == "Variable" || node->op == "VarHandleOp") {
-        fail("it is not frozen: \"{}\" is a variable, whose value the file does not hold", node->name);
+        fail(ErrorKind::unsupported, "it is not frozen: \"{}\" is a variable, whose value the file does not hold",
+             node->name);
       }
       if (node->op != "Const" && !is_placeholder(*node) && converter_for(node->op) == nullptr) {
         unsupported.add(node->op, node->name);
@@ -181,7 +182,7 @@ class Importer {
       return {node.op == "Const" ? add_stored(node, {}) : add_input(node, {})};
     }
     const Converter* const converter = converter_for(node.op);
-    if (converter == nullptr) fail("the op is not supported");
+    if (converter == nullptr) fail(ErrorKind::unsupported, "the op is not supported");
     Call call{.node = node, .graph = graph_, .inputs = {}, .known = known_, .batch = batch_};
     for (const Endpoint& input : node.inputs) call.inputs.push_back(result(input));
     return (*converter)(call);
@@ -202,7 +203,7 @@ class Importer {
         outputs.push_back(is_fed({node.name, outputs.size()}) ? Variable() : known_.folded(output));
       }
     } catch (const Error& error) {
-      fail("{} \"{}\": {}", node.op, node.name, error.what());
+      throw in_node(node.op, node.name, error);
     }
     transaction.keep(outputs);
     added_.insert(node.name);

@@ -62,8 +62,8 @@ std::vector<Entry> read_header(InputFile& file) {
     if (member.key == kMetadata) continue;
     try {
       entries.push_back(read_entry(member));
-    } catch (const Error& error) {
-      fail("tensor \"{}\": {}", member.key, error.what());
+    } catch (const Error&) {
+      rethrow_within(message("tensor \"{}\"", member.key));
     }
   }
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end); });

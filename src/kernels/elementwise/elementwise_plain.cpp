@@ -31,7 +31,7 @@ struct Division {
 
 template <class T>
 Division<T> divide_towards_zero(T a, T b) {
-  if (b == 0) fail("integer division by zero");
+  if (b == 0) fail(ErrorKind::numerical, "integer division by zero");
   if (std::cmp_equal(b, -1)) return {static_cast<T>(-wrapping(a)), 0};
   return {static_cast<T>(a / b), static_cast<T>(a % b)};
 }

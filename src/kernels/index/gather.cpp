@@ -17,9 +17,11 @@ namespace {
 std::int64_t position_of(std::int64_t index, DType dtype, std::int64_t size) {
   if (index >= 0 && index < size) return index;
   if (index < 0 && dtype == uint64) {
-    fail("index {} is out of range for an axis of size {}", static_cast<std::uint64_t>(index), size);
+    fail(ErrorKind::out_of_range, "index {} is out of range for an axis of size {}", static_cast<std::uint64_t>(index),
+         size);
   }
-  if (index < -size || index >= size) fail("index {} is out of range for an axis of size {}", index, size);
+  if (index < -size || index >= size)
+    fail(ErrorKind::out_of_range, "index {} is out of range for an axis of size {}", index, size);
   return index + size;
 }
 

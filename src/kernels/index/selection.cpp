@@ -82,7 +82,8 @@ Kernel unique(const TensorType& type, std::int64_t count) {
     std::fill_n(counts, count, 0);
     for (std::int64_t i = 0; i < elements; ++i) {
       const std::int64_t place = call.input<std::int64_t>(1)[i];
-      if (place < 0 || place >= count) fail("\"count\" is {}, but an element has the place {}", count, place);
+      if (place < 0 || place >= count)
+        fail(ErrorKind::out_of_range, "\"count\" is {}, but an element has the place {}", count, place);
       if (counts[place]++ > 0) continue;
       call.output<std::int64_t>(1)[place] = i;
       std::memcpy(call.output<std::byte>() + static_cast<std::size_t>(place) * bytes,

@@ -39,7 +39,7 @@ struct Operands {
       convert_elements(class_dtype, source, int64, &label, 1);
     }
     if (label < 0 || label >= classes)
-      fail("label {} at position {} is out of range for {} classes", label, at, classes);
+      fail(ErrorKind::out_of_range, "label {} at position {} is out of range for {} classes", label, at, classes);
     return label;
   }
 };

@@ -33,7 +33,8 @@ Kernel for_each_point(const WeightedGather& problem, std::int64_t together, cons
           const std::int64_t taps = first * problem.taps + next - first;
           for (std::int64_t tap = 0; tap < problem.taps; ++tap) {
             const std::int64_t index = call.input<std::int64_t>(0)[taps + tap * problem.points];
-            if (index >= problem.rows) fail("the index {} is out of range for {} rows", index, problem.rows);
+            if (index >= problem.rows)
+              fail(ErrorKind::out_of_range, "the index {} is out of range for {} rows", index, problem.rows);
           }
           visit(call,
                 Point{.table = sample * problem.rows * problem.length, .taps = taps, .result = next * problem.length});

@@ -98,7 +98,7 @@ Kernel bind_branch(const KernelContext& op, const Branch& branch) {
   try {
     return op.binder().bind(branch.subgraph, operand_facts(op, branch), output_types(op));
   } catch (const Error& error) {
-    return {.run = [error](const KernelCall& /*call*/) { fail(error.kind(), "{}", error.what()); }};
+    return {.run = [error](const KernelCall& /*call*/) { throw Error(error); }};
   }
 }
 

@@ -56,7 +56,8 @@ Variables decompose_dynamic_slice(const BuildContext& op) {
   const Variable first = where(logical_and(start < 0, start >= -size), start + size, start);
   Variable part = gather(op.input(0), first + arange(op.graph(), op.attribute("size")), axis);
   if (op.attribute("size") != Attribute(0)) return {part};
-  return {ensured(part, logical_and(first >= 0, first <= size), "the start is out of range for the axis")};
+  return {ensured(part, logical_and(first >= 0, first <= size), "the start is out of range for the axis",
+                  ErrorKind::out_of_range)};
 }
 
 }  // namespace

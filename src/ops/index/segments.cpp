@@ -34,7 +34,7 @@ void check_ids(const Variable& x, const Variable& ids) {
 // A scatter would count a negative id from the end, and so take a label that is meant to be ignored for the last one.
 Variable not_negative_ids(const Variable& ids) {
   const Variable wide = as_int64(ids);
-  return ensured(wide, wide >= 0, "an id is negative");
+  return ensured(wide, wide >= 0, "an id is negative", ErrorKind::out_of_range);
 }
 
 // One more than the greatest id.

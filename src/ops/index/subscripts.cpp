@@ -111,7 +111,7 @@ class Selection {
     const Variable x = boxes_.front();
     const Dim size = x.shape()[axis_];
     if (size.is_static() && (position < -size.size() || position >= size.size())) {
-      fail("index {} is out of range for axis {} of {}", position, axis_, x);
+      fail(ErrorKind::out_of_range, "index {} is out of range for axis {} of {}", position, axis_, x);
     }
     // Beside variables, NumPy treats a plain position as one of them.
     if (has_variables_) {

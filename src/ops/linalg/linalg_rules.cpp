@@ -4,6 +4,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "ops/support/arguments.hpp"
 #include "ops/support/size.hpp"
 
 namespace dodiff::ops {
@@ -77,7 +78,7 @@ Gradients differentiate_with_directions(const DiffContext& op) {
 }
 
 Variable refused_if(const Variable& x, const Variable& condition, const std::string& complaint) {
-  return apply_op("ensure", {x, logical_not(condition)}, {{"complaint", complaint}, {"numerical", true}});
+  return ensured(x, logical_not(condition), complaint, ErrorKind::numerical);
 }
 
 Variable unless_masked_out(const Variable& gradient, const Variables& cotangents, const Variables& values) {

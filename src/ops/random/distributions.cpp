@@ -97,8 +97,9 @@ Variable decompose_categorical(const BuildContext& op) {
   const Variable bounds = cumsum(cast(softmax(widened(logits)), float64), -1);
   const Integers shape = joined(op.graph(), sizes_between(logits, 0, -1), op.attribute("count"));
   const Variable totals = slice(bounds, -1, kToEnd, -1);
-  const Variable levels = draws(op, "random_uniform", float64, shape) *
-                          ensured(totals, totals > 0, "a row of logits has a NaN, inf, or nothing above -inf");
+  const Variable levels =
+      draws(op, "random_uniform", float64, shape) *
+      ensured(totals, totals > 0, "a row of logits has a NaN, inf, or nothing above -inf", ErrorKind::numerical);
   return searchsorted(bounds, levels, {.right = true});
 }
 

@@ -289,7 +289,7 @@ Variable select(const Input& x, Integer axis, Integer index) {
   const Shape shape = x.shape();
   if (shape.has_rank() && axis >= -shape.rank() && axis < shape.rank() && shape[axis].is_static() &&
       (index < -shape[axis].size() || index >= shape[axis].size())) {
-    fail("select: index {} is out of range for axis {} of {}", index, axis, x);
+    fail(ErrorKind::out_of_range, "select: index {} is out of range for axis {} of {}", index, axis, x);
   }
   return squeeze(slice(x, index, index == -1 || index == ops::kToEnd ? ops::kToEnd : index + 1, axis), axis);
 }

@@ -126,18 +126,25 @@ void expect_broadcast_to(std::string_view what, const Variable& x, const Variabl
   }
 }
 
-Variable ensured(const Variable& x, const Variable& condition, const std::string& complaint) {
-  return apply_op("ensure", {x, condition}, {{"complaint", complaint}});
+namespace {
+
+constexpr Choice<ErrorKind, 7> kErrorKind{
+    "kind", {"invalid_argument", "out_of_range", "unsupported", "not_yet_known", "numerical", "file", "out_of_memory"}};
+static_assert(static_cast<std::size_t>(ErrorKind::out_of_memory) + 1 == kErrorKind.names.size());
+
+}  // namespace
+
+Variable ensured(const Variable& x, const Variable& condition, const std::string& complaint, ErrorKind kind) {
+  return apply_op("ensure", {x, condition}, {{"complaint", complaint}, kErrorKind.set(kind)});
 }
 
 Variable ensured_probability(const Variable& x) {
-  return apply_op("ensure", {x, logical_and(x >= 0, x <= 1)},
-                  {{"complaint", "a probability is not from 0 to 1"}, {"numerical", true}});
+  return ensured(x, logical_and(x >= 0, x <= 1), "a probability is not from 0 to 1", ErrorKind::numerical);
 }
 
 Variable ensured_up_to(const Variable& x, const Operand& most, const std::string& complaint) {
   const Variable wide = cast(x, int64);
-  return ensured(wide, logical_and(wide >= 0, wide <= most), complaint);
+  return ensured(wide, logical_and(wide >= 0, wide <= most), complaint, ErrorKind::out_of_range);
 }
 
 Variable along_axis(std::string_view what, const Variable& values, const Variable& x, std::int64_t axis) {
@@ -168,12 +175,13 @@ void broadcast_leading(Variable& a, int a_axes, Variable& b, int b_axes) {
 void add_check_ops(OpDefs& all) {
   all.push_back({
       .name = "ensure",
-      .summary = "The first input, or an error with the text `complaint` unless all of the second is true.",
+      .summary = "The first input, or an error of that `kind` and `complaint` unless all of the second is true.",
       .inputs = 2,
-      .attributes = {{"complaint", AttributeKind::text}, {"numerical", false}},
+      .attributes = {{"complaint", AttributeKind::text}, kErrorKind.declared(ErrorKind::invalid_argument)},
       .traits = Trait::any_dtype | Trait::checks_indices,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_dtype(op, 1, boolean);
+        kErrorKind.of(op);
         return {op.type(0)};
       },
       .doDiff = [](const DiffContext& op) -> Gradients { return {op.gradient()}; },
@@ -183,8 +191,7 @@ void add_check_ops(OpDefs& all) {
       .kernel = [](const KernelContext& op) -> Kernel {
         return {.run = [bytes = byte_count(op.type(0)), count = product(op.sizes(1)),
                         complaint = op.attribute<std::string>("complaint"),
-                        kind = op.attribute<bool>("numerical") ? ErrorKind::numerical
-                                                               : ErrorKind::invalid_argument](const KernelCall& call) {
+                        kind = kErrorKind.of(op)](const KernelCall& call) {
           if (std::count(call.input<bool>(1), call.input<bool>(1) + count, false) > 0) fail(kind, "{}", complaint);
           if (bytes > 0) std::memcpy(call.outputs[0], call.inputs[0], bytes);
         }};

@@ -75,7 +75,8 @@ void expect_integers(std::string_view what, const Variable& x);
 void expect_broadcast_to(std::string_view what, const Variable& x, const Variable& target);
 
 // x, but computing it throws `complaint` unless all of the bool `condition` is true.
-Variable ensured(const Variable& x, const Variable& condition, const std::string& complaint);
+Variable ensured(const Variable& x, const Variable& condition, const std::string& complaint,
+                 ErrorKind kind = ErrorKind::invalid_argument);
 // The reals x, which throw unless each is from 0 to 1.
 Variable ensured_probability(const Variable& x);
 // The integers x as int64, which throws unless each is from 0 to `most`.

@@ -1,5 +1,6 @@
 #include "ops/support/composite.hpp"
 
+#include "base/error_parts.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
 #include "ops/support/half_precision.hpp"
@@ -49,15 +50,6 @@ std::vector<Facts> decomposed_facts(const InferContext& op) {
   return results;
 }
 
-// An inner node's message without that node's name and inputs, which the caller has never seen.
-std::string_view cause_in(std::string_view text, std::string_view label) {
-  const std::string named = message(" \"{}\": ", label);
-  const std::size_t end_of_op = text.find(' ');
-  if (end_of_op == std::string_view::npos || !text.substr(end_of_op).starts_with(named)) return text;
-  text.remove_prefix(end_of_op + named.size());
-  return text.substr(0, text.rfind(" (given "));
-}
-
 Variables decompose_widened(const Decomposition& decompose, const BuildContext& op) {
   const std::optional<DType> half = op.op().has(Trait::any_dtype) ? std::nullopt : half_type(op.inputs());
   if (!half) return decompose(op);
@@ -83,7 +75,8 @@ TensorTypes infer_from_decomposition(const InferContext& op) {
   } catch (const NotYetKnown&) {
     throw;
   } catch (const Error& error) {
-    fail("{}", cause_in(error.what(), op.op().name));
+    // The caller has never seen the inner node, so its name and its inputs are left out.
+    fail(error.kind(), "{}", ErrorParts(error).cause);
   }
   return types;
 }

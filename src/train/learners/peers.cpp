@@ -1,6 +1,7 @@
 #include "train/learners/peers.hpp"
 
 #include <algorithm>
+#include <new>
 
 #include "base/message.hpp"
 
@@ -49,6 +50,9 @@ void Peers::together(const std::function<void()>& action) const {
     throw;
   } catch (const Error& error) {
     roll_call(0, &error);
+  } catch (const std::bad_alloc&) {
+    const Error failure("out of memory", ErrorKind::out_of_memory);
+    roll_call(0, &failure);
   } catch (const std::exception& error) {
     const Error failure(error.what());
     roll_call(0, &failure);

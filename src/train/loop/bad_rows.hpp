@@ -34,7 +34,7 @@ void blaming(const Action& action, const Blame& blame) {
     // The caller's own errors keep their type, and one that all ranks share has been explained.
     const std::string cause = typeid(error) == typeid(Error) ? blame() : std::string();
     if (cause.empty()) throw;
-    fail(error.kind(), "{}; {}", error.what(), cause);
+    throw Error("", error, "; " + cause);
   }
 }
 

@@ -8,7 +8,7 @@ namespace {
 struct Branch {
   std::optional<Closure> closure{};
   // Why it could not be converted.
-  std::string problem{};
+  Error problem{""};
 };
 
 Branch branch_of(const Call& call, std::string_view name) {
@@ -17,7 +17,7 @@ Branch branch_of(const Call& call, std::string_view name) {
     return {.closure = trace_subgraph(call.graph(), {},
                                       [&](const Variables& /*none*/) { return tensors_of(call.run(body, {})); })};
   } catch (const Error& error) {
-    return {.problem = error.what()};
+    return {.problem = error};
   }
 }
 
@@ -30,12 +30,13 @@ Values convert_if(const Call& call) {
   const Branch first = branch_of(call, "then_branch");
   const Branch second = branch_of(call, "else_branch");
   if (first.closure && second.closure) return values_of(ops::add_cond(predicate, *first.closure, *second.closure));
-  if (!first.closure && !second.closure) fail("{}", first.problem);
+  if (!first.closure && !second.closure) throw Error(first.problem);
   const Closure& sound = first.closure ? *first.closure : *second.closure;
   const Variable is_taken = first.closure ? predicate : logical_not(predicate);
-  const std::string complaint = message("the branch that is taken cannot run: {}{}", first.problem, second.problem);
+  const std::string complaint =
+      message("the branch that is taken cannot run: {}{}", first.problem.what(), second.problem.what());
   Variables results = sound.subgraph(call.graph(), sound.captures);
-  for (Variable& result : results) result = ops::ensured(result, is_taken, complaint);
+  for (Variable& result : results) result = ops::ensured(result, is_taken, complaint, ErrorKind::unsupported);
   return values_of(results);
 }
 

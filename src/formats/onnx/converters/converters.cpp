@@ -44,7 +44,7 @@ Variable for_each_sample(const Call& call, const Variable& x, int axis, const Va
   const Dim size = x.shape()[axis];
   if (!size.is_static() || !call.batch().stands_for(size.size(), like.shape()[like_axis])) return x;
   if (size != 1 && !repeats_along(call, x, axis)) {
-    fail("cannot lift the batch size of {}: {} differs from sample to sample", size, x);
+    fail(ErrorKind::unsupported, "cannot lift the batch size of {}: {} differs from sample to sample", size, x);
   }
   const Variable sizes =
       concatenate({ops::sizes_between(x, 0, axis), ops::size_along(like, like_axis), ops::sizes_between(x, axis + 1)});

@@ -155,7 +155,7 @@ Variable bin_weights(const Call& call, std::int64_t coordinate, std::int64_t bin
 }
 
 Variable convert_roi_align(const Call& call) {
-  if (call.choice("mode", {"avg", "max"}) == 1) fail("the mode \"max\" is not supported");
+  if (call.choice("mode", {"avg", "max"}) == 1) fail(ErrorKind::unsupported, "the mode \"max\" is not supported");
   const ScanBody pool_region = [&](const Variables& /*carries*/, const Variables& region) {
     const Variable rows = matmul(region[1], gather(call.input(), region[0]));
     return ScanResult{.outputs = {matmul(rows, region[2], {.transpose_b = true})}};

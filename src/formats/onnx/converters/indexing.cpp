@@ -57,7 +57,8 @@ Variable convert_scatter_nd(const Call& call) {
   const Shape indices = call.input(1).shape();
   for (int axis = 0; data.has_rank() && indices.is_static() && axis < data.rank() && axis < indices[-1].size();
        ++axis) {
-    if (call.batch().holds_batch(data[axis])) fail("cannot lift the batch size: {} lists the samples", call.input(1));
+    if (call.batch().holds_batch(data[axis]))
+      fail(ErrorKind::unsupported, "cannot lift the batch size: {} lists the samples", call.input(1));
   }
   return scatter_nd(call.input(), call.input(1), call.input(2), reduction_of(call));
 }

@@ -60,7 +60,8 @@ class Loop {
     const bool may_unroll = trips.defined() && trips.item<std::int64_t>() <= kMostUnrolledTrips;
     if (std::ranges::any_of(initial_, [](const Value& value) { return !value.tensor.defined(); })) {
       if (!may_unroll) {
-        fail("a loop that carries a sequence or an optional needs a fixed count of up to {} trips", kMostUnrolledTrips);
+        fail(ErrorKind::unsupported,
+             "a loop that carries a sequence or an optional needs a fixed count of up to {} trips", kMostUnrolledTrips);
       }
       return unrolled(trips.item<std::int64_t>());
     }
@@ -154,7 +155,8 @@ class Loop {
     const std::int64_t earlier = draws();
     const Variables last = until_done(next, initial);
     if (call_.output_count() <= initial.size()) return rest_of(last, 2);
-    if (draws() != earlier) fail("a loop that draws random numbers and has scan outputs needs a fixed trip count");
+    if (draws() != earlier)
+      fail(ErrorKind::unsupported, "a loop that draws random numbers and has scan outputs needs a fixed trip count");
     return counted(next, initial, last[0]);
   }
 
@@ -177,7 +179,8 @@ class Loop {
     const std::int64_t earlier = draws();
     const Variables found = while_loop([](const Variables& state) { return state[1]; }, try_capacity,
                                        {varying.sizes_of(initial), call_.scalar(boolean, 1), call_.scalar(int64, 0)});
-    if (draws() != earlier) fail("a loop that draws random numbers cannot change the sizes of its carries");
+    if (draws() != earlier)
+      fail(ErrorKind::unsupported, "a loop that draws random numbers cannot change the sizes of its carries");
     const Variables results = counted(within(found[0]), varying.packed(initial, found[0]), found[2]);
     return joined(varying.unpacked(part_of(results, 0, initial.size() + 1)), rest_of(results, initial.size() + 1));
   }
@@ -237,7 +240,7 @@ Variables scan_over(const Call& call, const Variables& operands) {
 // In opset 8, every operand also has a batch axis.
 Values convert_scan(const Call& call) {
   if (call.opset() >= 9) return values_of(scan_over(call, call.inputs()));
-  if (call.has_input(0)) fail("sequence lengths are not supported");
+  if (call.has_input(0)) fail(ErrorKind::unsupported, "sequence lengths are not supported");
   Variables operands;
   for (std::size_t input = 1; input < call.input_count(); ++input) operands.push_back(call.input(input));
   const ScanBody each = [&](const Variables& /*carries*/, const Variables& sample) {

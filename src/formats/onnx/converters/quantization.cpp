@@ -26,7 +26,7 @@ Variable centered(const Call& call, std::size_t input, std::size_t zero, std::in
 
 // A cast from reals saturates. The gradient passes where the result does not, or would not without `margin` steps.
 Value quantized(const Variable& steps, const Variable& zero, double margin = 0) {
-  if (!is_integer(zero.dtype())) fail("cannot quantise to {}", zero.dtype());
+  if (!is_integer(zero.dtype())) fail(ErrorKind::unsupported, "cannot quantise to {}", zero.dtype());
   const Variable whole = widened(round(steps));
   const Variable level = whole + cast(zero, whole.dtype());
   Value result = cast(level, zero.dtype());

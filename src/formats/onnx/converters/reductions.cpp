@@ -11,7 +11,7 @@ Variable reduce(const Call& call, const Variable& x, Reduce combine) {
   const Integers axes = call.integers_or_input("axes", 1);
   if (call.flag("noop_with_empty_axes")) {
     const std::optional<std::int64_t> count = ops::length_of(axes);
-    if (!count) fail("with noop_with_empty_axes, the number of axes must be known");
+    if (!count) fail(ErrorKind::unsupported, "with noop_with_empty_axes, the number of axes must be known");
     if (count == 0) return combine(expand_dims(x, -1), -1, false);
   }
   return combine(x, axes, call.flag("keepdims", true));

@@ -192,7 +192,7 @@ Converters shape_converters() {
       {"Squeeze", convert_squeeze},
       {"Tile",
        [](const Call& call) {
-         if (call.opset() < 6) fail("its form before opset 6 is not supported");
+         if (call.opset() < 6) fail(ErrorKind::unsupported, "its form before opset 6 is not supported");
          return tile(call.input(), call.as_integers(call.input(1)));
        }},
       {"Transpose", [](const Call& call) { return transpose(call.input(), call.integers("perm")); }},

@@ -110,7 +110,7 @@ Variable cell_places(const Call& call, const Window& window, int axis) {
 Variable convert_deform_conv(const Call& call) {
   const Variable x = call.input();
   const Variable weights = call.input(1);
-  if (x.rank() != 4) fail("only images of two spatial axes are supported, not {}", x);
+  if (x.rank() != 4) fail(ErrorKind::unsupported, "only images of two spatial axes are supported, not {}", x);
   const Window window(call);
   const auto shaped = [&](const Variable& tensor, const std::vector<Integers>& parts) {
     Variables sizes;

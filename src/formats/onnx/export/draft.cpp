@@ -102,7 +102,8 @@ class Encoder {
     for (const StoredValue& stored : all) {
       if (!needed_.contains(stored.value)) continue;
       total += stored.tensor.byte_count();
-      if (total > kMostStoredBytes) fail("its tensors exceed the 2 GB that one ONNX file can hold");
+      if (total > kMostStoredBytes)
+        fail(ErrorKind::unsupported, "its tensors exceed the 2 GB that one ONNX file can hold");
       const std::string& name = name_of(stored.value, "Constant");
       Message tensor = tensor_message(stored.tensor);
       if (stored.is_weight) {

@@ -1,3 +1,4 @@
+#include "base/error_parts.hpp"
 #include "dodiff/interchange.hpp"
 #include "formats/file/file.hpp"
 #include "formats/onnx/export/writer.hpp"
@@ -37,7 +38,10 @@ std::string onnx_bytes(const Graph& graph) {
       if (!replay.is_bound(variable.id())) replay.copy_node(node);
       writer.name(replay[variable.id()], variable.name());
     } catch (const Error& error) {
-      fail("cannot write {} to ONNX: {}", describe_node(source, source.nodes[node]), error.what());
+      // The graph is valid, so a rule that fails has met something that it cannot say in ONNX.
+      const ErrorKind kind = error.kind() == ErrorKind::out_of_memory ? error.kind() : ErrorKind::unsupported;
+      throw Error(message("cannot write {} to ONNX: ", describe_node(source, source.nodes[node])),
+                  with_kind(error, kind));
     }
   }
   return writer.finish(replay[ids_in(source, outputs)]);

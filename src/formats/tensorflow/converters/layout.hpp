@@ -12,7 +12,7 @@ inline bool is_channels_last(const Call& call) {
   const std::string format = call.node.text("data_format", "NHWC");
   if (format == "NHWC" || format == "NDHWC") return true;
   if (format == "NCHW" || format == "NCDHW") return false;
-  fail("the data format \"{}\" is not supported", format);
+  fail(ErrorKind::unsupported, "the data format \"{}\" is not supported", format);
 }
 
 }  // namespace dodiff::tensorflow

@@ -44,7 +44,8 @@ class StridedSlice {
       const Shape shape = call.input(input).shape();
       if (shape.is_static() && shape.rank() == 1) count_ = shape[0].size();
     }
-    if (count_ < 0 || count_ > kMaxRank) fail("{} must be a short vector of known length", call.input(1));
+    if (count_ < 0 || count_ > kMaxRank)
+      fail(ErrorKind::unsupported, "{} must be a short vector of known length", call.input(1));
   }
 
   Variable convert() {
