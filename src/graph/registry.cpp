@@ -121,11 +121,16 @@ const OpDef& op_for_tensorflow(std::string_view tensorflow_name) {
 
 bool has_op(std::string_view name) { return find_op(name) != nullptr; }
 
-std::vector<const OpDef*> registered_ops() {
+std::vector<const OpDef*> user_ops() {
   std::vector<const OpDef*> all;
-  for (const OpDef& op : registry().builtin.ops()) all.push_back(&op);
   const std::scoped_lock lock(registry().users_lock);
   for (const OpDef& op : registry().users.ops()) all.push_back(&op);
+  return all;
+}
+
+std::vector<const OpDef*> registered_ops() {
+  std::vector<const OpDef*> all = user_ops();
+  for (const OpDef& op : registry().builtin.ops()) all.push_back(&op);
   std::ranges::sort(all, {}, &OpDef::name);
   return all;
 }

@@ -1,4 +1,5 @@
 // What the backend cases do not cover: files, names, weights, options, and the forms of control flow.
+#include <algorithm>
 #include <filesystem>
 #include <random>
 
@@ -10,6 +11,7 @@
 #include "formats/onnx/call.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/imported.hpp"
+#include "graph/registry.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/scratch.hpp"
@@ -25,6 +27,7 @@ std::string dense_layer() {
 
 TEST_CASE("every record's ONNX name has a converter") {
   for (const OpDef* op : registered_ops()) {
+    if (std::ranges::count(user_ops(), op) > 0) continue;
     INFO(op->name << " is " << op->onnx_name);
     Names names = op->other_onnx_names;
     CHECK((names.empty() || !op->onnx_name.empty()));

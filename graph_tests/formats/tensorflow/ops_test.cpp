@@ -1,4 +1,5 @@
 // One node at a time, against values worked out from TensorFlow's documentation.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
@@ -10,6 +11,7 @@
 #include "dodiff/op.hpp"
 #include "formats/tensorflow/call.hpp"
 #include "formats/tensorflow/graph_writer.hpp"
+#include "graph/registry.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
@@ -146,6 +148,7 @@ TEST_CASE("the converters agree with the records' TensorFlow names", "[tensorflo
                                          "Svd",
                                          "While"};
   for (const OpDef* op : registered_ops()) {
+    if (std::ranges::count(user_ops(), op) > 0) continue;
     std::vector<std::string> names = op->other_tensorflow_names;
     CHECK((names.empty() || !op->tensorflow_name.empty()));
     if (!op->tensorflow_name.empty()) names.push_back(op->tensorflow_name);

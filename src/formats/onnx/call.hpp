@@ -124,7 +124,7 @@ class Converter {
 };
 using Converters = std::vector<Converter>;
 
-// Null if the op is not supported.
+// The importer's own converter, or else that of a user's op. Null if there is neither.
 const Converter* converter_for(std::string_view op);
 
 }  // namespace dodiff::onnx

@@ -42,7 +42,8 @@ const Value& Scope::operator[](const std::string& name) const {
 Values Scope::convert(const NodeProto& node) const {
   const Converter* const converter = converter_for(node.op);
   if (converter == nullptr) fail(ErrorKind::unsupported, "the op is not supported");
-  if (node.opset < 1) fail("the model does not say which opset it uses");
+  // A user's op has the converter with no name, and does not depend on the default domain's opset.
+  if (node.opset < 1 && !converter->op().empty()) fail("the model does not say which opset it uses");
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : (*this)[name]);
   Values outputs = convert_passing_gradients({node, std::move(inputs), *this},

@@ -67,7 +67,7 @@ const Converters& all_converters() {
 
 const Converter* converter_for(std::string_view op) {
   const auto found = std::ranges::find(all_converters(), op, &Converter::op);
-  return found == all_converters().end() ? nullptr : &*found;
+  return found == all_converters().end() ? user_converter_for(op) : &*found;
 }
 
 }  // namespace dodiff::tensorflow

@@ -67,9 +67,11 @@ Converters reduction_converters();
 Converters shape_converters();
 Converters slice_converters();
 Converters window_converters();
+// Null unless a user has registered an op under that TensorFlow name.
+const Converter* user_converter_for(std::string_view op);
 
 const Converters& all_converters();
-// Null if the op type is not supported.
+// The importer's own converter, or else that of a user's op. Null if there is neither.
 const Converter* converter_for(std::string_view op);
 
 }  // namespace dodiff::tensorflow

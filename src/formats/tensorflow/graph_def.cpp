@@ -1,5 +1,6 @@
 #include "formats/tensorflow/graph_def.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 
@@ -27,6 +28,30 @@ Field required_member(const NodeDef& node, std::string_view attribute, Member me
   const std::optional<Field> field = find_member(node, attribute, member);
   if (!field) fail("the attribute \"{}\" is missing", attribute);
   return *field;
+}
+
+// Where an attribute of one kind keeps its elements.
+struct Encoding {
+  Member member;
+  bool is_list = false;
+};
+
+Encoding encoding_of(AttributeKind kind) {
+  switch (kind) {
+    case AttributeKind::integer: return {.member = kInteger};
+    case AttributeKind::real: return {.member = kReal};
+    case AttributeKind::flag: return {.member = kFlag};
+    case AttributeKind::type: return {.member = kType};
+    case AttributeKind::text: return {.member = kText};
+    case AttributeKind::integers: return {.member = kInteger, .is_list = true};
+    case AttributeKind::reals: return {.member = kReal, .is_list = true};
+    case AttributeKind::flags: return {.member = kFlag, .is_list = true};
+    case AttributeKind::types: return {.member = kType, .is_list = true};
+    case AttributeKind::subgraph:
+    case AttributeKind::variable:
+    case AttributeKind::dims: break;
+  }
+  fail(ErrorKind::unsupported, "an attribute that is declared as {} cannot be imported", kind);
 }
 
 void add_attribute(NodeDef& node, std::string_view entry) {
@@ -112,6 +137,39 @@ Sizes NodeDef::integers(std::string_view attribute) const {
     if (field.number() == kInteger) field.append_to(values);
   }
   return values;
+}
+
+bool NodeDef::holds(std::string_view attribute, AttributeKind kind) const {
+  const auto found = attributes.find(attribute);
+  const Encoding encoding = encoding_of(kind);
+  const Member member = encoding.is_list ? kList : encoding.member;
+  return found != attributes.end() && std::ranges::count(fields_of(found->second), member, &Field::number) > 0;
+}
+
+Attribute NodeDef::value(std::string_view attribute, AttributeKind kind) const {
+  const auto [member, is_list] = encoding_of(kind);
+  const Field given = required_member(*this, attribute, is_list ? kList : member);
+  if (kind == AttributeKind::text) return given.text();
+  Sizes whole;
+  std::vector<float> reals;
+  for (const Field& field : is_list ? fields_of(given.bytes()) : std::vector{given}) {
+    if (field.number() != member) fail("the attribute \"{}\" must be {}", attribute, kind);
+    if (member == kReal) {
+      field.append_to(reals);
+    } else {
+      field.append_to(whole);
+    }
+  }
+  if (!is_list && whole.size() + reals.size() != 1) fail("the attribute \"{}\" must be {}", attribute, kind);
+  const auto one_or_all = [list = is_list]<class T>(const std::vector<T>& all) {
+    return list ? Attribute(all) : Attribute(T{all.front()});
+  };
+  if (member == kReal) return one_or_all(std::vector<double>(reals.begin(), reals.end()));
+  if (member == kFlag) return one_or_all(std::vector<bool>(whole.begin(), whole.end()));
+  if (member == kInteger) return one_or_all(whole);
+  std::vector<DType> types(whole.size());
+  std::ranges::transform(whole, types.begin(), dtype_of_code);
+  return one_or_all(types);
 }
 
 Shape NodeDef::shape(std::string_view attribute) const {

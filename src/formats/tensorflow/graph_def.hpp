@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dodiff/attribute.hpp"
 #include "dodiff/tensor.hpp"
 #include "formats/import/expansion.hpp"
 
@@ -45,6 +46,11 @@ struct NodeDef {
   // Of unknown rank if it is left out.
   Shape shape(std::string_view attribute) const;
   Tensor tensor(std::string_view attribute, ExpansionBudget& budget) const;
+
+  // Whether the node has the attribute, and it is a single value or a list as that kind is.
+  bool holds(std::string_view attribute, AttributeKind kind) const;
+  // Throws unless it is of that kind.
+  Attribute value(std::string_view attribute, AttributeKind kind) const;
 };
 
 struct GraphDef {

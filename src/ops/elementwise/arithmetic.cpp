@@ -6,6 +6,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/builtin.hpp"
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/elementwise.hpp"
 #include "ops/support/shape_rules.hpp"
@@ -73,7 +74,7 @@ Gradients quotient_gradients(const DiffContext& op, double scale) {
 
 // Whether it is a constant, or one that pow's rule has lowered.
 bool is_fixed_exponent(Variable exponent) {
-  while (exponent.kind() == VariableKind::result && exponent.node().op().name == "subtract") {
+  while (exponent.kind() == VariableKind::result && &exponent.node().op() == &builtin::subtract.record()) {
     const Variables inputs = exponent.node().inputs();
     if (inputs[1].kind() != VariableKind::constant) return false;
     exponent = inputs[0];

@@ -36,7 +36,7 @@ const Converter* converter_for(std::string_view op) {
     return all;
   }();
   const auto found = kByOp.find(op);
-  return found == kByOp.end() ? nullptr : &found->second;
+  return found == kByOp.end() ? user_converter_for(op) : &found->second;
 }
 
 Variable for_each_sample(const Call& call, const Variable& x, int axis, const Variable& like, int like_axis) {

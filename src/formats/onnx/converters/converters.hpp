@@ -29,6 +29,8 @@ Converters sequence_converters();
 Converters shape_converters();
 Converters signal_converters();
 Converters window_converters();
+// Null unless a user has registered an op under that ONNX name.
+const Converter* user_converter_for(std::string_view op);
 
 // Conv, on other operands than the node's own.
 Variable convolve(const Call& call, const Variable& x, const Variable& weights);

@@ -26,7 +26,7 @@ Variables in_float32(const Export& op) {
 }
 
 bool computes_with_halves(const Export& op) {
-  return !op.op().has(Trait::any_dtype) && op.op().name != "cast" &&
+  return !op.op().has(Trait::any_dtype) && &op.op() != &builtin::cast.record() &&
          std::ranges::any_of(op.inputs(), [](const Variable& input) { return is_half(input.dtype()); });
 }
 
