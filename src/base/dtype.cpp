@@ -98,6 +98,8 @@ BFloat16::BFloat16(double value) : bits(round_to_half<7>(value)) {}
 
 BFloat16::operator float() const { return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16); }
 
+void refuse_type(DType dtype) { fail("there is no kernel for the element type {}", dtype); }
+
 void convert_elements(DType from, const void* source, DType to, void* target, std::int64_t count) {
   if (count == 0) return;
   if (from == to) {

@@ -10,9 +10,16 @@ namespace dodiff {
 
 constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
 
-// Calls `function(T{})` with float or double, which `dtype` must be.
+// The type in which ops compute: float32 for a half type, and otherwise `dtype` itself.
+constexpr DType computing_type(DType dtype) { return is_half(dtype) ? float32 : dtype; }
+
+// Throws, for code that has no case for `dtype`.
+[[noreturn]] void refuse_type(DType dtype);
+
+// Calls `function(T{})` with float or double. Throws for any other type.
 template <class Function>
 decltype(auto) with_real(DType dtype, const Function& function) {
+  if (dtype != float32 && dtype != float64) refuse_type(dtype);
   return dtype == float32 ? function(float{}) : function(double{});
 }
 
@@ -29,8 +36,12 @@ decltype(auto) with_number(DType dtype, const Function& function) {
     case uint16: return function(std::uint16_t{});
     case uint32: return function(std::uint32_t{});
     case uint64: return function(std::uint64_t{});
-    default: return with_real(dtype, function);
+    case float32: return function(float{});
+    case float64: return function(double{});
+    case float16:
+    case bfloat16: break;
   }
+  refuse_type(dtype);
 }
 
 // The same for every type.
@@ -39,6 +50,16 @@ decltype(auto) with_element(DType dtype, const Function& function) {
   if (dtype == float16) return function(Float16{});
   if (dtype == bfloat16) return function(BFloat16{});
   return with_number(dtype, function);
+}
+
+// Calls `function(T{})` with the unsigned type of an integer type's size. Throws for any other type.
+template <class Function>
+decltype(auto) with_unsigned(DType dtype, const Function& function) {
+  if (dtype == int8 || dtype == uint8) return function(std::uint8_t{});
+  if (dtype == int16 || dtype == uint16) return function(std::uint16_t{});
+  if (dtype == int32 || dtype == uint32) return function(std::uint32_t{});
+  if (dtype == int64 || dtype == uint64) return function(std::uint64_t{});
+  refuse_type(dtype);
 }
 
 // The one meaning of a cast. Reals go to integers towards zero, saturating, and NaN gives 0; integers wrap.

@@ -8,6 +8,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "kernels/common/copy.hpp"
 #include "kernels/elementwise/program_kernels.hpp"
+#include "ops/support/half_precision.hpp"
 
 namespace dodiff {
 namespace {
@@ -20,11 +21,10 @@ bool touches_halves(const InferContext& op, std::span<const TensorType> outputs)
 }
 
 Variables widen(const BuildContext& op, std::span<const TensorType> outputs) {
-  Variables inputs;
-  for (const Variable& input : op.inputs()) inputs.push_back(is_half(input.dtype()) ? cast(input, float32) : input);
+  const Variables inputs = ops::widened(op.inputs());
   Attributes attributes = op.attributes();
   for (auto& [name, value] : attributes) {
-    if (value.kind() == AttributeKind::type && is_half(value.as<DType>())) value = float32;
+    if (value.kind() == AttributeKind::type) value = computing_type(value.as<DType>());
   }
   Variables results = add_node(op.graph(), op.op().name, inputs, attributes);
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -7,6 +7,7 @@
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "ops/support/half_precision.hpp"
 
 namespace dodiff {
 
@@ -34,7 +35,7 @@ std::uintptr_t address_of(const Tensor& tensor, std::int64_t element = 0) {
 Flaws find_flaws(const Tensor& tensor) {
   Flaws flaws;
   if (!is_floating(tensor.dtype())) return flaws;
-  const Tensor wide = is_half(tensor.dtype()) ? tensor.cast(float32) : tensor;
+  const Tensor wide = ops::widened(tensor);
   with_real(wide.dtype(), [&]<class T>(T) {
     const T* values = wide.data<T>();
     for (std::int64_t i = 0, count = wide.element_count(); i < count; ++i) {

@@ -47,7 +47,7 @@ void check_gradients_fit(const Variables& parameters, const Variables& gradients
     const Variable& gradient = gradients[index];
     if (!gradient.defined()) fail("the gradient of {} is missing", parameter);
     if (gradient.graph() != parameter.graph()) fail("{} belongs to another graph", gradient);
-    if ((gradient.dtype() != parameter.dtype() && gradient.dtype() != working_type(parameter)) ||
+    if ((gradient.dtype() != parameter.dtype() && gradient.dtype() != computing_type(parameter.dtype())) ||
         provably_different(gradient.shape(), parameter.shape())) {
       fail("the gradient {} must have the type and shape of {}", gradient, parameter);
     }
@@ -70,7 +70,5 @@ void check_setting(std::string_view name, double value) {
 void check_count(std::string_view name, std::int64_t value) {
   if (value < 1) fail("{} must be at least 1, but is {}", name, value);
 }
-
-DType working_type(const Variable& parameter) { return is_half(parameter.dtype()) ? float32 : parameter.dtype(); }
 
 }  // namespace dodiff::train

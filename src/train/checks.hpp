@@ -21,7 +21,4 @@ void check_setting(std::string_view name, double value);
 // At least 1.
 void check_count(std::string_view name, std::int64_t value);
 
-// Half-precision parameters are updated, and have their state, in float32: squares of gradients would underflow.
-DType working_type(const Variable& parameter);
-
 }  // namespace dodiff::train

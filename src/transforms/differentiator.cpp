@@ -24,7 +24,7 @@ bool is_given(const Variable& gradient) { return gradient.defined(); }
 
 // A float32 gradient of a half-precision variable is cast to that type; ops::unrounded finds it again.
 Variable in_type_of(const Variable& variable, const Variable& gradient) {
-  return gradient.dtype() == ops::computing_type(variable.dtype()) ? cast(gradient, variable.dtype()) : gradient;
+  return gradient.dtype() == computing_type(variable.dtype()) ? cast(gradient, variable.dtype()) : gradient;
 }
 
 Variable fitted_direction(std::string_view function, const Variable& variable, const Variable& direction) {
@@ -110,7 +110,7 @@ class NodeDiffContext final : public DiffContext {
 // A rule's gradient, summed over the axes along which `input` was broadcast.
 Variable fitted_to(const Variable& input, const Variable& gradient) {
   const TensorType& type = type_of(gradient);
-  if (type.dtype != input.dtype() && type.dtype != ops::computing_type(input.dtype())) {
+  if (type.dtype != input.dtype() && type.dtype != computing_type(input.dtype())) {
     fail("its doDiff gives {} the gradient {}", input, gradient);
   }
   const bool fits = provably_equal(type.shape, type_of(input).shape);

@@ -29,7 +29,7 @@ std::vector<std::string> cells_of(const CsvColumn& column) {
     for (const T value : column.values.to_vector<T>()) cells.push_back(Text(value).value);
   };
   if (is_floating(dtype)) {
-    with_real(is_half(dtype) ? float32 : dtype, write);
+    with_real(computing_type(dtype), write);
   } else if (dtype == uint64) {
     write(std::uint64_t{});
   } else {

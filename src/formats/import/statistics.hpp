@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "base/elements.hpp"
 #include "formats/import/names.hpp"
 #include "graph/builder.hpp"
+#include "ops/support/half_precision.hpp"
 
 namespace dodiff {
 
@@ -12,8 +12,7 @@ namespace dodiff {
 // float32, and belongs to the model's own graph, also if the layer is inside a subgraph.
 inline Variable add_running_statistic(const Graph& graph, const std::string& name, const Tensor& value) {
   GraphData& root = Access::data(graph).outermost();
-  return add_stored(root, VariableKind::state, is_half(value.dtype()) ? value.cast(float32) : value,
-                    free_name(root, name));
+  return add_stored(root, VariableKind::state, ops::widened(value), free_name(root, name));
 }
 
 }  // namespace dodiff

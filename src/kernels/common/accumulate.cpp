@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include "base/elements.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/common/accumulate.cpp"
@@ -78,7 +79,9 @@ HWY_FLATTEN void accumulate(const void* data, double* totals, const StridedCopy:
 
 }  // namespace
 
-Accumulate choose_accumulate(DType dtype) { return dtype == float32 ? accumulate<float> : accumulate<double>; }
+Accumulate choose_accumulate(DType dtype) {
+  return with_real(dtype, []<class T>(T) { return accumulate<T>; });
+}
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

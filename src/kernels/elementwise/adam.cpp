@@ -1,5 +1,7 @@
 #include "kernels/elementwise/adam.hpp"
 
+#include "base/elements.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/elementwise/adam.cpp"
 #include <hwy/foreach_target.h>
@@ -47,7 +49,9 @@ HWY_FLATTEN void update(const KernelCall& call, const AdamSettings& settings, st
 
 using AdamUpdate = void (*)(const KernelCall&, const AdamSettings&, std::int64_t, std::int64_t);
 
-AdamUpdate adam_update(DType dtype) { return dtype == float32 ? update<float> : update<double>; }
+AdamUpdate adam_update(DType dtype) {
+  return with_real(dtype, []<class T>(T) { return update<T>; });
+}
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -40,12 +40,7 @@ NamedLoops unsigned_loops() {
 
 NamedLoops bit_loops(DType dtype) {
   if (!is_integer(dtype)) return {};
-  switch (size_of(dtype)) {
-    case 1: return unsigned_loops<std::uint8_t>();
-    case 2: return unsigned_loops<std::uint16_t>();
-    case 4: return unsigned_loops<std::uint32_t>();
-    default: return unsigned_loops<std::uint64_t>();
-  }
+  return with_unsigned(dtype, []<class T>(T) { return unsigned_loops<T>(); });
 }
 
 }  // namespace dodiff::kernels

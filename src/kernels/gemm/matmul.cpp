@@ -397,12 +397,7 @@ Kernel real_kernel(DType dtype, const Products& products, bool packed) {
 Kernel matmul_kernel(DType dtype, const MatmulOperand& a, const MatmulOperand& b) {
   const Products products(a, b);
   if (is_floating(dtype)) return real_kernel(dtype, products, false);
-  switch (size_of(dtype)) {
-    case 1: return integer_kernel<std::uint8_t>(products);
-    case 2: return integer_kernel<std::uint16_t>(products);
-    case 4: return integer_kernel<std::uint32_t>(products);
-    default: return integer_kernel<std::uint64_t>(products);
-  }
+  return with_unsigned(dtype, [&]<class T>(T) { return integer_kernel<T>(products); });
 }
 
 std::int64_t packed_right_size(DType dtype, const MatmulOperand& b) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "kernels/common/blocks.hpp"
 
 namespace dodiff::kernels {
@@ -61,7 +62,7 @@ void suppress(const Suppression& problem, const KernelCall& call, std::int64_t s
 Kernel non_max_suppression(const Suppression& problem) {
   constexpr double kNanosecondsABox = 100;
   const Blocks blocks(problem.sets, kNanosecondsABox * static_cast<double>(problem.sets * problem.boxes));
-  const auto run = [=, one = problem.dtype == float32 ? suppress<float> : suppress<double>](const KernelCall& call) {
+  const auto run = [=, one = with_real(problem.dtype, []<class T>(T) { return suppress<T>; })](const KernelCall& call) {
     blocks.for_each_item(call, [&](std::int64_t set, std::byte* scratch) { one(problem, call, set, scratch); });
   };
   return {.run = run,

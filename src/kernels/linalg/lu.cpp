@@ -1,6 +1,5 @@
 #include "kernels/linalg/eigen_panels.hpp"
 // After the header that configures Eigen.
-#include <Eigen/LU>
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -28,6 +27,27 @@ struct Factors {
   }
 };
 
+// Factorises `width` columns from column `first` on, one at a time. It swaps rows within those columns only.
+void factorize_panel(Factors& factors, Eigen::Index first, Eigen::Index width) {
+  auto panel = factors.packed.block(first, first, factors.packed.rows() - first, width);
+  for (Eigen::Index j = 0; j < width; ++j) {
+    const Eigen::Index below = panel.rows() - j - 1;
+    Eigen::Index distance = 0;
+    const double greatest = panel.col(j).tail(below + 1).cwiseAbs().maxCoeff(&distance);
+    factors.swaps[first + j] = static_cast<int>(first + j + distance);
+    auto multipliers = panel.col(j).tail(below);
+    if (greatest != 0) {
+      if (distance != 0) {
+        panel.row(j).swap(panel.row(j + distance));
+        ++factors.swap_count;
+      }
+      multipliers /= panel(j, j);
+    }
+    for (Eigen::Index later = j + 1; later < width; ++later)
+      panel.col(later).tail(below) -= panel(j, later) * multipliers;
+  }
+}
+
 Factors factorize(const MatrixSlot& slot, Dense matrix) {
   const Eigen::Index rank = std::min(matrix.rows(), matrix.cols());
   Factors factors{.packed = std::move(matrix), .swaps = Eigen::VectorXi(rank)};
@@ -36,13 +56,8 @@ Factors factorize(const MatrixSlot& slot, Dense matrix) {
     const Eigen::Index width = std::min(kPanelWidth, rank - k);
     const Eigen::Index below = a.rows() - k - width;
     const Eigen::Index beside = a.cols() - k - width;
-    // PartialPivLU takes only squares, but the routine behind it takes tall matrices too.
-    auto panel = a.block(k, k, width + below, width);
-    Eigen::Transpositions<Eigen::Dynamic> swaps(width);
-    int swap_count = 0;
-    Eigen::internal::partial_lu_inplace(panel, swaps, swap_count);
-    factors.swaps.segment(k, width) = swaps.indices().array() + static_cast<int>(k);
-    factors.swap_count += swap_count;
+    factorize_panel(factors, k, width);
+    const auto panel = a.block(k, k, width + below, width);
     factors.swap_rows(k, width, a.leftCols(k));
     if (beside == 0) break;
     factors.swap_rows(k, width, a.rightCols(beside));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "kernels/gemm/gemm.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -103,7 +104,7 @@ Kernel bind(const Substitution& problem) {
 }
 
 Kernel bind_substitution(const Substitution& problem) {
-  return problem.dtype == float32 ? bind<float>(problem) : bind<double>(problem);
+  return with_real(problem.dtype, [&]<class T>(T) { return bind<T>(problem); });
 }
 
 }  // namespace

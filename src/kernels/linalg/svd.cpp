@@ -1,8 +1,6 @@
-#include "kernels/linalg/eigen_bases.hpp"
-// After the header that configures Eigen.
-#include <Eigen/SVD>
-
 #include "base/message.hpp"
+#include "kernels/linalg/eigen_bases.hpp"
+#include "kernels/linalg/eigen_bidiagonal.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -17,18 +15,16 @@ struct Factors {
 Factors factorize_tall(const OrthogonalLoops& loops, const MatrixSlot& slot, Dense a, Vectors vectors) {
   const Eigen::Index size = a.cols();
   const double scale = rescale(a);
-  const Eigen::internal::UpperBidiagonalization<Dense> reduced(a);
-  const Dense band = reduced.bidiagonal().toDenseMatrix();
-  Eigen::VectorXd values = band.diagonal();
-  Eigen::VectorXd beside = band.diagonal(1);
+  Bidiagonal reduced(std::move(a));
+  Eigen::VectorXd& values = reduced.diagonal;
   Factors factors;
   if (vectors != Vectors::none) {
-    // The reflections' scales lie where the band would, and those of v run along the rows.
-    const Dense& packed = reduced.householder();
-    factors.u = expanded(slot, packed, packed.diagonal(), 0, vectors == Vectors::full ? a.rows() : size);
-    factors.v = expanded(slot, packed.topRows(size).transpose(), packed.diagonal(1), 1, size);
+    const Dense& packed = reduced.packed;
+    factors.u = expanded(slot, packed, reduced.left_scales, 0, vectors == Vectors::full ? packed.rows() : size);
+    factors.v = expanded(slot, packed.topRows(size).transpose(), reduced.right_scales, 1, size);
   }
-  if (!loops.diagonalize_upper({values.data(), beside.data(), size}, basis_of(factors.u), basis_of(factors.v))) {
+  if (!loops.diagonalize_upper({values.data(), reduced.beside.data(), size}, basis_of(factors.u),
+                               basis_of(factors.v))) {
     fail(ErrorKind::numerical, "the singular values of {} do not converge", slot.describe());
   }
   for (Eigen::Index i = 0; i < factors.v.cols(); ++i) {

@@ -1,5 +1,6 @@
 #include "kernels/normalize/group_norm.hpp"
 
+#include "base/elements.hpp"
 #include "kernels/common/blocks.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -84,8 +85,8 @@ HWY_NOINLINE HWY_FLATTEN void differentiate_group(const GroupNorm& problem, cons
 
 Kernel bind_group_norm(const GroupNorm& problem, bool backward) {
   const LayerNorm& groups = problem.groups;
-  const auto forwards = groups.dtype == float32 ? normalize_group<float> : normalize_group<double>;
-  const auto backwards = groups.dtype == float32 ? differentiate_group<float> : differentiate_group<double>;
+  const auto forwards = with_real(groups.dtype, []<class T>(T) { return normalize_group<T>; });
+  const auto backwards = with_real(groups.dtype, []<class T>(T) { return differentiate_group<T>; });
   const double bytes = static_cast<double>(groups.rows * groups.columns) * static_cast<double>(size_of(groups.dtype));
   const Blocks blocks(groups.rows, streaming_nanoseconds((backward ? 5 : 3) * bytes));
   const auto run = [=, work = backward ? backwards : forwards](const KernelCall& call) {

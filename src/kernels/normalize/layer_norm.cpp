@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/elements.hpp"
 #include "kernels/common/blocks.hpp"
 #include "kernels/reduce/reduce.hpp"
 
@@ -101,7 +102,7 @@ double nanoseconds_of(const LayerNorm& problem) {
 
 Kernel bind_layer_norm(const LayerNorm& problem) {
   const Blocks blocks(problem.rows, nanoseconds_of(problem));
-  const auto run = [=, rows = problem.dtype == float32 ? forward<float> : forward<double>](const KernelCall& call) {
+  const auto run = [=, rows = with_real(problem.dtype, []<class T>(T) { return forward<T>; })](const KernelCall& call) {
     call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte*) {
       rows(problem, call, blocks.begin(block), blocks.end(block));
     });
@@ -139,7 +140,7 @@ Kernel bind_backward(const LayerNorm& problem) {
 }
 
 Kernel bind_layer_norm_bp(const LayerNorm& problem) {
-  return problem.dtype == float32 ? bind_backward<float>(problem) : bind_backward<double>(problem);
+  return with_real(problem.dtype, [&]<class T>(T) { return bind_backward<T>(problem); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/elements.hpp"
 #include "kernels/normalize/lrn_panels.hpp"
 #include "kernels/normalize/lrn_wide.hpp"
 
@@ -176,16 +177,15 @@ HWY_FLATTEN void sum(const Panel& given) {
 }  // namespace
 
 PanelLoop lrn_loop(DType dtype) {
-  return dtype == float32 ? PanelLoop{forward<float>, 1, kLanes<float>} : PanelLoop{forward<double>, 1, kLanes<double>};
+  return with_real(dtype, []<class T>(T) { return PanelLoop{forward<T>, 1, kLanes<T>}; });
 }
 
 PanelLoop lrn_bp_loop(DType dtype) {
-  return dtype == float32 ? PanelLoop{backward<float>, 2, kLanes<float>}
-                          : PanelLoop{backward<double>, 2, kLanes<double>};
+  return with_real(dtype, []<class T>(T) { return PanelLoop{backward<T>, 2, kLanes<T>}; });
 }
 
 PanelLoop window_sum_loop(DType dtype) {
-  return dtype == float32 ? PanelLoop{sum<float>, 1, kLanes<float>} : PanelLoop{sum<double>, 1, kLanes<double>};
+  return with_real(dtype, []<class T>(T) { return PanelLoop{sum<T>, 1, kLanes<T>}; });
 }
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/elements.hpp"
 #include "kernels/pool/pool_bands.hpp"
 #include "kernels/pool/pool_planes.hpp"
 
@@ -281,7 +282,7 @@ HWY_FLATTEN void pool_patch(const PoolPatch& given) {
 
 template <class Type, PoolPass kPass>
 PoolLoop loop_of(DType dtype) {
-  return dtype == float32 ? pool_patch<float, Type, kPass> : pool_patch<double, Type, kPass>;
+  return with_real(dtype, []<class T>(T) { return pool_patch<T, Type, kPass>; });
 }
 
 template <PoolPass kPass>

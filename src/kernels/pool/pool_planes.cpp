@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/elements.hpp"
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/finish.hpp"
 
@@ -127,7 +128,7 @@ SliceLoop loop_of(std::int64_t width, bool is_max, bool backward) {
 SliceLoop slice_loop(const Pooling& pooling, bool backward) {
   const std::int64_t width = pooling.window.width().output;
   const bool is_max = pooling.type == PoolType::max;
-  return pooling.dtype == float32 ? loop_of<float>(width, is_max, backward) : loop_of<double>(width, is_max, backward);
+  return with_real(pooling.dtype, [&]<class T>(T) { return loop_of<T>(width, is_max, backward); });
 }
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE

@@ -1,5 +1,7 @@
 #include "kernels/random/random.hpp"
 
+#include "base/elements.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/random/random.cpp"
 #include <hwy/foreach_target.h>
@@ -197,7 +199,7 @@ Kernel bind_draws(const Draws& draws) {
 }  // namespace
 
 Kernel bind_random(const Draws& draws) {
-  return draws.dtype == float32 ? bind_draws<float>(draws) : bind_draws<double>(draws);
+  return with_real(draws.dtype, [&]<class T>(T) { return bind_draws<T>(draws); });
 }
 
 }  // namespace dodiff::kernels::HWY_NAMESPACE

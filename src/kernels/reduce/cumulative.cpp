@@ -110,7 +110,7 @@ Kernel cumulative(Combine combine, DType dtype, const AroundAxis& around, bool e
 }
 
 Kernel linear_recurrence(DType dtype, const AroundAxis& around, bool reverse) {
-  return walking(dtype == float32 ? recur<float> : recur<double>, around, true, reverse);
+  return walking(with_real(dtype, []<class T>(T) { return recur<T>; }), around, true, reverse);
 }
 
 Kernel position_of(Combine combine, DType dtype, const AroundAxis& around) {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/elements.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce/norm2_bp.cpp"
 #include <hwy/foreach_target.h>
@@ -56,7 +58,9 @@ void norm2_bp(const LoopOperand* operands, std::int64_t rows, std::int64_t colum
   }
 }
 
-Loop::Function norm2_bp_function(DType dtype) { return dtype == float32 ? norm2_bp<float> : norm2_bp<double>; }
+Loop::Function norm2_bp_function(DType dtype) {
+  return with_real(dtype, []<class T>(T) { return norm2_bp<T>; });
+}
 
 }  // namespace
 }  // namespace dodiff::kernels::HWY_NAMESPACE

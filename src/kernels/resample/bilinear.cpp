@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "base/sizes.hpp"
 #include "kernels/common/blocks.hpp"
 
@@ -73,7 +74,7 @@ Kernel bind_bilinear(const Bilinear& problem) {
   const std::int64_t runs = ceil_divide(problem.points, kRun);
   const Blocks blocks(problem.batch * runs,
                       3.0 * static_cast<double>(problem.batch * problem.channels * problem.points));
-  const auto read = problem.dtype == float32 ? read_points<float> : read_points<double>;
+  const auto read = with_real(problem.dtype, []<class T>(T) { return read_points<T>; });
   const auto run = [=](const KernelCall& call) {
     blocks.for_each_item(call, [&](std::int64_t item, std::byte* /*scratch*/) {
       const std::int64_t first = item % runs * kRun;

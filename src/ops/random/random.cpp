@@ -165,7 +165,7 @@ Variable happens(const Graph& graph, DType dtype, const Integers& shape, const O
 Variables uniform_below_one(const BuildContext& op) {
   const DType dtype = op.attribute<DType>("dtype");
   const Variable draws =
-      apply_op("random_uniform", op.inputs(), with(op.attributes(), {{"dtype", is_half(dtype) ? float32 : dtype}}));
+      apply_op("random_uniform", op.inputs(), with(op.attributes(), {{"dtype", computing_type(dtype)}}));
   return {is_half(dtype) ? cast(minimum(draws, 1 - (dtype == float16 ? 0x1p-11 : 0x1p-8)), dtype) : draws};
 }
 
@@ -226,7 +226,7 @@ Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, c
     ops::check_operand(graph, deviation, dtype);
     if (const double number = ops::number_of(deviation).value_or(0); number < 0)
       fail("the deviation {} is negative", number);
-    const Variable standard = ops::draw("random_normal", graph, ops::computing_type(dtype), shape);
+    const Variable standard = ops::draw("random_normal", graph, computing_type(dtype), shape);
     return cast(ops::scaled_and_shifted(standard, deviation, mean), dtype);
   });
 }

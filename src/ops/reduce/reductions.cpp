@@ -78,7 +78,7 @@ Variable spread_back(const DiffContext& op, const Variable& value) {
 Gradients share_among_ties(const DiffContext& op) {
   const Variable& x = op.input(0);
   const Variable wins = is_extreme(x, with_reduced_axes(op, op.output()));
-  const Variable winners = sum(cast(wins, is_half(x.dtype()) ? float32 : x.dtype()), op.attribute("axes"), true);
+  const Variable winners = sum(cast(wins, computing_type(x.dtype())), op.attribute("axes"), true);
   return {where(wins, divide_by_count(with_reduced_axes(op, op.gradient()), winners), 0)};
 }
 

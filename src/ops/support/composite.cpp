@@ -82,29 +82,25 @@ TensorTypes infer_from_decomposition(const InferContext& op) {
 }
 
 OpDef& add_record(OpDefs& all, const OpNames& names, const Signature& signature, Decomposition decompose) {
-  return all.emplace_back(OpDef{
-      .name = names.name,
-      .summary = names.summary,
-      .onnx_name = names.onnx,
-      .tensorflow_name = names.tensorflow,
-      .samediff_names = {names.samediff.begin(), names.samediff.end()},
-      .inputs = signature.inputs,
-      .outputs = signature.outputs,
-      .attributes = signature.attributes,
-      .traits = signature.traits,
-      .infer =
-          [takes = signature.takes](const InferContext& op) {
-            require_taken(op, takes);
-            return infer_from_decomposition(op);
-          },
-      .dtypes =
-          [gives = signature.gives](const InferContext& op) {
-            return std::vector(op.op().outputs.least, gives ? *gives : result_dtype(op));
-          },
-      .contents = [](const InferContext& op) { return decomposed_facts(op).front().contents; },
-      .decompose = [decompose =
-                        std::move(decompose)](const BuildContext& op) { return decompose_widened(decompose, op); },
-  });
+  return add_named(all, names,
+                   {
+                       .inputs = signature.inputs,
+                       .outputs = signature.outputs,
+                       .attributes = signature.attributes,
+                       .traits = signature.traits,
+                       .infer =
+                           [takes = signature.takes](const InferContext& op) {
+                             require_taken(op, takes);
+                             return infer_from_decomposition(op);
+                           },
+                       .dtypes =
+                           [gives = signature.gives](const InferContext& op) {
+                             return std::vector(op.op().outputs.least, gives ? *gives : result_dtype(op));
+                           },
+                       .contents = [](const InferContext& op) { return decomposed_facts(op).front().contents; },
+                       .decompose = [decompose = std::move(decompose)](
+                                        const BuildContext& op) { return decompose_widened(decompose, op); },
+                   });
 }
 
 }  // namespace

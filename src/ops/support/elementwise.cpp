@@ -40,22 +40,28 @@ void require_taken(const InferContext& op, Takes takes) {
   if (takes == Takes::booleans) require_dtype(op, 0, boolean);
 }
 
+OpDef& add_named(OpDefs& all, const OpNames& names, OpDef record) {
+  record.name = names.name;
+  record.summary = names.summary;
+  record.onnx_name = names.onnx;
+  record.tensorflow_name = names.tensorflow;
+  record.samediff_names = {names.samediff.begin(), names.samediff.end()};
+  return all.emplace_back(std::move(record));
+}
+
 OpDef& add_elementwise(OpDefs& all, const OpNames& names, Takes takes, Arity inputs, DiffRule rule) {
-  return all.emplace_back(OpDef{
-      .name = names.name,
-      .summary = names.summary,
-      .onnx_name = names.onnx,
-      .tensorflow_name = names.tensorflow,
-      .samediff_names = {names.samediff.begin(), names.samediff.end()},
-      .inputs = inputs,
-      .traits = elementwise_traits(names.name, takes),
-      .infer = [takes](const InferContext& op) { return infer_elementwise(op, takes); },
-      .doDiff = rule,
-      .loop =
-          [](const KernelContext& op) {
-            return kernels::elementwise_loop(op.op().name, op.dtype(op.input_count() - 1), loop_parameter(op));
-          },
-  });
+  return add_named(all, names,
+                   {
+                       .inputs = inputs,
+                       .traits = elementwise_traits(names.name, takes),
+                       .infer = [takes](const InferContext& op) { return infer_elementwise(op, takes); },
+                       .doDiff = rule,
+                       .loop =
+                           [](const KernelContext& op) {
+                             return kernels::elementwise_loop(op.op().name, op.dtype(op.input_count() - 1),
+                                                              loop_parameter(op));
+                           },
+                   });
 }
 
 OpDef& add_unary(OpDefs& all, const OpNames& names, Takes takes, Slope slope) {

@@ -18,6 +18,9 @@ struct OpNames {
   std::initializer_list<const char*> samediff{};
 };
 
+// Adds `record`, with these names, and returns it for any further fields.
+OpDef& add_named(OpDefs& all, const OpNames& names, OpDef record);
+
 // The element types that an op takes. All its inputs have the same one.
 enum class Takes : std::uint8_t { reals, numbers, booleans, anything };
 

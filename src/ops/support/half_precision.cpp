@@ -12,6 +12,8 @@ Variables widened(Variables all) {
   return all;
 }
 
+Tensor widened(const Tensor& x) { return is_half(x.dtype()) ? x.cast(float32) : x; }
+
 std::optional<DType> half_type(const Variables& all) {
   std::optional<DType> found;
   for (const Variable& x : all) {

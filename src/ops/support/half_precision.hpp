@@ -8,12 +8,10 @@
 // float16 and bfloat16 are computed in float32 and rounded once. These are the pieces that rules use for that.
 namespace dodiff::ops {
 
-// float32 for a half type, and otherwise `dtype` itself.
-constexpr DType computing_type(DType dtype) { return is_half(dtype) ? float32 : dtype; }
-
 // x in its computing type.
 Variable widened(const Variable& x);
 Variables widened(Variables all);
+Tensor widened(const Tensor& x);
 
 // float16 or bfloat16, if every floating variable among them has that type.
 std::optional<DType> half_type(const Variables& all);

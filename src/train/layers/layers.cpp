@@ -53,7 +53,7 @@ class Store {
   Variable state(std::string_view role, const Sizes& shape, double value) const {
     Store wide = *this;
     // Small steps towards a batch's statistics would be lost in a half type.
-    if (is_half(dtype_)) wide.dtype_ = float32;
+    wide.dtype_ = computing_type(dtype_);
     return wide.stored(role, {.shape = shape}, init::constant(value), VariableKind::state);
   }
 

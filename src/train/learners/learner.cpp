@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/elements.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -56,7 +57,7 @@ class BatchLearner : public Learner {
     for (const auto& [target, value] : updates) {
       updated_.insert(target.name());
       if (!checked.contains(target.name()) || !is_floating(target.dtype())) continue;
-      checksum = checksum + cast(sum(cast(value, working_type(target))), float64);
+      checksum = checksum + cast(sum(cast(value, computing_type(target.dtype()))), float64);
     }
     return checksum;
   }
@@ -138,7 +139,7 @@ Variables pack_buckets(std::span<Update> values) {
       bytes = 0;
     };
     for (Update& update : values) {
-      if (working_type(update.target) != dtype) continue;
+      if (computing_type(update.target.dtype()) != dtype) continue;
       members.push_back(&update);
       pieces.push_back(reshape(cast(update.value, dtype), update.target.shape().element_count()));
       bytes += byte_count(pieces.back().type());

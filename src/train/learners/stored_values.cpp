@@ -8,12 +8,13 @@
 #include "graph/cell.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/reserved_names.hpp"
+#include "ops/support/half_precision.hpp"
 
 namespace dodiff::train {
 
 bool has_only_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype())) return true;
-  const Tensor wide = is_half(tensor.dtype()) ? tensor.cast(float32) : tensor;
+  const Tensor wide = ops::widened(tensor);
   return with_real(wide.dtype(), [&]<class T>(T) {
     return std::ranges::all_of(wide.values<T>(), [](T value) { return std::isfinite(value); });
   });

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/elements.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/cell.hpp"
@@ -24,7 +25,7 @@ void copy_in_float32(Replay& replay, Id id) {
   } else {
     operands = ops::widened(std::move(operands));
     for (Attribute& attribute : attributes) {
-      if (attribute.kind() == AttributeKind::type) attribute = ops::computing_type(attribute.as<DType>());
+      if (attribute.kind() == AttributeKind::type) attribute = computing_type(attribute.as<DType>());
     }
   }
   replay.copy_node(id, operands, std::move(attributes));
@@ -102,7 +103,7 @@ Variable working_gradient(const Variable& parameter, const Variable& gradient) {
   };
   const Id unrounded = is_half(gradient.dtype()) ? float32_source(float32_source(gradient.id())) : kNoId;
   const Variable wide =
-      unrounded == kNoId ? cast(gradient, working_type(parameter)) : Access::variable(graph, unrounded);
+      unrounded == kNoId ? cast(gradient, computing_type(parameter.dtype())) : Access::variable(graph, unrounded);
   return wide.shape() == parameter.shape() ? wide : reshape(wide, parameter.shape());
 }
 

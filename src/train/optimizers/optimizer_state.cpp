@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.hpp"
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/scopes.hpp"
@@ -55,7 +56,7 @@ void OptimizerState::note_state(const std::string& scope_name, std::string_view 
   const std::string role(name.substr(slash + 1));
   if (!Access::data(parameter).cell) return;
   if (role != kMarkRole) {
-    if (state.type() != TensorType{working_type(parameter), parameter.shape()}) return;
+    if (state.type() != TensorType{computing_type(parameter.dtype()), parameter.shape()}) return;
     // Where a graph has the same state twice, the later one started afresh.
     if (!own_.insert_or_assign({parameter.id(), role}, state).second) {
       for (auto& [other_name, other] : scopes_) other.members.erase(parameter.id());

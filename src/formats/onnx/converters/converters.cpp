@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/elements.hpp"
 #include "formats/import/batch.hpp"
 #include "formats/import/rank.hpp"
 #include "graph/graph_data.hpp"
@@ -88,8 +87,6 @@ Variable split_last_axis(const Variable& x, std::int64_t parts) {
 }
 
 Variable merge_last_axes(const Variable& x) { return flatten(x, -2); }
-
-Variable widened(const Variable& x) { return is_half(x.dtype()) ? cast(x, float32) : x; }
 
 Call widened(const Call& call) {
   const auto is_real = [](const Value& value) { return value.tensor.defined() && is_floating(value.tensor.dtype()); };

@@ -8,6 +8,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/call.hpp"
+#include "ops/support/half_precision.hpp"
 #include "ops/support/rules.hpp"
 #include "ops/support/shape_rules.hpp"
 
@@ -59,8 +60,8 @@ Variable spatial_sizes(const Variable& x);
 // [..., a * b] to [..., a, b], and the last two axes back to one.
 Variable split_last_axis(const Variable& x, std::int64_t parts);
 Variable merge_last_axes(const Variable& x);
-// The 16-bit reals as float32, for a formula of several steps.
-Variable widened(const Variable& x);
+
+using ops::widened;
 // The node with all its floating inputs in the widest of their types, float32 and its `stash_type`. ONNX lets the types
 // of statistics, scales and grids differ from the input's, and narrowing them would lose or overflow them.
 Call widened(const Call& call);

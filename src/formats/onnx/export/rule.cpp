@@ -52,7 +52,7 @@ void Export::require_literal(std::string_view name) const {
 }
 
 DType carrier_of(DType dtype) {
-  if (is_floating(dtype)) return is_half(dtype) ? float32 : dtype;
+  if (is_floating(dtype)) return computing_type(dtype);
   return dtype == int32 || size_of(dtype) < 4 ? int32 : int64;
 }
 

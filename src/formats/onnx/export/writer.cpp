@@ -10,17 +10,14 @@
 #include "formats/onnx/export/rule.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "ops/support/half_precision.hpp"
 
 namespace dodiff::onnx_export {
 namespace {
 
 // The node again in float32, which is how ops compute with a half type.
 Variables in_float32(const Export& op) {
-  Variables inputs = op.inputs();
-  for (Variable& input : inputs) {
-    if (is_half(input.dtype())) input = cast(input, float32);
-  }
-  Variables results = add_node(op.graph(), op.op().name, inputs, op.attributes());
+  Variables results = add_node(op.graph(), op.op().name, ops::widened(op.inputs()), op.attributes());
   for (std::size_t i = 0; i < results.size(); ++i) results[i] = cast(results[i], op.result(i).dtype);
   return results;
 }
