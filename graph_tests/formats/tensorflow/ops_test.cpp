@@ -54,10 +54,10 @@ Tensors run(const std::string& op, const Tensors& inputs, const Attributes& attr
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     all.push_back(graph[names[i]]);
     feeds.push_back({all.back(), inputs[i]});
-    if (is_floating(inputs[i].dtype())) real.push_back(all.back());
+    if (is_floating(inputs[i].dtype()) && inputs[i].element_count() > 0) real.push_back(all.back());
   }
   CHECK(close(compile(all, graph.outputs())(inputs), results, 1e-5));
-  if (is_floating(results[0].dtype()) && !real.empty()) {
+  if (is_floating(results[0].dtype()) && results[0].element_count() > 0 && !real.empty()) {
     const GradientCheck check = check_gradients(graph.outputs().front(), real, feeds, {.max_elements = 4});
     INFO(to_string(check));
     CHECK(check.passed);
