@@ -76,6 +76,9 @@ class InferContext : public OpContext {
   /// NotYetKnown if not even their number is.
   Dims dims(std::string_view attribute) const;
 
+  /// Returns the name of an input's variable, or an empty string if it has none.
+  std::string_view name(std::size_t input) const { return input < names_.size() ? names_[input] : std::string_view(); }
+
  private:
   std::span<const Facts* const> inputs_;
   std::span<const std::string_view> names_;

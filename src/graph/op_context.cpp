@@ -16,7 +16,7 @@ Attributes OpContext::attributes() const {
 }
 
 std::string InferContext::describe(std::size_t input) const {
-  if (input < names_.size() && !names_[input].empty()) return message("\"{}\" {}", names_[input], type(input));
+  if (!name(input).empty()) return message("\"{}\" {}", name(input), type(input));
   return message("input {} {}", input, type(input));
 }
 

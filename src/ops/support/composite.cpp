@@ -17,8 +17,7 @@ Variable stand_in(GraphData& graph, Facts facts, std::string name = {}) {
 
 // So that the decomposition's errors name the caller's variables.
 std::string name_of(const InferContext& op, std::size_t input) {
-  const std::string described = op.describe(input);
-  return described.starts_with('"') ? described.substr(1, described.rfind("\" ") - 1) : message("input {}", input);
+  return op.name(input).empty() ? message("input {}", input) : std::string(op.name(input));
 }
 
 // The attribute, with a variable for integers that are not all known.
