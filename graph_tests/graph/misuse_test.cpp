@@ -37,6 +37,8 @@ TEST_CASE("bools, integers and reals do not stand in for each other", "[misuse]"
   CHECK(!COMPILES(mean(x, {0.5})));
   CHECK(!COMPILES(sum(x, 0, 1)));
   CHECK(!COMPILES(argmax(x, true)));
+  CHECK(!COMPILES(x.shape()[true]));
+  CHECK(!COMPILES(top_k(x, 1, {true})));
   CHECK(!COMPILES(sort(x, true)));
   CHECK(!COMPILES(sort(x, {true})));
   CHECK(!COMPILES(softmax(x, 0.5)));
