@@ -12,9 +12,13 @@
 #include "dodiff/subgraph.hpp"
 #include "dodiff/variable.hpp"
 
+/// @file
+/// @ingroup graphs
+/// Attributes: the settings of a node, such as an axis or a stride.
+
 namespace dodiff {
 
-/// What an attribute holds. The last two stand for integers that are known only when the graph runs.
+/// The kind of value that an attribute holds. `variable` and `dims` hold integers that are known only at run time.
 enum class AttributeKind : std::uint8_t {
   integer,   ///< std::int64_t
   real,      ///< double
@@ -27,16 +31,18 @@ enum class AttributeKind : std::uint8_t {
   types,     ///< std::vector<DType>
   subgraph,  ///< Subgraph
   variable,  ///< Variable: an integer tensor of rank 0 or 1
-  dims,      ///< Dims: sizes with names, which a node reads from the variables that have them
+  dims,      ///< Dims: named sizes, which the node reads from variables that have them in their shapes
 };
 
-/// "an integer", "a list of reals" and so on.
+/// Returns the kind's name for messages, such as "an integer" or "a list of reals".
 std::string_view to_string(AttributeKind kind);
 
-/// The value of a node's attribute. A node converts it to the kind that its op declares where nothing is lost:
-/// an integer to a real, and one value to a list of one.
+/// The value of a node's attribute. A node converts the value to the kind that its op declares, if nothing is lost: an
+/// integer becomes a real, and a single value becomes a list of one.
 class Attribute {
  public:
+  /// @{
+  /// Creates an attribute that holds `value`. The type of `value` selects the AttributeKind.
   template <std::integral T>
   Attribute(T value) : Attribute(static_cast<std::int64_t>(value)) {}
   Attribute(std::int64_t value);
@@ -55,20 +61,25 @@ class Attribute {
   Attribute(Subgraph value);
   Attribute(Variable value);
   Attribute(Dims value);
+  /// @}
 
+  /// @{
+  /// Attributes can be copied and moved.
   Attribute(const Attribute& other);
   Attribute(Attribute&& other) noexcept;
   Attribute& operator=(const Attribute& other);
   Attribute& operator=(Attribute&& other) noexcept;
   ~Attribute();
+  /// @}
 
+  /// Returns the kind of value that the attribute holds.
   AttributeKind kind() const { return static_cast<AttributeKind>(value_.index()); }
-  /// The value, where T is the type noted beside its kind. Throws NotYetKnown for integers that come from a
-  /// variable, and Error for any other mismatch.
+  /// Returns the value. `T` must be the type that AttributeKind lists for the attribute's kind. Throws NotYetKnown for
+  /// integers that come from a variable, and Error for any other mismatch.
   template <class T>
   const T& as() const;
 
-  /// Reals are compared by their bits.
+  /// Returns whether both hold the same value. Floating-point values are compared bit by bit.
   bool operator==(const Attribute& other) const;
 
  private:
@@ -77,22 +88,27 @@ class Attribute {
       value_;
 };
 
-/// As messages and pictures show it.
+/// Formats the attribute as it appears in messages and pictures.
 std::string to_string(const Attribute& attribute);
 
+/// The attributes of a node, by name.
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
-/// Sizes or axes given to an op: `{2, -1}`, `1`, `{"batch", 10}`, `x.shape()`, or an integer variable.
+/// An argument that lists sizes or axes: `{2, -1}`, `1`, `{"batch", 10}`, `x.shape()`, or an integer variable.
 class Integers : public Attribute {
  public:
+  /// Creates an empty list.
   Integers() : Attribute(Sizes{}) {}
+  /// Creates a list of one integer.
   template <class T>
     requires WholeNumber<T> || std::same_as<T, Integer>
   Integers(T value) : Attribute(Sizes{static_cast<std::int64_t>(value)}) {}
-  /// `true` is no axis and a real is no size, though an Attribute could hold either.
+  /// Rejects a bool or a floating-point number at compile time, because neither is an axis or a size.
   template <class T>
     requires std::same_as<T, bool> || std::floating_point<T>
   Integers(T value) = delete;
+  /// @{
+  /// Creates a list from sizes, a shape, an integer variable or an attribute.
   Integers(std::initializer_list<Dim> dims) : Integers(Dims(dims)) {}
   Integers(Dim dim) : Integers(Dims{dim}) {}
   Integers(const Dims& dims);
@@ -100,6 +116,7 @@ class Integers : public Attribute {
   Integers(Sizes sizes) : Attribute(std::move(sizes)) {}
   Integers(Variable variable) : Attribute(std::move(variable)) {}
   Integers(Attribute attribute) : Attribute(std::move(attribute)) {}
+  /// @}
 };
 
 }  // namespace dodiff

@@ -4,28 +4,37 @@
 
 #include "dodiff/tensor.hpp"
 
+/// @file
+/// @ingroup training
+/// The interface between the processes of a data-parallel training run.
+
 namespace dodiff {
 
-/// Processes that train one model together. mpi.hpp has the one for MPI.
+/// Connects the processes (ranks) that train one model together. MpiCommunicator implements it with MPI.
 class Communicator {
  public:
+  /// Constructs the base of an implementation.
   Communicator() = default;
+  /// A communicator cannot be copied.
   Communicator(const Communicator&) = delete;
+  /// A communicator cannot be assigned.
   Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
-  /// This process's number, from 0, and the number of processes.
+  /// Returns the number of this process, counted from 0.
   virtual int rank() const = 0;
+  /// Returns the number of processes.
   virtual int size() const = 0;
-  /// Replaces a float32 or float64 tensor's elements by their sums over all ranks, with the same bits on each.
+  /// Sums a float32 or float64 tensor over all ranks, in place (all-reduce). Every rank gets the same bits.
   virtual void sum(const Tensor& values) const = 0;
-  /// Replaces a tensor's bytes by those of `root`.
+  /// Overwrites the tensor on every rank with the tensor of rank `root`.
   virtual void broadcast(const Tensor& values, int root) const = 0;
-  /// Whether the process may run other threads beside the one that communicates. If not, `fit` uses only that one.
+  /// Returns whether the process may run more threads than the one that communicates. If not, `fit` uses one thread.
   virtual bool allows_threads() const { return true; }
 
-  /// Every rank calls this. If `action` throws on any of them, all throw Error with its message, so that none is left
-  /// waiting. The action may call `fit`, but must not communicate in any other way.
+  /// Runs `action` on every rank. All ranks must call this function. If the action throws on any rank, every rank
+  /// throws Error with that message, so no rank is left waiting. The action may call `fit`, but must not communicate in
+  /// any other way.
   void together(const std::function<void()>& action) const;
 };
 

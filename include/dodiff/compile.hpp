@@ -13,38 +13,55 @@
 #include "dodiff/graph.hpp"
 #include "dodiff/profile.hpp"
 
+/// @file
+/// @ingroup running
+/// Compiles a graph into a function that is fast to call many times.
+
 namespace dodiff {
 
-/// A parameter or state, and the value that it has after each call.
+/// An assignment that a compiled function makes at the end of each call.
 struct Update {
+  /// The parameter or state variable to change.
   Variable target;
+  /// Its new value.
   Variable value;
 };
+/// A list of updates, such as an optimiser returns.
 using Updates = std::vector<Update>;
 
+/// Options for compile().
 struct CompileOptions {
-  /// False runs the graph node by node, as do `check_finite` and `listener`.
+  /// If false, the graph runs node by node, with no optimisation. Setting `check_finite` or `listener` has the same
+  /// effect.
   bool optimize = true;
-  /// 1 starts no thread. 0 takes OMP_NUM_THREADS, or else as many as affinity and a container's CPU quota allow.
+  /// The number of threads. With 1, no thread is started. With 0, the number comes from OMP_NUM_THREADS, or, if that is
+  /// not set, from the CPU affinity and the container's CPU quota.
   int threads = 0;
   /// Lets a function that updates parameters treat subnormal numbers as zero, which is much faster.
   bool flush_subnormals = true;
-  /// Past this many bytes of plans, the least recently used are dropped; sooner, if none is ever needed again.
+  /// The plan cache's size limit, in bytes. The least recently used plans are evicted first. The cache starts smaller,
+  /// and grows towards this limit only when evicted plans are needed again.
   std::size_t cache_bytes = std::size_t{1} << 30;
-  /// See EvalOptions.
+  /// Throws if a NaN or an infinity reaches a result or an update. See EvalOptions::check_finite.
   bool check_finite = false;
+  /// Called for each node that runs. See NodeListener.
   NodeListener listener{};
 };
 
-/// The outputs of one call. They own their memory, which the function reuses once they are gone.
+/// The outputs of one call. They own their memory, and the function reuses it only after they are destroyed.
 class Results {
  public:
+  /// Returns the number of outputs.
   std::size_t size() const { return tensors_->size(); }
-  /// Throws if the index is out of range.
+  /// Returns one output. Throws if the index is out of range.
   const Tensor& operator[](std::size_t index) const&;
+  /// Returns one output by value when the results are a temporary.
   Tensor operator[](std::size_t index) const&& { return (*this)[index]; }
+  /// Returns an iterator to the first output.
   auto begin() const { return tensors_->begin(); }
+  /// Returns an iterator past the last output.
   auto end() const { return tensors_->end(); }
+  /// Returns the outputs as a vector. Their elements are shared, not copied.
   operator std::vector<Tensor>() const { return *tensors_; }
 
  private:
@@ -53,32 +70,38 @@ class Results {
   std::shared_ptr<const std::vector<Tensor>> tensors_;
 };
 
-/// A compiled piece of graph. It plans once for each set of input shapes, shares parameters and state with its
-/// graph, and is not changed by later edits. Any number of threads may call it. A call that throws updates nothing.
-/// A call throws if a parameter that it updates has been frozen, or a constant that it reads has been thawed.
+/// A compiled part of a graph.
+///
+/// The function builds an execution plan once for each set of input shapes. It shares parameters and state with its
+/// graph, but later edits to the graph do not change it. Any number of threads may call it at once.
+///
+/// A call that throws updates nothing. A call throws if a parameter that it updates has since been frozen, or if a
+/// constant that it reads has since been thawed.
 class Function {
  public:
-  /// Takes a tensor for each input, in order. Throws unless each has its variable's type and fits its shape.
+  /// Runs the function. Pass one tensor for each input, in order. Throws if a tensor does not match the element type or
+  /// the shape of its input.
   template <std::convertible_to<Tensor>... Tensors>
   Results operator()(const Tensors&... inputs) const {
     return (*this)(std::span<const Tensor>(std::array<Tensor, sizeof...(inputs)>{inputs...}));
   }
+  /// Runs the function on a list of inputs, such as a `std::vector<Tensor>`.
   Results operator()(std::span<const Tensor> inputs) const;
 
-  /// Writes into the caller's tensors, which must have the outputs' types and overlap nothing else. After an
-  /// error their contents are unspecified.
+  /// Runs the function and writes the results into `outputs`. These tensors must have the results' types and shapes,
+  /// and must not overlap any other tensor. If the call throws, their contents are unspecified.
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
 
-  /// The bytes that a call on inputs of these types needs for intermediates, outputs and scratch. Where a size
-  /// depends on data, only what comes before it is counted.
+  /// Returns the bytes that a call with these input types needs for intermediate values, outputs and scratch memory. If
+  /// a size depends on the data, only the steps before that point are counted.
   std::size_t peak_memory(const std::vector<TensorType>& inputs) const;
-  /// The plan for inputs of these types, one step a line, showing what was fused. `with_buffers` adds each step's
-  /// attributes and the places of its operands.
+  /// Returns the plan for these input types as text, with one line for each step. It shows which ops were fused.
+  /// `with_buffers` adds each step's attributes and the memory locations of its operands.
   std::string describe_plan(const std::vector<TensorType>& inputs, Flag with_buffers = false) const;
-  /// The graph for inputs of these types, one node a line, as one of the compiler_passes() leaves it. By default it is
-  /// the graph after the last pass.
+  /// Returns the graph for these input types as text, with one line for each node. It shows the graph after the pass
+  /// `after_pass`, which is one of compiler_passes(). The default is the last pass.
   std::string describe_graph(const std::vector<TensorType>& inputs, std::string_view after_pass = {}) const;
-  /// Makes `calls` ordinary calls, updates included, and times each step.
+  /// Calls the function `calls` times and measures each step. These are ordinary calls, so they apply the updates.
   Profile profile(std::span<const Tensor> inputs, int calls = 10) const;
 
  private:
@@ -88,14 +111,15 @@ class Function {
   std::shared_ptr<Implementation> implementation_;
 };
 
-/// A function from `inputs`, which may be any variables, to `outputs`. Everything that a call reads has its value
-/// from before the call; `updates` are applied together at its end. If they come from an optimiser, or change a
-/// parameter by a derivative, the function is a training step: its updates and outputs share one forward pass in
-/// training mode.
+/// Compiles a function that computes `outputs` from `inputs`. The inputs may be any variables, not only placeholders.
+///
+/// A call reads the values that parameters and state had before the call, and applies all `updates` together at its
+/// end. If the updates come from an optimiser, or change a parameter by a derivative, the function is a training step.
+/// Its updates and outputs then share one forward pass in training mode.
 Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates = {},
                  const CompileOptions& options = {});
 
-/// The names of the compiler's passes, in the order in which they run.
+/// Returns the names of the compiler's passes, in the order in which they run.
 std::vector<std::string> compiler_passes();
 
 }  // namespace dodiff

@@ -6,69 +6,82 @@
 
 #include "dodiff/graph.hpp"
 
-// Branches, loops and blocks. Each lambda is called once, to build a subgraph; it may read any outer variable, and
-// these functions may nest. What a lambda makes can leave it only by being returned.
+/// @file
+/// @ingroup graphs
+/// Branches, loops, gradient checkpointing and custom gradients.
+///
+/// Each function here calls your lambda once, to build a subgraph. The lambda may read any outer variable, and may call
+/// these functions itself. To use a variable outside the lambda that created it, return it from the lambda.
+
 namespace dodiff {
 
-/// The results of `then_branch` if the bool `predicate`, which has one element, is true, and else those of
-/// `else_branch`. Only the branch taken runs. Both give the same types and shapes.
+/// Returns the results of `then_branch` if `predicate` is true, and the results of `else_branch` otherwise. Only the
+/// chosen branch runs. `predicate` is a bool with one element. Both branches must return the same types and shapes.
 Variables cond(const Input& predicate, const std::function<Variables()>& then_branch,
                const std::function<Variables()>& else_branch);
+/// Works like the overload above, for branches that return a single variable.
 Variable cond(const Input& predicate, const std::function<Variable()>& then_branch,
               const std::function<Variable()>& else_branch);
 
+/// Options for while_loop().
 struct WhileOptions {
-  /// As in ScanOptions.
+  /// Saves memory in the gradient by recomputing parts of the loop. See ScanOptions::checkpoint.
   bool checkpoint = false;
+  /// The number of iterations in a checkpointed segment. See ScanOptions::segment.
   std::int64_t segment = 0;
 };
 
-/// Replaces the carries, which start as `initial`, by `body(carries)` for as long as `condition(carries)` is true,
-/// and returns the last ones. A carry keeps its type and shape.
+/// Runs `carries = body(carries)` while `condition(carries)` is true, and returns the final carries. The carries are
+/// the loop's variables, and start as `initial`. The body must keep the type and shape of each carry.
 Variables while_loop(const std::function<Variable(const Variables& carries)>& condition, const GraphFunction& body,
                      const Variables& initial, const WhileOptions& options = {},
                      SourceLocation where = SourceLocation::current());
 
-/// What a scan's body gives: the next carries, and this step's outputs. What a scan gives: the last carries, and the
-/// steps' outputs stacked along a new first axis.
+/// The result of scan(), or of one step of its body.
 struct ScanResult {
+  /// The body returns the carries for the next step. scan() returns the final carries.
   Variables carries{};
+  /// The body returns the outputs of one step. scan() returns those of all steps, stacked along a new first axis.
   Variables outputs{};
 };
 
+/// Options for scan().
 struct ScanOptions {
-  /// The number of steps: an integer, a named size or an integer variable. Needed only if there is no sequence.
+  /// The number of steps: an integer, a named size or an integer variable. It is needed only if there is no sequence.
   std::optional<Integers> length{};
-  /// Goes from the last position to the first. Outputs stay at the positions of their slices.
+  /// Runs from the last position to the first. Each output is still stored at the position of its input slice.
   bool reverse = false;
-  /// Makes the gradient keep only the carries between segments of the loop, and run each segment again.
+  /// Saves memory in the gradient: it stores only the carries between segments of the loop, and recomputes each
+  /// segment.
   bool checkpoint = false;
-  /// With `checkpoint`, the steps in a segment. 0 takes the square root of their number.
+  /// The number of steps in a segment, if `checkpoint` is set. 0 means the square root of the total number of steps.
   std::int64_t segment = 0;
 };
 
+/// One step of a scan. It receives the carries and one slice of each sequence.
 using ScanBody = std::function<ScanResult(const Variables& carries, const Variables& slices)>;
-/// `index` is the slices' position, an int64 scalar.
+/// A ScanBody that also receives `index`, the position of the slices, as an int64 scalar.
 using IndexedScanBody =
     std::function<ScanResult(const Variables& carries, const Variables& slices, const Variable& index)>;
 
-/// Calls `body` for each position of the first axis of `sequences`, handing the carries on from step to step. A
-/// carry keeps its type and shape.
+/// Runs `body` for each position along the first axis of `sequences`. The carries start as `initial`, and each step
+/// passes them to the next. The body must keep the type and shape of each carry.
 ScanResult scan(const ScanBody& body, const Variables& initial, const Variables& sequences,
                 const ScanOptions& options = {}, SourceLocation where = SourceLocation::current());
+/// Works like the overload above, for a body that also needs the index of the step.
 ScanResult scan(const IndexedScanBody& body, const Variables& initial, const Variables& sequences,
                 const ScanOptions& options = {}, SourceLocation where = SourceLocation::current());
 
-/// `block(arguments)`, whose gradient computes the block's intermediate values again instead of keeping them.
+/// Returns `block(arguments)`. The gradient recomputes the block's intermediate values instead of storing them.
 Variables checkpoint(const GraphFunction& block, const Variables& arguments,
                      SourceLocation where = SourceLocation::current());
 
-/// Gives one gradient for each argument, where no variable means zero.
+/// A custom gradient rule. It returns one gradient for each argument. An undefined Variable means zero.
 using GradientFunction =
     std::function<Variables(const Variables& arguments, const Variables& results, const Variables& cotangents)>;
 
-/// `function(arguments)`, differentiated by `gradient`. Higher derivatives are those of the nodes that `gradient`
-/// adds. It is an error to differentiate by a variable that `function` captures.
+/// Returns `function(arguments)`, and uses `gradient` as its gradient rule. Higher derivatives differentiate the nodes
+/// that `gradient` adds. It is an error to differentiate with respect to a variable that `function` captures.
 Variables custom_gradient(const GraphFunction& function, const GradientFunction& gradient, const Variables& arguments,
                           SourceLocation where = SourceLocation::current());
 

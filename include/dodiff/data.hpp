@@ -10,98 +10,115 @@
 
 #include "dodiff/io.hpp"
 
-// Data sets in files (see docs/data.md). Every save is atomic, and every error names the file.
+/// @file
+/// @ingroup files
+/// Reads and writes data sets: NumPy archives and CSV tables (see docs/guides/data.md).
+///
+/// Every save is atomic, and every error message names the file.
+
 namespace dodiff {
 
-/// One of NumPy's arrays of strings (types 'U' and 'S').
+/// A NumPy array of strings (type 'U' or 'S').
 struct TextArray {
+  /// The array's shape.
   Sizes shape;
-  /// UTF-8, in row-major order.
+  /// The strings, as UTF-8, in row-major order.
   std::vector<std::string> values;
 };
 
 /// The arrays of a file, by name.
 struct Arrays {
+  /// The numeric arrays.
   NamedTensors numbers;
+  /// The arrays of strings.
   std::map<std::string, TextArray, std::less<>> texts;
-  /// Why each other member of an npz file was not read, such as "it holds Python objects, ...".
+  /// The members of an npz file that were not read, each with the reason, such as "it holds Python objects".
   std::map<std::string, std::string, std::less<>> skipped;
 };
 
-/// Reads an npy, npz or safetensors file, which it tells by the contents. The name of an npy file's array is "".
+/// Reads an npy, npz or safetensors file. The format is detected from the contents. The single array of an npy file has
+/// an empty name.
 Arrays load_arrays(const FilePath& path);
 
-/// The numeric arrays of NumPy's archive, compressed or not. Strings, objects and other members are left out.
+/// Reads the numeric arrays of an npz file, compressed or not. It skips strings, objects and other members.
 NamedTensors load_npz(const FilePath& path);
-/// Uncompressed, as numpy.savez writes it.
+/// Writes an uncompressed npz file, as `numpy.savez` does.
 void save_npz(const NamedTensors& tensors, const FilePath& path);
 
-/// What is left out is found from the file.
+/// The format of a CSV file. Each setting that you leave at its default is detected from the file.
 struct CsvDialect {
-  /// A space stands for any run of blanks.
+  /// The character between cells. A space means any run of blanks.
   char separator = 0;
-  /// '.' or ','.
+  /// The decimal mark: a point or a comma.
   char decimal = 0;
+  /// Whether the file has a header row with the column names.
   std::optional<bool> header{};
 };
 
-/// A column is given by its name, in any case, or by its number: 1 is the first and -1 the last.
+/// Selects the columns to read from a CSV file. Give a column by its name (case is ignored) or by its number, where 1
+/// is the first column and -1 is the last.
 struct CsvSelection {
-  /// One column of text, or any number of columns of numbers. True and False are classes in a single column, and
-  /// otherwise the numbers 1 and 0.
+  /// The label columns: one text column, or any number of numeric columns. True and False are read as classes if there
+  /// is one label column, and as the numbers 1 and 0 otherwise.
   std::vector<std::string> labels{};
-  /// The features, in this order. By default every column but the labels, `ignore` and a nameless index.
+  /// The feature columns, in order. The default is every column except the labels, the columns in `ignore`, and an
+  /// index column that has no name.
   std::vector<std::string> columns{};
+  /// The columns to leave out of the default features.
   std::vector<std::string> ignore{};
-  /// The floating type of the features, and of labels that are numbers.
+  /// The floating-point type of the features and of numeric labels.
   DType dtype = float32;
-  /// Makes classes of a label's values even if they are numbers.
+  /// Treats the label's values as classes, even if they are numbers.
   bool as_classes = false;
-  /// The classes of an earlier table. Any other label is then an error.
+  /// The classes to use, such as those of a table that was read earlier. Any other label is then an error.
   std::vector<std::string> classes{};
-  /// Leaves out a row in which a chosen value is missing or not a number, which is otherwise an error.
+  /// Skips each row in which a selected value is missing or is not a number. By default such a row is an error.
   bool drop_incomplete = false;
-  /// Reads a single label column of True and False as the numbers 1 and 0, unless classes are asked for.
+  /// Reads a single label column of True and False as the numbers 1 and 0, unless the options ask for classes.
   bool booleans_as_numbers = false;
 };
 
-/// The chosen columns of a CSV file, as tensors.
+/// The selected columns of a CSV file, as tensors.
 struct Table {
-  /// [rows, columns].
+  /// The features, with shape `[rows, columns]`.
   Tensor features;
-  /// int64[rows] for classes, [rows, labels] for numbers, or no tensor.
+  /// The labels: `int64[rows]` for classes, or `[rows, labels]` for numbers. It is undefined if there are no labels.
   Tensor labels;
-  /// The features' names, if the file has a header, and their columns' numbers.
+  /// The names of the feature columns, if the file has a header.
   std::vector<std::string> columns;
+  /// The numbers of the feature columns.
   Sizes column_numbers;
-  /// In rising order, unless they were given.
+  /// The class names. They are in ascending order, unless CsvSelection::classes gave them.
   std::vector<std::string> classes;
-  /// Each row's number in the file, as a spreadsheet shows it.
+  /// The number of each row in the file, as a spreadsheet shows it.
   Sizes row_numbers;
-  /// How many rows `drop_incomplete` left out.
+  /// The number of rows that CsvSelection::drop_incomplete skipped.
   std::int64_t dropped = 0;
-  /// The labels' names, if the file has a header, and their columns' numbers.
+  /// The names of the label columns, if the file has a header.
   std::vector<std::string> label_columns;
+  /// The numbers of the label columns.
   Sizes label_column_numbers;
-  /// The numbers of the rows that have cells but no values, such as ",,,", from the header to the last row of data.
-  /// In a table of one column, a blank line is such a row. They are in no tensor, so results that are written beside
-  /// the file's rows must be placed by `row_numbers`.
+  /// The numbers of the rows whose cells are all empty, such as ",,,", between the header and the last data row. In a
+  /// table with one column, a blank line is such a row. The tensors leave these rows out, so use `row_numbers` to line
+  /// up results with the file's rows.
   Sizes empty_rows;
 };
 
-/// A table of UTF-8 text, plain or gzipped, cut into cells.
+/// A CSV file that has been read and split into cells. The file is UTF-8 text, plain or gzipped.
 class CsvFile {
  public:
-  /// Reads the whole file, and finds its layout.
+  /// Reads the whole file and detects its format.
   explicit CsvFile(const FilePath& path, const CsvDialect& dialect = {});
 
-  /// Empty if it has none.
+  /// Returns the column names, or an empty list if the file has no header.
   std::vector<std::string> header() const;
+  /// Returns the number of columns.
   std::int64_t column_count() const;
-  /// The number, from 1, of the only column of each name, or 0. A name is never taken as a number here.
+  /// Returns the column number of each name, counted from 1, or 0 unless exactly one column has that name. This
+  /// function never reads a name as a column number.
   Sizes find_columns(const std::vector<std::string>& names) const;
-  /// Throws, naming the row and the column, for a chosen value that is missing or not a number, and for a row that
-  /// holds the totals of the others.
+  /// Converts the selected columns to tensors. Throws if a selected value is missing or is not a number, or if a row
+  /// holds the totals of the other rows. The message names the row and the column.
   Table read(const CsvSelection& selection = {}) const;
 
  private:
@@ -109,24 +126,28 @@ class CsvFile {
   std::shared_ptr<const Contents> contents_;
 };
 
-/// Reads a file once, in the dialect that it shows.
+/// Reads the selected columns of a CSV file, and detects the file's format.
 inline Table load_csv(const FilePath& path, const CsvSelection& selection = {}) {
   return CsvFile(path).read(selection);
 }
 
+/// One column to write to a CSV file.
 struct CsvColumn {
+  /// The column's name in the header.
   std::string name{};
-  /// A value for each row.
+  /// One value for each row.
   Tensor values{};
-  /// If there are any, each value is an index into them.
+  /// If this list is not empty, each value is an index into it, and the class name is written.
   std::vector<std::string> classes{};
 };
 
-/// With commas and a header. Numbers read back to the same bits, and text that a spreadsheet would run as a formula
-/// gets an apostrophe in front. A row of empty cells is put at each of `empty_rows`, which are rising positions among
-/// the written rows; 0 is the first below the header.
+/// Formats the columns as comma-separated text with a header. Numbers read back with the same bits. Text that a
+/// spreadsheet would run as a formula gets a leading apostrophe.
+///
+/// `empty_rows` lists, in ascending order, the positions in the output where a row of empty cells is inserted. Position
+/// 0 is the first row below the header.
 std::string to_csv(const std::vector<CsvColumn>& columns, const Sizes& empty_rows = {});
-/// Writes that text, gzipped if the name ends in ".gz".
+/// Writes the text of to_csv() to a file. The file is gzipped if its name ends in ".gz".
 void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path, const Sizes& empty_rows = {});
 
 }  // namespace dodiff

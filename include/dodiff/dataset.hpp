@@ -9,28 +9,37 @@
 
 #include "dodiff/tensor.hpp"
 
+/// @file
+/// @ingroup training
+/// The data that fit() and evaluate() read in batches.
+
 namespace dodiff {
 
-/// Gives a tensor for each of the model's inputs, whose first axis holds these rows, in this order.
+/// Loads a batch. It returns one tensor for each input of the model, with the requested rows in order along the first
+/// axis.
 using BatchSource = std::function<std::vector<Tensor>(std::span<const std::int64_t> rows)>;
 
-/// Rows to train on or to evaluate. Copies share them.
+/// Rows of data for training or evaluation. Copies of a data set share the rows.
 class Dataset {
  public:
-  /// No rows.
+  /// Creates an empty data set.
   Dataset() = default;
-  /// Tensors whose first axes have one size. They are not copied.
+  /// Uses `tensors` without copying them. Their first axes must have the same size.
   Dataset(std::vector<Tensor> tensors);
+  /// Uses the tensors of a braced list, such as `{images, labels}`, without copying them.
   Dataset(std::initializer_list<Tensor> tensors) : Dataset(std::vector<Tensor>(tensors)) {}
-  /// For data that is larger than memory, or made on demand.
+  /// Loads each batch from `source`. Use it for data that is larger than memory or is generated on demand.
   Dataset(std::int64_t rows, BatchSource source);
 
+  /// Returns the number of rows.
   std::int64_t row_count() const { return row_count_; }
-  /// Whether the rows come from tensors, and not from a BatchSource.
+  /// Returns true if the rows come from tensors, and false if they come from a BatchSource.
   bool is_in_memory() const { return is_in_memory_; }
-  /// These rows of each tensor, which may share its memory. Throws for a row that is out of range.
+  /// Returns the given rows of each tensor. The results may share memory with the data set. Throws if a row is out of
+  /// range.
   std::vector<Tensor> batch(std::span<const std::int64_t> rows) const;
-  /// The rest, and a random share of the rows. Neither may be empty.
+  /// Splits the rows at random. The second data set gets the fraction `share` of the rows, and the first gets the rest.
+  /// Throws if either would be empty.
   std::pair<Dataset, Dataset> split(double share, std::uint64_t seed = 0) const;
 
  private:

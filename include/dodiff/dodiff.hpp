@@ -1,6 +1,9 @@
 #pragma once
 
-// The whole public API, but for the opt-in eigen.hpp and mpi.hpp.
+/// @file
+/// @ingroup graphs
+/// Includes the whole public API, except for the optional headers eigen.hpp and mpi.hpp.
+
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
 #include "dodiff/data.hpp"

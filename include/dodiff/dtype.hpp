@@ -6,9 +6,13 @@
 #include <string_view>
 #include <type_traits>
 
+/// @file
+/// @ingroup tensors
+/// The element types of tensors.
+
 namespace dodiff {
 
-/// The type of a tensor's elements. float16 and bfloat16 are stored as such and computed in float32.
+/// The type of a tensor's elements. float16 and bfloat16 are storage types: ops compute them in float32.
 enum class DType : std::uint8_t {
   boolean,
   int8,
@@ -26,34 +30,43 @@ enum class DType : std::uint8_t {
 };
 using enum DType;
 
-/// The name used in files and messages: "bool", "int8", ... "float64".
+/// Returns the name that files and messages use, such as "bool", "int8" or "float64".
 std::string_view to_string(DType dtype);
-/// The inverse of to_string. Throws for an unknown name.
+/// Returns the type with this name. It is the inverse of to_string(DType). Throws if the name is unknown.
 DType dtype_named(std::string_view name);
-/// Bytes an element.
+/// Returns the size of one element, in bytes.
 std::size_t size_of(DType dtype);
 
+/// Returns whether `dtype` is a floating-point type.
 constexpr bool is_floating(DType dtype) { return dtype >= float16; }
-/// bool is not.
+/// Returns whether `dtype` is an integer type. bool does not count as one.
 constexpr bool is_integer(DType dtype) { return dtype != boolean && !is_floating(dtype); }
 
-/// The bits of a float16 element.
+/// One float16 element (IEEE 754 half precision).
 struct Float16 {
+  /// The bit pattern.
   std::uint16_t bits = 0;
+  /// Creates a zero.
   Float16() = default;
+  /// Rounds `value` to the nearest float16.
   explicit Float16(double value);
+  /// Converts the value to float, exactly.
   explicit operator float() const;
 };
 
-/// The bits of a bfloat16 element.
+/// One bfloat16 element.
 struct BFloat16 {
+  /// The bit pattern.
   std::uint16_t bits = 0;
+  /// Creates a zero.
   BFloat16() = default;
+  /// Rounds `value` to the nearest bfloat16.
   explicit BFloat16(double value);
+  /// Converts the value to float, exactly.
   explicit operator float() const;
 };
 
-/// A C++ number that has a DType.
+/// A built-in C++ arithmetic type that has a DType.
 template <class T>
 concept Number = std::is_arithmetic_v<T> && !std::same_as<T, long double>;
 

@@ -9,55 +9,63 @@
 
 #include "dodiff/graph.hpp"
 
-// Changing a graph after it is built. An edit that throws changes nothing, and none changes a function that was
-// compiled before it.
+/// @file
+/// @ingroup graphs
+/// Changes a graph after it is built.
+///
+/// An edit that throws changes nothing. An edit never changes a function that was compiled before it.
+
 namespace dodiff {
 
-/// Gives a variable a full name, whatever name scopes are open.
+/// Sets the full name of a variable. Open name scopes are ignored.
 void rename(const Variable& variable, std::string_view name);
 
-/// Makes every node, and the list of outputs, read `replacement` in place of `original`; but for the nodes from which
-/// `replacement` is computed, so that replace_all_uses(h, relu(h)) inserts a node.
+/// Replaces `original` with `replacement` in the inputs of every node and in the graph's outputs. The nodes that
+/// compute `replacement` are not changed, so `replace_all_uses(h, relu(h))` inserts a node after `h`.
 void replace_all_uses(const Variable& original, const Variable& replacement);
 
-/// Turns a parameter or state into a constant with its present value. A function that updates it throws until it is
-/// thawed.
+/// Turns a parameter or state variable into a constant with its current value. A compiled function that updates the
+/// variable throws until you thaw it.
 void freeze(const Variable& stored);
-/// Turns a constant into a parameter. A function that was compiled while it was a parameter follows it again, and one
-/// that was compiled while it was a constant throws.
+/// Turns a constant into a parameter. A function that was compiled while the variable was a parameter uses its current
+/// value again. A function that was compiled while it was a constant throws.
 void thaw(const Variable& constant);
 
-/// Removes every variable that `outputs` do not need, and returns how many those were. The random state stays.
-/// Using a handle to a removed variable is an error.
+/// Removes every variable that `outputs` do not need, and returns the number removed. The random state is kept. It is
+/// an error to use a handle to a removed variable.
 std::size_t prune(const Graph& graph, const Variables& outputs);
 
-// The new graphs below have the originals' names, and parameters and state of their own.
-
-/// Every variable and node, with the same outputs.
+/// Returns a copy of the graph, with every variable and node, and the same names and outputs. The copy has its own
+/// parameters and state.
 Graph copy(const Graph& graph);
-/// A copy in which every floating variable has the floating type `dtype`, inside branches and loops too. For
-/// a half type, the plain numbers of elementwise ops stay float32, as they do in a graph that is built in that type.
+/// Returns a copy() in which every floating-point variable has type `dtype`, also inside branches and loops. For a
+/// half-precision type, plain numbers in elementwise ops stay float32, as in a graph that was built in that type.
 Graph with_floating_type(const Graph& graph, DType dtype);
-/// What computes `outputs`, which become its outputs. `inputs`, which may be any variables, become placeholders.
+/// Returns a new graph that computes `outputs` from `inputs`. The inputs may be any variables, and become placeholders.
+/// The new graph keeps the variables' names, and has its own parameters and state.
 Graph extract(const Variables& inputs, const Variables& outputs);
 
-/// Adds a copy of what computes `source`'s outputs to `target`, inside its open name scopes, and returns the copies
-/// of those outputs. `inputs` stand in for the source's variables of those names. Random draws become the target's.
+/// Copies the part of `source` that computes its outputs into `target`, and returns the copied outputs. The copies keep
+/// their names, inside the target's open name scopes, and have their own parameters and state. `inputs` replaces
+/// variables of the source, by name. Random ops use the target's random state.
 Variables splice(const Graph& target, const Graph& source, const std::map<std::string, Variable>& inputs = {});
 
+/// Builds an expression from its arguments. It describes a pattern or a replacement.
 using PatternFunction = std::function<Variable(const Variables& arguments)>;
 
-/// An expression to look for, whose arguments stand for any variables. Ops, attributes and constants must agree, but
-/// the operands of a commutative op may be swapped, and one floating type matches another.
+/// An expression to search for in a graph. Its arguments are wildcards that match any variable. Ops, attributes and
+/// constants must be equal, with two exceptions: the operands of a commutative op match in either order, and any
+/// floating-point type matches any other.
 class Pattern {
  public:
-  /// The arguments are floating, and have any shape.
+  /// Creates a pattern whose arguments match floating-point variables of any shape.
   Pattern(std::size_t argument_count, const PatternFunction& expression);
-  /// Each argument matches the variables that may have its type.
+  /// Creates a pattern whose arguments match only variables that are compatible with the given types.
   Pattern(const std::vector<TensorType>& argument_types, const PatternFunction& expression);
 
-  /// In a graph of the pattern's own.
+  /// Returns the pattern's arguments. They belong to a separate graph that the pattern owns.
   const Variables& arguments() const { return arguments_; }
+  /// Returns the pattern's result, in that same graph.
   const Variable& result() const { return result_; }
 
  private:
@@ -65,17 +73,20 @@ class Pattern {
   Variable result_;
 };
 
-/// The variables that a pattern's arguments and result stand for at one place.
+/// One occurrence of a pattern in a graph.
 struct Match {
+  /// The variables that matched the pattern's arguments.
   Variables arguments;
+  /// The variable that matched the pattern's result.
   Variable result;
 };
 
-/// Every place where the pattern occurs, outside branches and loops, each after those that it reads.
+/// Returns every occurrence of the pattern, in topological order. It does not search inside branches and loops.
 std::vector<Match> find_pattern(const Graph& graph, const Pattern& pattern);
 
-/// Makes each match's result, which keeps its handle and name, be computed as `replacement(arguments)`, unless that
-/// gives no variable. Removes the matched nodes that nothing reads any more, and returns the number replaced.
+/// Replaces each match with `replacement(arguments)`, and returns the number of replacements. The result of a match
+/// keeps its handle and its name. To skip a match, return an undefined Variable. Matched nodes that are no longer used
+/// are removed.
 std::size_t replace_pattern(const Graph& graph, const Pattern& pattern, const PatternFunction& replacement);
 
 }  // namespace dodiff

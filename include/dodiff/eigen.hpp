@@ -6,23 +6,29 @@
 #include "dodiff/error.hpp"
 #include "dodiff/tensor.hpp"
 
-// Tensors as Eigen's matrices, and the reverse. A program that includes this header links Eigen3::Eigen itself.
+/// @file
+/// @ingroup tensors
+/// Converts between tensors and Eigen matrices. A program that includes this header must link `Eigen3::Eigen` itself.
+
 namespace dodiff {
 
-/// A matrix laid out as a tensor is.
+/// An Eigen matrix with the same memory layout as a tensor.
 template <Number T>
 using RowMajorMatrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-/// An Eigen::Map that keeps its tensor alive.
+/// An `Eigen::Map` that keeps its tensor alive.
 template <class Matrix>
 class TensorMap : public Eigen::Map<Matrix> {
  public:
+  /// Views the tensor's elements as a matrix of the given size.
   TensorMap(const Tensor& tensor, Eigen::Index rows, Eigen::Index columns)
       : Eigen::Map<Matrix>(tensor.data<typename Matrix::Scalar>(), rows, columns), tensor_(tensor) {}
+  /// Creates another view of the same elements.
   TensorMap(const TensorMap&) = default;
 
-  /// As for any Eigen::Map, assignment writes the elements.
+  /// Assignment overwrites the elements, as it does for any `Eigen::Map`.
   using Eigen::Map<Matrix>::operator=;
+  /// Copies the elements of `other` into this view.
   TensorMap& operator=(const TensorMap& other) {
     if (this != &other) Eigen::Map<Matrix>::operator=(other);
     return *this;
@@ -32,21 +38,21 @@ class TensorMap : public Eigen::Map<Matrix> {
   Tensor tensor_;
 };
 
-/// The elements of a tensor of rank 2, not copied.
+/// Returns a matrix view of a tensor of rank 2. The elements are not copied.
 template <Number T>
 TensorMap<RowMajorMatrix<T>> as_matrix(const Tensor& tensor) {
   if (tensor.rank() != 2) throw Error("as_matrix: " + to_string(tensor.type()) + " does not have rank 2");
   return {tensor, tensor.shape()[0], tensor.shape()[1]};
 }
 
-/// The elements of a tensor of any rank, in row-major order, not copied.
+/// Returns a vector view of a tensor of any rank, in row-major order. The elements are not copied.
 template <Number T>
 TensorMap<Eigen::Matrix<T, Eigen::Dynamic, 1>> as_vector(const Tensor& tensor) {
   return {tensor, tensor.element_count(), 1};
 }
 
-/// Eigen's memory as a tensor of the transpose, not copied: [columns, rows] for a column-major matrix, which is
-/// Eigen's default. The memory must outlive the tensor's use.
+/// Returns a tensor that shares the memory of a column-major matrix, which is Eigen's default layout. The tensor is the
+/// transpose, with shape `[columns, rows]`. The memory must stay valid while the tensor is in use.
 template <class Dense>
 Tensor borrow_transposed(Dense& dense) {
   static_assert(!Dense::IsRowMajor, "borrow_transposed takes a column-major matrix; use borrow");
@@ -56,8 +62,8 @@ Tensor borrow_transposed(Dense& dense) {
   return Tensor::borrow({dense.cols(), dense.rows()}, dense.data());
 }
 
-/// Eigen's memory as a tensor, not copied: rank 1 for a vector, and rank 2 for a row-major matrix. The memory must
-/// outlive the tensor's use.
+/// Returns a tensor that shares the memory of a vector (rank 1) or a row-major matrix (rank 2). The memory must stay
+/// valid while the tensor is in use.
 template <class Dense>
 Tensor borrow(Dense& dense) {
   constexpr bool kVector = Dense::IsVectorAtCompileTime != 0;
@@ -69,7 +75,7 @@ Tensor borrow(Dense& dense) {
   return Tensor::borrow(kVector ? Sizes{dense.size()} : Sizes{dense.rows(), dense.cols()}, dense.data());
 }
 
-/// A copy of any matrix, array or expression: rank 1 for a vector, else rank 2.
+/// Copies any Eigen matrix, array or expression into a new tensor. A vector gives rank 1, and anything else rank 2.
 template <class Dense>
 Tensor to_tensor(const Eigen::DenseBase<Dense>& dense) {
   using T = std::remove_const_t<typename Dense::Scalar>;

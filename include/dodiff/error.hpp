@@ -6,33 +6,39 @@
 #include <string>
 #include <string_view>
 
+/// @file
+/// @ingroup graphs
+/// The exceptions that the library throws.
+
 namespace dodiff {
 
-/// What went wrong, for a caller that handles some errors and not others.
+/// The category of an error. It lets a caller handle some errors and not others.
 enum class ErrorKind : std::uint8_t {
-  invalid_argument,  ///< a wrong type, shape, name or setting
-  out_of_range,      ///< an index in the data lies outside its axis
-  unsupported,       ///< a model uses an op or a feature that cannot be imported or exported
-  not_yet_known,     ///< see NotYetKnown
-  numerical,         ///< the values allow no result, such as a singular matrix or a loss that is not finite
-  file,              ///< a file cannot be read or written, or its contents are wrong
-  out_of_memory,
+  invalid_argument,  ///< A type, shape, name or setting is wrong.
+  out_of_range,      ///< An index in the data is outside its axis.
+  unsupported,       ///< A model uses an op or a feature that cannot be imported or exported.
+  not_yet_known,     ///< A value is known only at run time. See NotYetKnown.
+  numerical,         ///< The values have no valid result: for example, a matrix is singular or a loss is not finite.
+  file,              ///< A file cannot be read or written, or its contents are invalid.
+  out_of_memory,     ///< There is not enough memory.
 };
 
-/// What the library throws for bad input. The message names the cause.
+/// The exception that the library throws for bad input. The message names the cause.
 class Error : public std::runtime_error {
  public:
+  /// Creates an error whose cause is the whole message.
   explicit Error(const std::string& message, ErrorKind kind = ErrorKind::invalid_argument)
       : std::runtime_error(message), kind_(kind), cause_length_(message.size()) {}
-  /// The same error, with more context around its message.
+  /// Adds context before and after the message of `inner`. The kind and the cause stay the same.
   Error(const std::string& before, const Error& inner, const std::string& after = {})
       : std::runtime_error(before + inner.what() + after),
         kind_(inner.kind_),
         cause_start_(before.size() + inner.cause_start_),
         cause_length_(inner.cause_length_) {}
 
+  /// Returns the error's category.
   ErrorKind kind() const { return kind_; }
-  /// The part of the message that says what is wrong, without the names of the files and nodes around it.
+  /// Returns the part of the message that says what is wrong, without the file and node names around it.
   std::string_view cause() const { return {what() + cause_start_, cause_length_}; }
 
  private:
@@ -41,11 +47,13 @@ class Error : public std::runtime_error {
   std::size_t cause_length_;
 };
 
-/// Thrown on reading a rank or an attribute that is known only when the graph runs. A shape rule may let
-/// it escape: the node's results then have an unknown rank until planning.
+/// Thrown when code reads a rank or an attribute that is known only at run time. A shape rule does not need to catch
+/// it: the node's results then have an unknown rank until the graph is planned.
 class NotYetKnown : public Error {
  public:
+  /// Creates the error with this message.
   explicit NotYetKnown(const std::string& message) : Error(message, ErrorKind::not_yet_known) {}
+  /// Adds context before the message of `inner`.
   NotYetKnown(const std::string& before, const NotYetKnown& inner) : Error(before, inner) {}
 };
 

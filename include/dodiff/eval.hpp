@@ -7,40 +7,52 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup running
+/// Runs a graph or a single op directly, without compiling it.
+
 namespace dodiff {
 
-/// A value for a placeholder, or one that stands in for any other variable.
+/// The value of a placeholder for one run. It can also override the value of any other variable.
 struct Feed {
+  /// The variable to feed.
   Variable variable;
+  /// The value to use for it.
   Tensor value;
 };
+/// A list of feeds, such as `{{x, images}, {y, labels}}`.
 using Feeds = std::vector<Feed>;
 
-/// Sees each node's operands as it runs, inside branches and loops too. It clones a tensor that it keeps.
+/// A callback that receives the inputs and outputs of each node that runs, also inside branches and loops. To keep a
+/// tensor after the call, clone it.
 using NodeListener =
     std::function<void(const Node& node, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs)>;
 
+/// Options for eval().
 struct EvalOptions {
-  /// As CompileOptions::threads.
+  /// The number of threads. See CompileOptions::threads.
   int threads = 0;
-  /// Throws if a NaN or an infinity reaches a result or an update, and names the node where it arose, that node's
-  /// inputs and its source line. One that is masked or vanishes on the way is no error.
+  /// Throws if a NaN or an infinity reaches a result or an update. The message names the node that produced it, with
+  /// the node's inputs and source line. A value that is masked out or disappears on the way is not an error.
   bool check_finite = false;
+  /// Called for each node that runs. See NodeListener.
   NodeListener listener{};
 };
 
-/// Computes variables node by node, with no plan. The graph remembers results (up to 256 MB), so a later call
-/// runs only what is new, or what depends on a changed feed, a changed parameter or a random draw.
+/// @{
+/// Computes the variables node by node, without compiling. The graph caches up to 256 MB of results. A later call runs
+/// only the nodes that are new or that depend on a changed feed, a changed parameter or a random op.
 std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds = {}, const EvalOptions& options = {});
 std::vector<Tensor> eval(std::initializer_list<Variable> variables, const Feeds& feeds = {},
                          const EvalOptions& options = {});
 Tensor eval(const Variable& variable, const Feeds& feeds = {}, const EvalOptions& options = {});
+/// @}
 
-/// Runs a registered op on tensors.
+/// Runs a registered op on tensors, and returns its results.
 std::vector<Tensor> run_op(std::string_view op, const std::vector<Tensor>& inputs, const Attributes& attributes = {});
 
-/// Runs a registered op into the caller's tensors, which must have the results' types. An output may be the same
-/// tensor as an input if the op has Trait::in_place; any other overlap is an error.
+/// Runs a registered op and writes its results into `outputs`, which must have the results' types and shapes. An output
+/// may be the same tensor as an input if the op has Trait::in_place. Any other overlap is an error.
 void run_op_into(std::string_view op, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
                  const Attributes& attributes = {});
 

@@ -15,141 +15,173 @@
 #include "dodiff/metrics.hpp"
 #include "dodiff/optimizers.hpp"
 
-// The training loop (see docs/training.md). Neither function adds a variable to the graph.
+/// @file
+/// @ingroup training
+/// The training loop and model evaluation (see docs/guides/training.md). fit() and evaluate() add no variables to the
+/// graph.
+
 namespace dodiff {
 
-/// What is to be learnt, as built for inference.
+/// The model to train or evaluate. Build it as you would for inference.
 struct Task {
-  /// One for each of the data's tensors, labels included.
+  /// One variable for each tensor of the data set, including the labels.
   Variables inputs{};
-  /// The loss of a batch: a mean or a sum over its rows, with any weights, masks and regularisers. The loss of several
-  /// batches is the one that their rows would give as a single batch.
+  /// The loss of a batch: a mean or a sum over its rows, with any weights, masks and regularisers. The loss reported
+  /// for several batches equals the loss of all their rows in a single batch.
   Variable loss{};
-  /// For metrics, in which a target has the weight that the loss gives it. Integer or bool targets are classes, of
-  /// which the prediction has the probabilities, or the logits that the loss reads.
+  /// The model's output, which is used for metrics. For classes, it holds either probabilities or the logits that the
+  /// loss reads.
   Variable prediction{};
+  /// The true values, which are used for metrics. Integer and bool targets are classes. Each target has the same weight
+  /// in the metrics as in the loss.
   Variable target{};
 };
 
-/// How well a task does on some data.
+/// The result of evaluate().
 struct Evaluation {
+  /// The loss over all rows.
   double loss = 0;
-  /// If the task has a prediction: one of the metrics, and the values of all rows.
+  /// The metrics, if the task has a prediction and its targets are classes.
   std::optional<ClassificationMetrics> classification{};
+  /// The metrics, if the task has a prediction and its targets are floating-point numbers.
   std::optional<RegressionMetrics> regression{};
+  /// The predictions for all rows, if the task has a prediction.
   Tensor predictions{};
+  /// The targets of all rows, if the task has a prediction.
   Tensor targets{};
-  /// If the loss weighs or ignores targets: the weight of each in the metrics, as float64 in the targets' shape.
+  /// The weight of each target in the metrics, as float64 with the targets' shape. It is set only if the loss weights
+  /// or ignores targets.
   Tensor weights{};
 };
 
+/// Options for evaluate().
 struct EvaluateOptions {
-  /// How many rows run at a time.
+  /// The number of rows in a batch.
   std::int64_t batch = 256;
+  /// The options for compiling the model.
   CompileOptions compile{};
 };
 
-/// Runs the task in inference mode on every row. No stored value changes.
+/// Runs the task on every row, in inference mode. It changes no parameter or state.
 Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options = {});
 
-/// The figures of one pass over the data.
+/// The results of one pass over the training data.
 struct Epoch {
-  /// The loss of all rows, each as its step saw it.
+  /// The training loss over all rows. Each row's loss is taken from the step that trained on it.
   double loss = 0;
-  /// NaN where there is none.
+  /// The loss on the validation data, or NaN if there is none.
   double validation_loss = std::numeric_limits<double>::quiet_NaN();
+  /// The accuracy on the validation data, or NaN if there is none or the task is not classification.
   double validation_accuracy = std::numeric_limits<double>::quiet_NaN();
+  /// The duration of the epoch.
   double seconds = 0;
 };
 
-/// Why `fit` returned.
+/// The reason why fit() returned.
 enum class Ending : std::uint8_t {
-  completed,
-  converged,  ///< L-BFGS has reached a minimum
-  stopped_early,
-  stopped_by_listener,
-  interrupted,  ///< by SIGINT or SIGTERM, with a checkpoint saved
-  stalled,      ///< L-BFGS found no lower point, at a kink or at the edge of the loss's domain
+  completed,            ///< All epochs ran.
+  converged,            ///< L-BFGS reached a minimum.
+  stopped_early,        ///< Early stopping ended the run.
+  stopped_by_listener,  ///< A listener set Progress::stop.
+  interrupted,          ///< SIGINT or SIGTERM arrived, and a checkpoint was saved.
+  stalled,              ///< L-BFGS found no lower point, at a kink or at the edge of the loss's domain.
 };
 
-/// What `fit` has done so far.
+/// The record of a training run so far.
 struct History {
-  /// Those before a resumed checkpoint too.
+  /// The finished epochs, including those before a resumed checkpoint.
   std::vector<Epoch> epochs{};
+  /// The number of training steps.
   std::int64_t steps = 0;
+  /// The reason why the run ended.
   Ending ending = Ending::completed;
-  /// Of a step, if FitOptions::profile is set.
+  /// The profile of a training step, if FitOptions::profile is set.
   Profile profile{};
 };
 
-/// What a listener is told. Over MPI, listeners run on every rank.
+/// The information that a FitListener receives. With MPI, listeners run on every rank.
 struct Progress {
+  /// The run so far.
   const History& history;
-  /// Of the step or the epoch that has just ended. A mean over a batch whose rows are all ignored counts as 0.
+  /// The loss of the step or epoch that has just ended. If all rows of a batch are ignored, its mean loss counts as 0.
   double loss = 0;
-  /// After an epoch with validation.
+  /// The validation results. It is null, except after an epoch with validation.
   const Evaluation* validation = nullptr;
-  /// Set it to end the run.
+  /// Set this to true to end the run.
   bool stop = false;
 };
+/// A callback that fit() calls after a step or an epoch.
 using FitListener = std::function<void(Progress&)>;
 
-/// Watches the validation loss, or without validation the training loss.
+/// Stops training when the loss no longer improves. It monitors the validation loss, or the training loss if there is
+/// no validation data.
 struct EarlyStopping {
-  /// Stops after this many epochs in a row that are not the best so far; with 0, never.
+  /// Training stops after this many consecutive epochs without improvement. 0 disables early stopping.
   std::int64_t patience = 0;
-  /// By how much an epoch must be better.
+  /// The amount by which the loss must fall to count as an improvement.
   double min_delta = 0;
-  /// Ends with the best epoch's weights.
+  /// Restores the weights of the best epoch at the end.
   bool restore_best = true;
 };
 
-/// A checkpoint is saved at the end, on SIGINT or SIGTERM, and after each epoch while that takes under a tenth of the
-/// time.
+/// The checkpoint settings. fit() saves a checkpoint at the end of the run, and on SIGINT or SIGTERM. It also saves
+/// after each epoch, as long as saving takes less than a tenth of the time.
 struct Checkpoints {
-  /// Made if it is missing. Empty for no checkpoints. One run at a time may use a folder.
+  /// The folder for checkpoints, which is created if needed. An empty name disables checkpoints. Only one run at a time
+  /// may use a folder.
   std::string folder{};
-  /// Goes on from the folder's checkpoint, if it has one, and throws if that was trained on other data, or with another
-  /// model, loss, seed, batch or kind of optimiser. Without `resume`, the checkpoint is kept under another name.
+  /// Continues from the folder's checkpoint, if there is one. Throws if that checkpoint was trained with different
+  /// data, or a different model, loss, seed, batch size or kind of optimiser. Without `resume`, an existing checkpoint
+  /// is kept under another name.
   bool resume = false;
-  /// Also saves within an epoch, this often.
+  /// The interval between extra saves within an epoch, in seconds.
   double every_seconds = 60;
-  /// If above 0, also saves after every so many steps.
+  /// If this is positive, a checkpoint is also saved every `every_steps` steps.
   std::int64_t every_steps = 0;
-  /// Further facts about the run that must agree on resuming, such as {"columns", "width, height"}.
+  /// Extra facts about the run that must match when it is resumed, such as `{"columns", "width, height"}`.
   std::map<std::string, std::string> description{};
 };
 
+/// Options for fit().
 struct FitOptions {
-  /// L-BFGS takes all rows at once, in inference mode, for an iteration an epoch.
+  /// The optimiser. L-BFGS uses all rows at once, runs in inference mode, and makes one iteration per epoch.
   std::variant<Optimizer, LBFGS> optimizer = Optimizer(Adam{});
-  /// The total, resumed or not.
+  /// The total number of epochs, including those before a resumed checkpoint.
   std::int64_t epochs = 1;
-  /// The total over all ranks. An epoch's last batch may be shorter.
+  /// The batch size, summed over all ranks. The last batch of an epoch may be smaller.
   std::int64_t batch = 32;
+  /// Shuffles the rows in each epoch.
   bool shuffle = true;
-  /// For the order of the rows and, with the graph's seed, for dropout. A second `fit` of a graph goes on to new draws.
+  /// The seed for shuffling. Together with the graph's seed, it also seeds dropout. A second fit() of the same graph
+  /// uses new random numbers.
   std::uint64_t seed = 0;
-  /// By default, every floating parameter that the loss depends on.
+  /// The parameters to train. The default is every floating-point parameter that the loss depends on.
   Variables parameters{};
-  /// Evaluated after each epoch.
+  /// The data to evaluate after each epoch.
   Dataset validation{};
+  /// The early stopping settings. It is off by default.
   EarlyStopping early_stopping{};
+  /// The checkpoint settings. Checkpoints are off by default.
   Checkpoints checkpoints{};
-  /// On standard error: a bar on a terminal, and lines for epochs.
+  /// Prints a line for each epoch to standard error, and a progress bar if that is a terminal.
   bool progress = false;
+  /// Called after each step.
   FitListener on_step{};
+  /// Called after each epoch.
   FitListener on_epoch{};
-  /// Times a few steps at the end, whose updates are undone.
+  /// Profiles a few extra steps at the end, and then undoes their updates.
   bool profile = false;
-  /// Trains data-parallel. Every rank gives the same model, data and options, and ends with the same weights.
+  /// Enables data-parallel training. Every rank must pass the same model, data and options, and ends with the same
+  /// weights.
   const Communicator* communicator = nullptr;
+  /// The options for compiling the training step.
   CompileOptions compile{};
 };
 
-/// Trains in training mode, with new optimiser state unless it resumes. Throws if a loss or a weight stops being
-/// finite, and names the first bad row if the data is the cause. After any exception the model is as the last good step
-/// left it.
+/// Trains the model, in training mode. The optimiser starts with new state, unless the run resumes from a checkpoint.
+///
+/// Throws if the loss or a weight becomes NaN or infinite. If the data is the cause, the message names the first bad
+/// row. After any exception, the model has its values from the last successful step.
 History fit(const Task& task, const Dataset& data, const FitOptions& options = {});
 
 }  // namespace dodiff

@@ -7,69 +7,89 @@
 #include "dodiff/eval.hpp"
 #include "dodiff/graph.hpp"
 
-// Every function here adds ordinary nodes: they can be run, saved and transformed again.
+/// @file
+/// @ingroup derivatives
+/// Automatic differentiation. Derivatives are ordinary nodes, so you can run, save and differentiate them again.
+
 namespace dodiff {
 
-/// The gradients of `y` with respect to any floating variables; zero where y does not depend on one. Without a
-/// cotangent, which is broadcast to y's shape, the sum of y is differentiated.
+/// @{
+/// Returns the gradient of `y` with respect to each given floating-point variable. The gradient is zero for a variable
+/// that `y` does not depend on. `cotangent` is broadcast to the shape of `y`. Without a cotangent, the function
+/// differentiates the sum of `y`.
 Variables grad(const Variable& y, const Variables& xs, const Variable& cotangent = {});
 Variables grad(const Variable& y, std::initializer_list<Variable> xs, const Variable& cotangent = {});
 Variable grad(const Variable& y, const Variable& x, const Variable& cotangent = {});
+/// @}
 
-/// Reverse mode: for each x, the sum over the ys of cotangent times Jacobian.
-/// Each y has a cotangent of its element type, which broadcasts to its shape.
+/// Computes vector-Jacobian products (reverse mode). For each x, it returns the sum over `ys` of cotangent times
+/// Jacobian. Each y needs a cotangent that has its element type and broadcasts to its shape.
 Variables vjp(const Variables& ys, const Variables& xs, const Variables& cotangents);
-/// Forward mode: for each y, the sum over the xs of Jacobian times tangent. Each x has a tangent, in the same way.
+/// Computes Jacobian-vector products (forward mode). For each y, it returns the sum over `xs` of Jacobian times
+/// tangent. Each x needs a tangent that has its element type and broadcasts to its shape.
 Variables jvp(const Variables& ys, const Variables& xs, const Variables& tangents);
 
+/// Selects how jacobian() differentiates.
 enum class JacobianMode : std::uint8_t {
-  automatic,  ///< forward if x is known to have far fewer elements than y
-  reverse,
-  forward,
+  automatic,  ///< Uses forward mode if x is known to have far fewer elements than y, and reverse mode otherwise.
+  reverse,    ///< Uses reverse mode, whose cost grows with the size of y.
+  forward,    ///< Uses forward mode, whose cost grows with the size of x.
 };
 
-/// Every derivative of `y` by `x`, in one batched pass. Its axes are y's and then x's.
+/// Returns the Jacobian of `y` with respect to `x`, computed in one batched pass. The result has the axes of `y`
+/// followed by the axes of `x`.
 Variable jacobian(const Variable& y, const Variable& x, JacobianMode mode = JacobianMode::automatic);
-/// The second derivatives of the sum of `y`. Its axes are x's, twice.
+/// Returns the Hessian of the sum of `y` with respect to `x`. The result has the axes of `x` twice.
 Variable hessian(const Variable& y, const Variable& x);
-/// The Hessian of the sum of `y` times `vectors`, one in the shape of each x, without forming it.
+/// Multiplies the Hessian of the sum of `y` by `vectors`, without forming the Hessian. Each vector has the shape of its
+/// x.
 Variables hvp(const Variable& y, const Variables& xs, const Variables& vectors);
 
+/// Options for check_gradients().
 struct GradientCheckOptions {
-  /// 2 also checks the gradient's own gradient, and so on.
+  /// The highest order to check. For example, 2 also checks the gradient of the gradient.
   int order = 1;
-  /// An error may be this large, relative to the larger of 1 and the derivative.
+  /// The largest allowed error, relative to `max(1, abs(derivative))`.
   double tolerance = 1e-5;
-  /// The finite difference's step, relative to the larger of 1 and the element.
+  /// The finite-difference step, relative to `max(1, abs(element))`.
   double step = 1e-6;
-  /// How many elements of a variable are tried. Those of a larger one are drawn at random.
+  /// The number of elements to check in each variable. In a larger variable they are chosen at random.
   std::int64_t max_elements = 64;
+  /// The seed for the check's random choices.
   std::uint64_t seed = 0;
 };
 
-/// The worst disagreement that check_gradients found.
+/// The result of check_gradients(). It describes the worst mismatch that was found.
 struct GradientCheck {
-  /// Whether every comparison agreed, and each variable had at least one at each order.
+  /// True if every comparison agreed, and each variable had at least one comparison at each order.
   bool passed = false;
-  /// Whether it failed because no element of `variable` could be compared, rather than by a disagreement.
+  /// True if the check failed because no element of `variable` could be compared, and not because of a mismatch.
   bool inconclusive = false;
+  /// The relative error of the worst mismatch.
   double error = 0;
+  /// The name of the variable with that mismatch.
   std::string variable{};
+  /// The row-major index of the element with that mismatch.
   std::int64_t element = 0;
+  /// The order of the derivative with that mismatch.
   int order = 1;
+  /// The derivative from automatic differentiation.
   double analytic = 0;
+  /// The derivative from finite differences.
   double numeric = 0;
-  /// Elements compared, and elements passed over because y has a kink or is not finite there.
+  /// The number of elements that were compared.
   std::int64_t checked = 0;
+  /// The number of elements that were skipped because y has a kink or is not finite there.
   std::int64_t skipped = 0;
 
+  /// Returns `passed`.
   explicit operator bool() const { return passed; }
 };
 
-/// The check's outcome, for people to read.
+/// Returns a readable summary of the check.
 std::string to_string(const GradientCheck& check);
 
-/// Compares gradients with central differences, in a float64 copy of the graph, under a random cotangent.
+/// Compares the gradients of `y` with central differences. It uses a float64 copy of the graph and a random cotangent.
 GradientCheck check_gradients(const Variable& y, const Variables& xs, const Feeds& feeds = {},
                               const GradientCheckOptions& options = {});
 

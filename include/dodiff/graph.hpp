@@ -13,31 +13,39 @@
 #include "dodiff/attribute.hpp"
 #include "dodiff/variable.hpp"
 
+/// @file
+/// @ingroup graphs
+/// The computation graph and its nodes.
+
 namespace dodiff {
 
 struct OpDef;
 
-/// A cheap handle to one use of an op in a graph.
+/// A lightweight handle to a node, which is one use of an op in a graph.
 class Node {
  public:
+  /// Returns the node's op.
   const OpDef& op() const;
-  /// Its first output's name.
+  /// Returns the node's name, which is the name of its first output.
   std::string name() const;
+  /// Returns the variables that the node reads.
   Variables inputs() const;
+  /// Returns the variables that the node computes.
   Variables outputs() const;
-  /// Every attribute, defaults included.
+  /// Returns all attributes, including those that have their default values.
   Attributes attributes() const;
-  /// The line of the caller that added it. A derivative op has the line of its forward op.
+  /// Returns the source line that added the node. A derivative node has the line of its forward node.
   SourceLocation location() const;
-  /// For a derivative op, the node whose doDiff added it.
+  /// For a derivative node, returns the forward node whose OpDef::doDiff rule added it.
   std::optional<Node> origin() const;
 
-  /// Adds a node with the same op, inputs and attributes.
+  /// Adds a new node with the same op, inputs and attributes, and returns it.
   Node copy() const;
-  /// Makes it read `replacement`, and infers what follows from it again. Throws, and changes nothing, if that
-  /// makes a cycle or a node that is wrong.
+  /// Replaces one input, and infers the types of the dependent nodes again. If that would create a cycle or an invalid
+  /// node, it throws and changes nothing.
   void replace_input(std::size_t index, const Variable& replacement) const;
 
+  /// Returns whether both handles refer to the same node.
   bool operator==(const Node& other) const { return graph_ == other.graph_ && id_ == other.id_; }
 
  private:
@@ -48,11 +56,14 @@ class Node {
   std::uint32_t generation_ = 0;
 };
 
-/// While it lives, new names in its graph start with its name and a slash.
+/// Adds a prefix to names. While the scope exists, each new name in its graph starts with the scope's name and a slash.
 class [[nodiscard]] NameScope {
  public:
+  /// Opens the scope. The destructor closes it.
   NameScope(const Graph& graph, std::string_view name);
+  /// A scope cannot be copied.
   NameScope(const NameScope&) = delete;
+  /// A scope cannot be assigned.
   NameScope& operator=(const NameScope&) = delete;
   ~NameScope();
 
@@ -61,54 +72,68 @@ class [[nodiscard]] NameScope {
   std::size_t outer_length_;
 };
 
-/// Facts about a model that are saved with it but compute nothing, such as the names of its classes. Each value is a
-/// string or a list of strings.
+/// One value of a graph's Metadata: a string or a list of strings.
 using MetadataValue = std::variant<std::string, std::vector<std::string>>;
+/// Information that is saved with a model but is not used in computation, such as the names of its classes.
 using Metadata = std::map<std::string, MetadataValue, std::less<>>;
 
-/// A handle to a growing set of variables and nodes; copies share them. One thread at a time may use a graph.
-/// A call that throws leaves it as it was.
+/// A handle to a computation graph. Copies of the handle refer to the same graph. Only one thread at a time may use a
+/// graph. A call that throws leaves the graph unchanged.
+///
+/// The name of a new variable must be unused. If you pass an empty name, a name is generated.
 class Graph {
  public:
+  /// Creates an empty graph.
   Graph();
 
-  /// A name must be new; an empty one is made up. Values are copied.
+  /// Adds an input, whose value you feed on each run.
   Variable placeholder(std::string_view name, DType dtype, Shape shape) const;
+  /// Adds a trainable variable that starts with a copy of `value`.
   Variable parameter(std::string_view name, Tensor value) const;
+  /// Adds a variable that can be updated but is not trained. It starts with a copy of `value`.
   Variable state(std::string_view name, Tensor value) const;
+  /// Adds a constant that holds a copy of `value`.
   Variable constant(std::string_view name, Tensor value) const;
+  /// Adds a constant with a generated name.
   Variable constant(Tensor value) const { return constant({}, std::move(value)); }
 
-  /// Opens a scope inside those that are open.
+  /// Opens a name scope, nested inside the scopes that are already open.
   NameScope scope(std::string_view name) const { return {*this, name}; }
 
-  /// Look-up by full name. Throws, with the nearest name, if there is none.
+  /// Returns the variable with this full name. If there is none, it throws and suggests the closest name.
   Variable operator[](std::string_view name) const;
+  /// Returns whether a variable has this full name.
   bool contains(std::string_view name) const;
 
-  /// In the order in which they were added.
+  /// Returns all variables, in the order in which they were added.
   Variables variables() const;
+  /// Returns the variables of one kind, in the order in which they were added.
   Variables variables(VariableKind kind) const;
+  /// Returns the placeholders, in the order in which they were added.
   Variables placeholders() const { return variables(VariableKind::placeholder); }
+  /// Returns the parameters, in the order in which they were added.
   Variables parameters() const { return variables(VariableKind::parameter); }
-  /// Every node, after those that it reads.
+  /// Returns all nodes in topological order: each node comes after the nodes that it reads.
   std::vector<Node> nodes() const;
 
-  /// Those set, else those compiled, else the results that nothing reads.
+  /// Returns the outputs that set_outputs() chose. If none were set, it returns the outputs of all functions compiled
+  /// from the graph. If there are none of those either, it returns the results that no node reads.
   Variables outputs() const;
-  /// What files and the command take as the graph's results.
+  /// Sets the variables that saved files and the `dodiff` command treat as the graph's outputs.
   void set_outputs(const Variables& outputs) const;
 
-  /// Graph files and ONNX files keep the metadata, and so does `copy`.
+  /// Returns the metadata. Graph files, ONNX files and `copy` preserve it.
   Metadata metadata() const;
+  /// Replaces the metadata.
   void set_metadata(Metadata metadata) const;
 
-  /// Restarts the graph's random draws from this seed. A new graph has seed 0.
+  /// Restarts the graph's random numbers from this seed. A new graph has seed 0.
   void set_seed(std::uint64_t seed) const;
 
-  /// Checks the graph's own invariants, inferring every node again. Throws at the first that is broken.
+  /// Checks that the graph is consistent, and infers the types of every node again. Throws at the first problem.
   void verify() const;
 
+  /// Returns whether both handles refer to the same graph.
   bool operator==(const Graph&) const = default;
 
  private:
@@ -117,14 +142,14 @@ class Graph {
   std::shared_ptr<GraphData> data_;
 };
 
-/// `variables` and every variable from which they are computed, each after those that it reads.
+/// Returns `variables` and every variable that they depend on, in topological order.
 Variables dependencies(const Variables& variables);
 
 /// Adds a node of a registered op to `graph`, and returns its outputs.
 Variables add_node(const Graph& graph, std::string_view op, const Variables& inputs, const Attributes& attributes = {},
                    SourceLocation where = SourceLocation::current());
 
-/// Adds a node of a registered op to its inputs' graph, and returns its first output.
+/// Adds a node of a registered op to the graph of its inputs, and returns its first output.
 Variable apply_op(std::string_view op, const Variables& inputs, const Attributes& attributes = {},
                   SourceLocation where = SourceLocation::current());
 

@@ -7,40 +7,49 @@
 
 #include "dodiff/io.hpp"
 
-// Other engines' model files (see docs/importing.md). Every error names the file.
+/// @file
+/// @ingroup files
+/// Imports ONNX and TensorFlow models, and exports ONNX models (see docs/guides/importing.md).
+///
+/// Every error message names the file.
+
 namespace dodiff {
 
-/// Which part of a model to import, and for which inputs. Tensors go by their names in the file.
+/// Selects the part of a model to import, and the types of its inputs. Refer to tensors by their names in the file.
 struct ImportOptions {
-  /// Any tensors; by default the model's outputs. Only the ops that they need have to be supported.
+  /// The tensors to compute. They may be any tensors, and default to the model's outputs. Only the ops that they need
+  /// must be supported.
   std::vector<std::string> outputs{};
-  /// Any tensors that will be fed. Each becomes a placeholder of this type, and what computes it is left out; a weight
-  /// stays a parameter. A name that the model lacks is passed over. If a model's input is given another first size
-  /// than it declares, the batch size is lifted.
+  /// The tensors that you will feed, with their types. Each becomes a placeholder, and the ops that computed it are
+  /// left out. A weight stays a parameter. A name that is not in the model is ignored. If you give a model's input a
+  /// different first size than it declares, the batch size becomes dynamic, as with `lift_batch`.
   std::map<std::string, TensorType, std::less<>> inputs{};
-  /// Turns a batch size that was fixed on export into the named size "batch", in the inputs and in the reshapes.
+  /// Replaces a batch size that was fixed at export with the named size "batch", in the inputs and in reshape ops.
   bool lift_batch = false;
-  /// Maps a graph file's weights instead of reading them, on the terms of map_safetensors.
+  /// Memory-maps the weights of a graph file instead of reading them. The rules of map_safetensors() apply.
   bool map_weights = false;
 };
 
-/// Reads an ONNX model of an opset up to 26. Variables have the tensors' names, and the weights are parameters.
+/// Reads an ONNX model with opset 26 or lower. Variables keep the tensors' names, and weights become parameters.
 Graph load_onnx(const FilePath& path, const ImportOptions& options = {});
 
-/// Reads a frozen TensorFlow GraphDef. A node's first result has the node's name, and its second "NAME:1". By default
-/// the outputs are the nodes that nothing reads.
+/// Reads a frozen TensorFlow GraphDef. A node's first result is named after the node, and its second is "NAME:1". The
+/// default outputs are the nodes that no other node reads.
 Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
 
-/// Writes what computes the graph's outputs as an ONNX model of opset 20, whole or not at all (see docs/exporting.md).
-/// Variables and sizes keep their names. Throws, naming the op, if ONNX cannot express one.
+/// Writes the part of the graph that computes its outputs as an ONNX model with opset 20 (see
+/// docs/guides/exporting.md). The save is atomic. Variables and named sizes keep their names. If ONNX cannot express an
+/// op, it throws and names the op.
 void save_onnx(const Graph& graph, const FilePath& path);
-/// The bytes that save_onnx writes.
+/// Returns the bytes that save_onnx() would write.
 std::string to_onnx(const Graph& graph);
 
-/// Reads any kind of model, which it tells by the contents. Only `map_weights` applies to a graph file.
+/// Reads a model in any supported format, which it detects from the contents. For a dodiff graph file, only the option
+/// `map_weights` applies.
 Graph load(const FilePath& path, const ImportOptions& options);
 
-/// The paths of the other files that a model names: a graph file's weights, or an ONNX model's external data.
+/// Returns the paths of the other files that a model refers to: a graph file's weights, or an ONNX model's external
+/// data.
 std::vector<std::string> weights_files(const FilePath& model);
 
 }  // namespace dodiff

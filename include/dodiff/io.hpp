@@ -9,63 +9,76 @@
 
 #include "dodiff/graph.hpp"
 
-// Graphs and tensors in files. Every save is atomic: one that fails or is killed leaves the earlier file whole.
-// What is loaded is a copy, which later changes to the file do not reach. Every error names the file.
+/// @file
+/// @ingroup files
+/// Saves and loads graphs and tensors.
+///
+/// Every save is atomic: if it fails or the process is killed, the previous file stays intact. Loading makes a copy, so
+/// later changes to the file do not affect it. Every error message names the file.
+
 namespace dodiff {
 
-/// The name of a file: a string, or a std::filesystem::path.
+/// An argument that names a file. It accepts a string or a `std::filesystem::path`.
 class FilePath {
  public:
+  /// @{
+  /// Stores a copy of `path`.
   FilePath(const char* path) : text_(path) {}
   FilePath(std::string path) : text_(std::move(path)) {}
   FilePath(std::string_view path) : text_(path) {}
   template <class Path>
     requires std::same_as<typename Path::string_type, std::string>
   FilePath(const Path& path) : text_(path.native()) {}
+  /// @}
 
+  /// Returns the path as a string.
   const std::string& string() const { return text_; }
-  /// Whether the name ends in `extension`, such as ".onnx" or ".csv.gz", in any case.
+  /// Returns whether the name ends in `extension`, such as ".onnx" or ".csv.gz". Case is ignored.
   bool has_extension(std::string_view extension) const;
 
  private:
   std::string text_;
 };
 
-/// Returns text from a file in a form that is safe to print on one line of a terminal. Control characters and bytes
-/// that are not UTF-8 become escapes such as \x1b.
+/// Escapes text from a file so that it is safe to print on one line of a terminal. Control characters and invalid UTF-8
+/// bytes become escapes such as `\x1b`.
 std::string printable(std::string_view text);
 
+/// Options for save().
 struct SaveOptions {
-  /// A variable with more elements than this goes to a safetensors file beside the JSON.
+  /// A variable with more elements than this is stored in a safetensors file next to the JSON file.
   std::int64_t max_inline_elements = 1024;
 };
 
-/// Writes a graph, with the present values of its parameters and state, as JSON (see docs/file-format.md).
-/// A name that ends in ".onnx", in any case, gives an ONNX model instead. Threads and processes may save and load one
-/// file at the same time.
+/// Writes a graph as JSON, with the current values of its parameters and state (see docs/reference/file-format.md). If
+/// the name ends in ".onnx" (case is ignored), it writes an ONNX model instead. Several threads and processes may save
+/// and load the same file at once.
 void save(const Graph& graph, const FilePath& path, const SaveOptions& options = {});
-/// Reads a graph file, an ONNX model or a frozen TensorFlow graph. Users' ops must be registered first.
+/// Reads a graph file, an ONNX model or a frozen TensorFlow graph. Register any custom ops that it uses first.
 Graph load(const FilePath& path);
 
-/// The text of a graph file that holds every value itself.
+/// Returns the graph as the text of a graph file, with all values stored inline.
 std::string to_json(const Graph& graph);
-/// The inverse of to_json.
+/// Reads a graph from the text that to_json() returns.
 Graph from_json(std::string_view text);
 
+/// A set of tensors, by name.
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
-/// Tensors of any element type, by name.
+/// Reads all tensors of a safetensors file. Every element type is supported.
 NamedTensors load_safetensors(const FilePath& path);
-/// Maps the file instead of reading it, so that pages are fetched on use and shared between processes. No program may
-/// write into the file or truncate it while its tensors live. Writing to them never changes the file.
+/// Memory-maps a safetensors file, so that its pages are loaded on demand and shared between processes. No program may
+/// write to the file or truncate it while the tensors exist. Writing to the tensors never changes the file.
 NamedTensors map_safetensors(const FilePath& path);
+/// Writes the tensors to a safetensors file.
 void save_safetensors(const NamedTensors& tensors, const FilePath& path);
 
-/// NumPy's format, versions 1 to 3, in either byte order and either axis order. It has no bfloat16.
+/// Reads a NumPy npy file of version 1 to 3, in either byte order, and in C or Fortran order.
 Tensor load_npy(const FilePath& path);
+/// Writes a NumPy npy file. The format does not support bfloat16.
 void save_npy(const Tensor& tensor, const FilePath& path);
 
-/// The format of MNIST, plain or gzipped.
+/// Reads an IDX file (the format of MNIST), plain or gzipped.
 Tensor load_idx(const FilePath& path);
 
 }  // namespace dodiff

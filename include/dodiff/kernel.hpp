@@ -5,58 +5,75 @@
 #include <cstdint>
 #include <functional>
 
+/// @file
+/// @ingroup extending
+/// Kernels: the code that computes an op on raw memory.
+
 namespace dodiff {
 
-/// The threads of one run.
+/// The threads that execute one run.
 class Workers {
  public:
+  /// A function that computes one block of work.
   using Task = void (*)(const void* closure, std::int64_t block, std::byte* scratch);
-  /// Runs every block once, on any threads, and returns when all are done. Rethrows a block's exception.
+  /// Runs `task` once for each block, on any of the threads, and waits for all blocks. If a block throws, this function
+  /// rethrows the exception.
   virtual void run(std::int64_t blocks, Task task, const void* closure) = 0;
 
  protected:
   ~Workers() = default;
 };
 
-/// A rectangle of a result, seen as a matrix whose columns are its last axis.
+/// A rectangular part of a result. The result is viewed as a matrix whose columns are its last axis.
 struct Tile {
+  /// The first row.
   std::int64_t row = 0;
+  /// The number of rows.
   std::int64_t rows = 0;
+  /// The first column.
   std::int64_t column = 0;
+  /// The number of columns.
   std::int64_t columns = 0;
 };
 
-/// Work that a plan does on each part of a result while that part is in cache.
+/// Fused work that a plan applies to each tile of a result while the tile is still in the cache.
 class Epilogue {
  public:
-  /// Called once for each tile, on any thread.
+  /// Processes one tile. It is called once for each tile, on any thread.
   virtual void run(const Tile& tile) const = 0;
 
  protected:
   ~Epilogue() = default;
 };
 
-/// The memory and threads of one call of a kernel. Operands are aligned to their elements and no further.
+/// The memory and threads for one call of a kernel. Operands are aligned only to the size of their elements.
 struct KernelCall {
+  /// A pointer to the elements of each input.
   const void* const* inputs = nullptr;
+  /// A pointer to the elements of each output.
   void* const* outputs = nullptr;
-  /// Kernel::workspace_bytes of uninitialised memory, aligned to 64, shared by the call's blocks.
+  /// Kernel::workspace_bytes of uninitialised memory, aligned to 64 bytes. All blocks of the call share it.
   std::byte* workspace = nullptr;
+  /// The threads that for_each_block() uses.
   Workers* workers = nullptr;
+  /// The work that finish() runs, or null.
   const Epilogue* epilogue = nullptr;
 
+  /// Returns the elements of one input. `T` is not checked.
   template <class T>
   const T* input(std::size_t index) const {
     return static_cast<const T*>(inputs[index]);
   }
+  /// Returns the elements of one output. `T` is not checked.
   template <class T>
   T* output(std::size_t index = 0) const {
     return static_cast<T*>(outputs[index]);
   }
 
-  /// Calls `function(block, scratch)` for each block in [0, blocks), in parallel, and waits for all. `scratch`
-  /// is Kernel::scratch_bytes of uninitialised memory, aligned to 64, that no other running block shares. A
-  /// thread tends to get the same run of neighbouring blocks each time. Calls do not nest.
+  /// Calls `function(block, scratch)` in parallel for each block in `[0, blocks)`, and waits for all of them.
+  ///
+  /// `scratch` is Kernel::scratch_bytes of uninitialised memory, aligned to 64 bytes, that no other running block uses.
+  /// A thread usually gets the same range of adjacent blocks on each call. Calls must not be nested.
   template <class Function>
   void for_each_block(std::int64_t blocks, const Function& function) const {
     const Workers::Task task = [](const void* closure, std::int64_t block, std::byte* scratch) {
@@ -65,43 +82,53 @@ struct KernelCall {
     workers->run(blocks, task, &function);
   }
 
-  /// An op with Trait::tiled calls this exactly once for every part of its output, when it will neither read
-  /// nor write that part again.
+  /// Reports that a tile of the output is complete. An op with Trait::tiled must call it exactly once for every part of
+  /// its output, and must not read or write that part afterwards.
   void finish(const Tile& tile) const {
     if (epilogue != nullptr) epilogue->run(tile);
   }
 };
 
-/// An op bound to concrete shapes and attributes. Many threads may call `run` at once. So that results have the
-/// same bits on any number of threads, blocks depend on shapes alone and partial sums combine in a fixed order.
+/// The code of an op for concrete shapes and attributes.
+///
+/// Results must have the same bits on any number of threads. So the division into blocks must depend only on the
+/// shapes, and partial sums must be combined in a fixed order.
 struct Kernel {
+  /// Computes the outputs. Many threads may call it at once.
   std::function<void(const KernelCall&)> run{};
+  /// The size of KernelCall::workspace.
   std::size_t workspace_bytes = 0;
+  /// The size of the scratch memory that each block gets from KernelCall::for_each_block.
   std::size_t scratch_bytes = 0;
-  /// Whether `run` ever has more than one block. A plan with no such kernel starts no threads.
+  /// Whether `run` ever uses more than one block. A plan starts threads only if it has a parallel kernel.
   bool parallel = false;
-  /// Arithmetic operations a call, for the profiler.
+  /// The number of arithmetic operations in one call, for the profiler.
   double flops = 0;
 };
 
-/// One operand of a Loop: a matrix whose rows are each contiguous, or each one repeated element.
+/// One operand of a Loop. It is a matrix in which each row is either contiguous or a single repeated element.
 struct LoopOperand {
+  /// The first element.
   void* data = nullptr;
-  /// In elements; 0 repeats the first row.
+  /// The distance between rows, in elements. 0 repeats the first row.
   std::int64_t row_stride = 0;
+  /// Whether each row is a single repeated element.
   bool repeated = false;
 };
 
-/// An elementwise op's inner loop, from which plans build fused kernels.
+/// The inner loop of an elementwise op. Plans combine these loops into fused kernels.
 struct Loop {
+  /// The constants that the loop needs, such as the values of attributes.
   using Parameters = std::array<double, 4>;
-  /// Fills operands[0] from the operands after it. The result is never repeated, and may be exactly an input.
-  /// An element's result may not depend on its position.
+  /// Computes `operands[0]` from the operands after it. The result is never `repeated`, and may use exactly the same
+  /// memory as an input. An element's result must not depend on its position.
   using Function = void (*)(const LoopOperand* operands, std::int64_t rows, std::int64_t columns,
                             const Parameters& parameters);
+  /// The code of the loop.
   Function function = nullptr;
+  /// The constants that are passed to `function`.
   Parameters parameters{};
-  /// Time an element, as a multiple of a vectorised addition's.
+  /// The time per element, as a multiple of the time of a vectorised addition.
   int cost = 1;
 };
 

@@ -8,29 +8,37 @@
 
 #include "dodiff/compile.hpp"
 
-// Solvers that see all parameters as one flat array.
+/// @file
+/// @ingroup training
+/// L-BFGS, and an adapter for other solvers that treat all parameters as one flat array.
+
 namespace dodiff {
 
-/// Returns the loss at `point`, and writes its gradient.
+/// Returns the loss at `point`, and writes the gradient into `gradient`.
 using FlatFunction = std::function<double(std::span<const double> point, std::span<double> gradient)>;
 
-/// A loss and its gradient as a FlatFunction, for any solver. The array holds the parameters one after another, each
-/// row-major. Every call sees the same random draws. One thread at a time may call it. If a parameter has half
-/// precision, the loss is computed in float32 or wider, and only set_point rounds.
+/// Presents a loss and its gradient as a FlatFunction, for use with any solver.
+///
+/// The flat array holds the parameters one after another, each in row-major order. Every call uses the same random
+/// numbers. Only one thread at a time may call it. If a parameter has half precision, the loss is computed in float32
+/// or wider, and values are rounded only by set_point().
 class Objective {
  public:
-  /// By default, of every floating parameter that the loss depends on. The loss has one element.
+  /// Creates the objective. `loss` must have one element. `parameters` defaults to every floating-point parameter that
+  /// the loss depends on.
   explicit Objective(const Variable& loss, const Feeds& feeds = {}, const Variables& parameters = {},
                      const CompileOptions& options = {});
 
+  /// Returns the parameters, in the order in which the flat array holds them.
   const Variables& parameters() const;
-  /// The number of elements of the array.
+  /// Returns the length of the flat array.
   std::size_t element_count() const;
-  /// The parameters' present values.
+  /// Returns the current values of the parameters as a flat array.
   std::vector<double> point() const;
-  /// Stores the array in the parameters.
+  /// Copies a flat array into the parameters.
   void set_point(std::span<const double> point) const;
-  /// Leaves the parameters as they are: call set_point with the solver's answer.
+  /// Returns the loss at `point`, and writes the gradient. It does not change the parameters, so call set_point() with
+  /// the solver's answer.
   double operator()(std::span<const double> point, std::span<double> gradient) const;
 
  private:
@@ -38,31 +46,36 @@ class Objective {
   std::shared_ptr<const Implementation> implementation_;
 };
 
-/// Where a minimisation ended.
+/// The result of LBFGS::minimize.
 struct LBFGSResult {
+  /// The loss at the final point.
   double loss = 0;
+  /// The number of iterations that ran.
   std::int64_t iterations = 0;
+  /// The number of times that the loss and its gradient were computed.
   std::int64_t evaluations = 0;
-  /// The gradient is within the tolerance, or the point is a minimum as far as rounding lets one tell. It is false if
-  /// the search stopped for another reason: at the last iteration, at the edge of the loss's domain, or at a kink.
+  /// True if the gradient is within the tolerance, or if the point is a minimum within rounding error. False if the
+  /// search stopped at the iteration limit, at the edge of the loss's domain, or at a kink.
   bool converged = false;
 };
 
 /// Limited-memory BFGS, with a line search for the strong Wolfe conditions.
 struct LBFGS {
-  /// `fit` takes an iteration an epoch instead.
+  /// The maximum number of iterations. fit() ignores it, and makes one iteration per epoch.
   std::int64_t iterations = 100;
-  /// How many recent steps model the curvature. Each takes 16 bytes for each element of the parameters.
+  /// The number of recent steps that are used to estimate the curvature. Each needs 16 bytes per parameter element.
   int history = 50;
-  /// It stops once no element of the gradient is larger.
+  /// The search stops when no element of the gradient is larger than this in magnitude.
   double tolerance = 1e-9;
 
-  /// Trains the parameters. The search backs off from a step where the loss is not finite or an error of the kind
-  /// `numerical` is thrown, but at the start that is an error. After any error the parameters are at the last good
-  /// point.
+  /// Minimises the loss and stores the solution in the parameters.
+  ///
+  /// The search tries a shorter step if the loss is not finite, or if computing it throws an ErrorKind::numerical
+  /// error. At the starting point, either case is an error. After any error, the parameters hold the last good point.
   LBFGSResult minimize(const Objective& objective) const;
+  /// Creates an Objective from these arguments, and minimises it.
   LBFGSResult minimize(const Variable& loss, const Feeds& feeds = {}, const Variables& parameters = {}) const;
-  /// Moves `point` to a minimum of any function.
+  /// Minimises any function. `point` holds the starting point, and receives the solution.
   LBFGSResult minimize(const FlatFunction& function, std::vector<double>& point) const;
 };
 

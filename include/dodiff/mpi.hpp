@@ -9,13 +9,20 @@
 #include "dodiff/communicator.hpp"
 #include "dodiff/error.hpp"
 
-// Opt-in: link dodiff::mpi.
+/// @file
+/// @ingroup training
+/// Data-parallel training over MPI. A program that includes this header must link the CMake target `dodiff::mpi`.
+
 namespace dodiff {
 
-/// The caller starts and ends MPI, and keeps its communicator alive. Only the thread that calls `fit` uses it, so
-/// MPI_THREAD_FUNNELED is enough if that thread has started MPI. With MPI_THREAD_SINGLE, `fit` runs on one thread.
+/// A Communicator that uses MPI.
+///
+/// You must initialise and finalise MPI, and keep the MPI communicator alive. Only the thread that calls `fit` uses
+/// MPI, so MPI_THREAD_FUNNELED is enough if that thread initialised MPI. With MPI_THREAD_SINGLE, `fit` runs on one
+/// thread.
 class MpiCommunicator final : public Communicator {
  public:
+  /// Wraps an MPI communicator. Throws if MPI has not been initialised.
   explicit MpiCommunicator(MPI_Comm communicator = MPI_COMM_WORLD) : communicator_(communicator) {
     int started = 0;
     check(MPI_Initialized(&started));
@@ -49,7 +56,7 @@ class MpiCommunicator final : public Communicator {
     if (status != MPI_SUCCESS) throw Error("MPI failed with the code " + std::to_string(status));
   }
 
-  // MPI counts in an int.
+  // Sends the tensor in pieces, because MPI's element counts must fit in an int.
   template <class Send>
   void for_each_piece(const Tensor& values, const Send& send) const {
     int is_main = 1;

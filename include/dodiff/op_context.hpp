@@ -12,37 +12,45 @@
 #include "dodiff/graph.hpp"
 #include "dodiff/kernel.hpp"
 
-// What the rules of an op record are given. A context is valid only during the rule's call, so a kernel captures the
-// values that it needs.
+/// @file
+/// @ingroup extending
+/// The context objects that the rules of an OpDef receive.
+///
+/// A context is valid only while the rule runs, so a kernel must capture copies of the values that it needs.
+
 namespace dodiff {
 
-/// What is known of a value before it is computed.
+/// The information about a value that is available before it is computed.
 struct Facts {
+  /// The element type and shape.
   TensorType type{};
-  /// The value itself, for a constant.
+  /// The value itself if it is a constant, and an undefined tensor otherwise.
   Tensor value{};
-  /// The elements of a short integer tensor of rank 0 or 1 that is made of sizes, such as shape_of's result.
+  /// The elements, if the value is a short integer tensor of rank 0 or 1 that holds sizes, such as a result of
+  /// shape_of().
   std::optional<Dims> contents{};
 };
 
-/// The attributes of the node that a rule is about.
+/// Gives a rule access to the op and the attributes of its node.
 class OpContext {
  public:
+  /// Creates a context. It does not copy its arguments.
   OpContext(const OpDef& op, std::span<const Attribute> attributes) : op_(&op), attributes_(attributes) {}
 
+  /// Returns the node's op.
   const OpDef& op() const { return *op_; }
-  /// The attribute as it is, to inspect or to pass on. It may be a variable.
+  /// Returns an attribute, to inspect or to pass to another op. It may hold a variable.
   const Attribute& attribute(std::string_view name) const;
-  /// Its value. Throws NotYetKnown if it comes from a variable.
+  /// Returns an attribute's value. Throws NotYetKnown if the value comes from a variable.
   template <class T>
   const T& attribute(std::string_view name) const {
     return attribute(name).as<T>();
   }
-  /// All of them, to pass on to a related op.
+  /// Returns all attributes, for example to pass them to a related op.
   Attributes attributes() const;
 
  protected:
-  /// Throws unless `index` is one of the node's `count` inputs or outputs.
+  /// Returns `index`. Throws unless it is less than `count`, the number of the node's inputs or outputs.
   static std::size_t checked(const char* role, std::size_t index, std::size_t count) {
     if (index >= count) refuse(role, index);
     return index;
@@ -57,23 +65,29 @@ class OpContext {
   std::span<const Attribute> attributes_;
 };
 
-/// Given to a shape rule: when a node is added, and again on concrete shapes.
+/// The argument of a shape rule. The rule runs when a node is added, and again when the shapes are concrete.
 class InferContext : public OpContext {
  public:
+  /// Creates a context. `names` are the inputs' names, for describe().
   InferContext(const OpContext& node, std::span<const Facts* const> inputs,
                std::span<const std::string_view> names = {})
       : OpContext(node), inputs_(inputs), names_(names) {}
 
+  /// Returns the number of inputs.
   std::size_t input_count() const { return inputs_.size(); }
+  /// Returns everything that is known about an input.
   const Facts& facts(std::size_t input) const { return *inputs_[checked("input", input, input_count())]; }
+  /// Returns the element type and shape of an input.
   const TensorType& type(std::size_t input) const { return facts(input).type; }
+  /// Returns the element type of an input.
   DType dtype(std::size_t input) const { return type(input).dtype; }
+  /// Returns the shape of an input.
   const Shape& shape(std::size_t input) const { return type(input).shape; }
-  /// `"x" float32[batch, 3]`, for a message.
+  /// Describes an input for an error message, such as `"x" float32[batch, 3]`.
   std::string describe(std::size_t input) const;
 
-  /// An attribute of one or more integers, as far as it is known where it comes from a variable. Throws
-  /// NotYetKnown if not even their number is.
+  /// Returns an attribute that holds one or more integers. If it comes from a variable, some of the integers may be
+  /// named or unknown sizes. Throws NotYetKnown if even the number of integers is unknown.
   Dims dims(std::string_view attribute) const;
 
   /// Returns the name of an input's variable, or an empty string if it has none.
@@ -84,37 +98,42 @@ class InferContext : public OpContext {
   std::span<const std::string_view> names_;
 };
 
-/// How an op is computed in parts. Each part takes the same range of one axis of some inputs, and gives that range of
-/// one axis of some outputs.
+/// Describes how to compute an op in parts. Each part reads a range along one axis of some inputs, and writes the same
+/// range along one axis of some outputs.
 struct AxisMap {
-  /// In place of an axis: an input that every part reads whole.
+  /// Use this instead of an axis for an input that every part reads in full.
   static constexpr std::int64_t kWhole = -1;
-  /// In place of an axis: an output that is the sum of the parts' results.
+  /// Use this instead of an axis for an output that is the sum of the parts' results.
   static constexpr std::int64_t kSummed = -2;
 
-  /// The axis of each input and of each output, counted from the front.
+  /// The split axis of each input, counted from the front, or kWhole.
   Sizes inputs{};
+  /// The split axis of each output, counted from the front, or kSummed.
   Sizes outputs{};
-  /// The attribute that holds the first output's shape, if there is one. Each part gets its own shape there.
+  /// The name of the attribute that holds the first output's shape, if there is one. In each part, the attribute is set
+  /// to that part's shape.
   std::string_view shape_attribute{};
 };
 
-/// Given to OpDef::map_axis: a node, and the axis of one input that is split.
+/// The argument of OpDef::map_axis. It names the input and the axis to split.
 class AxisContext : public InferContext {
  public:
+  /// Creates a context for splitting `axis` of `input`.
   AxisContext(const InferContext& node, std::span<const TensorType> outputs, std::size_t input, std::int64_t axis)
       : InferContext(node), outputs_(outputs), input_(input), axis_(axis) {}
 
+  /// Returns the index of the input to split.
   std::size_t input() const { return input_; }
-  /// Counted from the front.
+  /// Returns the axis to split, counted from the front.
   std::int64_t axis() const { return axis_; }
+  /// Returns the shape of an output.
   const Shape& output_shape(std::size_t output = 0) const {
     return outputs_[checked("output", output, outputs_.size())].shape;
   }
 
-  /// The map in which every input and output is split along this same axis.
+  /// Returns the map that splits every input and output along this same axis.
   AxisMap same_axis() const;
-  /// The map of an op whose operands are broadcast against each other, and so line up from their last axes.
+  /// Returns the map for an op that broadcasts its operands, which aligns them at their last axes.
   AxisMap broadcasting() const;
 
  private:
@@ -123,16 +142,19 @@ class AxisContext : public InferContext {
   std::int64_t axis_;
 };
 
-/// Where a tensor's elements lie in a buffer, counted in elements. A stride may be 0 or negative.
+/// The positions of a tensor's elements in a buffer.
 struct Layout {
+  /// The stride of each axis, in elements. A stride may be 0 or negative.
   Sizes strides{};
+  /// The position of the first element, in elements.
   std::int64_t offset = 0;
 };
 
-/// Turns subgraphs into kernels: a plan's compiler, or the interpreter.
+/// Turns subgraphs into kernels. The compiler and the interpreter each implement it.
 class SubgraphBinder {
  public:
-  /// The kernel throws unless the subgraph's results have the types `outputs`.
+  /// Returns a kernel that runs the subgraph. The kernel throws if the subgraph's results do not have the types
+  /// `outputs`.
   virtual Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs,
                       const std::vector<TensorType>& outputs) const = 0;
 
@@ -140,24 +162,30 @@ class SubgraphBinder {
   ~SubgraphBinder() = default;
 };
 
-/// Given to the rules that make a kernel. Every shape and attribute is concrete, and has passed the shape rule.
+/// The argument of the rules that create kernels. All shapes and attributes are concrete, and have passed the shape
+/// rule.
 class KernelContext : public InferContext {
  public:
+  /// Creates a context. Without `strides`, all inputs are row-major.
   KernelContext(const InferContext& node, std::span<const TensorType> outputs, const SubgraphBinder& binder,
                 std::span<const Sizes> strides = {})
       : InferContext(node), outputs_(outputs), binder_(&binder), strides_(strides) {}
 
+  /// Returns the sizes of an input.
   Sizes sizes(std::size_t input) const { return shape(input).sizes(); }
-  /// In elements. Row-major, unless the op has Trait::strided.
+  /// Returns the strides of an input, in elements. They are row-major, unless the op has Trait::strided.
   Sizes strides(std::size_t input) const;
 
+  /// Returns the number of outputs.
   std::size_t output_count() const { return outputs_.size(); }
+  /// Returns the element type and shape of an output.
   const TensorType& output_type(std::size_t output = 0) const {
     return outputs_[checked("output", output, output_count())];
   }
+  /// Returns the sizes of an output.
   Sizes output_sizes(std::size_t output = 0) const { return output_type(output).shape.sizes(); }
 
-  /// For an op that holds subgraphs.
+  /// Returns the object that turns the op's subgraphs into kernels.
   const SubgraphBinder& binder() const { return *binder_; }
 
  private:
@@ -166,14 +194,18 @@ class KernelContext : public InferContext {
   std::span<const Sizes> strides_;
 };
 
-/// Given to a rule that adds nodes, such as a decomposition.
+/// The argument of a rule that adds nodes, such as OpDef::decompose.
 class BuildContext : public OpContext {
  public:
+  /// Creates a context. It does not copy `inputs`.
   BuildContext(const OpContext& node, Graph graph, const Variables& inputs)
       : OpContext(node), graph_(std::move(graph)), inputs_(&inputs) {}
 
+  /// Returns the graph to add nodes to.
   const Graph& graph() const { return graph_; }
+  /// Returns the node's inputs.
   const Variables& inputs() const { return *inputs_; }
+  /// Returns one of the node's inputs.
   const Variable& input(std::size_t index) const { return inputs()[checked("input", index, inputs().size())]; }
 
  private:
@@ -181,52 +213,58 @@ class BuildContext : public OpContext {
   const Variables* inputs_;
 };
 
-/// One for each input. No variable, or a list that ends early, means zero. A gradient may have the broadcast
-/// shape: the differentiator sums it down to its input's.
+/// The result of a gradient rule: one gradient for each input. An undefined Variable means zero, and so does an entry
+/// that is missing at the end. A gradient may have the broadcast shape, because the differentiator sums it to the
+/// input's shape.
 using Gradients = std::vector<Variable>;
 
-/// Given to doDiff.
+/// The argument of a gradient rule, OpDef::doDiff.
 class DiffContext : public BuildContext {
  public:
   using BuildContext::BuildContext;
 
-  /// A result of the node that is differentiated.
+  /// Returns an output of the node that is being differentiated.
   virtual Variable output(std::size_t index = 0) const = 0;
-  /// The gradient at an output: zeros, unless has_gradient(index).
+  /// Returns the incoming gradient of an output. It is all zeros if has_gradient() is false.
   virtual Variable gradient(std::size_t index = 0) const = 0;
+  /// Returns whether any gradient flows into this output.
   virtual bool has_gradient(std::size_t index) const = 0;
-  /// Whether an input's gradient is needed. Nodes added for one that is not are dropped.
+  /// Returns whether the gradient of this input is needed. Nodes that compute an unneeded gradient are removed.
   virtual bool wants(std::size_t input) const = 0;
 
-  /// The gradients of `xs` under `cotangents` at `ys`, among nodes that the rule added; no variable where it is
-  /// zero. The `xs` count as independent, even if one is computed from another.
+  /// Differentiates nodes that the rule has added. It returns the gradients of `xs`, given the `cotangents` of `ys`. A
+  /// zero gradient is an undefined Variable. The `xs` are treated as independent, even if one is computed from another.
   virtual Gradients backpropagate(const Variables& ys, const Variables& xs, const Variables& cotangents) const = 0;
 
  protected:
   ~DiffContext() = default;
 };
 
-/// A value under vmap: with one more axis in front, or the same for the whole batch.
+/// A value inside vmap. It either has an extra first axis for the batch, or is shared by all samples.
 struct Batched {
+  /// Wraps a variable. By default it has the batch axis.
   Batched(Variable value, bool has_batch_axis = true) : variable(std::move(value)), batched(has_batch_axis) {}
+  /// The value.
   Variable variable;
+  /// Whether `variable` has the batch axis.
   bool batched;
 };
 
-/// Given to a batching rule. At least one input is batched; the attributes are the original node's.
+/// The argument of a batching rule, OpDef::batch. At least one input is batched. The attributes are those of the
+/// original node.
 class BatchContext : public BuildContext {
  public:
   using BuildContext::BuildContext;
 
-  /// Whether input(index) has the batch axis.
+  /// Returns whether `input(index)` has the batch axis.
   virtual bool batched(std::size_t index) const = 0;
-  /// input(index) with the batch axis, broadcast to it if need be.
+  /// Returns `input(index)` with the batch axis. An input without that axis is broadcast.
   virtual Variable batched_input(std::size_t index) const = 0;
-  /// The batch size, as int64[1].
+  /// Returns the batch size, as `int64[1]`.
   virtual Variable size() const = 0;
-  /// The batch size and then `sizes`, as an attribute.
+  /// Returns the batch size followed by `sizes`, for use as an attribute.
   virtual Integers with_batch(const Integers& sizes) const = 0;
-  /// Maps `function` over the arguments that are batched.
+  /// Applies `function` to each sample of the batched arguments.
   virtual std::vector<Batched> vmap(const GraphFunction& function, const std::vector<Batched>& arguments) const = 0;
 
  protected:

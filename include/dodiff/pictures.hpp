@@ -7,36 +7,42 @@
 #include "dodiff/fit.hpp"
 #include "dodiff/io.hpp"
 
-// Pictures of graphs and of training runs. Names stay text in them, whatever they hold.
+/// @file
+/// @ingroup training
+/// Draws graphs, and writes HTML reports of training runs. Names are escaped, so they always appear as plain text.
+
 namespace dodiff {
 
+/// Options for to_dot().
 struct DotOptions {
-  /// Each scope this deep becomes one box, and its derivative ops another; 0 folds nothing. By default it is the
-  /// least depth that leaves three boxes of ops.
+  /// Collapses each name scope at this depth into one box, and its derivative ops into another. 0 collapses nothing.
+  /// The default is the smallest depth that leaves at least three boxes of ops.
   std::optional<int> depth{};
 };
-/// A picture of the graph, for Graphviz.
+/// Returns a picture of the graph in Graphviz's DOT language.
 std::string to_dot(const Graph& graph, const DotOptions& options = {});
 
-/// What is left out has no part in the page.
+/// The contents of an HTML report. A member that you leave empty does not appear on the page.
 struct Report {
+  /// The page's title.
   std::string title = "Training run";
-  /// With its profile.
+  /// The training history, including its profile.
   History history{};
+  /// The results of evaluate().
   std::optional<Evaluation> evaluation{};
-  /// What was evaluated.
+  /// The name of the data that was evaluated.
   std::string evaluated_on = "validation data";
   /// The names of the classes, in order.
   std::vector<std::string> classes{};
-  /// For a table of its parameters.
+  /// The model, whose parameters are listed in a table.
   std::optional<Graph> graph{};
-  /// What Graphviz makes of to_dot.
+  /// A picture of the model: the SVG that Graphviz renders from to_dot().
   std::string graph_svg{};
 };
 
-/// One HTML page that needs no other file, no network and no script.
+/// Returns the report as one self-contained HTML page. The page needs no other file, network access or script.
 std::string to_html(const Report& report);
-/// Writes that page.
+/// Writes the page of to_html() to a file.
 void save_html(const Report& report, const FilePath& path);
 
 }  // namespace dodiff

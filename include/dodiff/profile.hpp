@@ -3,33 +3,42 @@
 #include <string>
 #include <vector>
 
+/// @file
+/// @ingroup running
+/// The timings that Function::profile measures.
+
 namespace dodiff {
 
-/// One run of one step of a plan.
+/// The timing of one run of one plan step.
 struct ProfileEvent {
-  /// The op, or the fused ops joined by "+".
+  /// The op's name, or the names of the fused ops joined by "+".
   std::string op;
-  /// The name of its result, and its operands' types.
+  /// The name of the step's result.
   std::string name;
+  /// The types of the step's operands.
   std::string signature;
-  /// From the start of the first call.
+  /// The start time, measured from the start of the first call.
   double start_seconds = 0;
+  /// The duration.
   double seconds = 0;
+  /// The number of arithmetic operations.
   double flops = 0;
-  /// The size of its inputs and outputs.
+  /// The total size of the inputs and outputs.
   double bytes = 0;
 };
 
-/// Where the time of some calls of a Function went.
+/// The time that each step took in several calls of a Function.
 struct Profile {
+  /// The number of calls that were measured.
   int calls = 0;
+  /// One event for each run of each step.
   std::vector<ProfileEvent> events;
 
-  /// A row for each op, slowest first, with its time a call, GFLOP/s and GB/s.
+  /// Returns a table with one row for each op, slowest first. It shows the time per call, GFLOP/s and GB/s.
   std::string table_by_op() const;
-  /// The same for each step, in the plan's order.
+  /// Returns the same table with one row for each step, in the order of the plan.
   std::string table_by_step() const;
-  /// JSON for chrome://tracing or Perfetto.
+  /// Returns the events as JSON for `chrome://tracing` or Perfetto.
   std::string chrome_trace() const;
 };
 

@@ -7,23 +7,30 @@
 
 #include "dodiff/variable.hpp"
 
-// Learning rates. A schedule is a part of the step's graph, so a changing rate needs no new plan. Its argument t is
-// the number of updates that the optimiser has made, as a float64 scalar. Where `steps` or `period` is 0 by default,
-// a decay or a cycle needs it to be set.
+/// @file
+/// @ingroup training
+/// Learning rate schedules.
+///
+/// A schedule is part of the training step's graph, so a changing rate needs no recompilation. Its argument `t` is the
+/// number of updates that the optimiser has made, as a float64 scalar.
+
 namespace dodiff {
 
-/// A number, a floating scalar variable, one of the schedules below, or any other function of t.
+/// A learning rate: a number, a floating-point scalar variable, a built-in schedule, or any other function of `t`.
 class Rate {
  public:
+  /// Creates a constant rate.
   template <Number T>
   Rate(T number) : number_(static_cast<double>(number)) {}
+  /// Reads the rate from a scalar variable.
   Rate(Variable variable);
+  /// Computes the rate as `schedule(t)`.
   template <std::invocable<const Variable&> Schedule>
   Rate(Schedule schedule) : schedule_(std::move(schedule)) {}
 
-  /// Whether it depends on t.
+  /// Returns whether the rate depends on `t`.
   bool is_schedule() const { return static_cast<bool>(schedule_); }
-  /// The rate as a float64 scalar of t's graph. Throws for bad settings.
+  /// Returns the rate as a float64 scalar in the graph of `t`. Throws if a setting is invalid.
   Variable at(const Variable& t) const;
 
  private:
@@ -32,76 +39,113 @@ class Rate {
   std::function<Variable(const Variable&)> schedule_;
 };
 
-/// start * factor^(t / steps).
+/// Decays the rate smoothly: `start * factor^(t / steps)`.
 struct ExponentialDecay {
+  /// The initial rate.
   double start = 0.001;
+  /// The factor by which the rate changes in `steps` updates.
   double factor = 0.5;
+  /// The number of updates over which the rate changes by `factor`.
   std::int64_t steps = 1;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// start * factor^floor(t / steps).
+/// Decays the rate in jumps: `start * factor^floor(t / steps)`.
 struct StepDecay {
+  /// The initial rate.
   double start = 0.001;
+  /// The factor of each jump.
   double factor = 0.1;
+  /// The number of updates between jumps. You must set it.
   std::int64_t steps = 0;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// start / (1 + gamma t)^power.
+/// Decays the rate as `start / (1 + gamma * t)^power`.
 struct InverseDecay {
+  /// The initial rate.
   double start = 0.001;
+  /// The speed of the decay.
   double gamma = 0.001;
+  /// The exponent of the decay.
   double power = 1;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// start / (1 + exp(gamma (t - midpoint))).
+/// Decays the rate along a sigmoid curve: `start / (1 + exp(gamma * (t - midpoint)))`.
 struct SigmoidDecay {
+  /// The upper limit of the rate.
   double start = 0.001;
+  /// The steepness of the curve.
   double gamma = 0.01;
+  /// The update at which the rate is half of `start`.
   std::int64_t midpoint = 0;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// end + (start - end) (1 - t / steps)^power, and `end` after `steps`.
+/// Decays the rate as `end + (start - end) * (1 - t / steps)^power`. After `steps` updates, it stays at `end`.
 struct PolynomialDecay {
+  /// The initial rate.
   double start = 0.001;
+  /// The final rate.
   double end = 0;
+  /// The length of the decay, in updates. You must set it.
   std::int64_t steps = 0;
+  /// The exponent of the decay.
   double power = 1;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// Half a cosine wave from `start` down to `end`. After `steps` it stays there, or starts again.
+/// Decays the rate from `start` to `end` along half a cosine wave (cosine annealing).
 struct CosineDecay {
+  /// The initial rate.
   double start = 0.001;
+  /// The final rate.
   double end = 0;
+  /// The length of the decay, in updates. You must set it.
   std::int64_t steps = 0;
+  /// Starts again after every `steps` updates. By default the rate stays at `end`.
   bool restart = false;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// rates[0] at first, and rates[i + 1] from t = boundaries[i] on.
+/// A piecewise constant rate. It starts at `rates[0]`, and changes to `rates[i + 1]` when `t` reaches `boundaries[i]`.
 struct Piecewise {
+  /// The rates, in order. There is one more rate than there are boundaries.
   std::vector<double> rates{};
+  /// The updates at which the rate changes.
   Sizes boundaries{};
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// Straight from `low` up to `high` and back in each period. Each peak is `factor` times as tall as the one before.
+/// A triangular cycle. In each period, the rate rises linearly from `low` to `high`, and then falls back.
 struct Cyclic {
+  /// The rate at the start and end of each period.
   double low = 0;
+  /// The rate at the first peak.
   double high = 0.001;
+  /// The length of one cycle, in updates. You must set it.
   std::int64_t period = 0;
+  /// Multiplies the peak's height above `low` after each period.
   double factor = 1;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 
-/// Rises in `steps` equal steps to where `then` starts, and then follows it from its own t = 0.
+/// A linear warm-up. The rate rises to the initial value of `then`, and follows `then` from there.
 struct Warmup {
+  /// The length of the warm-up, in updates.
   std::int64_t steps = 0;
+  /// The rate after the warm-up. Its `t` counts from the end of the warm-up.
   Rate then = 0.001;
+  /// Returns the rate after `t` updates.
   Variable operator()(const Variable& t) const;
 };
 

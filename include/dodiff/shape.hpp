@@ -10,32 +10,42 @@
 #include "dodiff/arguments.hpp"
 #include "dodiff/dtype.hpp"
 
+/// @file
+/// @ingroup tensors
+/// Shapes, whose sizes may be integers or names such as "batch".
+
 namespace dodiff {
 
-/// Concrete sizes, strides or axes.
+/// A list of concrete sizes, strides or axes.
 using Sizes = std::vector<std::int64_t>;
 
-/// The most axes that a tensor may have.
+/// The maximum number of axes of a tensor.
 inline constexpr int kMaxRank = 32;
 
-/// The size of one axis: an integer, a name such as "batch", an expression of those, or unknown.
+/// The size of one axis. It is an integer, a name such as "batch", an expression of integers and names, or unknown.
 class Dim {
  public:
+  /// Creates a static size, which is a known integer.
   template <WholeNumber T>
   constexpr Dim(T size) : code_(clamp(static_cast<std::int64_t>(size))) {}
+  /// Creates a static size from an Integer argument.
   template <std::same_as<Integer> T>
   constexpr Dim(T size) : code_(clamp(size)) {}
+  /// Creates a named size, whose value is known only at run time.
   Dim(const char* name);
+  /// Creates a named size from a string.
   Dim(const std::string& name);
-  /// A size about which nothing is known. Two unknown sizes need not be equal.
+  /// Returns an unknown size. Two unknown sizes may differ at run time.
   static constexpr Dim unknown() { return {}; }
 
+  /// Returns whether the size is a known integer.
   constexpr bool is_static() const { return code_ >= kLeastInteger; }
+  /// Returns whether the size is unknown. A named size does not count as unknown.
   constexpr bool is_unknown() const { return code_ == kUnknown; }
-  /// The integer. Throws NotYetKnown unless is_static().
+  /// Returns the size as an integer. Throws NotYetKnown if the size is not static.
   std::int64_t size() const;
 
-  /// Whether both are written alike. Use provably_equal to compare sizes.
+  /// Returns whether both are the same expression. To compare the actual sizes, use provably_equal().
   constexpr bool operator==(const Dim&) const = default;
 
  private:
@@ -48,49 +58,62 @@ class Dim {
   std::int64_t code_ = kUnknown;
 };
 
+/// A list of sizes, which may be named or unknown.
 using Dims = std::vector<Dim>;
 
-/// An unknown size makes the result unknown.
+/// @{
+/// Does arithmetic on sizes. If either size is unknown, the result is unknown.
 Dim operator+(Dim a, Dim b);
 Dim operator-(Dim a, Dim b);
 Dim operator*(Dim a, Dim b);
-/// a / b, rounded down.
+/// @}
+
+/// Returns `a / b`, rounded down.
 Dim floor_divide(Dim a, Dim b);
-/// The size that broadcasting gives. Throws if the two cannot be broadcast.
+/// Returns the size that results from broadcasting `a` with `b`. Throws if they are incompatible.
 Dim broadcast(Dim a, Dim b);
-/// Whether the sizes are equal, whatever their names stand for.
+/// Returns whether the sizes are equal for all values of their names.
 constexpr bool provably_equal(Dim a, Dim b) { return a == b && !a.is_unknown(); }
-/// Whether the sizes differ, whatever their names stand for.
+/// Returns whether the sizes differ for all values of their names.
 bool provably_different(Dim a, Dim b);
-/// "3", "batch", "2*batch+1", or "?" for an unknown size.
+/// Formats a size, such as "3", "batch" or "2*batch+1". An unknown size is "?".
 std::string to_string(Dim dim);
 
-/// The sizes of a variable's axes, as far as they are known. The default is a scalar's.
+/// The shape of a variable. Each size may be an integer, named or unknown, and even the rank may be unknown. Without a
+/// known rank, the methods that return sizes or the rank throw NotYetKnown.
 class Shape {
  public:
+  /// Creates the shape of a scalar.
   Shape() = default;
+  /// @{
+  /// Creates a shape with these sizes.
   Shape(std::initializer_list<Dim> dims) : dims_(dims) {}
   Shape(Dims dims) : dims_(std::move(dims)) {}
   Shape(const Sizes& sizes) : dims_(sizes.begin(), sizes.end()) {}
-  /// A shape whose number of axes is known only when the graph runs.
+  /// @}
+
+  /// Returns a shape whose number of axes is known only at run time.
   static Shape unknown_rank();
 
+  /// Returns whether the number of axes is known.
   bool has_rank() const { return has_rank_; }
-  /// Whether every size is an integer.
+  /// Returns whether every size is a known integer.
   bool is_static() const;
 
-  /// The rest throws NotYetKnown without a rank.
+  /// Returns the size of each axis.
   const Dims& dims() const&;
-  /// A copy, so that a loop over `x.shape().dims()` outlives the shape.
+  /// Returns a copy when the shape is a temporary, so that a loop over `x.shape().dims()` is safe.
   Dims dims() const&& { return dims(); }
+  /// Returns the number of axes.
   int rank() const { return static_cast<int>(dims().size()); }
-  /// A negative axis counts from the end. Throws if it is out of range.
+  /// Returns the size of one axis. A negative axis counts from the end. Throws if the axis is out of range.
   Dim operator[](std::int64_t axis) const;
+  /// Returns the product of the sizes.
   Dim element_count() const;
-  /// Throws NotYetKnown unless is_static().
+  /// Returns the sizes as integers. Throws NotYetKnown if the shape is not static.
   Sizes sizes() const;
 
-  /// Whether both are written alike.
+  /// Returns whether both have the same size expressions. To compare the actual shapes, use provably_equal().
   bool operator==(const Shape&) const = default;
 
  private:
@@ -98,22 +121,26 @@ class Shape {
   bool has_rank_ = true;
 };
 
-/// NumPy's broadcasting. Throws if the two cannot be broadcast.
+/// Returns the shape that results from broadcasting `a` with `b`, as in NumPy. Throws if they are incompatible.
 Shape broadcast(const Shape& a, const Shape& b);
-/// As for sizes. Without a rank, nothing is proved.
+/// Returns whether the shapes are equal for all values of their named sizes. It is false if a rank is unknown.
 bool provably_equal(const Shape& a, const Shape& b);
+/// Returns whether the shapes differ for all values of their named sizes. It is false if a rank is unknown.
 bool provably_different(const Shape& a, const Shape& b);
-/// "[batch, 3]", or "[...]" without a rank.
+/// Formats a shape, such as `[batch, 3]`. A shape of unknown rank is `[...]`.
 std::string to_string(const Shape& shape);
 
 /// An element type and a shape.
 struct TensorType {
+  /// The element type.
   DType dtype = float32;
+  /// The shape.
   Shape shape{};
+  /// Returns whether the element types are equal and the shapes have the same size expressions.
   bool operator==(const TensorType&) const = default;
 };
 
-/// "float32[batch, 3]".
+/// Formats a type, such as `float32[batch, 3]`.
 std::string to_string(const TensorType& type);
 
 }  // namespace dodiff

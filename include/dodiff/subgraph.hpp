@@ -6,33 +6,42 @@
 
 #include "dodiff/variable.hpp"
 
+/// @file
+/// @ingroup graphs
+/// Lists of variables, and the subgraphs that branches and loops hold.
+
 namespace dodiff {
 
+/// A list of variables.
 using Variables = std::vector<Variable>;
 
-/// Whether the list holds this very variable.
+/// Returns whether the list contains this variable. It compares handles, not values.
 bool contains(const Variables& variables, const Variable& variable);
-/// Whether the lists hold the same variables, in the same order.
+/// Returns whether both lists hold the same variables in the same order.
 bool are_same(const Variables& a, const Variables& b);
 
-/// Adds nodes that compute results from arguments.
+/// A function that adds nodes to compute results from its arguments, and returns those results.
 using GraphFunction = std::function<Variables(const Variables&)>;
 
 struct SubgraphData;
 
-/// A closed, immutable piece of graph, held by a node as an attribute: a branch or a loop's body.
+/// An immutable, self-contained graph, such as a branch or a loop body. A node holds it as an attribute.
 class Subgraph {
  public:
+  /// Creates an empty handle.
   Subgraph() = default;
+  /// Returns false for an empty handle.
   explicit operator bool() const { return data_ != nullptr; }
 
-  /// Its own variables, which may be inspected but not built upon.
+  /// Returns the subgraph's inputs. You can inspect them, but cannot pass them to ops.
   Variables inputs() const;
+  /// Returns the subgraph's outputs. You can inspect them, but cannot pass them to ops.
   Variables outputs() const;
 
-  /// Adds a copy of its nodes to `graph`, reading `arguments`, and returns the copy's outputs.
+  /// Copies the subgraph's nodes into `graph`, with `arguments` as their inputs, and returns the copied outputs.
   Variables operator()(const Graph& graph, const Variables& arguments) const;
 
+  /// Returns whether both handles refer to the same subgraph.
   bool operator==(const Subgraph&) const = default;
 
  private:
@@ -40,13 +49,16 @@ class Subgraph {
   std::shared_ptr<const SubgraphData> data_;
 };
 
-/// A subgraph whose inputs are its arguments and then `captures`, the outer variables that it reads.
+/// A subgraph together with the outer variables that it reads.
 struct Closure {
+  /// The subgraph. Its inputs are the arguments, followed by the captures.
   Subgraph subgraph;
+  /// The outer variables that the subgraph reads.
   Variables captures;
 };
 
-/// Calls `function` once on arguments of the given types. The nodes that it adds to `graph` make the subgraph.
+/// Builds a subgraph by calling `function` once, with arguments of the given types. The nodes that the function adds to
+/// `graph` become the subgraph.
 Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function);
 
 }  // namespace dodiff

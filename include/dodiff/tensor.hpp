@@ -13,11 +13,16 @@
 #include "dodiff/dtype.hpp"
 #include "dodiff/shape.hpp"
 
+/// @file
+/// @ingroup tensors
+/// Tensors: arrays that hold actual values.
+
 namespace dodiff {
 
-/// Any C++ number, held exactly: a large integer does not pass through a double.
+/// Holds any C++ number exactly. A large integer is not rounded to a double.
 class Scalar {
  public:
+  /// Stores `value`.
   template <Number T>
   Scalar(T value) {
     if constexpr (std::floating_point<T>) {
@@ -28,9 +33,9 @@ class Scalar {
     }
   }
 
-  /// float64, int64 or uint64.
+  /// Returns the type in which the number is stored: float64, int64 or uint64.
   DType dtype() const { return dtype_; }
-  /// The number, in that type.
+  /// Returns a pointer to the number, which has the type dtype().
   const void* bytes() const { return &bits_; }
 
  private:
@@ -38,115 +43,134 @@ class Scalar {
   std::uint64_t bits_ = 0;
 };
 
-/// A span of a tensor's elements that keeps them alive.
+/// A `std::span` of a tensor's elements that also keeps them alive.
 template <class T>
 class Elements : public std::span<T> {
  public:
+  /// Creates an empty span.
   Elements() = default;
+  /// Creates a span of `elements` that keeps `owner` alive.
   Elements(std::span<T> elements, std::shared_ptr<const void> owner)
       : std::span<T>(elements), owner_(std::move(owner)) {}
-  /// Points at other elements. It still holds its owner, as they may be a part of the same ones.
+  /// Points the span at other elements. It keeps its owner, because the new elements may be part of the old ones.
   Elements& operator=(std::span<T> elements) {
     std::span<T>::operator=(elements);
     return *this;
   }
 
-  /// As in std::span. The parts keep the elements alive too.
+  /// @{
+  /// Returns a part of the span, as in `std::span`. The part also keeps the elements alive.
   Elements subspan(std::size_t offset, std::size_t count = std::dynamic_extent) const {
     return {std::span<T>::subspan(offset, count), owner_};
   }
   Elements first(std::size_t count) const { return subspan(0, count); }
   Elements last(std::size_t count) const { return subspan(this->size() - count); }
+  /// @}
 
  private:
   std::shared_ptr<const void> owner_;
 };
 
-/// A dense row-major array. Copies share their elements, which even a const tensor lets one write; clone() does not.
-/// Every view of the elements keeps them alive. A raw pointer is valid while a tensor or a view holds them.
+/// A dense, row-major array.
+///
+/// Copies of a tensor share its elements, and you can write to the elements even through a const tensor. Use clone()
+/// for an independent copy. Every view of the elements keeps them alive. A raw pointer is valid as long as a tensor or
+/// a view holds the elements.
 class Tensor {
  public:
-  /// No tensor: only assignment and defined() may be used.
+  /// Creates an undefined tensor. You may only assign to it or call defined().
   Tensor() = default;
 
-  /// A copy of `values`, which must fill `shape`.
+  /// Creates a tensor with a copy of `values`. Their number must match `shape`.
   template <Element T>
   Tensor(Sizes shape, const std::vector<T>& values) : Tensor(to_fill(dtype_of<T>, std::move(shape), values.size())) {
     std::copy(values.begin(), values.end(), data<T>());
   }
 
-  /// A tensor of rank 0.
+  /// Creates a tensor of rank 0.
   template <Element T>
   static Tensor scalar(T value) {
     Tensor result = empty(dtype_of<T>, {});
     *result.data<T>() = value;
     return result;
   }
-  /// Elements that are not yet set.
+  /// Creates a tensor with uninitialised elements.
   static Tensor empty(DType dtype, Sizes shape);
+  /// Creates a tensor filled with zeros.
   static Tensor zeros(DType dtype, Sizes shape);
-  /// `value` is converted as by `cast`.
+  /// Creates a tensor filled with `value`, which is converted as in cast().
   static Tensor full(DType dtype, Sizes shape, Scalar value);
-  /// Seeded draws from [low, high), by default [0, 1). They are the same on every platform.
+  /// Draws random values uniformly from `[low, high)`. A seed gives the same values on every platform.
   static Tensor uniform(DType dtype, Sizes shape, Integer seed, double low, double high);
+  /// Draws random values uniformly from `[0, 1)`.
   static Tensor uniform(DType dtype, Sizes shape, Integer seed) { return uniform(dtype, std::move(shape), seed, 0, 1); }
-  /// Seeded draws from a normal distribution, by default the standard one.
+  /// Draws random values from the normal distribution with this mean and standard deviation.
   static Tensor normal(DType dtype, Sizes shape, Integer seed, double mean, double deviation);
+  /// Draws random values from the standard normal distribution.
   static Tensor normal(DType dtype, Sizes shape, Integer seed) { return normal(dtype, std::move(shape), seed, 0, 1); }
 
-  /// The caller's memory, not copied. It must outlive the tensor's use, unless `owner` keeps it alive.
+  /// Wraps your memory without copying it. The memory must stay valid while the tensor is in use. Pass an `owner` to
+  /// let the tensor keep it alive.
   static Tensor borrow(DType dtype, Sizes shape, void* data, std::shared_ptr<const void> owner = {});
+  /// Wraps your memory without copying it, and takes the element type from the pointer.
   template <Element T>
   static Tensor borrow(Sizes shape, T* data) {
     return borrow(dtype_of<T>, std::move(shape), data);
   }
 
-  /// False for a default-constructed tensor. To test a value, use `item<bool>()`.
+  /// Returns false for a default-constructed tensor. To test a tensor's value, use `item<bool>()`.
   bool defined() const { return storage_ != nullptr; }
+  /// Returns the element type.
   DType dtype() const;
+  /// Returns the size of each axis.
   const Sizes& shape() const&;
-  /// A copy, so that a loop over `eval(x).shape()` outlives the tensor.
+  /// Returns a copy when the tensor is a temporary, so that a loop over `eval(x).shape()` is safe.
   Sizes shape() const&& { return shape(); }
+  /// Returns the element type and the shape.
   TensorType type() const { return {dtype(), shape()}; }
+  /// Returns the number of axes.
   int rank() const { return static_cast<int>(shape().size()); }
+  /// Returns the number of elements.
   std::int64_t element_count() const;
+  /// Returns the total size of the elements, in bytes.
   std::size_t byte_count() const;
 
-  /// The elements, untyped.
+  /// Returns an untyped pointer to the elements.
   void* bytes() const;
-  /// The elements. Throws unless T is their type.
+  /// Returns a pointer to the elements. Throws if `T` is not the element type.
   template <Element T>
   T* data() const {
     return static_cast<T*>(bytes_as(dtype_of<T>));
   }
-  /// The same, as a span that keeps them alive.
+  /// Returns the elements as a span that keeps them alive. Throws if `T` is not the element type.
   template <Element T>
   Elements<T> values() const {
     return {{data<T>(), static_cast<std::size_t>(element_count())}, storage_};
   }
-  /// The only element, converted to T. Throws if there is not exactly one.
+  /// Returns the single element, converted to `T`. Throws unless the tensor has exactly one element.
   template <Element T>
   T item() const {
     T result{};
     read_item(dtype_of<T>, &result);
     return result;
   }
-  /// A copy of the elements, converted to T.
+  /// Returns a copy of the elements, converted to `T`.
   template <Element T>
   std::vector<T> to_vector() const {
     const Elements<T> all = cast(dtype_of<T>).template values<T>();
     return {all.begin(), all.end()};
   }
 
-  /// A copy with elements of its own.
+  /// Returns a deep copy, which shares no elements with this tensor.
   Tensor clone() const;
-  /// A converted copy. Reals round to the nearest real, and towards zero to an integer, saturating.
+  /// Returns a copy with another element type. A floating-point value rounds to the nearest value of a floating-point
+  /// type. For an integer type, it rounds towards zero and saturates.
   Tensor cast(DType dtype) const;
-  /// The same elements, shared, in another shape.
+  /// Returns a view of the same elements with another shape.
   Tensor reshaped(Sizes shape) const;
-  /// Rows [begin, end) of the first axis, shared.
+  /// Returns a view of the rows `[begin, end)` along the first axis.
   Tensor rows(std::int64_t begin, std::int64_t end) const;
-  /// Whether this tensor owns its elements and no other can reach them.
+  /// Returns whether this tensor owns its elements and shares them with no other tensor or view.
   bool is_unique() const;
 
  private:
@@ -159,16 +183,19 @@ class Tensor {
   std::shared_ptr<const Storage> storage_;
 };
 
-/// Whether type, shape and every bit agree.
+/// Returns whether both tensors have the same type, the same shape and the same bits.
 bool identical(const Tensor& a, const Tensor& b);
-/// The type and the nested elements; the middle of a large tensor is left out.
+/// Formats the tensor's type and its elements as nested lists. The middle of a large tensor is left out.
 std::string to_string(const Tensor& tensor);
+/// Writes the text of to_string(const Tensor&) to a stream.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace dodiff
 
-/// The range algorithms treat Elements as they treat a std::span.
+// The range algorithms treat Elements as they treat a std::span. Doxygen cannot parse these, so it skips them.
+/// @cond
 template <class T>
 inline constexpr bool std::ranges::enable_borrowed_range<dodiff::Elements<T>> = true;
 template <class T>
 inline constexpr bool std::ranges::enable_view<dodiff::Elements<T>> = true;
+/// @endcond

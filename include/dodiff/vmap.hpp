@@ -7,23 +7,30 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup derivatives
+/// Automatic batching (vectorising map) and per-sample gradients.
+
 namespace dodiff {
 
+/// Options for vmap() and per_sample_grad().
 struct VmapOptions {
-  /// For each input, the axis that holds the samples, or std::nullopt for one that all samples share. By default it
-  /// is the first axis of every input.
+  /// The batch axis of each input, or `std::nullopt` for an input that all samples share. The default is the first axis
+  /// of every input.
   std::vector<std::optional<std::int64_t>> input_axes{};
-  /// Where the samples lie in each result.
+  /// The position of the batch axis in each result.
   std::int64_t output_axis = 0;
 };
 
-/// What `function` gives for each sample of `inputs`, stacked. It is called once, and its nodes are rewritten to do
-/// the whole batch. It may read any outer variable, but what it makes can leave it only by being returned. Its
-/// random draws differ from sample to sample.
+/// Applies `function` to each sample of `inputs`, and stacks the results.
+///
+/// The function is called once, and its nodes are rewritten to process the whole batch. It may read any outer variable.
+/// To use a variable that it creates outside the function, return it. Each sample gets different random numbers.
 Variables vmap(const GraphFunction& function, const Variables& inputs, const VmapOptions& options = {},
                SourceLocation where = SourceLocation::current());
 
-/// For each of `xs`, the gradients of `loss` on each sample of `inputs`, stacked.
+/// Computes the gradient of `loss` separately for each sample of `inputs`. It returns the stacked gradients for each of
+/// `xs`.
 Variables per_sample_grad(const std::function<Variable(const Variables& sample)>& loss, const Variables& inputs,
                           const Variables& xs, const VmapOptions& options = {},
                           SourceLocation where = SourceLocation::current());

@@ -2,45 +2,63 @@
 
 #include "dodiff/graph.hpp"
 
-// Elementwise arithmetic. Operands are broadcast as in NumPy and have one element type; either may be a plain number.
-// Integers wrap around.
+/// @file
+/// @ingroup ops
+/// Elementwise arithmetic.
+///
+/// Operands are broadcast as in NumPy, and must have the same element type. Either operand may be a plain number.
+/// Integers wrap around on overflow.
+
 namespace dodiff {
 
+/// Computes `a + b`.
 Variable add(const Operand& a, const Operand& b);
+/// Computes `a - b`.
 Variable subtract(const Operand& a, const Operand& b);
+/// Computes `a * b`.
 Variable multiply(const Operand& a, const Operand& b);
-/// Integers are rounded towards zero, and dividing one by zero is an error.
+/// Computes `a / b`. Integer division rounds towards zero, and integer division by zero is an error.
 Variable divide(const Operand& a, const Operand& b);
+/// Computes `-x`.
 Variable negative(const Input& x);
-/// Whole, non-negative powers have finite derivatives at 0, at every order.
+/// Raises `base` to the power `exponent`. If the exponent is a non-negative whole number, all derivatives at 0 are
+/// finite.
 Variable pow(const Operand& base, const Operand& exponent);
 
-/// NaN wins, and a tie shares the gradient equally.
+/// Returns the larger of `a` and `b`, or NaN if either is NaN. If they are equal, each gets half of the gradient.
 Variable maximum(const Operand& a, const Operand& b);
+/// Returns the smaller of `a` and `b`, or NaN if either is NaN. If they are equal, each gets half of the gradient.
 Variable minimum(const Operand& a, const Operand& b);
 
-/// a / b rounded down, and what it leaves, which has b's sign: Python's // and %.
+/// Computes `a / b` rounded down, like Python's floor division.
 Variable floor_divide(const Operand& a, const Operand& b);
+/// Returns the remainder of floor_divide(), which has the sign of `b`, like Python's `%`.
 Variable mod(const Operand& a, const Operand& b);
 
-/// The angle of the point (x, y), from -pi to pi.
+/// Returns the angle of the point (x, y), in radians from -pi to pi.
 Variable atan2(const Operand& y, const Operand& x);
-/// (x - z)².
+/// Computes `(x - z)^2`.
 Variable squared_difference(const Operand& x, const Operand& z);
-/// a * b, but 0 if either is 0, even against an infinity or a NaN. Derivative rules multiply with it, so that a
-/// branch that is masked out cannot spoil a gradient.
+/// Computes `a * b`, but returns 0 if either factor is 0, even if the other is infinite or NaN. Gradient rules use it
+/// so that a masked-out branch cannot put NaN into a gradient.
 Variable chain(const Operand& a, const Operand& b);
 
+/// @{
+/// The arithmetic operators call add(), subtract(), multiply(), divide() and negative().
 inline Variable operator+(const Operand& a, const Operand& b) { return add(a, b); }
 inline Variable operator-(const Operand& a, const Operand& b) { return subtract(a, b); }
 inline Variable operator*(const Operand& a, const Operand& b) { return multiply(a, b); }
 inline Variable operator/(const Operand& a, const Operand& b) { return divide(a, b); }
 inline Variable operator-(const Input& x) { return negative(x); }
+/// @}
 
-/// These add a node and point the handle `a` at its result; the variable that it named does not change.
+/// @{
+/// A compound assignment adds a node and makes the handle `a` refer to its result. The variable that `a` referred to
+/// before does not change.
 inline Variable& operator+=(Variable& a, const Operand& b) { return a = add({a, {}}, b); }
 inline Variable& operator-=(Variable& a, const Operand& b) { return a = subtract({a, {}}, b); }
 inline Variable& operator*=(Variable& a, const Operand& b) { return a = multiply({a, {}}, b); }
 inline Variable& operator/=(Variable& a, const Operand& b) { return a = divide({a, {}}, b); }
+/// @}
 
 }  // namespace dodiff

@@ -5,58 +5,84 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup ops
+/// Scaled dot-product attention and multi-head attention.
+
 namespace dodiff {
 
-/// Where a causal mask's diagonal lies when there are fewer queries than keys. Otherwise query i sees keys 0 to i.
+/// Positions the causal mask when there are fewer queries than keys. In all other cases, query i sees keys 0 to i.
 enum class CausalAlignment : std::uint8_t {
   first_key,  ///< Query i sees keys 0 to i, as in PyTorch's `is_causal`.
-  last_key,   ///< The last query sees every key, as decoding over a cache of earlier keys needs.
+  last_key,   ///< The last query sees every key. Use this to decode with a cache of earlier keys.
 };
 
+/// Options for attention().
 struct AttentionOptions {
-  /// Hides from each query the keys that come after it.
+  /// Applies a causal mask, so that a query cannot see the keys that come after it.
   bool causal = false;
-  /// Multiplies the scores. By default it is 1 / sqrt(features).
+  /// The factor that multiplies the scores. The default is `1 / sqrt(features)`.
   std::optional<double> scale{};
-  /// Broadcast to [..., queries, keys]: bool, true where a query may see a key, or reals to add to the scores.
-  /// For inputs [batch, heads, time, features], a mask [batch, queries, keys] serves every head of its sample, and a
-  /// mask [heads, queries, keys] every sample. One that could be either is an error: give it both axes.
+  /// An optional mask, which is broadcast to `[..., queries, keys]`. A bool mask is true where a query may see a key. A
+  /// floating-point mask is added to the scores.
+  ///
+  /// With inputs of shape `[batch, heads, time, features]`, a mask `[batch, queries, keys]` applies to every head, and
+  /// a mask `[heads, queries, keys]` applies to every sample. A mask that fits both forms is an error, so give it both
+  /// axes.
   Variable mask{};
+  /// The position of the causal mask.
   CausalAlignment alignment = CausalAlignment::last_key;
 };
 
-/// softmax(scale * query key^T) value, for query [..., queries, features], key [..., keys, features] and value
-/// [..., keys, values]. The leading axes are broadcast. A query that sees no key gives zeros.
+/// Computes `softmax(scale * query * key^T) * value`, with matrix products.
+///
+/// `query` has shape `[..., queries, features]`, `key` has `[..., keys, features]`, and `value` has
+/// `[..., keys, values]`. The leading axes are broadcast. The result is zero for a query that sees no key.
 Variable attention(const Input& query, const Input& key, const Input& value, const AttentionOptions& options = {});
 
-/// Each matrix is [in, out], as in `linear`, and each bias [out] or no variable. The first three give the features of
-/// one head after another.
+/// The weights of multi_head_attention(). Each matrix has shape `[in, out]`, as in linear(). Each bias is optional,
+/// with shape `[out]`. The query, key and value projections output the features of the first head, then the second, and
+/// so on.
 struct MultiHeadWeights {
+  /// The projection of the queries.
   Variable query{};
+  /// The projection of the keys.
   Variable key{};
+  /// The projection of the values.
   Variable value{};
+  /// The projection of the concatenated heads.
   Variable output{};
+  /// The bias of the query projection.
   Variable query_bias{};
+  /// The bias of the key projection.
   Variable key_bias{};
+  /// The bias of the value projection.
   Variable value_bias{};
+  /// The bias of the output projection.
   Variable output_bias{};
 };
 
+/// Options for multi_head_attention().
 struct MultiHeadOptions {
+  /// The number of query heads.
   std::int64_t heads = 1;
-  /// The heads of the keys and values, if there are fewer: each then serves a run of query heads.
+  /// The number of key and value heads, for grouped-query attention. Each serves a group of consecutive query heads. 0
+  /// means the same number as `heads`.
   std::int64_t key_heads = 0;
+  /// Applies a causal mask, so that a query cannot see the keys that come after it.
   bool causal = false;
+  /// The factor that multiplies the scores. The default is 1 over the square root of the features in one head.
   std::optional<double> scale{};
-  /// As in AttentionOptions, for scores of the shape [..., heads, queries, keys].
+  /// An optional mask for scores of shape `[..., heads, queries, keys]`. See AttentionOptions::mask.
   Variable mask{};
-  /// bool[..., keys]: true at the keys that may be seen, and false at padding.
+  /// An optional padding mask, `bool[..., keys]`. It is true for keys that may be seen, and false for padding.
   Variable key_mask{};
+  /// The position of the causal mask.
   CausalAlignment alignment = CausalAlignment::last_key;
 };
 
-/// Projects query [..., queries, in], key and value [..., keys, in], attends in each head, and projects the joined
-/// heads to [..., queries, out].
+/// Projects the inputs, computes attention in each head, and projects the concatenated heads. `query` has shape
+/// `[..., queries, in]`, and `key` and `value` have `[..., keys, in]`. The result has shape `[..., queries, out]`.
 Variable multi_head_attention(const Input& query, const Input& key, const Input& value, const MultiHeadWeights& weights,
                               const MultiHeadOptions& options = {});
 

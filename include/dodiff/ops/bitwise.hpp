@@ -2,24 +2,36 @@
 
 #include "dodiff/graph.hpp"
 
-// Elementwise ops on the bits of integers. Operands are broadcast and have one type; either may be a plain number.
+/// @file
+/// @ingroup ops
+/// Elementwise ops on the bits of integers.
+///
+/// Operands are broadcast, and must have the same element type. Either operand may be a plain number.
+
 namespace dodiff {
 
+/// Computes `a & b`.
 Variable bitwise_and(const Operand& a, const Operand& b);
+/// Computes `a | b`.
 Variable bitwise_or(const Operand& a, const Operand& b);
+/// Computes `a ^ b`.
 Variable bitwise_xor(const Operand& a, const Operand& b);
+/// Inverts every bit.
 Variable bitwise_not(const Input& x);
 
-/// A count that is negative, or the type's width or more, shifts every bit out. A right shift keeps the sign.
+/// Shifts the bits left. A count that is negative, or at least the type's width, shifts all bits out.
 Variable left_shift(const Operand& x, const Operand& count);
+/// Shifts the bits right and keeps the sign. A count that is negative, or at least the type's width, shifts all bits
+/// out.
 Variable right_shift(const Operand& x, const Operand& count);
-/// Bits that leave at one end enter at the other. The count is taken modulo the type's width.
+/// Rotates the bits left, so that the highest bits re-enter as the lowest. The count is taken modulo the type's width.
 Variable rotate_left(const Operand& x, const Operand& count);
+/// Rotates the bits right, so that the lowest bits re-enter as the highest. The count is taken modulo the type's width.
 Variable rotate_right(const Operand& x, const Operand& count);
 
-/// How many bits of each element are set.
+/// Counts the bits that are set in each element (population count).
 Variable bit_count(const Input& x);
-/// How many bits differ in all, as an int64 scalar.
+/// Returns the total number of bits that differ between `a` and `b`, as an int64 scalar.
 Variable bit_hamming_distance(const Input& a, const Input& b);
 
 }  // namespace dodiff

@@ -4,45 +4,59 @@
 
 #include "dodiff/graph.hpp"
 
-// Convolution over 1, 2 or 3 spatial axes. As in other engines, the kernel is not flipped.
+/// @file
+/// @ingroup ops
+/// Convolution over 1, 2 or 3 spatial axes. As in other frameworks, the kernel is not flipped (cross-correlation).
+
 namespace dodiff {
 
-/// A list has a value for each spatial axis, or one for all.
+/// Options for conv(). A list has one value for each spatial axis, or a single value for all of them.
 struct ConvOptions {
+  /// The distance between neighbouring windows.
   Integers strides = 1;
+  /// The distance between the cells of one window.
   Integers dilations = 1;
-  /// The zeros before each axis, and then those after.
+  /// The zero padding: first the amount before each spatial axis, then the amount after each. With one value for each
+  /// axis, both ends get that amount.
   Integers pads = 0;
-  /// Pads so that there are ceil(size / stride) outputs, with the odd zero at the end.
+  /// Pads so that each axis has `ceil(size / stride)` outputs. If the padding is odd, the extra zero goes at the end.
   bool same = false;
-  /// Input and output channels are cut into this many groups, each convolved on its own.
+  /// The number of groups that the input and output channels are split into. Each group is convolved separately.
   std::int64_t groups = 1;
-  /// x and the result are [batch, *spatial, channels] instead of [batch, channels, *spatial].
+  /// Uses the layout `[batch, *spatial, channels]` for `x` and the result, instead of `[batch, channels, *spatial]`.
   bool channels_last = false;
 };
 
-/// `weights` are [out, in / groups, *kernel] in either layout. `bias` is [out], or no variable.
+/// Convolves `x` with `weights`, which have shape `[out, in / groups, *kernel]` in both layouts.
 Variable conv(const Input& x, const Input& weights, const ConvOptions& options = {});
+/// Convolves `x` with `weights` and adds `bias`, which has shape `[out]`. An undefined `bias` adds nothing.
 Variable conv(const Input& x, const Input& weights, const Input& bias, const ConvOptions& options = {});
 
-/// The options of the convolution that is transposed, and which of its possible input sizes is meant.
+/// Options for conv_transpose(). They describe the forward convolution. Several input sizes of that convolution give
+/// the same output size, so `output_padding` or `shape` selects one.
 struct ConvTransposeOptions {
+  /// The strides of the forward convolution.
   Integers strides = 1;
+  /// The dilations of the forward convolution.
   Integers dilations = 1;
+  /// The padding of the forward convolution. See ConvOptions::pads.
   Integers pads = 0;
-  /// The result has size * stride positions, unless `shape` says otherwise.
+  /// Gives each axis of the result `size * stride` positions, unless `shape` is set.
   bool same = false;
+  /// The number of channel groups. See ConvOptions::groups.
   std::int64_t groups = 1;
+  /// Uses the layout `[batch, *spatial, channels]` instead of `[batch, channels, *spatial]`.
   bool channels_last = false;
-  /// Positions added at the end of each axis: fewer than its stride or than its dilation.
+  /// The number of positions to add at the end of each axis. It must be less than the axis's stride or its dilation.
   Integers output_padding = 0;
-  /// The result's spatial sizes, instead of `output_padding`.
+  /// The spatial sizes of the result. Use it instead of `output_padding`.
   Integers shape{};
 };
 
-/// The adjoint of conv, which is also its gradient by x. `weights` are that convolution's, so from here they are
-/// [in, out / groups, *kernel]. `bias` is [out], or no variable.
+/// Computes a transposed convolution, which is the gradient of conv() with respect to its input. `weights` are those of
+/// the forward convolution, so for this op they have shape `[in, out / groups, *kernel]`.
 Variable conv_transpose(const Input& x, const Input& weights, const ConvTransposeOptions& options = {});
+/// Computes a transposed convolution and adds `bias`, which has shape `[out]`. An undefined `bias` adds nothing.
 Variable conv_transpose(const Input& x, const Input& weights, const Input& bias,
                         const ConvTransposeOptions& options = {});
 

@@ -5,22 +5,28 @@
 
 #include "dodiff/graph.hpp"
 
-// The parts of fully connected layers.
+/// @file
+/// @ingroup ops
+/// Ops for fully connected layers and embeddings.
+
 namespace dodiff {
 
-/// x [..., in] times `weights` [in, out], plus `bias` [out] unless that is no variable.
+/// Computes `matmul(x, weights) + bias`. `x` has shape `[..., in]`, `weights` has `[in, out]`, and the optional `bias`
+/// has `[out]`.
 Variable linear(const Input& x, const Input& weights, const Variable& bias = {});
-/// relu(linear(x, weights, bias)).
+/// Computes `relu(linear(x, weights, bias))`.
 Variable linear_relu(const Input& x, const Input& weights, const Variable& bias = {});
 /// Adds the vector `bias` along `axis`.
 Variable bias_add(const Input& x, const Input& bias, Integer axis = -1);
 
+/// Options for embedding().
 struct EmbeddingOptions {
-  /// A row that gets no gradient.
+  /// The index of a row that gets no gradient, such as the row for padding.
   std::optional<std::int64_t> padding_index{};
 };
 
-/// The rows of `table` [rows, features] at integer `indices` of any shape. A negative index is an error.
+/// Looks up rows of `table`, which has shape `[rows, features]`. `indices` are integers of any shape. A negative index
+/// is an error.
 Variable embedding(const Input& table, const Input& indices, const EmbeddingOptions& options = {});
 
 }  // namespace dodiff

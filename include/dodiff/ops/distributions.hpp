@@ -4,22 +4,27 @@
 
 #include "dodiff/graph.hpp"
 
-// More random draws, which behave as those of random.hpp do.
+/// @file
+/// @ingroup ops
+/// More random distributions. The rules in random.hpp apply to them too.
+
 namespace dodiff {
 
-/// Waiting times with the mean 1 / rate. The type is floating.
+/// Draws from the exponential distribution with mean `1 / rate`. `dtype` must be a floating-point type.
 Variable random_exponential(const Graph& graph, DType dtype, const Integers& shape, const Operand& rate = 1);
-/// exp(mean + deviation * z), for a standard normal z. The type is floating.
+/// Draws `exp(mean + deviation * z)`, where z is standard normal. `dtype` must be a floating-point type.
 Variable random_log_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
                            const Operand& deviation = 1);
-/// mean + deviation * z, for a standard normal z that lies between -2 and 2. The type is floating.
+/// Draws `mean + deviation * z`, where z is standard normal and limited to the range from -2 to 2. `dtype` must be a
+/// floating-point type.
 Variable random_truncated_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
                                  const Operand& deviation = 1);
-/// How many of `trials` succeed, each with the given probability, in any type that reaches `trials`.
+/// Draws the number of successes in `trials` trials, each with the given probability. `dtype` may be any type that can
+/// hold `trials`.
 Variable random_binomial(const Graph& graph, DType dtype, const Integers& shape, Integer trials,
                          Real probability = 0.5);
-/// `count` classes, as int64, for each row of [..., classes], drawn with the probabilities softmax(logits).
-/// A row with a NaN, with inf or with nothing above -inf is an error.
+/// Draws `count` int64 class indices for each row of `logits`, which has shape `[..., classes]`. The probabilities are
+/// `softmax(logits)`. It is an error if a row contains NaN or +inf, or contains only -inf.
 Variable random_categorical(const Input& logits, const Integers& count);
 
 }  // namespace dodiff

@@ -5,17 +5,22 @@
 
 #include "dodiff/graph.hpp"
 
-// Sums of products over named axes, computed by matmul.
+/// @file
+/// @ingroup ops
+/// Tensor contractions: sums of products over chosen axes. They are computed with matmul.
+
 namespace dodiff {
 
-/// NumPy's einsum, such as "bij,bjk->bik", "...ii->...i" or "ij,jk,kl". Without "->", the result has the axes of the
-/// ellipsis and then the labels that occur once, in alphabetical order. Axes of size 1 are broadcast. Operands are
-/// multiplied in pairs, the cheapest first.
+/// Computes an Einstein summation as NumPy does, such as `"bij,bjk->bik"`, `"...ii->...i"` or `"ij,jk,kl"`.
+///
+/// Without `->`, the result has the axes of the ellipsis, followed by the labels that occur once, in alphabetical
+/// order. Axes of size 1 are broadcast. Operands are multiplied in pairs, starting with the cheapest pair.
 Variable einsum(std::string_view equation, const Variables& operands, SourceLocation where = SourceLocation::current());
 
-/// Sums the products over axes_a[i] of a and axes_b[i] of b. The result has a's other axes, and then b's.
+/// Contracts axis `axes_a[i]` of `a` with axis `axes_b[i]` of `b`, for each i. The result has the remaining axes of
+/// `a`, followed by the remaining axes of `b`.
 Variable tensordot(const Input& a, const Input& b, const Integers& axes_a, const Integers& axes_b);
-/// The same over the last `count` axes of a and the first of b. With 0 it is the outer product.
+/// Contracts the last `count` axes of `a` with the first `count` axes of `b`. A count of 0 gives the outer product.
 Variable tensordot(const Input& a, const Input& b, Integer count = 2);
 
 }  // namespace dodiff

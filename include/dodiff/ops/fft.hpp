@@ -4,32 +4,41 @@
 
 #include "dodiff/graph.hpp"
 
-// Discrete Fourier transforms, in O(n log n) time at any length. A complex tensor has a last axis of size 2 for its
-// real and imaginary parts, which `axes` do not count: -1 is the axis before it.
+/// @file
+/// @ingroup ops
+/// Discrete Fourier transforms, which take O(n log n) time for any length.
+///
+/// A complex tensor has an extra last axis of size 2, for the real and imaginary parts. FftOptions::axes ignores that
+/// axis, so -1 means the axis before it.
+
 namespace dodiff {
 
-/// Which direction divides by the length.
+/// Selects how a transform is normalised.
 enum class FftNorm : std::uint8_t {
-  backward,
-  ortho,  ///< both, by its square root
-  forward,
+  backward,  ///< The inverse transform divides by the length.
+  ortho,     ///< Both transforms divide by the square root of the length.
+  forward,   ///< The forward transform divides by the length.
 };
 
+/// Options for the Fourier transforms.
 struct FftOptions {
-  /// The axes to transform: `{-2, -1}` for images.
+  /// The axes to transform. For images, use `{-2, -1}`.
   Integers axes = -1;
-  /// The signal's length along each, to which it is cut or padded with zeros. By default it is the axis's size, but
-  /// for irfft's last axis 2 * (size - 1).
+  /// The signal's length along each of `axes`. The signal is truncated or padded with zeros to this length. The default
+  /// is the axis's size, except for the last axis of irfft(), where it is `2 * (size - 1)`.
   Integers lengths{};
+  /// The normalisation.
   FftNorm norm = FftNorm::backward;
 };
 
-/// Complex to complex.
+/// Computes the Fourier transform of a complex tensor.
 Variable fft(const Input& x, const FftOptions& options = {});
+/// Computes the inverse of fft().
 Variable ifft(const Input& x, const FftOptions& options = {});
-/// Real to complex. Along the last of the axes it keeps the length / 2 + 1 frequencies that are not negative.
+/// Computes the Fourier transform of a real tensor. Along the last transformed axis, the complex result has only the
+/// `length / 2 + 1` non-negative frequencies.
 Variable rfft(const Input& x, const FftOptions& options = {});
-/// The inverse of rfft.
+/// Computes the inverse of rfft(). The result is real.
 Variable irfft(const Input& x, const FftOptions& options = {});
 
 }  // namespace dodiff

@@ -4,46 +4,54 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that pick elements by integer variables. A negative index counts from the end, and one that is out of range is
-// an error when the graph runs. That holds for an empty result too.
+/// @file
+/// @ingroup ops
+/// Ops that select elements by indices or masks.
+///
+/// A negative index counts from the end. An index that is out of range is an error at run time, even if the result is
+/// empty.
+
 namespace dodiff {
 
-/// The slices of x at `indices` along `axis`, which the axes of `indices` replace.
+/// Takes the slices of `x` at `indices` along `axis`. In the result, the axes of `indices` replace that axis.
 Variable gather(const Input& x, const Input& indices, Integer axis = 0);
-/// x, with `updates` added to the slices that gather would read. Repeated indices accumulate, in order.
+/// Returns a copy of `x` with `updates` added to the slices that gather() would read. Updates at a repeated index are
+/// added in order.
 Variable scatter_add(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
 
-/// NumPy's take_along_axis: each element is x's at the same place, but at its index along `axis`. `indices` has
-/// x's rank, and their other axes broadcast.
+/// Takes one element of `x` for each index, like NumPy's `take_along_axis`. The index gives the position along `axis`,
+/// and the other coordinates stay the same. `indices` has the rank of `x`, and their other axes are broadcast.
 Variable gather_elements(const Input& x, const Input& indices, Integer axis = 0);
-/// x, with `updates` added to the elements that gather_elements would read.
+/// Returns a copy of `x` with `updates` added to the elements that gather_elements() would read.
 Variable scatter_add_elements(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
 
-/// Adds a last axis of size `depth`, which is 1 at the index and 0 elsewhere.
+/// Encodes each index along a new last axis of size `depth`, with 1 at the index and 0 elsewhere.
 Variable one_hot(const Input& indices, const Integers& depth, DType dtype = float32);
 
-/// `size` positions of `axis` from the scalar `start` on, all of which must exist. A new start needs no new plan.
+/// Takes `size` positions along `axis`, beginning at the scalar `start`. The whole slice must be in range. A different
+/// `start` needs no recompilation.
 Variable dynamic_slice(const Input& x, const Input& start, const Integers& size, Integer axis = 0);
 
-// The sizes of the results below depend on the data.
-
-/// The places of the elements that are not zero, in row-major order, as int64[count, rank].
+/// Returns the coordinates of the nonzero elements in row-major order, as `int64[count, rank]`. The result's size
+/// depends on the data.
 Variable nonzero(const Input& x);
-/// The slices of x where `mask` is true. The mask has x's shape from `axis` on, for as many axes as it has, and one
-/// axis replaces those.
+/// Returns the slices of `x` where `mask` is true. The mask's shape must match the axes of `x` that begin at `axis`. In
+/// the result, those axes become one axis, whose size depends on the data.
 Variable boolean_mask(const Input& x, const Input& mask, Integer axis = 0);
 
+/// The result of unique().
 struct Unique {
-  /// The distinct elements in rising order, with one NaN for all, last. The first of equals takes the gradient.
+  /// The distinct elements in ascending order. All NaNs count as one value, which comes last. The gradient goes to the
+  /// first occurrence of each value.
   Variable values;
-  /// Where each value first occurs in the flattened input.
+  /// The index of each value's first occurrence in the flattened input.
   Variable indices;
-  /// For each element of the input, its place in `values`.
+  /// For each element of the input, its index in `values`.
   Variable inverse;
-  /// How often each value occurs.
+  /// The number of times that each value occurs.
   Variable counts;
 };
-/// The distinct elements of the flattened x.
+/// Finds the distinct elements of the flattened `x`. Their number depends on the data.
 Unique unique(const Input& x);
 
 }  // namespace dodiff

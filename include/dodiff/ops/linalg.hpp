@@ -4,122 +4,151 @@
 
 #include "dodiff/graph.hpp"
 
-// Linear algebra on the matrices in the last two axes, [..., m, n], whose leading axes are broadcast. k is min(m, n).
-// Factorisations are computed in float64 whatever the floating type. A right-hand side of rank 1 is a vector.
-// A NaN in a matrix spreads to its results, and is no error.
+/// @file
+/// @ingroup ops
+/// Linear algebra: factorisations, solvers and determinants.
+///
+/// Each op works on the matrices in the last two axes, `[..., m, n]`, and broadcasts the leading axes. In shapes, k is
+/// `min(m, n)`. A right-hand side of rank 1 is a vector. Factorisations are computed in float64 for every
+/// floating-point type. A NaN in a matrix is not an error: it propagates to that matrix's results.
+
 namespace dodiff {
 
-/// The lower triangular L with L L^T = (a + a^T) / 2. It is an error unless that is positive definite.
+/// Returns the lower triangular L for which `L L^T = (a + a^T) / 2`. It is an error if that matrix is not positive
+/// definite.
 Variable cholesky(const Input& a);
 
+/// The result of lu().
 struct Lu {
-  /// [..., m, k], with ones on its diagonal.
+  /// The lower triangular factor, of shape `[..., m, k]`, with ones on its diagonal.
   Variable lower;
-  /// [..., k, n].
+  /// The upper triangular factor, of shape `[..., k, n]`.
   Variable upper;
-  /// int64[..., m]: row i of lower times upper is row permutation[i] of a.
+  /// The row order, as `int64[..., m]`. Row i of `matmul(lower, upper)` is row `permutation[i]` of the input.
   Variable permutation;
 };
-/// With partial pivoting. A singular matrix is factorised too.
+/// Computes the LU factorisation with partial pivoting. The matrix may be singular.
 Lu lu(const Input& a);
 
+/// The result of qr().
 struct Qr {
-  /// [..., m, k] with orthonormal columns, or [..., m, m] if `full`.
+  /// The factor with orthonormal columns. Its shape is `[..., m, k]`, or `[..., m, m]` with QrOptions::full.
   Variable q;
-  /// Upper triangular, with LAPACK's signs.
+  /// The upper triangular factor, with the same signs as LAPACK gives.
   Variable r;
 };
 
+/// Options for qr().
 struct QrOptions {
-  /// Completes q to a square matrix.
+  /// Extends `q` to a square matrix.
   bool full = false;
 };
 
-/// A derivative is an error unless the first k columns are independent. The further columns of a full basis, here and
-/// in svd, are not unique: they have a gradient only for a function of their span, and `jvp` turns them least.
+/// Computes the QR factorisation. Its derivative is an error unless the first k columns of `a` are linearly
+/// independent.
+///
+/// The extra columns that `full` adds, here and in svd(), are not unique. They have a gradient only for a function that
+/// depends on nothing but the space they span. jvp() gives the tangent that rotates them the least.
 Qr qr(const Input& a, const QrOptions& options = {});
 
+/// The result of svd().
 struct Svd {
-  /// [..., m, k], or [..., m, m] if `full`. The largest element of each column is positive.
+  /// The left singular vectors, of shape `[..., m, k]`, or `[..., m, m]` with SvdOptions::full. The largest element of
+  /// each column is positive.
   Variable u;
-  /// [..., k], in falling order.
+  /// The singular values in descending order, of shape `[..., k]`.
   Variable s;
-  /// [..., k, n], or [..., n, n] if `full`.
+  /// The right singular vectors as rows, of shape `[..., k, n]`, or `[..., n, n]` with SvdOptions::full.
   Variable vt;
 };
 
+/// Options for svd().
 struct SvdOptions {
-  /// Completes u and vt to square matrices.
+  /// Extends `u` and `vt` to square matrices.
   bool full = false;
 };
 
-/// a = u diag(s) vt. At equal or zero singular values, derivatives are as in eigh.
+/// Computes the singular value decomposition `a = u diag(s) vt`. At repeated or zero singular values, derivatives
+/// behave as they do for repeated eigenvalues in eigh().
 Svd svd(const Input& a, const SvdOptions& options = {});
-/// The singular values alone.
+/// Returns only the singular values.
 Variable svdvals(const Input& a);
 
+/// The result of eigh().
 struct Eigh {
-  /// [..., n], in rising order.
+  /// The eigenvalues in ascending order, of shape `[..., n]`.
   Variable values;
-  /// Orthonormal columns, in each of which the largest element is positive.
+  /// The eigenvectors, as orthonormal columns. The largest element of each column is positive.
   Variable vectors;
 };
-/// The eigenvalues and eigenvectors of (a + a^T) / 2. The vectors of equal eigenvalues are not unique, so a derivative
-/// that needs theirs is an error. The symmetric_ functions below are smooth there.
+/// Computes the eigenvalues and eigenvectors of `(a + a^T) / 2`.
+///
+/// The eigenvectors of a repeated eigenvalue are not unique, so a derivative that needs their derivative is an error.
+/// symmetric_sqrt() and the related functions can be differentiated at repeated eigenvalues.
 Eigh eigh(const Input& a);
-/// The eigenvalues alone.
+/// Returns only the eigenvalues of eigh().
 Variable eigvalsh(const Input& a);
 
-/// Functions of (a + a^T) / 2, which apply to its eigenvalues. Derivatives up to order 6 are right where eigenvalues
-/// are equal too. An eigenvalue outside the function's domain is an error.
+/// Computes the matrix square root of `(a + a^T) / 2`.
+///
+/// Every `symmetric_` function applies a scalar function to the eigenvalues of that matrix. An eigenvalue outside the
+/// function's domain is an error. Derivatives up to order 6 are correct even at repeated eigenvalues.
 Variable symmetric_sqrt(const Input& a);
-/// The inverse of symmetric_sqrt.
+/// Computes the matrix inverse of symmetric_sqrt().
 Variable symmetric_rsqrt(const Input& a);
+/// Raises `(a + a^T) / 2` to a real power. See symmetric_sqrt().
 Variable symmetric_power(const Input& a, Real exponent);
+/// Computes the matrix exponential of `(a + a^T) / 2`. See symmetric_sqrt().
 Variable symmetric_exp(const Input& a);
+/// Computes the matrix logarithm of `(a + a^T) / 2`. See symmetric_sqrt().
 Variable symmetric_log(const Input& a);
 
-/// The x with a x = b. A singular matrix is an error, here and in the next three.
+/// Solves `a x = b` for x. A singular matrix is an error.
 Variable solve(const Input& a, const Input& b);
+/// Returns the inverse of `a`. A singular matrix is an error.
 Variable inverse(const Input& a);
 
+/// Options for triangular_solve().
 struct TriangularOptions {
-  /// Which triangle of `a` is read.
+  /// Reads the lower triangle of `a` if true, and the upper triangle if false.
   bool lower = true;
-  /// Solves a^T x = b.
+  /// Solves `a^T x = b` instead.
   bool transpose = false;
-  /// Takes the diagonal to be ones, without reading it.
+  /// Assumes that the diagonal is all ones, and does not read it.
   bool unit_diagonal = false;
 };
-/// The x with a x = b, for a triangular a.
+/// Solves `a x = b` for x, where `a` is triangular. A singular matrix is an error.
 Variable triangular_solve(const Input& a, const Input& b, const TriangularOptions& options = {});
-/// The x with L L^T x = b, given cholesky's L.
+/// Solves `L L^T x = b` for x, where L is the factor `lower` from cholesky(). A singular matrix is an error.
 Variable cholesky_solve(const Input& lower, const Input& b);
 
-/// The pseudo-inverse. Singular values up to `cutoff` times the greatest count as 0; by default it is max(m, n) times
-/// the type's epsilon. Derivatives take the rank to be constant.
+/// Returns the pseudo-inverse. Singular values up to `cutoff` times the largest one are treated as 0. The default
+/// cutoff is `max(m, n)` times the type's machine epsilon. Derivatives assume that the rank stays constant.
 Variable pinv(const Input& a, std::optional<double> cutoff = {});
 
+/// Options for lstsq().
 struct LstsqOptions {
-  /// Adds this times the squared norm of x to what is minimised.
+  /// Ridge regularisation: adds `l2` times the squared norm of x to the objective.
   double l2 = 0;
-  /// As in pinv.
+  /// The relative size up to which singular values are treated as 0. See pinv().
   std::optional<double> cutoff{};
 };
-/// The x of least norm among those that minimise the norm of a x - b.
+/// Returns the least-squares solution of `a x = b`. If there are several, it returns the one with the smallest norm.
 Variable lstsq(const Input& a, const Input& b, const LstsqOptions& options = {});
 
-/// Its derivatives of every order are right at singular matrices too.
+/// Returns the determinant. Its derivatives of every order are correct even for singular matrices.
 Variable det(const Input& a);
 
+/// The result of slogdet().
 struct Slogdet {
-  /// -1, 0 or 1.
+  /// The sign of the determinant: -1, 0 or 1.
   Variable sign;
+  /// The logarithm of the determinant's absolute value.
   Variable log_abs;
 };
-/// The determinant as a sign and a logarithm, which do not overflow.
+/// Returns the determinant as a sign and a logarithm, which avoids overflow.
 Slogdet slogdet(const Input& a);
-/// log(det(a)): -inf where that is 0, and NaN where it is negative.
+/// Computes `log(det(a))`. The result is -inf if the determinant is 0, and NaN if it is negative.
 Variable logdet(const Input& a);
 
 }  // namespace dodiff

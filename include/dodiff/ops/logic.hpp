@@ -2,40 +2,56 @@
 
 #include "dodiff/graph.hpp"
 
-// Comparisons, masks and casts. Operands are broadcast as in NumPy, and may be plain numbers.
+/// @file
+/// @ingroup ops
+/// Comparisons, logical ops and casts. Operands are broadcast as in NumPy, and may be plain numbers.
+
 namespace dodiff {
 
-/// Each gives bool. Against NaN, only not_equal is true.
+/// @{
+/// Compares `a` and `b` elementwise, and returns bool. If either element is NaN, only `not_equal` is true.
 Variable equal(const Operand& a, const Operand& b);
 Variable not_equal(const Operand& a, const Operand& b);
 Variable less(const Operand& a, const Operand& b);
 Variable less_equal(const Operand& a, const Operand& b);
 Variable greater(const Operand& a, const Operand& b);
 Variable greater_equal(const Operand& a, const Operand& b);
+/// @}
 
+/// @{
+/// The comparison operators call equal(), less() and so on. They return a bool variable, not a C++ bool.
 inline Variable operator==(const Operand& a, const Operand& b) { return equal(a, b); }
 inline Variable operator!=(const Operand& a, const Operand& b) { return not_equal(a, b); }
 inline Variable operator<(const Operand& a, const Operand& b) { return less(a, b); }
 inline Variable operator<=(const Operand& a, const Operand& b) { return less_equal(a, b); }
 inline Variable operator>(const Operand& a, const Operand& b) { return greater(a, b); }
 inline Variable operator>=(const Operand& a, const Operand& b) { return greater_equal(a, b); }
+/// @}
 
-/// Each takes and gives bool.
+/// @{
+/// Applies a logical operation elementwise. The operands and the result are bool.
 Variable logical_and(const Operand& a, const Operand& b);
 Variable logical_or(const Operand& a, const Operand& b);
 Variable logical_xor(const Operand& a, const Operand& b);
 Variable logical_not(const Input& x);
+/// @}
 
-/// Each takes a floating type and gives bool.
+/// Returns true where the floating-point `x` is NaN.
 Variable is_nan(const Input& x);
+/// Returns true where the floating-point `x` is positive or negative infinity.
 Variable is_inf(const Input& x);
+/// Returns true where the floating-point `x` is neither infinite nor NaN.
 Variable is_finite(const Input& x);
 
-/// `a` where the bool `condition` holds, else `b`. At least one of the two is a variable, which gives the type.
+/// Returns `a` where the bool `condition` is true, and `b` elsewhere. At least one of `a` and `b` must be a variable,
+/// which determines the result's type.
 Variable where(const Input& condition, const Operand& a, const Operand& b);
 
-/// Reals round to the nearest real, and towards zero to an integer, saturating, with NaN giving 0. Integers wrap
-/// around. Whatever is not zero is true. If x has that type already, it is returned.
+/// Converts `x` to another element type. If `x` already has that type, it is returned unchanged.
+///
+/// A floating-point value rounds to the nearest value of a floating-point type. For an integer type, it rounds towards
+/// zero and saturates, and NaN becomes 0. A conversion between integer types wraps around. For bool, every nonzero
+/// value becomes true.
 Variable cast(const Input& x, DType dtype);
 
 }  // namespace dodiff

@@ -5,106 +5,126 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup ops
+/// Loss functions.
+///
+/// Most losses compare two tensors element by element. One of the two shapes may be broadcast to the other. It is an
+/// error if both would have to grow, as `[n, 1]` and `[n]` would.
+
 namespace dodiff {
 
-/// What a loss makes of its terms.
+/// Selects how a loss combines its terms.
 enum class Reduction : std::uint8_t {
-  mean,
-  sum,
-  none,  ///< keeps each term
+  mean,  ///< Returns the mean of the terms.
+  sum,   ///< Returns the sum of the terms.
+  none,  ///< Returns every term.
 };
 
+/// Options for cross_entropy() and nll_loss().
 struct CrossEntropyOptions {
-  /// The logits' axis of classes.
+  /// The class axis of the logits.
   std::int64_t axis = -1;
+  /// How the terms are combined.
   Reduction reduction = Reduction::mean;
-  /// The share of each label's probability that is spread evenly over all classes.
+  /// Label smoothing: the fraction of each label's probability that is spread evenly over all classes.
   double smoothing = 0;
-  /// [classes]. With integer labels, the mean then divides by the sum of their classes' weights.
+  /// Optional weights of shape `[classes]`. With integer labels, the mean divides by the sum of the labels' weights.
   Variable class_weights{};
-  /// Integer labels of this value have no loss, and do not count in the mean.
+  /// Integer labels with this value add no loss, and do not count in the mean.
   std::optional<std::int64_t> ignore_index{};
 };
 
-/// The negative log-likelihood of `labels` under softmax(logits). Labels are either integer classes, in the logits'
-/// shape without the axis of classes, or probabilities, in the logits' shape. A class out of range is an error.
+/// Returns the negative log-likelihood of `labels` under `softmax(logits)`.
+///
+/// The labels are either integer classes or probabilities. Classes have the shape of `logits` without the class axis,
+/// and a class that is out of range is an error. Probabilities have the same shape as `logits`.
 Variable cross_entropy(const Input& logits, const Input& labels, const CrossEntropyOptions& options = {});
-/// The same, given the logarithms of the probabilities instead of logits.
+/// Works like cross_entropy(), but takes log-probabilities instead of logits.
 Variable nll_loss(const Input& log_probabilities, const Input& labels, const CrossEntropyOptions& options = {});
 
-/// (prediction - target)^2, reduced. Neither shape may be broadcast beyond the other, as [n, 1] and [n] would be.
+/// Computes `(prediction - target)^2` and reduces it.
 Variable mean_squared_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
 
-// The losses below pair their two arguments in the same way.
-
-/// abs(prediction - target).
+/// Computes `abs(prediction - target)` and reduces it.
 Variable mean_absolute_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
-/// Half the squared difference up to `delta`, and from there on a straight line.
+/// Computes the Huber loss. It is half the squared difference for differences up to `delta`, and grows linearly beyond
+/// that.
 Variable huber_loss(const Input& prediction, const Input& target, Real delta = 1,
                     Reduction reduction = Reduction::mean);
-/// max(0, 1 - prediction) where the label is positive, and max(0, 1 + prediction) where it is 0 or negative.
+/// Computes `max(0, 1 - prediction)` where the label is positive, and `max(0, 1 + prediction)` where the label is 0 or
+/// negative.
 Variable hinge_loss(const Input& prediction, const Input& labels, Reduction reduction = Reduction::mean);
-/// 1 less the cosine of the angle between the vectors along `axis`. That of a zero vector counts as 0.
+/// Computes 1 minus the cosine similarity of the vectors along `axis`. The similarity with a zero vector is 0.
 Variable cosine_loss(const Input& prediction, const Input& target, Integer axis = -1,
                      Reduction reduction = Reduction::mean);
-/// For each sample along the first axis, the mean over all pairs of its elements of the squared error of their
-/// difference.
+/// Compares the differences between all pairs of elements within each sample, where the first axis is the batch. A
+/// sample's loss is the mean squared error of the predicted differences against the target's differences.
 Variable pairwise_squared_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
-/// target * (log(target) - log_probabilities), which is 0 where the target is.
+/// Computes the Kullback-Leibler divergence, `target * (log(target) - log_probabilities)`. A term is 0 where the target
+/// is 0.
 Variable kl_divergence(const Input& log_probabilities, const Input& target, Reduction reduction = Reduction::mean);
 
+/// Options for poisson_loss().
 struct PoissonLossOptions {
-  /// Adds Stirling's approximation of log(count!) where the count is above 1.
+  /// Adds Stirling's approximation of `log(count!)` where the count is greater than 1.
   bool full = false;
+  /// How the terms are combined.
   Reduction reduction = Reduction::mean;
 };
-/// exp(log_rate) - counts * log_rate.
+/// Computes the Poisson negative log-likelihood, `exp(log_rate) - counts * log_rate`.
 Variable poisson_loss(const Input& log_rate, const Input& counts, const PoissonLossOptions& options = {});
 
+/// Options for binary_cross_entropy() and binary_cross_entropy_with_logits().
 struct BinaryCrossEntropyOptions {
+  /// How the terms are combined.
   Reduction reduction = Reduction::mean;
-  /// Moves each label this share of the way to 1/2.
+  /// Label smoothing: moves each label this fraction of the way towards 1/2.
   double smoothing = 0;
-  /// Multiplies the term of the positive class. It is broadcast.
+  /// An optional weight that multiplies the term of the positive class. It is broadcast.
   Variable positive_weight{};
-  /// Added to a probability before its logarithm is taken. Logits need none.
+  /// A number that is added to each probability before taking its logarithm. It is not needed for logits.
   double epsilon = 0;
 };
-/// -(labels * log(probabilities) + (1 - labels) * log(1 - probabilities)).
+/// Computes `-(labels * log(probabilities) + (1 - labels) * log(1 - probabilities))`.
 Variable binary_cross_entropy(const Input& probabilities, const Input& labels,
                               const BinaryCrossEntropyOptions& options = {});
-/// The same of sigmoid(logits), accurate for any logit.
+/// Computes binary_cross_entropy() of `sigmoid(logits)`. It is accurate for logits of any size.
 Variable binary_cross_entropy_with_logits(const Input& logits, const Input& labels,
                                           const BinaryCrossEntropyOptions& options = {});
 
-/// Half the sum of x's squares.
+/// Computes `sum(x^2) / 2`.
 Variable l2_loss(const Input& x);
 
-/// What weighted_loss makes of the weighted terms. A mean over no weight is 0.
+/// Selects how weighted_loss() combines the weighted terms. A mean is 0 if there is no nonzero weight.
 enum class WeightedReduction : std::uint8_t {
-  mean,          ///< their sum over the sum of the weights
-  mean_nonzero,  ///< their sum over the number of weights that are not 0
-  sum,
-  none,
+  mean,          ///< Divides the sum of the terms by the sum of the weights.
+  mean_nonzero,  ///< Divides the sum of the terms by the number of nonzero weights.
+  sum,           ///< Returns the sum of the terms.
+  none,          ///< Returns every weighted term.
 };
-/// Weighs the terms of any loss that was given Reduction::none. `weights` are broadcast to them, and a term of weight
-/// 0 counts for nothing, even if it is NaN.
+/// Applies weights to the terms of any loss that was computed with Reduction::none. `weights` are broadcast to the
+/// terms. A term with weight 0 is ignored, even if it is NaN.
 Variable weighted_loss(const Input& losses, const Input& weights,
                        WeightedReduction reduction = WeightedReduction::mean);
 
+/// Options for ctc_loss().
 struct CtcOptions {
-  /// Integers [batch]: how many steps, and how many labels, each sample has. By default it has all.
+  /// The number of time steps in each sample, as integers of shape `[batch]`. By default all steps are used.
   Variable logit_lengths{};
+  /// The number of labels in each sample, as integers of shape `[batch]`. By default all labels are used.
   Variable label_lengths{};
-  /// The class that stands for no label. A negative one counts from the end.
+  /// The blank class, which means "no label". A negative value counts from the end.
   std::int64_t blank = 0;
-  /// The mean is over the batch; it does not divide by lengths.
+  /// How the samples' losses are combined. The mean is over the batch, and does not divide by the lengths.
   Reduction reduction = Reduction::mean;
-  /// Gives 0, rather than infinity, for a sample with too few steps for its labels. Its gradient is 0 either way.
+  /// Returns 0 instead of infinity for a sample that has too few steps for its labels. Such a sample has gradient 0
+  /// with or without this option.
   bool zero_infinity = false;
 };
-/// Connectionist temporal classification: the negative log-likelihood of the integer `labels` [batch, length], over
-/// all their alignments with softmax(logits) [batch, time, classes]. A label that is the blank is an error.
+/// Computes the connectionist temporal classification (CTC) loss. It is the negative log-likelihood of `labels`, over
+/// all their alignments with `softmax(logits)`. `logits` has shape `[batch, time, classes]`, and the integer `labels`
+/// have `[batch, length]`. It is an error if a label is the blank class.
 Variable ctc_loss(const Input& logits, const Input& labels, const CtcOptions& options = {});
 
 }  // namespace dodiff

@@ -4,20 +4,29 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup ops
+/// Local response normalisation.
+
 namespace dodiff {
 
+/// Options for lrn().
 struct LrnOptions {
+  /// The number of channels on each side of the window's centre.
   std::int64_t radius = 5;
+  /// The constant that is added to the scaled sum.
   double bias = 1;
-  /// It is not divided by the window's size.
+  /// The factor for the sum of squares. It is not divided by the window's size.
   double alpha = 1;
+  /// The exponent.
   double beta = 0.5;
+  /// The channel axis.
   std::int64_t axis = -1;
-  /// Makes the window's size even, as ONNX allows, with one more channel above.
+  /// Extends the window by one channel at its upper end. This gives it an even size, which ONNX allows.
   bool even = false;
 };
 
-/// Local response normalisation: x (bias + alpha * the sum of x^2 within `radius` along `axis`)^-beta.
+/// Computes `x * (bias + alpha * s)^-beta`, where s is the sum of `x^2` within `radius` positions along `axis`.
 Variable lrn(const Input& x, const LrnOptions& options = {});
 
 }  // namespace dodiff

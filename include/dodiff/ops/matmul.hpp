@@ -2,16 +2,23 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup ops
+/// Matrix multiplication.
+
 namespace dodiff {
 
-/// Which operands have their last two axes swapped first. A vector is never transposed.
+/// Options for matmul(). A vector is never transposed.
 struct MatmulOptions {
+  /// Swaps the last two axes of `a` before multiplying.
   bool transpose_a = false;
+  /// Swaps the last two axes of `b` before multiplying.
   bool transpose_b = false;
 };
 
-/// NumPy's matmul: [..., M, K] times [..., K, N], whose leading axes are broadcast. A vector stands for a row on the
-/// left and for a column on the right, and the result lacks that axis. Integers wrap.
+/// Multiplies matrices of shapes `[..., M, K]` and `[..., K, N]`, as NumPy does. The leading axes are broadcast. A
+/// vector is treated as a row on the left and as a column on the right, and that extra axis is removed from the result.
+/// Integers wrap around on overflow.
 Variable matmul(const Input& a, const Input& b, const MatmulOptions& options = {});
 
 }  // namespace dodiff

@@ -4,61 +4,80 @@
 
 #include "dodiff/graph.hpp"
 
+/// @file
+/// @ingroup ops
+/// Softmax and normalisation ops.
+
 namespace dodiff {
 
-/// exp(x) / sum(exp(x)) along `axis`, with no overflow. Where every element is -inf it gives zeros.
+/// Computes `exp(x) / sum(exp(x))` along `axis`, without overflow. If every element is -inf, the result is zeros.
 Variable softmax(const Input& x, Integer axis = -1);
-/// The logarithm of softmax, accurate where that underflows.
+/// Computes the logarithm of softmax(). It stays accurate where softmax underflows.
 Variable log_softmax(const Input& x, Integer axis = -1);
 
+/// Options for layer_norm() and rms_norm().
 struct LayerNormOptions {
-  /// The first normalised axis: the statistics are taken over it and all those after it.
+  /// The first axis to normalise. The statistics are computed over this axis and all axes after it.
   std::int64_t axis = -1;
+  /// A small number that is added under the square root to prevent division by zero.
   double epsilon = 1e-5;
 };
 
-/// (x - mean) / sqrt(variance + epsilon) * scale + bias. `scale` and `bias` are broadcast to x's shape.
+/// Computes `(x - mean) / sqrt(variance + epsilon) * scale + bias`. `scale` and `bias` are broadcast to the shape of
+/// `x`.
 Variable layer_norm(const Input& x, const Input& scale, const Input& bias, const LayerNormOptions& options = {});
 
-/// x / sqrt(mean(x²) + epsilon) * scale. `scale` is broadcast to x's shape.
+/// Computes `x / sqrt(mean(x^2) + epsilon) * scale`. `scale` is broadcast to the shape of `x`.
 Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options = {});
 
+/// Options for group_norm() and instance_norm().
 struct GroupNormOptions {
+  /// A small number that is added under the square root to prevent division by zero.
   double epsilon = 1e-5;
-  /// x is [batch, ..., channels] instead of [batch, channels, ...].
+  /// Uses the layout `[batch, ..., channels]` instead of `[batch, channels, ...]`.
   bool channels_last = false;
 };
 
-/// Cuts the channels into `groups`, and normalises each group of each sample. `scale` and `bias` are [channels].
+/// Splits the channels into `groups` groups, and normalises each group of each sample. `scale` and `bias` have shape
+/// `[channels]`.
 Variable group_norm(const Input& x, Integer groups, const Input& scale, const Input& bias,
                     const GroupNormOptions& options = {});
-/// group_norm with a group for each channel.
+/// Normalises each channel of each sample. It is group_norm() with one group per channel.
 Variable instance_norm(const Input& x, const Input& scale, const Input& bias, const GroupNormOptions& options = {});
 
+/// Options for batch_norm() and batch_norm_training().
 struct BatchNormOptions {
-  /// The axis of channels. The statistics are taken over all the others.
+  /// The channel axis. The statistics are computed over all other axes.
   std::int64_t axis = 1;
+  /// A small number that is added under the square root to prevent division by zero.
   double epsilon = 1e-5;
-  /// In training, the batch's share of the new running statistics. ONNX and Keras give 1 less this.
+  /// The weight of the batch's statistics in the new running statistics, in training. ONNX and Keras define momentum as
+  /// 1 minus this value.
   double momentum = 0.1;
-  /// In training, whether the running variance takes the batch's over count - 1, as in PyTorch, or over count.
+  /// Updates the running variance with the unbiased batch variance, which divides by `count - 1`, as PyTorch does. If
+  /// false, the batch variance divides by `count`.
   bool unbiased = true;
 };
 
-/// For inference: (x - mean) / sqrt(variance + epsilon) * scale + bias. All but x are [channels]. Beside a
-/// float16 or bfloat16 x, each of them may be float32. The result has x's type.
+/// Computes batch normalisation for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. All inputs
+/// except `x` have shape `[channels]`. If `x` is float16 or bfloat16, each of them may be float32. The result has the
+/// type of `x`.
 Variable batch_norm(const Input& x, const Input& scale, const Input& bias, const Input& mean, const Input& variance,
                     const BatchNormOptions& options = {});
 
+/// The result of batch_norm_training(). To store the new running statistics, pass them to compile() as updates of the
+/// state variables that hold them.
 struct BatchNormResult {
+  /// The normalised tensor.
   Variable output;
-  /// The next running statistics, in the types of the given ones. Give them to `compile` as the updates of the state
-  /// that holds them.
+  /// The new running mean, with the same type as the given one.
   Variable running_mean;
+  /// The new running variance, with the same type as the given one.
   Variable running_variance;
 };
 
-/// For training: normalises by the batch's own statistics. One value a channel is an error.
+/// Computes batch normalisation for training, which uses the batch's own statistics. It is an error if each channel has
+/// only one value.
 BatchNormResult batch_norm_training(const Input& x, const Input& scale, const Input& bias, const Input& running_mean,
                                     const Input& running_variance, const BatchNormOptions& options = {});
 

@@ -4,29 +4,36 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that make evenly spaced numbers, grids and masks. Bounds are plain numbers, or scalars of the type `dtype`.
+/// @file
+/// @ingroup ops
+/// Ops that create evenly spaced numbers, grids and masks. Bounds are plain numbers, or scalar variables of type
+/// `dtype`.
+
 namespace dodiff {
 
-/// start, start + step, ... up to `stop`, which is left out.
+/// Returns `start`, `start + step`, and so on, up to but not including `stop`.
 Variable range(const Graph& graph, DType dtype, const Operand& start, const Operand& stop, const Operand& step = 1);
-/// `count` reals from `start` to `stop`, both included.
+/// Returns `count` evenly spaced floating-point numbers from `start` to `stop`, including both.
 Variable linspace(const Graph& graph, DType dtype, const Operand& start, const Operand& stop, const Integers& count);
 
+/// Options for meshgrid().
 struct MeshgridOptions {
-  /// Swaps the first two axes, as NumPy's "xy" indexing does.
+  /// Swaps the first two axes, like NumPy's "xy" indexing.
   bool cartesian = false;
 };
 
-/// For n vectors, n tensors of rank n, of which number i repeats vector i along every axis but i.
+/// Turns n vectors into n coordinate grids of rank n. Grid i holds vector i along axis i, repeated along all other
+/// axes.
 Variables meshgrid(const Variables& vectors, const MeshgridOptions& options = {},
                    SourceLocation where = SourceLocation::current());
 
-/// Adds a last axis of `size`, by default the greatest length, whose first `lengths` positions are 1 and the rest 0.
+/// Turns each length into a mask along a new last axis. The first `length` positions are 1, and the rest are 0. `size`
+/// is the size of that axis, and defaults to the largest length.
 Variable sequence_mask(const Input& lengths, const std::optional<Integers>& size = {}, DType dtype = boolean);
 
-/// The number of x's axes, as an int64 scalar.
+/// Returns the number of axes of `x`, as an int64 scalar.
 Variable rank_of(const Input& x);
-/// Whether x has a type other than bool, as a bool scalar.
+/// Returns a bool scalar that is true if the element type of `x` is not bool.
 Variable is_numeric(const Input& x);
 
 }  // namespace dodiff

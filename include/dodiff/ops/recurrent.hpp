@@ -6,81 +6,105 @@
 
 #include "dodiff/graph.hpp"
 
-// Recurrent layers over x [time, batch, features], and their cells, which take one step from x [batch, features].
+/// @file
+/// @ingroup ops
+/// Recurrent layers and their cells.
+///
+/// A layer processes a whole sequence `x` of shape `[time, batch, features]`. A cell processes one step, with `x` of
+/// shape `[batch, features]`.
+
 namespace dodiff {
 
-/// The gates lie side by side along the last axis, in PyTorch's order. What is not needed may be left out.
+/// The weights of a recurrent layer. The gates are concatenated along the last axis, in PyTorch's order. Leave a member
+/// undefined if you do not need it.
 struct RecurrentWeights {
-  /// [features, gates * units].
+  /// The input weights, of shape `[features, gates * units]`.
   Variable input{};
-  /// [units, gates * units].
+  /// The recurrent weights, of shape `[units, gates * units]`.
   Variable hidden{};
-  /// [gates * units], added to the input's product.
+  /// The bias that is added to the input's product, of shape `[gates * units]`.
   Variable bias{};
-  /// [gates * units], added to the hidden state's product.
+  /// The bias that is added to the hidden state's product, of shape `[gates * units]`.
   Variable hidden_bias{};
-  /// LSTM only, [3 * units]: how the input, forget and output gates see the cell.
+  /// The peephole weights from the cell state to the input, forget and output gates, of shape `[3 * units]`. LSTM only.
   Variable peepholes{};
 };
 
-/// "sigmoid", "tanh", "relu", "softsign", "softplus", "affine" (alpha x + beta), "scaled_tanh" (alpha tanh(beta x)),
-/// "hard_sigmoid" (with slope alpha and offset beta), or "leaky_relu", "thresholded_relu" and "elu" (with alpha).
+/// An activation function for the gates of a recurrent layer.
 struct GateActivation {
+  /// The function's name. "sigmoid", "tanh", "relu", "softsign" and "softplus" have no parameters. "leaky_relu",
+  /// "thresholded_relu" and "elu" use `alpha`. "affine" is `alpha * x + beta`, "scaled_tanh" is
+  /// `alpha * tanh(beta * x)`, and "hard_sigmoid" has slope `alpha` and offset `beta`.
   std::string name{};
+  /// The function's first parameter.
   double alpha = 1;
+  /// The function's second parameter.
   double beta = 0;
 };
 
+/// Options for the recurrent layers and cells.
 struct RecurrentOptions {
-  /// The first state, [batch, units], or [2, batch, units] for two directions. By default it is zeros.
+  /// The initial hidden state, of shape `[batch, units]`, or `[2, batch, units]` for two directions. It defaults to
+  /// zeros.
   Variable hidden{};
+  /// The initial cell state, with the same shape as `hidden`. It defaults to zeros.
   Variable cell{};
-  /// Integers [batch]. Past its length a sample's input is not read, its state is kept and its outputs are zero.
+  /// The length of each sample, as integers of shape `[batch]`. Beyond a sample's length, its input is ignored, its
+  /// state stays unchanged and its outputs are zero.
   Variable lengths{};
-  /// Goes from each sample's last step to its first.
+  /// Processes each sample from its last step to its first.
   bool reverse = false;
-  /// x and the outputs are [batch, time, ...].
+  /// Uses the layout `[batch, time, ...]` for `x` and the outputs.
   bool batch_first = false;
-  /// Replace the layer's own: tanh for rnn, (sigmoid, tanh) for gru and sru, and (sigmoid, tanh, tanh) for lstm.
+  /// Replaces the default activations. These are tanh for rnn, (sigmoid, tanh) for gru and sru, and (sigmoid, tanh,
+  /// tanh) for lstm.
   std::vector<GateActivation> activations{};
-  /// Bounds what each gate's activation is given, on both sides.
+  /// Clips the input of each gate's activation to `[-clip, clip]`.
   double clip = std::numeric_limits<double>::infinity();
-  /// LSTM: bounds the cell.
+  /// Clips the cell state to `[-cell_clip, cell_clip]`. LSTM only.
   double cell_clip = std::numeric_limits<double>::infinity();
-  /// LSTM: the forget gate is 1 less the input gate.
+  /// Sets the forget gate to 1 minus the input gate. LSTM only.
   bool couple_gates = false;
-  /// GRU: the reset gate multiplies the hidden state's product, as in PyTorch, rather than the state itself.
+  /// Applies the reset gate after the hidden state is multiplied by its weights, as PyTorch does. If false, the gate
+  /// applies to the hidden state itself. GRU only.
   bool linear_before_reset = true;
 };
 
+/// The result of a recurrent layer or cell.
 struct RecurrentResult {
-  /// [time, batch, units]. Two directions lie side by side along the last axis.
+  /// The output of each step, of shape `[time, batch, units]`. Two directions are concatenated along the last axis.
   Variable outputs{};
-  /// The last state, shaped as in the options. Only lstm and sru have a cell, and sru has no hidden state.
+  /// The final hidden state, with the shape of RecurrentOptions::hidden. sru() has none.
   Variable hidden{};
+  /// The final cell state, with the shape of RecurrentOptions::cell. Only lstm() and sru() have one.
   Variable cell{};
 };
 
-/// h = tanh(x W + h U + b).
+/// Runs a plain recurrent layer: `h = tanh(x W + h U + b)`.
 RecurrentResult rnn(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
-/// The gates are (reset, update, new), and h = (1 - update) new + update h.
+/// Runs a gated recurrent unit. The gates are (reset, update, new), and `h = (1 - update) * new + update * h`.
 RecurrentResult gru(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
-/// The gates are (input, forget, new, output); c = forget c + input new, and h = output tanh(c).
+/// Runs a long short-term memory layer. The gates are (input, forget, new, output). Each step computes
+/// `c = forget * c + input * new` and `h = output * tanh(c)`.
 RecurrentResult lstm(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
-/// The simple recurrent unit, with as many units as features and no hidden weights. The gates are (new, forget,
-/// reset); c = forget c + (1 - forget) new, and the output is reset tanh(c) + (1 - reset) x.
+/// Runs a simple recurrent unit, which has as many units as features and no recurrent weights. The gates are (new,
+/// forget, reset). Each step computes `c = forget * c + (1 - forget) * new`, and outputs
+/// `reset * tanh(c) + (1 - reset) * x`.
 RecurrentResult sru(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 
+/// A pointer to a recurrent layer function, such as lstm().
 using RecurrentLayer = RecurrentResult (*)(const Input&, const RecurrentWeights&, const RecurrentOptions&);
 
-/// Runs a layer in both directions: `bidirectional(lstm, x, forward, backward)`.
+/// Runs a layer in both directions, as in `bidirectional(lstm, x, forward, backward)`.
 RecurrentResult bidirectional(RecurrentLayer layer, const Input& x, const RecurrentWeights& forward,
                               const RecurrentWeights& backward, const RecurrentOptions& options = {});
 
-/// One step from the state in `options`. The outputs are [batch, units].
+/// @{
+/// Runs one step of the layer, starting from the state in `options`. The outputs have shape `[batch, units]`.
 RecurrentResult rnn_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 RecurrentResult gru_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 RecurrentResult lstm_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 RecurrentResult sru_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
+/// @}
 
 }  // namespace dodiff

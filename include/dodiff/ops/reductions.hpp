@@ -4,59 +4,77 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that combine the elements along some axes. No axes means all of them, a negative axis counts from the end, and
-// `keep_dims` leaves the reduced axes in the result with size 1.
+/// @file
+/// @ingroup ops
+/// Reductions, which combine the elements along some axes.
+///
+/// An empty list of axes means all axes, and a negative axis counts from the end. `keep_dims` keeps the reduced axes in
+/// the result, with size 1.
+
 namespace dodiff {
 
-/// 0 over no elements. Integers wrap.
+/// Returns the sum. The sum of no elements is 0. Integers wrap around on overflow.
 Variable sum(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// NaN over no elements. The mean of integers is exact, and then rounded towards zero.
+/// Returns the mean. The mean of no elements is NaN. The mean of integers is computed exactly, and then rounded towards
+/// zero.
 Variable mean(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// 1 over no elements. Its gradient never divides, so zeros are safe.
+/// Returns the product. The product of no elements is 1. The gradient uses no division, so zeros are safe.
 Variable prod(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
-/// NaN if any element is, and the type's extreme (an infinity for reals) over no elements. Ties share the gradient.
+/// Returns the maximum, or NaN if any element is NaN. Tied elements share the gradient. The maximum of no elements is
+/// the type's lowest value, which is -inf for floating-point types.
 Variable max(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns the minimum, or NaN if any element is NaN. Tied elements share the gradient. The minimum of no elements is
+/// the type's highest value, which is +inf for floating-point types.
 Variable min(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
-/// `max(a, b)` reads as the elementwise `maximum`, so axes that come from a variable are spelled `Integers(axes)`.
+/// Rejects two variables at compile time, because the call looks like the elementwise maximum(). To pass axes that are
+/// in a variable, write `Integers(axes)`.
 template <std::derived_from<Variable> T>
 Variable max(const Input& x, const T& other) = delete;
+/// Rejects two variables at compile time, because the call looks like the elementwise minimum().
 template <std::derived_from<Variable> T>
 Variable min(const Input& x, const T& other) = delete;
-/// Whether some element, or every element, of a bool tensor is true.
+/// Returns whether any element of a bool tensor is true.
 Variable any(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns whether all elements of a bool tensor are true.
 Variable all(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
-/// The Euclidean norm, with no overflow or underflow where the result fits. Every derivative is 0 at 0.
+/// Returns the Euclidean norm. It does not overflow or underflow if the result fits in the type. All derivatives are 0
+/// where the norm is 0.
 Variable norm2(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// log(sum(exp(x))) with no overflow. Where every element is -inf it is -inf, with gradient 0.
+/// Computes `log(sum(exp(x)))` without overflow. If every element is -inf, the result is -inf and the gradient is 0.
 Variable logsumexp(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
+/// Options for variance() and standard_deviation().
 struct VarianceOptions {
+  /// Keeps the reduced axes in the result, with size 1.
   bool keep_dims = false;
-  /// Taken from the count of elements before dividing by it: 1 gives the unbiased estimator.
+  /// The divisor is the number of elements minus this value. 1 gives the unbiased estimator.
   double correction = 0;
 };
 
-/// The mean square of the distances from the mean.
+/// Returns the variance, which is the mean squared distance from the mean.
 Variable variance(const Input& x, const Integers& axes = {}, const VarianceOptions& options = {});
-/// The variance's square root. Every derivative is 0 where it is 0.
+/// Returns the square root of the variance. All derivatives are 0 where the result is 0.
 Variable standard_deviation(const Input& x, const Integers& axes = {}, const VarianceOptions& options = {});
 
-/// The position, as int64, of the first greatest or least element along `axis`, or of the first NaN.
+/// Returns the int64 index of the first maximum along `axis`, or of the first NaN if there is one.
 Variable argmax(const Input& x, Integer axis = -1, Flag keep_dims = false);
+/// Returns the int64 index of the first minimum along `axis`, or of the first NaN if there is one.
 Variable argmin(const Input& x, Integer axis = -1, Flag keep_dims = false);
 
+/// Options for cumsum() and cumprod().
 struct CumulativeOptions {
-  /// Leaves each element out of its own result.
+  /// Excludes each element from its own result.
   bool exclusive = false;
-  /// Runs from the end of the axis.
+  /// Accumulates from the end of the axis towards its start.
   bool reverse = false;
 };
 
-/// Running sums and products along `axis`. The product's gradient never divides.
+/// Returns the cumulative sum along `axis`.
 Variable cumsum(const Input& x, Integer axis = -1, const CumulativeOptions& options = {});
+/// Returns the cumulative product along `axis`. The gradient uses no division, so zeros are safe.
 Variable cumprod(const Input& x, Integer axis = -1, const CumulativeOptions& options = {});
 
 }  // namespace dodiff

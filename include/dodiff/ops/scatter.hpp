@@ -4,41 +4,50 @@
 
 #include "dodiff/graph.hpp"
 
-// Writing at indices, and reading at several at once; gather and scatter_add are in indexing.hpp. Each op returns a
-// changed copy. A negative index counts from the end, and one that is out of range is an error when the graph runs.
+/// @file
+/// @ingroup ops
+/// Ops that write at indices, and ops that index several axes at once. gather() and scatter_add() are in indexing.hpp.
+///
+/// An op that writes returns a modified copy of `x`. A negative index counts from the end. An index that is out of
+/// range is an error at run time.
+
 namespace dodiff {
 
-/// How an update meets what is there. Updates at a repeated index apply in order: the last of them wins `replace` and
-/// takes its gradient, and ties in `min` and `max` share theirs.
+/// Selects how an update is combined with the existing value. Updates at a repeated index are applied in order. With
+/// `replace`, the last update is kept and gets the gradient. With `min` and `max`, tied values share the gradient.
 enum class ScatterMode : std::uint8_t { replace, add, multiply, min, max };
 
-/// x, with `updates` applied to the slices that gather would read.
+/// Applies `updates` to the slices of `x` that gather() would read.
 Variable scatter(const Input& x, const Input& indices, const Input& updates, Integer axis = 0,
                  ScatterMode mode = ScatterMode::replace);
+/// Subtracts `updates` from the slices at `indices`.
 Variable scatter_subtract(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
+/// Multiplies the slices at `indices` by `updates`.
 Variable scatter_multiply(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
-/// Divides each slice by the product of its updates.
+/// Divides each slice at `indices` by the product of its updates.
 Variable scatter_divide(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
+/// Replaces the slices at `indices` with the elementwise minimum of the slice and its updates.
 Variable scatter_min(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
+/// Replaces the slices at `indices` with the elementwise maximum of the slice and its updates.
 Variable scatter_max(const Input& x, const Input& indices, const Input& updates, Integer axis = 0);
 
-/// x, with `updates` applied to the elements that gather_elements would read.
+/// Applies `updates` to the elements of `x` that gather_elements() would read.
 Variable scatter_elements(const Input& x, const Input& indices, const Input& updates, Integer axis = 0,
                           ScatterMode mode = ScatterMode::replace);
 
-/// The slices of x at coordinates, which lie along the last axis of `indices`. Both share their first `batch_axes`
-/// axes, and the coordinates are for the axes after those.
+/// Takes slices of `x` at the coordinates that the last axis of `indices` holds. The first `batch_axes` axes of `x` and
+/// `indices` are shared batch axes, and the coordinates refer to the axes after them.
 Variable gather_nd(const Input& x, const Input& indices, Integer batch_axes = 0);
-/// x, with `updates` applied to the slices that gather_nd would read.
+/// Applies `updates` to the slices of `x` that gather_nd() would read.
 Variable scatter_nd(const Input& x, const Input& indices, const Input& updates,
                     ScatterMode mode = ScatterMode::replace);
-/// The row-major position in `shape`, as int64, of the coordinates along the last axis of `indices`.
+/// Converts the coordinates in the last axis of `indices` to flat, row-major int64 indices into `shape`.
 Variable ravel_index(const Input& indices, const Integers& shape);
 
-/// x, with `update` written along `axis` from the scalar `start` on. A new start needs no new plan.
+/// Writes `update` into `x` along `axis`, beginning at the scalar `start`. A different `start` needs no recompilation.
 Variable dynamic_update_slice(const Input& x, const Input& start, const Input& update, Integer axis = 0);
 
-/// The permutation that undoes the one along the last axis. A repeated entry is an error.
+/// Returns the inverse of the permutation along the last axis. A repeated entry is an error.
 Variable invert_permutation(const Input& permutation);
 
 }  // namespace dodiff

@@ -5,30 +5,40 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that group the slices of x by integer ids. The ids have the shape of x's leading axes and may come in any order.
-// An id that is negative or too large is an error when the graph runs.
+/// @file
+/// @ingroup ops
+/// Ops that group the slices of `x` by integer ids.
+///
+/// The ids have the shape of the leading axes of `x`, and need not be sorted. An id that is negative or too large is an
+/// error at run time. In a segment reduction, slice i of the result combines the slices whose id is i. `count` is the
+/// number of segments, and defaults to the largest id plus 1.
+
 namespace dodiff {
 
-/// Slice i of the result combines the slices whose id is i. Without `count`, there is one for each id up to the
-/// greatest. An empty segment gives what the reduction gives over no elements: 0, NaN, 1 or the type's extreme.
+/// Returns the sum of each segment. An empty segment gives 0.
 Variable segment_sum(const Input& x, const Input& ids, const std::optional<Integers>& count = {});
+/// Returns the mean of each segment. An empty segment gives NaN.
 Variable segment_mean(const Input& x, const Input& ids, const std::optional<Integers>& count = {});
+/// Returns the product of each segment. An empty segment gives 1.
 Variable segment_prod(const Input& x, const Input& ids, const std::optional<Integers>& count = {});
+/// Returns the maximum of each segment. An empty segment gives the type's lowest value (-inf for floating point).
 Variable segment_max(const Input& x, const Input& ids, const std::optional<Integers>& count = {});
+/// Returns the minimum of each segment. An empty segment gives the type's highest value (+inf for floating point).
 Variable segment_min(const Input& x, const Input& ids, const std::optional<Integers>& count = {});
-/// Each segment's sum over the square root of its length, and 0 for an empty one.
+/// Returns the sum of each segment divided by the square root of its length. An empty segment gives 0.
 Variable segment_sqrt_n(const Input& x, const Input& ids, const std::optional<Integers>& count = {});
 
-/// How often each id occurs, as int64[count].
+/// Counts how often each id occurs, as `int64[count]`.
 Variable bincount(const Input& ids, const std::optional<Integers>& count = {});
-/// [classes, classes], where row i and column j count the samples with label i and prediction j, as int64, or sum
-/// their `weights`.
+/// Returns a matrix of shape `[classes, classes]`. Entry (i, j) is the int64 count of the samples with label i and
+/// prediction j. If `weights` are given, it is the sum of those samples' weights instead.
 Variable confusion_matrix(const Input& labels, const Input& predictions, const Integers& classes,
                           const Variable& weights = {});
 
-/// `count` tensors, of which number i holds the slices whose id is i, in order.
+/// Splits `x` into `count` tensors. Tensor i holds the slices whose id is i, in their original order.
 Variables dynamic_partition(const Input& x, const Input& ids, Integer count);
-/// One tensor whose slice indices[k][i] is parts[k][i]. The last of repeated indices wins, and gaps are zero.
+/// Merges `parts` into one tensor, in which slice `indices[k][i]` is `parts[k][i]`. If an index is repeated, the last
+/// slice is kept. Slices that no index names are zero.
 Variable dynamic_stitch(const Variables& indices, const Variables& parts,
                         SourceLocation where = SourceLocation::current());
 

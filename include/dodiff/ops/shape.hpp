@@ -4,55 +4,58 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that rearrange elements. A negative axis counts from the end.
+/// @file
+/// @ingroup ops
+/// Ops that query shapes, and that reshape, slice and join tensors. A negative axis counts from the end.
+
 namespace dodiff {
 
-/// A new variable with x's value.
+/// Returns a new variable with the same value as `x`.
 Variable identity(const Input& x);
-/// x, with no gradient flowing back through it.
+/// Returns the value of `x`, and blocks gradients from flowing back to `x`.
 Variable stop_gradient(const Input& x);
 
-/// x's sizes, as int64[rank]. It does not keep x's elements alive.
+/// Returns the sizes of `x`, as `int64[rank]`. It does not keep the elements of `x` in memory.
 Variable shape_of(const Input& x);
-/// The size of one axis, as an int64 scalar.
+/// Returns the size of one axis, as an int64 scalar.
 Variable size_at(const Input& x, Integer axis);
-/// The number of elements, as an int64 scalar.
+/// Returns the number of elements, as an int64 scalar.
 Variable element_count(const Input& x);
 
-/// One size may be -1, for whatever is left.
+/// Gives the elements a new shape. One size may be -1, and is then inferred from the number of elements.
 Variable reshape(const Input& x, const Integers& shape);
-/// Joins the axes from `axis` on into one.
+/// Merges `axis` and all axes after it into one axis.
 Variable flatten(const Input& x, Integer axis = 1);
-/// Inserts axes of size 1, counted in the result.
+/// Inserts axes of size 1. `axes` are their positions in the result.
 Variable expand_dims(const Input& x, const Integers& axes);
 /// Removes the given axes, which must have size 1.
 Variable squeeze(const Input& x, const Integers& axes);
-/// The result's axis i is x's axis axes[i]. By default the axes are reversed.
+/// Permutes the axes: axis i of the result is axis `axes[i]` of `x`. By default the axes are reversed.
 Variable transpose(const Input& x, const Integers& axes = {});
 /// Moves one axis, and keeps the order of the others.
 Variable move_axis(const Input& x, Integer from, Integer to);
 
-/// Repeats x to `shape`, as NumPy broadcasts.
+/// Broadcasts `x` to `shape`, as NumPy does.
 Variable broadcast_to(const Input& x, const Integers& shape);
-/// Undoes broadcasting: sums x down to `shape`.
+/// Sums `x` down to `shape`, over the axes that broadcasting would expand.
 Variable sum_to(const Input& x, const Integers& shape);
 
-/// NumPy's start:stop:step on each of `axes` (by default the first ones): negative bounds count from the end, and
-/// bounds out of range are clipped.
+/// Applies NumPy's `start:stop:step` to each of `axes`, which default to the first axes. A negative bound counts from
+/// the end, and a bound that is out of range is clipped.
 Variable slice(const Input& x, const Integers& starts, const Integers& stops, const Integers& axes = {},
                const Integers& steps = {});
-/// x at one position of `axis`, without that axis.
+/// Takes the slice at `index` along `axis`, and removes that axis.
 Variable select(const Input& x, Integer axis, Integer index);
-/// Reverses the given axes.
+/// Reverses the order of the elements along the given axes.
 Variable flip(const Input& x, const Integers& axes);
-/// Adds zeros: `pads` has the counts before each axis, and then those after.
+/// Pads `x` with zeros. `pads` lists the amount before each axis, and then the amount after each.
 Variable pad(const Input& x, const Integers& pads);
 
-/// Joins tensors along `axis`. Their other sizes agree.
+/// Joins tensors along `axis`. Their other sizes must match.
 Variable concatenate(const Variables& parts, Integer axis = 0, SourceLocation where = SourceLocation::current());
-/// Joins equal shapes along a new axis.
+/// Joins tensors of the same shape along a new axis.
 Variable stack(const Variables& parts, Integer axis = 0, SourceLocation where = SourceLocation::current());
-/// Cuts `axis` into `count` equal parts.
+/// Splits `x` into `count` equal parts along `axis`.
 Variables split(const Input& x, Integer count, Integer axis = 0);
 
 }  // namespace dodiff

@@ -4,45 +4,55 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that order elements. NaN counts as greater than everything, and equal elements keep their order.
+/// @file
+/// @ingroup ops
+/// Sorting and searching. Sorts are stable, and NaN is treated as greater than every other value.
+
 namespace dodiff {
 
+/// Options for sort() and argsort().
 struct SortOptions {
+  /// Sorts from the largest element to the smallest.
   bool descending = false;
 };
 
-/// The elements along `axis`, in rising order by default.
+/// Sorts the elements along `axis`, in ascending order by default.
 Variable sort(const Input& x, Integer axis = -1, const SortOptions& options = {});
-/// The positions, as int64, from which sort takes its elements.
+/// Returns the int64 indices that would sort `x` along `axis`.
 Variable argsort(const Input& x, Integer axis = -1, const SortOptions& options = {});
 
-/// Elements, and their positions as int64.
+/// Selected elements, with their positions in the input.
 struct Picked {
+  /// The selected elements.
   Variable values;
+  /// Their indices, as int64.
   Variable indices;
 };
 
+/// Options for top_k().
 struct TopKOptions {
+  /// The axis to select along.
   std::int64_t axis = -1;
-  /// Takes the least elements instead, in rising order.
+  /// Selects the smallest elements instead, in ascending order.
   bool smallest = false;
 };
 
-/// The k greatest elements along an axis, in falling order.
+/// Returns the `k` largest elements along an axis, in descending order.
 Picked top_k(const Input& x, const Integers& k, const TopKOptions& options = {});
 
+/// Options for searchsorted().
 struct SearchOptions {
-  /// Gives the place after equal elements, instead of that before them.
+  /// Returns the position after any equal elements. The default is the position before them.
   bool right = false;
 };
 
-/// For each of `values`, the place along the last axis of `sorted`, as int64, at which it would keep the order.
-/// `values` starts with the other axes of `sorted`.
+/// For each of `values`, returns the int64 index at which inserting it would keep the last axis of `sorted` in order.
+/// The leading axes of `values` must match the other axes of `sorted`.
 Variable searchsorted(const Input& sorted, const Input& values, const SearchOptions& options = {});
 
-/// Whether each element of x equals some element of `set`.
+/// Returns true for each element of `x` that equals an element of `set`.
 Variable is_in(const Input& x, const Input& set);
-/// The elements of the vector x that are not in `set`, in their order.
+/// Returns the elements of the vector `x` that are not in `set`, in their original order.
 Picked list_difference(const Input& x, const Input& set);
 
 }  // namespace dodiff

@@ -4,42 +4,54 @@
 
 #include "dodiff/graph.hpp"
 
-// The rarer elementwise functions. They take floating types; those of the first group also take integers.
+/// @file
+/// @ingroup ops
+/// Less common elementwise functions.
+///
+/// They take floating-point types. `cube`, `trunc`, `truncate_divide`, `fmod`, `reverse_subtract`, `reverse_divide` and
+/// `heaviside` also take integers.
+
 namespace dodiff {
 
+/// Computes `x * x * x`.
 Variable cube(const Input& x);
 /// Rounds towards zero.
 Variable trunc(const Input& x);
-/// a / b rounded towards zero, and what it leaves, which has a's sign: C's / and %. Dividing an integer by zero is an
-/// error. floor_divide and mod round down.
+/// Computes `a / b` rounded towards zero, like integer division in C. Integer division by zero is an error. To round
+/// down, use floor_divide().
 Variable truncate_divide(const Operand& a, const Operand& b);
+/// Returns the remainder of truncate_divide(), which has the sign of `a`, like `%` in C. Integer division by zero is an
+/// error. For the sign of `b`, use mod().
 Variable fmod(const Operand& a, const Operand& b);
-/// b - a and b / a.
+/// Computes `b - a`.
 Variable reverse_subtract(const Operand& a, const Operand& b);
+/// Computes `b / a`.
 Variable reverse_divide(const Operand& a, const Operand& b);
-/// 1 where x is above `cutoff`, else 0.
+/// Returns 1 where `x` is greater than `cutoff`, and 0 elsewhere.
 Variable heaviside(const Input& x, Scalar cutoff = 0);
 
-/// Exact at the whole powers of their base.
+/// Returns the base-2 logarithm. It is exact for whole powers of 2.
 Variable log2(const Input& x);
+/// Returns the base-10 logarithm. It is exact for whole powers of 10.
 Variable log10(const Input& x);
-/// x * log(y), but 0 where x is 0.
+/// Computes `x * log(y)`, and returns 0 where `x` is 0.
 Variable xlogy(const Operand& x, const Operand& y);
-/// log(exp(a) + exp(b)), with no overflow.
+/// Computes `log(exp(a) + exp(b))` without overflow.
 Variable logaddexp(const Operand& a, const Operand& b);
 
-/// The logarithm of the gamma function's absolute value.
+/// Returns the logarithm of the absolute value of the gamma function.
 Variable lgamma(const Input& x);
-/// The derivative of lgamma.
+/// Returns the derivative of lgamma().
 Variable digamma(const Input& x);
-/// The derivative of digamma of the given order, from 0 to 170.
+/// Returns a derivative of digamma(). `order` ranges from 0 to 170.
 Variable polygamma(const Input& x, Integer order);
-/// The inverse of erf.
+/// Returns the inverse of the error function, erf().
 Variable erfinv(const Input& x);
 
-/// 1.7159 f(2x / 3), where f(y) = sign(y) (1 - 1 / (1 + |y| + y² + 1.41645 y⁴)) is close to tanh.
+/// Computes `1.7159 * f(2x / 3)`, where `f(y) = sign(y) * (1 - 1 / (1 + abs(y) + y^2 + 1.41645 * y^4))` approximates
+/// tanh.
 Variable rational_tanh(const Input& x);
-/// max(tanh(x), 0).
+/// Computes `max(tanh(x), 0)`.
 Variable rectified_tanh(const Input& x);
 
 }  // namespace dodiff

@@ -4,57 +4,76 @@
 
 #include "dodiff/graph.hpp"
 
-// Norms, distances and statistics. Axes and `keep_dims` are as in reductions.hpp, and two operands are broadcast.
+/// @file
+/// @ingroup ops
+/// Norms, distances and statistics. `axes` and `keep_dims` work as in reductions.hpp. Two operands are broadcast.
+
 namespace dodiff {
 
-/// The sum, the greatest, the least and the mean of the absolute values. norm_max is 0 over no elements.
+/// Returns the sum of the absolute values (the L1 norm).
 Variable norm1(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns the largest absolute value (the infinity norm), or 0 if there are no elements.
 Variable norm_max(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns the smallest absolute value.
 Variable abs_min(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns the mean of the absolute values.
 Variable abs_mean(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// The sum of the squares.
+/// Returns the sum of the squares.
 Variable squared_norm(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// argmax and argmin of the absolute values.
+/// Computes `argmax(abs(x))`.
 Variable abs_argmax(const Input& x, Integer axis = -1, Flag keep_dims = false);
+/// Computes `argmin(abs(x))`.
 Variable abs_argmin(const Input& x, Integer axis = -1, Flag keep_dims = false);
 
-/// -sum(x log(x)), where 0 log(0) is 0; the same in bits; and the logarithm of the first.
+/// Computes `-sum(x * log(x))`. An element that is 0 adds nothing.
 Variable entropy(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns the entropy() in bits, `-sum(x * log2(x))`.
 Variable shannon_entropy(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+/// Returns the logarithm of entropy().
 Variable log_entropy(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
-/// sum(a * b).
+/// Computes the dot product `sum(a * b)` along `axes`.
 Variable vecdot(const Input& a, const Input& b, const Integers& axes = -1, Flag keep_dims = false);
-/// norm2 and norm1 of a - b.
+/// Computes `norm2(a - b)`.
 Variable euclidean_distance(const Input& a, const Input& b, const Integers& axes = {}, Flag keep_dims = false);
+/// Computes `norm1(a - b)`.
 Variable manhattan_distance(const Input& a, const Input& b, const Integers& axes = {}, Flag keep_dims = false);
-/// The cosine of the angle between a and b, which is 0 with gradient 0 if either is zero; and 1 less that.
+/// Returns the cosine of the angle between `a` and `b`. If either vector is zero, the result and its gradient are 0.
 Variable cosine_similarity(const Input& a, const Input& b, const Integers& axes = {}, Flag keep_dims = false);
+/// Computes `1 - cosine_similarity(a, b)`.
 Variable cosine_distance(const Input& a, const Input& b, const Integers& axes = {}, Flag keep_dims = false);
-/// 1 - sum(min(a, b)) / sum(max(a, b)), and 0 if both are zero.
+/// Computes `1 - sum(minimum(a, b)) / sum(maximum(a, b))`. The result is 0 if both vectors are zero.
 Variable jaccard_distance(const Input& a, const Input& b, const Integers& axes = {}, Flag keep_dims = false);
-/// How many elements differ, as int64.
+/// Counts the elements that differ, as int64.
 Variable hamming_distance(const Input& a, const Input& b, const Integers& axes = {}, Flag keep_dims = false);
 
+/// The result of moments() and normalize_moments().
 struct Moments {
+  /// The mean.
   Variable mean;
+  /// The population variance, which divides by the number of elements.
   Variable variance;
 };
-/// The mean, and the variance over the count.
+/// Returns the mean and the variance along `axes`.
 Moments moments(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
-/// The moments of `count` numbers, given the sums of their distances from `shift` and of those distances' squares.
+/// Computes the mean and the variance of `count` numbers from their sums. `sums` is `sum(x - shift)`, and `squares` is
+/// `sum((x - shift)^2)`.
 Moments normalize_moments(const Input& count, const Input& sums, const Input& squares, Real shift = 0);
-/// (x - mean) / standard deviation along `axes`, and 0 where the elements are all equal.
+/// Subtracts the mean and divides by the standard deviation along `axes`. The result is 0 if all elements are equal.
 Variable standardize(const Input& x, const Integers& axes = {});
 
-/// x, scaled down where its norm2 along `axes`, or that over the number of elements, is above `limit`.
+/// Scales `x` down where its norm2() along `axes` is greater than `limit`, so that the norm equals `limit`.
 Variable clip_by_norm(const Input& x, Real limit, const Integers& axes = {});
+/// Works like clip_by_norm(), but limits the norm divided by the number of elements.
 Variable clip_by_average_norm(const Input& x, Real limit, const Integers& axes = {});
 
-/// The elementwise sum, mean and maximum of several tensors, and the number of the first that has the maximum.
+/// Returns the elementwise sum of several tensors.
 Variable add_n(const Variables& terms, SourceLocation where = SourceLocation::current());
+/// Returns the elementwise mean of several tensors.
 Variable mean_n(const Variables& terms, SourceLocation where = SourceLocation::current());
+/// Returns the elementwise maximum of several tensors.
 Variable max_n(const Variables& terms, SourceLocation where = SourceLocation::current());
+/// For each element, returns the index of the first tensor that has the maximum.
 Variable argmax_n(const Variables& terms, SourceLocation where = SourceLocation::current());
 
 }  // namespace dodiff

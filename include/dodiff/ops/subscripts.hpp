@@ -8,29 +8,42 @@
 #include "dodiff/graph.hpp"
 #include "dodiff/ops/scatter.hpp"
 
-// NumPy's subscripts: x[1, 2:, ..., None, rows] is subscript(x, {1, Slice{.start = 2}, ellipsis, new_axis, rows}).
+/// @file
+/// @ingroup ops
+/// NumPy-style indexing.
+///
+/// NumPy's `x[1, 2:, ..., None, rows]` is written `subscript(x, {1, Slice{.start = 2}, ellipsis, new_axis, rows})`.
+
 namespace dodiff {
 
-/// start:stop:step. A bound is an integer, a named size or an integer variable; Slice{} is the whole axis.
+/// A range along one axis, like NumPy's `start:stop:step`. Each bound is an integer, a named size or an integer
+/// variable. `Slice{}` selects the whole axis.
 struct Slice {
+  /// The first position.
   std::optional<Integers> start{};
+  /// The end of the range, which is not included.
   std::optional<Integers> stop{};
+  /// The distance between positions. A negative step goes backwards.
   std::int64_t step = 1;
 };
 
+/// The subscripts that select no positions.
 enum class Placemark : std::uint8_t {
-  ellipsis,  ///< as many whole axes as the other subscripts leave
-  new_axis,  ///< an axis of size 1
+  ellipsis,  ///< Stands for all axes that the other subscripts do not cover, like NumPy's ellipsis.
+  new_axis,  ///< Inserts an axis of size 1, like NumPy's `None`.
 };
 using enum Placemark;
 
-/// A position, a Slice, a Placemark, or a variable of positions or of bool. Variables are broadcast against each
-/// other; their axes replace those that they index if they are neighbours, and else come first.
+/// One subscript: an index, a Slice, a Placemark, or a variable that holds indices or a bool mask.
+///
+/// Variables are broadcast against each other. If they are adjacent in the list, their axes replace the axes that they
+/// index. Otherwise their axes come first in the result.
 using Subscript = std::variant<Integer, Slice, Placemark, Variable>;
 
-/// x[subscripts]. x must have a rank.
+/// Returns `x[subscripts]`. The rank of `x` must be known.
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);
-/// A copy of x after x[subscripts] = values, or after adding them and so on. `values` is broadcast.
+/// Returns a copy of `x` after `x[subscripts] = values`. `mode` selects another operation, such as adding. `values` is
+/// broadcast.
 Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
                           ScatterMode mode = ScatterMode::replace);
 

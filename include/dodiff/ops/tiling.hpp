@@ -4,18 +4,23 @@
 
 #include "dodiff/graph.hpp"
 
-// Ops that repeat, extend, shift and cut tensors of any type. A negative axis counts from the end.
+/// @file
+/// @ingroup ops
+/// Ops that repeat, pad, shift and split tensors of any element type. A negative axis counts from the end.
+
 namespace dodiff {
 
-/// Copies of x side by side, repeats[i] of them along axis i. The shorter of `repeats` and x's shape starts with ones.
+/// Repeats the whole of `x`, `repeats[i]` times along axis i. If `repeats` and the shape of `x` differ in length, the
+/// shorter one is extended with leading ones.
 Variable tile(const Input& x, const Integers& repeats);
-/// Each position of `axis` several times in a row. `repeats` is one count, or one for each position.
+/// Repeats each position along `axis` several times in a row. `repeats` is a single count, or one count for each
+/// position.
 Variable repeat(const Input& x, const Integers& repeats, Integer axis = 0);
-/// Moves elements towards the end of each axis, and those that fall off back to its start. With no axes, x is rolled
-/// as if it were flat.
+/// Shifts the elements towards the end of each axis. Elements that pass the end wrap around to the start. With no axes,
+/// `x` is shifted as if it were flattened.
 Variable roll(const Input& x, const Integers& shifts, const Integers& axes = {});
 
-/// What lies beyond the ends of 1 2 3.
+/// Selects how pad_border() extends an axis. The examples pad `1 2 3` with two elements on each side.
 enum class Border : std::uint8_t {
   reflect,    ///< 3 2 | 1 2 3 | 2 1
   symmetric,  ///< 2 1 | 1 2 3 | 3 2
@@ -23,17 +28,18 @@ enum class Border : std::uint8_t {
   wrap,       ///< 2 3 | 1 2 3 | 1 2
 };
 
-/// As `pad`, but with x's own elements. A pad may be longer than its axis.
+/// Works like pad(), but fills the padding with elements of `x`. The padding may be longer than its axis.
 Variable pad_border(const Input& x, const Integers& pads, Border border);
-/// As `pad`, but with a scalar `value`.
+/// Works like pad(), but fills the padding with the scalar `value`.
 Variable pad_constant(const Input& x, const Integers& pads, const Operand& value);
 
-/// Cuts `axis` into parts of the given sizes, which add up to its own. A variable may hold at most 64 of them.
+/// Splits `x` along `axis` into parts with the given sizes, which must add up to the size of the axis. If `sizes` is a
+/// variable, it may hold at most 64 sizes.
 Variables split_sizes(const Input& x, const Integers& sizes, Integer axis = 0);
-/// x at each position of `axis`, whose size must be known, without that axis.
+/// Returns each slice of `x` along `axis`, with that axis removed. The size of the axis must be known.
 Variables unstack(const Input& x, Integer axis = 0);
 
-/// Reverses the first lengths[b] positions of `axis`, for each position b of `batch_axis`.
+/// Reverses the first `lengths[b]` positions along `axis`, for each position b along `batch_axis`.
 Variable reverse_sequence(const Input& x, const Input& lengths, Integer axis = 1, Integer batch_axis = 0);
 
 }  // namespace dodiff
