@@ -17,7 +17,7 @@
 
 namespace dodiff {
 
-/// Sets the full name of a variable. Open name scopes are ignored.
+/// Sets the full name of a variable. Open name scopes are ignored. A parameter keeps its optimiser state.
 void rename(const Variable& variable, std::string_view name);
 
 /// Replaces `original` with `replacement` in the inputs of every node and in the graph's outputs. The nodes that
@@ -28,7 +28,8 @@ void replace_all_uses(const Variable& original, const Variable& replacement);
 /// variable throws until you thaw it.
 void freeze(const Variable& stored);
 /// Turns a constant into a parameter. A function that was compiled while the variable was a parameter uses its current
-/// value again. A function that was compiled while it was a constant throws.
+/// value again. A function that was compiled while it was a constant throws. The running statistics of a batch norm
+/// layer become state instead.
 void thaw(const Variable& constant);
 
 /// Removes every variable that `outputs` do not need, and returns the number removed. The random state is kept. It is
@@ -40,6 +41,7 @@ std::size_t prune(const Graph& graph, const Variables& outputs);
 Graph copy(const Graph& graph);
 /// Returns a copy() in which every floating-point variable has type `dtype`, also inside branches and loops. For a
 /// half-precision type, plain numbers in elementwise ops stay float32, as in a graph that was built in that type.
+/// Running statistics and optimiser state stay float32 too.
 Graph with_floating_type(const Graph& graph, DType dtype);
 /// Returns a new graph that computes `outputs` from `inputs`. The inputs may be any variables, and become placeholders.
 /// The new graph keeps the variables' names, and has its own parameters and state.

@@ -63,7 +63,7 @@ struct ClassificationOptions {
   /// Whether the scores are logits. Scores for several classes are also treated as logits if any is outside `[0, 1]`.
   bool logits = false;
   /// The class axis of the scores.
-  std::int64_t axis = -1;
+  Integer axis = -1;
 };
 
 /// Compares predicted scores with the true classes in `labels`. `scores` has one more axis than `labels`, for the

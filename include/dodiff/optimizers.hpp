@@ -216,7 +216,8 @@ struct RMSProp {
   Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
-/// Holds any built-in optimiser, or your own type with an `apply` method.
+/// Holds any built-in optimiser, or your own type with an `apply` method. For half-precision parameters, the updates
+/// of your own type are computed in float32 too, with master copies.
 class Optimizer {
  public:
   /// Stores a copy of `rule`.

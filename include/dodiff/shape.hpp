@@ -107,7 +107,7 @@ class Shape {
   /// Returns the number of axes.
   int rank() const { return static_cast<int>(dims().size()); }
   /// Returns the size of one axis. A negative axis counts from the end. Throws if the axis is out of range.
-  Dim operator[](std::int64_t axis) const;
+  Dim operator[](Integer axis) const;
   /// Returns the product of the sizes.
   Dim element_count() const;
   /// Returns the sizes as integers. Throws NotYetKnown if the shape is not static.

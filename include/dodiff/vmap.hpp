@@ -19,7 +19,7 @@ struct VmapOptions {
   /// of every input.
   std::vector<std::optional<std::int64_t>> input_axes{};
   /// The position of the batch axis in each result.
-  std::int64_t output_axis = 0;
+  Integer output_axis = 0;
 };
 
 /// Applies `function` to each sample of `inputs`, and stacks the results.

@@ -20,7 +20,7 @@ const Dims& Shape::dims() const& {
   return dims_;
 }
 
-Dim Shape::operator[](std::int64_t axis) const { return dims_[static_cast<std::size_t>(normalize_axis(axis, rank()))]; }
+Dim Shape::operator[](Integer axis) const { return dims_[static_cast<std::size_t>(normalize_axis(axis, rank()))]; }
 
 Dim Shape::element_count() const {
   if (std::ranges::find(dims(), Dim(0)) != dims_.end()) return 0;

@@ -24,7 +24,7 @@ enum class Reduction : std::uint8_t {
 /// Options for cross_entropy() and nll_loss().
 struct CrossEntropyOptions {
   /// The class axis of the logits.
-  std::int64_t axis = -1;
+  Integer axis = -1;
   /// How the terms are combined.
   Reduction reduction = Reduction::mean;
   /// Label smoothing: the fraction of each label's probability that is spread evenly over all classes.

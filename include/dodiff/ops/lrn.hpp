@@ -21,7 +21,7 @@ struct LrnOptions {
   /// The exponent.
   double beta = 0.5;
   /// The channel axis.
-  std::int64_t axis = -1;
+  Integer axis = -1;
   /// Extends the window by one channel at its upper end. This gives it an even size, which ONNX allows.
   bool even = false;
 };

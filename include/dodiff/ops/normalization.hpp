@@ -18,7 +18,7 @@ Variable log_softmax(const Input& x, Integer axis = -1);
 /// Options for layer_norm() and rms_norm().
 struct LayerNormOptions {
   /// The first axis to normalise. The statistics are computed over this axis and all axes after it.
-  std::int64_t axis = -1;
+  Integer axis = -1;
   /// A small number that is added under the square root to prevent division by zero.
   double epsilon = 1e-5;
 };
@@ -48,7 +48,7 @@ Variable instance_norm(const Input& x, const Input& scale, const Input& bias, co
 /// Options for batch_norm() and batch_norm_training().
 struct BatchNormOptions {
   /// The channel axis. The statistics are computed over all other axes.
-  std::int64_t axis = 1;
+  Integer axis = 1;
   /// A small number that is added under the square root to prevent division by zero.
   double epsilon = 1e-5;
   /// The weight of the batch's statistics in the new running statistics, in training. ONNX and Keras define momentum as

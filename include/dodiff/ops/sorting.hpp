@@ -32,7 +32,7 @@ struct Picked {
 /// Options for top_k().
 struct TopKOptions {
   /// The axis to select along.
-  std::int64_t axis = -1;
+  Integer axis = -1;
   /// Selects the smallest elements instead, in ascending order.
   bool smallest = false;
 };
