@@ -33,7 +33,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 target_link_libraries(dodiff PRIVATE ${UTF8PROC_LINK_LIBRARIES})
-set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDEDIR})
+set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIRS})
 
 # L-BFGS loops over every parameter, many times an iteration.
 set_property(SOURCE train/optimizers/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)

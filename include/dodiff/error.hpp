@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
@@ -39,7 +40,11 @@ class Error : public std::runtime_error {
   /// Returns the error's category.
   ErrorKind kind() const { return kind_; }
   /// Returns the part of the message that says what is wrong, without the file and node names around it.
-  std::string_view cause() const { return {what() + cause_start_, cause_length_}; }
+  std::string_view cause() const {
+    // A zero byte in a name ends the message early.
+    const std::string_view text = what();
+    return text.substr(std::min(cause_start_, text.size()), cause_length_);
+  }
 
  private:
   ErrorKind kind_;
