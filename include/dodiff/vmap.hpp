@@ -25,7 +25,7 @@ struct VmapOptions {
 /// Applies `function` to each sample of `inputs`, and stacks the results.
 ///
 /// The function is called once, and its nodes are rewritten to process the whole batch. It may read any outer variable.
-/// To use a variable that it creates outside the function, return it. Each sample gets different random numbers.
+/// A variable that it creates can be used outside only if it is returned. Each sample gets different random numbers.
 Variables vmap(const GraphFunction& function, const Variables& inputs, const VmapOptions& options = {},
                SourceLocation where = SourceLocation::current());
 
