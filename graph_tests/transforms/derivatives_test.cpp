@@ -336,4 +336,11 @@ TEST_CASE("the gradient checker tries no element twice", "[check]") {
   CHECK(kinks_found == 7);
 }
 
+TEST_CASE("jvp passes through a block that hands its cotangent on unchanged", "[jvp]") {
+  const Graph graph;
+  const Variable x = graph.parameter("x", reals({1, 2}));
+  const Variable y = checkpoint([](const Variables& in) { return Variables{in[0] + 1}; }, {x})[0];
+  CHECK(close(eval(jvp({y}, {x}, {x})[0]), reals({1, 2})));
+}
+
 }  // namespace dodiff::testing

@@ -20,18 +20,18 @@ bool is_absent_in_subgraphs(const NodeData& node, Id index) {
   });
 }
 
-// The differentiator gives an absent gradient as zeros behind stop_gradient, and the rules of branches and blocks
-// give zeros.
+// An absent gradient is zeros behind stop_gradient. Plain zeros do not count: jvp differentiates with respect to such
+// zeros, so dropping them would lose a derivative.
 bool is_absent_in(const GraphData& graph, Id gradient, int products_left) {
   for (Ids pending{gradient}; !pending.empty();) {
     const Id variable = pending.back();
     pending.pop_back();
     const NodeData* node = graph.producer(variable);
     if (node == nullptr) return false;
-    const NodeData* zeros = node->is(builtin::stop_gradient) ? graph.producer(node->inputs[0]) : node;
-    if (zeros != nullptr && zeros->is(builtin::full)) {
-      const bool is_by_rule = zeros != node || node->origin != kNoId || graph.closed;
-      if (!is_by_rule || to_string(zeros->context().attribute("value")) != "0") return false;
+    if (node->is(builtin::stop_gradient)) {
+      const NodeData* zeros = graph.producer(node->inputs[0]);
+      if (zeros == nullptr || !zeros->is(builtin::full) || to_string(zeros->context().attribute("value")) != "0")
+        return false;
     } else if (node->is(builtin::cond) || node->is(builtin::counted_block)) {
       if (!is_absent_in_subgraphs(*node, variable - node->first_output)) return false;
     } else if (node->is(builtin::multiply)) {

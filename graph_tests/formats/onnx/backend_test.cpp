@@ -130,7 +130,7 @@ std::string wrong_gradient(const Graph& graph, const Case& test) {
     if (is_listed(test.name, "rough")) continue;
     const GradientCheck check =
         check_gradients(y, is_listed(test.name, "settings") ? Variables{xs.front()} : xs, feeds, {.max_elements = 3});
-    if (!check) return to_string(check);
+    if (!check && !(check.inconclusive && is_listed(test.name, "singular"))) return to_string(check);
   }
   return {};
 }

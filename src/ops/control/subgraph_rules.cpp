@@ -153,7 +153,13 @@ Pullback::Pullback(const DiffContext& op) : op_(op) {
 }
 
 Variables Pullback::operator()(const GraphFunction& function) const {
-  return backpropagate_all(op_, chosen(function(op_.inputs()), seeded_), chosen(op_.inputs(), wanted_), cotangents_);
+  const Variables xs = chosen(op_.inputs(), wanted_);
+  Variables gradients = op_.backpropagate(chosen(function(op_.inputs()), seeded_), xs, cotangents_);
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    // A branch must give every result, so an absent gradient takes the form that is_absent knows.
+    if (!gradients[i].defined()) gradients[i] = stop_gradient(zeros_like(xs[i]));
+  }
+  return gradients;
 }
 
 Gradients Pullback::placed(Variables gradients) const {
