@@ -49,6 +49,18 @@ TEST_CASE_METHOD(Model, "a user's op that maps its axes is sharded and batched",
   for (const Node& node : other.nodes()) CHECK(node.op().name != "scan");
 }
 
+TEST_CASE("vmap merges samples only where no size may be broadcast", "[user]") {
+  OpDef record = plain_copy("matmul", "broadcast_product", op_named("matmul").traits);
+  record.map_axis = op_named("matmul").map_axis;
+  register_op(record);
+  const Graph graph;
+  const Variable a = graph.placeholder("a", float64, {2, "m", 2, 2});
+  const Variable b = graph.placeholder("b", float64, {2, "n", 2, 2});
+  const Variable y = vmap([](const Variables& in) { return Variables{apply_op("broadcast_product", in)}; }, {a, b})[0];
+  const Feeds feeds{{a, Tensor::uniform(float64, {2, 3, 2, 2}, 1)}, {b, Tensor::uniform(float64, {2, 1, 2, 2}, 2)}};
+  CHECK(close(eval(y, feeds), eval(matmul(a, b), feeds)));
+}
+
 TEST_CASE_METHOD(Model, "a user's op that counts its products starts a sharded region", "[user]") {
   OpDef record = plain_copy("matmul", "own_product", op_named("matmul").traits);
   record.map_axis = op_named("matmul").map_axis;

@@ -123,8 +123,9 @@ void run_range(Compilation& compilation, std::string_view first, std::string_vie
       continue;
     }
     const TensorTypes earlier = checks ? result_types(compilation.function) : TensorTypes();
+    const std::shared_ptr<const GraphData> graph = checks ? compilation.function.graph : nullptr;
     has_changed = pass.run(compilation);
-    if (!checks || !has_changed) continue;
+    if (!checks || (!has_changed && compilation.function.graph == graph)) continue;
     try {
       // The part before a dynamic size has other results than the whole.
       verify(compilation.function, pass.run == cut_at_dynamic_sizes ? result_types(compilation.function) : earlier);

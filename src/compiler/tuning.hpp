@@ -62,6 +62,10 @@ inline constexpr std::int64_t kMostShards = 256;
 inline constexpr double kLeastShardedNanoseconds = 30000;
 // A shard whose largest value has this size keeps its work in a core's own cache.
 inline constexpr double kCachedShardBytes = 128 << 10;
+// Every shard packs a product's weights again. So a product joins a region only if its weights are at most the first
+// share of the bytes that are split, in which the region's earlier nodes count with the second share.
+inline constexpr double kMostWeightsShare = 0.25;
+inline constexpr double kEarlierNodesShare = 0.25;
 // Starting one step.
 inline constexpr double kStepNanoseconds = 100;
 // The threads waiting for each other after a parallel step.

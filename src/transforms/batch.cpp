@@ -94,6 +94,11 @@ class NodeBatchContext final : public BatchContext {
         })) {
       return {};
     }
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      // A size that may turn out to be 1 would be broadcast in each sample, but not once the samples are merged.
+      const bool is_split = i != leader && map->inputs[i] == 0;
+      if (is_split && !provably_equal(facts[i].type.shape[0], facts[leader].type.shape[0])) return {};
+    }
     Variables merged;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       merged.push_back(map->inputs[i] == 0 ? ops::merge_leading_axes(batched_input(i)) : input(i));

@@ -83,7 +83,8 @@ class Finder {
     for (const Id output : node.outputs()) count(output, sharding.outputs[output - node.first_output]);
     if (units < std::clamp<std::int64_t>(region.units, 2, tuning::kUsualShards)) return false;
     // Large weights, which each shard would pack again, are left out so that the nodes around them can be sharded.
-    if (multiply_adds(graph_, node) > 0 && node.op != &packed_matmul_op() && whole > (cut + cut_bytes_[index] / 4) / 4)
+    if (multiply_adds(graph_, node) > 0 && node.op != &packed_matmul_op() &&
+        whole > (cut + cut_bytes_[index] * tuning::kEarlierNodesShare) * tuning::kMostWeightsShare)
       return false;
     region.units = units;
     region.nodes.push_back(id);

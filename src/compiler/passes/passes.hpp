@@ -30,7 +30,7 @@ struct Stage {
     bool is_last_read;
   };
   SubgraphData function;
-  // For each input: whether plans turn on its value, and where that value lies.
+  // For each input: whether the plan depends on its value, and where that value lies.
   std::vector<bool> by_value{};
   std::vector<Source> sources{};
 };
