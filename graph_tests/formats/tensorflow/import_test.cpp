@@ -92,7 +92,6 @@ TEST_CASE("a bad GraphDef gets a message that says what is wrong", "[tensorflow]
   CHECK_THROWS_WITH(loaded(whole, {.outputs = {"z"}}), says("no node named \"z\""));
 }
 
-// Empty, after saying so, if there is no corpus.
 void check_results(const Graph& graph, const NamedTensors& inputs, const NamedTensors& expected, bool differentiate) {
   graph.verify();
   Feeds feeds;
@@ -106,8 +105,11 @@ void check_results(const Graph& graph, const NamedTensors& inputs, const NamedTe
   for (const auto& [name, value] : expected) {
     CHECK(close(eval(graph[name], feeds).cast(value.dtype()), value, 1e-4));
     CHECK(close(compile(fed, {graph[name]})(values)[0].cast(value.dtype()), value, 1e-4));
-    if (!differentiate) continue;
-    const GradientCheck check = check_gradients(graph[name], graph.parameters(), feeds, {.max_elements = 1});
+    // A graph without weights is differentiated by its inputs. Some graphs have neither, and compute a constant.
+    Variables xs = graph.parameters().empty() ? fed : graph.parameters();
+    std::erase_if(xs, [](const Variable& x) { return !is_floating(x.dtype()); });
+    if (!differentiate || xs.empty()) continue;
+    const GradientCheck check = check_gradients(graph[name], xs, feeds, {.max_elements = 1});
     INFO(to_string(check));
     CHECK(check.passed);
   }

@@ -153,13 +153,7 @@ Pullback::Pullback(const DiffContext& op) : op_(op) {
 }
 
 Variables Pullback::operator()(const GraphFunction& function) const {
-  const Variables xs = chosen(op_.inputs(), wanted_);
-  Variables gradients = op_.backpropagate(chosen(function(op_.inputs()), seeded_), xs, cotangents_);
-  for (std::size_t i = 0; i < xs.size(); ++i) {
-    // A branch must give every result, so an absent gradient takes the form that is_absent knows.
-    if (!gradients[i].defined()) gradients[i] = stop_gradient(zeros_like(xs[i]));
-  }
-  return gradients;
+  return backpropagate_all(op_, chosen(function(op_.inputs()), seeded_), chosen(op_.inputs(), wanted_), cotangents_);
 }
 
 Gradients Pullback::placed(Variables gradients) const {
@@ -172,8 +166,10 @@ Variables backpropagate_all(const DiffContext& op, const Variables& ys, const Va
                             const Variables& cotangents) {
   Variables gradients = op.backpropagate(ys, xs, cotangents);
   for (std::size_t i = 0; i < xs.size(); ++i) {
-    gradients[i] = gradients[i].defined() ? unrounded(gradients[i])
-                                          : full(op.graph(), computing_type(xs[i].dtype()), sizes_of(xs[i]), 0);
+    // A subgraph must give every result, so an absent gradient takes the form that is_absent knows.
+    gradients[i] = gradients[i].defined()
+                       ? unrounded(gradients[i])
+                       : stop_gradient(full(op.graph(), computing_type(xs[i].dtype()), sizes_of(xs[i]), 0));
   }
   return gradients;
 }
