@@ -15,6 +15,7 @@ OpDef plain_copy(const std::string& model, const std::string& name, Trait traits
           .infer = original.infer,
           .loop = !original.loop ? original.loop : decltype(OpDef::loop)([&original](const KernelContext& op) {
             std::vector<const Facts*> inputs;
+            inputs.reserve(op.input_count());
             for (std::size_t i = 0; i < op.input_count(); ++i) inputs.push_back(&op.facts(i));
             return original.loop({{{original, {}}, inputs}, std::span(&op.output_type(), 1), op.binder()});
           }),

@@ -119,7 +119,7 @@ TEST_CASE("check_finite names the node whose value got through, not one that was
   SECTION("a slice") { check(slice(reshape(both(x), {3, 1}), 1, 3)); }
   SECTION("a reduction") { check(where(x > 0, sum(stack({both(x), x}), 0), 0)); }
   SECTION("a branch") {
-    check(where(x > 0, cond(sum(x) > 0, [&] { return both(x); }, [&] { return x; }), 0));
+    check(where(x > 0, cond(sum(x) > 0, [&] { return both(x); }, [&] { return identity(x); }), 0));
   }
   SECTION("a block") {
     check(where(x > 0, checkpoint([&](const Variables& in) { return Variables{both(in[0])}; }, {x})[0], 0));

@@ -76,7 +76,8 @@ TEST_CASE("a row of totals or means is refused", "[csv]") {
   };
   for (const std::string last : {"Total,21.8,70", ",21.8,70", "x,22,70", "Grand total:,5.45,70"}) {
     CAPTURE(last);
-    CHECK_THROWS_WITH(read(head + rows + last), says("row 6 holds the totals of the rows above it"));
+    CHECK_THROWS_WITH(read(std::string(head).append(rows).append(last)),
+                      says("row 6 holds the totals of the rows above it"));
   }
   CHECK_THROWS_WITH(read(head + rows + ",21.8,70\nSource: a survey,,\n", true), says("row 6 holds the totals"));
   CHECK_THROWS_WITH(read(head + "World,21.8,70\n" + rows), says("row 2 holds the totals of the rows below it"));

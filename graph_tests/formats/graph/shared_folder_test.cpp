@@ -30,7 +30,7 @@ Graph model(double value, std::int64_t count = 2000) {
 
 // -1 if the JSON and the weights are not of one model.
 double value_of(const Graph& graph) {
-  const double value = graph["small"].value().item<double>();
+  const auto value = graph["small"].value().item<double>();
   return graph["large"].value().to_vector<double>().back() == value ? value : -1;
 }
 

@@ -135,15 +135,16 @@ Gradients differentiate_svd(const DiffContext& op) {
 }
 
 // What each position of the longer side adds to the default cutoff.
-double epsilon_of(DType dtype) {
+double cutoff_per_position(DType dtype) {
   return dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
 }
 
 Kernel pinv_kernel(const KernelContext& op) {
   const kernels::Matrices a = matrices_of(op);
   const auto& given = op.attribute<std::vector<double>>("cutoff");
-  return kernels::pinv(
-      a, given.empty() ? static_cast<double>(std::max(a.rows, a.columns)) * epsilon_of(a.dtype) : given.front());
+  return kernels::pinv(a, given.empty()
+                              ? static_cast<double>(std::max(a.rows, a.columns)) * cutoff_per_position(a.dtype)
+                              : given.front());
 }
 
 Variable decompose_pinv(const BuildContext& op) {
@@ -152,9 +153,9 @@ Variable decompose_pinv(const BuildContext& op) {
   if (given.size() > 1 || (!given.empty() && !(given.front() >= 0)))
     fail("the cutoff must be one number, and not negative");
   const auto [u, s, vt] = svd(a);
-  const Variable cutoff = given.empty()
-                              ? greatest(Size(a, -2), Size(a, -1)).scalar(op.graph(), a.dtype()) * epsilon_of(a.dtype())
-                              : scalar_like(a, given.front());
+  const Variable cutoff =
+      given.empty() ? greatest(Size(a, -2), Size(a, -1)).scalar(op.graph(), a.dtype()) * cutoff_per_position(a.dtype())
+                    : scalar_like(a, given.front());
   const Variable dropped = s <= cutoff * sliced(s, -1, 0, 1);
   return recomposed(flipped(vt), where(dropped, 0, 1 / s), flipped(u));
 }

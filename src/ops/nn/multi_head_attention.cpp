@@ -18,7 +18,7 @@ namespace ops {
 namespace {
 
 // The three sequences come first among the inputs, and then the four matrices.
-enum Role : std::uint8_t { kQuery, kKey, kValue, kOutput };
+enum Role : std::uint8_t { kQueryRole, kKeyRole, kValueRole, kOutputRole };
 constexpr std::size_t kFirstMatrix = 3;
 constexpr std::array<const char*, 6> kOptionalHeadInputs{"query_bias",  "key_bias", "value_bias",
                                                          "output_bias", "mask",     "key_mask"};
@@ -56,8 +56,8 @@ Variable decompose_heads(const BuildContext& op) {
   if (heads < 1) fail("there must be at least 1 head, not {}", heads);
   if (key_heads < 1 || heads % key_heads != 0) fail("{} key heads cannot serve {} heads equally", key_heads, heads);
 
-  Variables inputs{heads_of(op, given, kQuery, heads)};
-  for (const Role role : {kKey, kValue}) {
+  Variables inputs{heads_of(op, given, kQueryRole, heads)};
+  for (const Role role : {kKeyRole, kValueRole}) {
     inputs.push_back(heads_of(op, given, role, key_heads));
     if (key_heads == 1 || key_heads == heads) continue;
     inputs.back() = gather(inputs.back(), arange(op.graph(), heads) / (heads / key_heads), -3);
@@ -67,7 +67,7 @@ Variable decompose_heads(const BuildContext& op) {
   const Attributes attributes{
       {"causal", op.attribute("causal")}, {"scale", op.attribute("scale")}, kAlignment.set(kAlignment.of(op))};
   const Variable each = move_axis(apply_op("attention", inputs, attributes), -3, -2);
-  return projected(op, given, kOutput, reshaped(each, axis_sizes(each, 0, -2) | SizeList{heads * Size(each, -1)}));
+  return projected(op, given, kOutputRole, reshaped(each, axis_sizes(each, 0, -2) | SizeList{heads * Size(each, -1)}));
 }
 
 }  // namespace
