@@ -24,7 +24,7 @@ TEST_CASE("the line search backs off from a failed factorisation", "[lbfgs]") {
   const Graph graph;
   const Variable v = graph.parameter("v", Tensor::full(float64, {1, 1}, 0.5));
   const std::function<Variable()> factorised = [&] { return 2 * log(cholesky(v)); };
-  const Variables logarithms{factorised(), cond(sum(v) < 9, factorised, [&] { return v; }), symmetric_log(v),
+  const Variables logarithms{factorised(), cond(sum(v) < 9, factorised, [&] { return identity(v); }), symmetric_log(v),
                              -log(inverse(maximum(v, 0)))};
   const LBFGSResult result = LBFGS{}.minimize(Objective(sum(100 * v - logarithms[spelling]), {}, {}, options));
   CHECK(result.converged);
@@ -39,7 +39,7 @@ TEST_CASE("a failure leaves the parameters at the last good point", "[lbfgs]") {
 
   const Variable w = graph.parameter("w", reals({3, -2}));
   const Variable loss = sum(square(square(w))).named("loss");
-  const double start = eval(loss).item<double>();
+  const auto start = eval(loss).item<double>();
   int calls = 0;
   const NodeListener fail_late = [&](const Node& node, const auto&, const auto&) {
     if (node.name() == "loss" && ++calls == 6) throw std::range_error("enough");

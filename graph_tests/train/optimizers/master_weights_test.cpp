@@ -25,7 +25,7 @@ struct Descent {
 
 // It keeps the sum of one parameter's gradients, in that parameter's type.
 struct Summing {
-  Updates apply(const Variables& parameters, const Variables& gradients) const {
+  static Updates apply(const Variables& parameters, const Variables& gradients) {
     const Variable total = parameters[0].graph().state("total", Tensor::zeros(parameters[0].dtype(), {}));
     return {{total, total + gradients[0]}};
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 namespace dodiff::onnx {
 namespace {
@@ -56,9 +57,9 @@ Attribution attribution_by_name(std::string_view name) {
   const std::string_view attribute = name.substr(name.rfind('.') + 1);
   if (attribute.find_first_not_of("0123456789") == std::string_view::npos) return Attribution::parameter;
   const Names words = words_in(attribute);
-  for (auto word = words.rbegin(); word != words.rend(); ++word) {
-    if (std::ranges::count(kBufferWords, *word) > 0) return Attribution::buffer;
-    if (std::ranges::count(kParameterWords, *word) > 0) return Attribution::parameter;
+  for (const std::string& word : std::views::reverse(words)) {
+    if (std::ranges::count(kBufferWords, word) > 0) return Attribution::buffer;
+    if (std::ranges::count(kParameterWords, word) > 0) return Attribution::parameter;
   }
   const bool is_layer_scale = name.find("layer_scale") != std::string_view::npos;
   const bool scales_a_norm = attribute == "scale" && std::ranges::any_of(words_in(name), [](const std::string& word) {

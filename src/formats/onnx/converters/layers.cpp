@@ -30,7 +30,7 @@ Variable convert_gemm(const Call& node) {
 // An exporter stores equal tensors once, so a fresh network's variances may be the same tensor as its scales. In
 // training mode, a statistic that is shared so gets state of its own.
 Variable statistic(const Call& call, std::size_t index) {
-  const Variable given = call.input(index);
+  Variable given = call.input(index);
   const bool is_parameter = given.kind() == VariableKind::parameter;
   if (!is_training_batch_norm(call.node())) return is_parameter ? call.graph().constant(given.value()) : given;
   const Tensor value = is_parameter ? given.value() : call.known(given);

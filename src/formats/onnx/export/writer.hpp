@@ -33,7 +33,7 @@ class Writer {
   // of them never agree.
   void claim_stream(const OpContext& op);
   // Sets the doc_string of the node that was added last.
-  void annotate(std::string_view text) { scope_.graph->nodes.back().doc_string = text; }
+  void annotate(std::string_view text) const { scope_.graph->nodes.back().doc_string = text; }
   // The subgraph for the attribute `name`. It may read whatever has been written around it.
   DraftGraph subgraph(std::string name, const TensorTypes& arguments, const GraphFunction& body);
 
