@@ -87,12 +87,6 @@ std::size_t place_of(std::string_view name) {
   return static_cast<std::size_t>(found - kPasses.begin());
 }
 
-TensorTypes result_types(const SubgraphData& function) {
-  TensorTypes types;
-  for (const Id output : function.outputs) types.push_back(function.graph->type(output));
-  return types;
-}
-
 // `earlier` has the types of its results before the pass.
 void verify(const SubgraphData& function, const TensorTypes& earlier) {
   GraphData& graph = *function.graph;
@@ -136,6 +130,12 @@ void run_range(Compilation& compilation, std::string_view first, std::string_vie
 }
 
 }  // namespace
+
+TensorTypes result_types(const SubgraphData& function) {
+  TensorTypes types;
+  for (const Id output : function.outputs) types.push_back(function.graph->type(output));
+  return types;
+}
 
 bool verifies() { return std::getenv("DODIFF_VERIFY") != nullptr; }
 

@@ -27,6 +27,9 @@ void run_passes(Compilation& compilation, std::string_view last = {});
 // Runs only the passes that keep a function whole. It has been lowered, and every shape is static.
 void optimize(SubgraphData& function);
 
+// The types of the function's outputs.
+TensorTypes result_types(const SubgraphData& function);
+
 // Whether the environment variable DODIFF_VERIFY is set. Graphs are then verified after each pass, and plans once made.
 bool verifies();
 

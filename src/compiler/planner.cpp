@@ -16,9 +16,7 @@ runtime::Executable schedule(const SubgraphData& function, std::span<const std::
   const Work work = resolve_views(function);
   std::vector<BoundStep> steps;
   for (const Ids& group : fuse(work)) steps.push_back(bind_step(work, group, plan_body));
-  TensorTypes outputs;
-  for (const Id output : function.outputs) outputs.push_back(function.graph->type(output));
-  runtime::Executable executable = place_buffers(work, std::move(steps), std::move(outputs), updated);
+  runtime::Executable executable = place_buffers(work, std::move(steps), result_types(function), updated);
   if (verifies()) runtime::verify(executable.plan());
   return executable;
 }
