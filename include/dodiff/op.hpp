@@ -17,6 +17,10 @@
 
 namespace dodiff {
 
+class Register;
+class SparsityContext;
+class UnrollContext;
+
 /// Properties that an op guarantees. Combine them with `|`.
 enum class Trait : std::uint16_t {
   /// The op has no special properties.
@@ -47,6 +51,12 @@ enum class Trait : std::uint16_t {
   linear = 1 << 10,
   /// The kernel throws for an index that is out of range. It therefore runs even if every result is empty.
   checks_indices = 1 << 11,
+  /// Each element of the result is zero or a copy of one element of an input. Which one depends only on the shapes, the
+  /// attributes and, with Trait::checks_indices, the indices in the second input.
+  moves_elements = 1 << 12,
+  /// The kernel has an effect outside the graph, such as printing. Plans never fold the op, merge it with another, or
+  /// move it out of a loop.
+  has_effect = 1 << 13,
 };
 
 /// Combines two sets of traits.
@@ -140,6 +150,12 @@ struct OpDef {
   /// For an elementwise op with two inputs, the value of the second input that leaves the first unchanged, such as 1
   /// for division. Plans remove the op when it has this operand.
   std::optional<double> neutral_operand{};
+  /// Says which elements of the results depend on which elements of the inputs (see sparsity_rule.hpp). An op with no
+  /// such rule, and no trait that implies one, counts as dense.
+  std::function<void(const SparsityContext&)> sparsity{};
+  /// Computes the elements of a small result one at a time, in the instructions of a register program (see unroll.hpp).
+  /// Without this rule, or if it returns an empty list, the program calls the op's `loop` or `kernel`.
+  std::function<std::vector<Register>(const UnrollContext&)> unroll{};
 
   /// Adds nodes that compute this op with other ops.
   std::function<Variables(const BuildContext&)> decompose{};
