@@ -74,7 +74,7 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.gather", "SDMath.embeddingLookup"},
       .inputs = 2,
       .attributes = slice_attributes,
-      .traits = Trait::any_dtype | Trait::checks_indices,
+      .traits = Trait::any_dtype | Trait::checks_indices | Trait::moves_elements,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_shape(op)}}; },
       .contents = gathered_contents,
       .doDiff = gather_gradient("scatter_add"),
@@ -101,7 +101,7 @@ void add_indexing_ops(OpDefs& all) {
       .onnx_name = "GatherElements",
       .inputs = 2,
       .attributes = {{"axis", 0}},
-      .traits = Trait::any_dtype | Trait::checks_indices,
+      .traits = Trait::any_dtype | Trait::checks_indices | Trait::moves_elements,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), gathered_elements_shape(op)}}; },
       .doDiff = gather_gradient("scatter_add_elements"),
       .batch = [](const BatchContext& op) -> std::vector<Batched> {

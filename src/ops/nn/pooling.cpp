@@ -167,6 +167,7 @@ void add_pooling_ops(OpDefs& all) {
       .name = "extract_windows",
       .summary = "The cells of each of pool's windows, along a new axis 1, with zeros for padding.",
       .attributes = window_attributes({kernel, {"ceil", false}}),
+      .traits = Trait::moves_elements,
       .infer = [](const InferContext& op) -> TensorTypes { return {{op.dtype(0), windows_shape(op, 0)}}; },
       .doDiff = [](const DiffContext& op) -> Gradients {
         return {apply_op("fold_windows", {op.gradient(), op.input(0)}, pool_geometry(op))};

@@ -106,7 +106,7 @@ void add_concatenate_ops(OpDefs& ops) {
       .samediff_names = {"SDBaseOps.concat"},
       .inputs = {1, Arity::kAny},
       .attributes = {{"axis", 0}},
-      .traits = Trait::any_dtype | Trait::strided | Trait::infallible,
+      .traits = Trait::any_dtype | Trait::strided | Trait::infallible | Trait::moves_elements,
       .infer = infer_concatenate,
       .contents = concatenated_contents,
       .doDiff = differentiate_concatenate,

@@ -250,7 +250,7 @@ void add_slice_ops(OpDefs& ops) {
       .summary = "Zeros of the given shape, with the input written where the slice lies.",
       .tensorflow_name = "StridedSliceGrad",
       .attributes = bounds,
-      .traits = Trait::any_dtype | Trait::strided | Trait::infallible | Trait::linear,
+      .traits = Trait::any_dtype | Trait::strided | Trait::infallible | Trait::linear | Trait::moves_elements,
       .infer = [](const InferContext& op) -> TensorTypes {
         Shape shape = shape_attribute(op, "shape");
         require_shape(op, 0, sliced_shape(op, shape));
