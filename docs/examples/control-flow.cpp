@@ -24,6 +24,14 @@ bool branch_and_loop() {
                      [&](const dd::Variables& c) { return dd::Variables{(c[0] + x / c[0]) / 2}; }, {x})[0];
   const auto slope = dd::grad(root, x);  // 0.25 where x is 4
 
+  const auto [end, iterates, count] =
+      dd::while_loop([&](const dd::Variables& c) { return abs(c[0] * c[0] - x) > 1e-14; },
+                     [&](const dd::Variables& c) -> dd::ScanResult {
+                       const auto next = (c[0] + x / c[0]) / 2;
+                       return {.carries = {next}, .outputs = {next}};
+                     },
+                     {x}, {.max_iterations = 20});
+
   const auto rounded =
       dd::custom_gradient([](const dd::Variables& in) { return dd::Variables{round(in[0])}; },
                           [](auto& /*in*/, auto& /*results*/, auto& cotangents) { return cotangents; }, {x})[0];

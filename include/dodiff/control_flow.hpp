@@ -23,12 +23,23 @@ Variables cond(const Input& predicate, const std::function<Variables()>& then_br
 Variable cond(const Input& predicate, const std::function<Variable()>& then_branch,
               const std::function<Variable()>& else_branch);
 
+/// The result of scan(), or of one step of a loop that stacks outputs.
+struct ScanResult {
+  /// The body returns the carries for the next step. scan() returns the final carries.
+  Variables carries{};
+  /// The body returns the outputs of one step. scan() returns those of all steps, stacked along a new first axis.
+  Variables outputs{};
+};
+
 /// Options for while_loop().
 struct WhileOptions {
   /// Saves memory in the gradient by recomputing parts of the loop. See ScanOptions::checkpoint.
   bool checkpoint = false;
   /// The number of iterations in a checkpointed segment. See ScanOptions::segment.
   std::int64_t segment = 0;
+  /// The most iterations to run: an integer, a named size or an integer variable. Reaching the limit is not an error.
+  /// The loop ends there, without testing its condition again.
+  std::optional<Integers> max_iterations{};
 };
 
 /// Runs `carries = body(carries)` while `condition(carries)` is true, and returns the final carries. The carries are
@@ -37,13 +48,25 @@ Variables while_loop(const std::function<Variable(const Variables& carries)>& co
                      const Variables& initial, const WhileOptions& options = {},
                      SourceLocation where = SourceLocation::current());
 
-/// The result of scan(), or of one step of its body.
-struct ScanResult {
-  /// The body returns the carries for the next step. scan() returns the final carries.
+/// The result of a while_loop() whose body returns a ScanResult.
+struct WhileResult {
+  /// The final carries.
   Variables carries{};
-  /// The body returns the outputs of one step. scan() returns those of all steps, stacked along a new first axis.
+  /// The outputs of the iterations, stacked along a new first axis. With WhileOptions::max_iterations, that axis has
+  /// the size of the limit, and the rows past the last iteration are zero. Without it, there is one row for each
+  /// iteration, so the size depends on the data.
   Variables outputs{};
+  /// The number of iterations that ran, as an int64 scalar.
+  Variable iterations{};
 };
+
+/// One iteration of a while_loop(). It returns the next carries, and any outputs to stack.
+using WhileBody = std::function<ScanResult(const Variables& carries)>;
+
+/// Works like the overload above, and also stacks the body's outputs and counts the iterations.
+WhileResult while_loop(const std::function<Variable(const Variables& carries)>& condition, const WhileBody& body,
+                       const Variables& initial, const WhileOptions& options = {},
+                       SourceLocation where = SourceLocation::current());
 
 /// Options for scan().
 struct ScanOptions {

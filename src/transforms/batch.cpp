@@ -144,6 +144,10 @@ BatchedValues without_loop(const Batch& batch, GraphData& graph, const NodeData&
 }
 
 BatchedValues with_loop(GraphData& graph, const NodeData& node, const BatchedValues& inputs) {
+  if (node.is(builtin::scan) && node.context().attribute("sequences") == Attribute(0) &&
+      node.context().attribute("carries") != Attribute(node.output_count)) {
+    fail("each sample would stack its own number of rows; use a while_loop with max_iterations");
+  }
   Variables sequences;
   for (const Batched& input : inputs) {
     if (input.batched) sequences.push_back(input.variable);

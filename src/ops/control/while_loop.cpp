@@ -6,12 +6,10 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
-#include "graph/random_state.hpp"
 #include "kernels/control/control_flow.hpp"
 #include "ops/control/loops.hpp"
 
-namespace dodiff {
-namespace ops {
+namespace dodiff::ops {
 namespace {
 
 // What a while_loop node's attributes and inputs say.
@@ -205,26 +203,4 @@ void add_while_ops(OpDefs& all) {
   });
 }
 
-}  // namespace ops
-
-Variables while_loop(const std::function<Variable(const Variables& carries)>& condition, const GraphFunction& body,
-                     const Variables& initial, const WhileOptions& options, SourceLocation where) {
-  if (initial.empty()) fail("while_loop: at least one carry is needed");
-  const Graph graph = initial.front().graph();
-  note_location(Access::data(graph), where);
-  Transaction transaction(Access::data(graph));
-  const auto drawing_afresh = [&](const GraphFunction& function) {
-    return [&graph, function](const Variables& carries, const Variable& index) {
-      const LoopIndexScope draws(graph, [&] { return index; });
-      return function(carries);
-    };
-  };
-  const auto test = [&](const Variables& carries) { return Variables{condition(carries)}; };
-  const ops::While header{.graph = graph, .carries = initial, .options = options};
-  Variables results = header.with_functions(drawing_afresh(test), drawing_afresh(body)).add();
-  transaction.commit();
-  results.pop_back();
-  return results;
-}
-
-}  // namespace dodiff
+}  // namespace dodiff::ops
