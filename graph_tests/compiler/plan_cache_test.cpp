@@ -57,8 +57,8 @@ TEST_CASE("a function keeps many large plans only once their shapes have come ba
   constexpr int kShapes = 40;
   const Graph graph;
   const Variable x = graph.placeholder("x", float64, {"n"});
-  // Each plan holds a folded constant of 1 MB.
-  const Variable table = graph.constant(Tensor::zeros(float64, {1 << 17})) + 1;
+  // Each plan holds a folded constant of 1 MB, which depends on its shape.
+  const Variable table = graph.constant(Tensor::zeros(float64, {1 << 17})) + cast(shape_of(x), float64);
   const Function function = compile({x}, {counted(x), table});
   const auto plans_made = [&] {
     times_planned = 0;

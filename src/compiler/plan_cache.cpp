@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/hash.hpp"
+#include "compiler/passes/shared_constants.hpp"
 #include "compiler/recycler.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/inference.hpp"
@@ -19,7 +20,7 @@ bool matches(const Facts& planned, const Tensor& argument) {
 // Roughly what keeping it costs.
 std::size_t plan_bytes(const runtime::Plan& plan) {
   std::size_t bytes = sizeof(runtime::Executable) + (plan.steps.size() * tuning::kCachedBytesPerStep);
-  for (const auto& [value] : plan.constants) bytes += value.is_unique() ? value.byte_count() : 0;
+  for (const auto& [value] : plan.constants) bytes += claim_bytes(value);
   for (const runtime::Plan::Step& step : plan.steps) {
     for (const runtime::Plan::Body& body : step.bodies) bytes += plan_bytes(*body.plan);
   }

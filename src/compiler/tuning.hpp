@@ -13,7 +13,7 @@ namespace dodiff::compiler::tuning {
 // one is not stored.
 inline constexpr std::size_t kMostFoldedGrowth = 4096;
 // Common subexpression elimination compares constants up to this size. Larger ones are seldom equal, and slow to
-// compare.
+// compare. Plans share the larger ones that they compute.
 inline constexpr std::size_t kMostComparedBytes = 1024;
 // A sum of fewer thin products is faster as it is than with its operands copied together.
 inline constexpr std::size_t kFewestJoinedProducts = 4;
@@ -23,7 +23,7 @@ inline constexpr double kImageLayoutBias = 1.5;
 inline constexpr int kFewestUsesToPack = 4;
 // A product reads weights smaller than this where they lie, as they stay in the first cache.
 inline constexpr std::size_t kUnpackedBytes = std::size_t{16} << 10U;
-// Constant weights up to this size are packed at planning time. Every plan keeps its own packed copy.
+// Constant weights up to this size are packed at planning time. The packed copy is held beside the original.
 inline constexpr std::size_t kMostPrepackedBytes = std::size_t{4} << 20U;
 
 // Loops.

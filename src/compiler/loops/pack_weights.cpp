@@ -5,6 +5,7 @@
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/plan_ops.hpp"
+#include "compiler/passes/shared_constants.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "interpreter/interpreter.hpp"
@@ -91,7 +92,7 @@ std::optional<Closure> pack_for(const RepeatedBody& loop) {
   });
 }
 
-// A product packs transposed weights on each call. Every plan keeps its own packed copy, which bounds their size.
+// A product packs transposed weights on each call. Constant ones are packed once, for all plans.
 bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
   const Tensor& value = graph.variables[weights.first].facts.value;
   return weights.second && value.defined() && value.byte_count() <= tuning::kMostPrepackedBytes;
@@ -101,7 +102,10 @@ bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
 Variable as_constant(GraphData& graph, const Variable& result) {
   const Id node = graph.variables[result.id()].node;
   const std::array inputs{&std::as_const(graph).variables[graph.nodes[node].inputs.front()].facts};
-  return add_constant(graph, Interpreter({.threads = 1}).run_node(graph, node, inputs).front().value);
+  const auto pack = [&] {
+    return std::vector{Interpreter({.threads = 1}).run_node(graph, node, inputs).front().value};
+  };
+  return add_constant(graph, shared_results(graph, graph.nodes[node], pack).front());
 }
 
 }  // namespace

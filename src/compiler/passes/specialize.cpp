@@ -3,6 +3,7 @@
 #include "base/sizes.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
+#include "compiler/passes/shared_constants.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "graph/folding.hpp"
@@ -43,7 +44,7 @@ std::vector<Tensor> fold(GraphData& graph, Id id) {
   if (!is_worth_folding(graph, node)) return {};
   std::vector<Tensor> inputs;
   for (const Id input : node.inputs) inputs.push_back(graph.variables[input].facts.value);
-  return run_early(graph, id, inputs);
+  return shared_results(graph, node, [&] { return run_early(graph, id, inputs); });
 }
 
 }  // namespace
