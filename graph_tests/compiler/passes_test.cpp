@@ -173,7 +173,7 @@ TEST_CASE("views cost no step", "[passes]") {
   CHECK(ops_of(model.plan({reshape(exp(slice(y, 1, 5, 1)) * broadcast_to(select(x, 0, 2), {6, 4}), -1)})) ==
         Ops{"exp+multiply"});
   const Variable sines = sin(x);
-  CHECK(ops_of(model.plan({sines, sines, select(sines, 0, 0), x})) == Ops{"sin", "copy", "copy", "copy"});
+  CHECK(ops_of(model.plan({sines, sines, select(sines, 0, 0), x})) == Ops{"copy", "sin", "copy", "copy"});
 }
 
 TEST_CASE("the gradients of a tensor's parts are joined, not added", "[passes]") {

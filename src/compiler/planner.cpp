@@ -2,6 +2,7 @@
 
 #include "base/message.hpp"
 #include "compiler/pipeline.hpp"
+#include "compiler/schedule/in_place.hpp"
 #include "compiler/schedule/steps.hpp"
 #include "compiler/segments.hpp"
 #include "runtime/plan_verifier.hpp"
@@ -16,6 +17,7 @@ runtime::Executable schedule(const SubgraphData& function, std::span<const std::
   const Work work = resolve_views(function);
   std::vector<BoundStep> steps;
   for (const Ids& group : fuse(work)) steps.push_back(bind_step(work, group, plan_body));
+  order_readers_first(work, steps);
   runtime::Executable executable = place_buffers(work, std::move(steps), result_types(function), updated);
   if (verifies()) runtime::verify(executable.plan());
   return executable;
@@ -31,10 +33,17 @@ PlannedBody plan_body(const SubgraphData& body, const std::vector<Facts>& inputs
   if (passes == BodyPasses::optimizing) optimize(function);
   Segment segment = passes == BodyPasses::all ? plan_segment(function, inputs)
                                               : Segment{.executable = schedule(specialize(function, inputs))};
-  if (segment.rest) return {.kernel = segmented_kernel(specialize(function, inputs), outputs)};
+  if (segment.rest) {
+    SubgraphData whole = specialize(function, inputs);
+    SubgraphData lowered = whole;
+    lower(lowered);
+    return {.kernel = segmented_kernel(std::move(whole), outputs), .overwrites = find_overwritten_inputs(lowered)};
+  }
   require_outputs(segment.plan(), outputs);
   const auto executable = std::make_shared<const runtime::Executable>(std::move(segment.executable));
-  return {.kernel = runtime::as_kernel(executable), .plan = {executable, &executable->plan()}};
+  return {.kernel = runtime::as_kernel(executable),
+          .plan = {executable, &executable->plan()},
+          .overwrites = executable->plan().overwrites};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "compiler/segments.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/pool.hpp"
@@ -15,6 +16,19 @@ struct Progress {
   std::vector<Tensor> values;
   std::size_t next_stage = 0;
 };
+
+// A loop may pass a carry as both an input and an output. It is copied if the plan turns out not to allow that.
+void separate_arguments(runtime::Executor& executor, const runtime::Plan& plan) {
+  for (std::size_t input = 0; input < executor.arguments.size(); ++input) {
+    Tensor& argument = executor.arguments[input];
+    for (std::size_t output = 0; output < executor.outputs.size(); ++output) {
+      if (argument.bytes() == executor.outputs[output] &&
+          std::ranges::count(plan.overwrites, Overwrite{.output = output, .input = input}) == 0) {
+        argument = argument.clone();
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -64,6 +78,7 @@ Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
     const std::shared_ptr<const Segment> last = run_to_last_segment(*executor, *plans);
     require_outputs(last->plan(), outputs);
     executor->outputs.assign(call.outputs, call.outputs + outputs.size());
+    separate_arguments(*executor, last->plan());
     executor->run(last->executable);
   }};
 }

@@ -97,6 +97,14 @@ inline constexpr std::size_t kMostSearchedReaders = 64;
 // Elementwise kernels that share an input this large are joined, so that it is read from memory once.
 inline constexpr std::int64_t kLeastSharedElements = 8192;
 
+// Working in place.
+
+// At most this many steps move so that one step can overwrite a buffer, which keeps the search linear.
+inline constexpr std::size_t kMostMovedSteps = 1024;
+// A view of at most one part in this many of an overwritten buffer is copied, so that it does not keep the buffer
+// alive.
+inline constexpr std::int64_t kCopiedViewParts = 8;
+
 // The plan cache.
 
 // An estimate of the memory that one step of a plan holds.

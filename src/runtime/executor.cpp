@@ -1,6 +1,7 @@
 #include "runtime/executor.hpp"
 
 #include <array>
+#include <ranges>
 
 #include "base/message.hpp"
 #include "base/serial_workers.hpp"
@@ -10,7 +11,8 @@
 
 namespace dodiff::runtime {
 
-Executable::Executable(Plan plan, std::vector<Code> code) : plan_(std::move(plan)) {
+Executable::Executable(Plan plan, std::vector<Code> code, Undoing undoing)
+    : plan_(std::move(plan)), undoing_(std::move(undoing)) {
   for (const Plan::Constant& constant : plan_.constants) constants_.push_back(constant.value.bytes());
   calls_.reserve(plan_.steps.size());
   for (const Plan::Step& step : plan_.steps) {
@@ -34,12 +36,23 @@ Executable::Address Executable::address_of(const Plan::Operand& operand) const {
   return {.region = buffer.region, .index = static_cast<std::uint32_t>(buffer.place), .offset = offset};
 }
 
+void Executable::undo(const KernelCall& call, std::size_t end) const {
+  for (const auto& [index, code] : std::views::reverse(undoing_)) {
+    const Call& step = calls_[index];
+    if (index >= end) continue;
+    code({.outputs = call.outputs + step.operands.back().index,
+          .workspace = call.workspace + step.workspace_offset,
+          .workers = call.workers});
+  }
+}
+
 void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end) const {
   void* const arena = call.workspace;
   const std::array<const void* const*, 4> regions{&arena, call.inputs, call.outputs, constants_.data()};
   auto* const pointers = static_cast<void**>(arena);
   Stopwatch* const stopwatch = Stopwatch::current();
   std::size_t index = begin;
+  std::size_t done = begin;
   try {
     for (; index < end; ++index) {
       const Call& step = calls_[index];
@@ -53,13 +66,18 @@ void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end)
                  .outputs = pointers + step.inputs,
                  .workspace = call.workspace + step.workspace_offset,
                  .workers = call.workers});
+      done = index + 1;
       if (stopwatch != nullptr) stopwatch->end_step(plan_.steps[index]);
     }
   } catch (const Error&) {
+    undo(call, done);
     const Plan::Step& step = plan_.steps[index];
     // A shard is no op of the user's, and the step inside it has named itself.
     if (step.is_sharded) throw;
     rethrow_within(message("{} \"{}\"", step.op, step.name));
+  } catch (...) {
+    undo(call, done);
+    throw;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -19,8 +20,10 @@ namespace dodiff::runtime {
 class Executable {
  public:
   using Code = std::function<void(const KernelCall&)>;
+  // What takes back the write of each undoable step, by the step's index.
+  using Undoing = std::map<std::size_t, Code>;
 
-  Executable(Plan plan, std::vector<Code> code);
+  Executable(Plan plan, std::vector<Code> code, Undoing undoing = {});
 
   const Plan& plan() const { return plan_; }
   // Runs the steps [begin, end).
@@ -41,10 +44,13 @@ class Executable {
   };
 
   Address address_of(const Plan::Operand& operand) const;
+  // Takes back the writes of the steps before `end`, last first.
+  void undo(const KernelCall& call, std::size_t end) const;
 
   Plan plan_;
   std::vector<Call> calls_;
   std::vector<void*> constants_;
+  Undoing undoing_;
 };
 
 // The executable as the kernel of a subgraph.

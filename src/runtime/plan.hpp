@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/overwrite.hpp"
 #include "dodiff/profile.hpp"
 #include "dodiff/tensor.hpp"
 
@@ -52,6 +53,10 @@ struct Plan {
     bool infallible = true;
     // It runs a body on parts of a batch, and is no op of the user's.
     bool is_sharded = false;
+    // It may overwrite a buffer that several of its inputs read.
+    bool tolerates_repeats = false;
+    // If a later step fails, its write is taken back. So its workspace stays reserved to the end.
+    bool is_undoable = false;
     bool operator==(const Step&) const = default;
   };
   // Compared by its bits.
@@ -73,9 +78,11 @@ struct Plan {
   double flops = 0;
 
   // For each output, whether it may be written over the input that it updates. Those are written from `commit_step`
-  // on, and no step from there on fails.
+  // on, by steps that can be undone or that come after the last one that can fail.
   std::vector<bool> in_place{};
   std::size_t commit_step = 0;
+  // The outputs that may have the same memory as an input, as a loop's carries do.
+  Overwrites overwrites{};
 
   bool operator==(const Plan&) const = default;
 };

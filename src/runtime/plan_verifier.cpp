@@ -17,7 +17,8 @@ class Verifier {
       : plan_(plan),
         last_use_(plan.buffers.size()),
         is_written_(plan.buffers.size()),
-        has_output_(plan.outputs.size()) {
+        has_output_(plan.outputs.size()),
+        output_use_(plan.outputs.size()) {
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
       for (const auto* operands : {&plan.steps[index].inputs, &plan.steps[index].outputs}) {
         for (const Plan::Operand& operand : *operands) {
@@ -27,6 +28,12 @@ class Verifier {
         }
       }
     }
+    std::map<std::size_t, std::size_t> input_use;
+    for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
+      if (plan.buffers[buffer].region == Region::input) input_use[plan.buffers[buffer].place] = last_use_[buffer];
+    }
+    for (const auto [output, input] : plan.overwrites)
+      output_use_.at(output) = std::max(output_use_.at(output), input_use[input]);
   }
 
   void run() {
@@ -44,7 +51,6 @@ class Verifier {
  private:
   void check_step(std::size_t index) {
     const Plan::Step& step = plan_.steps[index];
-    if (index >= plan_.commit_step && !step.infallible) fail("it can fail after updates have been written in place");
     for (const Plan::Operand& input : step.inputs) {
       check_extent(input);
       const Region region = plan_.buffers[input.buffer].region;
@@ -53,6 +59,8 @@ class Verifier {
       }
     }
     for (const Plan::Operand& output : step.outputs) write(index, output);
+    is_committed_ = is_committed_ || (index == plan_.commit_step && !step.is_undoable);
+    if (is_committed_ && !step.infallible) fail("it can fail after updates have been written in place");
     require_free(step.workspace_offset, step.workspace_bytes);
     for (const auto* operands : {&step.inputs, &step.outputs}) {
       for (const Plan::Operand& operand : *operands) release_if_dead(operand.buffer, index);
@@ -82,14 +90,19 @@ class Verifier {
     is_written_[output.buffer] = true;
     if (buffer.region == Region::output) {
       if (plan_.in_place.at(buffer.place) && index < plan_.commit_step) fail("it writes an update before the commit");
+      if (output_use_[buffer.place] > index)
+        fail("it writes over output {}, whose old value is still needed", buffer.place);
+      is_committed_ = is_committed_ || (plan_.in_place[buffer.place] && !plan_.steps[index].is_undoable);
       has_output_[buffer.place] = true;
+      output_use_[buffer.place] = last_use_[output.buffer];
     } else if (buffer.region != Region::arena) {
       fail("it writes an input or a constant");
     } else if (buffer.bytes > 0) {
       // A result may take the very place of an input that no later step reads.
       const auto found = alive_.find(buffer.place);
       if (found != alive_.end() && last_use_[found->second] == index && plan_.buffers[found->second] == buffer &&
-          std::ranges::count(plan_.steps[index].inputs, found->second, &Plan::Operand::buffer) == 1) {
+          (plan_.steps[index].tolerates_repeats ||
+           std::ranges::count(plan_.steps[index].inputs, found->second, &Plan::Operand::buffer) == 1)) {
         alive_.erase(found);
       }
       require_free(buffer.place, buffer.bytes);
@@ -115,6 +128,10 @@ class Verifier {
   std::vector<std::size_t> last_use_;
   std::vector<bool> is_written_;
   std::vector<bool> has_output_;
+  // For each output, the last step that uses what its place holds: an earlier version, or an input that it overwrites.
+  std::vector<std::size_t> output_use_;
+  // Whether an update has been written in place for good.
+  bool is_committed_ = false;
   // The arena's buffers that hold a value which a later step reads, by offset.
   std::map<std::size_t, std::size_t> alive_;
 };

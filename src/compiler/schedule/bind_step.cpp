@@ -8,6 +8,7 @@
 #include "graph/inference.hpp"
 #include "interpreter/binding.hpp"
 #include "kernels/elementwise/program_kernels.hpp"
+#include "ops/support/overwrites.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -23,13 +24,14 @@ void append_attributes(const NodeData& node, std::string& text) {
 }
 
 // Collects the plans of one step's subgraphs.
-struct BodyBinder final : SubgraphBinder {
+struct BodyBinder final : ops::StepOffers {
   explicit BodyBinder(BodyPlanner planner) : plan_body(planner) {}
 
-  Kernel bind(const Subgraph& subgraph, const std::vector<Facts>& inputs, const TensorTypes& outputs) const override {
+  ops::BoundSubgraph bind_in_place(const Subgraph& subgraph, const std::vector<Facts>& inputs,
+                                   const TensorTypes& outputs) const override {
     PlannedBody body = plan_body(Access::data(subgraph), inputs, outputs, passes);
     if (body.plan) plans.push_back({std::move(body.plan)});
-    return std::move(body.kernel);
+    return {.kernel = std::move(body.kernel), .overwrites = std::move(body.overwrites)};
   }
 
   BodyPlanner plan_body;
@@ -49,6 +51,8 @@ class StepBinder {
       const bool can_fail =
           task.node != nullptr && task.kind != Task::Kind::sum && !task.node->op->has(Trait::infallible);
       step_.data.infallible = step_.data.infallible && !can_fail;
+      step_.keeps_its_place = step_.keeps_its_place || std::ranges::any_of(task.inputs, &View::guarded) ||
+                              (task.node != nullptr && task.node->op->has(Trait::has_effect));
     }
     step_.data.name = work.buffers[work.tasks[group.back()].outputs[0]].variable->name;
   }
@@ -112,6 +116,11 @@ class StepBinder {
     if (record == &split_scan_op()) binder_.passes = BodyPasses::optimizing;
     bind_kernel_of(task);
     step_.outputs = task.outputs;
+    step_.overwrites = std::move(binder_.overwrites);
+    step_.writes_in_part = !step_.overwrites.empty() || binder_.undoable;
+    step_.data.tolerates_repeats = binder_.tolerates_repeats;
+    step_.undoable = std::move(binder_.undoable);
+    if (task.node == nullptr && step_.data.inputs[0].strides.empty()) skip_copy_in_place();
     if (task.node == nullptr || !task.node->op->has(Trait::in_place)) return;
     for (std::size_t i = 0; i < std::min(task.inputs.size(), task.outputs.size()); ++i) {
       const TensorType& type = task.inputs[i].variable->facts.type;
@@ -120,6 +129,14 @@ class StepBinder {
         step_.overwrites.push_back({.output = i, .input = i});
       }
     }
+  }
+
+  // So a loop or a branch hands a carry on for nothing.
+  void skip_copy_in_place() {
+    step_.overwrites.push_back({.output = 0, .input = 0});
+    step_.kernel.run = [copy = std::move(step_.kernel.run)](const KernelCall& call) {
+      if (call.inputs[0] != call.outputs[0]) copy(call);
+    };
   }
 
   bool is_member(Id task) const { return std::ranges::binary_search(group_, task); }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/schedule/arena.hpp"
+#include "compiler/schedule/in_place.hpp"
 #include "compiler/schedule/steps.hpp"
 
 namespace dodiff::compiler {
@@ -24,12 +25,14 @@ class Placer {
       if (!step.data.infallible) first_safe_step_ = index + 1;
     }
     arena_.allocate(most_operands * sizeof(void*));
+    const std::vector<ResultChain> chains = find_result_chains(work, steps_, plan_.outputs.size());
+    for (std::size_t result = 0; result < chains.size(); ++result) place_chain(result, chains[result]);
   }
 
   runtime::Executable place() {
     for (std::size_t index = 0; index < steps_.size(); ++index) add_step(index);
     plan_.workspace_bytes = arena_.size();
-    return {std::move(plan_), std::move(code_)};
+    return {std::move(plan_), std::move(code_), std::move(undoing_)};
   }
 
  private:
@@ -37,37 +40,50 @@ class Placer {
     std::size_t last_step = 0;
     std::size_t offset = kNoPlace;  // while it holds a range of the arena
     std::size_t number = kNoPlace;  // among the plan's buffers
+    std::size_t result = kNoPlace;  // in whose place it lies
   };
 
-  // Whether the step is the last to read the input's buffer, and reads all of it, in only that way.
-  bool is_last_use(std::size_t index, const BoundStep::Overwrite& pair) const {
-    const BoundStep& step = steps_[index];
-    const Id input = step.inputs[pair.input].buffer;
-    return places_[input].last_step == index &&
-           work_.buffers[input].bytes() == work_.buffers[step.outputs[pair.output]].bytes() &&
-           std::ranges::count(step.inputs, input, &BoundStep::Read::buffer) == 1;
-  }
-
-  void overwrite(std::size_t index, const BoundStep::Overwrite& pair) {
-    const Id input = steps_[index].inputs[pair.input].buffer;
-    const Id output = steps_[index].outputs[pair.output];
-    const std::size_t result = work_.buffers[output].result;
-    if (result == kNoPlace) {
-      if (places_[output].offset == kNoPlace) places_[output].offset = std::exchange(places_[input].offset, kNoPlace);
+  // An update is written in place if each of its steps comes after the last one that can fail, or can be undone.
+  void place_chain(std::size_t result, const ResultChain& chain) {
+    for (const Id buffer : chain.buffers) places_[buffer].result = result;
+    for (const std::size_t input : chain.inputs) plan_.overwrites.push_back({.output = result, .input = input});
+    const std::size_t first_update = plan_.outputs.size() - updated_.size();
+    const auto is_safe = [&](std::size_t step) { return step >= first_safe_step_ || steps_[step].undoable; };
+    if (result < first_update || std::ranges::count(chain.inputs, updated_[result - first_update]) == 0 ||
+        !std::ranges::all_of(chain.steps, is_safe)) {
       return;
     }
-    const std::size_t first_update = plan_.outputs.size() - updated_.size();
-    if (result >= first_update && updated_[result - first_update] == work_.buffers[input].input &&
-        index >= first_safe_step_) {
-      plan_.in_place[result] = true;
-      plan_.commit_step = std::min(plan_.commit_step, index);
+    plan_.in_place[result] = true;
+    plan_.commit_step = std::min(plan_.commit_step, chain.steps.back());
+    for (const std::size_t step : chain.steps) {
+      if (step < first_safe_step_) make_undoable(step);
+    }
+  }
+
+  void make_undoable(std::size_t index) {
+    BoundStep& step = steps_[index];
+    UndoableKernel undoable = step.undoable();
+    step.kernel = std::move(undoable.kernel);
+    step.data.workspace_bytes = step.kernel.workspace_bytes;
+    step.data.parallel = step.kernel.parallel;
+    step.data.is_undoable = true;
+    undoing_.emplace(index, std::move(undoable.undo));
+  }
+
+  // Gives the output the input's range of the arena, if no later step reads the input.
+  void overwrite(std::size_t index, Overwrite pair) {
+    Place& input = places_[steps_[index].inputs[pair.input].buffer];
+    Place& output = places_[steps_[index].outputs[pair.output]];
+    if (input.last_step == index && output.result == kNoPlace && output.offset == kNoPlace &&
+        may_overwrite(work_, steps_[index], pair)) {
+      output.offset = std::exchange(input.offset, kNoPlace);
     }
   }
 
   Plan::Buffer locate(Id id) {
     const Buffer& buffer = work_.buffers[id];
     const auto in = [&](Plan::Region region, std::size_t place) { return Plan::Buffer{region, place, buffer.bytes()}; };
-    if (buffer.result != kNoPlace) return in(Plan::Region::output, buffer.result);
+    if (places_[id].result != kNoPlace) return in(Plan::Region::output, places_[id].result);
     if (buffer.input != kNoPlace) return in(Plan::Region::input, buffer.input);
     if (buffer.writer == kNoId) {
       plan_.constants.push_back({buffer.variable->facts.value});
@@ -96,12 +112,10 @@ class Placer {
   void add_step(std::size_t index) {
     BoundStep& step = steps_[index];
     for (std::size_t i = 0; i < step.inputs.size(); ++i) step.data.inputs[i].buffer = number_of(step.inputs[i].buffer);
-    for (const BoundStep::Overwrite& pair : step.overwrites) {
-      if (is_last_use(index, pair)) overwrite(index, pair);
-    }
+    for (const Overwrite pair : step.overwrites) overwrite(index, pair);
     for (std::size_t i = 0; i < step.outputs.size(); ++i) step.data.outputs[i].buffer = number_of(step.outputs[i]);
     step.data.workspace_offset = arena_.allocate(step.kernel.workspace_bytes);
-    arena_.release(step.data.workspace_offset, step.kernel.workspace_bytes);
+    if (!step.data.is_undoable) arena_.release(step.data.workspace_offset, step.kernel.workspace_bytes);
     for (const BoundStep::Read& input : step.inputs) release_if_dead(input.buffer, index);
     for (const Id output : step.outputs) release_if_dead(output, index);
 
@@ -120,6 +134,7 @@ class Placer {
   Arena arena_;
   Plan plan_;
   std::vector<runtime::Executable::Code> code_;
+  runtime::Executable::Undoing undoing_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "base/sizes.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
+#include "compiler/schedule/in_place.hpp"
 #include "compiler/schedule/tasks.hpp"
 #include "compiler/tuning.hpp"
 #include "kernels/elementwise/program.hpp"
@@ -27,7 +28,8 @@ bool suits_a_loop(const Walk& walk) {
 
 class Resolver {
  public:
-  explicit Resolver(const SubgraphData& function) : graph_(*function.graph), views_(graph_.variables.size()) {
+  explicit Resolver(const SubgraphData& function)
+      : graph_(*function.graph), views_(graph_.variables.size()), is_overwritten_(find_overwritten(function)) {
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
       work_.buffers[view(function.inputs[i]).buffer].input = i;
     }
@@ -83,6 +85,13 @@ class Resolver {
                                  .layout = std::move(*layout),
                                  .variable = &graph_.variables[node.first_output],
                                  .guarded = views_[input].guarded || node.operand_count > 1};
+    const View& result = views_[node.first_output];
+    const std::int64_t count = is_overwritten_[input] && !result.guarded ? product(sizes_of(result)) : 0;
+    if (count > 0 && count <= work_.buffers[result.buffer].count / tuning::kCopiedViewParts) {
+      views_[node.first_output] = copy_of(result);
+    } else if (is_overwritten_[input]) {
+      is_overwritten_[node.first_output] = true;
+    }
   }
 
   void set_up_loop(Task& task) {
@@ -136,6 +145,7 @@ class Resolver {
 
   const GraphData& graph_;
   std::vector<View> views_;  // by variable
+  std::vector<bool> is_overwritten_;
   Work work_;
 };
 

@@ -16,15 +16,17 @@ struct BoundStep {
     Id buffer;
     std::int64_t offset;  // in elements
   };
-  struct Overwrite {
-    std::size_t output;
-    std::size_t input;
-  };
 
   Kernel kernel{};
   std::vector<Read> inputs{};
   Ids outputs{};
-  std::vector<Overwrite> overwrites{};  // that the kernel allows
+  Overwrites overwrites{};  // that the kernel allows
+  // Whether working in place spares it the elements that do not change.
+  bool writes_in_part = false;
+  // It follows a barrier or has an effect, so it must not run earlier.
+  bool keeps_its_place = false;
+  // Makes a kernel that can take its writes back, if the op has one.
+  std::function<UndoableKernel()> undoable{};
   // Its operands have no buffers yet.
   runtime::Plan::Step data{};
 };
@@ -39,6 +41,7 @@ enum class BodyPasses : std::uint8_t {
 struct PlannedBody {
   Kernel kernel;
   std::shared_ptr<const runtime::Plan> plan{};
+  Overwrites overwrites{};
 };
 using BodyPlanner = PlannedBody (*)(const SubgraphData& body, const std::vector<Facts>& inputs,
                                     const TensorTypes& outputs, BodyPasses passes);

@@ -41,6 +41,40 @@ void move_to(void* target, const void* source, std::size_t bytes) {
   if (target != source && bytes != 0) std::memcpy(target, source, bytes);
 }
 
+class BranchRunner {
+ public:
+  BranchRunner(BranchSide side, std::vector<std::size_t> output_bytes, Kernel& outer)
+      : side_(std::move(side)), bytes_(std::move(output_bytes)), spares_(bytes_.size()) {
+    if (side_.clashes.empty()) return;
+    outputs_ = reserve(outer, bytes_.size() * sizeof(void*));
+    for (const auto [output, input] : side_.clashes) {
+      if (spares_[output] == 0) spares_[output] = reserve(outer, bytes_[output]);
+    }
+  }
+
+  void operator()(const KernelCall& call) const {
+    const void* const* inputs = call.inputs + side_.first_input;
+    if (side_.clashes.empty()) {
+      run_inner(side_.kernel, call, inputs, call.outputs);
+      return;
+    }
+    void** outputs = part<void*>(call, outputs_);
+    std::copy_n(call.outputs, bytes_.size(), outputs);
+    for (const auto [output, input] : side_.clashes) {
+      if (inputs[input] == call.outputs[output]) outputs[output] = call.workspace + spares_[output];
+    }
+    run_inner(side_.kernel, call, inputs, outputs);
+    for (std::size_t i = 0; i < bytes_.size(); ++i) move_to(call.outputs[i], outputs[i], bytes_[i]);
+  }
+
+ private:
+  BranchSide side_;
+  std::vector<std::size_t> bytes_;
+  // Offsets in the workspace.
+  std::size_t outputs_ = 0;
+  std::vector<std::size_t> spares_;
+};
+
 class ScanLoop {
  public:
   // One thread does the fraction `own` of each step, from the start of each slice on.
@@ -49,7 +83,8 @@ class ScanLoop {
     const std::size_t carries = layout_.carries.size();
     inputs_ = reserve(outer, (1 + carries + layout_.slice_strides.size() + layout_.invariants) * sizeof(void*));
     outputs_ = reserve(outer, (carries + layout_.stacks.size()) * sizeof(void*));
-    for (const ScanCarry& carry : layout_.carries) spares_.push_back(reserve(outer, carry.history ? 0 : carry.bytes));
+    for (const ScanCarry& carry : layout_.carries)
+      spares_.push_back(reserve(outer, carry.history || carry.in_place ? 0 : carry.bytes));
     std::size_t step_bytes = std::reduce(layout_.slice_strides.begin(), layout_.slice_strides.end());
     for (const ScanLayout::Stack& stack : layout_.stacks) step_bytes += stack.stride;
     const std::int64_t own_bytes = own_part(step_bytes);
@@ -118,8 +153,10 @@ class ScanLoop {
     }
   }
 
-  // Where a step writes a carry. One with no history takes turns between two buffers, and ends in the output.
+  // Where a step writes a carry. One that is neither in place nor in a history takes turns between two buffers, and
+  // ends in the output.
   void* home_after(const KernelCall& call, std::size_t carry, std::int64_t step) const {
+    if (layout_.carries[carry].in_place) return call.outputs[carry];
     const std::optional<CarryHistory>& history = layout_.carries[carry].history;
     if (!history) return (layout_.length - step) % 2 == 1 ? call.outputs[carry] : call.workspace + spares_[carry];
     const std::int64_t owner = history->before_step ? step + 1 : step;
@@ -203,7 +240,9 @@ class WhileLoop {
     body_inputs_ = reserve(outer, (1 + carries + layout_.body_invariants) * sizeof(void*));
     condition_inputs_ = reserve(outer, (1 + carries + layout_.condition_invariants) * sizeof(void*));
     outputs_ = reserve(outer, carries * sizeof(void*));
-    for (const std::size_t bytes : layout_.carry_bytes) spares_.push_back(reserve(outer, bytes));
+    layout_.in_place.resize(carries);
+    for (std::size_t i = 0; i < carries; ++i)
+      spares_.push_back(reserve(outer, layout_.in_place[i] ? 0 : layout_.carry_bytes[i]));
   }
 
   void operator()(const KernelCall& call) const {
@@ -223,7 +262,7 @@ class WhileLoop {
       run_inner(condition_, call, tested, &verdict);
       if (!goes_on) break;
       for (std::size_t i = 0; i < carries; ++i) {
-        outputs[i] = trips % 2 == 0 ? call.outputs[i] : call.workspace + spares_[i];
+        outputs[i] = trips % 2 == 0 || layout_.in_place[i] ? call.outputs[i] : call.workspace + spares_[i];
       }
       run_inner(body_, call, inputs, outputs);
       std::copy_n(outputs, carries, inputs + 1);
@@ -245,11 +284,14 @@ class WhileLoop {
 
 }  // namespace
 
-Kernel branch_kernel(Kernel taken, Kernel otherwise, std::size_t first_other_input) {
-  Kernel kernel = room_for_either(taken, otherwise);
-  kernel.run = [taken = std::move(taken), otherwise = std::move(otherwise), first_other_input](const KernelCall& call) {
-    const bool holds = *call.input<std::uint8_t>(0) != 0;
-    run_inner(holds ? taken : otherwise, call, call.inputs + (holds ? 1 : first_other_input), call.outputs);
+Kernel branch_kernel(BranchSide taken, BranchSide otherwise, const std::vector<std::size_t>& output_bytes) {
+  Kernel kernel = room_for_either(taken.kernel, otherwise.kernel);
+  Kernel other_room = kernel;
+  BranchRunner first(std::move(taken), output_bytes, kernel);
+  BranchRunner second(std::move(otherwise), output_bytes, other_room);
+  kernel = room_for_either(kernel, other_room);
+  kernel.run = [first = std::move(first), second = std::move(second)](const KernelCall& call) {
+    (*call.input<std::uint8_t>(0) != 0 ? first : second)(call);
   };
   return kernel;
 }

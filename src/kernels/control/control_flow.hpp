@@ -5,14 +5,25 @@
 #include <optional>
 #include <vector>
 
+#include "base/overwrite.hpp"
 #include "dodiff/kernel.hpp"
 
 // Kernels that run other kernels. A loop's body reads an int64 index and then its operands, and writes its carries
 // first. None of them allocates.
 namespace dodiff::kernels {
 
-// Input 0 is a bool. `taken` reads the inputs after it, and `otherwise` those from `first_other_input` on.
-Kernel branch_kernel(Kernel taken, Kernel otherwise, std::size_t first_other_input);
+// One side of a branch.
+struct BranchSide {
+  Kernel kernel{};
+  // Where its inputs start among the branch's.
+  std::size_t first_input = 0;
+  // Outputs and inputs of its own that it cannot have in the same memory, though the branch may be given them so. It
+  // then writes that output elsewhere first.
+  Overwrites clashes{};
+};
+
+// Input 0 is a bool that says whether `taken` runs.
+Kernel branch_kernel(BranchSide taken, BranchSide otherwise, const std::vector<std::size_t>& output_bytes);
 
 // A stacked output that holds a carry's values, which then need no other home.
 struct CarryHistory {
@@ -25,6 +36,8 @@ struct CarryHistory {
 struct ScanCarry {
   std::size_t bytes = 0;
   std::optional<CarryHistory> history{};
+  // Whether the body writes it over its old value. Its first value may then lie in its output too.
+  bool in_place = false;
 };
 
 // A stride is the bytes from one position to the next.
@@ -64,6 +77,8 @@ struct WhileLayout {
   std::vector<std::size_t> carry_bytes{};
   std::size_t body_invariants = 0;
   std::size_t condition_invariants = 0;
+  // For each carry, as in ScanCarry.
+  std::vector<bool> in_place{};
 };
 
 // The inputs are the carries, the body's invariants and the condition's. The outputs are the carries and the number

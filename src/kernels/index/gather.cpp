@@ -258,7 +258,11 @@ T extreme(T old, T update) {
 
 // Signed integers wrap around as unsigned ones do, and elements of one size are moved alike.
 ApplyUpdates updater(DType dtype, ScatterMode mode) {
-  const DType bits = dtype == float32 ? uint32 : dtype == float64 ? uint64 : dtype == boolean ? uint8 : dtype;
+  const DType bits = is_half(dtype)     ? uint16
+                     : dtype == float32 ? uint32
+                     : dtype == float64 ? uint64
+                     : dtype == boolean ? uint8
+                                        : dtype;
   return with_number(mode == ScatterMode::replace ? bits : dtype, [mode]<class T>(T) -> ApplyUpdates {
     if constexpr (!std::is_same_v<T, bool>) {
       using U = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
@@ -319,19 +323,26 @@ Kernel scatter(const Indexing& indexing, ScatterMode mode) {
   const bool may_be_long = mode == ScatterMode::add && indexing.dtype == float32 && picks.picks > kShortSum;
   const ApplyUpdates apply = may_be_long ? add_long_sums : updater(indexing.dtype, mode);
   const std::int64_t row_bytes = picks.row_elements * static_cast<std::int64_t>(size_of(indexing.dtype));
-  const double time = picking_nanoseconds(picks, indexing.dtype) +
-                      streaming_nanoseconds(static_cast<double>(2 * picks.slabs * picks.rows * row_bytes));
   const std::int64_t affordable = picks.row_elements / kSkipCost + picks.rows / std::max<std::int64_t>(picks.picks, 1);
-  const std::int64_t parts =
-      std::clamp<std::int64_t>(std::min(ceil_divide(Blocks::worthwhile(time), picks.slabs), affordable), 1, picks.rows);
-  const Blocks blocks(picks.slabs * parts, time);
+  const auto divided = [&](std::int64_t copied_rows) {
+    const double time = picking_nanoseconds(picks, indexing.dtype) +
+                        streaming_nanoseconds(static_cast<double>(2 * picks.slabs * copied_rows * row_bytes));
+    const std::int64_t parts = std::clamp<std::int64_t>(
+        std::min(ceil_divide(Blocks::worthwhile(time), picks.slabs), affordable), 1, picks.rows);
+    return std::pair(parts, Blocks(picks.slabs * parts, time));
+  };
+  // In place there is nothing to copy, and so less work to divide. The results do not depend on the division.
+  const auto copying = divided(picks.rows);
+  const auto in_place = divided(0);
 
-  const auto run_task = [=](const KernelCall& call, const std::int64_t* list, std::int64_t task, std::byte* scratch) {
+  const auto run_task = [=](const KernelCall& call, const std::int64_t* list, std::int64_t parts, std::int64_t task,
+                            std::byte* scratch) {
     const std::int64_t slab = task / parts;
     const std::int64_t begin = picks.rows * (task % parts) / parts;
     const std::int64_t end = picks.rows * (task % parts + 1) / parts;
     const std::int64_t first = (slab * picks.rows + begin) * row_bytes;
-    std::copy_n(call.input<std::byte>(0) + first, (end - begin) * row_bytes, call.output<std::byte>() + first);
+    if (call.inputs[0] != call.outputs[0])
+      std::copy_n(call.input<std::byte>(0) + first, (end - begin) * row_bytes, call.output<std::byte>() + first);
     apply({.slab = call.output<std::byte>() + slab * picks.rows * row_bytes,
            .updates = call.input<std::byte>(2) + slab * picks.picks * row_bytes,
            .rows = picks.of_slab(list, slab),
@@ -344,12 +355,14 @@ Kernel scatter(const Indexing& indexing, ScatterMode mode) {
   return {.run =
               [=](const KernelCall& call) {
                 const std::int64_t* const list = picks.list(call);
-                blocks.for_each_item(
-                    call, [&](std::int64_t task, std::byte* scratch) { run_task(call, list, task, scratch); });
+                const auto& division = call.inputs[0] == call.outputs[0] ? in_place : copying;
+                division.second.for_each_item(call, [&](std::int64_t task, std::byte* scratch) {
+                  run_task(call, list, division.first, task, scratch);
+                });
               },
           .workspace_bytes = picks.workspace_bytes(),
-          .scratch_bytes = may_be_long ? long_sum_bytes(picks, ceil_divide(picks.rows, parts)) : 0,
-          .parallel = blocks.parallel(),
+          .scratch_bytes = may_be_long ? long_sum_bytes(picks, ceil_divide(picks.rows, in_place.first)) : 0,
+          .parallel = copying.second.parallel(),
           .flops = static_cast<double>(picks.slabs * picks.picks * picks.row_elements)};
 }
 

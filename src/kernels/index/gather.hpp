@@ -26,7 +26,8 @@ struct Indexing {
 
 // From x and indices to what they pick.
 Kernel gather(const Indexing& indexing);
-// From x, indices and updates to x with the updates applied, in the order of the indices. Only `replace` takes bool.
+// From x, indices and updates to x with the updates applied, in the order of the indices. Only `replace` takes bool and
+// the half types. If the output is x itself, it touches only what the indices pick.
 Kernel scatter(const Indexing& indexing, ScatterMode mode);
 // From `count` rows of coordinates to their row-major positions in `sizes`.
 Kernel ravel_index(DType index_dtype, std::int64_t count, const Sizes& sizes);

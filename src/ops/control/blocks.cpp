@@ -6,6 +6,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "ops/control/loops.hpp"
+#include "ops/support/overwrites.hpp"
 #include "ops/support/shape_rules.hpp"
 
 // Ops that run a subgraph once, and differ from its nodes only in how they are transformed.
@@ -185,7 +186,9 @@ bool is_small_block(const InferContext& op) {
 }
 
 Kernel bind_counted_block(const KernelContext& op) {
-  Kernel kernel = op.binder().bind(body_of(op), input_facts(op, 1, op.input_count() - 1), output_types(op));
+  BoundSubgraph body = bind_in_place(op, body_of(op), input_facts(op, 1, op.input_count() - 1), output_types(op));
+  for (const auto [output, input] : body.overwrites) offer_overwrite(op, {.output = output, .input = 1 + input});
+  Kernel kernel = std::move(body.kernel);
   kernel.run = [run = std::move(kernel.run)](KernelCall call) {
     ++call.inputs;
     run(call);

@@ -13,6 +13,7 @@
 #include "graph/inference.hpp"
 #include "kernels/control/control_flow.hpp"
 #include "ops/control/subgraph_rules.hpp"
+#include "ops/support/overwrites.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -94,17 +95,44 @@ TensorTypes infer_cond(const InferContext& op) {
   return *a;
 }
 
-Kernel bind_branch(const KernelContext& op, const Branch& branch) {
+BoundSubgraph bind_branch(const KernelContext& op, const Branch& branch) {
   try {
-    return op.binder().bind(branch.subgraph, operand_facts(op, branch), output_types(op));
+    return bind_in_place(op, branch.subgraph, operand_facts(op, branch), output_types(op));
   } catch (const Error& error) {
-    return {.run = [error](const KernelCall& /*call*/) { throw Error(error); }};
+    return {.kernel = {.run = [error](const KernelCall& /*call*/) { throw Error(error); }}};
   }
 }
 
+// `overwrites` marks the outputs that may be given the memory of an input.
+kernels::BranchSide branch_side(const KernelContext& op, const Branch& branch, BoundSubgraph bound,
+                                const Mask& overwrites) {
+  kernels::BranchSide side{.kernel = std::move(bound.kernel), .first_input = branch.first};
+  for (std::size_t output = 0; output < overwrites.size(); ++output) {
+    for (std::size_t input = 0; overwrites[output] && input < input_count(branch.subgraph); ++input) {
+      const Overwrite pair{.output = output, .input = input};
+      if (byte_count(op.type(branch.first + input)) == byte_count(op.output_type(output)) && !bound.allows(pair))
+        side.clashes.push_back(pair);
+    }
+  }
+  return side;
+}
+
+// It works in place if either branch can, since a branch that cannot has to write the whole result anyway.
 Kernel bind_cond(const KernelContext& op) {
-  const auto [first, second] = branches_of(op);
-  return kernels::branch_kernel(bind_branch(op, first), bind_branch(op, second), second.first);
+  const std::array branches = branches_of(op);
+  std::array bound{bind_branch(op, branches[0]), bind_branch(op, branches[1])};
+  Mask overwrites(op.output_count());
+  for (std::size_t side = 0; side < branches.size(); ++side) {
+    for (const auto [output, input] : bound.at(side).overwrites) {
+      offer_overwrite(op, {.output = output, .input = branches.at(side).first + input}, true);
+      overwrites[output] = true;
+    }
+  }
+  std::vector<std::size_t> bytes;
+  bytes.reserve(op.output_count());
+  for (const TensorType& type : output_types(op)) bytes.push_back(byte_count(type));
+  return kernels::branch_kernel(branch_side(op, branches[0], std::move(bound[0]), overwrites),
+                                branch_side(op, branches[1], std::move(bound[1]), overwrites), bytes);
 }
 
 Variables inline_taken_branch(const BuildContext& op) {

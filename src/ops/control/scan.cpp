@@ -8,6 +8,7 @@
 #include "graph/random_state.hpp"
 #include "kernels/control/control_flow.hpp"
 #include "ops/control/loops.hpp"
+#include "ops/support/overwrites.hpp"
 #include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
@@ -84,9 +85,15 @@ bool keeps_history(const SubgraphData& body, std::size_t output, std::vector<ker
 }
 
 Kernel bind_scan(const KernelContext& op) {
-  const ScanStep step = scan_step(op);
-  return kernels::scan_kernel(
-      step.layout, step.layout.length == 0 ? Kernel{} : op.binder().bind(step.body, step.arguments, step.results));
+  ScanStep step = scan_step(op);
+  if (step.layout.length == 0) return kernels::scan_kernel(std::move(step.layout), {});
+  BoundSubgraph body = bind_in_place(op, step.body, step.arguments, step.results);
+  for (std::size_t i = 0; i < step.layout.carries.size(); ++i) {
+    kernels::ScanCarry& carry = step.layout.carries[i];
+    carry.in_place = !carry.history && body.allows({.output = i, .input = 1 + i});
+    if (carry.in_place) offer_overwrite(op, {.output = i, .input = i});
+  }
+  return kernels::scan_kernel(std::move(step.layout), std::move(body.kernel));
 }
 
 // The batch axis goes behind the axis of the steps.

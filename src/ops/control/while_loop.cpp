@@ -8,6 +8,7 @@
 #include "graph/inference.hpp"
 #include "kernels/control/control_flow.hpp"
 #include "ops/control/loops.hpp"
+#include "ops/support/overwrites.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -53,8 +54,13 @@ Kernel bind_while(const KernelContext& op) {
   for (const TensorType& type : types) layout.carry_bytes.push_back(byte_count(type));
   TensorType verdict = infer_subgraph(loop.condition, loop.condition_arguments).front().type;
   verdict.shape = Sizes(verdict.shape.dims().size(), 1);
-  return kernels::while_kernel(std::move(layout), op.binder().bind(loop.condition, loop.condition_arguments, {verdict}),
-                               op.binder().bind(loop.body, loop.body_arguments, types));
+  Kernel condition = op.binder().bind(loop.condition, loop.condition_arguments, {verdict});
+  BoundSubgraph body = bind_in_place(op, loop.body, loop.body_arguments, types);
+  for (std::size_t i = 0; i < loop.carries; ++i) {
+    layout.in_place.push_back(body.allows({.output = i, .input = 1 + i}));
+    if (layout.in_place.back()) offer_overwrite(op, {.output = i, .input = i});
+  }
+  return kernels::while_kernel(std::move(layout), std::move(condition), std::move(body.kernel));
 }
 
 // Once the trips are counted, the loop is a scan.

@@ -50,14 +50,7 @@ std::function<Gradients(const DiffContext&)> scatter_gradient(const char* adjoin
 
 Variables decompose_dynamic_slice(const BuildContext& op) {
   const auto axis = op.attribute<std::int64_t>("axis");
-  const Variable size = size_at(op.input(0), axis);
-  const Variable start = cast(op.input(1), int64);
-  // Counting from the front keeps a slice that is too long from wrapping around, so that gather rejects it.
-  const Variable first = where(logical_and(start < 0, start >= -size), start + size, start);
-  Variable part = gather(op.input(0), first + arange(op.graph(), op.attribute("size")), axis);
-  if (op.attribute("size") != Attribute(0)) return {part};
-  return {ensured(part, logical_and(first >= 0, first <= size), "the start is out of range for the axis",
-                  ErrorKind::out_of_range)};
+  return {gather(op.input(0), window_positions(op.input(0), axis, op.input(1), op.attribute("size")), axis)};
 }
 
 }  // namespace
@@ -88,11 +81,11 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.scatterAdd"},
       .inputs = 3,
       .attributes = slice_attributes,
-      .traits = Trait::checks_indices,
+      .traits = Trait::in_place | Trait::checks_indices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
       .doDiff = scatter_gradient("gather"),
       .batch = batch_slices,
-      .kernel = [](const KernelContext& op) { return kernels::scatter(indexing_of(op, false), ScatterMode::add); },
+      .kernel = [](const KernelContext& op) { return bind_scatter(op, false, ScatterMode::add); },
   });
 
   all.push_back({
@@ -116,11 +109,11 @@ void add_indexing_ops(OpDefs& all) {
       .summary = "Adds updates to the elements that gather_elements would read; repeated indices accumulate.",
       .inputs = 3,
       .attributes = {{"axis", 0}},
-      .traits = Trait::checks_indices,
+      .traits = Trait::in_place | Trait::checks_indices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
       .doDiff = scatter_gradient("gather_elements"),
       .batch = batch_along_axis,
-      .kernel = [](const KernelContext& op) { return kernels::scatter(indexing_of(op, true), ScatterMode::add); },
+      .kernel = [](const KernelContext& op) { return bind_scatter(op, true, ScatterMode::add); },
   });
 
   all.push_back({

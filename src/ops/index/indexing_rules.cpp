@@ -1,7 +1,13 @@
 #include "ops/index/indexing_rules.hpp"
 
+#include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
+#include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "kernels/index/undoable_scatter.hpp"
+#include "ops/support/arguments.hpp"
+#include "ops/support/overwrites.hpp"
 
 namespace dodiff::ops {
 
@@ -53,6 +59,24 @@ kernels::Indexing indexing_of(const KernelContext& op, bool elements) {
           .axis = axis_of(op),
           .batch_axes = elements ? 0 : op.attribute<std::int64_t>("batch_axes"),
           .elements = elements};
+}
+
+Variable window_positions(const Variable& x, std::int64_t axis, const Variable& start, const Integers& count) {
+  const Variable given = cast(start, int64);
+  const std::optional<Sizes> known = literal(count);
+  if (known == Sizes{1}) return reshape(given, 1);
+  const Variable size = size_at(x, axis);
+  // Counting from the front keeps a window that is too long from wrapping around.
+  Variable first = where(logical_and(given < 0, given >= -size), given + size, given);
+  if (known != Sizes{0}) return first + arange(x.graph(), count);
+  return ensured(first + arange(x.graph(), count), logical_and(first >= 0, first <= size),
+                 "the start is out of range for the axis", ErrorKind::out_of_range);
+}
+
+Kernel bind_scatter(const KernelContext& op, bool elements, ScatterMode mode) {
+  const kernels::Indexing indexing = indexing_of(op, elements);
+  offer_undo(op, [indexing, mode] { return kernels::undoable_scatter(indexing, mode); });
+  return kernels::scatter(indexing, mode);
 }
 
 std::vector<Batched> batch_slices(const BatchContext& op) {

@@ -15,6 +15,11 @@ Dim size_attribute(const InferContext& op, std::string_view name);
 Shape gathered_shape(const InferContext& op);
 Shape gathered_elements_shape(const InferContext& op);
 kernels::Indexing indexing_of(const KernelContext& op, bool elements);
+// The `count` positions from the scalar `start` on, for a gather or a scatter along x's axis. That op rejects them if
+// they do not fit.
+Variable window_positions(const Variable& x, std::int64_t axis, const Variable& start, const Integers& count);
+// The kernel rule of the scatters.
+Kernel bind_scatter(const KernelContext& op, bool elements, ScatterMode mode);
 // The batching rule of the ops that pick slices.
 std::vector<Batched> batch_slices(const BatchContext& op);
 

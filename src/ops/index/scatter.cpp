@@ -15,6 +15,7 @@
 #include "ops/support/composite.hpp"
 #include "ops/support/reduction_rules.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -129,7 +130,7 @@ Gradients scatter_gradients(const DiffContext& op) {
 
 OpDef scatter_record(OpDef record) {
   record.inputs = 3;
-  record.traits = Trait::checks_indices;
+  record.traits = Trait::in_place | Trait::checks_indices;
   record.attributes.emplace_back("mode", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
     if (kScatter.of(op) != ScatterMode::replace) require_numeric(op, 0);
@@ -142,9 +143,7 @@ OpDef scatter_record(OpDef record) {
     return {op.type(0)};
   };
   record.doDiff = scatter_gradients;
-  record.kernel = [](const KernelContext& op) {
-    return kernels::scatter(indexing_of(op, picks_elements(op)), kScatter.of(op));
-  };
+  record.kernel = [](const KernelContext& op) { return bind_scatter(op, picks_elements(op), kScatter.of(op)); };
   return record;
 }
 
@@ -292,9 +291,14 @@ void add_scatter_ops(OpDefs& all) {
                  "Given x, a scalar start and an update: x with the update written along `axis` from there on."},
                 {.inputs = 3, .attributes = {{"axis", 0}}}, [](const BuildContext& op) {
                   const int axis = axis_attribute(op, op.input(0));
-                  const Variable every = arange(op.graph(), size_along(op.input(0), axis));
-                  return scatter(op.input(0), dynamic_slice(every, op.input(1), size_along(op.input(2), axis)),
-                                 op.input(2), axis);
+                  const Variable& start = op.input(1);
+                  if (!is_integer(start.dtype()) || provably_different(start.shape(), Shape()))
+                    fail("the start {} must be an integer scalar", start);
+                  const Size count(op.input(2), axis);
+                  const Dim size = op.input(0).shape()[axis];
+                  if (count.is_known() && size.is_static() && count.number() > size.size())
+                    fail("cannot write {} positions to an axis of size {}", count.number(), size);
+                  return scatter(op.input(0), window_positions(op.input(0), axis, start, count), op.input(2), axis);
                 });
   all.push_back({
       .name = "invert_permutation",
