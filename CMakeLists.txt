@@ -6,6 +6,7 @@ option(DODIFF_HEAVY_TESTS "With the tests, run those that need minutes and sever
 option(DODIFF_BUILD_FUZZER "With the tests, offer the fuzzer, which needs Clang" OFF)
 option(DODIFF_BUILD_TOOLS "Build the dodiff command, and offer the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(DODIFF_INSTALL "Install the library, its CMake package and the command" ${PROJECT_IS_TOP_LEVEL})
+option(DODIFF_JIT "On x86-64, translate register programs to machine code with Xbyak" ON)
 option(DODIFF_MPI "Offer training over MPI, if it is found" ON)
 option(DODIFF_UNITY_BUILD "Compile sources in groups, which shortens a full build and lengthens one after an edit" ON)
 option(DODIFF_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)

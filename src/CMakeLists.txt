@@ -23,7 +23,7 @@ target_link_libraries(dodiff PRIVATE
 # but for what runs once for each token of a graph file.
 foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
-  if(name MATCHES "^(kernels|runtime)/")
+  if(name MATCHES "^(kernels|runtime|codegen)/")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
   elseif(name MATCHES "^(ops|formats|train)/" AND NOT name MATCHES "^formats/(file/json|graph/graph_reader|graph/graph_writer)\\.cpp")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
@@ -34,6 +34,11 @@ endforeach()
 
 target_link_libraries(dodiff PRIVATE ${UTF8PROC_LINK_LIBRARIES})
 set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIRS})
+
+if(DODIFF_HAS_XBYAK)
+  set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_HAS_XBYAK)
+  set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_OPTIONS -isystem${XBYAK_INCLUDE_DIR}/xbyak)
+endif()
 
 # L-BFGS loops over every parameter, many times an iteration.
 set_property(SOURCE train/optimizers/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)

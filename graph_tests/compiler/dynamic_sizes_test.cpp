@@ -38,7 +38,7 @@ TEST_CASE("sizes may depend on data", "[function][dynamic]") {
     check_calls({x}, positives(positives(x) - 2), calls);
     const Function function = compile({x}, {square(positives(exp(x) * 2 - 2))});
     CHECK(close(function(reals({0, std::log(2), -1}))[0], reals({4})));
-    CHECK_THAT(function.describe_plan({{float64, {3}}}), says("exp+multiply+subtract") && says("planned once"));
+    CHECK_THAT(function.describe_plan({{float64, {30}}}), says("exp+multiply+subtract") && says("planned once"));
   }
   SECTION("nonzero") { check_calls({x}, gather(x, reshape(nonzero(x > 1), -1)), calls); }
   SECTION("unique") {

@@ -51,7 +51,7 @@ ScanResult gated_layer(Model& model, std::int64_t steps, std::int64_t batch, std
 
 TEST_CASE("a recurrent layer runs forwards once, with only its recurrent products inside", "[loops]") {
   Model model;
-  const ScanResult layer = gated_layer(model, 6, 3, 4, {.reverse = GENERATE(false, true)});
+  const ScanResult layer = gated_layer(model, 6, 3, 8, {.reverse = GENERATE(false, true)});
   const std::string plan = model.plan(model.with_gradients({layer.carries[0], layer.outputs[0]}));
   INFO(plan);
   CHECK(occurrences(plan, " scan \"") == 2);

@@ -32,7 +32,7 @@ TEST_CASE("planning twice gives equal plans, and another attribute or constant d
   CHECK(compiler::verifies());
   const auto plan_of = [](std::int64_t axis, double scale) {
     const Graph graph;
-    const TensorType type{float32, {4, 4}};
+    const TensorType type{float32, {16, 16}};
     const Closure closure = trace_subgraph(graph, {type}, [&](const Variables& in) {
       const auto body = [&](const Variables& carries, const Variables&) {
         return ScanResult{{softmax(carries[0], axis) * scale}};

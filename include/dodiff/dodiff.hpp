@@ -56,4 +56,5 @@
 #include "dodiff/optimizers.hpp"
 #include "dodiff/pictures.hpp"
 #include "dodiff/tensor.hpp"
+#include "dodiff/unroll.hpp"
 #include "dodiff/vmap.hpp"

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <utility>
 
 #include "base/message.hpp"
 #include "dodiff/compile.hpp"
+#include "graph/builder.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -27,6 +29,14 @@ struct Pass {
 template <bool (*kPass)(SubgraphData&)>
 bool on_function(Compilation& compilation) {
   return kPass(compilation.function);
+}
+
+std::atomic<bool> makes_programs = true;
+
+// A region's subgraph is one level deeper than its nodes were.
+template <bool (*kPass)(SubgraphData&)>
+bool if_unrolling(Compilation& compilation) {
+  return makes_programs && compilation.function.graph->nesting < kMaxNesting && kPass(compilation.function);
 }
 
 bool specialize_for_inputs(Compilation& compilation) {
@@ -70,6 +80,8 @@ constexpr std::array kPasses{
     Pass{"simplify", on_function<simplify>},
     Pass{"join_slices", on_function<join_slices>},
     Pass{"simplify_2", on_function<simplify>, When::after_changes},
+    Pass{"unroll_scalars", if_unrolling<unroll_scalars>},
+    Pass{"unroll_lanes", if_unrolling<unroll_lanes>},
     Pass{"choose_layouts", on_function<choose_layouts>},
     Pass{"simplify_3", on_function<simplify>, When::after_changes},
     Pass{"join_products", on_function<join_products>},
@@ -136,6 +148,8 @@ TensorTypes result_types(const SubgraphData& function) {
   for (const Id output : function.outputs) types.push_back(function.graph->type(output));
   return types;
 }
+
+void set_unrolling(bool unrolls) { makes_programs = unrolls; }
 
 bool verifies() { return std::getenv("DODIFF_VERIFY") != nullptr; }
 

@@ -27,6 +27,10 @@ void run_passes(Compilation& compilation, std::string_view last = {});
 // Runs only the passes that keep a function whole. It has been lowered, and every shape is static.
 void optimize(SubgraphData& function);
 
+// For tests of the other passes, whose small tensors would all vanish into register programs: whether functions that
+// are planned from now on get such programs.
+void set_unrolling(bool unrolls);
+
 // The types of the function's outputs.
 TensorTypes result_types(const SubgraphData& function);
 

@@ -52,6 +52,39 @@ inline constexpr std::int64_t kFewestStreamedRows = 48;
 inline constexpr std::int64_t kCachedRowsPerPart = 16;
 inline constexpr std::int64_t kStreamedRowsPerPart = 64;
 
+// Register programs.
+
+// A tensor of more elements stays in memory, where a program can only index it.
+inline constexpr std::int64_t kMostUnrolledElements = 64;
+// An elementwise op on more elements is faster as a call of its vectorised loop.
+inline constexpr std::int64_t kMostInlineElements = 16;
+// The same for an op, such as exp, that calls a function for each element.
+inline constexpr std::int64_t kMostScalarCalls = 3;
+// The same for the multiply-adds of a product.
+inline constexpr double kMostUnrolledProducts = 256;
+// A product of so few costs less in a loop's program than stacking its operands for one large product.
+inline constexpr double kMostProductsLeftInLoop = 16;
+// A region needs this many nodes that would otherwise take a step or a call each.
+inline constexpr int kFewestUnrolledNodes = 3;
+
+// Register programs with lanes.
+
+// The most elements of a tensor, and the most multiply-adds of a product, for one row.
+inline constexpr std::int64_t kMostRowElements = 256;
+inline constexpr double kMostLaneProducts = 1024;
+// A shorter region gains less than it loses by not being fused with its neighbours.
+inline constexpr std::int64_t kFewestLaneNodes = 16;
+// Costs, in instructions on a vector of rows: of an element in a kernel that is vectorised well, of one in a kernel
+// that works along a short axis, and of moving an element to or from contiguous memory.
+inline constexpr double kPlainTensorCost = 2;
+inline constexpr double kNarrowTensorCost = 12;
+inline constexpr double kStagingCost = 12;
+// The cost of starting a node's kernel, times the number of rows that share it.
+inline constexpr double kTensorOverheadRows = 600;
+// Rows are moved to contiguous memory in tiles of about this size, which stay in the first cache.
+inline constexpr std::int64_t kStagedBytes = 16384;
+inline constexpr std::int64_t kMostTileRows = 1024;
+
 // Sharding. Times are rough nanoseconds on one core, and only choose among ways to run a region.
 
 // A region with long steps is worth having only with enough shards for this many cores.

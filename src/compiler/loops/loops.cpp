@@ -19,8 +19,21 @@ bool is_plain(const GraphData& graph, const NodeData& node) {
   return !node.has_subgraph() && !waits_for_data(graph, node) && std::ranges::all_of(node.outputs(), is_static);
 }
 
+bool is_unrolled_product(const GraphData& graph, const NodeData& node, double most) {
+  const auto is_tiny = [&](Id variable) {
+    const Shape& shape = graph.type(variable).shape;
+    return shape.is_static() && shape.element_count().size() <= tuning::kMostUnrolledElements;
+  };
+  const NodeView view(graph, node);
+  return std::ranges::all_of(node.inputs, is_tiny) && is_tiny(node.first_output) &&
+         node.op->multiply_adds(view.context(), view.outputs()) <= most;
+}
+
 bool is_small_projection(const GraphData& graph, const NodeData& node, const ops::Mask& varies) {
-  if (!node.is(builtin::matmul) || node.context().attribute<bool>("transpose_a")) return false;
+  if (!node.is(builtin::matmul) || node.context().attribute<bool>("transpose_a") ||
+      is_unrolled_product(graph, node, tuning::kMostProductsLeftInLoop)) {
+    return false;
+  }
   const Shape& rows = graph.type(node.inputs[0]).shape;
   return varies[node.inputs[0]] && !varies[node.inputs[1]] && graph.type(node.inputs[1]).shape.rank() == 2 &&
          rows.element_count().size() <= tuning::kMostProjectionRows * rows[-1].size();

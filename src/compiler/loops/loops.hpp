@@ -15,6 +15,8 @@ namespace dodiff::compiler {
 bool uses_op(const SubgraphData& function, const BuiltinOp& op);
 // Whether the node has static shapes and literal attributes, and holds no subgraph.
 bool is_plain(const GraphData& graph, const NodeData& node);
+// Whether the node is a product of at most that many multiply-adds, which a register program computes by itself.
+bool is_unrolled_product(const GraphData& graph, const NodeData& node, double most);
 // Whether the node multiplies so few varying rows by an invariant matrix that one product for all steps is faster.
 bool is_small_projection(const GraphData& graph, const NodeData& node, const ops::Mask& varies);
 std::int64_t steps_of(const ops::Scan& loop);

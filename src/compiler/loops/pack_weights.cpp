@@ -50,6 +50,7 @@ Weights weights_of(const NodeData& node) { return {node.inputs[1], node.context(
 
 bool has_packable_weights(const GraphData& graph, const NodeData& node) {
   if (!node.is(builtin::matmul) || !is_plain(graph, node)) return false;
+  if (is_unrolled_product(graph, node, tuning::kMostUnrolledProducts)) return false;
   const TensorType& type = graph.type(node.inputs[1]);
   return (type.dtype == float32 || type.dtype == float64) && type.shape.rank() == 2 && type.shape.element_count() != 0;
 }

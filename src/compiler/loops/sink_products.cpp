@@ -116,6 +116,7 @@ class Sinker {
   bool takes_product(const NodeData& node) {
     const auto is_varying_matrix = [&](Id input) { return varies_[input] && graph_.type(input).shape.rank() == 2; };
     return node.is(builtin::matmul) && std::ranges::all_of(node.inputs, is_varying_matrix) &&
+           !is_unrolled_product(graph_, node, tuning::kMostProductsLeftInLoop) &&
            stack(node.inputs, std::max(tuning::kStepOverheadBytes,
                                        tuning::kAccumulationPasses * byte_count(graph_.type(node.first_output))));
   }

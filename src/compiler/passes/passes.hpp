@@ -59,6 +59,10 @@ bool pack_shared_weights(SubgraphData& function);
 bool merge(SubgraphData& function);
 // Moves transposes down through the ops that work in any layout, until they cancel.
 bool choose_layouts(SubgraphData& function);
+// Turns each region of tiny tensors, with its loops and branches, into one register program.
+bool unroll_scalars(SubgraphData& function);
+// The same for a region that does a small computation for each row of a batch. The rows become vector lanes.
+bool unroll_lanes(SubgraphData& function);
 // Runs chains of nodes on one shard of the batch at a time, where that is faster than running each on all of it.
 bool shard(SubgraphData& function);
 

@@ -5,6 +5,7 @@
 #include "base/sizes.hpp"
 #include "compiler/passes/plan_ops.hpp"
 #include "compiler/schedule/steps.hpp"
+#include "compiler/unroll/region_ops.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/binding.hpp"
 #include "kernels/elementwise/program_kernels.hpp"
@@ -111,8 +112,8 @@ class StepBinder {
 
   void bind_alone(const Task& task) {
     const OpDef* const record = task.node != nullptr ? task.node->op : nullptr;
-    step_.data.is_sharded = record == &shard_op();
-    if (step_.data.is_sharded) binder_.passes = BodyPasses::none;
+    step_.data.is_sharded = record == &shard_op() || record == &scalar_program_op(false);
+    if (record == &shard_op()) binder_.passes = BodyPasses::none;
     if (record == &split_scan_op()) binder_.passes = BodyPasses::optimizing;
     bind_kernel_of(task);
     step_.outputs = task.outputs;

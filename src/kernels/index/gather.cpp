@@ -16,12 +16,7 @@ namespace {
 // An index that was converted from `dtype`, as a position in [0, size).
 std::int64_t position_of(std::int64_t index, DType dtype, std::int64_t size) {
   if (index >= 0 && index < size) return index;
-  if (index < 0 && dtype == uint64) {
-    fail(ErrorKind::out_of_range, "index {} is out of range for an axis of size {}", static_cast<std::uint64_t>(index),
-         size);
-  }
-  if (index < -size || index >= size)
-    fail(ErrorKind::out_of_range, "index {} is out of range for an axis of size {}", index, size);
+  if (dtype == uint64 || index < -size || index >= size) refuse_index(index, dtype, size);
   return index + size;
 }
 
@@ -288,6 +283,11 @@ Kernel check_indices(const Indexing& indexing) {
 }
 
 }  // namespace
+
+void refuse_index(std::int64_t index, DType dtype, std::int64_t size) {
+  const std::string shown = dtype == uint64 ? message("{}", static_cast<std::uint64_t>(index)) : message("{}", index);
+  fail(ErrorKind::out_of_range, "index {} is out of range for an axis of size {}", shown, size);
+}
 
 Kernel gather(const Indexing& indexing) {
   if (product(indexing.picked_sizes) == 0) return check_indices(indexing);

@@ -24,6 +24,9 @@ struct Indexing {
   bool elements = false;
 };
 
+// Throws for an index that is out of range for an axis of that size. It has been converted from `dtype`.
+[[noreturn]] void refuse_index(std::int64_t index, DType dtype, std::int64_t size);
+
 // From x and indices to what they pick.
 Kernel gather(const Indexing& indexing);
 // From x, indices and updates to x with the updates applied, in the order of the indices. Only `replace` takes bool and

@@ -1,5 +1,6 @@
 #include "dodiff/ops/activations.hpp"
 
+#include <cmath>
 #include <numbers>
 
 #include "dodiff/ops/arithmetic.hpp"
@@ -7,6 +8,7 @@
 #include "dodiff/ops/math.hpp"
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/elementwise.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -25,19 +27,32 @@ Gradients same_slope(const DiffContext& op) {
   return {{}, apply_op(op.op().name, {op.input(0), op.gradient()}, op.attributes())};
 }
 
+double real_of(const OpContext& op, std::string_view attribute) { return op.attribute<double>(attribute); }
+
+// exp(-|x|).
+Register decay(const Register& x) {
+  return (-abs(x)).call([](auto a) { return std::exp(a); });
+}
+
+Register unrolled_sigmoid(const Register& x) { return where(x > 0, 1, decay(x)) / (decay(x) + 1); }
+
 void add_rectifier_ops(OpDefs& all) {
   add_elementwise(all, {"relu", "max(x, 0).", "Relu", "Relu", {"SDNN.relu"}}, Takes::numbers, 1, backward_from_output);
+  all.back().unroll = formula([](auto& x) { return larger(0, x[0]); });
   add_elementwise(all, {"relu_bp", "Given x, or relu's result, and g: g where x is positive, else 0."}, Takes::reals, 2,
                   same_slope);
+  all.back().unroll = formula([](auto& x) { return where(x[0] > 0, x[1], 0); });
 
   // Another cutoff may be rounded in the result, which then seems to lie above it.
   add_elementwise(all, {"relu6", "min(max(x, cutoff), 6).", "", "Relu6", {"SDNN.relu6"}}, Takes::reals, 1,
                   [](const DiffContext& op) {
                     return op.attribute<double>("cutoff") == 0 ? backward_from_output(op) : backward_from_input(op);
                   });
+  all.back().unroll = formula([](auto& x) { return smaller(6, larger(real_of(x, "cutoff"), x[0])); });
   all.back().attributes = {{"cutoff", 0.0}};
   add_elementwise(all, {"relu6_bp", "Given x, or relu6's result, and g: g strictly between `cutoff` and 6, else 0."},
                   Takes::reals, 2, same_slope);
+  all.back().unroll = formula([](auto& x) { return where((x[0] > real_of(x, "cutoff")) & (x[0] < 6), x[1], 0); });
   all.back().attributes = {{"cutoff", 0.0}};
 
   add_elementwise(
@@ -45,9 +60,11 @@ void add_rectifier_ops(OpDefs& all) {
       Takes::reals, 1, [](const DiffContext& op) {
         return op.attribute<double>("alpha") >= 0 ? backward_from_output(op) : backward_from_input(op);
       });
+  all.back().unroll = formula([](auto& x) { return where(x[0] < 0, chain(x[0], real_of(x, "alpha")), x[0]); });
   all.back().attributes = {{"alpha", 0.01}};
   add_elementwise(all, {"leaky_relu_bp", "Given x and g: g where x is positive, else alpha * g."}, Takes::reals, 2,
                   same_slope);
+  all.back().unroll = formula([](auto& x) { return where(x[0] > 0, x[1], chain(x[1], real_of(x, "alpha"))); });
   all.back().attributes = {{"alpha", 0.01}};
 
   add_elementwise(all, {"elu", "x where it is positive, else alpha * (exp(x) - 1).", "Elu", "Elu", {"SDNN.elu"}},
@@ -55,6 +72,9 @@ void add_rectifier_ops(OpDefs& all) {
                     const Variable& x = op.input(0);
                     return {chain(op.gradient(), where(x > 0, 1, op.attribute<double>("alpha") * exp(x)))};
                   });
+  all.back().unroll = formula([](auto& x) {
+    return where(x[0] > 0, x[0], real_of(x, "alpha") * x[0].call([](auto a) { return std::expm1(a); }));
+  });
   all.back().attributes = {{"alpha", 1.0}};
 
   add_elementwise(all, {"hard_swish", "x * clip(x / 6 + 1 / 2, 0, 1).", "HardSwish"}, Takes::reals, 1,
@@ -78,15 +98,20 @@ Variable gated_slope(const Variable& u, const Variable& growth) {
 void add_sigmoid_ops(OpDefs& all) {
   add_elementwise(all, {"sigmoid", "1 / (1 + exp(-x)).", "Sigmoid", "Sigmoid", {"SDNN.sigmoid"}}, Takes::reals, 1,
                   backward_from_output);
+  all.back().unroll = formula([](auto& x) { return unrolled_sigmoid(x[0]); });
   add_elementwise(all, {"sigmoid_bp", "Given sigmoid's result y and g: y (1 - y) g.", "", "SigmoidGrad"}, Takes::reals,
                   2, [](const DiffContext& op) -> Gradients {
                     return {scaled_chain({op.gradient(), op.input(1), op.input(0) - 0.5}, -2), same_slope(op)[1]};
                   });
+  all.back().unroll = formula([](auto& x) { return chain(x[0] * (1 - x[0]), x[1]); });
 
   add_unary(all, {"softplus", "log(1 + exp(x)).", "Softplus", "Softplus", {"SDNN.softplus"}}, Takes::reals,
             [](auto& x, auto&, auto& g) { return chain(g, sigmoid(x)); });
+  all.back().unroll =
+      formula([](auto& x) { return larger(0, x[0]) + decay(x[0]).call([](auto a) { return std::log1p(a); }); });
 
   add_elementwise(all, {"silu", "x * sigmoid(x).", "Swish", "", {"SDNN.swish"}}, Takes::reals, 1, backward_from_input);
+  all.back().unroll = formula([](auto& x) { return chain(x[0], unrolled_sigmoid(x[0])); });
   all.back().decompose = [](const BuildContext& op) -> Variables { return {chain(op.input(0), sigmoid(op.input(0)))}; };
   add_elementwise(all, {"silu_bp", "Given x and g: g times silu's slope at x."}, Takes::reals, 2, nullptr);
   all.back().decompose = [](const BuildContext& op) -> Variables {

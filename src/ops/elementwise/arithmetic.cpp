@@ -1,6 +1,7 @@
 #include "dodiff/ops/arithmetic.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "dodiff/ops/logic.hpp"
@@ -10,6 +11,7 @@
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/elementwise.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -117,6 +119,31 @@ Loop pow_loop(const KernelContext& op) {
   return kernels::elementwise_loop("pow", op.dtype(0));
 }
 
+Register unroll_pow(const UnrollContext& x) {
+  const Tensor& exponent = x.facts(1).value;
+  const double power = exponent.defined() && exponent.element_count() == 1 ? exponent.item<double>() : 0;
+  if (power == 1) return x[0];
+  if (power == 2 || power == 3) return power == 2 ? x[0] * x[0] : x[0] * x[0] * x[0];
+  return x[0].call([](auto base, auto y) { return std::pow(base, y); }, x[1]);
+}
+
+// floor_divide or mod, for integers.
+template <bool kRemainder>
+Registers unroll_floored(const UnrollContext& x) {
+  if (is_floating(x.dtype(0))) return {};
+  if (const Tensor& divisor = x.facts(1).value; kRemainder && divisor.defined() && divisor.element_count() == 1) {
+    const auto known = divisor.item<double>();
+    if (known > 0 && known < 0x1p32 && std::has_single_bit(static_cast<std::uint32_t>(known)))
+      return {x[0] & (known - 1)};
+  }
+  const Register quotient = x[0] / x[1];
+  const Register remainder = x[0] - quotient * x[1];
+  const Register overshoots = (remainder != 0) & ((remainder < 0) ^ (x[1] < 0));
+  return {kRemainder ? remainder + where(overshoots, x[1], 0) : quotient - cast(overshoots, quotient.dtype())};
+}
+
+double scale_of(const OpContext& op) { return op.attribute<double>("scale"); }
+
 Variable maximum_bp(const Variable& a, const Variable& b, const Variable& g) {
   return apply_op("maximum_bp", {a, b, g});
 }
@@ -128,6 +155,7 @@ Variable squared_difference_bp(const DiffContext& op) {
 void add_basic_ops(OpDefs& all) {
   add_elementwise(all, {"add", "a + b.", "Add", "AddV2", {"SDMath.add"}}, Takes::numbers, 2,
                   [](const DiffContext& op) -> Gradients { return {op.gradient(), op.gradient()}; });
+  all.back().unroll = formula([](auto& x) { return x[0] + x[1]; });
   all.back().traits |= Trait::commutative;
   all.back().other_tensorflow_names = {"Add"};
   all.back().contents = combined_contents([](Dim a, Dim b) { return a + b; });
@@ -135,31 +163,37 @@ void add_basic_ops(OpDefs& all) {
   add_elementwise(
       all, {"subtract", "a - b.", "Sub", "Sub", {"SDMath.sub"}}, Takes::numbers, 2,
       [](const DiffContext& op) -> Gradients { return {op.gradient(), negated_for_second(op, op.gradient())}; });
+  all.back().unroll = formula([](auto& x) { return x[0] - x[1]; });
   all.back().neutral_operand = 0;
   all.back().contents = combined_contents([](Dim a, Dim b) { return a - b; });
 
   add_elementwise(all, {"multiply", "a * b.", "Mul", "Mul", {"SDMath.mul"}}, Takes::numbers, 2, product_gradients);
+  all.back().unroll = formula([](auto& x) { return x[0] * x[1]; });
   all.back().neutral_operand = 1;
   all.back().traits |= Trait::commutative;
   all.back().contents = combined_contents([](Dim a, Dim b) { return a * b; });
 
   add_elementwise(all, {"divide", "a / b; integers round towards zero.", "Div", "RealDiv", {"SDMath.div"}},
                   Takes::numbers, 2, [](const DiffContext& op) { return quotient_gradients(op, 1); });
+  all.back().unroll = formula([](auto& x) { return x[0] / x[1]; });
   all.back().neutral_operand = 1;
   all.back().other_tensorflow_names = {"Div"};
   all.back().traits = kDividing;
 
   add_unary(all, {"negative", "-x.", "Neg", "Neg", {"SDMath.neg"}}, Takes::numbers,
             [](auto&, auto&, auto& g) { return -g; });
+  all.back().unroll = formula([](auto& x) { return -x[0]; });
   all.back().traits |= Trait::linear;
   all.back().contents = combined_contents([](Dim x, Dim /*same*/) { return Dim(0) - x; });
 
   add_elementwise(all, {"pow", "A base to the power of an exponent.", "Pow", "Pow", {"SDMath.pow"}}, Takes::numbers, 2,
                   pow_gradients);
+  all.back().unroll = real_formula(unroll_pow);
   all.back().traits = kDividing;
   all.back().loop = pow_loop;
 
   add_stepped(all, {"floor_divide", "a / b, rounded down.", "", "FloorDiv", {"SDMath.floorDiv"}}, Takes::numbers, 2);
+  all.back().unroll = unroll_floored<false>;
   all.back().traits = kDividing | Trait::not_differentiable;
   all.back().contents = combined_contents(floor_divide_dims);
 
@@ -172,10 +206,12 @@ void add_basic_ops(OpDefs& all) {
                   Takes::numbers, 2, [](const DiffContext& op) -> Gradients {
                     return {op.gradient(), scaled_chain({op.gradient(), floor_divide(op.input(0), op.input(1))}, -1)};
                   });
+  all.back().unroll = unroll_floored<true>;
   all.back().traits = kDividing;
 
   add_elementwise(all, {"atan2", "The angle of the point (x, y), given y and x.", "", "Atan2", {"SDMath.atan2"}},
                   Takes::reals, 2, atan2_gradients);
+  all.back().unroll = formula([](auto& x) { return x[0].call([](auto a, auto b) { return std::atan2(a, b); }, x[1]); });
 }
 
 void add_extreme_ops(OpDefs& all) {
@@ -189,6 +225,7 @@ void add_extreme_ops(OpDefs& all) {
                     return {maximum_bp(op.input(0), op.input(1), op.gradient()),
                             maximum_bp(op.input(1), op.input(0), op.gradient())};
                   });
+  all.back().unroll = formula([](auto& x) { return maximum_of(x[0], x[1]); });
   all.back().traits |= Trait::commutative;
   all.back().contents = combined_contents(extreme_dim<true>);
 
@@ -202,6 +239,7 @@ void add_extreme_ops(OpDefs& all) {
                     return {maximum_bp(op.input(1), op.input(0), op.gradient()),
                             maximum_bp(op.input(0), op.input(1), op.gradient())};
                   });
+  all.back().unroll = formula([](auto& x) { return minimum_of(x[0], x[1]); });
   all.back().traits |= Trait::commutative;
   all.back().contents = combined_contents(extreme_dim<false>);
 
@@ -209,6 +247,7 @@ void add_extreme_ops(OpDefs& all) {
                   Takes::reals, 3, [](const DiffContext& op) -> Gradients {
                     return {{}, {}, maximum_bp(op.input(0), op.input(1), op.gradient())};
                   });
+  all.back().unroll = formula([](auto& x) { return where(x[0] < x[1], 0, where(x[0] == x[1], x[2] * 0.5, x[2])); });
 }
 
 void add_squared_difference_ops(OpDefs& all) {
@@ -217,6 +256,7 @@ void add_squared_difference_ops(OpDefs& all) {
                     const Variable gradient = squared_difference_bp(op);
                     return {gradient, negated_for_second(op, gradient)};
                   });
+  all.back().unroll = formula([](auto& x) { return (x[0] - x[1]) * (x[0] - x[1]); });
   all.back().traits |= Trait::commutative;
   all.back().decompose = [](const BuildContext& op) -> Variables { return {square(op.input(0) - op.input(1))}; };
 
@@ -225,6 +265,7 @@ void add_squared_difference_ops(OpDefs& all) {
                     const Variable gradient = scaled_chain({op.gradient(), op.input(2)}, 2);
                     return {gradient, negated_for_second(op, gradient), squared_difference_bp(op)};
                   });
+  all.back().unroll = formula([](auto& x) { return chain((x[0] - x[1]) * 2, x[2]); });
   all.back().decompose = [](const BuildContext& op) -> Variables {
     return {scaled_chain({op.input(0) - op.input(1), op.input(2)}, 2)};
   };
@@ -242,10 +283,15 @@ void give_scale(OpDef& record) {
 void add_chain_ops(OpDefs& all) {
   add_elementwise(all, {"chain", "a * b, but 0 if either is 0, even against an infinity or a NaN."}, Takes::reals, 2,
                   product_gradients);
+  all.back().unroll = formula([](auto& x) { return chain(x[0], x[1]); });
   all.back().traits |= Trait::commutative;
 
   give_scale(add_elementwise(all, {"scaled_chain", "The chain of two or three factors, times `scale`."}, Takes::reals,
                              {2, 3}, scaled_chain_gradients));
+  all.back().unroll = formula([](auto& x) {
+    const Register two = chain(x[0], x[1]);
+    return chain(x.input_count() == 2 ? two : chain(two, x[2]), scale_of(x));
+  });
   all.back().loop = [](const KernelContext& op) {
     return kernels::elementwise_loop(op.input_count() == 2 ? "scaled_chain" : "scaled_chain_of_three", op.dtype(0),
                                      op.attribute<double>("scale"));
@@ -254,6 +300,7 @@ void add_chain_ops(OpDefs& all) {
   give_scale(
       add_elementwise(all, {"chain_divide", "`scale` * a / b, but 0 if a is 0 or b is infinite."}, Takes::reals, 2,
                       [](const DiffContext& op) { return quotient_gradients(op, op.attribute<double>("scale")); }));
+  all.back().unroll = formula([](auto& x) { return chain(chain_divide(x[0], x[1]), scale_of(x)); });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/composite.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -22,12 +23,16 @@ OpDef& add_bitwise(OpDefs& all, const OpNames& names, Arity inputs) {
 
 void add_bitwise_ops(OpDefs& all) {
   add_bitwise(all, {"bitwise_and", "The bits that are set in both.", "BitwiseAnd", "", {"SDBitwise.and"}}, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] & x[1]; });
   all.back().traits |= Trait::commutative;
   add_bitwise(all, {"bitwise_or", "The bits that are set in either.", "BitwiseOr", "", {"SDBitwise.or"}}, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] | x[1]; });
   all.back().traits |= Trait::commutative;
   add_bitwise(all, {"bitwise_xor", "The bits that are set in exactly one.", "BitwiseXor", "", {"SDBitwise.xor"}}, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] ^ x[1]; });
   all.back().traits |= Trait::commutative;
   add_bitwise(all, {"bitwise_not", "The bits that are not set.", "BitwiseNot"}, 1);
+  all.back().unroll = formula([](auto& x) { return x[0] ^ -1; });
   add_bitwise(all, {"bit_count", "How many bits of each element are set."}, 1);
 
   add_bitwise(all,

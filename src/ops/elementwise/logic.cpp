@@ -1,12 +1,14 @@
 #include "dodiff/ops/logic.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/elementwise.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -29,6 +31,7 @@ void add_where(OpDefs& all) {
                 op.wants(1) ? where(op.input(0), op.gradient(), 0) : Variable(),
                 op.wants(2) ? where(op.input(0), 0, op.gradient()) : Variable()};
       });
+  all.back().unroll = formula([](auto& x) { return where(x[0], x[1], x[2]); });
   all.back().other_tensorflow_names = {"Select"};
   record.infer = [](const InferContext& op) -> TensorTypes {
     require_dtype(op, 0, boolean);
@@ -55,6 +58,7 @@ void add_cast(OpDefs& all) {
                         if (!is_floating(from) || !is_floating(op.attribute<DType>("dtype"))) return {};
                         return {cast(unrounded(op.gradient()), from)};
                       });
+  all.back().unroll = formula([](auto& x) { return cast(x[0], x.output_type().dtype); });
   all.back().other_onnx_names = {"CastLike"};
   record.attributes = {{"dtype", AttributeKind::type}};
   record.traits = record.traits | Trait::any_dtype;
@@ -69,27 +73,40 @@ void add_cast(OpDefs& all) {
 
 void add_logic_ops(OpDefs& all) {
   add_predicate(all, {"equal", "a == b.", "Equal", "Equal", {"SDBaseOps.eq"}}, Takes::anything, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] == x[1]; });
   all.back().traits |= Trait::commutative;
   add_predicate(all, {"not_equal", "a != b.", "", "NotEqual", {"SDBaseOps.neq"}}, Takes::anything, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] != x[1]; });
   all.back().traits |= Trait::commutative;
   add_predicate(all, {"less", "a < b.", "Less", "Less", {"SDBaseOps.lt"}}, Takes::anything, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] < x[1]; });
   add_predicate(all, {"less_equal", "a <= b.", "LessOrEqual", "LessEqual", {"SDBaseOps.lte"}}, Takes::anything, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] <= x[1]; });
   add_predicate(all, {"greater", "a > b.", "Greater", "Greater", {"SDBaseOps.gt"}}, Takes::anything, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] > x[1]; });
   add_predicate(all, {"greater_equal", "a >= b.", "GreaterOrEqual", "GreaterEqual", {"SDBaseOps.gte"}}, Takes::anything,
                 2);
+  all.back().unroll = formula([](auto& x) { return x[0] >= x[1]; });
 
   add_stepped(all, {"logical_and", "Whether both hold.", "And", "LogicalAnd", {"SDMath.and"}}, Takes::booleans, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] & x[1]; });
   all.back().traits |= Trait::commutative;
   add_stepped(all, {"logical_or", "Whether either holds.", "Or", "LogicalOr", {"SDMath.or"}}, Takes::booleans, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] | x[1]; });
   all.back().traits |= Trait::commutative;
   add_stepped(all, {"logical_xor", "Whether exactly one holds.", "Xor", "", {"SDMath.xor"}}, Takes::booleans, 2);
+  all.back().unroll = formula([](auto& x) { return x[0] ^ x[1]; });
   all.back().traits |= Trait::commutative;
   add_stepped(all, {"logical_not", "Whether x does not hold.", "Not", "LogicalNot"}, Takes::booleans, 1);
+  all.back().unroll = formula([](auto& x) { return x[0] ^ 1; });
 
   add_predicate(all, {"is_nan", "Whether x is NaN.", "IsNaN", "IsNan", {"SDMath.isNaN"}}, Takes::reals, 1);
+  all.back().unroll = formula([](auto& x) { return (abs(x[0]) <= HUGE_VAL) ^ 1; });
   add_predicate(all, {"is_inf", "Whether x is infinite.", "IsInf", "IsInf", {"SDMath.isInfinite"}}, Takes::reals, 1);
+  all.back().unroll = formula([](auto& x) { return abs(x[0]) == HUGE_VAL; });
   add_predicate(all, {"is_finite", "Whether x is neither infinite nor NaN.", "", "IsFinite", {"SDMath.isFinite"}},
                 Takes::reals, 1);
+  all.back().unroll = formula([](auto& x) { return abs(x[0]) < HUGE_VAL; });
 
   add_where(all);
   add_cast(all);

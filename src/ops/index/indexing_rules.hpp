@@ -14,6 +14,8 @@ Dim size_attribute(const InferContext& op, std::string_view name);
 // The shapes of what gather and gather_elements pick.
 Shape gathered_shape(const InferContext& op);
 Shape gathered_elements_shape(const InferContext& op);
+// How a scatter op of any kind applies its updates.
+ScatterMode scatter_mode(const OpContext& op);
 kernels::Indexing indexing_of(const KernelContext& op, bool elements);
 // The `count` positions from the scalar `start` on, for a gather or a scatter along x's axis. That op rejects them if
 // they do not fit.

@@ -266,6 +266,10 @@ void add_named_scatters(OpDefs& all) {
 
 }  // namespace
 
+ScatterMode scatter_mode(const OpContext& op) {
+  return std::ranges::count(op.op().attributes, "mode", &AttributeDef::name) > 0 ? kScatter.of(op) : ScatterMode::add;
+}
+
 void add_scatter_ops(OpDefs& all) {
   all.push_back(scatter_record({
       .name = "scatter",

@@ -9,6 +9,7 @@
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/rules.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -134,6 +135,40 @@ std::vector<Batched> batch_matmul(const BatchContext& op) {
   return {result};
 }
 
+// Where an operand's elements lie, for each position of [batch..., outer, inner].
+Sizes factor_positions(const InferContext& op, std::size_t input, bool inner_is_last, Sizes batch) {
+  const Factor axes = factor(op, input, inner_is_last);
+  const std::int64_t inner = axes.inner.size();
+  const std::int64_t outer = axes.outer.empty() ? 1 : axes.outer.front().size();
+  const Sizes own = Shape(axes.batch).sizes();
+  Sizes strides = broadcast_strides(own, row_major_strides(own), batch.size());
+  for (std::int64_t& stride : strides) stride *= outer * inner;
+  strides.insert(strides.end(), {inner_is_last ? inner : 1, inner_is_last ? 1 : outer});
+  batch.insert(batch.end(), {outer, inner});
+  return element_positions(batch, {.strides = std::move(strides)});
+}
+
+Registers unroll_matmul(const UnrollContext& op) {
+  const MatmulOptions options = options_of(op);
+  const Factor first = factor(op, 0, !options.transpose_a);
+  const Sizes batch = broadcast(Shape(first.batch), Shape(factor(op, 1, options.transpose_b).batch)).sizes();
+  const Sizes a = factor_positions(op, 0, !options.transpose_a, batch);
+  const Sizes b = factor_positions(op, 1, options.transpose_b, batch);
+  const std::int64_t depth = first.inner.size();
+  const std::int64_t rows = std::ssize(a) / product(batch) / depth;
+  const std::int64_t columns = std::ssize(b) / product(batch) / depth;
+  Registers result;
+  for (std::int64_t element = 0; element < product(batch) * rows * columns; ++element) {
+    const std::int64_t row = element / columns;
+    const std::int64_t column = (row / rows * columns) + (element % columns);
+    Registers terms(static_cast<std::size_t>(depth));
+    for (std::int64_t k = 0; k < depth; ++k)
+      terms[k] = op.input(0)[a[(row * depth) + k]] * op.input(1)[b[(column * depth) + k]];
+    result.push_back(sum_of(std::move(terms)));
+  }
+  return result;
+}
+
 Kernel bind_matmul(const KernelContext& op) {
   const MatmulOptions options = options_of(op);
   return kernels::matmul_kernel(op.dtype(0), {op.sizes(0), op.strides(0), options.transpose_a},
@@ -159,6 +194,7 @@ void add_matmul_ops(OpDefs& all) {
       .batch = batch_matmul,
       .map_axis = map_product_axis,
       .multiply_adds = product_multiply_adds,
+      .unroll = unroll_matmul,
       .kernel = bind_matmul,
   });
 }

@@ -9,8 +9,10 @@
 #include "dodiff/ops/shape.hpp"
 #include "kernels/reduce/norm2_bp.hpp"
 #include "kernels/reduce/reduce.hpp"
+#include "ops/reduce/unrolled_reductions.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -142,6 +144,7 @@ void add_arithmetic_reductions(OpDefs& all) {
       .contents = reduce_contents<Combine::sum>,
       .doDiff = [](const DiffContext& op) -> Gradients { return {spread_back(op, op.gradient())}; },
       .map_axis = map_reduction<true>,
+      .unroll = unroll_reduction<sum_of>,
       .kernel = reduce_kernel<Combine::sum>,
   }));
   all.push_back(reduction({
@@ -155,6 +158,7 @@ void add_arithmetic_reductions(OpDefs& all) {
         return {spread_back(op, divide_by_count(op.gradient(), terms_of(op.input(0), op.output())))};
       },
       .map_axis = map_reduction<>,
+      .unroll = unroll_reduction<mean_of>,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& x = op.input(0);
         const auto total = [&](const Variable& terms) { return apply_op("sum", {terms}, op.attributes()); };
@@ -175,6 +179,7 @@ void add_arithmetic_reductions(OpDefs& all) {
       .infer = infer_numeric,
       .contents = reduce_contents<Combine::product>,
       .doDiff = differentiate_product,
+      .unroll = unroll_reduction<product_of>,
       .kernel = reduce_kernel<Combine::product>,
   }));
 }
@@ -189,6 +194,7 @@ void add_ordering_reductions(OpDefs& all) {
       .infer = infer_any_type,
       .doDiff = share_among_ties,
       .map_axis = map_reduction<>,
+      .unroll = unroll_reduction<greatest_of>,
       .kernel = reduce_kernel<Combine::max>,
   }));
   all.push_back(reduction({
@@ -200,6 +206,7 @@ void add_ordering_reductions(OpDefs& all) {
       .infer = infer_any_type,
       .doDiff = share_among_ties,
       .map_axis = map_reduction<>,
+      .unroll = unroll_reduction<least_of>,
       .kernel = reduce_kernel<Combine::min>,
   }));
   all.push_back(reduction({
@@ -209,6 +216,7 @@ void add_ordering_reductions(OpDefs& all) {
       .samediff_names = {"SDBaseOps.any"},
       .traits = Trait::not_differentiable,
       .infer = infer_logical,
+      .unroll = unroll_reduction<greatest_of>,
       .kernel = reduce_kernel<Combine::max>,
   }));
   all.push_back(reduction({
@@ -218,6 +226,7 @@ void add_ordering_reductions(OpDefs& all) {
       .samediff_names = {"SDBaseOps.all"},
       .traits = Trait::not_differentiable,
       .infer = infer_logical,
+      .unroll = unroll_reduction<least_of>,
       .kernel = reduce_kernel<Combine::min>,
   }));
 }
@@ -234,6 +243,7 @@ void add_norm2(OpDefs& all) {
         return {norm2_bp(op.input(0), with_reduced_axes(op, op.output()), with_reduced_axes(op, op.gradient()))};
       },
       .map_axis = map_reduction<>,
+      .unroll = unroll_reduction<norm_of>,
       .kernel = [](const KernelContext& op) { return kernels::norm2(op.dtype(0), op.sizes(0), reduced_axes(op)); },
   }));
   all.push_back({
@@ -254,6 +264,7 @@ void add_norm2(OpDefs& all) {
         return {norm2_bp(incoming, norm, op.input(2)), -norm2_bp(op.output(), norm, incoming),
                 norm2_bp(op.input(0), norm, incoming)};
       },
+      .unroll = formula([](auto& x) { return where((x[0] == 0) | (x[1] == 0) | (x[2] == 0), 0, x[0] / x[1] * x[2]); }),
       .loop = [](const KernelContext& op) { return kernels::norm2_bp_loop(op.dtype(0)); },
   });
 }

@@ -5,6 +5,7 @@
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -68,6 +69,19 @@ Gradients differentiate_concatenate(const DiffContext& op) {
   return gradients;
 }
 
+Registers unroll_concatenate(const UnrollContext& op) {
+  const std::int64_t outer = around_axis(op.output_type().shape.sizes(), op.attribute<std::int64_t>("axis")).outer;
+  Registers result;
+  for (std::int64_t slab = 0; slab < outer; ++slab) {
+    for (std::size_t input = 0; input < op.input_count(); ++input) {
+      const Registers& part = op.input(input);
+      const std::int64_t count = std::ssize(part) / outer;
+      result.insert(result.end(), part.begin() + (slab * count), part.begin() + ((slab + 1) * count));
+    }
+  }
+  return result;
+}
+
 Kernel concatenate_kernel(const KernelContext& op) {
   struct Part {
     kernels::StridedCopy copy;
@@ -113,6 +127,7 @@ void add_concatenate_ops(OpDefs& ops) {
       .batch = batch_along_axis,
       .permute = permute_axis,
       .map_axis = map_other_axes,
+      .unroll = unroll_concatenate,
       .kernel = concatenate_kernel,
   });
 }

@@ -7,6 +7,7 @@
 #include "ops/support/arguments.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/unrolling.hpp"
 
 // Taking a box out of a tensor, and putting one into zeros.
 namespace dodiff {
@@ -164,6 +165,16 @@ std::optional<Attributes> permute_slice(const InferContext& op, const Sizes& ord
   return attributes;
 }
 
+Registers unroll_slice_bp(const UnrollContext& op) {
+  const TensorType& output = op.output_type();
+  const Sizes sizes = output.shape.sizes();
+  const Layout box = sliced_layout(op, output.shape, {.strides = row_major_strides(sizes)});
+  Registers result(static_cast<std::size_t>(product(sizes)), op.builder().absent(output.dtype));
+  auto element = op.input(0).begin();
+  for (const std::int64_t position : element_positions(op.shape(0).sizes(), box)) result[position] = *element++;
+  return result;
+}
+
 Kernel slice_bp_kernel(const KernelContext& op) {
   const TensorType& output = op.output_type();
   const Layout box = sliced_layout(op, output.shape, {.strides = row_major_strides(op.output_sizes())});
@@ -263,6 +274,7 @@ void add_slice_ops(OpDefs& ops) {
       .batch = batch_slice,
       .permute = permute_slice,
       .map_axis = map_slice_bp,
+      .unroll = unroll_slice_bp,
       .kernel = slice_bp_kernel,
   });
   ops.push_back({

@@ -11,6 +11,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "ops/support/axes.hpp"
 #include "ops/support/size.hpp"
+#include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
 
@@ -188,6 +189,15 @@ void add_check_ops(OpDefs& all) {
       .batch = [](const BatchContext& op) -> std::vector<Batched> {
         return {{apply_op("ensure", op.inputs(), op.attributes()), op.batched(0)}};
       },
+      .unroll =
+          [](const UnrollContext& op) {
+            const Register holds = combined(op.input(1), [](const Register& a, const Register& b) { return a & b; });
+            op.builder().require(
+                holds, 0, [complaint = op.attribute<std::string>("complaint"), kind = kErrorKind.of(op)](std::int64_t) {
+                  fail(kind, "{}", complaint);
+                });
+            return op.input(0);
+          },
       .kernel = [](const KernelContext& op) -> Kernel {
         return {.run = [bytes = byte_count(op.type(0)), count = product(op.sizes(1)),
                         complaint = op.attribute<std::string>("complaint"),

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "graph/graph_data.hpp"
+
+// The ops that run a subgraph, their first attribute, as a register program. Only plans have them.
+namespace dodiff::compiler {
+
+// There are two records, since a step that cannot fail may follow an update that is written in place.
+const OpDef& scalar_program_op(bool is_infallible);
+// Whether the subgraph can be such a program. Every subgraph can that has only small tensors and no subgraphs.
+bool can_unroll(const SubgraphData& body);
+
+// Its subgraph computes one row, and the program runs many rows at once, each in a lane of the vectors. "input_axes"
+// and "output_axes" say along which axis each operand has the rows, or hold AxisMap::kWhole.
+const OpDef& lane_program_op();
+// The number of instructions for one row, if the subgraph can be such a program.
+std::optional<std::size_t> lane_instructions(const SubgraphData& body, const Sizes& input_axes);
+
+}  // namespace dodiff::compiler
