@@ -20,6 +20,18 @@ bool is_absent_in_subgraphs(const NodeData& node, Id index) {
   });
 }
 
+// Whether a clip's bounds have 0 between them: they are -c and c, or each is a constant on its side of 0.
+bool keeps_zero(const GraphData& graph, const NodeData& clip) {
+  const NodeData* low = graph.producer(clip.inputs[1]);
+  if (low != nullptr && low->is(builtin::negative) && low->inputs[0] == clip.inputs[2]) return true;
+  const auto is_on_side = [&](Id bound, double side) {
+    const Tensor& value = graph.variables[bound].facts.value;
+    return value.defined() &&
+           std::ranges::all_of(value.to_vector<double>(), [&](double element) { return side * element >= 0; });
+  };
+  return is_on_side(clip.inputs[1], -1) && is_on_side(clip.inputs[2], 1);
+}
+
 // An absent gradient is zeros behind stop_gradient. Plain zeros do not count: jvp differentiates with respect to such
 // zeros, so dropping them would lose a derivative.
 bool is_absent_in(const GraphData& graph, Id gradient, int products_left) {
@@ -37,7 +49,7 @@ bool is_absent_in(const GraphData& graph, Id gradient, int products_left) {
     } else if (node->is(builtin::multiply)) {
       const auto is_absent_factor = [&](Id factor) { return is_absent_in(graph, factor, products_left - 1); };
       if (products_left == 0 || std::ranges::none_of(node->operands(), is_absent_factor)) return false;
-    } else if (node->is_any_of(builtin::divide, builtin::clip)) {
+    } else if (node->is(builtin::divide) || (node->is(builtin::clip) && keeps_zero(graph, *node))) {
       pending.push_back(node->inputs[0]);
     } else if (node->is_any_of(builtin::add, builtin::negative, builtin::identity, builtin::cast, builtin::sum_to)) {
       pending.insert(pending.end(), node->operands().begin(), node->operands().end());

@@ -155,6 +155,23 @@ TEST_CASE("a gradient stays absent in front of a branch, and when it is scaled o
   CHECK(number(online) != 1);
 }
 
+TEST_CASE("an absent gradient that is clipped away from zero is applied", "[optimizers]") {
+  const Graph graph;
+  const Variable online = graph.parameter("online", Tensor::scalar(1.0));
+  const Variable target = graph.parameter("target", Tensor::scalar(2.0));
+  const Variable bound = graph.state("bound", Tensor::scalar(0.25));
+  const Variables gradients = grad(square(online), {online, target});
+  const auto step = [&](const Variable& at_target) {
+    take_steps(1, SGD{.lr = 1}.apply({online, target}, {gradients[0], at_target}));
+    return number(target);
+  };
+  CHECK(step(clip(gradients[1], 0.5, 1)) == 1.5);
+  CHECK(step(clip(gradients[1], -2, -1)) == 2.5);
+  CHECK(step(clip(gradients[1], bound, 1)) == 2.25);
+  take_steps(1, AdamW{.weight_decay = 0.5}.apply({online, target}, {gradients[0], clip(gradients[1], -bound, bound)}));
+  CHECK(number(target) == 2.25);
+}
+
 TEST_CASE("a renamed parameter keeps its optimiser's state", "[optimizers]") {
   const Graph graph = rising();
   const SGD sgd{.lr = 1, .momentum = 0.5};
