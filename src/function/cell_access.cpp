@@ -1,6 +1,7 @@
 #include "function/cell_access.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace dodiff::compiler {
 namespace {
@@ -15,6 +16,11 @@ void undo_run(Cell& cell, const Tensor& before) {
   cell.note_change();
 }
 
+void shut(Cell& cell) {
+  cell.access.lock();
+  cell.is_shut = true;
+}
+
 }  // namespace
 
 CellTable::CellTable(const std::vector<std::shared_ptr<Cell>>& cells, std::span<const std::size_t> targets) {
@@ -22,6 +28,11 @@ CellTable::CellTable(const std::vector<std::shared_ptr<Cell>>& cells, std::span<
   for (const std::size_t target : targets) updated.push_back(all[target]);
   std::ranges::sort(all, {}, &Use::cell);
   std::ranges::sort(updated, {}, &Use::cell);
+  for (const Use& use : all) {
+    if (!std::ranges::binary_search(updated, use.cell, {}, &Use::cell)) only_read.push_back(use.cell);
+  }
+  // The thread that compiles a function is likely to call it, perhaps first in the middle of a step.
+  std::ranges::for_each(only_read, &Cell::note_reader);
 }
 
 CellAccess::CellAccess(const CellTable& table) : table_(table) {
@@ -30,7 +41,7 @@ CellAccess::CellAccess(const CellTable& table) : table_(table) {
 
 CellAccess::~CellAccess() {
   for (const CellTable::Use& use : table_.updated) {
-    if (writing_) use.cell->access.unlock();
+    if (std::exchange(use.cell->is_shut, false)) use.cell->access.unlock();
   }
   if (random_cell_ != nullptr) undo_run(*random_cell_, random_state_);
   for (const CellTable::Use& use : table_.updated) use.cell->writer.unlock();
@@ -40,7 +51,8 @@ void CellAccess::read(std::span<Tensor> values) {
   const auto unlock = [](const CellTable* table) {
     for (const CellTable::Use& use : table->all) use.cell->access.unlock();
   };
-  for (const CellTable::Use& use : table_.all) use.cell->access.lock();
+  std::ranges::for_each(table_.only_read, &Cell::note_reader);
+  lock_for_reading(table_.all | std::views::transform(&CellTable::Use::cell));
   const std::unique_ptr<const CellTable, decltype(unlock)> locked(&table_, unlock);
   for (const CellTable::Use& use : table_.all) {
     values[use.place] = use.cell->take_locked();
@@ -51,8 +63,16 @@ void CellAccess::read(std::span<Tensor> values) {
 }
 
 void CellAccess::begin_writing() {
-  for (const CellTable::Use& use : table_.updated) use.cell->access.lock();
-  writing_ = true;
+  for (const CellTable::Use& use : table_.updated) {
+    // Reading the random state changes it, so the step needs the lock even to look at it.
+    if (use.cell->counts_runs || !use.cell->has_reader_on_other_thread()) shut(*use.cell);
+  }
+}
+
+void CellAccess::begin_replacing() {
+  for (const CellTable::Use& use : table_.updated) {
+    if (!use.cell->is_shut) shut(*use.cell);
+  }
 }
 
 }  // namespace dodiff::compiler

@@ -18,6 +18,7 @@ struct CellTable {
 
   std::vector<Use> all;
   std::vector<Use> updated;
+  std::vector<Cell*> only_read;
 };
 
 // One call's hold on its cells. Steps that update the same cell take turns, and a reader sees all of a step's
@@ -31,14 +32,16 @@ class CellAccess {
 
   // Takes every cell's value at one moment.
   void read(std::span<Tensor> values);
-  // Shuts readers out of the updated cells, which may then be written, until this is destroyed.
+  // Shuts readers out of the updated cells that no other thread reads. The call may write over their tensors, for
+  // which it asks Cell::is_shut.
   void begin_writing();
+  // Shuts readers out of all updated cells, whose tensors may then be replaced, until this is destroyed.
+  void begin_replacing();
   // The call has succeeded.
   void finish() { random_cell_ = nullptr; }
 
  private:
   const CellTable& table_;
-  bool writing_ = false;
   // The random state moves on as it is read, so a call that does not finish puts back what it found.
   Cell* random_cell_ = nullptr;
   Tensor random_state_;

@@ -167,7 +167,8 @@ class Function::Implementation {
     }
   }
 
-  // Decides where each update goes that the plan may write in place: there, unless a reader still holds the tensor.
+  // Decides where each update goes that the plan may write in place: there, unless a reader holds the tensor or may
+  // come.
   void begin_commit(const Plan& plan, Lease& lease, CellAccess& access) const {
     access.begin_writing();
     for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
@@ -177,7 +178,7 @@ class Function::Implementation {
       Tensor& read = lease.executor.arguments[updated_input(update)];
       const bool same = present.bytes() == read.bytes();
       if (same) read = {};
-      if (same && present.is_unique()) {
+      if (same && updated_cell(update).is_shut && present.is_unique()) {
         lease.new_values[update] = {};
         lease.executor.outputs[output] = present.bytes();
       } else {
@@ -188,6 +189,7 @@ class Function::Implementation {
   }
 
   void finish_commit(Lease& lease, CellAccess& access) const {
+    access.begin_replacing();
     for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
       Cell& cell = updated_cell(update);
       if (lease.new_values[update].defined()) std::swap(cell.value, lease.new_values[update]);
@@ -255,7 +257,6 @@ class Function::Implementation {
         results->push_back(release(std::move(values[i])));
       }
     }
-    access.begin_writing();
     finish_commit(lease, access);
     return results;
   }

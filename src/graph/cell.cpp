@@ -10,8 +10,14 @@ std::atomic<std::uint64_t> all_changes = 0;
 }  // namespace
 
 Tensor Cell::read() {
+  note_reader();
   const std::scoped_lock lock(access);
   return value;
+}
+
+TensorType Cell::type() {
+  const std::scoped_lock lock(access);
+  return value.type();
 }
 
 void Cell::write(Tensor replacement) {
@@ -36,6 +42,17 @@ Tensor Cell::take_locked() {
 void Cell::note_change() {
   ++version;
   ++all_changes;
+}
+
+void Cell::note_reader() {
+  const std::thread::id reader = std::this_thread::get_id();
+  if (first_reader_ == reader || has_many_readers_) return;
+  if (std::thread::id nobody; !first_reader_.compare_exchange_strong(nobody, reader)) has_many_readers_ = true;
+}
+
+bool Cell::has_reader_on_other_thread() const {
+  const std::thread::id reader = first_reader_;
+  return reader != std::thread::id() && (has_many_readers_ || reader != std::this_thread::get_id());
 }
 
 std::uint64_t Cell::changes() { return all_changes; }

@@ -12,7 +12,9 @@ std::vector<std::unique_lock<std::mutex>> lock_cells(const GraphData& graph, std
   std::ranges::sort(cells);
   std::vector<std::unique_lock<std::mutex>> locks;
   locks.reserve(cells.size());
-  for (Cell* cell : cells) locks.emplace_back(cell->access);
+  for (Cell* cell : cells) cell->note_reader();
+  lock_for_reading(cells);
+  for (Cell* cell : cells) locks.emplace_back(cell->access, std::adopt_lock);
   return locks;
 }
 

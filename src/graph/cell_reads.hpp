@@ -10,7 +10,7 @@
 // Reading several parameters and state at one moment, so that another thread's step is seen whole or not at all.
 namespace dodiff {
 
-// Locks the cells of these distinct variables for reading, in the order in which functions lock them.
+// Locks the cells of these distinct variables for reading.
 std::vector<std::unique_lock<std::mutex>> lock_cells(const GraphData& graph, std::span<const Id> variables);
 
 // The value of every parameter and state of the graph.

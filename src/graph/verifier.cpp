@@ -14,7 +14,7 @@ void verify_variable(const GraphData& graph, Id id) {
   }
   const bool stored = variable.kind == VariableKind::parameter || variable.kind == VariableKind::state;
   if (stored != static_cast<bool>(variable.cell)) fail("its storage does not fit its kind");
-  if (stored && variable.cell->read().type() != variable.facts.type) fail("its value has another type");
+  if (stored && variable.cell->type() != variable.facts.type) fail("its value has another type");
   if (variable.kind == VariableKind::constant && !variable.facts.value.defined()) fail("it has no value");
   const NodeData* node = graph.producer(id);
   if ((variable.kind == VariableKind::result) != (node != nullptr)) fail("its node does not fit its kind");
