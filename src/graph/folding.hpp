@@ -14,7 +14,7 @@ bool has_known_contents(const Facts& facts);
 Tensor known_value(const Facts& facts);
 
 // The node's results, from a tensor for each input. Nothing if a tensor is missing, if the node holds a subgraph, which
-// may never end, or if it fails, which is an error only if it ever runs.
+// may never end, if it has an effect, or if it fails, which is an error only if it ever runs.
 std::vector<Tensor> run_early(GraphData& graph, Id node, const std::vector<Tensor>& inputs);
 
 // The results of a node that does a little arithmetic on known sizes, with their values; or nothing, for any other

@@ -70,7 +70,7 @@ Route route_of(const InferContext& op, std::span<const TensorType> outputs) {
     }
     empty = empty && std::ranges::count(output.shape.dims(), Dim(0)) > 0;
   }
-  if (empty && !has_indices_to_check(op)) return Route::nothing;
+  if (empty && !has_indices_to_check(op) && !record.has(Trait::has_effect)) return Route::nothing;
   if (record.view) return Route::view;
   const bool has_kernel = record.loop || record.kernel;
   if (has_kernel && !record.has(Trait::any_dtype) && touches_halves(op, outputs)) return Route::widening;

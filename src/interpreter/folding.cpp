@@ -19,6 +19,7 @@ Tensor known_value(const Facts& facts) {
 
 std::vector<Tensor> run_early(GraphData& graph, Id node, const std::vector<Tensor>& inputs) {
   const auto is_missing = [](const Tensor& input) { return !input.defined(); };
+  if (graph.nodes[node].op->has(Trait::has_effect)) return {};
   if (graph.nodes[node].has_subgraph() || std::ranges::any_of(inputs, is_missing)) return {};
   std::vector<Facts> values;
   values.reserve(inputs.size());

@@ -6,12 +6,13 @@
 #include "graph/cell.hpp"
 #include "graph/cell_reads.hpp"
 #include "graph/inference.hpp"
+#include "graph/nested_nodes.hpp"
 
 namespace dodiff {
 
 void Memo::begin(std::span<const Id> fed, const Feeds& feeds) {
   entries_.resize(graph_.variables.size());
-  Ids changed;
+  Ids changed = std::exchange(effects_, {});
   if (const std::uint64_t changes = Cell::changes(); changes != cell_changes_) {
     cell_changes_ = changes;
     std::erase_if(cells_, [&](const CellRead& read) {
@@ -83,7 +84,9 @@ bool Memo::read_cells(const Ids& variables) {
 void Memo::store(Id node, std::vector<Facts> results) {
   Id output = graph_.nodes[node].first_output;
   if (!std::exchange(entries_[output].listed, true)) nodes_.push_back(node);
+  const bool runs_each_time = has_effect(graph_.nodes[node]);
   for (Facts& result : results) {
+    if (runs_each_time) effects_.push_back(output);
     if (Entry& entry = entries_[output]; !entry.facts.value.defined()) {
       bytes_ += result.value.byte_count();
       entry.facts = std::move(result);

@@ -59,6 +59,7 @@ class Memo {
   Ids fed_;
   std::vector<CellRead> cells_;
   Ids cells_held_;
+  Ids effects_;  // the results of nodes with an effect, which the next evaluation computes again
   std::uint64_t cell_changes_ = 0;
   Ids nodes_;  // that have been run, each after those that it reads
   std::deque<Id> oldest_first_;

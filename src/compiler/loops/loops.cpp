@@ -16,6 +16,7 @@ bool uses_op(const SubgraphData& function, const BuiltinOp& op) {
 
 bool is_plain(const GraphData& graph, const NodeData& node) {
   const auto is_static = [&](Id output) { return graph.type(output).shape.is_static(); };
+  if (node.op->has(Trait::has_effect)) return false;
   return !node.has_subgraph() && !waits_for_data(graph, node) && std::ranges::all_of(node.outputs(), is_static);
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
 #include "dodiff/ops/creation.hpp"
+#include "graph/nested_nodes.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -52,8 +53,9 @@ std::vector<Needs> find_needs(const SubgraphData& function) {
   for (const Id output : function.outputs) read[output] = true;
   for (const Id id : std::views::reverse(function.order)) {
     const NodeData& node = graph.nodes[id];
-    const ops::Mask results = ops::range_of(read, node.first_output, node.output_count);
+    ops::Mask results = ops::range_of(read, node.first_output, node.output_count);
     if (ops::count_of(results) == 0) continue;
+    if (has_effect(node)) results.assign(results.size(), true);
     Needs& needs = all[node.first_output];
     needs = {.results = results, .operands = ops::Mask(node.inputs.size(), true)};
     if (node.is(builtin::scan)) needs = needs_of_scan(node, results);

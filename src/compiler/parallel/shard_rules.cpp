@@ -8,7 +8,7 @@
 namespace dodiff::compiler {
 
 std::optional<AxisMap> axis_map_of(const GraphData& graph, const NodeData& node, std::size_t input, std::int64_t axis) {
-  if (!node.op->loop && !node.op->map_axis) return std::nullopt;
+  if ((!node.op->loop && !node.op->map_axis) || node.op->has(Trait::has_effect)) return std::nullopt;
   const NodeView view(graph, node);
   const AxisContext op(view.context(), view.outputs(), input, axis);
   std::optional<AxisMap> map = node.op->loop ? op.broadcasting() : node.op->map_axis(op);

@@ -7,6 +7,7 @@
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/equivalence.hpp"
+#include "graph/nested_nodes.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -46,6 +47,7 @@ class Equivalence {
   }
 
   void add(const NodeData& node) {
+    if (has_effect(node)) return;
     Hash hash;
     hash.add(std::hash<const OpDef*>()(node.op));
     for (const Id input : node.inputs) {
