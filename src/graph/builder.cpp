@@ -6,6 +6,7 @@
 #include "base/message.hpp"
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
+#include "graph/keyed_streams.hpp"
 #include "graph/named_sizes.hpp"
 #include "graph/reserved_names.hpp"
 
@@ -93,9 +94,7 @@ void absorb(GraphData& graph, const NodeData& node) {
   const bool has_stream = node.op->has(Trait::random) || node.is(builtin::dropout_layer);
   if (has_stream && node.context().attribute("stream").kind() == AttributeKind::integer) {
     const std::int64_t stream = node.context().attribute<std::int64_t>("stream");
-    // Counting on from a stream near the top of the range would overflow, and never reaches one this high.
-    constexpr std::int64_t kUnreachedStream = std::int64_t{1} << 62;
-    if (stream >= graph.next_stream && stream < kUnreachedStream) graph.next_stream = stream + 1;
+    if (stream >= graph.next_stream && !is_keyed(stream)) graph.next_stream = stream + 1;
   }
 }
 

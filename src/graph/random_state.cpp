@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/builder.hpp"
+#include "graph/keyed_streams.hpp"
 #include "graph/reserved_names.hpp"
 
 namespace dodiff {
@@ -17,12 +18,24 @@ Variable random_state(GraphData& root) {
   return add_stored(root, VariableKind::state, initial_state(0), std::string(kRandomStateName));
 }
 
+// A KeyScope's entry among the loops' indices, which keeps the two in order.
+struct GivenKey {
+  Variable operator()() const { return key; }
+
+  Variable key;
+  std::int64_t next_stream = kFirstKeyedStream;
+};
+
 }  // namespace
 
 RandomSource next_random_source(const Graph& graph) {
   GraphData& root = Access::data(graph).outermost();
-  Variable key = random_state(root);
-  for (const auto& index : root.loop_indices) key = apply_op("random_fold", {key, index()});
+  GivenKey* given = nullptr;
+  auto index = root.loop_indices.end();
+  while (index != root.loop_indices.begin() && (given = std::prev(index)->target<GivenKey>()) == nullptr) --index;
+  Variable key = given != nullptr ? given->key : random_state(root);
+  for (; index != root.loop_indices.end(); ++index) key = apply_op("random_fold", {key, (*index)()});
+  if (given != nullptr) return {.key = key, .stream = given->next_stream++};
   for (const GraphData* open = root.open_child; open != nullptr; open = open->open_child) {
     root.next_stream = std::max(root.next_stream, open->next_stream);
   }
@@ -35,6 +48,8 @@ LoopIndexScope::LoopIndexScope(const Graph& graph, std::function<Variable()> ind
 }
 
 LoopIndexScope::~LoopIndexScope() { root_->loop_indices.pop_back(); }
+
+KeyScope::KeyScope(const Variable& key) : entry_(key.graph(), GivenKey{.key = key}) {}
 
 void Graph::set_seed(std::uint64_t seed) const {
   random_state(data_->outermost()).set_value(initial_state(seed));

@@ -7,7 +7,8 @@
 
 namespace dodiff {
 
-// What a new random op reads: a key that holds the enclosing loops' indices, and a stream that no other op has.
+// What a new random op reads: a key that holds the enclosing loops' indices, and a stream that no other op with that
+// key has.
 struct RandomSource {
   Variable key;
   std::int64_t stream;
@@ -24,6 +25,16 @@ class LoopIndexScope {
 
  private:
   std::shared_ptr<GraphData> root_;
+};
+
+// While it lives, draws depend on `key` instead of the random state and the indices of the loops around it, and their
+// streams count from the first keyed one.
+class KeyScope {
+ public:
+  explicit KeyScope(const Variable& key);
+
+ private:
+  LoopIndexScope entry_;
 };
 
 }  // namespace dodiff

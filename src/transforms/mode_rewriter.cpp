@@ -6,6 +6,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/keyed_streams.hpp"
 #include "ops/control/cond.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/nn/layers.hpp"
@@ -193,7 +194,8 @@ Variables ModeRewriter::rewrite_dropout(Replay& replay, Id id, const Variables& 
   }
   std::vector<Attribute> attributes = replay.attributes(node);
   attributes[attribute_index(*node.op, "training")] = true;
-  if (const auto stream = node.context().attribute<std::int64_t>("stream"); settings_.taken_streams.contains(stream)) {
+  const auto stream = node.context().attribute<std::int64_t>("stream");
+  if (settings_.taken_streams.contains(stream) && !is_keyed(stream)) {
     // A layer and its derivatives have one stream, and so get the same new one.
     const auto [entry, is_new] = new_streams_.try_emplace(stream);
     if (is_new) entry->second = graph_.outermost().next_stream++;

@@ -10,6 +10,7 @@
 #include "formats/onnx/export/rule.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/keyed_streams.hpp"
 #include "ops/support/half_precision.hpp"
 
 namespace dodiff::onnx_export {
@@ -113,6 +114,7 @@ bool Writer::bind_if_known(const Variable& variable) {
 }
 
 void Writer::claim_stream(const OpContext& op) {
+  if (is_keyed(op.attribute<std::int64_t>("stream"))) fail("ONNX cannot draw from a random key");
   if (!streams_.insert(op.attribute<std::int64_t>("stream")).second) {
     fail("ONNX cannot repeat a draw of \"{}\", as the gradient of a loop or checkpoint does", op.op().name);
   }
