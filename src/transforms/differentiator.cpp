@@ -9,6 +9,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/nested_nodes.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/rules.hpp"
 #include "transforms/idioms/idioms.hpp"
@@ -117,6 +118,16 @@ Variable fitted_to(const Variable& input, const Variable& gradient) {
   return in_type_of(input, fits ? gradient : sum_to(ops::unrounded(gradient), ops::sizes_of(input)));
 }
 
+// The same gradients, made to wait for the node's results. So a node with an effect runs even if only a gradient
+// through it is needed.
+Gradients after_outputs(Place node, Gradients at_outputs) {
+  for (Id output = node.graph->nodes[node.id].first_output; Variable& gradient : at_outputs) {
+    const Variable result = Access::variable(*node.graph, output++);
+    if (gradient.defined()) gradient = in_type_of(result, apply_op("after", {ops::unrounded(gradient), result}));
+  }
+  return at_outputs;
+}
+
 // Carries gradients from a region's results to its sources. Each term is added as soon as it is made, so that
 // none outlives its node.
 class BackwardSweep {
@@ -218,12 +229,15 @@ Gradients differentiate_node(Place node, const Gradients& at_outputs, const std:
     if (!op.doDiff && !op.decompose) fail("the op has no doDiff and no decomposition");
     const RuleScope scope(node, RuleScope::Kind::derivative);
     const Variables inputs = Access::variables(*node.graph, data.operands());
+    const bool acts = has_effect(data);
     std::vector<Attribute> with_handles;
-    if (data.has_variable_attributes()) with_handles = attributes_of(*node.graph, data);
+    if (data.has_variable_attributes() || acts) with_handles = attributes_of(*node.graph, data);
+    if (acts) remove_prints(data, with_handles);
+    const Gradients delayed = acts ? after_outputs(node, at_outputs) : Gradients();
     const bool in_float32 = is_differentiated_in_float32(op, inputs);
     const Variables operands = in_float32 ? ops::widened(inputs) : inputs;
     const NodeDiffContext context({op, with_handles.empty() ? data.attributes : with_handles}, node, operands,
-                                  at_outputs, wanted, in_float32);
+                                  acts ? delayed : at_outputs, wanted, in_float32);
     Gradients gradients = op.doDiff ? op.doDiff(context) : context.differentiate_decomposition();
     if (gradients.size() > inputs.size()) {
       fail("its doDiff gives {} gradients for {} inputs", gradients.size(), inputs.size());

@@ -11,6 +11,7 @@
 #include <new>
 
 #include "commands.hpp"
+#include "dodiff/ops/print.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 #include "train.hpp"
@@ -246,6 +247,7 @@ int run_command(int argc, char** argv) {
   CLI::App app("Runs, trains, differentiates and inspects computation graphs.", "dodiff");
   app.set_version_flag("--version", "dodiff " DODIFF_VERSION);
   app.require_subcommand(0, 1);
+  set_print_sink(print_to_stderr);
   add_command<RunCommand>(app, "run", "Compute variables of a model");
   add_command<GradCommand>(app, "grad", "Write a model with its derivative ops added");
   add_command<TrainCommand>(app, "train", "Train a model on a table");

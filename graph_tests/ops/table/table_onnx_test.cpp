@@ -16,8 +16,8 @@ namespace {
 
 // The limits that docs/guides/exporting.md lists.
 bool is_expected_refusal(const std::string& text) {
-  for (const char* op : {"cholesky", "cofactors", "eigh", "eigvalsh", "lu", "qr", "slogdet", "substitute", "svd",
-                         "svdvals", "symmetric_function"}) {
+  for (const char* op : {"cholesky", "cofactors", "eigh", "eigvalsh", "lu", "qr", "slogdet", "sqrtm", "sqrtm_bp",
+                         "substitute", "svd", "svdvals", "symmetric_function"}) {
     if (text.ends_with(message("ONNX has nothing that computes \"{}\"", op))) return true;
   }
   return text.ends_with("only between sizes that are fixed") || text.ends_with("loop or checkpoint does");

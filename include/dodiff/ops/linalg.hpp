@@ -11,6 +11,7 @@
 /// Each op works on the matrices in the last two axes, `[..., m, n]`, and broadcasts the leading axes. In shapes, k is
 /// `min(m, n)`. A right-hand side of rank 1 is a vector. Factorisations are computed in float64 for every
 /// floating-point type. A NaN in a matrix is not an error: it propagates to that matrix's results.
+/// linalg_status.hpp has variants that return a status instead of throwing.
 
 namespace dodiff {
 
@@ -102,6 +103,13 @@ Variable symmetric_power(const Input& a, Real exponent);
 Variable symmetric_exp(const Input& a);
 /// Computes the matrix logarithm of `(a + a^T) / 2`. See symmetric_sqrt().
 Variable symmetric_log(const Input& a);
+
+/// Computes the exponential of a square matrix, by scaling and squaring. It has derivatives up to order 8.
+Variable expm(const Input& a);
+/// Computes the principal square root of a square matrix, whose eigenvalues have no negative real part. It is an error
+/// if that root is not real or does not exist: if `a` has a negative eigenvalue, or a defective zero one. A singular
+/// matrix may have a root, but its derivative is an error.
+Variable sqrtm(const Input& a);
 
 /// Solves `a x = b` for x. A singular matrix is an error.
 Variable solve(const Input& a, const Input& b);

@@ -45,6 +45,8 @@ struct Math {
         {"tanh", unary<T>([](V x) { return vector_tanh<T>(x); }), 7},
         {"erf", unary<T>([](V x) { return vector_erf<T>(x); }), 18},
         {"erfc", unary<T>([](V x) { return vector_erfc<T>(x); }), 14},
+        {"normal_pdf", unary<T>([](V x) { return vector_gaussian<T>(x).density; }), 7},
+        {"normal_cdf", unary<T>([](V x) { return vector_gaussian<T>(x).distribution; }), 14},
 
         {"elu", unary<T>([](V x, V alpha) { return hn::IfThenElse(x > splat<T>(0), x, alpha * vector_expm1<T>(x)); }),
          8},

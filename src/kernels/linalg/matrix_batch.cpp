@@ -1,6 +1,7 @@
 #include "kernels/linalg/matrix_batch.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
@@ -18,6 +19,14 @@ void transpose(const From* source, To* target, std::int64_t rows, std::int64_t c
     for (std::int64_t j = 0; j < columns; ++j) {
       for (std::int64_t i = top; i < bottom; ++i) target[j * rows + i] = static_cast<To>(source[i * columns + j]);
     }
+  }
+}
+
+void fill_with_nan(const Matrices& matrices, const KernelCall& call, std::int64_t index) {
+  for (std::size_t output = 0; const std::int64_t size : matrices.unchecked_sizes) {
+    with_real(matrices.dtype, [&]<class T>(T) {
+      std::fill_n(call.output<T>(output++) + (index * size), size, std::numeric_limits<T>::quiet_NaN());
+    });
   }
 }
 
@@ -54,8 +63,14 @@ Kernel for_each_matrix(const Matrices& matrices, double cost, std::function<void
   const Gemm<double> gemm;
   const std::int64_t side = std::max(matrices.rows, matrices.columns);
   const auto run = [=, work = std::move(work)](const KernelCall& call) {
-    blocks.for_each_item(call,
-                         [&](std::int64_t index, std::byte* scratch) { work({matrices, call, index, gemm, scratch}); });
+    blocks.for_each_item(call, [&](std::int64_t index, std::byte* scratch) {
+      try {
+        work({matrices, call, index, gemm, scratch});
+      } catch (const Error& error) {
+        if (matrices.unchecked_sizes.empty() || error.kind() != ErrorKind::numerical) throw;
+        fill_with_nan(matrices, call, index);
+      }
+    });
   };
   return {.run = run,
           .scratch_bytes = gemm.scratch_bytes({.rows = side, .depth = side, .columns = side}),

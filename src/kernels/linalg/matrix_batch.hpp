@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
@@ -17,6 +18,8 @@ struct Matrices {
   std::int64_t count;
   std::int64_t rows;
   std::int64_t columns;
+  // If a numerical error is to fill that matrix's results with NaN instead: how many elements it has in each output.
+  std::vector<std::int64_t> unchecked_sizes{};
 };
 
 // One matrix of a batch and its results, seen as column-major float64.

@@ -11,6 +11,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
+#include "dodiff/ops/matrices.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
@@ -151,14 +152,18 @@ DType precision_of(const DiffContext& op) {
   return result.graph->type(result.id).dtype;
 }
 
-Variable is_vanishing(const DiffContext& op, const Variable& divisor, const Variable& size, const Variable& values) {
-  const DType dtype = precision_of(op);
+Variable is_vanishing(DType dtype, const Variable& divisor, const Variable& size, const Variable& values) {
   // Rounding the matrix moves every value by a few units of the greatest. float64 has digits to spare, so there the
   // quotient must also keep seven of them.
   const double units = dtype == float64 ? 256 : dtype == float32 ? 16 : 1;
   const Variable greatest = expand_dims(max(abs(widened(values)), -1, true), -1);
   const Variable reach = where(is_finite(greatest), greatest * (units * epsilon_of(dtype)), 0);
   return abs(widened(divisor)) - (dtype == float64 ? reach + 1e-9 * abs(size) : reach) <= 0;
+}
+
+// Column j depends on the earlier ones if r[j, j] is nothing beside the rest of that column of r.
+Variable has_dependent_column(DType dtype, const Variable& r) {
+  return any(is_vanishing(dtype, expand_dims(diagonal(r), {-2, -1}), scalar_like(r, 0), flipped(r)), -3);
 }
 
 Variable is_significant(const Variable& x, const Variable& scale) {

@@ -12,8 +12,12 @@ namespace dodiff::ops {
 // The type of the node's results. A rule is given float32 in place of a half type.
 DType precision_of(const DiffContext& op);
 
-// Where a divisor that is made of `values`, [..., k], is 0 but for rounding. `size` is that of the values in it.
-Variable is_vanishing(const DiffContext& op, const Variable& divisor, const Variable& size, const Variable& values);
+// Where a divisor that is made of `values`, [..., k], is 0 but for rounding to `dtype`. `size` is that of the values in
+// it.
+Variable is_vanishing(DType dtype, const Variable& divisor, const Variable& size, const Variable& values);
+
+// Whether the columns of a matrix are dependent but for rounding, as [..., 1, 1], given the square r of its qr.
+Variable has_dependent_column(DType dtype, const Variable& r);
 
 // The matrices x, with zeros where `where_not` holds. It is an error unless x is negligible there beside the rest of
 // its matrix. Derivatives have the same check, which is how forward mode sees it.

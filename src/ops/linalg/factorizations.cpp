@@ -3,7 +3,6 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/linalg.hpp"
 #include "dodiff/ops/matrices.hpp"
-#include "dodiff/ops/reductions.hpp"
 #include "ops/linalg/degeneracy.hpp"
 #include "ops/linalg/linalg_rules.hpp"
 #include "ops/support/size.hpp"
@@ -74,10 +73,7 @@ Gradients differentiate_qr(const DiffContext& op) {
   const Corner corner(op.input(0));
   Variable q = op.output(0);
   Variable r = op.output(1);
-  // Column j depends on the earlier ones if r[j, j] is nothing beside the rest of that column of r.
-  const Variable triangle = corner.left(sliced(r, -2, 0, corner.size));
-  const Variable pivots = expand_dims(diagonal(triangle), {-2, -1});
-  const Variable is_deficient = any(is_vanishing(op, pivots, scalar_like(r, 0), flipped(triangle)), -3);
+  const Variable is_deficient = has_dependent_column(precision_of(op), corner.left(sliced(r, -2, 0, corner.size)));
   const auto checked = [&](const Variable& gradient) {
     return only_outside(gradient, is_deficient,
                         "the columns of qr's matrix are not independent, so its factors have no derivative");
@@ -103,9 +99,11 @@ Gradients differentiate_qr(const DiffContext& op) {
 void add_factorization_ops(OpDefs& all) {
   all.push_back({
       .name = "cholesky",
-      .summary = "The lower triangular L for which L L^T is the symmetric part of a positive definite matrix.",
+      .summary = "The lower triangular L for which L L^T is the symmetric part of a positive definite matrix. "
+                 "Without `check`, any other matrix gives NaN.",
       .tensorflow_name = "Cholesky",
       .samediff_names = {"SDLinalg.cholesky"},
+      .attributes = {{"check", true}},
       .traits = Trait::costly,
       .infer = [](const InferContext& op) -> TensorTypes {
         MatrixDims::square(op);
@@ -113,7 +111,7 @@ void add_factorization_ops(OpDefs& all) {
       },
       .doDiff = sparing_masked(differentiate_cholesky),
       .batch = batch_matrices,
-      .kernel = [](const KernelContext& op) { return kernels::cholesky(matrices_of(op)); },
+      .kernel = [](const KernelContext& op) { return kernels::cholesky(checked_matrices_of(op)); },
   });
   all.push_back({
       .name = "lu",

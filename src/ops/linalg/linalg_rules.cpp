@@ -49,6 +49,13 @@ kernels::Matrices matrices_of(const KernelContext& op) {
           .columns = dims.columns.size()};
 }
 
+kernels::Matrices checked_matrices_of(const KernelContext& op) {
+  kernels::Matrices matrices = matrices_of(op);
+  for (std::size_t output = 0; output < op.output_count() && !op.attribute<bool>("check"); ++output)
+    matrices.unchecked_sizes.push_back(product(op.output_sizes(output)) / matrices.count);
+  return matrices;
+}
+
 std::vector<Batched> batch_matrices(const BatchContext& op) {
   Variables inputs;
   for (std::size_t i = 0; i < op.inputs().size(); ++i) inputs.push_back(op.batched_input(i));

@@ -32,6 +32,8 @@ struct MatrixDims {
 };
 
 kernels::Matrices matrices_of(const KernelContext& op);
+// The same for an op with the attribute "check". Without it, a matrix for which the kernel throws gives NaN.
+kernels::Matrices checked_matrices_of(const KernelContext& op);
 // The batching rule of an op whose inputs all have the same leading axes.
 std::vector<Batched> batch_matrices(const BatchContext& op);
 

@@ -85,9 +85,19 @@ Variable decompose_triangular_solve(const BuildContext& op) {
   RightSide b(op);
   Variable a = op.input(0);
   expect_square(a);
-  if (!op.attribute<bool>("unit_diagonal")) b.columns = if_regular(b.columns, a);
+  if (op.attribute<bool>("check") && !op.attribute<bool>("unit_diagonal")) b.columns = if_regular(b.columns, a);
+  Attributes triangle = op.attributes();
+  triangle.erase("check");
   broadcast_leading(a, 2, b.columns, 2);
-  return b.as_given(apply_op("substitute", {a, b.columns}, op.attributes()));
+  return b.as_given(apply_op("substitute", {a, b.columns}, triangle));
+}
+
+Variable decompose_cholesky_solve(const BuildContext& op) {
+  const RightSide b(op);
+  const auto divided = [&](const Variable& x, bool transpose) {
+    return apply_op("triangular_solve", {op.input(0), x}, with(op.attributes(), {{"transpose", transpose}}));
+  };
+  return b.as_given(divided(divided(b.columns, false), true));
 }
 
 // Solves by the factors of `a`, which plans share between a solve and its gradient.
@@ -107,7 +117,7 @@ Variable solved(const Variable& a, Variable b, bool transpose, bool check) {
 
 Variable decompose_solve(const BuildContext& op) {
   const RightSide b(op);
-  return b.as_given(solved(op.input(0), b.columns, op.attribute<bool>("transpose"), true));
+  return b.as_given(solved(op.input(0), b.columns, op.attribute<bool>("transpose"), op.attribute<bool>("check")));
 }
 
 Gradients differentiate_solve(const DiffContext& op) {
@@ -158,22 +168,27 @@ void add_solver_ops(OpDefs& all) {
       .batch = batch_matrices,
       .kernel = substitute_kernel,
   });
-  add_composite(all,
-                {"triangular_solve",
-                 "The x with a x = b, where only one triangle of a is read.",
-                 "",
-                 "MatrixTriangularSolve",
-                 {"SDLinalg.triangularSolve"}},
-                {.inputs = 2, .takes = Takes::reals}, decompose_triangular_solve)
-      .attributes = triangle;
   add_composite(
-      all, {"cholesky_solve", "The x with L L^T x = b, given cholesky's L."}, {.inputs = 2, .takes = Takes::reals},
-      [](const BuildContext& op) {
-        const RightSide b(op);
-        return b.as_given(triangular_solve(op.input(0), triangular_solve(op.input(0), b.columns), {.transpose = true}));
-      });
-  add_composite(all, {"solve", "The x with a x = b, or with a^T x = b.", "", "MatrixSolve", {"SDLinalg.solve"}},
-                {.inputs = 2, .attributes = {{"transpose", false}}, .takes = Takes::reals}, decompose_solve)
+      all,
+      {"triangular_solve",
+       "The x with a x = b, where only one triangle of a is read. Without `check`, a singular one is no error.",
+       "",
+       "MatrixTriangularSolve",
+       {"SDLinalg.triangularSolve"}},
+      {.inputs = 2, .takes = Takes::reals}, decompose_triangular_solve)
+      .attributes = triangle;
+  all.back().attributes.emplace_back("check", true);
+  add_composite(
+      all, {"cholesky_solve", "The x with L L^T x = b, given cholesky's L. Without `check`, a singular L is no error."},
+      {.inputs = 2, .attributes = {{"check", true}}, .takes = Takes::reals}, decompose_cholesky_solve);
+  add_composite(all,
+                {"solve",
+                 "The x with a x = b, or with a^T x = b. Without `check`, a singular matrix is no error.",
+                 "",
+                 "MatrixSolve",
+                 {"SDLinalg.solve"}},
+                {.inputs = 2, .attributes = {{"transpose", false}, {"check", true}}, .takes = Takes::reals},
+                decompose_solve)
       .doDiff = differentiate_solve;
   add_composite(all,
                 {"inverse",

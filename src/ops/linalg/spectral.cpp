@@ -45,7 +45,8 @@ struct GapDivision {
   Variable pairwise(const Variable& dividend, int sign, const Variable& follows, const Variable& scale) const {
     const Variable divisor = sign > 0 ? as_row(values) + as_column(values) : as_row(values) - as_column(values);
     const Variable is_diagonal = eye(values.graph(), boolean, Size(values, -1));
-    const Variable vanishes = logical_and(is_vanishing(op, divisor, as_row(values), values), logical_not(is_diagonal));
+    const Variable vanishes =
+        logical_and(is_vanishing(precision_of(op), divisor, as_row(values), values), logical_not(is_diagonal));
     const Variable quotient =
         (*this)(dividend, where(is_diagonal, 1, divisor), vanishes, logical_or(follows, flipped(follows)), scale);
     return only_outside(quotient, vanishes, complaint);
@@ -96,7 +97,7 @@ struct Side {
   Variable leaving(const GapDivision& divide) const {
     const Variable values = as_row(divide.values);
     const Variable is_tall = Size(vectors, -2).scalar(values.graph()) > Size(vectors, -1).scalar(values.graph());
-    const Variable is_zero = is_vanishing(divide.op, values, values, divide.values);
+    const Variable is_zero = is_vanishing(precision_of(divide.op), values, values, divide.values);
     const Variable vanishes = logical_and(is_zero, is_tall);
     const Variable quotient =
         divide(gradient - matmul(vectors, inner_products(vectors, gradient)), where(is_zero, 1, values), vanishes,
@@ -188,9 +189,11 @@ Gradients differentiate_values(const DiffContext& op) {
 void add_eigenvalues(OpDefs& all) {
   all.push_back({
       .name = "eigh",
-      .summary = "The eigenvalues, in rising order, and the eigenvectors of a matrix's symmetric part.",
+      .summary = "The eigenvalues, in rising order, and the eigenvectors of a matrix's symmetric part. Without "
+                 "`check`, a matrix for which they do not converge gives NaN.",
       .tensorflow_name = "SelfAdjointEigV2",
       .outputs = 2,
+      .attributes = {{"check", true}},
       .traits = Trait::costly,
       .infer = [](const InferContext& op) -> TensorTypes {
         const MatrixDims a = MatrixDims::square(op);
@@ -198,7 +201,7 @@ void add_eigenvalues(OpDefs& all) {
       },
       .doDiff = sparing_masked(differentiate_eigh),
       .batch = batch_matrices,
-      .kernel = [](const KernelContext& op) { return kernels::eigh(matrices_of(op), Vectors::thin); },
+      .kernel = [](const KernelContext& op) { return kernels::eigh(checked_matrices_of(op), Vectors::thin); },
   });
   all.push_back({
       .name = "eigvalsh",
@@ -218,11 +221,12 @@ void add_eigenvalues(OpDefs& all) {
 void add_singular_values(OpDefs& all) {
   all.push_back({
       .name = "svd",
-      .summary = "The singular value decomposition: u, the values in falling order, and the transpose of v.",
+      .summary = "The singular value decomposition: u, the values in falling order, and the transpose of v. Without "
+                 "`check`, a matrix for which they do not converge gives NaN.",
       .tensorflow_name = "Svd",
       .samediff_names = {"SDLinalg.svd"},
       .outputs = 3,
-      .attributes = {{"full", false}},
+      .attributes = {{"full", false}, {"check", true}},
       .traits = Trait::costly,
       .infer = [](const InferContext& op) -> TensorTypes {
         const MatrixDims a(op);
@@ -234,7 +238,7 @@ void add_singular_values(OpDefs& all) {
       .batch = batch_matrices,
       .kernel =
           [](const KernelContext& op) {
-            return kernels::svd(matrices_of(op), op.attribute<bool>("full") ? Vectors::full : Vectors::thin);
+            return kernels::svd(checked_matrices_of(op), op.attribute<bool>("full") ? Vectors::full : Vectors::thin);
           },
   });
   all.push_back({

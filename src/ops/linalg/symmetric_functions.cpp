@@ -30,9 +30,10 @@ void add_symmetric_function_ops(OpDefs& all) {
   all.push_back({
       .name = "symmetric_function",
       .summary =
-          "The exponential, logarithm or power of a matrix's symmetric part, differentiated along each further input.",
+          "The exponential, logarithm or power of a matrix's symmetric part, differentiated along each further input. "
+          "Without `check`, an eigenvalue outside the function's domain gives NaN.",
       .inputs = {1, kernels::kMostPoints},
-      .attributes = {{"function", AttributeKind::text}, {"exponent", 1.0}},
+      .attributes = {{"function", AttributeKind::text}, {"exponent", 1.0}, {"check", true}},
       .traits = Trait::costly,
       .infer =
           [](const InferContext& op) {
@@ -43,7 +44,7 @@ void add_symmetric_function_ops(OpDefs& all) {
       .batch = batch_matrices,
       .kernel =
           [](const KernelContext& op) {
-            return kernels::symmetric_function(matrices_of(op), function_of(op), op.input_count() - 1);
+            return kernels::symmetric_function(checked_matrices_of(op), function_of(op), op.input_count() - 1);
           },
   });
 }

@@ -196,6 +196,7 @@ Rules shape_rules() {
       {"identity", first_input},
       {"integers", +[](const Export& op) { return op.vector("values"); }},
       {"pad", write_pad},
+      {"print", first_input},
       {"reshape", write_reshape},
       {"slice", write_slice},
       {"slice_bp", write_slice_bp},
