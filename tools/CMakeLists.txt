@@ -28,6 +28,10 @@ dodiff_group_sources(dodiff_command)
 
 dodiff_add_tool(dodiff_bench bench EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_bench PRIVATE dodiff_timing)
+# These hold the plain C++ that the library is timed against, so they are optimised as a user's program would be.
+file(GLOB dynamic_cases CONFIGURE_DEPENDS bench/dynamic/*.cpp)
+target_sources(dodiff_bench PRIVATE ${dynamic_cases})
+set_source_files_properties(${dynamic_cases} PROPERTIES COMPILE_OPTIONS -O2)
 
 dodiff_add_tool(dodiff_op_bench bench/ops EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_op_bench PRIVATE dodiff_timing)

@@ -7,7 +7,6 @@
 
 #include "codegen/builder.hpp"
 #include "codegen/random_programs.hpp"
-#include "codegen/x86.hpp"
 #include "runtime/buffer.hpp"
 #include "support/catch.hpp"
 #include "support/instruction_sets.hpp"
@@ -63,13 +62,13 @@ void require_same_bits(std::uint64_t seed, std::int64_t lanes, Type lane_type) {
 std::vector<std::unique_ptr<Routine>> routines_of(const Program& program) {
   std::vector<std::unique_ptr<Routine>> all;
   all.push_back(interpreted(program));
-  if (x86_vector_bytes() > 0) all.push_back(translated(program));
+  if (machine_vector_bytes() > 0) all.push_back(translated(program));
   return all;
 }
 
 TEST_CASE("machine code gives the interpreter's bits on random programs") {
   for_each_instruction_set([] {
-    const std::int64_t vector = x86_vector_bytes();
+    const std::int64_t vector = machine_vector_bytes();
     if (vector == 0) CHECK_FALSE(translated(random_program(0).program));
     for (std::uint64_t seed = 0; vector > 0 && seed < 400; ++seed) {
       require_same_bits(seed, 1, Type::f64);

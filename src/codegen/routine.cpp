@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "base/sizes.hpp"
-#include "codegen/x86.hpp"
 
 namespace dodiff::codegen {
 namespace {
@@ -38,7 +37,7 @@ std::unique_ptr<Routine> make_routine(const Program& program) {
 }
 
 std::int64_t lanes_for(Type type, std::size_t instructions) {
-  const std::int64_t vector = allows_machine_code() ? x86_vector_bytes() : 0;
+  const std::int64_t vector = allows_machine_code() ? machine_vector_bytes() : 0;
   const std::int64_t vectors = instructions <= kMostForFourVectors && vector == 64 ? 4
                                : instructions <= kMostForTwoVectors                ? 2
                                                                                    : 1;

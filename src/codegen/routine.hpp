@@ -35,6 +35,8 @@ class Routine {
 std::unique_ptr<Routine> interpreted(const Program& program);
 // Nothing if the build, the instruction set in use or the operating system does not allow machine code.
 std::unique_ptr<Routine> translated(const Program& program);
+// The size of the vectors in such code: 32, 64, or 0 if the build or the instruction set allows none.
+std::int64_t machine_vector_bytes();
 
 // The faster of the two. Setting the environment variable DODIFF_JIT to 0 chooses the interpreter.
 std::unique_ptr<Routine> make_routine(const Program& program);

@@ -1,13 +1,11 @@
 // Machine code for x86-64 with AVX2 or AVX-512, under the System V calling convention.
-#include "codegen/x86.hpp"
-
 #include "codegen/routine.hpp"
 
 #ifndef DODIFF_HAS_XBYAK
 
 namespace dodiff::codegen {
 
-std::int64_t x86_vector_bytes() { return 0; }
+std::int64_t machine_vector_bytes() { return 0; }
 std::unique_ptr<Routine> translated(const Program& /*program*/) { return nullptr; }
 
 }  // namespace dodiff::codegen
@@ -69,13 +67,13 @@ class MachineCode final : public Routine {
 
 }  // namespace
 
-std::int64_t x86_vector_bytes() {
+std::int64_t machine_vector_bytes() {
   const std::string set = kernels::current_instruction_set();
   return set == "AVX3" ? 64 : set == "AVX2" ? 32 : 0;
 }
 
 std::unique_ptr<Routine> translated(const Program& program) {
-  const std::int64_t vector_bytes = x86_vector_bytes();
+  const std::int64_t vector_bytes = machine_vector_bytes();
   if (vector_bytes == 0) return nullptr;
   try {
     auto code = std::make_unique<MachineCode>(program, emit_x86(program, vector_bytes, MachineCode::call_host));

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "dynamic/cases.hpp"
 #include "models.hpp"
 #include "timing.hpp"
 #include "workloads.hpp"
@@ -18,6 +19,7 @@ struct Options {
   std::vector<std::string> names;
   bool float64 = false;
   bool models = false;
+  bool dynamic = false;
   CompileOptions compile;
   TimingOptions timing;
 };
@@ -98,6 +100,11 @@ Timing time_workload(const std::string& name, const Options& options) {
 
 bool run(const std::string& name, const Options& options) {
   try {
+    if (options.dynamic) {
+      const std::vector<DynamicCase> cases = dynamic_cases();
+      fmt::print("{}\n", run_dynamic_case(*std::ranges::find(cases, name, &DynamicCase::name), options.timing.seconds));
+      return std::fflush(stdout) == 0;
+    }
     const Timing timing = time_workload(name, options);
     fmt::print(stderr, "{}", timing.details);
     fmt::print("{{\"peer\": \"dodiff\", \"workload\": {:?}, {}}}\n", name, json_members(timing));
@@ -114,9 +121,11 @@ int run_all(int argc, char** argv) {
 
   Options options;
   CLI::App app("Times dodiff on the benchmark's workloads: one JSON line each.");
-  app.add_option("folder", options.folder, "Where `run_peers dump` wrote them")->required();
+  app.add_option("folder", options.folder, "Where `run_peers dump` wrote them");
   app.add_option("workloads", options.names, "By default all");
   CLI::Option* models = app.add_flag("--models", options.models, "Time inference on each FOLDER/*/model.onnx instead");
+  app.add_flag("--dynamic", options.dynamic, "Time scalars, loops and changing shapes instead. They need no folder.")
+      ->excludes(models);
   app.add_option("--threads", options.compile.threads, "By default OpenMP's choice")->check(CLI::Range(1, 1024));
   app.add_flag("--float64", options.float64, "Compute in float64")->excludes(models);
   app.add_flag("!--no-optimize", options.compile.optimize, "Run node by node");
@@ -126,6 +135,13 @@ int run_all(int argc, char** argv) {
   app.add_option("--trace", options.timing.trace, "Write a Chrome trace of the last workload");
   try {
     app.parse(argc, argv);
+    if (options.dynamic) {
+      if (!options.folder.empty()) options.names.insert(options.names.begin(), options.folder);
+      every.clear();
+      std::ranges::transform(dynamic_cases(), std::back_inserter(every), &DynamicCase::name);
+    } else if (options.folder.empty()) {
+      throw CLI::RequiredError("folder");
+    }
     if (options.models) every = model_names(options.folder);
     if (every.empty()) throw CLI::ValidationError(options.folder, "it holds no models");
     for (const std::string& name : options.names) {
