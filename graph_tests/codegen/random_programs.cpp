@@ -77,7 +77,8 @@ class Generator {
   Value some_integer() {
     const Value a = pick(Type::i64);
     const Value b = below(3) == 0 ? some_constant(Type::i64) : pick(Type::i64);
-    switch (below(5)) {
+    switch (below(6)) {
+      case 2: return code_.position(code_.wrap(int8, a), 128, {});
       case 0: return code_.wrap(kIntegerTypes[below(8)], a);
       case 1:
         return code_.binary(divide, a,

@@ -114,6 +114,20 @@ TEST_CASE("a failed check and a throwing host both end the program") {
   }
 }
 
+TEST_CASE("an index counts from either end, and is refused past both") {
+  Builder code;
+  const Address data{.offset = code.reserve(8)};
+  code.store(int64, data, code.position(code.load(int64, data, false), 5, [](std::byte* frame) {
+    throw std::out_of_range(std::to_string(reinterpret_cast<const Frame*>(frame)->culprit));
+  }));
+  for (const auto& routine : routines_of(code.finish())) {
+    for (std::int64_t index = -5; index < 5; ++index)
+      CHECK(run_on(*routine, data.offset, bytes_of<std::int64_t>({index})) == bytes_of<std::int64_t>({(index + 5) % 5}));
+    for (const std::int64_t index : {std::int64_t{5}, std::int64_t{-6}, std::numeric_limits<std::int64_t>::min()})
+      CHECK_THROWS_WITH(run_on(*routine, data.offset, bytes_of<std::int64_t>({index})), std::to_string(index));
+  }
+}
+
 TEST_CASE("the sine and the cosine of one argument are one call") {
   const auto calls = [](bool with_sine, bool with_cosine) {
     Builder code;

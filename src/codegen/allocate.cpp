@@ -147,7 +147,7 @@ class Allocator {
     }
     if (!is_call(op)) {
       load(a, false);
-      load(b, is_bitwise(op) ? is_constant(b) : is_binary(op) || op >= Opcode::check);
+      load(b, is_bitwise(op) ? is_constant(b) : is_binary(op) || op >= Opcode::position);
       if (op != Opcode::check) load(instruction.c, false);
     }
     move.operands = {place_of(a), place_of(b), place_of(instruction.c)};

@@ -73,10 +73,7 @@ inline std::uint64_t converted(Type to, Type from, std::uint64_t bits) {
   return with_type(from, [&]<class From>(From) {
     const auto number = std::bit_cast<From>(static_cast<BitsOf<From>>(bits));
     return with_type(to, [&]<class To>(To) -> std::uint64_t {
-      if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-        if (!(std::abs(number) < 0x1p63)) return std::uint64_t{1} << 63U;
-      }
-      return std::bit_cast<BitsOf<To>>(static_cast<To>(number));
+      return std::bit_cast<BitsOf<To>>(convert<To>(number));
     });
   });
 }

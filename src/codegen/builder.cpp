@@ -238,17 +238,30 @@ Instruction Builder::testing(Opcode op, Value mask) {
   return {.op = op, .test = Opcode::not_equal, .a = mask_as(Type::i64, mask), .b = integer(0)};
 }
 
+// A test that has passed need not be repeated. A marker before it, which has no host, stands for it in the table.
+Value Builder::append_once(Instruction instruction, Host failure) {
+  Instruction marker = instruction;
+  marker.immediate = static_cast<std::int64_t>(std::exchange(marker.op, Opcode::copy));
+  const Value known = shared(marker);
+  if (known + 1 < size()) return known + 1;
+  instruction.immediate = std::ssize(program_.hosts);
+  program_.hosts.push_back(std::move(failure));
+  return append(instruction);
+}
+
 void Builder::check(Value mask, Value culprit, Host failure) {
   if (bits(mask).value_or(0) != 0) return;
   Instruction instruction = testing(Opcode::check, mask);
   instruction.c = culprit;
-  // A check that has already passed need not be repeated, so its host is no part of its identity.
-  const std::size_t before = size();
-  const Value known = shared({.op = Opcode::copy, .type = type(mask), .test = Opcode::check, .a = mask});
-  if (known < before) return;
-  instruction.immediate = std::ssize(program_.hosts);
-  append(instruction);
-  program_.hosts.push_back(std::move(failure));
+  append_once(instruction, std::move(failure));
+}
+
+Value Builder::position(Value index, std::int64_t size, Host failure) {
+  if (const auto known = bits(index)) {
+    const auto number = static_cast<std::int64_t>(*known);
+    if (number >= -size && number < size) return integer(number < 0 ? number + size : number);
+  }
+  return append_once({.op = Opcode::position, .a = index, .b = integer(size)}, std::move(failure));
 }
 
 void Builder::open_scope() {

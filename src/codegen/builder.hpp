@@ -55,6 +55,7 @@ class Builder {
   void call(Host host);
   // `failure` must throw.
   void check(Value mask, Value culprit, Host failure);
+  Value position(Value index, std::int64_t size, Host failure);
 
   // Returns the phis. After the loop, they and the values from before its exit can still be read.
   Values begin_loop(std::span<const Value> initial);
@@ -84,6 +85,7 @@ class Builder {
   Value simplify_bitwise(Opcode op, Value a, Value b);
   Instruction access(Opcode op, DType stored, Address address);
   Instruction testing(Opcode op, Value mask);
+  Value append_once(Instruction instruction, Host failure);
   void assign(Opcode control, std::span<const Value> values);
   Values add_phis(std::span<const Value> like);
   void open_scope();

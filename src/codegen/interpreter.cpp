@@ -200,6 +200,11 @@ class Interpreter final : public Routine {
     }
   }
 
+  void refuse(const Operation& now, std::byte* frame, std::int32_t culprit) const {
+    write(frame + offsetof(Frame, culprit), read<std::int64_t>(frame + culprit));
+    hosts_[static_cast<std::size_t>(now.immediate)](frame);
+  }
+
   // Returns false to jump.
   bool apply_other(const Operation& now, std::byte* frame) const {
     const auto a = [&] { return read_bits(frame + now.a, now.from); };
@@ -212,10 +217,16 @@ class Interpreter final : public Routine {
       case Opcode::convert: write_bits(result, now.type, converted(now.type, now.from, a())); break;
       case Opcode::reinterpret: write_bits(result, now.type, reinterpreted(now.type, now.from, a())); break;
       case Opcode::wrap: write(result, wrapped(now.stored, a())); break;
+      case Opcode::position: {
+        const auto size = read<std::uint64_t>(frame + now.b);
+        const std::uint64_t position = a() < size ? a() : a() + size;
+        if (position >= size) refuse(now, frame, now.a);
+        write(result, position);
+        break;
+      }
       case Opcode::check:
-        if (holds()) break;
-        write(frame + offsetof(Frame, culprit), read<std::int64_t>(frame + now.c));
-        [[fallthrough]];
+        if (!holds()) refuse(now, frame, now.c);
+        break;
       case Opcode::host: hosts_[static_cast<std::size_t>(now.immediate)](frame); break;
       default: now.type == Type::f32 ? apply_to_real<float>(now, frame) : apply_to_real<double>(now, frame);
     }

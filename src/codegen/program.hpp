@@ -52,10 +52,13 @@ enum class Opcode : std::uint8_t {
   floor,
   ceil,
   round,
-  convert,      // a's number. A real that no i64 can hold gives the lowest one.
+  convert,      // a's number, as the op `cast` converts it
   reinterpret,  // a's mask, between i64 and a real type
   wrap,         // the integer that `stored` keeps of a
   select,       // a ? b : c
+  // The index a, counted from the front of an axis whose size is the constant b. If it is out of range, this ends the
+  // program as `check` does.
+  position,
 
   function,     // calls `immediate`, a Function, with a and b
   sine_cosine,  // the sine of a. The next instruction may be `cosine`.

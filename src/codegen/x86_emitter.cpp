@@ -230,6 +230,9 @@ class Emitter : Xbyak::CodeGenerator {
       const Xmm a = real(move.operands[0]);
       if (!is_mask) {
         from == Type::f64 ? vcvttsd2si(to, a) : vcvttss2si(to, a);
+        cmp(to, 1);  // which overflows only for the lowest integer, the result for whatever does not fit
+        jo(getCurr());
+        add_rare_path(move);
         return;
       }
       vmovq(to, a);
@@ -262,6 +265,11 @@ class Emitter : Xbyak::CodeGenerator {
       test(operand(0), operand(0));
       cmovnz(rax, operand(1));
       mov(to, rax);
+    } else if (instruction.op == Opcode::position) {
+      copy(move.result, move.operands[0], instruction.a);
+      with_integer_operand(kInMemory, instruction.b, [&](const auto& size) { cmp(to, size); });
+      jae(getCurr());
+      add_rare_path(move);
     } else if (instruction.op == Opcode::divide) {
       mov(rax, operand(0));
       cqo();
@@ -355,7 +363,7 @@ class Emitter : Xbyak::CodeGenerator {
     }
     wide ? vucomisd(to, to) : vucomiss(to, to);
     jp(getCurr());
-    rare_paths_.push_back({.move = move, .jump = getSize()});
+    add_rare_path(move);
   }
 
   // Sets the result of a chain to zero where an operand makes it so.
@@ -438,6 +446,9 @@ class Emitter : Xbyak::CodeGenerator {
     }
   }
 
+  // For the jump that has just been written.
+  void add_rare_path(const Move& move) { rare_paths_.push_back({.move = move, .jump = getSize()}); }
+
   // Makes the jump that ends at this position come here.
   void land(std::size_t jump) { rewrite(jump - 4, getSize() - jump, 4); }
 
@@ -471,11 +482,11 @@ class Emitter : Xbyak::CodeGenerator {
         call(rax);
         test(al, al);
         je(getCurr());
-        rare_paths_.push_back({.move = move, .jump = getSize()});
+        add_rare_path(move);
         break;
       case Opcode::check:
         jump_unless(move);
-        rare_paths_.push_back({.move = move, .jump = getSize()});
+        add_rare_path(move);
         break;
       case Opcode::exit:
       case Opcode::begin_if:
@@ -500,16 +511,34 @@ class Emitter : Xbyak::CodeGenerator {
     }
   }
 
+  // Mends the lowest integer, if it stands for a NaN or for a real that is too high.
+  void saturate(const Move& move) {
+    const Value source = all_[move.value].a;
+    const Reg64 to = integer(move.result);
+    const Xbyak::Address zero = pooled(all_[source].type, 0);
+    xor_(eax, eax);
+    lea(rdx, ptr[to - 1]);
+    is_double(source) ? vucomisd(real(move.operands[0]), zero) : vucomiss(real(move.operands[0]), zero);
+    cmova(to, rdx);
+    cmovp(to, rax);
+  }
+
   void emit_rare_path(const RarePath& path, const std::uint8_t* epilogue) {
-    const Instruction& instruction = all_[path.move.value];
+    const Move& move = path.move;
+    const Instruction& instruction = all_[move.value];
+    const std::uint8_t* const back = getCode() + path.jump;
     land(path.jump);
-    if (instruction.op == Opcode::chain || instruction.op == Opcode::chain_divide) {
-      clear_vanishing(path.move);
-      jmp(getCode() + path.jump, T_NEAR);
+    if (instruction.op <= Opcode::convert) {
+      instruction.op == Opcode::convert ? saturate(move) : clear_vanishing(move);
+      jmp(back, T_NEAR);
       return;
     }
-    if (instruction.c != kNone) {
-      copy(kScratch, path.move.operands[2], instruction.c);
+    if (instruction.op == Opcode::position) {
+      mov(ptr[rbx + offsetof(Frame, culprit)], integer(move.result));
+      with_integer_operand(kInMemory, instruction.b, [&](const auto& size) { add(integer(move.result), size); });
+      jc(back);
+    } else if (instruction.op == Opcode::check) {
+      copy(kScratch, move.operands[2], instruction.c);
       mov(ptr[rbx + offsetof(Frame, culprit)], rax);
     }
     mov(eax, static_cast<std::uint32_t>(instruction.immediate + 1));

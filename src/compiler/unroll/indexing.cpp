@@ -4,7 +4,6 @@
 #include "base/sizes.hpp"
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/unroller.hpp"
-#include "kernels/index/gather.hpp"
 #include "ops/index/indexing_rules.hpp"
 #include "ops/support/unrolling.hpp"
 
@@ -36,7 +35,7 @@ Unroller::Picks Unroller::picks_of(Site& site, const Sizes& strides) {
   const OpContext op = site.node.context();
   const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), static_cast<int>(sizes.size()));
   const Sizes picked = is_scatter(site.node) ? site.inputs[2]->sizes : site.output_type().shape.sizes();
-  if (product(picked) > tuning::kMostUnrolledElements) throw CannotUnroll();
+  if (product(picked) > tuning::kMostUnrolledElements || code_.lanes() > 1) throw CannotUnroll();
 
   // The strides of the table and of the indices, along the axes of what is picked.
   Sizes in_table = strides;
@@ -53,16 +52,10 @@ Unroller::Picks Unroller::picks_of(Site& site, const Sizes& strides) {
   }
 
   Picks picks{.fixed = ops::element_positions(picked, {.strides = in_table}), .indexed = {}};
-  const codegen::Value size = code_.integer(sizes[axis]);
   codegen::Values distances;
   for (const Register& index : arrays_.elements(indices)) {
-    const codegen::Value position =
-        code_.binary(Opcode::add, index.value(), code_.select((index < 0).value(), size, code_.integer(0)));
-    const codegen::Value fits = code_.binary(Opcode::below, position, size);
-    typed_.require(typed_.of(fits, boolean), index, [dtype = indices.dtype, size = sizes[axis]](std::int64_t culprit) {
-      kernels::refuse_index(culprit, dtype, size);
-    });
-    picks.are_constant = picks.are_constant && code_.bits(fits).value_or(0) != 0;
+    const codegen::Value position = typed_.position(index, sizes[axis]);
+    picks.are_constant = picks.are_constant && code_.bits(position);
     distances.push_back(code_.binary(Opcode::multiply, position, code_.integer(strides[axis])));
   }
   for (const std::int64_t index : ops::element_positions(picked, {.strides = in_indices}))
@@ -91,7 +84,7 @@ Array Unroller::add_scatter(Site& site) {
   const Registers& updates = arrays_.elements(*site.inputs[2]);
   Array table = handed_over(site, 0, site.inputs);
   const bool is_in_place = table.right == Array::Right::owned && table.elements.empty();
-  if (picks.are_constant && (table.is_small() ? !is_in_place : code_.lanes() > 1)) {
+  if (picks.are_constant && table.is_small() && !is_in_place) {
     Array result{.dtype = table.dtype, .sizes = table.sizes, .elements = arrays_.elements(table)};
     for (std::size_t pick = 0; pick < updates.size(); ++pick) {
       Register& element = result.elements[picks.position(code_, pick)];

@@ -104,8 +104,11 @@ Array Unroller::add_elementwise(Site& site) {
   };
   if (count > 1) find_positions();
 
-  const std::int64_t most = op.has(Trait::costly) ? tuning::kMostScalarCalls : tuning::kMostInlineElements;
-  if (op.unroll && (count <= most || code_.lanes() > 1)) {
+  // Storing an operand for the op's loop would cost as much as computing the result.
+  const auto is_scattered = [&](const Array* input) { return input->count() > 1 && !input->constant.defined() && !(input->is_dense() && input->count() == count); };
+  const bool is_inline = op.has(Trait::costly) ? count <= tuning::kMostScalarCalls
+                                               : count <= tuning::kMostInlineElements || std::ranges::any_of(site.inputs, is_scattered);
+  if (op.unroll && (is_inline || code_.lanes() > 1)) {
     std::vector<Registers> inputs(site.inputs.size(), Registers(1));
     for (std::int64_t element = 0; element < count; ++element) {
       for (std::size_t i = 0; i < inputs.size(); ++i)
@@ -140,6 +143,7 @@ Array Unroller::call_loop(Site& site, const Loop& loop, const std::vector<Sizes>
     Array& input = *site.inputs[i];
     const bool repeats = lanes == 1 && input.count() == 1;
     repeated |= std::uint64_t{repeats} << (i + 1);
+    if (input.constant.defined() && lanes == 1) arrays_.place(input);
     if (input.is_dense() && (repeats || input.count() == count)) {
       operands.push_back(arrays_.pointer(input));
       continue;

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
+#include "kernels/index/gather.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -140,16 +142,12 @@ Register TypedBuilder::select(const Register& condition, const Register& a, cons
   return of(code_.select(value_of(condition, boolean), value_of(a, dtype), value_of(b, dtype)), dtype);
 }
 
+// A narrow integer's limits are exact in float64. A NaN passes through them, and then gives 0.
 Value TypedBuilder::saturated(const Register& real, DType dtype) {
-  const auto [least, most] = with_number(dtype, []<class T>(T) {
-    return std::pair(
-        static_cast<std::int64_t>(std::numeric_limits<std::conditional_t<std::is_integral_v<T>, T, int>>::min()),
-        static_cast<std::int64_t>(std::numeric_limits<std::conditional_t<std::is_integral_v<T>, T, int>>::max()));
-  });
-  const Value below = code_.select((real < 0).value(), code_.integer(least), code_.integer(0));
-  const Value inside =
-      code_.select((real > static_cast<double>(least)).value(), code_.convert(Type::i64, real.value()), below);
-  return code_.select((real >= static_cast<double>(most)).value(), code_.integer(most), inside);
+  if (size_of(dtype) == 8) return code_.convert(Type::i64, real.value());
+  const double count = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)));
+  const double least = dtype < uint8 ? -count / 2 : 0;
+  return code_.convert(Type::i64, smaller(least + count - 1, larger(least, cast(real, float64))).value());
 }
 
 Register TypedBuilder::cast(const Register& a, DType dtype) {
@@ -178,14 +176,25 @@ void TypedBuilder::require(const Register& condition, const Register& culprit,
   const Value holds = value_of(condition, boolean);
   if (code_.bits(holds).value_or(0) != 0 || needs_scalars() || has_refused_) return;
   const Value number = culprit.builder() == nullptr ? value_of(culprit, int64) : cast(culprit, int64).value();
-  code_.check(holds, number, [failure = std::move(failure), node = describe_()](std::byte* frame) {
+  code_.check(holds, number, as_host(std::move(failure)));
+}
+
+Value TypedBuilder::position(const Register& index, std::int64_t size) {
+  const auto failure = [dtype = index.dtype(), size](std::int64_t culprit) { kernels::refuse_index(culprit, dtype, size); };
+  // An unsigned index never counts from the end.
+  if (index.dtype() == uint64) require(index < static_cast<double>(size), index, failure);
+  return code_.position(index.value(), size, as_host(failure));
+}
+
+codegen::Host TypedBuilder::as_host(std::function<void(std::int64_t)> failure) const {
+  return [failure = std::move(failure), node = describe_()](std::byte* frame) {
     try {
       failure(reinterpret_cast<const codegen::Frame*>(frame)->culprit);
       fail("a check has failed");
     } catch (const Error&) {
       rethrow_within(node);
     }
-  });
+  };
 }
 
 Register TypedBuilder::absent(DType dtype) { return of(code_.absent(type_for(dtype)), dtype); }

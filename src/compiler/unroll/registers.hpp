@@ -29,6 +29,8 @@ class TypedBuilder final : public RegisterBuilder {
   Register constant(const Tensor& tensor, std::int64_t position);
   Register load(DType dtype, const codegen::Address& address, bool is_fixed);
   void store(const codegen::Address& address, const Register& element);
+  // An index, checked and counted from the front of its axis.
+  codegen::Value position(const Register& index, std::int64_t size);
   // The value in the type that all values of its element type can take, as a phi needs.
   codegen::Value settled(const Register& element);
 
@@ -41,6 +43,7 @@ class TypedBuilder final : public RegisterBuilder {
   codegen::Value apply_to_integers(Operation operation, DType dtype, codegen::Value a, codegen::Value b);
   codegen::Value apply_to_reals(Operation operation, codegen::Value a, codegen::Value b);
   codegen::Value saturated(const Register& real, DType dtype);
+  codegen::Host as_host(std::function<void(std::int64_t)> failure) const;
   // Notes a refusal if the program has lanes.
   bool needs_scalars();
 
