@@ -71,6 +71,8 @@ void add_cond_ops(OpDefs& all);
 void add_scan_ops(OpDefs& all);
 void add_while_ops(OpDefs& all);
 void add_block_ops(OpDefs& all);
+void add_implicit_ops(OpDefs& all);
+void add_ode_ops(OpDefs& all);
 }  // namespace ops
 
 std::vector<OpDef> builtin_ops() {
@@ -141,6 +143,8 @@ std::vector<OpDef> builtin_ops() {
   ops::add_scan_ops(all);
   ops::add_while_ops(all);
   ops::add_block_ops(all);
+  ops::add_implicit_ops(all);
+  ops::add_ode_ops(all);
   return all;
 }
 
