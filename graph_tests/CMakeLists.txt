@@ -10,7 +10,7 @@ target_compile_options(dodiff_test_support PUBLIC -O0)
 target_link_libraries(dodiff_test_support PUBLIC dodiff::dodiff Catch2::Catch2)
 
 # One program for each folder.
-foreach(folder base kernels codegen runtime graph ops interpreter transforms compiler function formats train cli)
+foreach(folder base kernels codegen runtime graph ops interpreter transforms compiler function solvers formats train cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/formats/(onnx|tensorflow)/[^/]*$")
   if(sources AND (DODIFF_BUILD_TOOLS OR NOT folder STREQUAL "cli"))

@@ -25,7 +25,7 @@ foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
   if(name MATCHES "^(kernels|runtime|codegen)/")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
-  elseif(name MATCHES "^(ops|formats|train)/" AND NOT name MATCHES "^formats/(file/json|graph/graph_reader|graph/graph_writer)\\.cpp")
+  elseif(name MATCHES "^(ops|formats|solvers|train)/" AND NOT name MATCHES "^formats/(file/json|graph/graph_reader|graph/graph_writer)\\.cpp")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
   else()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
@@ -41,7 +41,8 @@ if(DODIFF_HAS_XBYAK)
 endif()
 
 # L-BFGS loops over every parameter, many times an iteration.
-set_property(SOURCE train/optimizers/quasi_newton.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+set_property(SOURCE solvers/minimize/quasi_newton.cpp solvers/minimize/search.cpp
+  APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.

@@ -9,7 +9,7 @@
 #include "dodiff/compile.hpp"
 
 /// @file
-/// @ingroup training
+/// @ingroup solvers
 /// L-BFGS, and an adapter for other solvers that treat all parameters as one flat array.
 
 namespace dodiff {

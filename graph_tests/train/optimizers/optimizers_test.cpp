@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "dodiff/dodiff.hpp"
+#include "solvers/minimize/line_search.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
-#include "train/optimizers/line_search.hpp"
 
 namespace dodiff {
 namespace {
@@ -174,13 +174,13 @@ TEST_CASE("L-BFGS follows Rosenbrock's valley", "[lbfgs]") {
 
 TEST_CASE("the line search meets the strong Wolfe conditions from any first step", "[lbfgs]") {
   // Its value is NaN from 3 on.
-  const auto along = [](double step) -> train::LinePoint {
+  const auto along = [](double step) -> solvers::LinePoint {
     return {.step = step, .value = -2 * step - std::log(3 - step), .slope = -2 + 1 / (3 - step)};
   };
-  const train::LinePoint start = along(0);
+  const solvers::LinePoint start = along(0);
   for (const double first : {1e-9, 0.01, 1.0, 2.999, 50.0, 1e12}) {
     CAPTURE(first);
-    const train::LinePoint found = train::search_line(along, start, first).value();
+    const solvers::LinePoint found = solvers::search_line(along, start, first).value();
     CHECK(found.value <= start.value + 1e-4 * found.step * start.slope);
     CHECK(std::abs(found.slope) <= -0.9 * start.slope);
   }

@@ -9,10 +9,10 @@
 #include "graph/builtin.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/reserved_names.hpp"
+#include "graph/scaffold.hpp"
 #include "graph/traversal.hpp"
 #include "ops/nn/layers.hpp"
 #include "train/checkpoints/run_state.hpp"
-#include "train/scaffold.hpp"
 
 namespace dodiff::train {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/rounding.hpp"
 #include "base/sizes.hpp"
 #include "interpreter/run_op.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/seeds.hpp"
 
 namespace dodiff::init {
@@ -116,7 +116,7 @@ Initializer orthogonal(double gain) {
 }
 
 Initializer variance_scaling(const Scaling& scaling) {
-  train::check_setting("scale", scaling.scale);
+  solvers::check_setting("scale", scaling.scale);
   return [=](const InitRequest& request) {
     const double deviation = std::sqrt(scaling.scale / fan_of(request, scaling.fan));
     if (scaling.distribution == Distribution::truncated_normal) return truncated_normal(request, deviation);

@@ -12,7 +12,7 @@
 #include "graph/inference.hpp"
 #include "graph/reserved_names.hpp"
 #include "ops/nn/layers.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/seeds.hpp"
 
 namespace dodiff {
@@ -28,7 +28,7 @@ Variables parameters_in(const Graph& graph, std::string_view scope) {
 namespace layers {
 namespace {
 
-using train::check_count;
+using solvers::check_count;
 
 // Makes one layer's parameters, or finds them.
 class Store {

@@ -6,11 +6,11 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/grad.hpp"
-#include "train/checks.hpp"
+#include "graph/scaffold.hpp"
+#include "solvers/minimize/quasi_newton.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/learners/shared_loss.hpp"
 #include "train/loss/loss_parts.hpp"
-#include "train/optimizers/quasi_newton.hpp"
-#include "train/scaffold.hpp"
 
 namespace dodiff::train {
 namespace {
@@ -28,7 +28,7 @@ class FullBatchLearner : public Learner {
     }
     Feeds feeds;
     for (std::size_t index = 0; index < batch_.size(); ++index) feeds.push_back({task.inputs[index], batch_[index]});
-    const Variables parameters = trained_parameters(task.loss, options.parameters);
+    const Variables parameters = solvers::trained_parameters({task.loss}, options.parameters);
     for (const Variable& parameter : parameters) updated_.insert(parameter.name());
     if (peers.alone()) {
       objective_.emplace(task.loss, feeds, parameters, options.compile);
@@ -101,7 +101,7 @@ class FullBatchLearner : public Learner {
   std::size_t own_rows_ = 0;
   std::vector<Tensor> batch_;
   std::optional<Objective> objective_;
-  std::optional<QuasiNewton> solver_;
+  std::optional<solvers::QuasiNewton> solver_;
   // Only with several ranks. The objective reads these slopes.
   std::optional<SharedLoss> shared_;
   std::optional<Function> measure_;

@@ -11,13 +11,13 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/reserved_names.hpp"
+#include "graph/scaffold.hpp"
 #include "graph/traversal.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/learners/shared_loss.hpp"
 #include "train/loss/loss_parts.hpp"
 #include "train/optimizers/accumulation.hpp"
 #include "train/optimizers/master_weights.hpp"
-#include "train/scaffold.hpp"
 #include "transforms/modes.hpp"
 
 namespace dodiff::train {
@@ -180,7 +180,8 @@ class ParallelLearner : public BatchLearner {
     const WindowControl window(graph, batch_weight);
     Variables buckets;
     const Optimizer optimizer(ThroughBuckets{&std::get<Optimizer>(options.optimizer), &buckets});
-    Updates updates = optimizer.minimize(loss_->own_share(), trained_parameters(task.loss, options.parameters));
+    Updates updates =
+        optimizer.minimize(loss_->own_share(), solvers::trained_parameters({task.loss}, options.parameters));
     // A bucket is gone if it holds only the gradients of frozen parameters.
     Variables values;
     for (const Update& update : updates) values.push_back(update.value);

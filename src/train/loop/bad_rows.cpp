@@ -8,9 +8,9 @@
 #include "base/sizes.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/modes.hpp"
+#include "graph/scaffold.hpp"
 #include "train/learners/stored_values.hpp"
 #include "train/loss/loss_parts.hpp"
-#include "train/scaffold.hpp"
 
 namespace dodiff::train {
 namespace {

@@ -6,11 +6,11 @@
 #include "base/sizes.hpp"
 #include "dodiff/modes.hpp"
 #include "graph/inference.hpp"
-#include "train/checks.hpp"
+#include "graph/scaffold.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/learners/stored_values.hpp"
 #include "train/loop/bad_rows.hpp"
 #include "train/loss/loss_parts.hpp"
-#include "train/scaffold.hpp"
 
 namespace dodiff {
 namespace train {
@@ -51,7 +51,7 @@ Tensor gather(std::vector<Tensor> own, const Peers& peers) {
 }  // namespace
 
 void check_task(const Task& task) {
-  check_loss(task.loss);
+  solvers::check_loss(task.loss);
   if (task.prediction.defined() != task.target.defined()) fail("metrics need both a prediction and a target");
   for (const Variable& variable : {task.prediction, task.target}) {
     if (variable.defined() && variable.graph() != task.loss.graph()) fail("{} belongs to another graph", variable);
@@ -111,7 +111,7 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
 
 Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options) try {
   train::check_task(task);
-  train::check_count("batch", options.batch);
+  solvers::check_count("batch", options.batch);
   if (data.row_count() == 0) fail("the data has no rows");
   const train::Evaluator evaluator(task, options.compile);
   const auto blame = [&] {

@@ -9,7 +9,7 @@
 #include "graph/replay.hpp"
 #include "graph/traversal.hpp"
 #include "ops/support/half_precision.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 
 namespace dodiff::train {
 namespace {

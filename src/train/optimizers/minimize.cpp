@@ -6,14 +6,14 @@
 #include "dodiff/optimizers.hpp"
 #include "graph/inference.hpp"
 #include "ops/support/half_precision.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/optimizers/master_weights.hpp"
 #include "train/optimizers/optimizer_call.hpp"
 
 namespace dodiff {
 
 Updates Optimizer::apply(const Variables& parameters, const Variables& gradients) const {
-  train::check_gradients_fit(parameters, gradients);
+  solvers::check_gradients_fit(parameters, gradients);
   Variables trained = parameters;
   Variables present = gradients;
   train::drop_absent_gradients(trained, present);
@@ -25,7 +25,7 @@ Updates Optimizer::apply(const Variables& parameters, const Variables& gradients
 }
 
 Updates Optimizer::minimize(const Variable& loss, const Variables& parameters) const try {
-  const Variables trained = train::trained_parameters(loss, parameters);
+  const Variables trained = solvers::trained_parameters({loss}, parameters);
   return train::optimizer_call(loss.graph(), [&] {
     // float16 cannot hold a very small or a very large gradient.
     Variables gradients = grad(loss, trained);

@@ -6,7 +6,7 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/scopes.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 
 namespace dodiff::train {
 namespace {

@@ -7,13 +7,13 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/optimizers/update_step.hpp"
 
 namespace dodiff {
 namespace {
 
-using train::check_setting;
+using solvers::check_setting;
 using train::Slot;
 using train::Step;
 using train::update_parameters;

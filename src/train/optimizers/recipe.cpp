@@ -9,7 +9,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/optimizers.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/optimizers/accumulation.hpp"
 #include "train/optimizers/master_weights.hpp"
 #include "train/optimizers/optimizer_call.hpp"
@@ -18,7 +18,7 @@ namespace dodiff {
 namespace {
 
 void check_recipe(const Recipe& recipe, const Graph& graph) {
-  train::check_count("accumulate", recipe.accumulate);
+  solvers::check_count("accumulate", recipe.accumulate);
   if (!(recipe.clip_value > 0)) fail("clip_value must be above 0, but is {}", recipe.clip_value);
   if (!(recipe.clip_norm > 0)) fail("clip_norm must be above 0, but is {}", recipe.clip_norm);
   Variables listed = recipe.frozen;
@@ -27,7 +27,7 @@ void check_recipe(const Recipe& recipe, const Graph& graph) {
     listed.insert(listed.end(), group.parameters.begin(), group.parameters.end());
   }
   if (listed.empty()) return;
-  train::check_parameters(listed);
+  solvers::check_parameters(listed);
   if (listed[0].graph() != graph) fail("{} belongs to another graph", listed[0]);
 }
 
@@ -39,8 +39,8 @@ void clip_by_norm(double limit, Variables& gradients) {
 }
 
 Variable with_penalties(const Variable& parameter, Variable gradient, double l1, double l2) {
-  train::check_setting("l1", l1);
-  train::check_setting("l2", l2);
+  solvers::check_setting("l1", l1);
+  solvers::check_setting("l2", l2);
   if (l1 != 0) gradient += l1 * sign(cast(parameter, gradient.dtype()));
   if (l2 != 0) gradient += l2 * cast(parameter, gradient.dtype());
   return gradient;
@@ -92,7 +92,7 @@ Updates apply_recipe(const Recipe& recipe, const Variables& parameters, Variable
 }  // namespace
 
 Updates Recipe::apply(const Variables& parameters, const Variables& gradients) const {
-  train::check_gradients_fit(parameters, gradients);
+  solvers::check_gradients_fit(parameters, gradients);
   const Graph graph = parameters[0].graph();
   check_recipe(*this, graph);
   Variables trained;

@@ -9,13 +9,13 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 
 namespace dodiff {
 namespace {
 
-using train::check_count;
-using train::check_setting;
+using solvers::check_count;
+using solvers::check_setting;
 
 void check_settings(std::string_view schedule, std::initializer_list<std::pair<const char*, double>> settings) {
   for (const auto& [name, value] : settings) check_setting(message("{}'s {}", schedule, name), value);

@@ -8,7 +8,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "graph/builder.hpp"
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 #include "train/optimizers/master_weights.hpp"
 #include "train/optimizers/optimizer_call.hpp"
 
@@ -90,8 +90,8 @@ void Step::update(const std::function<Variable(const Slot&)>& rule) {
 
 Updates update_parameters(const std::string& kind, const Variables& parameters, const Variables& gradients,
                           const Rate& lr, double weight_decay, const std::function<void(Step&)>& rule) {
-  check_gradients_fit(parameters, gradients);
-  check_setting("weight_decay", weight_decay);
+  solvers::check_gradients_fit(parameters, gradients);
+  solvers::check_setting("weight_decay", weight_decay);
   Variables trained = parameters;
   Variables present = gradients;
   drop_absent_gradients(trained, present);

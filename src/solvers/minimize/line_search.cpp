@@ -1,10 +1,10 @@
 // Longer and longer steps until a minimum is bracketed, and then cubic interpolation within the bracket.
-#include "train/optimizers/line_search.hpp"
+#include "solvers/minimize/line_search.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-namespace dodiff::train {
+namespace dodiff::solvers {
 namespace {
 
 constexpr double kDecrease = 1e-4;
@@ -53,4 +53,4 @@ std::optional<LinePoint> search_line(const std::function<LinePoint(double step)>
   return best.step > 0 ? std::optional(function(best.step)) : std::nullopt;
 }
 
-}  // namespace dodiff::train
+}  // namespace dodiff::solvers

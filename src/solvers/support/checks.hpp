@@ -5,10 +5,10 @@
 #include "dodiff/graph.hpp"
 
 // What optimisers, schedules and solvers ask of their arguments.
-namespace dodiff::train {
+namespace dodiff::solvers {
 
-// `chosen`, checked, or if that is empty every floating parameter that the loss depends on.
-Variables trained_parameters(const Variable& loss, const Variables& chosen);
+// `chosen`, checked, or if that is empty every floating parameter that the losses depend on.
+Variables trained_parameters(const Variables& losses, const Variables& chosen);
 
 void check_parameters(const Variables& parameters);
 // Checks the parameters too.
@@ -21,4 +21,7 @@ void check_setting(std::string_view name, double value);
 // At least 1.
 void check_count(std::string_view name, std::int64_t value);
 
-}  // namespace dodiff::train
+// The machine epsilon of the type in which ops on `dtype` compute.
+double epsilon_of(DType dtype);
+
+}  // namespace dodiff::solvers

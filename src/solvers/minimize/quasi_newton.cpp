@@ -1,50 +1,14 @@
-#include "train/optimizers/quasi_newton.hpp"
+#include "solvers/minimize/quasi_newton.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <limits>
 
-#include "base/elements.hpp"
 #include "base/message.hpp"
-#include "train/checks.hpp"
-#include "train/optimizers/line_search.hpp"
+#include "solvers/minimize/line_search.hpp"
+#include "solvers/support/checks.hpp"
 
 namespace dodiff {
-namespace train {
-namespace {
-
-// Independent partial sums let the loop be vectorised, in an order that does not depend on the machine.
-double dot(std::span<const double> a, std::span<const double> b) {
-  std::array<double, 8> sums{};
-  std::size_t at = 0;
-  for (; at + sums.size() <= a.size(); at += sums.size()) {
-#pragma GCC unroll 8
-    for (std::size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += a[at + lane] * b[at + lane];
-  }
-  double total = 0;
-  for (; at < a.size(); ++at) total += a[at] * b[at];
-  for (const double sum : sums) total += sum;
-  return total;
-}
-
-void add_scaled(std::span<double> target, double factor, std::span<const double> x) {
-#pragma omp simd
-  for (std::size_t at = 0; at < target.size(); ++at) target[at] += factor * x[at];
-}
-
-// NaN where the loss has no value, as where a factorisation fails.
-double loss_or_nan(const FlatFunction& function, const std::vector<double>& point, std::vector<double>& gradient) {
-  gradient.resize(point.size());
-  try {
-    return function(point, gradient);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::numerical) throw;
-    return std::numeric_limits<double>::quiet_NaN();
-  }
-}
-
-}  // namespace
+namespace solvers {
 
 QuasiNewton::QuasiNewton(const LBFGS& settings, FlatFunction function, std::vector<double> point)
     : settings_(settings), function_(std::move(function)), point_(std::move(point)) {
@@ -54,7 +18,8 @@ QuasiNewton::QuasiNewton(const LBFGS& settings, FlatFunction function, std::vect
 
 double QuasiNewton::evaluate(const Vector& point, Vector& gradient) {
   ++evaluations_;
-  return loss_or_nan(function_, point, gradient);
+  gradient.resize(point.size());
+  return value_or_nan([&] { return function_(point, gradient); });
 }
 
 bool QuasiNewton::iterate() {
@@ -72,7 +37,11 @@ bool QuasiNewton::iterate() {
     pairs_.clear();
     if (search()) return true;
   }
-  rests_at_minimum_ = is_at_minimum();
+  const auto counted = [this](std::span<const double> point, std::span<double> gradient) {
+    ++evaluations_;
+    return function_(point, gradient);
+  };
+  rests_at_minimum_ = is_at_minimum(counted, point_, loss_, gradient_);
   return false;
 }
 
@@ -81,28 +50,8 @@ bool QuasiNewton::has_converged() const {
   return rests_at_minimum_ || (gradient_.size() == point_.size() && std::ranges::all_of(gradient_, is_flat));
 }
 
-// No step lowers the loss. That also happens at the edge of its domain, at a kink, under a wrong gradient, and where a
-// large constant rounds its changes away. At a minimum the gradient is small, and turns round within a short distance.
-bool QuasiNewton::is_at_minimum() {
-  constexpr double kSmall = 5e-3;  // the cube root of float32's epsilon
-  double reach = std::numeric_limits<double>::infinity();
-  for (std::size_t i = 0; i < point_.size(); ++i) {
-    const double size = std::max(1.0, std::abs(point_[i]));
-    if (std::abs(gradient_[i]) * size > kSmall * std::max(1.0, std::abs(loss_))) return false;
-    if (gradient_[i] != 0) reach = std::min(reach, size / std::abs(gradient_[i]));
-  }
-  Vector gradient;
-  // The shorter steps are for a minimum near the edge of the domain.
-  for (const double fraction : {kSmall, 1e-6, 1e-10}) {
-    Vector point = point_;
-    add_scaled(point, -fraction * reach, gradient_);
-    if (std::isfinite(evaluate(point, gradient))) return dot(gradient, gradient_) <= 0;
-  }
-  return false;
-}
-
 // The two-loop recursion.
-QuasiNewton::Vector QuasiNewton::direction() const {
+Vector QuasiNewton::direction() const {
   Vector result(gradient_.size());
   add_scaled(result, -1, gradient_);
   if (pairs_.empty()) return result;
@@ -181,11 +130,11 @@ void QuasiNewton::restore(const NamedTensors& state) {
   for (std::int64_t index = 2; index + 1 < rows.shape()[0]; index += 2) remember(row(index), row(index + 1));
 }
 
-}  // namespace train
+}  // namespace solvers
 
 LBFGSResult LBFGS::minimize(const FlatFunction& function, std::vector<double>& point) const {
-  train::check_count("iterations", iterations);
-  train::QuasiNewton solver(*this, function, point);
+  solvers::check_count("iterations", iterations);
+  solvers::QuasiNewton solver(*this, function, point);
   std::int64_t done = 0;
   for (; done < iterations && solver.iterate(); ++done) point = solver.point();
   return {.loss = solver.loss(),
@@ -195,27 +144,16 @@ LBFGSResult LBFGS::minimize(const FlatFunction& function, std::vector<double>& p
 }
 
 LBFGSResult LBFGS::minimize(const Objective& objective) const {
-  const std::vector<double> start = objective.point();
-  std::vector<double> point = start;
   LBFGSResult result;
-  try {
-    result = minimize(FlatFunction(objective), point);
-  } catch (...) {
-    objective.set_point(point);
-    throw;
-  }
-  objective.set_point(point);
-  if (std::ranges::none_of(objective.parameters(), is_half, &Variable::dtype)) return result;
-
-  // The search ran in float32, and the parameters have rounded its answer.
-  std::vector<double> gradient;
-  const double at_start = train::loss_or_nan(objective, start, gradient);
-  result.loss = train::loss_or_nan(objective, objective.point(), gradient);
-  result.evaluations += 2;
-  if (!std::isfinite(result.loss) || result.loss > at_start) {
-    objective.set_point(start);
-    result.loss = at_start;
-    result.converged = false;
+  const auto search = [&](std::vector<double>& point) { result = minimize(FlatFunction(objective), point); };
+  const auto loss = [&](const std::vector<double>& point) {
+    std::vector<double> gradient(point.size());
+    return objective(point, gradient);
+  };
+  if (const auto rounded = solvers::search_and_store(objective.parameters(), search, loss)) {
+    result.loss = rounded->loss;
+    result.evaluations += 2;
+    result.converged = result.converged && rounded->is_kept;
   }
   return result;
 }

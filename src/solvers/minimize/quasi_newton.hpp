@@ -5,8 +5,9 @@
 
 #include "dodiff/io.hpp"
 #include "dodiff/lbfgs.hpp"
+#include "solvers/minimize/search.hpp"
 
-namespace dodiff::train {
+namespace dodiff::solvers {
 
 // L-BFGS, an iteration at a time.
 class QuasiNewton {
@@ -28,7 +29,6 @@ class QuasiNewton {
   void restore(const NamedTensors& state);
 
  private:
-  using Vector = std::vector<double>;
   // A past step, the change in the gradient over it, and their dot product.
   struct Pair {
     Vector step;
@@ -37,8 +37,6 @@ class QuasiNewton {
   };
 
   double evaluate(const Vector& point, Vector& gradient);
-
-  bool is_at_minimum();
   Vector direction() const;
   bool search();
   void remember(Vector step, Vector change);
@@ -53,4 +51,4 @@ class QuasiNewton {
   std::int64_t evaluations_ = 0;
 };
 
-}  // namespace dodiff::train
+}  // namespace dodiff::solvers

@@ -4,7 +4,7 @@
 
 #include "graph/builder.hpp"
 
-namespace dodiff::train {
+namespace dodiff {
 
 // Whatever is added to the graph while this lives is removed at its end. Functions compiled meanwhile keep working,
 // and a second scaffold gives the same names and the same random streams as the first. Optimisers start afresh in it.
@@ -33,4 +33,4 @@ class Scaffold {
   Id first_reusable_state_;
 };
 
-}  // namespace dodiff::train
+}  // namespace dodiff

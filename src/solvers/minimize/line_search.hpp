@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-namespace dodiff::train {
+namespace dodiff::solvers {
 
 // A function along a line, at one step.
 struct LinePoint {
@@ -18,4 +18,4 @@ struct LinePoint {
 std::optional<LinePoint> search_line(const std::function<LinePoint(double step)>& function, const LinePoint& start,
                                      double first_step);
 
-}  // namespace dodiff::train
+}  // namespace dodiff::solvers

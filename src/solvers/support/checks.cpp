@@ -1,25 +1,26 @@
-#include "train/checks.hpp"
+#include "solvers/support/checks.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <unordered_set>
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
 #include "dodiff/graph.hpp"
 
-namespace dodiff::train {
+namespace dodiff::solvers {
 
-Variables trained_parameters(const Variable& loss, const Variables& chosen) {
+Variables trained_parameters(const Variables& losses, const Variables& chosen) {
   if (!chosen.empty()) {
     check_parameters(chosen);
     return chosen;
   }
-  Variables parameters = dependencies({loss});
+  Variables parameters = dependencies(losses);
   std::erase_if(parameters, [](const Variable& variable) {
     return variable.kind() != VariableKind::parameter || !is_floating(variable.dtype());
   });
-  if (parameters.empty()) fail("{} depends on no floating parameter", loss);
+  if (parameters.empty()) fail("{} depends on no floating parameter", losses.front());
   return parameters;
 }
 
@@ -71,4 +72,8 @@ void check_count(std::string_view name, std::int64_t value) {
   if (value < 1) fail("{} must be at least 1, but is {}", name, value);
 }
 
-}  // namespace dodiff::train
+double epsilon_of(DType dtype) {
+  return dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+}
+
+}  // namespace dodiff::solvers
