@@ -61,6 +61,7 @@ constexpr std::array kPasses{
     Pass{"specialize", specialize_for_inputs},
     Pass{"fuse_idioms", on_function<fuse_idioms>},
     Pass{"lower", on_function<lower>},
+    Pass{"order_effects", on_function<order_effects>},
     Pass{"split_dynamic", cut_at_dynamic_sizes},
 
     Pass{"merge", on_function<merge>},

@@ -20,6 +20,9 @@ bool fuse_idioms(SubgraphData& function);
 // Replaces each op that has no kernel for its inputs by its decomposition, and folds again.
 bool lower(SubgraphData& function);
 
+// Makes each node with an effect wait for the one before it, so that no later pass can change their order.
+bool order_effects(SubgraphData& function);
+
 // Whether a node cannot be planned until the values of some of its inputs are known.
 bool waits_for_data(const GraphData& graph, const NodeData& node);
 

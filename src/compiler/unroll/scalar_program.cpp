@@ -7,6 +7,7 @@
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/region_ops.hpp"
 #include "compiler/unroll/unroller.hpp"
+#include "graph/nested_nodes.hpp"
 #include "ops/support/overwrites.hpp"
 
 namespace dodiff::compiler {
@@ -107,6 +108,8 @@ const OpDef& scalar_program_op(bool is_infallible) {
 }
 
 bool can_unroll(const SubgraphData& body) {
+  // A register program reorders its calls, and drops those whose results it does not read.
+  if (std::ranges::any_of(body.order, [&](Id node) { return has_effect(body.graph->nodes[node]); })) return false;
   try {
     unrolled(body, nullptr);
     return true;
