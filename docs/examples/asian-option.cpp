@@ -38,15 +38,15 @@ dd::Variable asian_call(const dd::Variable& volatilities, std::int64_t paths) {
 int main(int argc, char** argv) {
   const dd::Graph g;
   const auto volatilities = g.placeholder("volatilities", dd::float64, {kBuckets});
-  const auto price = asian_call(volatilities, argc > 1 ? std::stoll(argv[1]) : 500);
-  const dd::Function pricing = dd::compile({volatilities}, {price});
-  const dd::Function risk = dd::compile({volatilities}, {price, dd::grad(price, volatilities)});
+  const auto key = g.placeholder("key", dd::int64, {2});
+  const std::int64_t paths = argc > 1 ? std::stoll(argv[1]) : 500;
+  const auto price = with_key(key, [&] { return asian_call(volatilities, paths); });
+  const dd::Function pricing = dd::compile({volatilities, key}, {price});
+  const dd::Function risk = dd::compile({volatilities, key}, {price, dd::grad(price, volatilities)});
 
   const dd::Tensor sigmas = dd::Tensor::uniform(dd::float64, {kBuckets}, 1, 0.15, 0.3);
-  const auto run = [&](const dd::Function& function) {
-    g.set_seed(7);
-    return function(sigmas);
-  };
+  const dd::Tensor draws = dd::random_key(7);
+  const auto run = [&](const dd::Function& function) { return function(sigmas, draws); };
   const auto milliseconds = [&](const dd::Function& function) {
     std::chrono::duration<double, std::milli> least = std::chrono::hours(1);
     for (int trial = 0; trial < 5; ++trial) {
@@ -58,7 +58,7 @@ int main(int argc, char** argv) {
   };
   const dd::Results results = run(risk);
   std::cout << "price " << results[0].item<double>() << " in " << milliseconds(pricing) << " ms; with sensitivities "
-            << milliseconds(risk) << " ms and " << risk.peak_memory({sigmas.type()}) / 1000000 << " MB\n";
+            << milliseconds(risk) << " ms and " << risk.peak_memory({sigmas.type(), draws.type()}) / 1000000 << " MB\n";
 
   constexpr double kBump = 1e-7;
   double worst = 0;
