@@ -1,15 +1,18 @@
 #include "ops/control/step_control.hpp"
 
 #include <limits>
+#include <numbers>
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
+#include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/control/solver_support.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff::ops {
 namespace {
@@ -30,6 +33,8 @@ constexpr double kPositionResolution = 4 * std::numeric_limits<double>::epsilon(
 constexpr double kSingularStep = 1e-10;
 // An element of a probe may be a sum that cancels. Its error is measured against at least this part of the largest.
 constexpr double kProbeFloor = 0.01;
+// A derivative's loop records the sizes of this many attempts. Clearing the record is a cost of every short solve.
+constexpr std::int64_t kRecordedSteps = 512;
 
 // The carries of the loop.
 struct StepState {
@@ -135,16 +140,28 @@ ScanResult attempt_step(const Stepper& stepper, const Variables& carries) {
   return {.carries = next.carries(), .outputs = {advance}};
 }
 
-// The last carries, and then the number of trips.
-Variables run_attempts(const Stepper& stepper) {
+// The last carries, and then the number of trips. If there is a `record`, it is a carry after the others, and each
+// attempt writes its advance to a row of it, or to the last row.
+Variables run_attempts(const Stepper& stepper, const Variable& record) {
+  While loop{.graph = stepper.limit.graph(), .carries = first_state(stepper).carries()};
+  const std::size_t count = loop.carries.size();
+  if (record.defined()) loop.carries.push_back(record);
   const auto any_runs = [](const Variables& carries, const Variable& /*index*/) {
     return Variables{any(StepState::of(carries).status == kStillRunning)};
   };
-  const auto attempt = [&](const Variables& carries, const Variable& /*index*/) {
-    return attempt_step(stepper, carries).carries;
+  const auto attempt = [&](const Variables& carries, const Variable& index) {
+    auto [next, advance] = attempt_step(stepper, range_of(carries, 0, count));
+    if (record.defined()) next.push_back(scatter(carries.back(), minimum(index, kRecordedSteps - 1), advance.front()));
+    return next;
   };
-  const While loop{.graph = stepper.limit.graph(), .carries = first_state(stepper).carries()};
   return loop.with_functions(any_runs, attempt).add();
+}
+
+// Rounds up to one of 1, 2, 3, 4, 6, 8, 12, 16 and so on. Each number of steps needs its own plan.
+Variable padded_count(const Variable& count) {
+  const Variable octave = floor(log(cast(maximum(count, 1), float64)) / std::numbers::ln2);
+  const Variable unit = maximum(cast(round(pow(2.0, octave - 1)), int64), 1);
+  return (count + unit - 1) / unit * unit;
 }
 
 }  // namespace
@@ -156,7 +173,7 @@ Variable for_each_sample(const Variable& values, const Variable& state) {
 }
 
 StepsTaken take_steps(const Stepper& stepper) {
-  const StepState last = StepState::of(run_attempts(stepper));
+  const StepState last = StepState::of(run_attempts(stepper, {}));
   return {.states = range_of(last.states, 0, stepper.states.size()),
           .next_size = last.size,
           .attempts = last.attempts,
@@ -165,14 +182,19 @@ StepsTaken take_steps(const Stepper& stepper) {
 
 Variables with_step_sizes(const Stepper& stepper,
                           const std::function<Variables(const Variable& sizes, const Variable& status)>& use) {
-  const Variables results = run_attempts(stepper);
-  return counted_block(results.back(), [&] {
-    const Scan loop{
-        .graph = stepper.limit.graph(), .carries = first_state(stepper).carries(), .length = results.back()};
+  const Graph graph = stepper.limit.graph();
+  const Integers rows = joined(graph, kRecordedSteps, sizes_of(stepper.first_size));
+  const Variables results = run_attempts(stepper, full(graph, stepper.first_size.dtype(), rows, 0));
+  const Variable count = padded_count(results.back());
+  return counted_block(count, [&] {
+    // If the record is too short, the loop runs again, now that its length is known.
+    const Variable repeated = where(count > kRecordedSteps, count, 0);
+    const Scan loop{.graph = graph, .carries = first_state(stepper).carries(), .length = repeated};
     const auto attempt = [&](const Variables& carries, const Variables& /*slices*/, const Variable& /*index*/) {
       return attempt_step(stepper, carries);
     };
-    return use(loop.with_body(attempt).add().outputs.front(), StepState::of(results).status);
+    const Variable recorded = slice(results[results.size() - 2], 0, count - repeated);
+    return use(concatenate({recorded, loop.with_body(attempt).add().outputs.front()}), StepState::of(results).status);
   });
 }
 

@@ -41,8 +41,8 @@ struct StepsTaken {
 
 // Adds the loop. After a failure the states are those of the last accepted step.
 StepsTaken take_steps(const Stepper& stepper);
-// Adds the loop, and gives `use` the size of each attempt along the first axis, with 0 for a rejected one, and the
-// status. The shapes of its results must not depend on the number of attempts.
+// Adds the loop, and gives `use` the size of each attempt along the first axis, and the status. A rejected attempt has
+// size 0, and more zeros may follow the last. The shapes of the results must not depend on the number of sizes.
 Variables with_step_sizes(const Stepper& stepper,
                           const std::function<Variables(const Variable& sizes, const Variable& status)>& use);
 // Adds a loop that takes steps of these sizes, and returns the last states.
