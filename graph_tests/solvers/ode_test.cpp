@@ -9,7 +9,7 @@ TEST_CASE("an ODE's solution has derivatives by its start, its times and its par
   const Variable rate = number(graph, 1.3);
   const Variable start = number(graph, 0.2);
   // The times rise, repeat and fall.
-  const Variable times = numbers(graph, {0.5, 2, 2, -1});
+  const Variable times = numbers(graph, {0.5, 1.5, 1.5, 0});
   const Variable y = solve_ode([&](auto t, auto x) { return rate * x * (1 - x) * cos(t); }, start, times);
   const Variable odds = start / (1 - start) * exp(rate * (sin(times) - sin(select(times, 0, 0))));
   check_derivatives(y, odds / (1 + odds), {rate, start, times}, 2, 1e-7);
@@ -124,6 +124,28 @@ TEST_CASE("a failed sample reports its status, and can be masked out of a gradie
   CHECK(same_bits(results[1], statuses({SolverStatus::success, SolverStatus::stalled, SolverStatus::not_finite})));
   CHECK(results[2].item<double>() == Approx(3).epsilon(1e-5));
   CHECK(close(results[3], reals({4, nan, nan}), 1e-5));
+}
+
+TEST_CASE("a derivative may need more steps than its loop records", "[ode]") {
+  const Graph graph;
+  const Variable rate = number(graph, 0.7);
+  const auto decay = [&](auto /*t*/, auto y) { return -rate * y; };
+  const Variable y = solve_ode(decay, number(graph, 1), {0, 1}, {.max_step = 1.0 / 600});
+  CHECK(close(computed({grad(y, rate)}), eval({-exp(-rate)}), 1e-12));
+}
+
+TEST_CASE("a dropout layer inside a solver has one mask for the solution and its gradient", "[ode][roots]") {
+  const Graph graph;
+  const Variable push = graph.parameter("push", Tensor::full(float64, {20}, 1));
+  const Variable start = zeros_like(push);
+  const bool is_ode = GENERATE(true, false);
+  const Variable y =
+      is_ode
+          ? select(solve_ode([&](auto /*t*/, auto /*y*/) { return layers::dropout(push, 0.5); }, start, {0, 1}), 0, 1)
+          : find_root_between([&](auto x) { return x - layers::dropout(push, 0.5); }, start - 1, 3);
+  const Tensor solution = compile({}, {y}, SGD{.lr = 1}.minimize(sum(y)))()[0];
+  CHECK(close(solution, eval(1 - push), 1e-12));
+  CHECK(close(eval({min(push), max(push)}), {Tensor::scalar(-1.0), Tensor::scalar(1.0)}, 1e-12));
 }
 
 TEST_CASE("an ODE is saved with its gradient", "[ode]") {

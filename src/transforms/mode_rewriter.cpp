@@ -100,6 +100,25 @@ Variables rebuild_custom_gradient(const BuildContext& op, const Body& body, cons
   return custom_gradient(function, gradient, range_of(op.inputs(), 0, count));
 }
 
+// Any other op keeps its inputs and results, so no running statistics can pass through it.
+Variables rebuild_subgraphs(const BuildContext& op, const Body& body, const Variables& statistics) {
+  const auto may_be_statistic = [](const Variable& x) {
+    return x.kind() == VariableKind::state && is_floating(x.dtype());
+  };
+  bool is_refused = !statistics.empty() || std::ranges::any_of(op.inputs(), may_be_statistic);
+  Attributes attributes = op.attributes();
+  for (auto& [name, attribute] : attributes) {
+    if (is_refused || attribute.kind() != AttributeKind::subgraph) continue;
+    const Subgraph subgraph = attribute.as<Subgraph>();
+    const Closure copy = trace_subgraph(op.graph(), ops::types_of(subgraph.inputs()),
+                                        [&](const Variables& arguments) { return body(subgraph, arguments, {}); });
+    is_refused = !copy.captures.empty();
+    attribute = copy.subgraph;
+  }
+  if (is_refused) fail("the mode of the layers inside it cannot be set; use the dropout and batch norm ops there");
+  return add_node(op.graph(), op.op().name, op.inputs(), attributes);
+}
+
 Variables rebuild(const BuildContext& op, const Body& body, const Variables& statistics) {
   const auto is = [&](const BuiltinOp& builtin) { return &op.op() == &builtin.record(); };
   const auto block = [&](std::size_t first) {
@@ -111,7 +130,7 @@ Variables rebuild(const BuildContext& op, const Body& body, const Variables& sta
   if (is(builtin::custom_gradient)) return rebuild_custom_gradient(op, body, statistics);
   if (is(builtin::checkpoint)) return checkpoint([&](const Variables& /*unused*/) { return block(0); }, {op.input(0)});
   if (is(builtin::counted_block)) return ops::counted_block(op.input(0), [&] { return block(1); });
-  fail("the mode of the layers inside it cannot be set; use the dropout and batch norm ops there");
+  return rebuild_subgraphs(op, body, statistics);
 }
 
 }  // namespace
