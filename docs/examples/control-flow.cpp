@@ -32,12 +32,20 @@ bool branch_and_loop() {
                      },
                      {x}, {.max_iterations = 20});
 
+  const auto bins = g.placeholder("bins", dd::int64, {"samples"});
+  const auto tally = [&](const dd::Variables& c, const dd::Variables& at) -> dd::ScanResult {
+    return {.carries = {scatter(c[0], at[0], gather(c[0], at[0]) + 1)}};
+  };
+  const auto histogram = dd::scan(tally, {full(g, dd::int64, {100000}, 0)}, {bins}).carries[0];
+
   const auto rounded =
       dd::custom_gradient([](const dd::Variables& in) { return dd::Variables{round(in[0])}; },
                           [](auto& /*in*/, auto& /*results*/, auto& cotangents) { return cotangents; }, {x})[0];
 
   const dd::Feeds four{{x, dd::Tensor::scalar(4.0)}};
   return gives(dd::grad(y, x), {{x, dd::Tensor::scalar(0.0)}}, -1) && gives(slope, four, 0.25) &&
+         gives(select(iterates[0], 0, 0), four, 2.5) && gives(end[0], four, 2) && gives(count, four, 5) &&
+         gives(select(histogram, 0, 7), {{bins, dd::Tensor({3}, dd::Sizes{7, 2, 7})}}, 2) &&
          gives(dd::grad(square(rounded), x), {{x, dd::Tensor::scalar(2.8)}}, 6);
 }
 

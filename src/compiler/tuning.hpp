@@ -30,6 +30,8 @@ inline constexpr std::size_t kMostPrepackedBytes = std::size_t{4} << 20U;
 
 // A pass may move work out of a loop if the values that it has to stack are no larger than this.
 inline constexpr std::size_t kMostStackedBytes = std::size_t{64} << 20U;
+// A scan or a branch is compared with this many earlier ones that it might merge with, which keeps the pass linear.
+inline constexpr std::size_t kMostTriedGroups = 16;
 // A product of more rows is efficient by itself, so it stays in its loop.
 inline constexpr std::int64_t kMostProjectionRows = 128;
 // Stacking this many bytes costs about as much as the overhead of one step.

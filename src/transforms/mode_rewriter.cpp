@@ -7,7 +7,7 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "graph/keyed_streams.hpp"
-#include "ops/control/cond.hpp"
+#include "ops/control/branches.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/nn/layers.hpp"
 

@@ -29,6 +29,8 @@ Subgraph specialized(const Subgraph& body, const Variables& carries, const Varia
     merge_loops(function);
     specialize_loops(function);
     prune_loops(function);
+    // What an inner loop hoists may be invariant in this one too.
+    hoist_invariants(function);
   }
   return Access::subgraph(std::move(function));
 }

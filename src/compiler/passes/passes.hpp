@@ -71,7 +71,8 @@ bool shard(SubgraphData& function);
 
 // The passes on loops, in the order in which they help each other.
 
-// Runs once the scans that make the same carries, such as a loop and the copy of it that its gradient added.
+// Runs once the scans that make the same carries, such as a loop and the copy of it that its gradient added. It
+// also joins branches on one predicate, if the later ones read nothing new.
 bool merge_loops(SubgraphData& function);
 // Specialises and tidies each loop's body. The passes below look into bodies, and need this first.
 bool specialize_loops(SubgraphData& function);

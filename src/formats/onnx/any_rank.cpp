@@ -5,7 +5,7 @@
 #include "formats/import/rank.hpp"
 #include "formats/onnx/converters/converters.hpp"
 #include "formats/onnx/straight_through.hpp"
-#include "ops/control/cond.hpp"
+#include "ops/control/branches.hpp"
 
 namespace dodiff::onnx {
 namespace {

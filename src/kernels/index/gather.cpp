@@ -203,7 +203,11 @@ void add_long_sums(RowUpdates task, std::byte* scratch) {
   auto* const slab = static_cast<float*>(task.slab);
 
   // A mark counts its row's terms, until it turns into the negative of the number of its totals.
-  std::fill_n(marks, task.end - task.begin, 0);
+  const bool has_few_picks = task.picks < (task.end - task.begin) / 16;
+  std::fill_n(marks, has_few_picks ? 0 : task.end - task.begin, 0);
+  for (std::int64_t pick = 0; has_few_picks && pick < task.picks; ++pick) {
+    if (task.owns(pick)) marks[task.rows[pick] - task.begin] = 0;
+  }
   std::int32_t count = 0;
   for (std::int64_t pick = 0; pick < task.picks; ++pick) {
     if (!task.owns(pick)) continue;

@@ -4,12 +4,13 @@
 #include <array>
 
 #include "base/sizes.hpp"
+#include "kernels/index/half_scatter.hpp"
 
 namespace dodiff::kernels {
 
 UndoableKernel undoable_scatter(const Indexing& indexing, ScatterMode mode) {
   const Kernel save = gather(indexing);
-  const Kernel write = scatter(indexing, mode);
+  const Kernel write = scatter_any_type(indexing, mode);
   const Kernel restore = scatter(indexing, ScatterMode::replace);
   const std::size_t index_bytes =
       static_cast<std::size_t>(product(indexing.index_sizes)) * size_of(indexing.index_dtype);

@@ -1,5 +1,3 @@
-#include "ops/control/cond.hpp"
-
 #include <algorithm>
 #include <array>
 
@@ -12,6 +10,10 @@
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "kernels/control/control_flow.hpp"
+#include "ops/control/branches.hpp"
+#include "ops/control/cond_gradient.hpp"
+#include "ops/control/mixed_batch.hpp"
+#include "ops/control/saved_rows.hpp"
 #include "ops/control/subgraph_rules.hpp"
 #include "ops/support/overwrites.hpp"
 
@@ -144,10 +146,12 @@ Variables inline_taken_branch(const BuildContext& op) {
 Gradients differentiate_cond(const DiffContext& op) {
   const Pullback pullback(op);
   const auto gradient_of = [&](const Branch& branch) {
-    return [&] { return pullback([&](const Variables& inputs) { return branch(op.graph(), inputs); }); };
+    return trace_branch(op.graph(),
+                        [&] { return pullback([&](const Variables& inputs) { return branch(op.graph(), inputs); }); });
   };
   const auto [first, second] = branches_of(op);
-  return pullback.placed(cond(op.input(0), gradient_of(first), gradient_of(second)));
+  const std::array gradients{gradient_of(first), gradient_of(second)};
+  return pullback.placed(add_gradient_cond(op, gradients, pullback.cotangents()));
 }
 
 // A branch that runs for a whole batch. Its arguments are all of the node's inputs.
@@ -156,29 +160,30 @@ Variables map_branch(const BatchContext& op, const Branch& branch, const Variabl
                         branch.operands(as_batched(inputs, batched_inputs(op))), results);
 }
 
-// The entries of the batch that do not take the branch borrow the operands of one that does. So it sees no value
-// that it was meant to be kept from, and neither fails, nor loops for ever, nor puts a NaN into a gradient.
-Variables map_guarded_branch(const BatchContext& op, const Branch& branch, const Variable& takes, const Mask& results) {
-  const Variable rows = where(takes, arange(op.graph(), op.size()), argmax(cast(takes, int64)));
+bool is_batched_table(const BatchContext& op, std::size_t input) {
+  const Shape shape = op.input(input).shape();
+  return op.batched(input) && shape.has_rank() && may_be_table(rest_of(shape.dims(), 1));
+}
+
+MixedSide mixed_side(const BatchContext& op, const Branch& branch, const Variable& takes, const Mask& results) {
+  const Variable lenders = where(takes, arange(op.graph(), op.size()), argmax(cast(takes, int64)));
   Variables inputs = op.inputs();
   for (std::size_t i = branch.first; i < branch.first + input_count(branch.subgraph); ++i) {
-    if (op.batched(i)) inputs[i] = gather(inputs[i], rows);
+    if (op.batched(i) && !is_batched_table(op, i)) inputs[i] = gather(inputs[i], lenders);
   }
-  return map_branch(op, branch, inputs, results);
+  return {.takes = takes, .lenders = lenders, .mapped = trace_branch(op.graph(), [&] {
+                                                return map_branch(op, branch, inputs, results);
+                                              })};
 }
 
 Variables map_both_branches(const BatchContext& op, const Variable& takes_first, const Mask& results) {
   const auto [first, second] = branches_of(op);
-  Variables a = map_guarded_branch(op, first, takes_first, results);
-  const Variables b = map_guarded_branch(op, second, logical_not(takes_first), results);
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    a[i] = where(expand_dims(takes_first, behind_batch(iota(a[i].rank() - 1))), a[i], b[i]);
+  Variables tables;
+  for (std::size_t i = 1; i < op.inputs().size(); ++i) {
+    if (is_batched_table(op, i) && !contains(tables, op.input(i))) tables.push_back(op.input(i));
   }
-  return a;
-}
-
-Closure close(const Graph& graph, const std::function<Variables()>& branch) {
-  return trace_subgraph(graph, {}, [&](const Variables& /*none*/) { return branch(); });
+  return add_mixed_sides(
+      {mixed_side(op, first, takes_first, results), mixed_side(op, second, logical_not(takes_first), results)}, tables);
 }
 
 std::vector<Batched> batch_cond(const BatchContext& op) {
@@ -197,17 +202,6 @@ std::vector<Batched> batch_cond(const BatchContext& op) {
 }
 
 }  // namespace
-
-Variables add_cond(const Variable& predicate, const Closure& first, const Closure& second) {
-  return add_node(predicate.graph(), "cond", chained(chained({predicate}, first.captures), second.captures),
-                  {{"then", first.subgraph}, {"else", second.subgraph}});
-}
-
-Variables add_cond(const Variable& predicate, const std::function<Variables()>& first,
-                   const std::function<Variables()>& second) {
-  const Closure taken = close(predicate.graph(), first);
-  return add_cond(predicate, taken, close(predicate.graph(), second));
-}
 
 void add_cond_ops(OpDefs& all) {
   all.push_back({
@@ -235,8 +229,8 @@ Variables cond(const Input& predicate, const std::function<Variables()>& then_br
                const std::function<Variables()>& else_branch) {
   const Graph graph = predicate.graph();
   Transaction transaction(Access::data(graph));
-  const Closure first = ops::close(graph, then_branch);
-  const Closure second = ops::close(graph, else_branch);
+  const Closure first = ops::trace_branch(graph, then_branch);
+  const Closure second = ops::trace_branch(graph, else_branch);
   if (ops::output_count(first.subgraph) + ops::output_count(second.subgraph) == 0) return {};
   Variables results = ops::add_cond(predicate, first, second);
   try {

@@ -1,11 +1,15 @@
 #include <algorithm>
-#include <unordered_map>
 
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "graph/replay.hpp"
 #include "graph/traversal.hpp"
+#include "ops/control/computed_tables.hpp"
 #include "ops/control/loops.hpp"
+#include "ops/control/nested.hpp"
+#include "ops/control/saved_rows.hpp"
+#include "ops/control/sparse_sums.hpp"
+#include "ops/control/twin_scans.hpp"
 #include "ops/support/half_precision.hpp"
 
 // A scan's gradient is two scans: a copy that stacks what the steps' gradients read, and one in the other direction
@@ -26,6 +30,7 @@ class ScanGradient {
       if (results_[i]) (i < carries_ ? cotangents_.carries : cotangents_.outputs).push_back(unrounded(op_.gradient(i)));
     }
     trace_pullback();
+    spare_tables();
     choose_saved();
     return spread(run_backwards(stack_saved()), operands_);
   }
@@ -60,11 +65,13 @@ class ScanGradient {
       const Variables results = replay_step(chained({index}, operands));
       const Variables cotangents = chained(rest_of(carries, carries_), rest_of(slices, sequences));
       return ScanResult{
-          .carries = carries,
+          .carries = chained(range_of(results, 0, carries_), rest_of(carries, carries_)),
           .outputs = backpropagate_all(op_, chosen(results, results_), chosen(operands, operands_), cotangents)};
     });
     pullback_ = with_outputs(traced.body, rest_of(Access::data(traced.body).outputs, both.carries.size()));
+    next_carries_ = range_of(Access::data(traced.body).outputs, 0, carries_);
     captures_ = traced.invariants;
+    is_savable_.resize(Access::data(pullback_).graph->variables.size());
   }
 
   Variables replay_step(const Variables& arguments) {
@@ -73,17 +80,51 @@ class ScanGradient {
     Mask changes(1 + carries_ + loop_.sequences.size(), true);
     changes.resize(body_.inputs.size());
     const Mask varies = reached_from(body_, changes, Flow::elements);
-    for (const Id id : body_.order) {
+    const auto copy_node = [&](Id id) {
       const NodeData& node = body_.graph->nodes[id];
       const bool is_dear = node.op->has(Trait::costly | Trait::random);
       Id original = node.first_output;
-      for (const Variable& copy : replay.copy_node(id)) {
-        if (is_dear && varies[original] && is_spelled_out(copy.shape())) savable_.emplace(copy.id(), original);
+      Variables copies = replay.copy_node(id);
+      for (const Variable& copy : copies) {
+        if (is_dear && varies[original] && is_spelled_out(copy.shape())) mark_savable(copy.id());
         ++original;
       }
+      return copies;
+    };
+    // Two inner loops that write the same table would each have a gradient for all of it. So one stands for both.
+    const std::unordered_map<Id, Id> twins = find_twin_scans(body_);
+    Mask is_copied(body_.graph->nodes.size());
+    for (const Id id : body_.order) {
+      if (const auto twin = twins.find(id); twin != twins.end()) {
+        const NodeData& node = body_.graph->nodes[id];
+        const Variables results = copy_node(twin->second);
+        is_copied[twin->second] = true;
+        for (Id i = 0; i < nested_of(node).front().carries; ++i) replay.bind(node.first_output + i, results[i]);
+      }
+      if (!is_copied[id]) copy_node(id);
     }
-    for (std::size_t i = 1; i <= carries_; ++i) savable_.emplace(arguments[i].id(), body_.inputs[i]);
+    for (std::size_t i = 1; i <= carries_; ++i) mark_savable(arguments[i].id());
     return replay[body_.outputs];
+  }
+
+  void mark_savable(Id variable) {
+    is_savable_.resize(std::max<std::size_t>(is_savable_.size(), variable + 1));
+    is_savable_[variable] = true;
+  }
+
+  // Lets the rows that are read from a large carry be saved in its place. An invariant may be an outer loop's carry.
+  void spare_tables() {
+    const SubgraphData& pullback = Access::data(pullback_);
+    Ids tables = range_of(pullback.inputs, 1, carries_);
+    if (is_nested(op_)) tables = chained(tables, rest_of(pullback.inputs, pullback.inputs.size() - captures_.size()));
+    Mask cotangents(1 + carries_);
+    cotangents.resize(cotangents.size() + cotangents_.carries.size(), true);
+    cotangents.resize(cotangents.size() + loop_.sequences.size(), false);
+    cotangents.resize(cotangents.size() + cotangents_.outputs.size(), true);
+    cotangents.resize(pullback.inputs.size(), false);
+    SavedRows rows = find_saved_rows(pullback, tables, cotangents, is_savable_);
+    for (const Id value : rows.values) mark_savable(value);
+    sizes_ = std::move(rows.sizes);
   }
 
   // Goes back from the gradients as far as a value that is dear to compute again, and then takes the carries that are
@@ -92,20 +133,21 @@ class ScanGradient {
     const SubgraphData& pullback = Access::data(pullback_);
     const GraphData& graph = *pullback.graph;
     Mask needed(graph.variables.size());
+    Mask is_given(graph.variables.size());
+    for (const Id variable : sizes_) is_given[variable] = true;
     for (const Id output : pullback.outputs) needed[output] = true;
     for (const Id id : std::views::reverse(pullback.order)) {
       const NodeData& node = graph.nodes[id];
       bool runs = false;
       for (const Id output : node.outputs()) {
-        if (needed[output] && savable_.contains(output)) saved_.push_back(output);
-        runs = runs || (needed[output] && !savable_.contains(output));
+        if (needed[output] && is_savable_[output]) saved_.push_back(output);
+        runs = runs || (needed[output] && !is_savable_[output]);
       }
       if (!runs || (node.is(builtin::shape_of) && is_spelled_out(graph.type(node.inputs.front()).shape))) continue;
       for (const Id input : node.inputs) needed[input] = true;
     }
-    Mask is_saved(graph.variables.size());
-    for (const Id variable : saved_) is_saved[variable] = true;
-    backward_nodes_ = nodes_needed(graph, pullback.outputs, [&](Id variable) -> bool { return is_saved[variable]; });
+    for (const Id variable : saved_) is_given[variable] = true;
+    backward_nodes_ = nodes_needed(graph, pullback.outputs, [&](Id variable) -> bool { return is_given[variable]; });
     for (const Id node : backward_nodes_) {
       for (const Id input : graph.nodes[node].inputs) needed[input] = true;
     }
@@ -116,11 +158,16 @@ class ScanGradient {
 
   Variables stack_saved() const {
     if (saved_.empty()) return {};
-    Ids outputs = range_of(body_.outputs, 0, carries_);
-    for (const Id variable : saved_) outputs.push_back(savable_.at(variable));
-    Scan copy = loop_;
-    copy.body = with_outputs(loop_.body, std::move(outputs));
-    return copy.add().outputs;
+    const SubgraphData& pullback = Access::data(pullback_);
+    const auto step = [&](const Variables& carries, const Variables& slices, const Variable& index) {
+      Replay replay(*pullback.graph, Access::graph_of(index), true);
+      replay.bind(range_of(pullback.inputs, 0, 1 + carries_), chained({index}, carries));
+      replay.bind(range_of(pullback.inputs, 1 + carries_ + cotangents_.carries.size(), slices.size()), slices);
+      replay.bind(rest_of(pullback.inputs, pullback.inputs.size() - captures_.size()), captures_);
+      for (const Id node : nodes_needed(*pullback.graph, chained(next_carries_, saved_))) replay.copy_node(node);
+      return ScanResult{.carries = replay[next_carries_], .outputs = replay[saved_]};
+    };
+    return loop_.with_body(step).add().outputs;
   }
 
   // Returns the gradients of the active operands.
@@ -135,6 +182,7 @@ class ScanGradient {
     for (const Variable& invariant : rest_of(chosen(op_.inputs(), operands_), cotangents + sliced)) {
       backward.carries.push_back(full(loop_.graph, computing_type(invariant.dtype()), sizes_of(invariant), 0));
     }
+    const Variables sizes = sizes_in_place_of(*pullback.graph, sizes_, op_);
     const auto step = [&](const Variables& carries, const Variables& slices, const Variable& index) {
       const std::size_t given = slices.size() - stacks.size();
       Replay replay(*pullback.graph, Access::graph_of(index), true);
@@ -142,6 +190,7 @@ class ScanGradient {
       replay.bind(rest_of(pullback.inputs, 1 + carries_),
                   chained(chained(range_of(carries, 0, cotangents), range_of(slices, 0, given)), captures_));
       replay.bind(saved_, rest_of(slices, given));
+      replay.bind(sizes_, sizes);
       for (const Id node : backward_nodes_) replay.copy_node(node);
       const Variables gradients = replay[pullback.outputs];
       ScanResult next{.carries = range_of(gradients, 0, cotangents),
@@ -150,7 +199,7 @@ class ScanGradient {
         next.carries.push_back(carries[i] + gradients[sliced + i]);
       return next;
     };
-    const auto [finals, stacked] = backward.with_body(step).add();
+    const auto [finals, stacked] = with_sparse_sums(backward.with_body(step)).add();
     return chained(chained(range_of(finals, 0, cotangents), stacked), rest_of(finals, cotangents));
   }
 
@@ -165,14 +214,26 @@ class ScanGradient {
 
   Subgraph pullback_;
   Variables captures_;
-  // The pullback's variables that may be stacked, each with its original in the body, and those that are.
-  std::unordered_map<Id, Id> savable_;
+  Ids next_carries_;
+  // The pullback's variables that may be stacked, and those that are.
+  Mask is_savable_;
   Ids saved_;
+  // The shapes of tables, which are read outside the loop.
+  Ids sizes_;
   Ids backward_nodes_;
 };
 
 }  // namespace
 
-Gradients differentiate_scan(const DiffContext& op) { return ScanGradient(op).build(); }
+Gradients differentiate_scan(const DiffContext& op) {
+  const Scan loop = Scan::of(op);
+  Mask wanted;
+  for (std::size_t i = op.inputs().size() - loop.invariants.size(); i < op.inputs().size(); ++i)
+    wanted.push_back(op.wants(i));
+  const std::optional<Scan> lifted = with_tables_computed_first(loop, wanted);
+  if (!lifted) return ScanGradient(op).build();
+  const Pullback pullback(op);
+  return pullback.placed(pullback([&](const Variables& /*inputs*/) { return all_of(lifted->add()); }));
+}
 
 }  // namespace dodiff::ops

@@ -44,7 +44,8 @@ std::function<Gradients(const DiffContext&)> gather_gradient(const char* adjoint
 
 std::function<Gradients(const DiffContext&)> scatter_gradient(const char* adjoint) {
   return [adjoint](const DiffContext& op) -> Gradients {
-    return {op.gradient(), {}, apply_op(adjoint, {op.gradient(), op.input(1)}, op.attributes())};
+    const Variable gradient = unrounded(op.gradient());
+    return {gradient, {}, apply_op(adjoint, {gradient, op.input(1)}, op.attributes())};
   };
 }
 
@@ -81,7 +82,7 @@ void add_indexing_ops(OpDefs& all) {
       .samediff_names = {"SDBaseOps.scatterAdd"},
       .inputs = 3,
       .attributes = slice_attributes,
-      .traits = Trait::in_place | Trait::checks_indices,
+      .traits = Trait::any_dtype | Trait::in_place | Trait::checks_indices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
       .doDiff = scatter_gradient("gather"),
       .batch = batch_slices,
@@ -109,7 +110,7 @@ void add_indexing_ops(OpDefs& all) {
       .summary = "Adds updates to the elements that gather_elements would read; repeated indices accumulate.",
       .inputs = 3,
       .attributes = {{"axis", 0}},
-      .traits = Trait::in_place | Trait::checks_indices,
+      .traits = Trait::any_dtype | Trait::in_place | Trait::checks_indices,
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
       .doDiff = scatter_gradient("gather_elements"),
       .batch = batch_along_axis,
@@ -146,6 +147,7 @@ void add_indexing_ops(OpDefs& all) {
       .summary = "`size` positions of `axis`, from a start that is a scalar input.",
       .inputs = 2,
       .attributes = {{"size", AttributeKind::integer}, {"axis", 0}},
+      .traits = Trait::any_dtype,
       .infer = [](const InferContext& op) -> TensorTypes {
         require_integer(op, 1);
         require_shape(op, 1, {});

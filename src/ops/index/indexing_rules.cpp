@@ -5,6 +5,7 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "kernels/index/half_scatter.hpp"
 #include "kernels/index/undoable_scatter.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/overwrites.hpp"
@@ -76,7 +77,7 @@ Variable window_positions(const Variable& x, std::int64_t axis, const Variable& 
 Kernel bind_scatter(const KernelContext& op, bool elements, ScatterMode mode) {
   const kernels::Indexing indexing = indexing_of(op, elements);
   offer_undo(op, [indexing, mode] { return kernels::undoable_scatter(indexing, mode); });
-  return kernels::scatter(indexing, mode);
+  return kernels::scatter_any_type(indexing, mode);
 }
 
 std::vector<Batched> batch_slices(const BatchContext& op) {

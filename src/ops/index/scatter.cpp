@@ -10,9 +10,11 @@
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/sorting.hpp"
 #include "ops/index/indexing_rules.hpp"
+#include "ops/index/last_picks.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/axes.hpp"
 #include "ops/support/composite.hpp"
+#include "ops/support/half_precision.hpp"
 #include "ops/support/reduction_rules.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "ops/support/size.hpp"
@@ -74,14 +76,27 @@ class Slots {
   int rank_ = 1;
 };
 
+std::optional<LastPicks> last_picks(const BuildContext& op) {
+  const bool elements = picks_elements(op);
+  const std::optional<Sizes> shared = elements ? Sizes{0} : literal(op.attribute("batch_axes"));
+  return shared ? LastPicks::of(op, elements, shared->front()) : std::nullopt;
+}
+
 Gradients replace_gradients(const DiffContext& op) {
-  Gradients gradients{scattered(op, op.gradient(), zeros_like(op.input(2)), ScatterMode::replace), {}, {}};
+  const Variable gradient = unrounded(op.gradient());
+  const Variable zeros = full(op.graph(), gradient.dtype(), sizes_of(op.input(2)), 0);
+  Gradients gradients{scattered(op, gradient, zeros, ScatterMode::replace), {}, {}};
   if (!op.wants(2)) return gradients;
+  if (const std::optional<LastPicks> picks = last_picks(op)) {
+    const Variable rows = picked(op, gradient);
+    gradients[2] = picks->are_distinct() ? rows : picks->restored(where(picks->is_last(), picks->lined_up(rows), 0));
+    return gradients;
+  }
   const Slots slots(op);
   const Variable turns = positions_along(slots.targets, 0);
   const Variable last_turns = scatter(full(op.graph(), int64, slots.count, 0), slots.targets, turns);
   const Variable wins = equal(gather(last_turns, slots.targets), turns);
-  gradients[2] = slots.restored(where(slots.aligned(wins), slots.lined_up(picked(op, op.gradient())), 0));
+  gradients[2] = slots.restored(where(slots.aligned(wins), slots.lined_up(picked(op, gradient)), 0));
   return gradients;
 }
 
@@ -119,18 +134,34 @@ Gradients extreme_gradients(const DiffContext& op) {
   return {where(kept, share, 0), {}, where(taken, picked(op, share), 0)};
 }
 
+// The gradients of the node's result, from other nodes that compute it.
+Gradients gradients_through(const DiffContext& op, const Variable& result) {
+  const Gradients found = op.backpropagate({result}, {op.input(0), op.input(2)}, {op.gradient()});
+  return {found[0], {}, found[1]};
+}
+
+// The updates are combined with the slices that they pick, and only those are written back. So the gradient touches no
+// other slice.
+Variable combined_apart(const BuildContext& op, const LastPicks& picks) {
+  const Variable old = picks.lined_up(picked(op, op.input(0)));
+  const Variable combined = apply_op(op.op().name, {old, picks.slots(), picks.lined_up(op.input(2))}, op.attributes());
+  return scattered(op, op.input(0), picks.restored(combined), ScatterMode::replace);
+}
+
 Gradients scatter_gradients(const DiffContext& op) {
-  switch (kScatter.of(op)) {
-    case ScatterMode::replace: return replace_gradients(op);
-    case ScatterMode::add: return {op.gradient(), {}, picked(op, op.gradient())};
-    case ScatterMode::multiply: return multiply_gradients(op);
-    default: return extreme_gradients(op);
-  }
+  const ScatterMode mode = kScatter.of(op);
+  if (mode == ScatterMode::replace) return replace_gradients(op);
+  if (mode == ScatterMode::add) return {op.gradient(), {}, picked(op, unrounded(op.gradient()))};
+  if (const std::optional<LastPicks> picks = last_picks(op); picks && picks->are_fewer())
+    return gradients_through(op, combined_apart(op, *picks));
+  if (const DType dtype = op.input(0).dtype(); is_half(dtype))
+    return gradients_through(op, cast(scattered(op, widened(op.input(0)), widened(op.input(2)), mode), dtype));
+  return mode == ScatterMode::multiply ? multiply_gradients(op) : extreme_gradients(op);
 }
 
 OpDef scatter_record(OpDef record) {
   record.inputs = 3;
-  record.traits = Trait::in_place | Trait::checks_indices;
+  record.traits = Trait::any_dtype | Trait::in_place | Trait::checks_indices;
   record.attributes.emplace_back("mode", "replace");
   record.infer = [](const InferContext& op) -> TensorTypes {
     if (kScatter.of(op) != ScatterMode::replace) require_numeric(op, 0);
@@ -205,7 +236,8 @@ void add_coordinate_ops(OpDefs& all) {
   add_composite(all,
                 {"scatter_nd", "Applies updates to the slices that gather_nd would read, as scatter does.", "ScatterND",
                  "ScatterNd"},
-                {.inputs = 3, .attributes = {{"mode", "replace"}}}, [](const BuildContext& op) {
+                {.inputs = 3, .attributes = {{"mode", "replace"}}, .traits = Trait::any_dtype},
+                [](const BuildContext& op) {
                   const auto [flat, positions] = raveled(op.input(0), op.input(1), 0);
                   return reshape(scatter(flat, positions, op.input(2), 0, kScatter.of(op)), sizes_of(op.input(0)));
                 });
@@ -220,8 +252,22 @@ Variable scatter_inputs(const BuildContext& op) {
   return scatter_along_axis(op, op.input(0), op.input(2), kHow);
 }
 
+Variable decompose_scatter_divide(const BuildContext& op) {
+  if (const std::optional<LastPicks> picks = LastPicks::of(op, false, 0); picks && picks->are_fewer()) {
+    const Attribute& axis = op.attribute("axis");
+    const Variable old = picks->lined_up(apply_op("gather", {op.input(0), op.input(1)}, {{"axis", axis}}));
+    const Variable divisors = apply_op("scatter", {ones_like(old), picks->slots(), picks->lined_up(op.input(2))},
+                                       {{"axis", axis}, kScatter.set(ScatterMode::multiply)});
+    return scatter_along_axis(op, op.input(0), picks->restored(old / divisors), ScatterMode::replace);
+  }
+  return op.input(0) / scatter_along_axis(op, ones_like(op.input(0)), op.input(2), ScatterMode::multiply);
+}
+
 void add_named_scatters(OpDefs& all) {
-  const Signature signature{.inputs = 3, .attributes = {{"axis", 0}}, .takes = Takes::numbers};
+  const Signature signature{
+      .inputs = 3, .attributes = {{"axis", 0}}, .takes = Takes::numbers, .traits = Trait::any_dtype};
+  Signature rounded_once = signature;
+  rounded_once.traits = Trait::none;
   add_composite(all,
                 {"scatter_subtract",
                  "Subtracts updates from the slices that gather would read.",
@@ -244,10 +290,7 @@ void add_named_scatters(OpDefs& all) {
                  "",
                  "",
                  {"SDBaseOps.scatterDiv"}},
-                signature, [](const BuildContext& op) {
-                  return op.input(0) /
-                         scatter_along_axis(op, ones_like(op.input(0)), op.input(2), ScatterMode::multiply);
-                });
+                rounded_once, decompose_scatter_divide);
   add_composite(all,
                 {"scatter_min",
                  "Lowers the slices that gather would read to any smaller updates.",
@@ -262,6 +305,31 @@ void add_named_scatters(OpDefs& all) {
                  "",
                  {"SDBaseOps.scatterMax"}},
                 signature, scatter_inputs<ScatterMode::max>);
+}
+
+Variable decompose_update_slice(const BuildContext& op) {
+  const int axis = axis_attribute(op, op.input(0));
+  const Variable& start = op.input(1);
+  if (!is_integer(start.dtype()) || provably_different(start.shape(), Shape()))
+    fail("the start {} must be an integer scalar", start);
+  const Size count(op.input(2), axis);
+  const Dim size = op.input(0).shape()[axis];
+  if (count.is_known() && size.is_static() && count.number() > size.size())
+    fail("cannot write {} positions to an axis of size {}", count.number(), size);
+  return scatter(op.input(0), window_positions(op.input(0), axis, start, count), op.input(2), axis);
+}
+
+// No position repeats, so every element of the update is kept.
+Gradients update_slice_gradients(const DiffContext& op) {
+  const Variable gradient = unrounded(op.gradient());
+  const Variable& update = op.input(2);
+  const Attribute& axis = op.attribute("axis");
+  const Variable zeros = full(op.graph(), gradient.dtype(), sizes_of(update), 0);
+  const Integers count = update.shape().has_rank() && literal(axis) ? Integers(Size(update, axis_attribute(op, update)))
+                                                                    : size_along(update, axis);
+  return {apply_op(op.op().name, {gradient, op.input(1), zeros}, op.attributes()),
+          {},
+          apply_op("dynamic_slice", {gradient, op.input(1)}, {{"size", count}, {"axis", axis}})};
 }
 
 }  // namespace
@@ -293,17 +361,8 @@ void add_scatter_ops(OpDefs& all) {
   add_composite(all,
                 {"dynamic_update_slice",
                  "Given x, a scalar start and an update: x with the update written along `axis` from there on."},
-                {.inputs = 3, .attributes = {{"axis", 0}}}, [](const BuildContext& op) {
-                  const int axis = axis_attribute(op, op.input(0));
-                  const Variable& start = op.input(1);
-                  if (!is_integer(start.dtype()) || provably_different(start.shape(), Shape()))
-                    fail("the start {} must be an integer scalar", start);
-                  const Size count(op.input(2), axis);
-                  const Dim size = op.input(0).shape()[axis];
-                  if (count.is_known() && size.is_static() && count.number() > size.size())
-                    fail("cannot write {} positions to an axis of size {}", count.number(), size);
-                  return scatter(op.input(0), window_positions(op.input(0), axis, start, count), op.input(2), axis);
-                });
+                {.inputs = 3, .attributes = {{"axis", 0}}, .traits = Trait::any_dtype}, decompose_update_slice)
+      .doDiff = update_slice_gradients;
   all.push_back({
       .name = "invert_permutation",
       .summary = "The permutation, as int64, that undoes the one along the last axis.",

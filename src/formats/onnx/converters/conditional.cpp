@@ -1,5 +1,5 @@
 #include "formats/onnx/converters/converters.hpp"
-#include "ops/control/cond.hpp"
+#include "ops/control/branches.hpp"
 #include "ops/support/arguments.hpp"
 
 namespace dodiff::onnx {
