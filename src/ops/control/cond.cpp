@@ -166,14 +166,11 @@ bool is_batched_table(const BatchContext& op, std::size_t input) {
 }
 
 MixedSide mixed_side(const BatchContext& op, const Branch& branch, const Variable& takes, const Mask& results) {
-  const Variable lenders = where(takes, arange(op.graph(), op.size()), argmax(cast(takes, int64)));
   Variables inputs = op.inputs();
   for (std::size_t i = branch.first; i < branch.first + input_count(branch.subgraph); ++i) {
-    if (op.batched(i) && !is_batched_table(op, i)) inputs[i] = gather(inputs[i], lenders);
+    if (op.batched(i) && !is_batched_table(op, i)) inputs[i] = borrowed(takes, inputs[i]);
   }
-  return {.takes = takes, .lenders = lenders, .mapped = trace_branch(op.graph(), [&] {
-                                                return map_branch(op, branch, inputs, results);
-                                              })};
+  return {.takes = takes, .mapped = trace_branch(op.graph(), [&] { return map_branch(op, branch, inputs, results); })};
 }
 
 Variables map_both_branches(const BatchContext& op, const Variable& takes_first, const Mask& results) {

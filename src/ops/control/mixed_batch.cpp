@@ -6,6 +6,7 @@
 
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "ops/control/nested.hpp"
@@ -73,7 +74,7 @@ class TableVersions {
         operands[2] = masked_updates(node, operands, side.takes);
         replay.copy_node(id, operands, replay.attributes(node));
       } else if (reads_table && reads_rows(node)) {
-        replay.bind(node.first_output, gather(replay.copy_node(id).front(), side.lenders));
+        replay.bind(node.first_output, borrowed(side.takes, replay.copy_node(id).front()));
       } else {
         replay.copy_node(id);
       }
@@ -196,7 +197,7 @@ class MixedSides {
     Variables arguments = side.mapped.captures;
     for (Variable& argument : arguments) {
       const Id table = table_number(argument);
-      if (table != kNoId) argument = is_dense_[table] ? gather(argument, side.lenders) : tables_[table];
+      if (table != kNoId) argument = is_dense_[table] ? borrowed(side.takes, argument) : tables_[table];
     }
     return versions_[which].call(side, arguments);
   }
@@ -209,6 +210,10 @@ class MixedSides {
 };
 
 }  // namespace
+
+Variable borrowed(const Variable& takes, const Variable& x) {
+  return per_sample(takes, x, stop_gradient(gather(x, argmax(cast(takes, int64)))));
+}
 
 Variables add_mixed_sides(const std::array<MixedSide, 2>& sides, const Variables& tables) {
   return MixedSides(sides, tables).add();

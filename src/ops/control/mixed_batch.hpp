@@ -13,12 +13,15 @@
 namespace dodiff::ops {
 
 struct MixedSide {
-  // For each sample, whether it takes this side, and whose operands it uses.
+  // For each sample, whether it takes this side.
   Variable takes;
-  Variable lenders;
   // The side for the whole batch. What it captures is already borrowed, except for the tables.
   Closure mapped;
 };
+
+// Returns `x` for the samples that take a side, and for the others the value of one that does. No derivative flows to
+// that one, so a sparsity pattern does not couple the samples.
+Variable borrowed(const Variable& takes, const Variable& x);
 
 // Adds both sides, and returns each sample's own results. `tables` are the large operands that have the batch axis.
 Variables add_mixed_sides(const std::array<MixedSide, 2>& sides, const Variables& tables);
