@@ -2,7 +2,7 @@
 
 /// @file
 /// @ingroup graphs
-/// Includes the whole public API, except for the optional headers eigen.hpp and mpi.hpp.
+/// Includes the whole public API, except for the optional headers eigen.hpp, eigen_sparse.hpp and mpi.hpp.
 
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
@@ -62,6 +62,8 @@
 #include "dodiff/optimizers.hpp"
 #include "dodiff/pictures.hpp"
 #include "dodiff/solvers.hpp"
+#include "dodiff/sparse.hpp"
+#include "dodiff/sparsity_rule.hpp"
 #include "dodiff/tensor.hpp"
 #include "dodiff/unroll.hpp"
 #include "dodiff/vmap.hpp"

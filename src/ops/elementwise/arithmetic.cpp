@@ -11,6 +11,7 @@
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/elementwise.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/sparsity_rules.hpp"
 #include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
@@ -168,6 +169,7 @@ void add_basic_ops(OpDefs& all) {
   all.back().contents = combined_contents([](Dim a, Dim b) { return a - b; });
 
   add_elementwise(all, {"multiply", "a * b.", "Mul", "Mul", {"SDMath.mul"}}, Takes::numbers, 2, product_gradients);
+  all.back().sparsity = sparsity_of_product;
   all.back().unroll = formula([](auto& x) { return x[0] * x[1]; });
   all.back().neutral_operand = 1;
   all.back().traits |= Trait::commutative;
@@ -283,11 +285,13 @@ void give_scale(OpDef& record) {
 void add_chain_ops(OpDefs& all) {
   add_elementwise(all, {"chain", "a * b, but 0 if either is 0, even against an infinity or a NaN."}, Takes::reals, 2,
                   product_gradients);
+  all.back().sparsity = sparsity_of_product;
   all.back().unroll = formula([](auto& x) { return chain(x[0], x[1]); });
   all.back().traits |= Trait::commutative;
 
   give_scale(add_elementwise(all, {"scaled_chain", "The chain of two or three factors, times `scale`."}, Takes::reals,
                              {2, 3}, scaled_chain_gradients));
+  all.back().sparsity = sparsity_of_product;
   all.back().unroll = formula([](auto& x) {
     const Register two = chain(x[0], x[1]);
     return chain(x.input_count() == 2 ? two : chain(two, x[2]), scale_of(x));

@@ -8,6 +8,7 @@
 #include "ops/support/elementwise.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/sparsity_rules.hpp"
 #include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
@@ -33,6 +34,7 @@ void add_where(OpDefs& all) {
       });
   all.back().unroll = formula([](auto& x) { return where(x[0], x[1], x[2]); });
   all.back().other_tensorflow_names = {"Select"};
+  record.sparsity = sparsity_of_where;
   record.infer = [](const InferContext& op) -> TensorTypes {
     require_dtype(op, 0, boolean);
     require_same_dtype(op, 1, 2);

@@ -15,6 +15,7 @@
 #include "ops/support/composite.hpp"
 #include "ops/support/images.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -249,6 +250,7 @@ void add_resize_ops(OpDefs& all) {
       .doDiff = differentiate_resize,
       .batch = batch_resize,
       .permute = permute_resize,
+      .sparsity = [](const SparsityContext& op) { depends_except_along(op, 0, resized_axes(op)); },
       .kernel = resize_kernel,
   };
   all.push_back(record);

@@ -5,6 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/index/indexing_rules.hpp"
+#include "ops/index/indexing_sparsity.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
@@ -73,6 +74,7 @@ void add_indexing_ops(OpDefs& all) {
       .contents = gathered_contents,
       .doDiff = gather_gradient("scatter_add"),
       .batch = batch_slices,
+      .sparsity = [](const SparsityContext& op) { sparsity_of_gather(op, false); },
       .kernel = [](const KernelContext& op) { return kernels::gather(indexing_of(op, false)); },
   });
 
@@ -86,6 +88,7 @@ void add_indexing_ops(OpDefs& all) {
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_shape); },
       .doDiff = scatter_gradient("gather"),
       .batch = batch_slices,
+      .sparsity = [](const SparsityContext& op) { sparsity_of_scatter(op, false, false); },
       .kernel = [](const KernelContext& op) { return bind_scatter(op, false, ScatterMode::add); },
   });
 
@@ -102,6 +105,7 @@ void add_indexing_ops(OpDefs& all) {
         const auto aligned = [&](std::size_t i) { return op.batched(i) ? op.input(i) : expand_dims(op.input(i), 0); };
         return {gather_elements(aligned(0), aligned(1), behind_batch(op.attribute<std::int64_t>("axis")))};
       },
+      .sparsity = [](const SparsityContext& op) { sparsity_of_gather(op, true); },
       .kernel = [](const KernelContext& op) { return kernels::gather(indexing_of(op, true)); },
   });
 
@@ -114,6 +118,7 @@ void add_indexing_ops(OpDefs& all) {
       .infer = [](const InferContext& op) { return infer_scatter(op, gathered_elements_shape); },
       .doDiff = scatter_gradient("gather_elements"),
       .batch = batch_along_axis,
+      .sparsity = [](const SparsityContext& op) { sparsity_of_scatter(op, true, false); },
       .kernel = [](const KernelContext& op) { return bind_scatter(op, true, ScatterMode::add); },
   });
 

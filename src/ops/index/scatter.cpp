@@ -10,6 +10,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/sorting.hpp"
 #include "ops/index/indexing_rules.hpp"
+#include "ops/index/indexing_sparsity.hpp"
 #include "ops/index/last_picks.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/axes.hpp"
@@ -174,6 +175,9 @@ OpDef scatter_record(OpDef record) {
     return {op.type(0)};
   };
   record.doDiff = scatter_gradients;
+  record.sparsity = [](const SparsityContext& op) {
+    sparsity_of_scatter(op, picks_elements(op), kScatter.of(op) == ScatterMode::replace);
+  };
   record.kernel = [](const KernelContext& op) { return bind_scatter(op, picks_elements(op), kScatter.of(op)); };
   return record;
 }

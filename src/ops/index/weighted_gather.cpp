@@ -3,6 +3,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "ops/support/size.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 // Weighted sums of a table's rows, which is how an image is read between its elements. The three ops are the three
 // derivatives of one form that is linear in weights, table and result, so each one's gradients are the other two.
@@ -56,6 +57,7 @@ void add_weighted_op(OpDefs& all, OpDef record) {
   record.inputs = 3;
   record.dtypes = [](const InferContext& op) { return std::vector{op.dtype(1)}; };
   record.batch = batch_merged;
+  record.sparsity = sparsity_of_samples;
   all.push_back(std::move(record));
 }
 

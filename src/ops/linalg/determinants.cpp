@@ -4,6 +4,7 @@
 #include "kernels/linalg/factorizations.hpp"
 #include "ops/linalg/linalg_rules.hpp"
 #include "ops/support/composite.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -42,6 +43,7 @@ void add_determinant_ops(OpDefs& all) {
       .infer = infer_with_directions,
       .doDiff = differentiate_with_directions,
       .batch = batch_matrices,
+      .sparsity = sparsity_of_matrices,
       .kernel = [](const KernelContext& op) { return kernels::cofactors(matrices_of(op), op.input_count() - 1); },
   });
   all.push_back({

@@ -11,6 +11,7 @@
 #include "ops/support/composite.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "ops/support/size.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -37,6 +38,13 @@ TensorTypes infer_dft(const InferContext& op) {
   dims[static_cast<std::size_t>(axis)] = shape_attribute(op, "count")[0];
   if (!op.attribute<bool>("real_output")) dims.emplace_back(2);
   return {{op.dtype(0), dims}};
+}
+
+void sparsity_of_dft(const SparsityContext& op) {
+  const auto rank = static_cast<int>(signal_dims(op).size());
+  Sizes mixed{normalize_axis(op.attribute<std::int64_t>("axis"), rank)};
+  if (!op.attribute<bool>("real_input")) mixed.push_back(rank);
+  depends_except_along(op, 0, mixed);
 }
 
 Size size_of_signal(const Variable& x, std::int64_t axis, bool is_real) {
@@ -161,6 +169,7 @@ void add_fft_ops(OpDefs& all) {
       .infer = infer_dft,
       .doDiff = differentiate_dft,
       .batch = batch_along_axis,
+      .sparsity = sparsity_of_dft,
       .kernel = dft_kernel,
   });
   add_transform(all,

@@ -6,6 +6,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "kernels/gemm/matmul.hpp"
+#include "ops/linalg/matmul_sparsity.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/rules.hpp"
 #include "ops/support/shape_rules.hpp"
@@ -194,6 +195,7 @@ void add_matmul_ops(OpDefs& all) {
       .batch = batch_matmul,
       .map_axis = map_product_axis,
       .multiply_adds = product_multiply_adds,
+      .sparsity = sparsity_of_matmul,
       .unroll = unroll_matmul,
       .kernel = bind_matmul,
   });

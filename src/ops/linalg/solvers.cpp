@@ -9,6 +9,7 @@
 #include "ops/support/arguments.hpp"
 #include "ops/support/composite.hpp"
 #include "ops/support/size.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 // Systems of linear equations.
 namespace dodiff {
@@ -166,6 +167,7 @@ void add_solver_ops(OpDefs& all) {
       .infer = infer_substitute,
       .doDiff = differentiate_substitute,
       .batch = batch_matrices,
+      .sparsity = sparsity_of_matrices,
       .kernel = substitute_kernel,
   });
   add_composite(

@@ -4,6 +4,7 @@
 #include "kernels/linalg/symmetric_function.hpp"
 #include "ops/linalg/linalg_rules.hpp"
 #include "ops/support/arguments.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 // Functions of a symmetric matrix.
 namespace dodiff {
@@ -42,6 +43,7 @@ void add_symmetric_function_ops(OpDefs& all) {
           },
       .doDiff = differentiate_with_directions,
       .batch = batch_matrices,
+      .sparsity = sparsity_of_matrices,
       .kernel =
           [](const KernelContext& op) {
             return kernels::symmetric_function(checked_matrices_of(op), function_of(op), op.input_count() - 1);

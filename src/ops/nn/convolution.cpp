@@ -8,6 +8,7 @@
 #include "ops/support/window_rules.hpp"
 
 #include "ops/nn/transposed_overhang.hpp"
+#include "ops/nn/window_sparsity.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/shape_rules.hpp"
 
@@ -235,6 +236,7 @@ OpDef convolution_op(OpDef op) {
   op.attributes = window_attributes(op.attributes);
   op.traits = op.traits | Trait::costly;
   op.batch = batch_convolution;
+  op.sparsity = sparsity_of_convolution;
   if (!op.decompose) op.decompose = in_other_layout;
   if (!op.accepts) op.accepts = is_channels_last;
   return op;

@@ -11,6 +11,7 @@
 #include "ops/support/reduction_rules.hpp"
 #include "ops/support/rules.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -63,6 +64,18 @@ Variables decompose_lrn_bp(const BuildContext& op) {
   const Variable factor = pow(base, -beta);
   const Variable through_others = window_sum(chain(gradient, x * factor / base), axis, reach, radius);
   return {chain(gradient, factor) + chain(-2 * alpha * beta, chain(x, through_others))};
+}
+
+void sparsity_of_window_sum(const SparsityContext& op) {
+  const auto [outer, size, inner] = around_axis(op.sizes(0), op.attribute<std::int64_t>("axis"));
+  const auto below = op.attribute<std::int64_t>("below");
+  const auto above = op.attribute<std::int64_t>("above");
+  for (std::int64_t element = 0; element < outer * size * inner; ++element) {
+    const std::int64_t position = element / inner % size;
+    for (std::int64_t step = -std::min(below, position); step <= std::min(above, size - 1 - position); ++step) {
+      op.add(element, op.of(0, element + (step * inner)));
+    }
+  }
 }
 
 }  // namespace
@@ -119,6 +132,7 @@ void add_lrn_ops(OpDefs& all) {
       },
       .batch = batch_along_axis,
       .permute = permute_axis,
+      .sparsity = sparsity_of_window_sum,
       .kernel =
           [](const KernelContext& op) {
             return kernels::window_sum(

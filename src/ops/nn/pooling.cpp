@@ -12,6 +12,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "kernels/pool/pool.hpp"
 #include "kernels/pool/pool_windows.hpp"
+#include "ops/nn/window_sparsity.hpp"
 #include "ops/support/all_or_nothing.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/axis_maps.hpp"
@@ -121,6 +122,7 @@ void add_pooling_ops(OpDefs& all) {
       .batch = batch_merged,
       .permute = permute_channels,
       .map_axis = map_batch_axis,
+      .sparsity = sparsity_of_pool,
       .kernel = [](const KernelContext& op) { return kernels::pool(pooling_of(op)); },
   });
 
@@ -139,6 +141,7 @@ void add_pooling_ops(OpDefs& all) {
       .batch = batch_merged,
       .permute = permute_channels,
       .map_axis = map_batch_axis,
+      .sparsity = sparsity_of_pool_bp,
       .kernel = [](const KernelContext& op) { return kernels::pool_bp(pooling_of(op)); },
   });
 
@@ -188,6 +191,7 @@ void add_pooling_ops(OpDefs& all) {
       },
       .doDiff = [](const DiffContext& op) -> Gradients { return {pool_windows_of(op, op.gradient())}; },
       .batch = batch_merged,
+      .sparsity = sparsity_of_fold_windows,
       .kernel = [](const KernelContext& op) { return kernels::fold_windows(op.dtype(0), window_over(op, 1)); },
   });
 }

@@ -5,6 +5,7 @@
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/reduction_rules.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -95,6 +96,7 @@ void add_cumulative_ops(OpDefs& all) {
         return {apply_op("cumsum", {op.gradient()}, with(op.attributes(), {{"reverse", !reverse}}))};
       },
       .map_axis = map_other_axes,
+      .sparsity = [](const SparsityContext& op) { sparsity_of_running(op, op.attribute<bool>("exclusive")); },
       .kernel = cumulative_kernel<Combine::sum>,
   }));
   all.push_back(with_axis({
@@ -125,6 +127,7 @@ void add_cumulative_ops(OpDefs& all) {
         const Variable adjoint = recur_backwards(op, op.input(0), op.gradient());
         return {chain(adjoint, op.output()), adjoint};
       },
+      .sparsity = [](const SparsityContext& op) { sparsity_of_running(op, true); },
       .kernel =
           [](const KernelContext& op) {
             return kernels::linear_recurrence(op.dtype(0), around(op), op.attribute<bool>("reverse"));

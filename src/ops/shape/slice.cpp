@@ -7,6 +7,7 @@
 #include "ops/support/arguments.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/sparsity_rules.hpp"
 #include "ops/support/unrolling.hpp"
 
 // Taking a box out of a tensor, and putting one into zeros.
@@ -191,6 +192,13 @@ Kernel slice_bp_kernel(const KernelContext& op) {
           .parallel = parallel};
 }
 
+// Unlike what Trait::moves_elements implies, this costs nothing for the zeros.
+void sparsity_of_slice_bp(const SparsityContext& op) {
+  const Layout box = sliced_layout(op, op.output_type().shape, {.strides = row_major_strides(op.output_sizes())});
+  std::int64_t element = 0;
+  for (const std::int64_t position : positions_in(op.sizes(0), box)) op.add(position, op.of(0, element++));
+}
+
 TensorTypes infer_pad(const InferContext& op) {
   const Shape& input = op.shape(0);
   if (!length_of(op.attribute("pads"))) return {{.dtype = op.dtype(0), .shape = unknown_dims(input.dims().size())}};
@@ -274,6 +282,7 @@ void add_slice_ops(OpDefs& ops) {
       .batch = batch_slice,
       .permute = permute_slice,
       .map_axis = map_slice_bp,
+      .sparsity = sparsity_of_slice_bp,
       .unroll = unroll_slice_bp,
       .kernel = slice_bp_kernel,
   });

@@ -11,6 +11,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "ops/support/axes.hpp"
 #include "ops/support/size.hpp"
+#include "ops/support/sparsity_rules.hpp"
 #include "ops/support/unrolling.hpp"
 
 namespace dodiff::ops {
@@ -189,6 +190,7 @@ void add_check_ops(OpDefs& all) {
       .batch = [](const BatchContext& op) -> std::vector<Batched> {
         return {{apply_op("ensure", op.inputs(), op.attributes()), op.batched(0)}};
       },
+      .sparsity = sparsity_of_first_input,
       .unroll =
           [](const UnrollContext& op) {
             const Register holds = combined(op.input(1), [](const Register& a, const Register& b) { return a & b; });
