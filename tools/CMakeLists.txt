@@ -36,6 +36,9 @@ set_source_files_properties(${dynamic_cases} PROPERTIES COMPILE_OPTIONS -O2)
 dodiff_add_tool(dodiff_op_bench bench/ops EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_op_bench PRIVATE dodiff_timing)
 
+dodiff_add_tool(dodiff_sparse_bench bench/sparse EXCLUDE_FROM_ALL)
+target_link_libraries(dodiff_sparse_bench PRIVATE dodiff_timing)
+
 dodiff_add_tool(dodiff_limits bench/limits EXCLUDE_FROM_ALL)
 
 dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)

@@ -1,4 +1,4 @@
-// The code of docs/guides/adding-an-op.md. It fails unless both ops give the right values and derivatives.
+// The code of docs/guides/adding-an-op.md. It fails unless the ops give the right values and derivatives.
 #include <cmath>
 #include <dodiff/dodiff.hpp>
 #include <iostream>
@@ -50,11 +50,40 @@ void register_lambert_w() {
   });
 }
 
+void compute_neighbour_sum(const dd::TensorCall& call) {
+  const auto xs = call.inputs[0].to_vector<double>();
+  const std::size_t n = xs.size();
+  const auto sums = call.outputs[0].values<double>();
+  for (std::size_t i = 0; i < n; ++i) sums[i] = xs[(i + n - 1) % n] + xs[(i + 1) % n];
+}
+
+void sparsity_of_neighbour_sum(const dd::SparsityContext& op) {
+  const std::int64_t n = op.shape(0).element_count().size();
+  for (std::int64_t i = 0; i < n; ++i) op.add(i, op.unite(op.of(0, (i + n - 1) % n), op.of(0, (i + 1) % n)));
+}
+
+bool has_two_entries_in_each_row() {
+  dd::register_op({
+      .name = "neighbour_sum",
+      .summary = "The sum of each element's two neighbours in a ring.",
+      .infer = dd::same_as_input,
+      .doDiff = [](const dd::DiffContext& op) -> dd::Gradients {
+        return {dd::apply_op("neighbour_sum", {op.gradient()})};
+      },
+      .sparsity = sparsity_of_neighbour_sum,
+      .kernel = dd::tensor_kernel(compute_neighbour_sum),
+  });
+  const auto x = dd::Graph().parameter("x", dd::Tensor::zeros(dd::float64, {8}));
+  const auto jacobian = dd::sparse_jacobian(dd::apply_op("neighbour_sum", {x}), x);
+  return dd::eval(jacobian.values).to_vector<double>() == std::vector<double>(16, 1);
+}
+
 }  // namespace
 
 int main() {
   register_snake();
   register_lambert_w();
+  if (!has_two_entries_in_each_row()) return 1;
 
   dd::Graph g;
   auto x = g.placeholder("x", dd::float64, {"n"});
