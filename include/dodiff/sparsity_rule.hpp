@@ -32,6 +32,9 @@ class SparsityContext : public KernelContext {
   virtual bool varies(std::size_t input) const = 0;
   /// Returns the value of an input if constants alone decide it, and an undefined tensor otherwise.
   virtual Tensor known_value(std::size_t input) const = 0;
+  /// Returns a bool tensor in an input's shape that is false where the input is always zero, such as at the zeros of a
+  /// constant that a parameter scales. The tensor is undefined if no such element is known.
+  virtual Tensor known_nonzeros(std::size_t input) const = 0;
 
   /// Returns what an element of an input depends on.
   virtual Dependencies of(std::size_t input, std::int64_t element) const = 0;

@@ -1,5 +1,6 @@
 #include "dodiff/ops/convolution.hpp"
 #include "dodiff/ops/linalg.hpp"
+#include "dodiff/ops/matrices.hpp"
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/sparsity_rule.hpp"
 #include "dodiff/vmap.hpp"
@@ -76,6 +77,25 @@ TEST_CASE("constants narrow a pattern, and values that may change do not", "[spa
   // The variable of differentiation is free to change, even if it is a constant.
   const Variable zeros = g.constant(reals({0, 0}));
   CHECK(jacobian_picture(zeros * flip(zeros, 0), zeros) == "xx xx");
+}
+
+TEST_CASE("a matrix that is built from constants and parameters keeps its zeros", "[sparse]") {
+  const Graph g;
+  const Variable x = drawn(g, {3});
+  const Variable w = drawn(g, {3, 3});
+  const Variable rate = drawn(g, {});
+  const Variable shift = one_hot(g.constant(integers({1, 2, 2})), 3, float64);
+  const Variable system = diag_embed(drawn(g, {3})) - rate * shift / w;
+  CHECK(jacobian_picture(matmul(system, x), x) == "xx. .xx ..x");
+  CHECK(jacobian_picture(matmul(transpose(tril(w)), x), x) == "xxx .xx ..x");
+  CHECK(jacobian_picture(matmul(where(shift > 0, w, 0), x), x) == ".x. ..x ..x");
+  CHECK(jacobian_picture(matmul(shift + rate, x), x) == "xxx xxx xxx");
+  const ScanBody step = [&](const Variables& c, const Variables&) {
+    return ScanResult{.carries = {matmul(system, c[0])}};
+  };
+  const Variable twice = scan(step, {x}, {}, {.length = 2}).carries[0];
+  CHECK(jacobian_picture(twice, x) == "xxx .xx ..x");
+  CHECK(matches_dense({twice, matmul(tril(w), x)}, {x, w, rate}));
 }
 
 TEST_CASE("a constant stencil keeps its shape", "[sparse]") {

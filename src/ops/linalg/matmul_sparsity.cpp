@@ -45,10 +45,10 @@ void depends_on_factor(const SparsityContext& op, std::size_t input) {
   const FactorLines other(op, 1 - input);
   Sizes batch = op.output_sizes();
   batch.resize(std::max(own.batch.size(), other.batch.size()));
-  const Tensor value = op.known_value(1 - input);
-  const Elements<bool> nonzero = value.defined() ? value.cast(boolean).values<bool>() : Elements<bool>();
-  if (std::ranges::count(nonzero, false) == 0) return depends_on_whole_lines(op, input, own, std::ssize(batch));
+  const Tensor mask = op.known_nonzeros(1 - input);
+  if (!mask.defined()) return depends_on_whole_lines(op, input, own, std::ssize(batch));
 
+  const Elements<bool> nonzero = mask.values<bool>();
   const Sizes own_matrices = broadcast_positions(own.batch, batch);
   const Sizes other_matrices = broadcast_positions(other.batch, batch);
   Sizes positions;

@@ -12,6 +12,7 @@
 #include "kernels/linalg/square_root.hpp"
 #include "ops/linalg/linalg_rules.hpp"
 #include "ops/support/composite.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 // The exponential and the square root of a general matrix.
 namespace dodiff {
@@ -166,6 +167,7 @@ void add_matrix_function_ops(OpDefs& all) {
       .infer = infer_with_directions,
       .doDiff = differentiate_sqrtm_bp,
       .batch = batch_matrices,
+      .sparsity = sparsity_of_matrices,
       .kernel = [](const KernelContext& op) { return kernels::sqrtm_bp(matrices_of(op)); },
   });
 }

@@ -42,6 +42,7 @@ class NodeSparsityContext final : public SparsityContext {
 
   bool varies(std::size_t input) const override { return !array_of(input).empty(); }
   Tensor known_value(std::size_t input) const override { return frame_.values.value(operand(input)); }
+  Tensor known_nonzeros(std::size_t input) const override { return frame_.values.nonzeros(operand(input)); }
 
   Set of(std::size_t input, std::int64_t element) const override {
     const SetArray array = array_of(input);

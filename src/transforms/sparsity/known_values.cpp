@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "graph/folding.hpp"
+#include "interpreter/run_op.hpp"
 
 namespace dodiff::sparsity {
 namespace {
 
 // Beyond this, the values are dropped, and computed again if they are needed.
 constexpr std::size_t kMostKeptBytes = std::size_t{64} << 20U;
+
+// How many nodes deep the search for zeros goes.
+constexpr int kMostZeroDepth = 6;
 
 // A layer's mode is settled only when a function is compiled.
 bool can_run_early(const NodeData& node) {
@@ -93,9 +97,54 @@ Tensor KnownValues::value(Id variable) {
   return *find(variable);
 }
 
+Tensor KnownValues::nonzeros(Id variable, int depth) {
+  Tensor mask = value(variable);
+  if (!mask.defined() && graph_.type(variable).shape.is_static()) {
+    if (const auto input = inputs_.find(variable); input != inputs_.end()) {
+      return input->second.nonzeros ? input->second.nonzeros() : Tensor();
+    }
+    const Id node = graph_.variables[variable].node;
+    if (node != kNoId && depth < kMostZeroDepth) mask = nonzeros_of_result(node, depth);
+  }
+  if (!mask.defined()) return {};
+  mask = mask.cast(boolean);
+  return std::ranges::count(mask.values<bool>(), false) > 0 ? mask : Tensor();
+}
+
+// Runs the node with ones in place of the elements that may be non-zero.
+Tensor KnownValues::nonzeros_of_result(Id id, int depth) {
+  const NodeData& node = graph_.nodes[id];
+  const bool makes_zeros = node.op->has(Trait::moves_elements) ||
+                           node.is_any_of(builtin::pad, builtin::tril, builtin::triu, builtin::diag_embed);
+  const bool keeps_zeros = node.op->view || node.is_any_of(builtin::add, builtin::subtract, builtin::multiply,
+                                                           builtin::divide, builtin::negative, builtin::where);
+  if (!(makes_zeros || keeps_zeros) || !is_floating(graph_.type(node.first_output).dtype)) return {};
+  std::vector<Tensor> inputs;
+  bool has_zeros = makes_zeros;
+  for (const Id input : node.inputs) {
+    const TensorType& type = graph_.type(input);
+    // Indices and conditions keep their values, and a divisor adds no zeros.
+    const bool selects = !is_floating(type.dtype);
+    const bool is_divisor = node.is(builtin::divide) && !inputs.empty();
+    inputs.push_back(selects ? value(input) : is_divisor ? Tensor() : nonzeros(input, depth + 1));
+    if (!type.shape.is_static() || (selects && !inputs.back().defined())) return {};
+    has_zeros = has_zeros || (!selects && inputs.back().defined());
+  }
+  if (!has_zeros) return {};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& type = graph_.type(node.inputs[i]);
+    inputs[i] = inputs[i].defined() ? inputs[i].cast(type.dtype) : Tensor::full(type.dtype, type.shape.sizes(), 1);
+  }
+  // Ones would cancel in a difference.
+  const std::vector<Tensor> results =
+      node.is(builtin::subtract) ? run_op_on_one_thread(builtin::add.name(), inputs) : run_early(graph_, id, inputs);
+  return results.empty() ? Tensor() : results.front();
+}
+
 LazyValue KnownValues::lazy(Id variable) {
-  if (!is_known_now(variable)) return {};
-  return {.known = Known::always, .compute = [this, variable] { return value(variable); }};
+  return {.known = is_known_now(variable) ? Known::always : Known::never,
+          .compute = [this, variable] { return value(variable); },
+          .nonzeros = [this, variable] { return nonzeros(variable); }};
 }
 
 void KnownValues::begin_step() {

@@ -21,6 +21,8 @@ enum class Known : std::uint8_t {
 struct LazyValue {
   Known known = Known::never;
   std::function<Tensor()> compute{};
+  // As KnownValues::nonzeros. It may be set even if the value is never known.
+  std::function<Tensor()> nonzeros{};
 };
 
 // The values that follow from constants alone, such as indices and masks, in one function.
@@ -31,6 +33,9 @@ class KnownValues {
   Known known(Id variable) const { return known_[variable]; }
   // No tensor, if the value is not known now.
   Tensor value(Id variable);
+  // A bool tensor that is false where the variable is always zero, or no tensor if no such element is known. It looks
+  // through the last few products, sums and rearrangements that lead to the variable.
+  Tensor nonzeros(Id variable, int depth = 0);
   // For a function that a node of this one calls.
   LazyValue lazy(Id variable);
 
@@ -42,6 +47,7 @@ class KnownValues {
   std::unordered_map<Id, Tensor>& values_for(Id variable);
   // The value if no node has to run for it, and else null.
   const Tensor* find(Id variable);
+  Tensor nonzeros_of_result(Id id, int depth);
 
   GraphData& graph_;
   std::unordered_map<Id, LazyValue> inputs_;

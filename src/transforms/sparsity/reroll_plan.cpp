@@ -8,6 +8,7 @@
 
 #include "base/sizes.hpp"
 #include "graph/equivalence.hpp"
+#include "graph/nested_nodes.hpp"
 #include "interpreter/interpreter.hpp"
 #include "ops/support/sparsity_rules.hpp"
 #include "transforms/region.hpp"
@@ -100,7 +101,7 @@ class Planner {
     const auto is_plain = [&](Id output) {
       return is_static(output) && region_.may_pass({.graph = place.graph, .id = output});
     };
-    return !node.has_variable_attributes() && !node.op->has(Trait::random | Trait::has_effect) &&
+    return !node.has_variable_attributes() && !node.op->has(Trait::random) && !has_effect(node) &&
            !node.is_any_of(builtin::batch_norm_layer, builtin::dropout_layer) &&
            std::ranges::all_of(node.inputs, is_static) && std::ranges::all_of(node.outputs(), is_plain);
   }

@@ -10,6 +10,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/sparse.hpp"
 #include "graph/builder.hpp"
+#include "graph/nested_nodes.hpp"
 #include "transforms/batch.hpp"
 #include "transforms/differentiator.hpp"
 #include "transforms/sparsity/detection.hpp"
@@ -73,13 +74,7 @@ struct Problem {
   bool is_symmetric = false;
 
  private:
-  static bool has_custom_gradient(const NodeData& node) {
-    return node.is(builtin::custom_gradient) || std::ranges::any_of(node.attributes, [](const Attribute& attribute) {
-             if (attribute.kind() != AttributeKind::subgraph) return false;
-             const SubgraphData& body = Access::data(attribute.as<Subgraph>());
-             return std::ranges::any_of(body.order, [&](Id id) { return has_custom_gradient(body.graph->nodes[id]); });
-           });
-  }
+  static bool is_custom_gradient(const NodeData& node) { return node.is(builtin::custom_gradient); }
 
   // A custom gradient need not be the gradient of any function. And an x that is computed from another is read by the
   // derivative rules of the nodes between them.
@@ -88,7 +83,7 @@ struct Problem {
     return std::ranges::none_of(region.nodes(), [&](Place place) {
       const NodeData& node = place.graph->nodes[place.id];
       const auto is_x = [&](Id output) { return !region.may_pass({.graph = place.graph, .id = output}); };
-      return has_custom_gradient(node) || std::ranges::any_of(node.outputs(), is_x);
+      return holds_node(node, is_custom_gradient) || std::ranges::any_of(node.outputs(), is_x);
     });
   }
 };
