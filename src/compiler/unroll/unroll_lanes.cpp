@@ -58,7 +58,10 @@ std::optional<AxisMap> row_map(const GraphData& graph, const NodeData& node) {
   }
   std::optional<AxisMap> map = axis_map_of(graph, node, static_cast<std::size_t>(split - axes.begin()), *split);
   const auto rows = static_cast<double>(graph.type(node.first_output).shape[axis].size());
-  const bool fits = map && map->inputs == axes && map->outputs[0] == axis &&
+  // A reshape may map an axis to one of another size.
+  const bool has_same_rows =
+      graph.type(node.inputs[split - axes.begin()]).shape[*split] == graph.type(node.first_output).shape[axis];
+  const bool fits = map && map->inputs == axes && map->outputs[0] == axis && has_same_rows &&
                     multiply_adds(graph, node) <= rows * tuning::kMostLaneProducts;
   return fits ? map : std::nullopt;
 }
