@@ -16,6 +16,7 @@
 #include "ops/control/saved_rows.hpp"
 #include "ops/control/subgraph_rules.hpp"
 #include "ops/support/overwrites.hpp"
+#include "ops/support/sparsity_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -160,6 +161,20 @@ Variables map_branch(const BatchContext& op, const Branch& branch, const Variabl
                         branch.operands(as_batched(inputs, batched_inputs(op))), results);
 }
 
+TensorTypes infer_borrow_rows(const InferContext& op) {
+  require_axis(op.shape(0), 0);
+  require_dtype(op, 1, boolean);
+  require_shape(op, 1, {op.shape(0).has_rank() ? op.shape(0)[0] : Dim::unknown()});
+  return {op.type(0)};
+}
+
+Variables decompose_borrow_rows(const BuildContext& op) {
+  const Variable& keeps = op.input(1);
+  if (keeps.shape() == Shape{0}) return {identity(op.input(0))};
+  const Variable lent = stop_gradient(gather(op.input(0), argmax(cast(keeps, int64))));
+  return {where(expand_dims(keeps, behind_batch(iota(lent.rank()))), op.input(0), lent)};
+}
+
 bool is_batched_table(const BatchContext& op, std::size_t input) {
   const Shape shape = op.input(input).shape();
   return op.batched(input) && shape.has_rank() && may_be_table(rest_of(shape.dims(), 1));
@@ -201,6 +216,17 @@ std::vector<Batched> batch_cond(const BatchContext& op) {
 }  // namespace
 
 void add_cond_ops(OpDefs& all) {
+  all.push_back({
+      .name = "borrow_rows",
+      .summary = "The rows of the first input where the second is true. The first such row stands in for the others, "
+                 "whose results must be discarded.",
+      .inputs = 2,
+      .traits = Trait::any_dtype,
+      .infer = infer_borrow_rows,
+      // What is computed from a stand-in is discarded, so the rows do not depend on each other.
+      .sparsity = sparsity_of_first_input,
+      .decompose = decompose_borrow_rows,
+  });
   all.push_back({
       .name = "cond",
       .summary = "Runs `then` if the first input is true, and otherwise `else`. Their inputs follow, in that order.",

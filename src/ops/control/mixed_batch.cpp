@@ -6,7 +6,6 @@
 
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
-#include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "ops/control/nested.hpp"
@@ -211,9 +210,7 @@ class MixedSides {
 
 }  // namespace
 
-Variable borrowed(const Variable& takes, const Variable& x) {
-  return per_sample(takes, x, stop_gradient(gather(x, argmax(cast(takes, int64)))));
-}
+Variable borrowed(const Variable& takes, const Variable& x) { return apply_op("borrow_rows", {x, takes}); }
 
 Variables add_mixed_sides(const std::array<MixedSide, 2>& sides, const Variables& tables) {
   return MixedSides(sides, tables).add();
