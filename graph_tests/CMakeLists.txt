@@ -22,7 +22,7 @@ foreach(folder base kernels codegen runtime graph ops interpreter transforms com
 endforeach()
 
 dodiff_use_openmp(runtime_tests)
-target_sources(compiler_tests PRIVATE function/allocations.cpp)
+target_sources(compiler_tests PRIVATE function/allocations.cpp transforms/random_graph.cpp)
 # Two of these tests need data from outside the repository, and say so if it is missing.
 file(GLOB sources CONFIGURE_DEPENDS formats/onnx/*.cpp)
 add_executable(onnx_tests ${sources})

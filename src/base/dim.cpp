@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -8,17 +9,18 @@
 
 #include "base/dim_expression.hpp"
 #include "base/message.hpp"
+#include "base/size_symbols.hpp"
 
 namespace dodiff {
 
-// The codes between kUnknown and kLeastInteger are places in the table of expressions.
+// The codes between kUnknown and kLeastInteger are places in the table of expressions. The odd ones are symbolic.
 struct DimCodec {
   static constexpr std::int64_t kLeastInteger = Dim::kLeastInteger;
   static std::int64_t code(Dim dim) { return dim.code_; }
-  static std::size_t index(Dim dim) { return static_cast<std::size_t>(dim.code_ - Dim::kUnknown - 1); }
-  static Dim at(std::size_t index) {
+  static std::size_t index(Dim dim) { return static_cast<std::size_t>((dim.code_ - Dim::kUnknown) / 2 - 1); }
+  static Dim at(std::size_t index, bool is_symbolic) {
     Dim dim;
-    dim.code_ = Dim::kUnknown + 1 + static_cast<std::int64_t>(index);
+    dim.code_ = Dim::kUnknown + 2 * static_cast<std::int64_t>(index + 1) + (is_symbolic ? 1 : 0);
     return dim;
   }
 };
@@ -36,6 +38,7 @@ struct Expression {
   std::optional<DimAtom> atom{};
   std::string text{};
   std::size_t names = 1;
+  SymbolSet symbols = 0;  // none if it has any other name
 };
 
 // Holds each expression once, so that sizes compare by their codes. An entry never moves or changes.
@@ -55,7 +58,7 @@ class Table {
   Dim intern(const std::string& key, Expression expression) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
-    const Dim dim = DimCodec::at(expressions_.size());
+    const Dim dim = DimCodec::at(expressions_.size(), expression.symbols != 0);
     if (expression.atom) expression.terms = {{.coefficient = 1, .atoms = {dim}}};
     expressions_.push_back(std::move(expression));
     known_.emplace(key, dim);
@@ -158,6 +161,29 @@ std::size_t append_to_key(std::string& key, const Dims& dims) {
   return names;
 }
 
+// The symbols of an expression that is made of these parts.
+SymbolSet symbols_of_all(const Dims& parts) {
+  return std::ranges::all_of(parts, [](Dim part) { return is_plannable(part); }) ? symbols_in(parts) : 0;
+}
+
+// The passes work out the same few expressions again and again, so each thread remembers its latest results.
+template <Dim (*kOperation)(Dim, Dim)>
+Dim remembered(Dim a, Dim b) {
+  struct Entry {
+    std::int64_t a, b, result;  // both operands are never 0
+  };
+  thread_local std::array<Entry, 64> entries{};
+  const auto hash = static_cast<std::uint64_t>(key_of(a)) * 31 + static_cast<std::uint64_t>(key_of(b));
+  Entry& entry = entries[hash * 0x9e3779b97f4a7c15U >> 58U];
+  if (entry.a != key_of(a) || entry.b != key_of(b)) entry = {key_of(a), key_of(b), key_of(kOperation(a, b))};
+  return std::bit_cast<Dim>(entry.result);
+}
+
+// The assumptions that a question about these sizes concerns, if any.
+SizeAssumptions* assumptions_about(Dim a, Dim b) {
+  return is_plannable(a) && is_plannable(b) ? SizeAssumptions::current() : nullptr;
+}
+
 Dim polynomial(Terms uncollected) {
   Terms terms = collect(std::move(uncollected));
   if (terms.empty()) return 0;
@@ -166,7 +192,9 @@ Dim polynomial(Terms uncollected) {
   std::string key;
   std::string text;
   std::size_t names = 0;
+  Dims atoms;
   for (const DimTerm& term : terms) {
+    atoms.insert(atoms.end(), term.atoms.begin(), term.atoms.end());
     key += '+';
     key += std::to_string(term.coefficient);
     names += append_to_key(key, term.atoms);
@@ -174,7 +202,8 @@ Dim polynomial(Terms uncollected) {
     if (!text.empty() && term.coefficient > 0) text += '+';
     text += text_of(term);
   }
-  return Table::instance().intern(key, {.terms = std::move(terms), .text = std::move(text), .names = names});
+  return Table::instance().intern(
+      key, {.terms = std::move(terms), .text = std::move(text), .names = names, .symbols = symbols_of_all(atoms)});
 }
 
 Dim compound(Kind kind, const Dims& operands) {
@@ -185,8 +214,10 @@ Dim compound(Kind kind, const Dims& operands) {
   std::vector<std::string> parts;
   for (const Dim operand : operands) parts.push_back(kind == Kind::quotient ? bracketed(operand) : to_string(operand));
   std::string text = kind == Kind::quotient ? join(parts, "/") : "broadcast(" + join(parts, ",") + ")";
-  return Table::instance().intern(
-      key, {.atom = DimAtom{.kind = kind, .operands = operands}, .text = std::move(text), .names = names});
+  return Table::instance().intern(key, {.atom = DimAtom{.kind = kind, .operands = operands},
+                                        .text = std::move(text),
+                                        .names = names,
+                                        .symbols = symbols_of_all(operands)});
 }
 
 Dim named(const std::string& name) {
@@ -246,6 +277,39 @@ std::optional<Dim> divide_exactly(Terms rest, const Terms& divisor) {
   return polynomial(quotient);
 }
 
+Dim expanded_sum(Dim a, Dim b) {
+  return polynomial(add_multiple(terms_of(a), {.coefficient = 1, .atoms = {}}, terms_of(b)));
+}
+
+Dim expanded_difference(Dim a, Dim b) { return polynomial(difference(a, b)); }
+
+Dim expanded_product(Dim a, Dim b) {
+  const Terms terms = terms_of(b);
+  Terms product;
+  for (const DimTerm& factor : terms_of(a)) product = add_multiple(std::move(product), factor, terms);
+  return polynomial(std::move(product));
+}
+
+Dim expanded_quotient(Dim a, Dim b) {
+  if (b.is_static()) return b.size() > 0 ? divide_by_integer(a, b.size()) : divide_by_integer(0 - a, -b.size());
+  const std::optional<Dim> exact = divide_exactly(terms_of(a), terms_of(b));
+  return exact ? *exact : compound(Kind::quotient, {a, b});
+}
+
+// The difference is never zero if its constant is no multiple of what divides all its other terms.
+bool never_meet(Dim a, Dim b) {
+  std::int64_t common = 0;
+  std::int64_t constant = 0;
+  for (const DimTerm& term : difference(a, b)) {
+    if (term.atoms.empty()) {
+      constant = term.coefficient;
+    } else {
+      common = std::gcd(common, term.coefficient);
+    }
+  }
+  return common == 0 ? constant != 0 : constant % common != 0;
+}
+
 }  // namespace
 
 std::vector<DimTerm> terms_of(Dim dim) {
@@ -254,12 +318,32 @@ std::vector<DimTerm> terms_of(Dim dim) {
   return dim == 0 ? Terms{} : Terms{{.coefficient = dim.size(), .atoms = {}}};
 }
 
+bool is_name(Dim dim) { return !dim.is_unknown() && is_atom(dim, Kind::name); }
+
 DimAtom atom_of(Dim atom) {
   if (!atom.is_static() && !atom.is_unknown()) {
     if (const std::optional<DimAtom>& found = expression(atom).atom) return *found;
   }
   fail("the size {} is not an atom", atom);
 }
+
+Dim size_symbol(std::size_t index) {
+  static const auto* const symbols = [] {
+    auto* const all = new Dims;
+    for (std::size_t i = 0; i < kMostSymbols; ++i) {
+      const std::string text = "$" + std::to_string(i);
+      all->push_back(Table::instance().intern(
+          text, {.atom = DimAtom{.kind = Kind::name, .operands = {}}, .text = text, .symbols = SymbolSet{1} << i}));
+    }
+    return all;
+  }();
+  if (index >= kMostSymbols) throw NotYetKnown(message("a plan has at most {} named sizes", kMostSymbols));
+  return (*symbols)[index];
+}
+
+bool is_symbolic(Dim dim) { return !dim.is_static() && DimCodec::code(dim) % 2 != 0; }
+
+SymbolSet symbols_in(Dim dim) { return is_symbolic(dim) ? expression(dim).symbols : 0; }
 
 Dim::Dim(const char* name) : Dim(std::string(name == nullptr ? "" : name)) {}
 
@@ -274,39 +358,37 @@ Dim operator+(Dim a, Dim b) {
   if (a.is_static() && b.is_static()) return checked_add(a.size(), b.size());
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
   if (a == 0 || b == 0) return a == 0 ? b : a;
-  return polynomial(add_multiple(terms_of(a), {.coefficient = 1, .atoms = {}}, terms_of(b)));
+  return remembered<expanded_sum>(a, b);
 }
 
 Dim operator-(Dim a, Dim b) {
   if (a.is_static() && b.is_static()) return checked_add(a.size(), -b.size());
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
-  return b == 0 ? a : polynomial(difference(a, b));
+  return b == 0 ? a : remembered<expanded_difference>(a, b);
 }
 
 Dim operator*(Dim a, Dim b) {
   if (a.is_static() && b.is_static()) return checked_multiply(a.size(), b.size());
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  const Terms terms = terms_of(b);
-  Terms product;
-  for (const DimTerm& factor : terms_of(a)) product = add_multiple(std::move(product), factor, terms);
-  return polynomial(std::move(product));
+  return remembered<expanded_product>(a, b);
 }
 
 Dim floor_divide(Dim a, Dim b) {
   if (b == 0) fail("the size {} cannot be divided by 0", a);
   if (a.is_static() && b.is_static()) return floored(a.size(), b.size());
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
-  if (b == 1) return a;
-  if (b.is_static()) return b.size() > 0 ? divide_by_integer(a, b.size()) : divide_by_integer(0 - a, -b.size());
-  const std::optional<Dim> exact = divide_exactly(terms_of(a), terms_of(b));
-  return exact ? *exact : compound(Kind::quotient, {a, b});
+  return b == 1 ? a : remembered<expanded_quotient>(a, b);
 }
 
 Dim broadcast(Dim a, Dim b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
   if (a.is_static() && b.is_static()) fail("cannot broadcast sizes {} and {}", a, b);
+  if (SizeAssumptions* const assumptions = assumptions_about(a, b)) {
+    assumptions->assume_equal(a, b);
+    return b.is_static() ? b : a;
+  }
   if (a.is_static() || b.is_static()) return a.is_static() ? a : b;
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
   Dims operands;
@@ -322,17 +404,13 @@ Dim broadcast(Dim a, Dim b) {
 bool provably_different(Dim a, Dim b) {
   if (a == b || a.is_unknown() || b.is_unknown()) return false;
   if (a.is_static() && b.is_static()) return true;
-  // The difference is never zero if its constant is no multiple of what divides all its other terms.
-  std::int64_t common = 0;
-  std::int64_t constant = 0;
-  for (const DimTerm& term : difference(a, b)) {
-    if (term.atoms.empty()) {
-      constant = term.coefficient;
-    } else {
-      common = std::gcd(common, term.coefficient);
-    }
-  }
-  return common == 0 ? constant != 0 : constant % common != 0;
+  SizeAssumptions* const assumptions = assumptions_about(a, b);
+  if (assumptions == nullptr) return never_meet(a, b);
+  if (b.is_static()) std::swap(a, b);
+  if (a.is_static() && a.size() < kLeastSymbolicSize) return assume_at_least(b, kLeastSymbolicSize);
+  if (never_meet(a, b)) return true;
+  assumptions->note_possibly_equal(a, b);
+  return false;
 }
 
 std::string to_string(Dim dim) {

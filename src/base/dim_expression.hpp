@@ -23,6 +23,9 @@ struct DimAtom {
   Dims operands;
 };
 
+// Whether the size is one name, and no expression.
+bool is_name(Dim dim);
+
 // What one of a term's atoms stands for.
 DimAtom atom_of(Dim atom);
 

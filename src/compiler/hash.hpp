@@ -4,6 +4,7 @@
 #include <functional>
 #include <string_view>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/tensor.hpp"
 
 namespace dodiff::compiler {
@@ -19,6 +20,10 @@ class Hash {
     for (const std::int64_t size : sizes) add(static_cast<std::size_t>(size));
     return add(sizes.size());
   }
+  Hash& add(const Dims& dims) {
+    for (const Dim dim : dims) add(static_cast<std::size_t>(key_of(dim)));
+    return add(dims.size());
+  }
   Hash& add_type(const Tensor& tensor) { return add(static_cast<std::size_t>(tensor.dtype())).add(tensor.shape()); }
   Hash& add_elements(const Tensor& tensor) {
     return add(std::hash<std::string_view>()({static_cast<const char*>(tensor.bytes()), tensor.byte_count()}));
@@ -27,6 +32,10 @@ class Hash {
 
  private:
   std::size_t value_ = 1;
+};
+
+struct SizesHash {
+  std::size_t operator()(const Sizes& sizes) const { return Hash().add(sizes).value(); }
 };
 
 }  // namespace dodiff::compiler

@@ -150,12 +150,19 @@ TensorTypes result_types(const SubgraphData& function) {
   return types;
 }
 
-void set_unrolling(bool unrolls) { makes_programs = unrolls; }
+void set_unrolling(bool is_on) { makes_programs = is_on; }
+
+bool unrolls() { return makes_programs; }
 
 bool verifies() { return std::getenv("DODIFF_VERIFY") != nullptr; }
 
 void run_passes(Compilation& compilation, std::string_view last) {
   run_range(compilation, kPasses.front().name, last.empty() ? kPasses.back().name : last);
+}
+
+void resume_passes(Compilation& compilation, std::string_view done, std::string_view last) {
+  if (done != last)
+    run_range(compilation, kPasses.at(place_of(done) + 1).name, last.empty() ? kPasses.back().name : last);
 }
 
 void optimize(SubgraphData& function) {

@@ -24,12 +24,16 @@ struct Compilation {
 // Runs the passes, up to and including the one called `last` if that is given. Throws for an unknown name.
 void run_passes(Compilation& compilation, std::string_view last = {});
 
-// Runs only the passes that keep a function whole. It has been lowered, and every shape is static.
+// The same, for a function that has been through the pass called `done`.
+void resume_passes(Compilation& compilation, std::string_view done, std::string_view last = {});
+
+// Runs only the passes that keep a function whole. It has been lowered, and every shape is plannable.
 void optimize(SubgraphData& function);
 
 // For tests of the other passes, whose small tensors would all vanish into register programs: whether functions that
 // are planned from now on get such programs.
-void set_unrolling(bool unrolls);
+void set_unrolling(bool is_on);
+bool unrolls();
 
 // The types of the function's outputs.
 TensorTypes result_types(const SubgraphData& function);

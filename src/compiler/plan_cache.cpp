@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "base/dim_expression.hpp"
 #include "compiler/hash.hpp"
 #include "compiler/passes/shared_constants.hpp"
-#include "compiler/recycler.hpp"
+#include "compiler/pipeline.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/feeds.hpp"
@@ -13,8 +14,50 @@
 namespace dodiff::compiler {
 namespace {
 
-bool matches(const Facts& planned, const Tensor& argument) {
-  return planned.value.defined() ? identical(planned.value, argument) : has_type(argument, planned.type);
+void append_type(Sizes& types, DType dtype, std::span<const std::int64_t> sizes) {
+  types.insert(types.end(), {static_cast<std::int64_t>(dtype), std::ssize(sizes)});
+  types.insert(types.end(), sizes.begin(), sizes.end());
+}
+
+bool have_types(std::span<const Tensor> arguments, std::span<const std::int64_t> types) {
+  for (const Tensor& argument : arguments) {
+    const Sizes& sizes = argument.shape();
+    if (types[0] != static_cast<std::int64_t>(argument.dtype()) || types[1] != std::ssize(sizes) ||
+        !std::ranges::equal(sizes, types.subspan(2, sizes.size()))) {
+      return false;
+    }
+    types = types.subspan(2 + sizes.size());
+  }
+  return true;
+}
+
+void check_arguments(const SubgraphData& function, std::span<const Facts> arguments) {
+  TensorTypes types;
+  types.reserve(arguments.size());
+  for (const Facts& argument : arguments) types.push_back(argument.type);
+  check_feeds(*function.graph, std::span(function.inputs).first(types.size()), types);
+}
+
+// The function's inputs, with a symbol for each name and for each unknown size. Nothing if that gives no symbol.
+std::vector<Facts> symbolic_inputs(const SubgraphData& function, bool& has_related_sizes) {
+  std::vector<Facts> inputs;
+  Dims names;
+  for (const Id input : function.inputs) {
+    const TensorType& type = function.graph->type(input);
+    if (!type.shape.has_rank()) return {};
+    Dims dims = type.shape.dims();
+    for (Dim& dim : dims) {
+      if (dim.is_static()) continue;
+      has_related_sizes = has_related_sizes || (!dim.is_unknown() && !is_name(dim));
+      const auto index = static_cast<std::size_t>(
+          std::ranges::find_if(names, [&](Dim name) { return provably_equal(name, dim); }) - names.begin());
+      if (index == names.size()) names.push_back(dim);
+      if (index == kMostSymbols) return {};
+      dim = size_symbol(index);
+    }
+    inputs.push_back({.type = {type.dtype, std::move(dims)}});
+  }
+  return names.empty() ? std::vector<Facts>() : inputs;
 }
 
 // Roughly what keeping it costs.
@@ -28,7 +71,8 @@ std::size_t plan_bytes(const runtime::Plan& plan) {
 }
 
 std::size_t segment_bytes(const Segment& segment) {
-  return plan_bytes(segment.plan()) +
+  const std::size_t bound_steps = segment.executable.schedule().calls.size() - segment.outline().steps.size();
+  return plan_bytes(segment.outline()) + (bound_steps * tuning::kCachedBytesPerKernel) +
          (segment.rest ? segment.rest->function.graph->variables.size() * tuning::kCachedBytesPerVariable : 0);
 }
 
@@ -38,6 +82,12 @@ PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, st
     : updated_(std::move(updated)), most_bytes_(most_bytes) {
   const auto is_stored = [&](Id input) { return function.graph->variables[input].cell != nullptr; };
   key_inputs_ = static_cast<std::size_t>(std::ranges::find_if(function.inputs, is_stored) - function.inputs.begin());
+  if (std::vector<Facts> inputs = symbolic_inputs(function, has_related_sizes_); !inputs.empty()) {
+    const std::size_t bytes = std::min(tuning::kMostTemplateBytes, most_bytes / tuning::kTemplateCacheShare);
+    family_ = std::make_unique<PlanFamily>(function, std::move(inputs),
+                                           PlanFamily::Options{.updated = updated_, .most_bytes = bytes});
+    earned_plans_ = tuning::kFirstBoundPlans;
+  }
   std::vector<bool> by_value(function.inputs.size());
   whole_ = std::make_shared<const Stage>(Stage{.function = std::move(function), .by_value = std::move(by_value)});
 }
@@ -64,30 +114,72 @@ std::shared_ptr<const Segment> PlanCache::find_or_plan(const std::shared_ptr<con
   }
   if (std::shared_ptr<const Segment> kept = find_kept(hash.value(), *part, key)) return kept;
 
+  // A plan holds computed constants, which the host's rounding and traps must not reach.
+  const runtime::FloatMode mode(false);
+  Entry entry{.hash = hash.value(), .part = part, .types = {}, .values = {}, .segment = {}, .bytes = 0};
+  entry.types.reserve(6 * key.size());
+  for (const Tensor& argument : key) append_type(entry.types, argument.dtype(), argument.shape());
+  const std::optional<Sizes> symbols = part == whole_ ? symbols_of(entry.types) : std::nullopt;
+  std::optional<runtime::Executable> bound = symbols ? family_->bind(*symbols) : std::nullopt;
   std::vector<Facts> facts;
-  facts.reserve(arguments.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    facts.push_back(part->by_value[i] ? facts_of(arguments[i].clone()) : Facts{.type = arguments[i].type()});
+  for (std::size_t i = 0; !bound && i < arguments.size(); ++i) {
+    facts.push_back(part->by_value[i] ? facts_of(entry.values.emplace_back(arguments[i].clone()))
+                                      : Facts{.type = arguments[i].type()});
   }
-  auto segment = std::make_shared<Segment>(plan(*part, facts));
+  auto segment =
+      std::make_shared<Segment>(bound ? Segment{.executable = std::move(*bound)} : plan_on_numbers(*part, facts));
   segment->key = hash.value();
-  facts.resize(key.size());
-  keep({.hash = hash.value(),
-        .part = part,
-        .arguments = std::move(facts),
-        .segment = segment,
-        .bytes = segment_bytes(*segment)},
-       count);
+  entry.segment = segment;
+  entry.bytes = segment_bytes(*segment);
+  keep(std::move(entry), count);
   return segment;
 }
 
-Segment PlanCache::plan(const Stage& part, const std::vector<Facts>& arguments) const {
-  // A plan holds computed constants, which the host's rounding and traps must not reach.
-  const runtime::FloatMode mode(false);
-  TensorTypes types;
-  for (const Facts& argument : arguments) types.push_back(argument.type);
-  check_feeds(*part.function.graph, part.function.inputs, types);
+// Nothing if the family has no plans for arguments of these types. It leaves their errors to planning on numbers.
+std::optional<Sizes> PlanCache::symbols_of(const Sizes& types) {
+  if (!family_) return std::nullopt;
+  Sizes sizes;
+  sizes.reserve(types.size());
+  std::vector<Facts> arguments;
+  auto next = types.begin();
+  for (const Facts& input : std::span(family_->inputs()).first(key_inputs_)) {
+    const int rank = input.type.shape.rank();
+    if (next[0] != static_cast<std::int64_t>(input.type.dtype) || next[1] != rank) return std::nullopt;
+    next += 2 + rank;
+    sizes.insert(sizes.end(), next - rank, next);
+    if (has_related_sizes_) arguments.push_back({.type = {input.type.dtype, Sizes(next - rank, next)}});
+  }
+  if (has_related_sizes_) check_arguments(whole_->function, arguments);
+  return family_->read_symbols({}, sizes);
+}
+
+Segment PlanCache::plan_on_numbers(const Stage& part, const std::vector<Facts>& arguments) const {
+  check_arguments(part.function, arguments);
   return plan_segment(part.function, arguments, &part == whole_.get() ? updated_ : std::span<const std::size_t>());
+}
+
+std::optional<Sizes> PlanCache::symbols_of(const std::vector<Facts>& arguments) {
+  check_arguments(whole_->function, arguments);
+  Sizes types;
+  for (const Facts& argument : arguments) append_type(types, argument.type.dtype, argument.type.shape.sizes());
+  return symbols_of(types);
+}
+
+Segment PlanCache::plan(const std::vector<Facts>& arguments) {
+  const runtime::FloatMode mode(false);
+  const std::optional<Sizes> symbols = symbols_of(arguments);
+  std::optional<runtime::Executable> bound = symbols ? family_->bind(*symbols) : std::nullopt;
+  return bound ? Segment{.executable = std::move(*bound)} : plan_on_numbers(*whole_, arguments);
+}
+
+SubgraphData PlanCache::after_pass(const std::vector<Facts>& arguments, std::string_view pass) {
+  const runtime::FloatMode mode(false);
+  if (const std::optional<Sizes> symbols = symbols_of(arguments); symbols && family_->bind(*symbols)) {
+    return family_->after_pass(*symbols, pass);
+  }
+  Compilation compilation{.function = whole_->function, .inputs = arguments};
+  run_passes(compilation, pass);
+  return compilation.function;
 }
 
 std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Stage& part,
@@ -95,7 +187,11 @@ std::shared_ptr<const Segment> PlanCache::find_kept(std::size_t hash, const Stag
   const std::scoped_lock guard(lock_);
   for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
     const Entry& entry = *found->second;
-    if (entry.part.get() != &part || !std::ranges::equal(entry.arguments, arguments, matches)) continue;
+    if (entry.part.get() != &part || !have_types(arguments, entry.types)) continue;
+    auto value = entry.values.begin();
+    std::size_t same = 0;
+    while (same < arguments.size() && (!part.by_value[same] || identical(*value++, arguments[same]))) ++same;
+    if (same < arguments.size()) continue;
     latest_first_.splice(latest_first_.begin(), latest_first_, found->second);
     return entry.segment;
   }
@@ -116,15 +212,18 @@ void PlanCache::keep(Entry entry, std::size_t count) {
   added.push_back(std::move(entry));
   by_hash_.emplace(added.front().hash, added.begin());
   bytes_ += added.front().bytes;
-  if (std::ranges::count(dropped_, added.front().hash) > 0) {
+  if (in_dropped_.contains(added.front().hash)) {
     earned_bytes_ += added.front().bytes;
     ++earned_plans_;
   }
   latest_first_.splice(latest_first_.begin(), added);
   while (is_overfull()) {
     const auto oldest = std::prev(latest_first_.end());
-    dropped_.resize(tuning::kRememberedDrops);
-    dropped_[drops_++ % tuning::kRememberedDrops] = oldest->hash;
+    dropped_.resize(std::min(drops_ + 1, tuning::kRememberedDrops));
+    std::size_t& drop = dropped_[drops_ % tuning::kRememberedDrops];
+    in_dropped_.insert(oldest->hash);
+    if (drops_++ >= tuning::kRememberedDrops) in_dropped_.erase(in_dropped_.find(drop));
+    drop = oldest->hash;
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
     by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));
     bytes_ -= oldest->bytes;

@@ -4,11 +4,15 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "compiler/hash.hpp"
+#include "compiler/plan_family.hpp"
 #include "compiler/planner.hpp"
 #include "compiler/tuning.hpp"
 
@@ -29,14 +33,18 @@ class PlanCache {
   // The segment for one stage of what `earlier` left. `count` is how many the call needs, with this one.
   std::shared_ptr<const Segment> find(const Segment& earlier, std::size_t stage, std::span<const Tensor> arguments,
                                       std::size_t count);
-  // Checks the arguments and plans, keeping nothing.
-  Segment plan(const Stage& part, const std::vector<Facts>& arguments) const;
+  // The first segment for the whole function's arguments, as a call would get it. The cache does not keep it.
+  Segment plan(const std::vector<Facts>& arguments);
+  // The function for these arguments after one of the passes, or after all.
+  SubgraphData after_pass(const std::vector<Facts>& arguments, std::string_view pass);
 
  private:
   struct Entry {
     std::size_t hash;
     std::shared_ptr<const Stage> part;
-    std::vector<Facts> arguments;
+    // The element type, the rank and the sizes of each argument, and those that the plan has as values.
+    Sizes types;
+    std::vector<Tensor> values;
     std::shared_ptr<const Segment> segment;
     std::size_t bytes;
   };
@@ -45,6 +53,9 @@ class PlanCache {
   std::shared_ptr<const Segment> find_or_plan(const std::shared_ptr<const Stage>& part, Hash hash,
                                               std::span<const Tensor> arguments, std::size_t count);
   std::shared_ptr<const Segment> find_kept(std::size_t hash, const Stage& part, std::span<const Tensor> arguments);
+  std::optional<Sizes> symbols_of(const Sizes& types);
+  std::optional<Sizes> symbols_of(const std::vector<Facts>& arguments);
+  Segment plan_on_numbers(const Stage& part, const std::vector<Facts>& arguments) const;
   bool is_overfull() const;
   void keep(Entry entry, std::size_t count);
 
@@ -53,6 +64,11 @@ class PlanCache {
   std::size_t most_bytes_;
   // The inputs before the cells, which come last and whose types never change.
   std::size_t key_inputs_ = 0;
+
+  // None if no input has a named size, or if one has no known rank.
+  std::unique_ptr<PlanFamily> family_;
+  // Whether the size of some input is an expression of names, which the family does not check.
+  bool has_related_sizes_ = false;
 
   std::mutex lock_;
   Entries latest_first_;
@@ -65,6 +81,7 @@ class PlanCache {
   // The most plans that one call has needed. The cache never holds fewer.
   std::size_t plans_per_call_ = 1;
   std::vector<std::size_t> dropped_;  // the hashes of the latest, in a ring
+  std::unordered_multiset<std::size_t> in_dropped_;
   std::size_t drops_ = 0;
 };
 

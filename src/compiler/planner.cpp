@@ -3,25 +3,28 @@
 #include "base/message.hpp"
 #include "compiler/pipeline.hpp"
 #include "compiler/schedule/in_place.hpp"
-#include "compiler/schedule/steps.hpp"
+#include "compiler/schedule/step_kernels.hpp"
 #include "compiler/segments.hpp"
 #include "runtime/plan_verifier.hpp"
 
 namespace dodiff::compiler {
 namespace {
 
-PlannedBody plan_body(const SubgraphData& body, const std::vector<Facts>& inputs, const TensorTypes& outputs,
-                      BodyPasses passes);
-
 runtime::Executable schedule(const SubgraphData& function, std::span<const std::size_t> updated = {}) {
   const Work work = resolve_views(function);
   std::vector<BoundStep> steps;
-  for (const Ids& group : fuse(work)) steps.push_back(bind_step(work, group, plan_body));
+  KernelMaker maker(work, plan_body);
+  for (const Ids& group : fuse(work)) {
+    Recipe recipe = make_recipe(work, group);
+    steps.push_back(maker.bind_step(group, recipe));
+  }
   order_readers_first(work, steps);
   runtime::Executable executable = place_buffers(work, std::move(steps), result_types(function), updated);
   if (verifies()) runtime::verify(executable.plan());
   return executable;
 }
+
+}  // namespace
 
 PlannedBody plan_body(const SubgraphData& body, const std::vector<Facts>& inputs, const TensorTypes& outputs,
                       BodyPasses passes) {
@@ -39,14 +42,12 @@ PlannedBody plan_body(const SubgraphData& body, const std::vector<Facts>& inputs
     lower(lowered);
     return {.kernel = segmented_kernel(std::move(whole), outputs), .overwrites = find_overwritten_inputs(lowered)};
   }
-  require_outputs(segment.plan(), outputs);
+  require_outputs(segment.executable, outputs);
   const auto executable = std::make_shared<const runtime::Executable>(std::move(segment.executable));
   return {.kernel = runtime::as_kernel(executable),
           .plan = {executable, &executable->plan()},
           .overwrites = executable->plan().overwrites};
 }
-
-}  // namespace
 
 Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs,
                      std::span<const std::size_t> updated) {
@@ -57,9 +58,10 @@ Segment plan_segment(const SubgraphData& function, std::span<const Facts> inputs
           .rest = std::make_shared<const Remainder>(std::move(*compilation.rest))};
 }
 
-void require_outputs(const runtime::Plan& plan, const TensorTypes& types) {
+void require_outputs(const runtime::Executable& executable, const TensorTypes& types) {
+  const TensorTypes& outputs = executable.outputs();
   for (std::size_t i = 0; i < types.size(); ++i) {
-    if (plan.outputs[i] != types[i]) fail("a result is {}, where {} is needed", plan.outputs[i], types[i]);
+    if (outputs[i] != types[i]) fail("a result is {}, where {} is needed", outputs[i], types[i]);
   }
 }
 

@@ -42,7 +42,7 @@ std::shared_ptr<const Segment> run_to_last_segment(runtime::Executor& executor, 
     if (segment->rest) open.push_back({.segment = segment, .values = arguments});
     Progress& progress = open.back();
     outputs.clear();
-    for (const TensorType& type : segment->plan().outputs) {
+    for (const TensorType& type : segment->executable.outputs()) {
       outputs.push_back(progress.values.emplace_back(Tensor::empty(type.dtype, type.shape.sizes())).bytes());
     }
     executor.run(segment->executable);
@@ -55,7 +55,7 @@ std::shared_ptr<const Segment> run_to_last_segment(runtime::Executor& executor, 
     // The last stage's outputs are those of the stage that left this remainder.
     if (++progress.next_stage == stages.size()) open.pop_back();
   }
-  const runtime::Plan& last = segment->plan();
+  const runtime::Plan& last = segment->outline();
   executor.limit_arena(std::max(plans.most_bytes(), 2 * (last.workspace_bytes + last.scratch_bytes)));
   return segment;
 }
@@ -76,9 +76,9 @@ Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
       executor->arguments.push_back(Tensor::borrow(type.dtype, type.shape.sizes(), data));
     }
     const std::shared_ptr<const Segment> last = run_to_last_segment(*executor, *plans);
-    require_outputs(last->plan(), outputs);
+    require_outputs(last->executable, outputs);
     executor->outputs.assign(call.outputs, call.outputs + outputs.size());
-    separate_arguments(*executor, last->plan());
+    separate_arguments(*executor, last->outline());
     executor->run(last->executable);
   }};
 }

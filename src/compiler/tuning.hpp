@@ -140,10 +140,27 @@ inline constexpr std::size_t kMostMovedSteps = 1024;
 // alive.
 inline constexpr std::int64_t kCopiedViewParts = 8;
 
+// Symbolic sizes.
+
+// A class of sizes spans this many doublings of the inputs' volume. Each class is planned once, which takes as long as
+// some ten small steps, so a run over changing sizes should meet only two or three.
+inline constexpr int kClassOctaves = 3;
+// The largest volume in a class, over the one in its middle.
+inline constexpr double kLargestOverTypical = 2.8;
+// No choice of a pass turns on a size beyond this.
+inline constexpr std::int64_t kLargestTypicalSize = std::int64_t{1} << 24U;
+// The classes whose templates a function keeps.
+inline constexpr std::size_t kMostTemplates = 32;
+// Each template remembers kernels up to this size, and up to this share of the plan cache's limit.
+inline constexpr std::size_t kMostTemplateBytes = std::size_t{2} << 20U;
+inline constexpr std::size_t kTemplateCacheShare = 64;
+
 // The plan cache.
 
 // An estimate of the memory that one step of a plan holds.
 inline constexpr std::size_t kCachedBytesPerStep = 2048;
+// The same for one kernel, or for a step of a plan that was bound from a template.
+inline constexpr std::size_t kCachedBytesPerKernel = 512;
 // The same for one variable of a graph that is still to be planned.
 inline constexpr std::size_t kCachedBytesPerVariable = 512;
 // How many evicted plans are recognised when they are needed again.
@@ -153,5 +170,8 @@ inline constexpr std::size_t kLeastCachedCalls = 16;
 // The cache's first limits. They are small, so that shapes which never come back cost little memory.
 inline constexpr std::size_t kFirstCacheBytes = std::size_t{16} << 20U;
 inline constexpr std::size_t kFirstCachePlans = 1024;
+// The same for a function with named sizes. Its plans are cheap to bind again, most of all in memory that is still
+// warm.
+inline constexpr std::size_t kFirstBoundPlans = 32;
 
 }  // namespace dodiff::compiler::tuning

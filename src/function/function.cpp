@@ -3,7 +3,6 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "compiler/pipeline.hpp"
 #include "compiler/pool.hpp"
 #include "compiler/recycler.hpp"
 #include "compiler/segments.hpp"
@@ -14,7 +13,6 @@
 #include "graph/listing.hpp"
 #include "interpreter/feeds.hpp"
 #include "interpreter/interpreter.hpp"
-#include "runtime/float_mode.hpp"
 #include "runtime/stopwatch.hpp"
 
 namespace dodiff {
@@ -86,19 +84,10 @@ class Function::Implementation {
     return arguments;
   }
 
-  compiler::Segment plan_for(const TensorTypes& inputs) const {
-    return plans_.plan(*plans_.whole(), arguments_of(inputs));
-  }
+  compiler::Segment plan_for(const TensorTypes& inputs) { return plans_.plan(arguments_of(inputs)); }
 
-  std::string graph_after(const TensorTypes& inputs, std::string_view pass) const {
-    const std::vector<Facts> arguments = arguments_of(inputs);
-    TensorTypes types;
-    for (const Facts& argument : arguments) types.push_back(argument.type);
-    check_feeds(*snapshot_.function.graph, snapshot_.function.inputs, types);
-    const runtime::FloatMode mode(false);
-    compiler::Compilation compilation{.function = snapshot_.function, .inputs = arguments};
-    compiler::run_passes(compilation, pass);
-    return listing(compilation.function);
+  std::string graph_after(const TensorTypes& inputs, std::string_view pass) {
+    return listing(plans_.after_pass(arguments_of(inputs), pass));
   }
 
   int threads() const { return runtime::thread_count(options_.threads); }
@@ -169,7 +158,8 @@ class Function::Implementation {
 
   // Decides where each update goes that the plan may write in place: there, unless a reader holds the tensor or may
   // come.
-  void begin_commit(const Plan& plan, Lease& lease, CellAccess& access) const {
+  void begin_commit(const runtime::Executable& executable, Lease& lease, CellAccess& access) const {
+    const Plan& plan = executable.outline();
     access.begin_writing();
     for (std::size_t update = 0; update < lease.new_values.size(); ++update) {
       const std::size_t output = output_count_ + update;
@@ -182,7 +172,7 @@ class Function::Implementation {
         lease.new_values[update] = {};
         lease.executor.outputs[output] = present.bytes();
       } else {
-        compiler::make_writable(lease.new_values[update], plan.outputs[output]);
+        compiler::make_writable(lease.new_values[update], executable.outputs()[output]);
         lease.executor.outputs[output] = lease.new_values[update].bytes();
       }
     }
@@ -201,17 +191,18 @@ class Function::Implementation {
   Tensors run_plan(Lease& lease, CellAccess& access, const std::span<const Tensor>* into) {
     runtime::Executor& executor = lease.executor;
     const std::shared_ptr<const compiler::Segment> segment = compiler::run_to_last_segment(executor, plans_);
-    const Plan& plan = segment->plan();
-    check_result_types(plan.outputs, into);
-    Tensors results = into != nullptr ? nullptr : lease.results.take(std::span(plan.outputs).first(output_count_));
+    const Plan& plan = segment->outline();
+    const TensorTypes& types = segment->executable.outputs();
+    check_result_types(types, into);
+    Tensors results = into != nullptr ? nullptr : lease.results.take(std::span(types).first(output_count_));
     executor.outputs.clear();
     for (const Tensor& output : into != nullptr ? *into : *results) executor.outputs.push_back(output.bytes());
     for (Tensor& value : lease.new_values) {
       const std::size_t output = executor.outputs.size();
-      if (!plan.in_place[output]) compiler::make_writable(value, plan.outputs[output]);
+      if (!plan.in_place[output]) compiler::make_writable(value, types[output]);
       executor.outputs.push_back(plan.in_place[output] ? nullptr : value.bytes());
     }
-    const auto commit = [&] { begin_commit(plan, lease, access); };
+    const auto commit = [&] { begin_commit(segment->executable, lease, access); };
     executor.run(segment->executable, std::cref(commit));
     finish_commit(lease, access);
     return results;
@@ -289,10 +280,11 @@ void Function::run_into(std::span<const Tensor> inputs, std::span<const Tensor> 
 
 std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
   const compiler::Segment segment = implementation_->plan_for(inputs);
-  const Plan& plan = segment.plan();
+  const Plan& plan = segment.outline();
   const auto threads = static_cast<std::size_t>(plan.parallel ? implementation_->threads() : 1);
   std::size_t bytes = plan.workspace_bytes + (aligned(plan.scratch_bytes) * threads);
-  for (std::size_t i = 0; i < plan.outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(plan.outputs[i]);
+  const TensorTypes& outputs = segment.executable.outputs();
+  for (std::size_t i = 0; i < outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(outputs[i]);
   return bytes;
 }
 

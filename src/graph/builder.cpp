@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "base/size_symbols.hpp"
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
 #include "graph/keyed_streams.hpp"
@@ -67,14 +68,22 @@ Id append(GraphData& graph, NodeData node, std::vector<Facts> results) {
   return id;
 }
 
+// Whether a plan will work out these integers from the sizes of its inputs. An attribute holds them as they are.
+bool are_symbolic(const Dims& dims) {
+  return std::ranges::any_of(dims, is_symbolic) && std::ranges::all_of(dims, [](Dim dim) { return is_plannable(dim); });
+}
+
 // Turns attributes that come from variables into literals where their values are known, and into inputs where not.
 void attach_attributes(GraphData& graph, NodeData& node) {
   for (std::size_t i = 0; i < node.attributes.size(); ++i) {
     Attribute& attribute = node.attributes[i];
     if (attribute.kind() != AttributeKind::variable) continue;
     const Variable source = attribute.as<Variable>();
-    if (std::optional<Attribute> literal = literal_attribute(node.op->attributes[i], Access::data(source).facts)) {
+    const Facts& facts = Access::data(source).facts;
+    if (std::optional<Attribute> literal = literal_attribute(node.op->attributes[i], facts)) {
       attribute = std::move(*literal);
+    } else if (facts.contents && are_symbolic(*facts.contents)) {
+      attribute = *facts.contents;
     } else {
       node.inputs.push_back(localize(graph, source));
       attribute = Variable();
@@ -177,7 +186,7 @@ Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::v
     node.inputs.reserve(inputs.size());
     for (const Variable& input : inputs) node.inputs.push_back(localize(target, input));
     for (Attribute& attribute : node.attributes) {
-      if (attribute.kind() != AttributeKind::dims) continue;
+      if (attribute.kind() != AttributeKind::dims || are_symbolic(attribute.as<Dims>())) continue;
       if (!size_nodes) size_nodes.emplace(target);
       attribute = sizes_variable(target, attribute.as<Dims>(), inputs);
     }

@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "graph/exact_value.hpp"
 #include "graph/folding.hpp"
+#include "graph/inference_observer.hpp"
 
 namespace dodiff {
 namespace {
+
+thread_local InferenceObserver* inference_observer = nullptr;
 
 std::optional<Attribute> converted(const Attribute& value, AttributeKind kind) {
   using enum AttributeKind;
@@ -77,6 +81,27 @@ std::optional<Dims> result_contents(const InferContext& op, const TensorType& ty
   }
   if (inputs.empty()) throw;
   throw Error("", error, message(" (given {})", join(inputs)));
+}
+
+std::vector<Facts> run_shape_rules(const InferContext& op) {
+  const OpDef& record = op.op();
+  if (op.input_count() < record.inputs.least || op.input_count() > record.inputs.most) {
+    fail("the number of inputs must be {}, not {}", count_of(record.inputs), op.input_count());
+  }
+  TensorTypes types;
+  try {
+    types = result_types(op);
+    for (const TensorType& type : types) require_possible_shape(type.shape, "the result would have");
+  } catch (const Error& error) {
+    rethrow_with_inputs(op, error);
+  }
+  if (types.empty() || types.size() < record.outputs.least || types.size() > record.outputs.most) {
+    fail("its shape rule gave {} results, where the op has {}", types.size(), count_of(record.outputs));
+  }
+  std::vector<Facts> results(types.size());
+  for (std::size_t i = 0; i < types.size(); ++i) results[i].type = std::move(types[i]);
+  if (results.size() == 1) results[0].contents = result_contents(op, results[0].type);
+  return results;
 }
 
 }  // namespace
@@ -177,25 +202,12 @@ std::vector<Attribute> resolve_attributes(const NodeData& node, std::span<const 
   return attributes;
 }
 
+InferenceObserver::InferenceObserver() : outer_(std::exchange(inference_observer, this)) {}
+
+InferenceObserver::~InferenceObserver() { inference_observer = outer_; }
+
 std::vector<Facts> infer_results(const InferContext& op) {
-  const OpDef& record = op.op();
-  if (op.input_count() < record.inputs.least || op.input_count() > record.inputs.most) {
-    fail("the number of inputs must be {}, not {}", count_of(record.inputs), op.input_count());
-  }
-  TensorTypes types;
-  try {
-    types = result_types(op);
-    for (const TensorType& type : types) require_possible_shape(type.shape, "the result would have");
-  } catch (const Error& error) {
-    rethrow_with_inputs(op, error);
-  }
-  if (types.empty() || types.size() < record.outputs.least || types.size() > record.outputs.most) {
-    fail("its shape rule gave {} results, where the op has {}", types.size(), count_of(record.outputs));
-  }
-  std::vector<Facts> results(types.size());
-  for (std::size_t i = 0; i < types.size(); ++i) results[i].type = std::move(types[i]);
-  if (results.size() == 1) results[0].contents = result_contents(op, results[0].type);
-  return results;
+  return inference_observer != nullptr ? inference_observer->observe(op, run_shape_rules) : run_shape_rules(op);
 }
 
 std::vector<Facts> infer_node(const GraphData& graph, const NodeData& node, std::span<const Facts* const> inputs) {

@@ -121,6 +121,10 @@ const OpDef& op_for_tensorflow(std::string_view tensorflow_name) {
 
 bool has_op(std::string_view name) { return find_op(name) != nullptr; }
 
+bool is_builtin(const OpDef& op) { return registry().builtin.find(op.name) == &op; }
+
+bool is_user_op(const OpDef& op) { return !is_builtin(op) && find_op(op.name) == &op; }
+
 std::vector<const OpDef*> user_ops() {
   std::vector<const OpDef*> all;
   const std::scoped_lock lock(registry().users_lock);

@@ -40,12 +40,6 @@ Dim substitute(Dim dim, const std::vector<NamedSize>& known) {
   return total;
 }
 
-bool is_name(Dim dim) {
-  const std::vector<DimTerm> terms = terms_of(dim);
-  return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].atoms.size() == 1 &&
-         atom_of(dim).kind == DimAtom::Kind::name;
-}
-
 }  // namespace
 
 void check_feeds(const GraphData& graph, std::span<const Id> variables, std::span<const TensorType> types) {

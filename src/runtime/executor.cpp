@@ -1,6 +1,7 @@
 #include "runtime/executor.hpp"
 
 #include <array>
+#include <mutex>
 #include <ranges>
 
 #include "base/message.hpp"
@@ -11,20 +12,50 @@
 
 namespace dodiff::runtime {
 
+struct Executable::Resized {
+  std::shared_ptr<const Executable> pattern;
+  std::vector<std::shared_ptr<const void>> owners;
+  std::function<Plan()> describe;
+  std::mutex lock{};
+  std::unique_ptr<const Plan> plan{};
+};
+
 Executable::Executable(Plan plan, std::vector<Code> code, Undoing undoing)
-    : plan_(std::move(plan)), undoing_(std::move(undoing)) {
+    : plan_(std::move(plan)), schedule_{.undoing = std::move(undoing)}, code_(std::move(code)) {
   for (const Plan::Constant& constant : plan_.constants) constants_.push_back(constant.value.bytes());
-  calls_.reserve(plan_.steps.size());
+  std::vector<Call>& calls = schedule_.calls;
+  std::vector<Address>& operands = schedule_.operands;
+  calls.reserve(plan_.steps.size());
   for (const Plan::Step& step : plan_.steps) {
-    std::vector<Address> operands;
-    operands.reserve(step.inputs.size() + step.outputs.size());
+    calls.push_back({.code = &code_.at(calls.size()),
+                     .first_operand = operands.size(),
+                     .inputs = static_cast<std::uint32_t>(step.inputs.size()),
+                     .outputs = static_cast<std::uint32_t>(step.outputs.size()),
+                     .workspace_offset = step.workspace_offset});
     for (const Plan::Operand& input : step.inputs) operands.push_back(address_of(input));
     for (const Plan::Operand& output : step.outputs) operands.push_back(address_of(output));
-    calls_.push_back({.code = std::move(code.at(calls_.size())),
-                      .operands = std::move(operands),
-                      .inputs = step.inputs.size(),
-                      .workspace_offset = step.workspace_offset});
   }
+}
+
+Executable::Executable(std::shared_ptr<const Executable> pattern, Resizing resizing)
+    : plan_(std::move(resizing.outline)),
+      schedule_(std::move(resizing.schedule)),
+      constants_(pattern->constants_),
+      resized_(new Resized{std::move(pattern), std::move(resizing.owners), std::move(resizing.describe)}) {}
+
+Executable::Executable(Executable&&) noexcept = default;
+Executable& Executable::operator=(Executable&&) noexcept = default;
+Executable::~Executable() = default;
+
+const Plan& Executable::plan() const {
+  if (!resized_) return plan_;
+  const std::scoped_lock guard(resized_->lock);
+  if (!resized_->plan) resized_->plan = std::make_unique<const Plan>(resized_->describe());
+  return *resized_->plan;
+}
+
+const std::vector<TensorType>& Executable::outputs() const {
+  return resized_ && plan_.outputs.empty() ? resized_->pattern->plan_.outputs : plan_.outputs;
 }
 
 Executable::Address Executable::address_of(const Plan::Operand& operand) const {
@@ -37,10 +68,10 @@ Executable::Address Executable::address_of(const Plan::Operand& operand) const {
 }
 
 void Executable::undo(const KernelCall& call, std::size_t end) const {
-  for (const auto& [index, code] : std::views::reverse(undoing_)) {
-    const Call& step = calls_[index];
+  for (const auto& [index, code] : std::views::reverse(schedule_.undoing)) {
+    const Call& step = schedule_.calls[index];
     if (index >= end) continue;
-    code({.outputs = call.outputs + step.operands.back().index,
+    code({.outputs = call.outputs + schedule_.operands[step.first_operand + step.inputs + step.outputs - 1].index,
           .workspace = call.workspace + step.workspace_offset,
           .workers = call.workers});
   }
@@ -51,27 +82,29 @@ void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end)
   const std::array<const void* const*, 4> regions{&arena, call.inputs, call.outputs, constants_.data()};
   auto* const pointers = static_cast<void**>(arena);
   Stopwatch* const stopwatch = Stopwatch::current();
+  const Plan* const timed = stopwatch != nullptr ? &plan() : nullptr;
   std::size_t index = begin;
   std::size_t done = begin;
   try {
     for (; index < end; ++index) {
-      const Call& step = calls_[index];
+      const Call& step = schedule_.calls[index];
       void** next = pointers;
-      for (const Address& address : step.operands) {
+      for (const Address& address :
+           std::span(schedule_.operands).subspan(step.first_operand, step.inputs + step.outputs)) {
         const void* start = regions[static_cast<std::size_t>(address.region)][address.index];
         *next++ = static_cast<std::byte*>(const_cast<void*>(start)) + address.offset;
       }
       if (stopwatch != nullptr) stopwatch->begin_step();
-      step.code({.inputs = pointers,
-                 .outputs = pointers + step.inputs,
-                 .workspace = call.workspace + step.workspace_offset,
-                 .workers = call.workers});
+      (*step.code)({.inputs = pointers,
+                    .outputs = pointers + step.inputs,
+                    .workspace = call.workspace + step.workspace_offset,
+                    .workers = call.workers});
       done = index + 1;
-      if (stopwatch != nullptr) stopwatch->end_step(plan_.steps[index]);
+      if (stopwatch != nullptr) stopwatch->end_step(timed->steps[index]);
     }
   } catch (const Error&) {
     undo(call, done);
-    const Plan::Step& step = plan_.steps[index];
+    const Plan::Step& step = (resized_ ? resized_->pattern->plan_ : plan_).steps[index];
     // A shard is no op of the user's, and the step inside it has named itself.
     if (step.is_sharded) throw;
     rethrow_within(message("{} \"{}\"", step.op, step.name));
@@ -82,19 +115,18 @@ void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end)
 }
 
 Kernel as_kernel(std::shared_ptr<const Executable> executable) {
-  const Plan& plan = executable->plan();
+  const Plan& plan = executable->outline();
   Kernel kernel{.workspace_bytes = plan.workspace_bytes,
                 .scratch_bytes = plan.scratch_bytes,
                 .parallel = plan.parallel,
                 .flops = plan.flops};
-  kernel.run = [steps = plan.steps.size(), executable = std::move(executable)](const KernelCall& call) {
-    executable->run(call, 0, steps);
-  };
+  kernel.run = [steps = executable->schedule().calls.size(),
+                executable = std::move(executable)](const KernelCall& call) { executable->run(call, 0, steps); };
   return kernel;
 }
 
 void Executor::run(const Executable& executable, const std::function<void()>& commit) {
-  const Plan& plan = executable.plan();
+  const Plan& plan = executable.outline();
   const std::size_t workspace_bytes = aligned(plan.workspace_bytes);
   arena_.reserve(workspace_bytes + (plan.parallel ? 0 : plan.scratch_bytes));
   inputs_.clear();
@@ -104,7 +136,7 @@ void Executor::run(const Executable& executable, const std::function<void()>& co
         .inputs = inputs_.data(), .outputs = outputs.data(), .workspace = arena_.data(), .workers = &workers};
     executable.run(call, 0, plan.commit_step);
     if (commit) commit();
-    executable.run(call, plan.commit_step, plan.steps.size());
+    executable.run(call, plan.commit_step, executable.schedule().calls.size());
   };
   if (plan.parallel) {
     team_.reserve_scratch(plan.scratch_bytes);

@@ -23,13 +23,6 @@ class Executable {
   // What takes back the write of each undoable step, by the step's index.
   using Undoing = std::map<std::size_t, Code>;
 
-  Executable(Plan plan, std::vector<Code> code, Undoing undoing = {});
-
-  const Plan& plan() const { return plan_; }
-  // Runs the steps [begin, end).
-  void run(const KernelCall& call, std::size_t begin, std::size_t end) const;
-
- private:
   // An operand, in the form that is quickest to turn into a pointer.
   struct Address {
     Plan::Region region;
@@ -37,20 +30,55 @@ class Executable {
     std::int64_t offset;  // in bytes
   };
   struct Call {
-    Code code;
-    std::vector<Address> operands;  // the inputs and then the outputs
-    std::size_t inputs;
+    const Code* code;
+    std::size_t first_operand;  // the inputs and then the outputs
+    std::uint32_t inputs;
+    std::uint32_t outputs;
     std::size_t workspace_offset;
   };
+  // All that a run reads.
+  struct Schedule {
+    std::vector<Call> calls{};
+    std::vector<Address> operands{};
+    Undoing undoing{};
+  };
+  // What changes when the steps of another executable get new sizes.
+  struct Resizing {
+    // It has no outputs if they are the same.
+    Plan outline{};
+    Schedule schedule{};
+    // They hold the code that is not the other executable's.
+    std::vector<std::shared_ptr<const void>> owners{};
+    // Makes the whole plan, which few calls need.
+    std::function<Plan()> describe{};
+  };
+
+  Executable(Plan plan, std::vector<Code> code, Undoing undoing = {});
+  Executable(std::shared_ptr<const Executable> pattern, Resizing resizing);
+  Executable(Executable&&) noexcept;
+  Executable& operator=(Executable&&) noexcept;
+  ~Executable();
+
+  const Plan& plan() const;
+  // The plan, perhaps without its buffers, steps, constants and outputs. It is always at hand, as are the outputs.
+  const Plan& outline() const { return plan_; }
+  const std::vector<TensorType>& outputs() const;
+  const Schedule& schedule() const { return schedule_; }
+  // Runs the steps [begin, end).
+  void run(const KernelCall& call, std::size_t begin, std::size_t end) const;
+
+ private:
+  struct Resized;
 
   Address address_of(const Plan::Operand& operand) const;
   // Takes back the writes of the steps before `end`, last first.
   void undo(const KernelCall& call, std::size_t end) const;
 
   Plan plan_;
-  std::vector<Call> calls_;
+  Schedule schedule_;
+  std::vector<Code> code_;
   std::vector<void*> constants_;
-  Undoing undoing_;
+  std::unique_ptr<Resized> resized_;
 };
 
 // The executable as the kernel of a subgraph.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/sizes.hpp"
+#include "compiler/model.hpp"
 #include "dodiff/compile.hpp"
 #include "dodiff/error.hpp"
 #include "dodiff/ops/activations.hpp"
@@ -56,6 +57,8 @@ TEST_CASE("plans give the interpreter's values and derivatives", "[table][plans]
 }
 
 TEST_CASE("plans take symbolic shapes", "[table][plans]") {
+  // Otherwise tensors this small would be planned on numbers.
+  const WithoutPrograms kernels_only;
   const auto argument = [](Trial& trial, const Tensor& value) {
     return trial.feed(value, Dims(value.shape().size(), Dim::unknown()));
   };

@@ -3,6 +3,7 @@
 #include "base/sizes.hpp"
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "graph/traversal.hpp"
@@ -50,7 +51,7 @@ std::size_t stacked_bytes(const ops::Scan& loop, const Ids& values) {
   for (const Id id : nodes_needed(graph, values)) {
     // An elementwise op is fused, or written over its input.
     const NodeData& node = graph.nodes[id];
-    for (const Id output : node.outputs()) bytes += node.op->loop ? 0 : byte_count(graph.type(output));
+    for (const Id output : node.outputs()) bytes += node.op->loop ? 0 : typical_bytes(graph.type(output));
   }
   return bytes * static_cast<std::size_t>(steps_of(loop));
 }
@@ -62,7 +63,7 @@ Variables hoist_projections_from(const ops::Scan& loop) {
   const std::size_t carries = loop.carries.size();
   const std::size_t sequences = loop.sequences.size();
 
-  const Variables inputs = chained({arange(loop.graph, steps_of(loop))}, loop.sequences);
+  const Variables inputs = chained({arange(loop.graph, length_of(loop))}, loop.sequences);
   const auto project = [&](const Variables& sample) {
     const Variables varying = chained(chained({sample.front()}, Variables(carries)), ops::rest_of(sample, 1));
     return BodyCopy(loop.body, loop.graph, chained(varying, loop.invariants)).build(projections);

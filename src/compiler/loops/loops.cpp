@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/passes/passes.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/traversal.hpp"
 
@@ -15,9 +16,9 @@ bool uses_op(const SubgraphData& function, const BuiltinOp& op) {
 }
 
 bool is_plain(const GraphData& graph, const NodeData& node) {
-  const auto is_static = [&](Id output) { return graph.type(output).shape.is_static(); };
+  const auto is_told = [&](Id output) { return is_plannable(graph.type(output).shape); };
   if (node.op->has(Trait::has_effect)) return false;
-  return !node.has_subgraph() && !waits_for_data(graph, node) && std::ranges::all_of(node.outputs(), is_static);
+  return !node.has_subgraph() && !waits_for_data(graph, node) && std::ranges::all_of(node.outputs(), is_told);
 }
 
 bool is_unrolled_product(const GraphData& graph, const NodeData& node, double most) {
@@ -37,11 +38,17 @@ bool is_small_projection(const GraphData& graph, const NodeData& node, const ops
   }
   const Shape& rows = graph.type(node.inputs[0]).shape;
   return varies[node.inputs[0]] && !varies[node.inputs[1]] && graph.type(node.inputs[1]).shape.rank() == 2 &&
-         rows.element_count().size() <= tuning::kMostProjectionRows * rows[-1].size();
+         typical_count(rows) <= tuning::kMostProjectionRows * typical(rows[-1]);
+}
+
+Dim length_of(const ops::Scan& loop) {
+  if (!loop.sequences.empty()) return loop.sequences.front().shape()[0];
+  return loop.length.kind() == AttributeKind::dims ? loop.length.as<Dims>().front() : loop.length.as<Sizes>().front();
 }
 
 std::int64_t steps_of(const ops::Scan& loop) {
-  return loop.sequences.empty() ? loop.length.as<Sizes>().front() : loop.sequences.front().shape()[0].size();
+  const Dim length = length_of(loop);
+  return assume_at_least(length, kLeastSymbolicSize) ? std::max(typical(length), kLeastSymbolicSize) : length.size();
 }
 
 BodyCopy::BodyCopy(const Subgraph& body, const Graph& graph, const Variables& arguments)

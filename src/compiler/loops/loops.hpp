@@ -9,16 +9,18 @@
 #include "compiler/passes/rewriter.hpp"
 #include "ops/control/loops.hpp"
 
-// What the passes on loops share. Every shape around a loop is static, but those inside it need not be.
+// What the passes on loops share. Every shape around a loop is static or symbolic, but those inside it need not be.
 namespace dodiff::compiler {
 
 bool uses_op(const SubgraphData& function, const BuiltinOp& op);
-// Whether the node has static shapes and literal attributes, and holds no subgraph.
+// Whether the node has plannable shapes and literal attributes, and holds no subgraph.
 bool is_plain(const GraphData& graph, const NodeData& node);
 // Whether the node is a product of at most that many multiply-adds, which a register program computes by itself.
 bool is_unrolled_product(const GraphData& graph, const NodeData& node, double most);
 // Whether the node multiplies so few varying rows by an invariant matrix that one product for all steps is faster.
 bool is_small_projection(const GraphData& graph, const NodeData& node, const ops::Mask& varies);
+Dim length_of(const ops::Scan& loop);
+// The typical length. It is 0 or 1 only if the length always is.
 std::int64_t steps_of(const ops::Scan& loop);
 
 // Copies parts of a subgraph to the innermost open graph.

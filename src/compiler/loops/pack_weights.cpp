@@ -52,7 +52,8 @@ bool has_packable_weights(const GraphData& graph, const NodeData& node) {
   if (!node.is(builtin::matmul) || !is_plain(graph, node)) return false;
   if (is_unrolled_product(graph, node, tuning::kMostUnrolledProducts)) return false;
   const TensorType& type = graph.type(node.inputs[1]);
-  return (type.dtype == float32 || type.dtype == float64) && type.shape.rank() == 2 && type.shape.element_count() != 0;
+  return (type.dtype == float32 || type.dtype == float64) && type.shape.is_static() && type.shape.rank() == 2 &&
+         type.shape.element_count() != 0;
 }
 
 Variable add_packing(GraphData& target, const Variable& weights, const NodeData& product) {

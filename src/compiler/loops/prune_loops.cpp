@@ -99,7 +99,7 @@ Variables prune_scan(const ops::Scan& loop, const Needs& needs) {
   const ops::Scan pruned{.graph = loop.graph,
                          .carries = ops::chosen(loop.carries, changing),
                          .sequences = ops::chosen(loop.sequences, sliced),
-                         .length = steps_of(loop),
+                         .length = length_of(loop),
                          .reverse = loop.reverse};
   const auto step = [&](const Variables& current, const Variables& given, const Variable& index) {
     const Variables varying = ops::chained(all_carries(loop.carries, current, changing), ops::spread(given, sliced));

@@ -4,6 +4,7 @@
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/shapes.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/matmul.hpp"
@@ -56,7 +57,7 @@ class Sinker {
     for (const auto& [place, node, term] : products_) {
       BodyCopy outside = body_of(loop_).outside();
       if (place < carries_) {
-        outside.bind(node->first_output, reshaped(total(*node), graph_.type(node->first_output).shape.sizes()));
+        outside.bind(node->first_output, reshaped(total(*node), graph_.type(node->first_output).shape));
         results[place] += outside.build({&term, 1}).front();
       } else {
         results[place] = matmul(stack_of(node->inputs[0]), outside[node->inputs[1]],
@@ -104,7 +105,7 @@ class Sinker {
       const Id source = source_of(value);
       if (std::ranges::count(chained(stacked_, added), source) > 0) continue;
       added.push_back(source);
-      if (!is_slice(source)) bytes += byte_count(graph_.type(source));
+      if (!is_slice(source)) bytes += typical_bytes(graph_.type(source));
     }
     const std::size_t total_bytes = added_bytes_ + (bytes * static_cast<std::size_t>(steps_of(loop_)));
     if (bytes > most || total_bytes > tuning::kMostStackedBytes) return false;
@@ -118,7 +119,7 @@ class Sinker {
     return node.is(builtin::matmul) && std::ranges::all_of(node.inputs, is_varying_matrix) &&
            !is_unrolled_product(graph_, node, tuning::kMostProductsLeftInLoop) &&
            stack(node.inputs, std::max(tuning::kStepOverheadBytes,
-                                       tuning::kAccumulationPasses * byte_count(graph_.type(node.first_output))));
+                                       tuning::kAccumulationPasses * typical_bytes(graph_.type(node.first_output))));
   }
 
   // A bias's gradient sums what its weight's has had stacked.
@@ -179,7 +180,7 @@ class Sinker {
   Variable stack_of(Id value) const {
     const auto place = std::ranges::find(stacked_, source_of(value)) - stacked_.begin();
     return reshaped(stacks_[static_cast<std::size_t>(place)],
-                    chained({steps_of(loop_)}, graph_.type(value).shape.sizes()));
+                    chained({length_of(loop_)}, graph_.type(value).shape.dims()));
   }
 
   // A product's operand for every step, with the steps joined to the axis that it sums over, which comes first.
@@ -192,7 +193,7 @@ class Sinker {
   // Narrow products with one right operand, such as those of a layer's input and recurrent weights, read it once.
   std::vector<const NodeData*> companions_of(const NodeData& product) const {
     const auto is_narrow = [&](const NodeData& node) {
-      return byte_count(graph_.type(node.inputs[0])) * 2 <= byte_count(graph_.type(node.inputs[1]));
+      return typical_bytes(graph_.type(node.inputs[0])) * 2 <= typical_bytes(graph_.type(node.inputs[1]));
     };
     std::vector<const NodeData*> companions;
     for (const auto& [result, other, term] : products_) {
@@ -210,11 +211,11 @@ class Sinker {
       return sum(stack_of(node.inputs[0]), axes.empty() ? axes : chained({0}, ops::behind_batch(axes)));
     }
     Variables lefts;
-    std::int64_t end = 0;
-    std::int64_t own_start = 0;
+    Dim end = 0;
+    Dim own_start = 0;
     for (const NodeData* companion : companions_of(node)) {
       if (companion == &node) own_start = end;
-      end += lefts.emplace_back(rows_of(*companion, 0)).shape()[1].size();
+      end = end + lefts.emplace_back(rows_of(*companion, 0)).shape()[1];
     }
     const Variable all = matmul(concatenate(lefts, 1), rows_of(node, 1), {.transpose_a = true});
     return slice(all, own_start, graph_.type(node.first_output).shape[0] + own_start);

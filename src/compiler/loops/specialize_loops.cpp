@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/size_symbols.hpp"
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
 
@@ -17,13 +18,13 @@ Subgraph specialized(const Subgraph& body, const Variables& carries, const Varia
   for (const Variable& invariant : invariants) inputs.push_back(Access::data(invariant).facts);
   SubgraphData function = specialize(Access::data(body), inputs);
   lower(function);
-  const auto is_static = [&](Id node) {
+  const auto is_told = [&](Id node) {
     const GraphData& graph = *function.graph;
     return !waits_for_data(graph, graph.nodes[node]) &&
            std::ranges::all_of(graph.nodes[node].outputs(),
-                               [&](Id output) { return graph.type(output).shape.is_static(); });
+                               [&](Id output) { return is_plannable(graph.type(output).shape); });
   };
-  if (std::ranges::all_of(function.order, is_static)) {
+  if (std::ranges::all_of(function.order, is_told)) {
     simplify(function);
     merge(function);
     merge_loops(function);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/size_symbols.hpp"
 #include "compiler/loops/loops.hpp"
 #include "compiler/parallel/shard_rules.hpp"
 
@@ -12,8 +13,8 @@ RowWise::RowWise(const SubgraphData& body, std::size_t carries) : graph_(*body.g
   const auto is_simple = [&](Id node) { return is_plain(graph_, graph_.nodes[node]); };
   if (carries == 0 || !std::ranges::all_of(body.order, is_simple)) return;
   const Shape& first = graph_.type(body.outputs.front()).shape;
-  if (!first.is_static() || first.rank() == 0) return;
-  rows_ = first[0].size();
+  if (!is_plannable(first) || first.rank() == 0) return;
+  rows_ = first[0];
   const auto split = [&](Id variable) { return use(variable, true); };
   const bool holds =
       std::ranges::all_of(ops::chained(body.outputs, ops::range_of(body.inputs, 1, carries)), split) &&
@@ -23,7 +24,7 @@ RowWise::RowWise(const SubgraphData& body, std::size_t carries) : graph_(*body.g
 
 bool RowWise::has_rows(Id variable) const {
   const Shape& shape = graph_.type(variable).shape;
-  return shape.is_static() && shape.rank() > 0 && shape[0] == rows_ && shape.element_count() != 0;
+  return is_plannable(shape) && shape.rank() > 0 && shape[0] == rows_ && shape.element_count() != 0;
 }
 
 // Notes how a variable is read. False if it cannot be read so.
@@ -52,9 +53,9 @@ bool RowWise::pass_through(const NodeData& node) {
   return false;
 }
 
-SubgraphData RowWise::resized(const SubgraphData& body, std::int64_t rows) const {
+SubgraphData RowWise::resized(const SubgraphData& body, Dim rows) const {
   const auto resized_shape = [&](Id variable) {
-    Sizes sizes = graph_.type(variable).shape.sizes();
+    Dims sizes = graph_.type(variable).shape.dims();
     if (is_split(variable)) sizes.front() = rows;
     return sizes;
   };

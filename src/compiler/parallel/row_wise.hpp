@@ -16,11 +16,11 @@ class RowWise {
   RowWise(const SubgraphData& body, std::size_t carries);
 
   // The number of rows, or 0 if the body mixes them.
-  std::int64_t count() const { return rows_; }
+  Dim count() const { return rows_; }
   // Whether a variable has the rows, rather than being shared by them.
   bool is_split(Id variable) const { return uses_[variable] == Use::split; }
   // The body, or a part of its graph, for another number of rows.
-  SubgraphData resized(const SubgraphData& body, std::int64_t rows) const;
+  SubgraphData resized(const SubgraphData& body, Dim rows) const;
 
  private:
   enum class Use : std::uint8_t { none, split, shared };
@@ -30,7 +30,7 @@ class RowWise {
   bool pass_through(const NodeData& node);
 
   const GraphData& graph_;
-  std::int64_t rows_ = 0;
+  Dim rows_ = 0;
   std::vector<Use> uses_;
   std::unordered_map<Id, AxisMap> maps_;  // of the nodes that are split, by first output
 };

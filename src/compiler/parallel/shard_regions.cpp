@@ -1,19 +1,20 @@
 #include "compiler/parallel/shard_regions.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "base/sizes.hpp"
 #include "compiler/passes/plan_ops.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
-#include "kernels/common/blocks.hpp"
 #include "kernels/gemm/tiles.hpp"
 
 namespace dodiff::compiler {
 namespace {
 
-double bytes_of(const GraphData& graph, Id variable) { return static_cast<double>(byte_count(graph.type(variable))); }
+double bytes_of(const GraphData& graph, Id variable) {
+  return static_cast<double>(typical_bytes(graph.type(variable)));
+}
 
 class Finder {
  public:
@@ -72,16 +73,16 @@ class Finder {
     regions_.resize(std::max(regions_.size(), index + 1));
     cut_bytes_.resize(regions_.size());
     Region& region = regions_[index];
-    std::int64_t units = region.units;
+    Dim units = region.units;
     double cut = 0;
     double whole = 0;
     const auto count = [&](Id variable, std::int64_t axis) {
       (axis >= 0 ? cut : whole) += bytes_of(graph_, variable);
-      if (axis >= 0) units = std::gcd(units, graph_.type(variable).shape[axis].size());
+      if (axis >= 0) units = common_divisor(units, graph_.type(variable).shape[axis]);
     };
     for (std::size_t input = 0; input < node.inputs.size(); ++input) count(node.inputs[input], sharding.inputs[input]);
     for (const Id output : node.outputs()) count(output, sharding.outputs[output - node.first_output]);
-    if (units < std::clamp<std::int64_t>(region.units, 2, tuning::kUsualShards)) return false;
+    if (typical(units) < std::clamp<std::int64_t>(typical(region.units), 2, tuning::kUsualShards)) return false;
     // Large weights, which each shard would pack again, are left out so that the nodes around them can be sharded.
     if (multiply_adds(graph_, node) > 0 && node.op != &packed_matmul_op() &&
         whole > (cut + cut_bytes_[index] * tuning::kEarlierNodesShare) * tuning::kMostWeightsShare)
@@ -138,8 +139,7 @@ class Finder {
   std::vector<double> cut_bytes_;  // that each region's nodes read and write so far
 };
 
-// Rough nanoseconds on one core. They only choose among ways to run a region.
-class Estimate {
+class Estimate : public ShardCosts {
  public:
   Estimate(const GraphData& graph, const Region& region) {
     for (std::size_t i = 0; i < region.nodes.size(); ++i)
@@ -151,22 +151,12 @@ class Estimate {
         if (axis < 0) continue;
         if (operands == &region.outputs) inner_bytes -= bytes;
         // Only a leading axis is cut without a copy.
-        if (around_axis(graph.type(variable).shape.sizes(), axis).outer > 1) inner_bytes -= 3 * bytes;
+        const Dims& dims = graph.type(variable).shape.dims();
+        if (typical_count(Dims(dims.begin(), dims.begin() + axis)) > 1) inner_bytes -= 3 * bytes;
       }
     }
     each_shard += steps * tuning::kStepNanoseconds;
   }
-
-  // What it gains: the threads need not meet after each step, and values that stay inside never leave the cache.
-  double saved() const {
-    return ((steps - 1) * tuning::kMeetingNanoseconds) + (std::max(inner_bytes, -time) * tuning::kLeavingCachePerByte);
-  }
-
-  double time = 0;
-  double each_shard = 0;
-  double steps = 0;
-  double inner_bytes = 0;
-  double largest_bytes = 0;
 
  private:
   const double multiply_add_ = tuning::kMultiplyAddPerLaneByte /
@@ -198,23 +188,6 @@ class Estimate {
 
 std::vector<Region> find_regions(const SubgraphData& function) { return Finder(function).find(); }
 
-std::optional<std::int64_t> best_shard_count(const GraphData& graph, const Region& region) {
-  const Estimate estimate(graph, region);
-  if (estimate.steps < 2 || estimate.time < tuning::kLeastShardedNanoseconds) return std::nullopt;
-  std::int64_t shards =
-      std::clamp<std::int64_t>(kernels::Blocks::worthwhile(estimate.time / estimate.steps), 2, tuning::kUsualShards);
-  const auto cost = [&](std::int64_t count) { return static_cast<double>(count) * estimate.each_shard; };
-  // Shards of unequal sizes leave a thread waiting.
-  const auto idle = [&](std::int64_t count) {
-    return estimate.time * static_cast<double>(region.units % 2) / static_cast<double>(std::max(region.units, count));
-  };
-  if (shards > region.units || cost(shards) + idle(shards) > estimate.saved()) return std::nullopt;
-  for (; 2 * shards <= std::min(region.units, tuning::kMostShards); shards *= 2) {
-    const bool fits_cache = estimate.largest_bytes / static_cast<double>(shards) <= tuning::kCachedShardBytes;
-    if (cost(2 * shards) > estimate.time * (fits_cache ? tuning::kMostShardOverhead : tuning::kMostOverheadToFitCache))
-      break;
-  }
-  return shards;
-}
+ShardCosts costs_of(const GraphData& graph, const Region& region) { return Estimate(graph, region); }
 
 }  // namespace dodiff::compiler

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/parallel/shard_costs.hpp"
 #include "compiler/parallel/shard_rules.hpp"
 
 namespace dodiff::compiler {
@@ -20,7 +21,7 @@ struct Region {
   Ids nodes{};
   std::vector<AxisMap> shardings{};  // of each node
   // Every axis that is cut has a multiple of this many positions.
-  std::int64_t units = 0;
+  Dim units = 0;
   // What it reads from outside, and what is read outside. In each, those that are cut come first.
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
@@ -30,7 +31,7 @@ struct Region {
 // only on those before it.
 std::vector<Region> find_regions(const SubgraphData& function);
 
-// How many shards the region is best run in, or nothing if it is faster as separate steps.
-std::optional<std::int64_t> best_shard_count(const GraphData& graph, const Region& region);
+// The costs of a region at its typical sizes.
+ShardCosts costs_of(const GraphData& graph, const Region& region);
 
 }  // namespace dodiff::compiler

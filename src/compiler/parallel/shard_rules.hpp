@@ -13,7 +13,7 @@ namespace dodiff::compiler {
 std::optional<AxisMap> axis_map_of(const GraphData& graph, const NodeData& node, std::size_t input, std::int64_t axis);
 
 // The node's attributes for a part whose first output has these sizes.
-std::vector<Attribute> part_attributes(const NodeData& node, const AxisMap& map, const Sizes& output);
+std::vector<Attribute> part_attributes(const NodeData& node, const AxisMap& map, const Dims& output);
 
 // OpDef::multiply_adds, or 0 for an op that has no such rule.
 double multiply_adds(const GraphData& graph, const NodeData& node);

@@ -4,6 +4,7 @@
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
@@ -13,7 +14,7 @@
 namespace dodiff::compiler {
 namespace {
 
-std::int64_t element_total(const Variable& x) { return x.shape().element_count().size(); }
+std::int64_t element_total(const Variable& x) { return typical_count(x.shape()); }
 
 // The transposition that undoes the one which makes the largest operand, if that is worth doing to all of them.
 std::optional<Sizes> better_order(const Variables& operands, int rank) {
@@ -57,7 +58,7 @@ Variables run_in_better_order(Rewriter& rewriter, const NodeData& node, const Va
   }
   Variables inputs;
   for (const Variable& operand : operands) {
-    Sizes sizes = operand.shape().sizes();
+    Dims sizes = operand.shape().dims();
     sizes.insert(sizes.begin(), static_cast<std::size_t>(rank) - sizes.size(), 1);
     inputs.push_back(transposed(reshaped(operand, sizes), *order));
   }

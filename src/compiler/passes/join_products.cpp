@@ -1,6 +1,7 @@
 #include "base/sizes.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/sum_trees.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/shape.hpp"
@@ -21,7 +22,8 @@ bool is_thin_product(const GraphData& graph, Id variable) {
   if (node == nullptr || !node->is(builtin::matmul)) return false;
   const TensorType& a = graph.type(node->inputs[0]);
   const TensorType& b = graph.type(node->inputs[1]);
-  return a.shape.rank() == 2 && b.shape.rank() == 2 && byte_count(a) + byte_count(b) < byte_count(graph.type(variable));
+  return a.shape.rank() == 2 && b.shape.rank() == 2 &&
+         typical_bytes(a) + typical_bytes(b) < typical_bytes(graph.type(variable));
 }
 
 Variable one_product(Rewriter& rewriter, const Ids& terms) {
@@ -33,7 +35,7 @@ Variable one_product(Rewriter& rewriter, const Ids& terms) {
   for (const Id term : terms) {
     const NodeData& node = *graph.producer(term);
     const MatmulOptions options = options_of(node);
-    bytes += byte_count(graph.type(node.inputs[0])) + byte_count(graph.type(node.inputs[1]));
+    bytes += typical_bytes(graph.type(node.inputs[0])) + typical_bytes(graph.type(node.inputs[1]));
     if (options.transpose_a != first.transpose_a || options.transpose_b != first.transpose_b ||
         bytes > tuning::kMostStackedBytes)
       return {};

@@ -5,6 +5,7 @@
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
 #include "compiler/passes/sum_trees.hpp"
+#include "compiler/passes/symbolic.hpp"
 #include "dodiff/ops/shape.hpp"
 
 // The gradient of a tensor that is cut into n parts is a sum of n tensors that are mostly zeros, which costs n times
@@ -23,22 +24,28 @@ struct Part {
 std::optional<Part> sliced_part(const GraphData& graph, Id variable) {
   const NodeData* node = graph.producer(variable);
   if (node == nullptr || !node->is(builtin::slice_bp)) return std::nullopt;
-  const TensorType& type = graph.type(node->inputs[0]);
-  const Sizes whole = graph.type(variable).shape.sizes();
-  const Sizes part = type.shape.sizes();
+  const Dims& whole = graph.type(variable).shape.dims();
+  const Dims& part = graph.type(node->inputs[0]).shape.dims();
   const auto axis = static_cast<std::size_t>(std::ranges::mismatch(whole, part).in1 - whole.begin());
-  if (axis == whole.size() || product(part) == 0 || product(part) / part[axis] != product(whole) / whole[axis]) {
+  if (axis == whole.size() || !whole[axis].is_static() || !part[axis].is_static() ||
+      std::ranges::count(part, Dim(0)) > 0 ||
+      !std::ranges::equal(std::span(whole).subspan(axis + 1), std::span(part).subspan(axis + 1))) {
     return std::nullopt;
   }
-  // It has a slice's attributes, and then its own.
+  // It has a slice's attributes, and then its own. The other axes are kept whole, so typical sizes will do for them.
   const OpDef& slice = builtin::slice.record();
-  const std::array inputs{&graph.variables[variable].facts};
-  const Layout dense{.strides = row_major_strides(whole)};
-  const std::optional<Layout> box =
-      view_of({{slice, std::span(node->attributes).first(slice.attributes.size())}, inputs}, type, dense);
+  if (node->context().attribute("starts").kind() == AttributeKind::dims) return std::nullopt;
+  const TypicalView view(graph, *node);
+  std::vector<Attribute> bounds;
+  bounds.reserve(slice.attributes.size());
+  for (const AttributeDef& bound : slice.attributes) bounds.push_back(view.context().attribute(bound.name));
+  const Facts source{.type = view.outputs()[0]};
+  const std::array inputs{&source};
+  const Layout dense{.strides = row_major_strides(source.type.shape.sizes())};
+  const std::optional<Layout> box = view_of({{slice, bounds}, inputs}, view.context().type(0), dense);
   if (!box || box->strides != dense.strides) return std::nullopt;
   const std::int64_t begin = box->offset / dense.strides[axis];
-  return Part{.value = node->inputs[0], .axis = axis, .begin = begin, .end = begin + part[axis]};
+  return Part{.value = node->inputs[0], .axis = axis, .begin = begin, .end = begin + part[axis].size()};
 }
 
 // No element has more than one part's value, so this changes no sum.
@@ -53,7 +60,7 @@ Variable concatenated(Rewriter& rewriter, const Ids& terms) {
   Variables pieces;
   std::int64_t done = 0;
   const auto fill_up_to = [&](std::int64_t position) {
-    Sizes gap = type.shape.sizes();
+    Dims gap = type.shape.dims();
     gap[axis] = position - done;
     if (position > done) pieces.push_back(broadcast_to(rewriter.graph().constant(Tensor::zeros(type.dtype, {})), gap));
   };
@@ -63,7 +70,7 @@ Variable concatenated(Rewriter& rewriter, const Ids& terms) {
     pieces.push_back(rewriter[part.value]);
     done = part.end;
   }
-  fill_up_to(type.shape.sizes()[axis]);
+  fill_up_to(type.shape.dims()[axis].size());
   return concatenate(pieces, static_cast<std::int64_t>(axis));
 }
 

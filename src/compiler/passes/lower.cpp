@@ -3,6 +3,7 @@
 #include "base/message.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
+#include "compiler/passes/symbolic.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/binding.hpp"
@@ -16,7 +17,7 @@ constexpr int kMostRounds = 2 * kMaxNesting;
 // Route::kernel stands for every route that leaves the node as it is.
 Route route_to_take(const GraphData& graph, const NodeData& node) {
   if (waits_for_data(graph, node)) return Route::kernel;
-  const NodeView view(graph, node);
+  const TypicalView view(graph, node);
   try {
     const Route route = route_of(view.context(), view.outputs());
     return route == Route::nothing || is_expanded(route) ? route : Route::kernel;
@@ -80,7 +81,10 @@ bool lower(SubgraphData& function) {
       const Route route = routes[node.first_output];
       if (route == Route::kernel) return {};
       const NodeView view(*graph, node);
-      if (is_expanded(route)) return expand(route, {node.context(), rewriter.graph(), operands}, view.outputs());
+      if (is_expanded(route)) {
+        const std::vector<Attribute> attributes = spelled_attributes(rewriter.target(), node);
+        return expand(route, {{*node.op, attributes}, rewriter.graph(), operands}, view.outputs());
+      }
       Variables empty;
       for (const TensorType& type : view.outputs()) {
         Variables inputs = rewriter[checks.inputs_of(node)];

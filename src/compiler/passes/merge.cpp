@@ -17,6 +17,7 @@ std::size_t hash_of(const Attribute& attribute) {
     case AttributeKind::integer: return static_cast<std::size_t>(attribute.as<std::int64_t>());
     case AttributeKind::real: return std::hash<double>()(attribute.as<double>());
     case AttributeKind::integers: return Hash().add(attribute.as<Sizes>()).value();
+    case AttributeKind::dims: return Hash().add(attribute.as<Dims>()).value();
     default: return 0;
   }
 }

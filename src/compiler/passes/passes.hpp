@@ -48,7 +48,7 @@ struct Remainder {
 // Cuts off the nodes that wait for data, and all that follow from them. The function's outputs become what they read.
 std::optional<Remainder> split_dynamic(SubgraphData& function);
 
-// The rest need every shape to be static.
+// The rest need every shape to be static or symbolic. One that needs numbers throws NotYetKnown for a symbolic size.
 
 // Local rewrites that keep every value, such as dropping a reshape that changes nothing.
 bool simplify(SubgraphData& function);

@@ -11,10 +11,17 @@ namespace dodiff::compiler {
 // whole, and has its own slice of the other outputs, along a new first axis.
 const OpDef& shard_op();
 
+// The same for symbolic sizes. Its "body" takes any number of units, as the first axis of the inputs that are cut. Its
+// kernel chooses the number of shards from the "costs" for each element of the first input, and adds up the shards'
+// slices itself. With one shard, the body has all the threads.
+const OpDef& open_shard_op();
+
 // A product by weights that are already packed. Its attributes are matmul's, and then the sizes of the weights.
 const OpDef& packed_matmul_op();
 
 // A scan that gives each thread some rows of its batch for all steps.
 const OpDef& split_scan_op();
+// The same for symbolic sizes. It also has the body for any number of rows, and the costs that choose the parts.
+const OpDef& open_split_scan_op();
 
 }  // namespace dodiff::compiler

@@ -9,23 +9,23 @@
 
 namespace dodiff::compiler {
 
-Variable reshaped(const Variable& x, const Sizes& sizes) {
-  if (x.shape() == Shape(sizes)) return x;
+Variable reshaped(const Variable& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
   const Variable source = computed_by(x, builtin::reshape) != nullptr ? operand_of(x) : x;
-  return source.shape() == Shape(sizes) ? source : reshape(source, sizes);
+  return source.shape() == shape ? source : reshape(source, shape);
 }
 
 Variable transposed(const Variable& x, const Sizes& axes) {
   const NodeData* earlier = computed_by(x, builtin::transpose);
   const Variable source = earlier != nullptr ? operand_of(x) : x;
   const Sizes order = earlier != nullptr ? permuted(transposed_axes(*earlier, x.rank()), axes) : axes;
-  const Sizes sizes = source.shape().sizes();
-  return keeps_order(sizes, order) ? reshaped(source, permuted(sizes, order)) : transpose(source, order);
+  const Shape shape = source.shape();
+  return keeps_order(shape, order) ? reshaped(source, permuted(shape.dims(), order)) : transpose(source, order);
 }
 
-bool keeps_order(const Sizes& sizes, const Sizes& axes) {
+bool keeps_order(const Shape& shape, const Sizes& axes) {
   Sizes moved = axes;
-  std::erase_if(moved, [&](std::int64_t axis) { return sizes[axis] == 1; });
+  std::erase_if(moved, [&](std::int64_t axis) { return shape[axis] == 1; });
   return std::ranges::is_sorted(moved);
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/size_symbols.hpp"
 #include "base/sizes.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
@@ -19,7 +20,8 @@ struct Site {
   const Variables& operands;
   const std::vector<std::uint32_t>& reads;
 
-  Sizes sizes() const { return rewriter.source().type(node.first_output).shape.sizes(); }
+  const Shape& shape() const { return rewriter.source().type(node.first_output).shape; }
+  bool keeps_count() const { return provably_equal(operands[0].shape().element_count(), shape().element_count()); }
   DType dtype() const { return rewriter.source().type(node.first_output).dtype; }
   bool keeps_type(std::size_t operand) const {
     return Access::data(operands[operand]).facts.type == rewriter.source().type(node.first_output);
@@ -38,7 +40,7 @@ bool is_filled_with(const Variable& variable, double number) {
 Variable simplify_reshape(const Site& site) {
   const bool is_plain = site.node.is(builtin::reshape) && !site.keeps_type(0) &&
                         computed_by(site.operands[0], builtin::reshape) == nullptr;
-  return is_plain ? Variable() : reshaped(site.operands[0], site.sizes());
+  return is_plain ? Variable() : reshaped(site.operands[0], site.shape());
 }
 
 // A product reads its operands in any order, so swapping them transposes it for nothing.
@@ -55,7 +57,7 @@ Variable transposed_product(const Variable& x, const NodeData& product, Sizes ax
 Variable simplify_transpose(const Site& site) {
   const Variable& x = site.operands[0];
   const Sizes axes = transposed_axes(site.node, x.rank());
-  if (computed_by(x, builtin::transpose) != nullptr || keeps_order(x.shape().sizes(), axes)) return transposed(x, axes);
+  if (computed_by(x, builtin::transpose) != nullptr || keeps_order(x.shape(), axes)) return transposed(x, axes);
   if (site.reads[site.node.inputs[0]] > 1) return {};
   if (const NodeData* product = computed_by(x, builtin::matmul)) return transposed_product(x, *product, axes);
   // A concatenation copies its parts anyway, and can do so in any order.
@@ -70,8 +72,8 @@ Variable simplify_transpose(const Site& site) {
 
 Variable simplify_broadcast(const Site& site) {
   const Variable& x = site.operands[0];
-  if (x.shape().element_count() == product(site.sizes())) return reshaped(x, site.sizes());
-  return computed_by(x, builtin::broadcast_to) != nullptr ? broadcast_to(operand_of(x), site.sizes()) : Variable();
+  if (site.keeps_count()) return reshaped(x, site.shape());
+  return computed_by(x, builtin::broadcast_to) != nullptr ? broadcast_to(operand_of(x), site.shape()) : Variable();
 }
 
 Variable simplify_slice(const Site& site) {
@@ -81,41 +83,45 @@ Variable simplify_slice(const Site& site) {
 }
 
 // The position that a gather or a scatter_add takes, if it is one constant that is in range.
-std::optional<std::int64_t> constant_position(const Site& site, int axis) {
+std::optional<Dim> constant_position(const Site& site, int axis) {
   const Tensor& index = Access::data(site.operands[1]).facts.value;
   if (!index.defined() || index.element_count() != 1 || index.dtype() == uint64) return std::nullopt;
-  const std::int64_t size = site.operands[0].shape()[axis].size();
+  const Dim size = site.operands[0].shape()[axis];
   const auto position = index.item<std::int64_t>();
-  if (position < -size || position >= size) return std::nullopt;
-  return position < 0 ? position + size : position;
+  const std::int64_t known_size = size.is_static() ? size.size() : kLeastSymbolicSize;
+  if (position < -known_size || position >= known_size) return std::nullopt;
+  return position < 0 ? size + position : position;
 }
 
 // Exporters write x[i] as a gather. As a slice it is free, and its gradients can be joined.
 Variable simplify_indexing(const Site& site) {
   const Variable& x = site.operands[0];
   const int axis = normalize_axis(site.node.context().attribute<std::int64_t>("axis"), x.rank());
-  const std::optional<std::int64_t> position = constant_position(site, axis);
+  const std::optional<Dim> position = constant_position(site, axis);
   if (!position) return {};
-  if (site.node.is(builtin::gather)) return reshaped(slice(x, *position, *position + 1, axis), site.sizes());
-  Sizes part = site.sizes();
+  if (site.node.is(builtin::gather)) return reshaped(slice(x, *position, *position + 1, axis), site.shape());
+  Dims part = site.shape().dims();
   part[axis] = 1;
   const bool into_zeros = is_filled_with(computed_by(x, builtin::broadcast_to) != nullptr ? operand_of(x) : x, 0);
-  if (!into_zeros || site.operands[2].shape().element_count() != product(part)) return {};
+  if (!into_zeros || site.operands[2].shape().element_count() != Shape(part).element_count()) return {};
   return apply_op(builtin::slice_bp.name(), {reshaped(site.operands[2], part)},
-                  {{"starts", *position}, {"stops", *position + 1}, {"axes", axis}, {"shape", site.sizes()}});
+                  {{"starts", Integers(*position)},
+                   {"stops", Integers(*position + 1)},
+                   {"axes", axis},
+                   {"shape", Integers(site.shape())}});
 }
 
 // With its axes kept, a reduction works in any layout.
 Variable simplify_reduction(const Site& site) {
   const Variable& x = site.operands[0];
   const bool is_total = site.node.is(builtin::sum) || site.node.is(builtin::mean);
-  if (is_total && x.shape().element_count() == product(site.sizes()) && x.dtype() == site.dtype()) {
-    return reshaped(x, site.sizes());
+  if (is_total && site.keeps_count() && x.dtype() == site.dtype()) {
+    return reshaped(x, site.shape());
   }
   Attributes attributes = site.node.context().attributes();
   if (attributes.at("keep_dims").as<bool>() || x.rank() < 3) return {};
   attributes.at("keep_dims") = true;
-  return reshaped(apply_op(site.node.op->name, {x}, attributes), site.sizes());
+  return reshaped(apply_op(site.node.op->name, {x}, attributes), site.shape());
 }
 
 // An elementwise op broadcasts by itself, and has less to do if all its operands are small.
@@ -126,7 +132,7 @@ Variable skip_broadcasts(const Site& site) {
   }
   if (are_same(operands, site.operands)) return {};
   const Variable result = site.with_operands(operands);
-  return result.shape() == Shape(site.sizes()) ? result : broadcast_to(result, site.sizes());
+  return result.shape() == site.shape() ? result : broadcast_to(result, site.shape());
 }
 
 // Only what holds for every value, signed zeros included.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/size_symbols.hpp"
 #include "compiler/passes/passes.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
@@ -9,14 +10,15 @@
 namespace dodiff::compiler {
 namespace {
 
-bool is_static(const GraphData& graph, Id variable) { return graph.type(variable).shape.is_static(); }
+bool has_plannable_shape(const GraphData& graph, Id variable) { return is_plannable(graph.type(variable).shape); }
 
 // The inputs whose values a node waits for: its attributes' if it has any such, and else those operands that could
 // tell its results' sizes.
 Ids awaited_inputs(const GraphData& graph, const NodeData& node) {
   if (node.has_variable_attributes()) return {node.inputs.begin() + node.operand_count, node.inputs.end()};
   Ids awaited;
-  if (std::ranges::all_of(node.outputs(), [&](Id output) { return is_static(graph, output); })) return awaited;
+  if (std::ranges::all_of(node.outputs(), [&](Id output) { return has_plannable_shape(graph, output); }))
+    return awaited;
   for (const Id input : node.inputs) {
     const Facts& facts = graph.variables[input].facts;
     const bool predicate = facts.type.dtype == boolean && facts.type.shape.element_count() == 1;
@@ -119,7 +121,7 @@ void add_stages(Remainder& remainder, std::vector<std::size_t> places, std::vect
 }  // namespace
 
 bool waits_for_data(const GraphData& graph, const NodeData& node) {
-  return !std::ranges::all_of(node.inputs, [&](Id input) { return is_static(graph, input); }) ||
+  return !std::ranges::all_of(node.inputs, [&](Id input) { return has_plannable_shape(graph, input); }) ||
          !awaited_inputs(graph, node).empty();
 }
 

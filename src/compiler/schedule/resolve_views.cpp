@@ -16,8 +16,35 @@ using kernels::Walk;
 
 Sizes sizes_of(const View& view) { return view.variable->facts.type.shape.sizes(); }
 
-Walk broadcast_walk(const View& view, const Sizes& sizes) {
-  return {sizes, broadcast_strides(sizes_of(view), view.layout.strides, sizes.size())};
+void set_broadcast_walk(Walk& walk, const View& view, const Dims& sizes) {
+  const Dims& own = view.variable->facts.type.shape.dims();
+  walk.axes.clear();
+  for (std::size_t back = 1; back <= sizes.size(); ++back) {
+    const bool moves = back <= own.size() && own[own.size() - back] != 1;
+    walk.extend(
+        {.size = sizes[sizes.size() - back].size(), .stride = moves ? view.layout.strides[own.size() - back] : 0});
+  }
+}
+
+void set_dense_walk(Walk& walk, std::int64_t count) {
+  walk.axes.clear();
+  walk.extend({.size = count, .stride = 1});
+}
+
+void set_sum_walks(Task& task) {
+  const Dims& sizes = task.inputs[0].variable->facts.type.shape.dims();
+  const auto& axes = task.node->context().attribute<Sizes>("axes");
+  const std::int64_t rank = std::ssize(sizes);
+  task.walks[1].axes.clear();
+  std::int64_t count = 1;
+  std::int64_t kept = 1;
+  for (std::int64_t axis = rank; axis-- > 0;) {
+    const bool is_summed = axes.empty() || std::ranges::count(axes, axis) + std::ranges::count(axes, axis - rank) > 0;
+    task.walks[1].extend({.size = sizes[axis].size(), .stride = is_summed ? 0 : kept});
+    count *= sizes[axis].size();
+    kept *= is_summed ? 1 : sizes[axis].size();
+  }
+  set_dense_walk(task.walks[0], count);
 }
 
 // A program reads rows, or transposes a matrix. Any other order is better left to a copy.
@@ -28,8 +55,11 @@ bool suits_a_loop(const Walk& walk) {
 
 class Resolver {
  public:
-  explicit Resolver(const SubgraphData& function)
-      : graph_(*function.graph), views_(graph_.variables.size()), is_overwritten_(find_overwritten(function)) {
+  Resolver(const SubgraphData& function, bool with_derivations)
+      : graph_(*function.graph),
+        with_derivations_(with_derivations),
+        views_(graph_.variables.size()),
+        is_overwritten_(find_overwritten(function)) {
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
       work_.buffers[view(function.inputs[i]).buffer].input = i;
     }
@@ -66,12 +96,22 @@ class Resolver {
     return copy;
   }
 
+  // `node` is a view op, or null for the usual strides.
+  Id derive(const NodeData* node, const View& input) {
+    const bool keeps_order =
+        node == nullptr || node->is_any_of(builtin::reshape, builtin::expand_dims, builtin::squeeze, builtin::after);
+    if (!with_derivations_ || (keeps_order && input.derivation == kNoId)) return kNoId;
+    work_.derivations.push_back({.node = node, .input = input.variable, .source = input.derivation});
+    return static_cast<Id>(work_.derivations.size() - 1);
+  }
+
   // Later readers take the copy too.
   const View& row_major(Id variable) {
-    if (const View& present = view(variable); !is_row_major(sizes_of(present), present.layout.strides)) {
+    if (const View& present = view(variable); !present.is_row_major()) {
       views_[variable] = copy_of(present);
     }
-    views_[variable].layout.strides = row_major_strides(sizes_of(views_[variable]));
+    set_row_major(graph_.type(variable).shape, views_[variable].layout.strides);
+    views_[variable].derivation = derive(nullptr, views_[variable]);
     return views_[variable];
   }
 
@@ -84,7 +124,8 @@ class Resolver {
     views_[node.first_output] = {.buffer = views_[input].buffer,
                                  .layout = std::move(*layout),
                                  .variable = &graph_.variables[node.first_output],
-                                 .guarded = views_[input].guarded || node.operand_count > 1};
+                                 .guarded = views_[input].guarded || node.operand_count > 1,
+                                 .derivation = derive(&node, views_[input])};
     const View& result = views_[node.first_output];
     const std::int64_t count = is_overwritten_[input] && !result.guarded ? product(sizes_of(result)) : 0;
     if (count > 0 && count <= work_.buffers[result.buffer].count / tuning::kCopiedViewParts) {
@@ -95,13 +136,13 @@ class Resolver {
   }
 
   void set_up_loop(Task& task) {
-    const Sizes sizes = graph_.type(task.node->first_output).shape.sizes();
     task.kind = Task::Kind::loop;
+    task.walks.resize(task.node->inputs.size() + 1);
     for (const Id input : task.node->inputs) {
-      task.inputs.push_back(suits_a_loop(broadcast_walk(view(input), sizes)) ? view(input) : row_major(input));
-      task.walks.push_back(broadcast_walk(task.inputs.back(), sizes));
+      Walk& walk = task.walks[task.inputs.size()];
+      set_broadcast_walk(walk, view(input), graph_.type(task.node->first_output).shape.dims());
+      task.inputs.push_back(suits_a_loop(walk) ? view(input) : row_major(input));
     }
-    task.walks.push_back(Walk::dense(product(sizes)));
   }
 
   static void recognise_sum(Task& task) {
@@ -113,7 +154,7 @@ class Resolver {
     for (const std::int64_t axis : reduced_axes(node, static_cast<int>(sizes.size()))) kept[axis] = 1;
     if (product(sizes) <= product(kept) || !kernels::worth_summing(product(sizes), product(kept))) return;
     task.kind = Task::Kind::sum;
-    task.walks = {Walk::dense(product(sizes)), {sizes, broadcast_strides(kept, row_major_strides(kept), sizes.size())}};
+    task.walks.resize(2);
   }
 
   void add(const NodeData& node) {
@@ -130,6 +171,7 @@ class Resolver {
       recognise_sum(task);
     }
     for (const Id output : node.outputs()) task.outputs.push_back(view(output).buffer);
+    set_walks(work_, task);
     add_task(std::move(task));
   }
 
@@ -141,9 +183,11 @@ class Resolver {
       result = copy_of(result);
     }
     work_.buffers[result.buffer].result = place;
+    if (with_derivations_) work_.results.push_back(std::move(result));
   }
 
   const GraphData& graph_;
+  bool with_derivations_;
   std::vector<View> views_;  // by variable
   std::vector<bool> is_overwritten_;
   Work work_;
@@ -151,6 +195,38 @@ class Resolver {
 
 }  // namespace
 
-Work resolve_views(const SubgraphData& function) { return Resolver(function).take(); }
+bool is_row_major(const Shape& shape, const Sizes& strides) {
+  const Dims& sizes = shape.dims();
+  if (std::ranges::count(sizes, Dim(0)) > 0) return true;
+  std::int64_t stride = 1;
+  for (std::size_t axis = sizes.size(); axis-- > 0;) {
+    if (sizes[axis] != 1 && strides[axis] != stride) return false;
+    stride *= sizes[axis].size();
+  }
+  return true;
+}
+
+void set_row_major(const Shape& shape, Sizes& strides) {
+  const Dims& sizes = shape.dims();
+  strides.resize(sizes.size());
+  std::int64_t stride = 1;
+  for (std::size_t axis = sizes.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= sizes[axis].size();
+  }
+}
+
+void set_walks(const Work& work, Task& task) {
+  if (task.kind == Task::Kind::sum) set_sum_walks(task);
+  if (task.kind != Task::Kind::loop) return;
+  const Buffer& output = work.buffers[task.outputs[0]];
+  for (std::size_t i = 0; i < task.inputs.size(); ++i)
+    set_broadcast_walk(task.walks[i], task.inputs[i], output.variable->facts.type.shape.dims());
+  set_dense_walk(task.walks.back(), output.count);
+}
+
+Work resolve_views(const SubgraphData& function, bool with_derivations) {
+  return Resolver(function, with_derivations).take();
+}
 
 }  // namespace dodiff::compiler

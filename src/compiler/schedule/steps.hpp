@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -43,11 +44,8 @@ struct PlannedBody {
   std::shared_ptr<const runtime::Plan> plan{};
   Overwrites overwrites{};
 };
-using BodyPlanner = PlannedBody (*)(const SubgraphData& body, const std::vector<Facts>& inputs,
-                                    const TensorTypes& outputs, BodyPasses passes);
-
-// `group` is one of those that fuse gives.
-BoundStep bind_step(const Work& work, const Ids& group, BodyPlanner plan_body);
+using BodyPlanner = std::function<PlannedBody(const SubgraphData& body, const std::vector<Facts>& inputs,
+                                              const TensorTypes& outputs, BodyPasses passes)>;
 
 // Gives each buffer its place, sharing the arena between those that are not alive at once. `updated` has, for each
 // of the last outputs, the input whose new value it is.

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "base/sizes.hpp"
 #include "graph/graph_data.hpp"
 #include "kernels/common/index_space.hpp"
 
@@ -25,12 +26,30 @@ struct Buffer {
   std::size_t bytes() const { return static_cast<std::size_t>(count) * size_of(dtype()); }
 };
 
+// How the layout of a view follows from the sizes.
+struct Derivation {
+  // A view op. With none, the input is row-major already, and gets the usual strides.
+  const NodeData* node;
+  const VariableData* input;
+  // The derivation of the input's layout, or kNoId if that is row-major from the start of its buffer.
+  Id source;
+};
+
+// These two allocate nothing.
+using dodiff::is_row_major;
+bool is_row_major(const Shape& shape, const Sizes& strides);
+void set_row_major(const Shape& shape, Sizes& strides);
+
 struct View {
   Id buffer = kNoId;
   Layout layout{};
   const VariableData* variable = nullptr;
   // Whether it came through a barrier, so that its reader must stay where it is.
   bool guarded = false;
+  // As Derivation::source, if the work has derivations.
+  Id derivation = kNoId;
+
+  bool is_row_major() const { return compiler::is_row_major(variable->facts.type.shape, layout.strides); }
 };
 
 struct Task {
@@ -51,10 +70,15 @@ struct Task {
 struct Work {
   std::vector<Buffer> buffers;
   std::vector<Task> tasks;  // each after those that it reads
+  // These two are only for work that will get other sizes.
+  std::vector<Derivation> derivations;
+  std::vector<View> results;
 };
 
 // The function has been lowered, and outlives the result.
-Work resolve_views(const SubgraphData& function);
+Work resolve_views(const SubgraphData& function, bool with_derivations = false);
+// Works out the walks of a loop or a sum from its operands.
+void set_walks(const Work& work, Task& task);
 
 // Groups of tasks that run as one step, in an order in which they can run. A group of several holds loops and sums,
 // or a tiled kernel and loops. Its tasks are in their original order.

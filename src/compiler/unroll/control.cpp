@@ -164,7 +164,9 @@ std::vector<Array> Unroller::add_scan(Site& site) {
     stacks.push_back(room_for(site, output));
 
   const bool reverse = op.attribute<bool>("reverse");
-  Carries loop(*this, site, body, carries, code_.integer(reverse ? length - 1 : 0));
+  const Value end = open_.size() == 1 && open_length_ != codegen::kNone ? open_length_ : code_.integer(length);
+  Carries loop(*this, site, body, carries,
+               reverse ? code_.binary(Opcode::add, end, code_.integer(-1)) : code_.integer(0));
   const auto slice_of = [&](const Array& whole) {
     Array slice{.dtype = whole.dtype,
                 .sizes = ops::rest_of(whole.sizes, 1),
@@ -185,7 +187,7 @@ std::vector<Array> Unroller::add_scan(Site& site) {
   }
   const Value next_index = code_.binary(Opcode::add, loop.index(), code_.integer(reverse ? -1 : 1));
   const Values next = loop.advance(results, next_index);
-  code_.exit_unless(code_.binary(Opcode::not_equal, next_index, code_.integer(reverse ? -1 : length)));
+  code_.exit_unless(code_.binary(Opcode::not_equal, next_index, reverse ? code_.integer(-1) : end));
   code_.end_loop(next);
   results.resize(carries);
   return ops::chained(std::move(results), stacks);

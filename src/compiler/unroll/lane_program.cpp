@@ -8,6 +8,7 @@
 #include "codegen/routine.hpp"
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/region_ops.hpp"
+#include "compiler/unroll/translations.hpp"
 #include "compiler/unroll/unroller.hpp"
 #include "kernels/common/blocks.hpp"
 #include "ops/support/unrolling.hpp"
@@ -100,8 +101,17 @@ class LaneKernel {
   explicit LaneKernel(const KernelContext& op) {
     const SubgraphData& body = Access::data(op.attribute<Subgraph>("body"));
     Sizes axes = op.attribute<Sizes>("input_axes");
-    const LaneProgram made = with_lanes(body, axes);
-    routine_ = codegen::make_routine(made.program);
+    struct Translation {
+      LaneProgram made;
+      std::unique_ptr<const codegen::Routine> routine;
+    };
+    const auto translation = std::static_pointer_cast<const Translation>(shared_translation(body, {}, [&] {
+      auto result = std::make_shared<Translation>(Translation{with_lanes(body, axes), nullptr});
+      result->routine = codegen::make_routine(result->made.program);
+      return result;
+    }));
+    const LaneProgram& made = translation->made;
+    routine_ = {translation, translation->routine.get()};
     lanes_ = made.program.lanes;
     real_bytes_ = made.program.lane_type == codegen::Type::f32 ? 4 : 8;
     rows_cell_ = made.rows;

@@ -9,7 +9,9 @@
 // The ops that run a subgraph, their first attribute, as a register program. Only plans have them.
 namespace dodiff::compiler {
 
-// There are two records, since a step that cannot fail may follow an update that is written in place.
+// There are two records, since a step that cannot fail may follow an update that is written in place. If the subgraph
+// has symbolic sizes, "symbols" lists the function's symbols. If it is one scan whose length is its only such size,
+// "length" holds that, and one program serves for all lengths.
 const OpDef& scalar_program_op(bool is_infallible);
 // Whether the subgraph can be such a program. Every subgraph can that has only small tensors and no subgraphs.
 bool can_unroll(const SubgraphData& body);

@@ -4,8 +4,10 @@
 
 #include "base/sizes.hpp"
 #include "codegen/routine.hpp"
+#include "compiler/passes/symbolic.hpp"
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/region_ops.hpp"
+#include "compiler/unroll/translations.hpp"
 #include "compiler/unroll/unroller.hpp"
 #include "graph/nested_nodes.hpp"
 #include "ops/support/overwrites.hpp"
@@ -13,9 +15,11 @@
 namespace dodiff::compiler {
 namespace {
 
+constexpr std::int64_t kLengthPlace = 2 * sizeof(void*);
+
 struct ScalarProgram {
   codegen::Program program;
-  // Where the frame holds the lists of the inputs' and the outputs' pointers.
+  // Where the frame holds the lists of the inputs' and the outputs' pointers, and then an open length.
   std::int64_t lists = 0;
   std::vector<Tensor> constants{};
 };
@@ -25,7 +29,9 @@ ScalarProgram unrolled(const SubgraphData& body, const KernelContext* op) {
   constexpr DType kPointer = sizeof(void*) == 8 ? uint64 : uint32;
   codegen::Builder code;
   Unroller unroller(code);
-  const std::int64_t lists = code.reserve(2 * sizeof(void*));
+  const std::int64_t lists = code.reserve(kLengthPlace + sizeof(std::int64_t));
+  if (op != nullptr && op->attribute<std::int64_t>("length") > 0)
+    unroller.set_open_length(code.load(int64, {.offset = lists + kLengthPlace}, true));
   const auto operands = [&](const Ids& variables, std::int64_t list) {
     const codegen::Value pointers = code.load(kPointer, {.offset = list}, true);
     std::vector<Array> arrays;
@@ -65,18 +71,39 @@ void offer_carries(const KernelContext& op, const SubgraphData& body) {
   }
 }
 
+struct ScalarRoutine {
+  std::unique_ptr<const codegen::Routine> routine;
+  std::int64_t lists;
+  std::vector<Tensor> constants;
+};
+
 Kernel bind_scalar_program(const KernelContext& op) {
-  offer_carries(op, Access::data(op.attribute<Subgraph>("body")));
-  ScalarProgram made = unrolled(Access::data(op.attribute<Subgraph>("body")), &op);
-  const std::shared_ptr<const codegen::Routine> routine = codegen::make_routine(made.program);
+  const SubgraphData& body = Access::data(op.attribute<Subgraph>("body"));
+  const auto& symbols = op.attribute<Sizes>("symbols");
+  const auto length = op.attribute<std::int64_t>("length");
+  offer_carries(op, body);
+  Sizes key = length > 0 ? Sizes() : symbols;
+  for (std::size_t i = 0; i < op.input_count(); ++i) std::ranges::copy(op.strides(i), std::back_inserter(key));
+  const auto translate = [&]() -> std::shared_ptr<const void> {
+    try {
+      ScalarProgram made =
+          symbols.empty() ? unrolled(body, &op) : unrolled(substituted(body, Shape(symbols).dims()), &op);
+      return std::make_shared<const ScalarRoutine>(
+          ScalarRoutine{codegen::make_routine(made.program), made.lists, std::move(made.constants)});
+    } catch (const CannotUnroll&) {
+      throw NotYetKnown("the region is no register program for these sizes");
+    }
+  };
+  const auto made = std::static_pointer_cast<const ScalarRoutine>(shared_translation(body, std::move(key), translate));
   return {.run =
-              [routine, lists = made.lists, constants = std::move(made.constants)](const KernelCall& call) {
-                std::byte* const frame = routine->frame(call.workspace);
+              [made, length](const KernelCall& call) {
+                std::byte* const frame = made->routine->frame(call.workspace);
                 const std::array<const void*, 2> pointers{call.inputs, call.outputs};
-                std::memcpy(frame + lists, pointers.data(), sizeof(pointers));
-                routine->run(frame);
+                std::memcpy(frame + made->lists, pointers.data(), sizeof(pointers));
+                std::memcpy(frame + made->lists + kLengthPlace, &length, sizeof(length));
+                made->routine->run(frame);
               },
-          .workspace_bytes = routine->bytes()};
+          .workspace_bytes = made->routine->bytes()};
 }
 
 TensorTypes infer_scalar_program(const InferContext& op) {
@@ -92,7 +119,7 @@ OpDef scalar_program_record(Trait more) {
       .name = "scalar_program",
       .inputs = {0, Arity::kAny},
       .outputs = {1, Arity::kAny},
-      .attributes = {{"body", AttributeKind::subgraph}},
+      .attributes = {{"body", AttributeKind::subgraph}, {"symbols", Sizes{}}, {"length", 0}},
       .traits = Trait::any_dtype | Trait::strided | more,
       .infer = infer_scalar_program,
       .kernel = bind_scalar_program,

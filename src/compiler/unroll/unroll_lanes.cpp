@@ -6,6 +6,7 @@
 #include "compiler/parallel/shard_rules.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/regions.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/region_ops.hpp"
 #include "graph/builder.hpp"
@@ -19,12 +20,13 @@ constexpr std::int64_t kUnfit = -2;
 // The one long axis, AxisMap::kWhole if there is none, or kUnfit.
 std::int64_t row_axis(const GraphData& graph, Id variable) {
   const TensorType& type = graph.type(variable);
-  if (!type.shape.is_static() || (type.dtype != float32 && type.dtype != float64 && type.dtype != boolean))
+  if (!is_plannable(type.shape) || (type.dtype != float32 && type.dtype != float64 && type.dtype != boolean))
     return kUnfit;
   std::int64_t found = AxisMap::kWhole;
   std::int64_t elements = 1;
   for (int axis = 0; axis < type.shape.rank(); ++axis) {
-    const std::int64_t size = type.shape[axis].size();
+    // A symbolic size may be long.
+    const std::int64_t size = type.shape[axis].is_static() ? type.shape[axis].size() : tuning::kMostInlineElements + 1;
     if (size > tuning::kMostInlineElements && found != AxisMap::kWhole) return kUnfit;
     if (size > tuning::kMostInlineElements) found = axis;
     if (found != axis) elements *= size;
@@ -36,9 +38,9 @@ std::int64_t row_axis(const GraphData& graph, Id variable) {
 }
 
 Sizes one_row(const GraphData& graph, Id variable) {
-  Sizes sizes = graph.type(variable).shape.sizes();
+  Dims sizes = graph.type(variable).shape.dims();
   if (const std::int64_t axis = row_axis(graph, variable); axis >= 0) sizes[axis] = 1;
-  return sizes;
+  return Shape(std::move(sizes)).sizes();
 }
 
 // How the node treats each row by itself, if it does.
@@ -52,12 +54,14 @@ std::optional<AxisMap> row_map(const GraphData& graph, const NodeData& node) {
   Sizes axes;
   for (const Id input : node.inputs) axes.push_back(row_axis(graph, input));
   if (axes.empty() || std::ranges::min(axes) == kUnfit) return std::nullopt;
+  // One row's node can have only numbers as attributes.
+  if (has_symbolic_attributes(node) && !node.is_any_of(builtin::broadcast_to, builtin::reshape)) return std::nullopt;
   const auto split = std::ranges::max_element(axes);
   if (*split == AxisMap::kWhole) {
     return node.is(builtin::broadcast_to) ? std::optional(AxisMap{axes, {axis}, "shape"}) : std::nullopt;
   }
   std::optional<AxisMap> map = axis_map_of(graph, node, static_cast<std::size_t>(split - axes.begin()), *split);
-  const auto rows = static_cast<double>(graph.type(node.first_output).shape[axis].size());
+  const auto rows = static_cast<double>(typical(graph.type(node.first_output).shape[axis]));
   // A reshape may map an axis to one of another size.
   const bool has_same_rows =
       graph.type(node.inputs[split - axes.begin()]).shape[*split] == graph.type(node.first_output).shape[axis];
@@ -92,7 +96,7 @@ void cut_out_row(GraphData& source, const Ids& nodes, LaneRegion& region) {
       if (!replay.is_bound(input) && row_axis(source, input) >= 0) add_input(region.edge.inputs.emplace_back(input));
     }
     replay.copy_node(id, replay[node.operands()],
-                     part_attributes(node, *row_map(source, node), one_row(source, node.first_output)));
+                     part_attributes(node, *row_map(source, node), Shape(one_row(source, node.first_output)).dims()));
   }
   for (const Id output : region.edge.outputs) region.output_axes.push_back(row_axis(source, output));
   region.body =
@@ -107,8 +111,9 @@ double cost_as_tensors(const GraphData& graph, const Ids& nodes) {
     if (node.op->view) continue;
     const Shape& shape = graph.type(node.first_output).shape;
     const std::int64_t axis = row_axis(graph, node.first_output);
-    const auto rows = static_cast<double>(shape[axis].size());
-    const bool has_long_lines = product(std::span<const std::int64_t>(shape.sizes()).subspan(axis + 1)) == 1;
+    const auto rows = static_cast<double>(typical(shape[axis]));
+    const bool has_long_lines =
+        product(std::span<const std::int64_t>(one_row(graph, node.first_output)).subspan(axis + 1)) == 1;
     // A kernel is fast where its operands are contiguous, or where the rows are the last axis.
     const auto is_plain = [&](Id input) {
       const NodeData* const writer = graph.producer(input);
@@ -116,7 +121,7 @@ double cost_as_tensors(const GraphData& graph, const Ids& nodes) {
       const Shape& own = graph.type(input).shape;
       return !is_strided && (own == shape || own.element_count() == 1 || (has_long_lines && node.op->loop));
     };
-    double elements = static_cast<double>(shape.element_count().size()) / rows;
+    double elements = static_cast<double>(typical_count(shape)) / rows;
     for (const Id input : node.inputs)
       elements = std::max(elements, static_cast<double>(product(one_row(graph, input))));
     cost += elements * (node.op->loop && std::ranges::all_of(node.inputs, is_plain) ? tuning::kPlainTensorCost
@@ -150,7 +155,7 @@ std::vector<Ids> find_lane_regions(const SubgraphData& function) {
     if (node.op->view && !is_wanted[node.first_output]) continue;
     const std::optional<AxisMap> map = row_map(graph, node);
     if (!map) continue;
-    const std::int64_t rows = graph.type(node.first_output).shape[map->outputs[0]].size();
+    const std::int64_t rows = key_of(graph.type(node.first_output).shape[map->outputs[0]]);
     kinds[id] = kind_by_rows.try_emplace(rows, kind_by_rows.size()).first->second;
     for (const Id input : node.inputs) is_wanted[input] = true;
   }

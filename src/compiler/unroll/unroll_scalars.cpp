@@ -5,7 +5,10 @@
 #include "base/elements.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/regions.hpp"
+#include "compiler/passes/rewriter.hpp"
+#include "compiler/passes/symbolic.hpp"
 #include "compiler/schedule/in_place.hpp"
+#include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/region_ops.hpp"
 #include "compiler/unroll/unroller.hpp"
@@ -40,7 +43,9 @@ std::vector<bool> overwritten_tables(const SubgraphData& function) {
 bool joins_scalars(const GraphData& graph, const NodeData& node, const std::vector<bool>& is_overwritten) {
   const OpDef& op = *node.op;
   const auto tiny = [&](Id variable) { return is_tiny(graph, variable); };
-  if (node.has_variable_attributes() || node.is(builtin::after) || op.has(Trait::has_effect)) return false;
+  if (node.has_variable_attributes() || symbols_in(node.attributes) != 0 || node.is(builtin::after) ||
+      op.has(Trait::has_effect))
+    return false;
   if (node.is(builtin::concatenate))
     return std::ranges::all_of(node.inputs, tiny) &&
            unrolled_count(graph, node.first_output) <=
@@ -83,14 +88,57 @@ RegionEdge own_edge(const GraphData& graph, const NodeData& node) {
   return edge;
 }
 
+// Whether a subgraph computes a tensor of symbolic size, rather than only indexing it.
+bool computes_symbolic_tensors(const Attribute& attribute) {
+  if (attribute.kind() != AttributeKind::subgraph) return false;
+  const SubgraphData& body = Access::data(attribute.as<Subgraph>());
+  return std::ranges::any_of(body.order, [&](Id id) {
+    const NodeData& node = body.graph->nodes[id];
+    return !node.op->view && !is_scatter(node) && !is_control(node) &&
+           symbols_in(body.graph->type(node.first_output).shape) != 0;
+  });
+}
+
+bool can_unroll_typically(const SubgraphData& region) {
+  return can_unroll(symbols_in(region) == 0 ? region : substituted(region, SymbolScope::current().typical_symbols()));
+}
+
+// The length of a region that is one scan, if no other size is symbolic and every stacked result is an output. Else 0.
+Dim open_length(const SubgraphData& region) {
+  const GraphData& graph = *region.graph;
+  const NodeData& node = graph.nodes[region.order.front()];
+  if (region.order.size() > 1 || !node.is(builtin::scan) ||
+      symbols_in(Access::data(node.context().attribute<Subgraph>("body"))) != 0)
+    return 0;
+  const auto carries = static_cast<Id>(node.context().attribute<std::int64_t>("carries"));
+  const auto is_output = [&](Id output) { return std::ranges::count(region.outputs, output) == 1; };
+  if (!std::ranges::all_of(node.outputs() | std::views::drop(carries), is_output)) return 0;
+  const Dim length = node.context().attribute<std::int64_t>("sequences") > 0
+                         ? graph.type(node.inputs[carries]).shape[0]
+                         : NodeView(graph, node).context().dims("length").front();
+  return assume_at_least(length, kLeastSymbolicSize) ? length : 0;
+}
+
+std::vector<Attribute> program_attributes(SubgraphData region) {
+  if (symbols_in(region) == 0) return {Access::subgraph(std::move(region)), Sizes{}, 0};
+  Dims symbols = SymbolScope::current().typical_symbols();
+  for (std::size_t i = 0; i < symbols.size(); ++i) symbols[i] = size_symbol(i);
+  const Dim length = open_length(region);
+  return {Access::subgraph(std::move(region)), symbols, length == 0 ? Attribute(0) : Attribute(Dims{length})};
+}
+
 bool is_unrollable_control(GraphData& graph, Id id) {
   const NodeData& node = graph.nodes[id];
-  const auto is_known = [&](Id variable) { return unrolled_count(graph, variable) >= 0; };
+  const auto is_known = [&](Id variable) {
+    return is_plannable(graph.type(variable).shape) && !is_half(graph.type(variable).dtype);
+  };
   // A branch that gives a table stays a step, which can hand the table on in place.
   const auto tiny = [&](Id variable) { return is_tiny(graph, variable); };
   if (node.is(builtin::cond) && !std::ranges::all_of(node.outputs(), tiny)) return false;
   return is_control(node) && !node.has_variable_attributes() && std::ranges::all_of(node.inputs, is_known) &&
-         std::ranges::all_of(node.outputs(), is_known) && can_unroll(cut_out(graph, {id}, own_edge(graph, node)));
+         std::ranges::all_of(node.outputs(), is_known) &&
+         std::ranges::none_of(node.attributes, computes_symbolic_tensors) &&
+         can_unroll_typically(cut_out(graph, {id}, own_edge(graph, node)));
 }
 
 std::vector<Ids> find_scalar_regions(const SubgraphData& function) {
@@ -145,7 +193,7 @@ bool unroll_scalars(SubgraphData& function) {
              (is_real && node.is_any_of(builtin::divide, builtin::pow));
     });
     rewriter.bind(edge.outputs, build_outputs(rewriter.target(), scalar_program_op(is_infallible),
-                                              rewriter[edge.inputs], {Access::subgraph(std::move(body))}));
+                                              rewriter[edge.inputs], program_attributes(std::move(body))));
   });
   return true;
 }

@@ -26,6 +26,9 @@ class Unroller {
   TypedBuilder& typed() { return typed_; }
   ArrayBuilder& arrays() { return arrays_; }
 
+  // Gives the outermost scan a length that is known only when the program runs. It is at least 1.
+  void set_open_length(codegen::Value length) { open_length_ = length; }
+
   // Adds the subgraph, and returns its results.
   std::vector<Array> run(const SubgraphData& function, std::vector<Array> arguments);
   // The same, but each result is written to its target as soon as it is known.
@@ -76,6 +79,7 @@ class Unroller {
   codegen::Builder& code_;
   TypedBuilder typed_;
   ArrayBuilder arrays_;
+  codegen::Value open_length_ = codegen::kNone;
   std::vector<const Site*> open_;  // the node that is being added, after those that hold it
 };
 

@@ -5,14 +5,7 @@
 namespace dodiff::kernels {
 
 Walk::Walk(const Sizes& sizes, const Sizes& strides) {
-  for (std::size_t axis = sizes.size(); axis-- > 0;) {
-    if (sizes[axis] == 1) continue;
-    if (!axes.empty() && strides[axis] == axes.back().stride * axes.back().size) {
-      axes.back().size *= sizes[axis];
-    } else {
-      axes.push_back({.size = sizes[axis], .stride = strides[axis]});
-    }
-  }
+  for (std::size_t axis = sizes.size(); axis-- > 0;) extend({.size = sizes[axis], .stride = strides[axis]});
 }
 
 std::int64_t Walk::distinct() const {
@@ -40,23 +33,24 @@ bool IndexSpace::cut(std::int64_t elements) {
 }
 
 Sizes IndexSpace::sizes() const {
-  Sizes result = cuts_;
+  Sizes result;
+  // A program adds a second axis if there is only one.
+  result.reserve(cuts_.size() + 1);
+  result = cuts_;
   for (std::size_t axis = 1; axis < cuts_.size(); ++axis) result[axis] /= cuts_[axis - 1];
   return result;
 }
 
-Sizes IndexSpace::strides(const Walk& walk) const {
-  Sizes result(cuts_.size());
+void IndexSpace::write_strides(const Walk& walk, std::int64_t* strides) const {
   auto axis = walk.axes.begin();
   std::int64_t axis_start = 1;  // the elements inside the walk's present axis
   for (std::size_t i = 0; i < cuts_.size() && axis != walk.axes.end(); ++i) {
-    result[i] = axis->stride * ((i == 0 ? 1 : cuts_[i - 1]) / axis_start);
+    strides[i] = axis->stride * ((i == 0 ? 1 : cuts_[i - 1]) / axis_start);
     if (cuts_[i] == axis_start * axis->size) {
       axis_start = cuts_[i];
       ++axis;
     }
   }
-  return result;
 }
 
 }  // namespace dodiff::kernels

@@ -20,6 +20,16 @@ struct Walk {
   Walk(const Sizes& sizes, const Sizes& strides);
   static Walk dense(std::int64_t count) { return {{count}, {1}}; }
 
+  // Adds an axis outside the others.
+  void extend(Axis axis) {
+    if (axis.size == 1) return;
+    if (!axes.empty() && axis.stride == axes.back().stride * axes.back().size) {
+      axes.back().size *= axis.size;
+    } else {
+      axes.push_back(axis);
+    }
+  }
+
   bool is_dense() const { return axes.empty() || (axes.size() == 1 && axes[0].stride == 1); }
   // How many different elements it reaches.
   std::int64_t distinct() const;
@@ -44,7 +54,8 @@ class IndexSpace {
   std::int64_t innermost_size() const { return cuts_.front(); }
   // Both innermost first.
   Sizes sizes() const;
-  Sizes strides(const Walk& walk) const;
+  // `strides` holds a zero for each axis.
+  void write_strides(const Walk& walk, std::int64_t* strides) const;
 
  private:
   Sizes cuts_;  // ascending, and each divides the next

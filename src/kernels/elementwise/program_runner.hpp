@@ -31,24 +31,33 @@ class ProgramRunner {
   using Slot = std::uint16_t;
   struct Memory {
     std::int64_t element_bytes;
-    Sizes strides;  // innermost first
+    const std::int64_t* strides;  // innermost first
   };
   struct Step {
     Loop loop{};
     StridedCopy::MatrixCopy copy = nullptr;
     Accumulate accumulate = nullptr;
     bool first_tile_only = false;
-    std::vector<Slot> slots{};  // the result's first
+    // Its range of `slots_`, which starts with the result's.
+    std::uint16_t first_slot = 0;
+    std::uint16_t slot_count = 0;
   };
   class Builder;
   struct Frame;
 
   void run_matrix(Frame& frame, const Pointers& corners, std::int64_t rows, std::int64_t columns) const;
-  static void run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns);
+  void run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns) const;
+  Memory memory(std::size_t slot) const {
+    const std::int64_t* const numbers = &memory_[slot * (1 + sizes_.size())];
+    return {.element_bytes = numbers[0], .strides = numbers + 1};
+  }
 
   Sizes sizes_;  // innermost first, and at least two
-  std::vector<Memory> memory_;
+  // A runner is made for each new size of a plan, so it takes few blocks of memory.
+  std::size_t operands_ = 0;
+  Sizes memory_;
   std::vector<Step> steps_;
+  std::vector<Slot> slots_;
   std::size_t registers_ = 0;
   std::size_t register_bytes_ = 0;
   std::int64_t tile_elements_ = 0;

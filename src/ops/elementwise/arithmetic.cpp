@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/shape.hpp"
@@ -43,6 +44,9 @@ Dim floor_divide_dims(Dim a, Dim b) { return b.is_static() && b.size() > 0 ? flo
 
 template <bool kLarger>
 Dim extreme_dim(Dim a, Dim b) {
+  // A plan assumes that a number does not clamp a symbolic size.
+  if (a.is_static()) std::swap(a, b);
+  if (b.is_static() && assume_at_least(kLarger ? a - b : b - a, 0)) return a;
   if (!(a - b).is_static()) return Dim::unknown();
   return ((a - b).size() > 0) == kLarger ? a : b;
 }

@@ -1,3 +1,4 @@
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/image.hpp"
@@ -28,7 +29,7 @@ Variable decompose_random_crop(const BuildContext& op) {
     const std::int64_t axis = i - std::ssize(sizes);
     const Size& size = sizes[static_cast<std::size_t>(i)];
     const Size room = Size(x, axis) - size;
-    if (room.is_known() && room.number() < 0)
+    if (can_check(room.is_known()) && room.number() < 0)
       fail("cannot crop {} to the larger {}", op.input(0), op.attribute("shape"));
     const Variable places = cast(slice(draws, i, i + 1, -1), float64) * (room + 1).scalar(op.graph(), float64);
     const Variable starts = minimum(cast(places, int64), room.scalar(op.graph()));

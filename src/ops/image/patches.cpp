@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/convolution.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -52,13 +53,14 @@ Sizes joined_sizes(std::initializer_list<Sizes> parts) {
 
 SizeList positive_blocks(SizeList blocks) {
   for (const Size& block : blocks) {
-    if (block.is_known() && block.number() < 1) fail("a block's size must be at least 1, not {}", block.number());
+    if (can_check(block.is_known()) && block.number() < 1)
+      fail("a block's size must be at least 1, not {}", block.number());
   }
   return blocks;
 }
 
 Size divided(const char* what, const Size& size, const Size& block) {
-  if (size.is_known() && block.is_known() && size.number() % block.number() != 0) {
+  if (can_check(size.is_known()) && can_check(block.is_known()) && size.number() % block.number() != 0) {
     fail("{} ({}) is not a multiple of the block's {}", what, size.number(), block.number());
   }
   return size / block;
@@ -107,7 +109,7 @@ struct BatchBlocks {
     if (margins.size() != 2 * blocks.size())
       fail("\"{}\" needs two values for each of the {} blocks", margins_name, blocks.size());
     for (const Size& margin : margins) {
-      if (margin.is_known() && margin.number() < 0) fail("\"{}\" must not be negative", margins_name);
+      if (can_check(margin.is_known()) && margin.number() < 0) fail("\"{}\" must not be negative", margins_name);
     }
   }
 
@@ -144,7 +146,7 @@ Variable decompose_batch_to_space(const BuildContext& op) {
   Variable x = given.into_batch(batch, tiling).undo(op.input(0), SizeList{batch} | tiling.whole | given.rest);
   for (std::size_t i = 0; i < given.blocks.size(); ++i) {
     const Size end = tiling.whole[i] - given.margins[given.blocks.size() + i];
-    if (const Size left = end - given.margins[i]; left.is_known() && left.number() < 0)
+    if (const Size left = end - given.margins[i]; can_check(left.is_known()) && left.number() < 0)
       fail("the crops are longer than axis {} of {}", i + 1, x);
     x = sliced(x, static_cast<std::int64_t>(i) + 1, given.margins[i], end);
   }
@@ -207,7 +209,7 @@ Variable decompose_separable_conv(const BuildContext& op) {
   const Variable each =
       apply_op("conv", {op.input(0), op.input(1)}, with(op.attributes(), {{"groups", Integers(image.channels)}}));
   for (const Size& size : axis_sizes(op.input(2), 2)) {
-    if (size.is_known() && size.number() != 1)
+    if (can_check(size.is_known()) && size.number() != 1)
       fail("the pointwise weights {} must have a kernel of size 1", op.input(2));
   }
   const ConvOptions options{.channels_last = image.channels_last};

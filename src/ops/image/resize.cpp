@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -129,7 +130,8 @@ Variable decompose_upsample(const BuildContext& op) {
   const SizeList factors = image.for_each_axis(op, "factors");
   SizeList sizes = factors;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i].is_known() && sizes[i].number() < 1) fail("a factor must be at least 1, not {}", sizes[i].number());
+    if (can_check(sizes[i].is_known()) && sizes[i].number() < 1)
+      fail("a factor must be at least 1, not {}", sizes[i].number());
     sizes[i] = sizes[i] * image.spatial[i];
   }
   if (!is_floating(op.input(0).dtype())) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -110,7 +111,7 @@ class Selection {
   void add_position(std::int64_t position) {
     const Variable x = boxes_.front();
     const Dim size = x.shape()[axis_];
-    if (size.is_static() && (position < -size.size() || position >= size.size())) {
+    if (can_check(size.is_static()) && (position < -size.size() || position >= size.size())) {
       fail(ErrorKind::out_of_range, "index {} is out of range for axis {} of {}", position, axis_, x);
     }
     // Beside variables, NumPy treats a plain position as one of them.

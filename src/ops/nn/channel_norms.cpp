@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
@@ -44,8 +45,8 @@ class GroupRows {
     const Variable& x = op.input(kX);
     const Size groups(op, "groups");
     const Size channels(x, axis);
-    if (groups.is_known() &&
-        (groups.number() < 1 || (channels.is_known() && channels.number() % groups.number() != 0))) {
+    if (can_check(groups.is_known()) &&
+        (groups.number() < 1 || (can_check(channels.is_known()) && channels.number() % groups.number() != 0))) {
       fail("cannot cut the channels of {} into {} groups", x, groups.number());
     }
     const SizeList spatial = axis == 1 ? axis_sizes(x, 2) : axis_sizes(x, 1, -1);

@@ -1,6 +1,7 @@
 #include <array>
 #include <limits>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/control_flow.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
@@ -55,7 +56,7 @@ Variable decompose_ctc(const BuildContext& op) {
   const Size classes(logits, 2);
   const Size count(op.input(1), 1);
   const auto asked = op.attribute<std::int64_t>("blank");
-  if (classes.is_known() && (asked < -classes.number() || asked >= classes.number())) {
+  if (can_check(classes.is_known()) && (asked < -classes.number() || asked >= classes.number())) {
     fail("the blank {} is not one of the classes of {}", asked, logits);
   }
   const Variable blank = (asked < 0 ? classes + asked : Size(asked)).scalar(op.graph());

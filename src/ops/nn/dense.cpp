@@ -1,5 +1,6 @@
 #include "dodiff/ops/dense.hpp"
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -32,7 +33,8 @@ Variable decompose_embedding(const BuildContext& op) {
   const Variable indices = ensured_up_to(op.input(1), count - 1, "an index is not one of the embedding table's rows");
   Variable rows = gather(table, indices);
   for (const std::int64_t padding : op.attribute<Sizes>("padding_index")) {
-    if (const Dim size = table.shape()[0]; size.is_static() && (padding < -size.size() || padding >= size.size())) {
+    if (const Dim size = table.shape()[0];
+        can_check(size.is_static()) && (padding < -size.size() || padding >= size.size())) {
       fail("the padding index {} is not one of the rows of {}", padding, table);
     }
     const Variable is_padding = equal(indices, padding < 0 ? Operand(count + padding) : Operand(padding));

@@ -1,6 +1,7 @@
 #include <array>
 #include <limits>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
 #include "dodiff/ops/creation.hpp"
@@ -32,7 +33,7 @@ Variable heads_of(const BuildContext& op, const OptionalInputs& given, Role role
   expect_rank("the sequence", op.input(role), 2);
   const Variable x = projected(op, given, role, op.input(role));
   const Size features(x, -1);
-  if (features.is_known() && features.number() % heads != 0) {
+  if (can_check(features.is_known()) && features.number() % heads != 0) {
     fail("cannot cut the columns of {} into {} heads", op.input(kFirstMatrix + role), heads);
   }
   return move_axis(reshaped(x, axis_sizes(x, 0, -1) | SizeList{heads, features / heads}), -2, -3);

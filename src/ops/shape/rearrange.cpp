@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/graph_data.hpp"
 #include "ops/support/shape_rules.hpp"
 
 // Transposing, broadcasting, and undoing a broadcast.
@@ -113,13 +115,17 @@ std::vector<Batched> batch_sum_to(const BatchContext& op) {
 
 Variables decompose_sum_to(const BuildContext& op) {
   const Variable& x = op.input(0);
-  const Sizes from = x.shape().sizes();
-  const auto& to = op.attribute<Sizes>("shape");
+  const Dims from = x.shape().dims();
+  const Attribute& shape = op.attribute("shape");
+  const Dims to = shape.kind() == AttributeKind::variable
+                      ? Access::data(shape.as<Variable>()).facts.contents.value_or(unknown_dims(1))
+                      : Shape(shape.as<Sizes>()).dims();
+  if (!is_plannable(Shape(from)) || !is_plannable(Shape(to))) throw NotYetKnown("the axes to sum depend on the sizes");
   if (from == to) return {identity(x)};
   const std::size_t dropped = from.size() - to.size();
   Sizes axes;
   for (std::size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] != (axis < dropped ? 1 : to[axis - dropped])) axes.push_back(static_cast<std::int64_t>(axis));
+    if (from[axis] != 1 && (axis < dropped || to[axis - dropped] == 1)) axes.push_back(static_cast<std::int64_t>(axis));
   }
   if (axes.empty()) return {reshape(x, to)};
   const Variable total = apply_op("sum", {x}, {{"axes", axes}, {"keep_dims", dropped == 0}});

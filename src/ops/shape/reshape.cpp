@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/support/shape_rules.hpp"
 
@@ -10,10 +11,15 @@ namespace {
 
 // The split axis becomes the first of the result that has the same number of elements before it.
 std::optional<AxisMap> map_reshape(const AxisContext& op) {
-  const Sizes to = op.output_shape().sizes();
-  const std::int64_t outer = around_axis(op.shape(0).sizes(), op.axis()).outer;
-  for (std::int64_t axis = 0; axis < std::ssize(to); ++axis) {
-    if (to[axis] > 1 && around_axis(to, axis).outer == outer) return AxisMap{{op.axis()}, {axis}, "shape"};
+  const auto count_before = [](const Shape& shape, std::int64_t axis) {
+    return Shape(Dims(shape.dims().begin(), shape.dims().begin() + axis)).element_count();
+  };
+  const Shape& to = op.output_shape();
+  if (!is_plannable(op.shape(0)) || !is_plannable(to)) throw NotYetKnown("the axis depends on the sizes");
+  const Dim outer = count_before(op.shape(0), op.axis());
+  for (std::int64_t axis = 0; axis < to.rank(); ++axis) {
+    if (to[axis] == 0 || to[axis] == 1) continue;
+    if (provably_equal(count_before(to, axis), outer)) return AxisMap{{op.axis()}, {axis}, "shape"};
   }
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/dim_expression.hpp"
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/inference.hpp"
 #include "kernels/common/copy.hpp"
@@ -18,8 +19,14 @@ namespace {
 // An axis can be split if all of it is kept, in its order.
 std::optional<AxisMap> map_slice(const AxisContext& op) {
   const auto is_backwards = [](std::int64_t step) { return step < 0; };
-  if (op.shape(0)[op.axis()].size() != op.output_shape()[op.axis()].size() ||
-      std::ranges::any_of(op.attribute<Sizes>("steps"), is_backwards)) {
+  const Dim size = op.shape(0)[op.axis()];
+  if (!is_plannable(size)) throw NotYetKnown("whether the axis is kept depends on its size");
+  if (size != op.output_shape()[op.axis()] || std::ranges::any_of(op.attribute<Sizes>("steps"), is_backwards)) {
+    return std::nullopt;
+  }
+  // A bound that is the whole size would not fit a part.
+  const auto is_the_size = [&](Dim bound) { return is_symbolic(bound) && (bound == size || bound + size == 0); };
+  if (std::ranges::any_of(op.dims("starts"), is_the_size) || std::ranges::any_of(op.dims("stops"), is_the_size)) {
     return std::nullopt;
   }
   return op.same_axis();
@@ -34,6 +41,8 @@ std::optional<AxisMap> map_slice_bp(const AxisContext& op) {
 // Longer than any axis. Bounds and steps are clamped to it, so that their arithmetic cannot overflow.
 constexpr std::int64_t kFar = std::int64_t{1} << 58;
 
+constexpr std::int64_t kFarInExports = 1'000'000'000;
+
 Dim clamped(Dim dim) { return dim.is_static() ? Dim(std::clamp(dim.size(), -kFar, kFar)) : dim; }
 
 // Whatever sizes the names stand for.
@@ -46,17 +55,30 @@ bool never_negative(Dim dim) {
   });
 }
 
+// A plan on symbolic sizes assumes that a bound lies within its axis.
+Dim assumed_position(Dim bound, Dim size) {
+  if (!is_plannable(bound) || !is_plannable(size) || SizeAssumptions::current() == nullptr) return Dim::unknown();
+  const bool is_from_end = eventual_sign(bound) == -1;
+  const Dim position = is_from_end ? size + bound : bound;
+  const auto assume = [](Dim dim, std::int64_t least) {
+    return assume_at_least(dim, least) || (dim.is_static() && dim.size() >= least);
+  };
+  return assume(position, 0) && assume(size - position, is_from_end ? 1 : 0) ? position : Dim::unknown();
+}
+
 // A bound as a position in [0, size], or unknown if that depends on what the names stand for.
 Dim bound_position(Dim bound, Dim size) {
   if (bound == 0 || bound == -kFar) return 0;
   if (bound == kFar) return size;
+  // Exporters write "to the end" as the largest int32.
+  if (bound.is_static() && bound.size() >= kFarInExports && assume_at_least(bound - size, 0)) return size;
   if (never_negative(bound)) {
     if (never_negative(size - bound)) return bound;
-    return never_negative(bound - size) ? size : Dim::unknown();
+    return never_negative(bound - size) ? size : assumed_position(bound, size);
   }
-  if (!never_negative(-1 - bound)) return Dim::unknown();
+  if (!never_negative(-1 - bound)) return assumed_position(bound, size);
   if (never_negative(size + bound)) return size + bound;
-  return never_negative(0 - size - bound) ? Dim(0) : Dim::unknown();
+  return never_negative(0 - size - bound) ? Dim(0) : assumed_position(bound, size);
 }
 
 // The elements that a slice takes along one axis.
@@ -83,6 +105,8 @@ Range slice_range(Dim size, Dim start, Dim stop, Dim step) {
     count = floor_divide(distance + step - 1, step);
   } else if (never_negative(0 - distance)) {
     count = 0;
+  } else if (assume_at_least(distance, 0)) {
+    count = floor_divide(distance + step - 1, step);
   }
   return {.first = first, .count = count, .step = step};
 }
@@ -157,11 +181,11 @@ std::vector<Batched> batch_slice(const BatchContext& op) {
 
 std::optional<Attributes> permute_slice(const InferContext& op, const Sizes& order) {
   Sizes axes = op.attribute<Sizes>("axes");
-  if (axes.empty()) axes = iota(std::ssize(op.attribute<Sizes>("starts")));
+  if (axes.empty()) axes = iota(std::ssize(op.dims("starts")));
   axes = permuted(inverse_permutation(order), normalize_axes(axes, static_cast<int>(order.size())));
   Attributes attributes = with(op.attributes(), {{"axes", axes}});
   if (const auto shape = attributes.find("shape"); shape != attributes.end()) {
-    shape->second = permuted(shape->second.as<Sizes>(), order);
+    shape->second = Integers(permuted(op.dims("shape"), order));
   }
   return attributes;
 }
