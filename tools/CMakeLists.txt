@@ -39,6 +39,9 @@ target_link_libraries(dodiff_op_bench PRIVATE dodiff_timing)
 dodiff_add_tool(dodiff_sparse_bench bench/sparse EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_sparse_bench PRIVATE dodiff_timing)
 
+dodiff_add_tool(dodiff_message_bench bench/message_passing EXCLUDE_FROM_ALL)
+target_link_libraries(dodiff_message_bench PRIVATE dodiff_timing)
+
 dodiff_add_tool(dodiff_limits bench/limits EXCLUDE_FROM_ALL)
 
 dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)

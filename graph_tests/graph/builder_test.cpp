@@ -236,7 +236,7 @@ TEST_CASE("the verifier names what is broken", "[verifier]") {
   const Variable y = exp(x).named("y");
   GraphData& data = Access::data(graph);
   SECTION("a wrong type") {
-    data.variables[y.id()].facts.type.shape = {3};
+    data.variables[y.id()].replace_facts(Shared(Facts{.type = {float32, {3}}}));
     CHECK_THROWS_WITH(graph.verify(), says("exp \"y\": its result is noted as float32[3]"));
   }
   SECTION("a missing input") {

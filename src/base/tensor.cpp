@@ -1,9 +1,5 @@
 #include "dodiff/tensor.hpp"
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #endif
@@ -13,6 +9,7 @@
 #include <utility>
 
 #include "base/elements.hpp"
+#include "base/huge_pages.hpp"
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 
@@ -29,15 +26,6 @@ struct Tensor::Storage {
 };
 
 namespace {
-
-// They spare a large tensor most of its page faults and TLB misses.
-void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#ifdef __linux__
-  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
-  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr)
-    madvise(data, bytes - (bytes % kHugePage), MADV_HUGEPAGE);
-#endif
-}
 
 // Makes room for the elements after a shared_ptr's control block, so that a tensor is one allocation.
 template <class T>

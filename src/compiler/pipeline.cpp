@@ -86,6 +86,8 @@ constexpr std::array kPasses{
     Pass{"choose_layouts", on_function<choose_layouts>},
     Pass{"simplify_3", on_function<simplify>, When::after_changes},
     Pass{"join_products", on_function<join_products>},
+    Pass{"shrink_products", on_function<shrink_products>},
+    Pass{"group_scatters", on_function<group_scatters>},
     Pass{"fold_constants_2", fold_constants},
     Pass{"lower_3", on_function<lower>},
     Pass{"merge_3", on_function<merge>},

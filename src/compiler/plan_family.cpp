@@ -49,15 +49,19 @@ std::optional<Sizes> PlanFamily::read_symbols(std::span<const std::int64_t> oute
 
 // The magnitude is that of the input with the most elements for each of its static ones.
 PlanFamily::Class PlanFamily::class_of(const Sizes& symbols) const {
-  Class sizes(symbols.size() + 1, kLeastSymbolicSize);
+  Class sizes(symbols.size() + input_symbols_.size() + 1, kLeastSymbolicSize);
   for (std::size_t i = options_.typical_outer.size(); i < symbols.size(); ++i)
     sizes[i] = std::min(symbols[i], kLeastSymbolicSize);
-  double volume = 1;
-  for (const std::vector<std::size_t>& own : input_symbols_) {
+  const auto volume_of = [&](const std::vector<std::size_t>& own) {
     double product = 1;
     for (const std::size_t index : own) product *= static_cast<double>(symbols[index]);
-    volume = std::max(volume, product);
-  }
+    return product;
+  };
+  double volume = 1;
+  for (const std::vector<std::size_t>& own : input_symbols_) volume = std::max(volume, volume_of(own));
+  const bool tells_inputs_apart = options_.typical_sizes.empty() && volume >= tuning::kLeastComparedVolume;
+  for (std::size_t i = 0; i < input_symbols_.size(); ++i)
+    sizes[symbols.size() + i] = tells_inputs_apart && 2 * volume_of(input_symbols_[i]) <= volume ? 1 : 0;
   sizes.back() = options_.typical_sizes.empty() ? std::ilogb(std::min(volume, 1e18)) / tuning::kClassOctaves : 0;
   return sizes;
 }
@@ -67,10 +71,12 @@ Sizes PlanFamily::typical_sizes(const Class& sizes) const {
   Sizes typical = options_.typical_outer;
   typical.resize(typical.size() + places_.size(), tuning::kLargestTypicalSize);
   const double octaves = (static_cast<double>(sizes.back()) + 0.5) * tuning::kClassOctaves;
+  auto is_smaller = sizes.begin() + std::ssize(typical);
   for (const std::vector<std::size_t>& own : input_symbols_) {
+    const double own_octaves = *is_smaller++ != 0 ? octaves - tuning::kSmallerInputOctaves : octaves;
     const auto count =
         std::ranges::count_if(own, [&](std::size_t index) { return sizes[index] >= kLeastSymbolicSize; });
-    const double share = std::exp2(octaves / static_cast<double>(std::max<std::ptrdiff_t>(count, 1)));
+    const double share = std::exp2(own_octaves / static_cast<double>(std::max<std::ptrdiff_t>(count, 1)));
     for (const std::size_t index : own) {
       const std::int64_t size = options_.typical_sizes.empty()
                                     ? static_cast<std::int64_t>(std::min(share, 1e18))

@@ -51,8 +51,8 @@ class PlanFamily {
   SubgraphData after_pass(const Sizes& symbols, std::string_view pass) const;
 
  private:
-  // The symbols that are too small to be symbolic have their values, and the others kLeastSymbolicSize. The last
-  // number is the magnitude.
+  // The symbols that are too small to be symbolic have their values, and the others kLeastSymbolicSize. Then comes a 1
+  // for each input that has at most half the volume of the largest, and else a 0. The last number is the magnitude.
   using Class = Sizes;
 
   Class class_of(const Sizes& symbols) const;

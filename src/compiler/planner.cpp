@@ -11,13 +11,17 @@ namespace dodiff::compiler {
 namespace {
 
 runtime::Executable schedule(const SubgraphData& function, std::span<const std::size_t> updated = {}) {
-  const Work work = resolve_views(function);
+  Work work;
   std::vector<BoundStep> steps;
   KernelMaker maker(work, plan_body);
-  for (const Ids& group : fuse(work)) {
-    Recipe recipe = make_recipe(work, group);
-    steps.push_back(maker.bind_step(group, recipe));
-  }
+  resolve_views_in_parts(function, work, [&] {
+    const std::size_t earlier = steps.size();
+    for (const Ids& group : fuse(work)) {
+      Recipe recipe = make_recipe(work, group);
+      steps.push_back(maker.bind_step(group, recipe));
+    }
+    return std::span(steps).subspan(earlier);
+  });
   order_readers_first(work, steps);
   runtime::Executable executable = place_buffers(work, std::move(steps), result_types(function), updated);
   if (verifies()) runtime::verify(executable.plan());

@@ -26,6 +26,17 @@ inline constexpr std::size_t kUnpackedBytes = std::size_t{16} << 10U;
 // Constant weights up to this size are packed at planning time. The packed copy is held beside the original.
 inline constexpr std::size_t kMostPrepackedBytes = std::size_t{4} << 20U;
 
+// Gathers and scatters that repeat rows.
+
+// One that moves fewer elements stays in a core's cache, and gains little from sorting its indices.
+inline constexpr std::int64_t kFewestRepeatedElements = std::int64_t{1} << 18;
+// It must pick each row this many times on average, to repay the sorting and the passes over the whole table.
+inline constexpr std::int64_t kFewestRepeats = 2;
+// A scatter of narrower rows takes no longer than sorting its indices.
+inline constexpr std::int64_t kNarrowestGroupedRows = 8;
+// Moving a product across a gather or a scatter may make its rows this many times as wide.
+inline constexpr std::int64_t kMostRowGrowth = 4;
+
 // Loops.
 
 // A pass may move work out of a loop if the values that it has to stack are no larger than this.
@@ -147,6 +158,10 @@ inline constexpr std::int64_t kCopiedViewParts = 8;
 inline constexpr int kClassOctaves = 3;
 // The largest volume in a class, over the one in its middle.
 inline constexpr double kLargestOverTypical = 2.8;
+// From this volume on, a class also says which inputs are much smaller than the largest, as the nodes of a graph are
+// beside its edges. Their typical volume is smaller by this many doublings.
+inline constexpr double kLeastComparedVolume = 4096;
+inline constexpr double kSmallerInputOctaves = 2;
 // No choice of a pass turns on a size beyond this.
 inline constexpr std::int64_t kLargestTypicalSize = std::int64_t{1} << 24U;
 // The classes whose templates a function keeps.
@@ -154,6 +169,10 @@ inline constexpr std::size_t kMostTemplates = 32;
 // Each template remembers kernels up to this size, and up to this share of the plan cache's limit.
 inline constexpr std::size_t kMostTemplateBytes = std::size_t{2} << 20U;
 inline constexpr std::size_t kTemplateCacheShare = 64;
+// A function of more nodes is scheduled in parts of the second size, which stay in the cache and reuse their memory.
+// Nothing is fused across the end of a part.
+inline constexpr std::size_t kMostTasksAtOnce = 8192;
+inline constexpr std::size_t kTasksInPart = 1024;
 
 // The plan cache.
 

@@ -5,6 +5,7 @@
 
 #include "base/message.hpp"
 #include "graph/builder.hpp"
+#include "graph/id_table.hpp"
 #include "graph/traversal.hpp"
 #include "interpreter/feeds.hpp"
 #include "transforms/modes.hpp"
@@ -32,8 +33,9 @@ class Copier {
 
   void add_input(Id variable) {
     const VariableData& data = source_.variables[variable];
-    inputs_.push_back(add({.name = data.name, .facts = {.type = data.facts.type}, .kind = VariableKind::placeholder}));
-    fed_.emplace(variable, inputs_.back());
+    inputs_.push_back(add_placeholder_like(data));
+    fed_.set(variable, inputs_.back());
+    if (data.facts.value.defined() || data.facts.contents) graph_->has_stale_facts = true;
   }
 
   // The cell's place in the snapshot.
@@ -41,20 +43,20 @@ class Copier {
     const auto [place, is_new] = cell_places_.emplace(variable, cells_.size());
     if (is_new) {
       cells_.push_back(source_.variables[variable].cell);
-      inputs_.push_back(copies_[variable] = add(source_.variables[variable]));
+      inputs_.push_back(add_copy(variable));
     }
     return place->second;
   }
 
   Id operator[](Id variable) {
-    if (const auto found = fed_.find(variable); found != fed_.end()) return found->second;
-    if (const auto found = copies_.find(variable); found != copies_.end()) return found->second;
+    if (const Id found = fed_[variable]; found != kNoId) return found;
+    if (const Id found = copies_[variable]; found != kNoId) return found;
     const VariableData& data = source_.variables[variable];
     if (data.kind == VariableKind::placeholder) {
       fail("placeholder \"{}\" {} is needed, but is not among the inputs", data.name, data.facts.type);
     }
     if (data.kind == VariableKind::constant) constants_.push_back(FreezeLog::key_of(source_, variable));
-    if (!data.cell) return copies_[variable] = add(data);
+    if (!data.cell) return add_copy(variable);
     add_cell(variable);
     return copies_[variable];
   }
@@ -64,11 +66,13 @@ class Copier {
     // In inference it draws nothing, so the function need not move the random state on.
     if (node.is(builtin::dropout_layer) && !node.has_variable_attributes() &&
         !node.context().attribute<bool>("training")) {
-      node.inputs.resize(node.operand_count = 1);
+      node.inputs = {};
+      node.inputs.push_back(source_.nodes[id].inputs.front());
+      node.operand_count = 1;
     }
     for (Id& input : node.inputs) input = (*this)[input];
     Id copy = append(id, std::move(node));
-    for (const Id output : source_.nodes[id].outputs()) copies_[output] = copy++;
+    for (const Id output : source_.nodes[id].outputs()) copies_.set(output, copy++);
   }
 
   // A derivative op names its forward op, which the function need not run.
@@ -81,7 +85,7 @@ class Copier {
         continue;
       }
       if (!nodes_.contains(origin)) add_detached(origin);
-      origin = nodes_.at(origin);
+      origin = nodes_[origin];
     }
   }
 
@@ -95,9 +99,23 @@ class Copier {
   }
 
  private:
-  Id add(VariableData variable) {
-    graph_->variables.push_back(std::move(variable));
+  Id add(const VariableData& variable) {
+    graph_->variables.push_back(variable);
     return static_cast<Id>(graph_->variables.size() - 1);
+  }
+
+  Id add_copy(Id variable) {
+    const Id copy = add(source_.variables[variable]);
+    copies_.set(variable, copy);
+    return copy;
+  }
+
+  // Only its type is known.
+  Id add_placeholder_like(const VariableData& variable) {
+    const Facts& facts = variable.facts;
+    const bool knows_more = facts.value.defined() || facts.contents;
+    return add({variable.shared_name(), knows_more ? Shared(Facts{.type = facts.type}) : variable.shared_facts(),
+                VariableKind::placeholder});
   }
 
   // Returns its first output.
@@ -105,26 +123,22 @@ class Copier {
     const auto copy = static_cast<Id>(graph_->nodes.size());
     node.first_output = static_cast<Id>(graph_->variables.size());
     for (const Id output : source_.nodes[id].outputs()) graph_->variables[add(source_.variables[output])].node = copy;
-    nodes_.emplace(id, copy);
+    nodes_.set(id, copy);
     return graph_->nodes.emplace_back(std::move(node)).first_output;
   }
 
   void add_detached(Id id) {
     NodeData node = source_.nodes[id];
     node.origin = kNoId;
-    for (Id& input : node.inputs) {
-      input = add({.name = source_.variables[input].name,
-                   .facts = {.type = source_.type(input)},
-                   .kind = VariableKind::placeholder});
-    }
+    for (Id& input : node.inputs) input = add_placeholder_like(source_.variables[input]);
     append(id, std::move(node));
   }
 
   const GraphData& source_;
   std::shared_ptr<GraphData> graph_;
-  std::unordered_map<Id, Id> fed_;
-  std::unordered_map<Id, Id> copies_;
-  std::unordered_map<Id, Id> nodes_;
+  IdTable fed_;
+  IdTable copies_;
+  IdTable nodes_;
   std::unordered_map<Id, std::size_t> cell_places_;
   Ids inputs_;
   std::vector<std::shared_ptr<Cell>> cells_;
@@ -176,7 +190,7 @@ Snapshot take_snapshot(const Variables& inputs, const Variables& outputs, const 
   transaction.discard();
   for (VariableData& variable : snapshot.function.graph->variables) {
     if (const std::size_t at = variable.name.find(kScope); at != std::string::npos)
-      variable.name.erase(0, at + kScope.size());
+      variable.replace_name(Shared(variable.name.substr(at + kScope.size())));
   }
   return snapshot;
 }

@@ -6,8 +6,10 @@
 #include "base/message.hpp"
 #include "base/size_symbols.hpp"
 #include "graph/cell.hpp"
+#include "graph/facts_pool.hpp"
 #include "graph/inference.hpp"
 #include "graph/keyed_streams.hpp"
+#include "graph/name_index.hpp"
 #include "graph/named_sizes.hpp"
 #include "graph/reserved_names.hpp"
 
@@ -19,7 +21,7 @@ std::string made_up_name(const GraphData& graph, std::string_view stem, std::siz
   if (graph.anonymous) return graph.label;
   std::string name = graph.scope;
   name.append(stem).append(1, '_').append(std::to_string(id));
-  while (graph.names.contains(name)) name += '_';
+  while (has_variable(graph, name)) name += '_';
   return name;
 }
 
@@ -30,39 +32,45 @@ void require_open(const GraphData& graph) {
 }
 
 void require_free(const GraphData& graph, std::string_view name) {
-  if (graph.names.contains(name)) fail("the graph already has a variable named \"{}\"", name);
+  if (has_variable(graph, name)) fail("the graph already has a variable named \"{}\"", name);
 }
 
-Id append(GraphData& graph, VariableData variable) {
-  if (graph.variables.size() >= kNoId) fail("the graph has too many variables");
-  const auto id = static_cast<Id>(graph.variables.size());
-  variable.generation = graph.generation;
-  const VariableData& stored = graph.variables.emplace_back(std::move(variable));
+// Erasing a variable must not fail, so its empty facts are made before the first variable is. They are never freed.
+const Shared<Facts>& no_facts() {
+  static const auto* const none = new Shared(Facts());
+  return *none;
+}
+
+Id append(GraphData& graph, const Shared<std::string>& name, const Shared<Facts>& facts, VariableKind kind) {
+  no_facts();
+  const std::size_t id = graph.variables.size();
+  if (id >= kNoId) fail("the graph has too many variables");
+  graph.variables.emplace_back(name, facts, kind).generation = graph.generation;
   try {
-    if (!graph.anonymous) graph.names.emplace(stored.name, id);
+    index_name(graph, *name, static_cast<Id>(id));
   } catch (...) {
     graph.variables.pop_back();
     throw;
   }
-  return id;
+  return static_cast<Id>(id);
 }
 
-// The node and its outputs, or neither.
-Id append(GraphData& graph, NodeData node, std::vector<Facts> results) {
+// The node and its outputs, or neither. `add_output(i)` appends the variable for output i.
+template <class AddOutput>
+Id append(GraphData& graph, NodeData&& node, std::size_t outputs, const AddOutput& add_output) {
   const auto id = static_cast<Id>(graph.nodes.size());
   const auto first_output = static_cast<Id>(graph.variables.size());
   node.first_output = first_output;
-  node.output_count = static_cast<std::uint32_t>(results.size());
+  node.output_count = static_cast<std::uint32_t>(outputs);
   try {
-    for (Facts& result : results) {
-      append(
-          graph,
-          {.name = made_up_name(graph, node.op->name, graph.variables.size()), .facts = std::move(result), .node = id});
+    for (Id output = 0; output < outputs; ++output) {
+      add_output(output);
+      graph.variables.back().node = id;
     }
     graph.nodes.push_back(std::move(node));
   } catch (...) {
     for (; graph.variables.size() > first_output; graph.variables.pop_back())
-      graph.names.erase(graph.variables.back().name);
+      forget_name(graph, graph.variables.back().name);
     throw;
   }
   return id;
@@ -71,6 +79,14 @@ Id append(GraphData& graph, NodeData node, std::vector<Facts> results) {
 // Whether a plan will work out these integers from the sizes of its inputs. An attribute holds them as they are.
 bool are_symbolic(const Dims& dims) {
   return std::ranges::any_of(dims, is_symbolic) && std::ranges::all_of(dims, [](Dim dim) { return is_plannable(dim); });
+}
+
+// Most results have the type of an operand.
+Shared<Facts> shared_result(GraphData& graph, const NodeData& node, Facts result) {
+  for (const Id input : std::span(node.inputs).first(std::min<std::size_t>(node.inputs.size(), 2))) {
+    if (same_facts(graph.variables[input].facts, result)) return graph.variables[input].shared_facts();
+  }
+  return pooled(graph, std::move(result));
 }
 
 // Turns attributes that come from variables into literals where their values are known, and into inputs where not.
@@ -124,25 +140,31 @@ Id build_by_name(GraphData& graph, std::string_view op, const Variables& inputs,
 
 }  // namespace
 
-Id add_leaf(GraphData& graph, VariableData leaf) {
+Id add_leaf(GraphData& graph, Leaf leaf) {
   require_open(graph);
-  if (leaf.name.empty()) leaf.name = made_up_name(graph, to_string(leaf.kind), graph.variables.size());
-  require_free(graph, leaf.name);
-  return append(graph, std::move(leaf));
+  if (leaf.name.empty()) {
+    leaf.name = made_up_name(graph, to_string(leaf.kind), graph.variables.size());
+  } else {
+    require_free(graph, leaf.name);
+  }
+  const Id id = append(graph, Shared(std::move(leaf.name)), pooled(graph, std::move(leaf.facts)), leaf.kind);
+  graph.variables.back().cell = std::move(leaf.cell);
+  graph.variables.back().captured = leaf.captured;
+  return id;
 }
 
 Variable add_placeholder(GraphData& graph, TensorType type, std::string name) {
-  VariableData leaf{.name = std::move(name), .facts = {.type = std::move(type)}, .kind = VariableKind::placeholder};
+  Leaf leaf{.name = std::move(name), .facts = {.type = std::move(type)}, .kind = VariableKind::placeholder};
   return Access::variable(graph, add_leaf(graph, std::move(leaf)));
 }
 
 Variable add_constant(GraphData& graph, const Tensor& value, std::string name) {
-  VariableData leaf{.name = std::move(name), .facts = facts_of(value), .kind = VariableKind::constant};
+  Leaf leaf{.name = std::move(name), .facts = facts_of(value), .kind = VariableKind::constant};
   return Access::variable(graph, add_leaf(graph, std::move(leaf)));
 }
 
 Variable add_stored(GraphData& graph, VariableKind kind, Tensor value, std::string name) {
-  VariableData leaf{.name = std::move(name), .facts = {.type = value.type()}, .kind = kind};
+  Leaf leaf{.name = std::move(name), .facts = {.type = value.type()}, .kind = kind};
   const bool is_random_state =
       leaf.name == kRandomStateName && kind == VariableKind::state && leaf.facts.type == TensorType{int64, {2}};
   if (!is_random_state) require_storable_name(leaf.name);
@@ -161,11 +183,10 @@ Id localize(GraphData& graph, const Variable& variable) {
   const VariableData& source = graph.parent->variables[outer];
   // Short integers are copied, as they may be sizes. Other constants stay outside, where they can be thawed or fed.
   const bool copied = source.kind == VariableKind::constant && may_hold_sizes(source.facts.type);
-  VariableData leaf{
-      .name = graph.names.contains(source.name) ? "" : source.name,
-      .facts = copied ? source.facts : Facts{.type = source.facts.type, .contents = source.facts.contents},
-      .kind = copied ? VariableKind::constant : VariableKind::placeholder,
-      .captured = true};
+  Leaf leaf{.name = has_variable(graph, source.name) ? "" : source.name,
+            .facts = copied ? source.facts : Facts{.type = source.facts.type, .contents = source.facts.contents},
+            .kind = copied ? VariableKind::constant : VariableKind::placeholder,
+            .captured = true};
   const Id local = add_leaf(graph, std::move(leaf));
   if (!copied) graph.captures.emplace_back(outer, local);
   graph.local_of_outer.emplace(outer, local);
@@ -175,15 +196,15 @@ Id localize(GraphData& graph, const Variable& variable) {
 Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes) {
   GraphData& target = graph.innermost();
   NodeData node{.op = &op,
-                .operand_count = static_cast<std::uint32_t>(inputs.size()),
                 .attributes = std::move(attributes),
-                .location = target.location,
-                .origin = target.origin};
+                .operand_count = static_cast<std::uint32_t>(inputs.size()),
+                .origin = target.origin,
+                .location = target.location};
   std::optional<Transaction> size_nodes;
+  Shared<Facts> recalled;
   std::vector<Facts> results;
   try {
     require_open(target);
-    node.inputs.reserve(inputs.size());
     for (const Variable& input : inputs) node.inputs.push_back(localize(target, input));
     for (Attribute& attribute : node.attributes) {
       if (attribute.kind() != AttributeKind::dims || are_symbolic(attribute.as<Dims>())) continue;
@@ -191,12 +212,18 @@ Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::v
       attribute = sizes_variable(target, attribute.as<Dims>(), inputs);
     }
     attach_attributes(target, node);
-    results = infer_node(target, node);
+    recalled = recalled_result(target, node);
+    if (recalled.get() == nullptr) results = infer_node(target, node);
     absorb(target, node);
   } catch (const Error&) {
     rethrow_within(describe_next_node(target, op.name));
   }
-  const Id id = append(target, std::move(node), std::move(results));
+  const auto add_output = [&](Id output) {
+    append(target, Shared(made_up_name(target, op.name, target.variables.size())),
+           results.empty() ? recalled : shared_result(target, node, std::move(results[output])), VariableKind::result);
+  };
+  const Id id = append(target, std::move(node), std::max<std::size_t>(results.size(), 1), add_output);
+  if (!results.empty()) remember_result(target, target.nodes[id]);
   if (size_nodes) size_nodes->commit();
   return id;
 }
@@ -207,12 +234,37 @@ Variables build_outputs(GraphData& graph, const OpDef& op, const Variables& inpu
   return Access::variables(target, target.nodes[node].outputs());
 }
 
+Id share_constant(GraphData& graph, const VariableData& constant) {
+  require_open(graph);
+  graph.variables.push_back(constant);
+  graph.variables.back().generation = graph.generation;
+  graph.variables.back().captured = false;
+  return static_cast<Id>(graph.variables.size() - 1);
+}
+
+Id share_node(GraphData& graph, const GraphData& source, const NodeData& node, NodeInputs inputs) {
+  require_open(graph);
+  absorb(graph, node);
+  const auto add_output = [&](Id output) {
+    graph.variables.emplace_back(source.variables[node.first_output + output]).generation = graph.generation;
+  };
+  append(graph,
+         {.op = node.op,
+          .inputs = std::move(inputs),
+          .attributes = node.attributes,
+          .operand_count = node.operand_count,
+          .origin = graph.origin,
+          .location = node.location.file != nullptr ? node.location : graph.location},
+         node.output_count, add_output);
+  return graph.nodes.back().first_output;
+}
+
 std::vector<Attribute> attributes_of(GraphData& graph, const NodeData& node) {
   return node.attributes_with([&](std::size_t input) { return Access::variable(graph, node.inputs[input]); });
 }
 
 void set_name(GraphData& graph, Id variable, std::string name) {
-  std::string& stored = graph.variables[variable].name;
+  const std::string& stored = graph.variables[variable].name;
   if (name == stored) return;
   require_open(graph);
   if (const auto& cell = graph.variables[variable].cell) {
@@ -221,12 +273,10 @@ void set_name(GraphData& graph, Id variable, std::string name) {
   }
   if (name.empty()) fail("\"{}\" cannot be given an empty name", stored);
   require_free(graph, name);
-  // The index's entry is used again, so that nothing can fail halfway.
-  auto entry = graph.names.extract(stored);
-  stored = std::move(name);
-  if (!entry) return;
-  entry.key() = stored;
-  graph.names.insert(std::move(entry));
+  const Shared<std::string> shared(std::move(name));
+  index_name(graph, *shared, variable);
+  forget_name(graph, stored);
+  graph.variables[variable].replace_name(shared);
 }
 
 void erase_variable(GraphData& graph, Id variable) {
@@ -234,9 +284,12 @@ void erase_variable(GraphData& graph, Id variable) {
   if (data.erased) return;
   // The memo watches the cells that it has read.
   if (data.cell) graph.memo.reset();
-  graph.names.erase(data.name);
+  forget_name(graph, data.name);
   if (!graph.outputs.empty()) std::erase(graph.outputs, variable);
-  data = {.name = std::move(data.name), .erased = true, .generation = data.generation};
+  const std::uint32_t generation = data.generation;
+  data = {data.shared_name(), no_facts(), VariableKind::result};
+  data.generation = generation;
+  data.erased = true;
 }
 
 void erase_node(GraphData& graph, Id node) {
@@ -273,8 +326,8 @@ void Transaction::discard() {
   // A lambda's graph keeps what it has captured meanwhile.
   if (graph_->parent) return;
   if (graph_->variables.size() == first_variable_) return;
-  graph_->nodes.resize(first_node_);
-  graph_->variables.resize(first_variable_);
+  graph_->nodes.truncate(first_node_);
+  graph_->variables.truncate(first_variable_);
   ++graph_->generation;
   graph_->memo.reset();
 }

@@ -12,8 +12,16 @@ namespace dodiff {
 // How deeply subgraphs may nest. It bounds every recursion over them.
 inline constexpr int kMaxNesting = 64;
 
-// Adds a variable that no node computes, to this very graph. `name` is a full name, or empty to make one up.
-Id add_leaf(GraphData& graph, VariableData leaf);
+// A variable that no node computes.
+struct Leaf {
+  std::string name{};  // a full name, or empty to make one up
+  Facts facts{};
+  std::shared_ptr<Cell> cell{};
+  VariableKind kind = VariableKind::placeholder;
+  bool captured = false;
+};
+// Adds it to this very graph.
+Id add_leaf(GraphData& graph, Leaf leaf);
 Variable add_placeholder(GraphData& graph, TensorType type, std::string name = {});
 // The tensor is shared, so it must never be written again.
 Variable add_constant(GraphData& graph, const Tensor& value, std::string name = {});
@@ -25,6 +33,11 @@ Variable add_stored(GraphData& graph, VariableKind kind, Tensor value, std::stri
 Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes);
 // The same, returning the outputs.
 Variables build_outputs(GraphData& graph, const OpDef& op, const Variables& inputs, std::vector<Attribute> attributes);
+
+// These add to an anonymous graph a copy of a constant or a node of another graph, and infer nothing. So `inputs` must
+// have the same facts as the node's own. Both return the id of the first new variable.
+Id share_constant(GraphData& graph, const VariableData& constant);
+Id share_node(GraphData& graph, const GraphData& source, const NodeData& node, NodeInputs inputs);
 
 // A node's attributes, with handles for those that come from variables.
 std::vector<Attribute> attributes_of(GraphData& graph, const NodeData& node);

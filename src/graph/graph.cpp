@@ -5,6 +5,7 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/name_index.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff {
@@ -54,14 +55,13 @@ Variable Graph::constant(std::string_view name, Tensor value) const {
 }
 
 Variable Graph::operator[](std::string_view name) const {
-  const auto found = data_->names.find(name);
-  if (found != data_->names.end()) return Access::variable(*data_, found->second);
+  if (const Id found = find_variable(*data_, name); found != kNoId) return Access::variable(*data_, found);
   std::vector<std::string> names;
   for (const Variable& variable : variables()) names.push_back(variable.name());
   fail("the graph has no variable named \"{}\"{}", name, suggestion(name, names));
 }
 
-bool Graph::contains(std::string_view name) const { return data_->names.contains(name); }
+bool Graph::contains(std::string_view name) const { return has_variable(*data_, name); }
 
 Variables Graph::variables() const {
   Variables all;

@@ -1,8 +1,49 @@
 #include "graph/graph_data.hpp"
 
 #include "base/message.hpp"
+#include "graph/inference_observer.hpp"
 
 namespace dodiff {
+
+template <class T>
+void Shared<T>::release(const T& value) noexcept {
+  const auto& counted = static_cast<const Counted&>(value);
+  if (counted.owners.fetch_sub(1, std::memory_order_acq_rel) == 1) delete &counted;
+}
+template class Shared<std::string>;
+template class Shared<Facts>;
+
+VariableData::VariableData(const Shared<std::string>& own_name, const Shared<Facts>& own_facts, VariableKind own_kind)
+    : name(Shared<std::string>::retain(*own_name)), facts(Shared<Facts>::retain(*own_facts)), kind(own_kind) {}
+
+VariableData::VariableData(const VariableData& other, const std::string& own_name, const Facts& own_facts) noexcept
+    : name(Shared<std::string>::retain(own_name)),
+      facts(Shared<Facts>::retain(own_facts)),
+      cell(other.cell),
+      node(other.node),
+      generation(other.generation),
+      kind(other.kind),
+      erased(other.erased),
+      captured(other.captured) {}
+
+VariableData::VariableData(const VariableData& other) noexcept : VariableData(other, other.name, other.facts) {}
+
+// A reference cannot be assigned, so the record is made again in its place.
+VariableData& VariableData::operator=(const VariableData& other) noexcept {
+  if (this == &other) return *this;
+  std::destroy_at(this);
+  std::construct_at(this, other);
+  return *this;
+}
+
+VariableData::~VariableData() {
+  Shared<std::string>::release(name);
+  Shared<Facts>::release(facts);
+}
+
+void VariableData::replace(const Shared<std::string>& new_name, const Shared<Facts>& new_facts) noexcept {
+  *this = VariableData(*this, *new_name, *new_facts);
+}
 
 GraphData& GraphData::innermost() {
   GraphData* graph = this;
@@ -86,6 +127,7 @@ std::string describe_node(const GraphData& graph, const NodeData& node) {
 Graph anonymous_graph() {
   Graph graph;
   Access::data(graph).anonymous = true;
+  Access::data(graph).observer = InferenceObserver::current_number();
   return graph;
 }
 

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -14,41 +12,58 @@
 
 #include "dodiff/op.hpp"
 #include "graph/builtin.hpp"
+#include "graph/node_inputs.hpp"
+#include "graph/shared.hpp"
+#include "graph/stable_vector.hpp"
 
 // What stands behind the public handles.
 namespace dodiff {
 
 struct Cell;
+struct FactsPool;
 class FreezeLog;
 
-using Id = std::uint32_t;
-using Ids = std::vector<Id>;
-inline constexpr Id kNoId = std::numeric_limits<Id>::max();
-
+// A graph may have millions of these, and the compiler copies it several times. So all copies of a variable share its
+// name and its facts, and variables of one type share their facts too.
 struct VariableData {
-  std::string name{};
-  Facts facts{};
-  std::shared_ptr<Cell> cell{};  // of a parameter or state
+  VariableData(const Shared<std::string>& own_name, const Shared<Facts>& own_facts, VariableKind own_kind);
+  VariableData(const VariableData& other) noexcept;
+  VariableData& operator=(const VariableData& other) noexcept;
+  ~VariableData();
+
+  Shared<std::string> shared_name() const { return Shared<std::string>::owner_of(name); }
+  Shared<Facts> shared_facts() const { return Shared<Facts>::owner_of(facts); }
+  // A reference to the former name or facts may dangle after these. set_name in builder.hpp also updates the index.
+  void replace_name(const Shared<std::string>& other) noexcept { replace(other, shared_facts()); }
+  void replace_facts(const Shared<Facts>& other) noexcept { replace(shared_name(), other); }
+
+  const std::string& name;
+  const Facts& facts;
+  std::shared_ptr<Cell> cell;    // of a parameter or state
   Id node = kNoId;               // of a result
-  VariableKind kind = VariableKind::result;
-  bool erased = false;
-  bool captured = false;         // stands for a variable of an outer graph
   std::uint32_t generation = 0;  // the graph's, when it was added
+  VariableKind kind;
+  bool erased = false;
+  bool captured = false;  // stands for a variable of an outer graph
+
+ private:
+  VariableData(const VariableData& other, const std::string& own_name, const Facts& own_facts) noexcept;
+  void replace(const Shared<std::string>& new_name, const Shared<Facts>& new_facts) noexcept;
 };
 
 struct NodeData {
   const OpDef* op = nullptr;  // null once erased
   // The operands, and then one variable for each attribute of the kind `variable`, in the op's order.
-  Ids inputs{};
-  std::uint32_t operand_count = 0;
+  NodeInputs inputs{};
   // In the op's order. One that comes from a variable holds a null Variable: a handle would keep its graph alive.
   std::vector<Attribute> attributes{};
+  std::uint32_t operand_count = 0;
   Id first_output = 0;
   std::uint32_t output_count = 0;
-  SourceLocation location{};
   Id origin = kNoId;
+  SourceLocation location{};
 
-  std::span<const Id> operands() const { return std::span(inputs).first(operand_count); }
+  std::span<const Id> operands() const { return {inputs.begin(), operand_count}; }
   auto outputs() const { return std::views::iota(first_output, first_output + output_count); }
   bool has_variable_attributes() const { return inputs.size() > operand_count; }
   bool has_subgraph() const { return std::ranges::count(attributes, AttributeKind::subgraph, &Attribute::kind) > 0; }
@@ -83,15 +98,22 @@ struct OptimizerCall {
 
 struct GraphData : std::enable_shared_from_this<GraphData> {
   // Indexed by id. Erased entries stay, and references survive growth.
-  std::deque<VariableData> variables;
-  std::deque<NodeData> nodes;
+  StableVector<VariableData> variables;
+  StableVector<NodeData> nodes;
   // Counts the times that Transaction::discard has freed ids for reuse. A handle records it, so a handle from before
   // is never taken for the new owner of its id.
   std::uint32_t generation = 0;
   // Whether an edit has made some node read a later one.
   bool reordered = false;
 
-  std::unordered_map<std::string_view, Id> names;  // views of the variables' own names
+  // Whether some node's results were inferred from facts that its inputs no longer have.
+  bool has_stale_facts = false;
+  // The InferenceObserver that has seen all its nodes inferred, or 0.
+  std::uint64_t observer = 0;
+  std::shared_ptr<FactsPool> facts_pool;
+
+  // Views of the variables' own names. Use name_index.hpp, as made-up names are not here.
+  std::unordered_map<std::string_view, Id> chosen_names;
   std::string scope;
   // A graph that only a plan or the interpreter sees keeps no index of names; its new variables are called `label`.
   bool anonymous = false;
@@ -151,6 +173,8 @@ struct Access {
   static GraphData& data(const Graph& graph) { return *graph.data_; }
   static GraphData& graph_of(const Variable& variable);
   static VariableData& data(const Variable& variable);
+  // This one does not throw.
+  static bool is_in(const GraphData& graph, const Variable& variable) { return variable.graph_.get() == &graph; }
   static GraphData& graph_of(const Node& node) { return *node.graph_; }
   static NodeData& data(const Node& node);
   static Id id(const Node& node) { return node.id_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <utility>
 
 #include "base/message.hpp"
@@ -14,6 +15,7 @@ namespace dodiff {
 namespace {
 
 thread_local InferenceObserver* inference_observer = nullptr;
+std::atomic<std::uint64_t> observers_made = 0;
 
 std::optional<Attribute> converted(const Attribute& value, AttributeKind kind) {
   using enum AttributeKind;
@@ -202,7 +204,11 @@ std::vector<Attribute> resolve_attributes(const NodeData& node, std::span<const 
   return attributes;
 }
 
-InferenceObserver::InferenceObserver() : outer_(std::exchange(inference_observer, this)) {}
+InferenceObserver::InferenceObserver() : outer_(std::exchange(inference_observer, this)), number_(++observers_made) {}
+
+std::uint64_t InferenceObserver::current_number() {
+  return inference_observer != nullptr ? inference_observer->number_ : 0;
+}
 
 InferenceObserver::~InferenceObserver() { inference_observer = outer_; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "graph/graph_data.hpp"
@@ -18,11 +19,17 @@ class InferenceObserver {
   // Returns `infer(op)`.
   virtual std::vector<Facts> observe(const InferContext& op, Infer infer) = 0;
 
+  // A number that only the calling thread's present observer has, or 0 if it has none.
+  static std::uint64_t current_number();
+  // Whether a copy of one of the graph's nodes may go without inference, as the observer would learn nothing from it.
+  static bool has_seen(const GraphData& graph) { return current_number() == 0 || current_number() == graph.observer; }
+
  protected:
   ~InferenceObserver();
 
  private:
   InferenceObserver* outer_;
+  std::uint64_t number_;
 };
 
 }  // namespace dodiff

@@ -4,6 +4,7 @@
 
 #include "graph/builder.hpp"
 #include "graph/keyed_streams.hpp"
+#include "graph/name_index.hpp"
 #include "graph/reserved_names.hpp"
 
 namespace dodiff {
@@ -12,9 +13,7 @@ namespace {
 Tensor initial_state(std::uint64_t seed) { return {{2}, Sizes{static_cast<std::int64_t>(seed), 0}}; }
 
 Variable random_state(GraphData& root) {
-  if (const auto found = root.names.find(kRandomStateName); found != root.names.end()) {
-    return Access::variable(root, found->second);
-  }
+  if (const Id found = find_variable(root, kRandomStateName); found != kNoId) return Access::variable(root, found);
   return add_stored(root, VariableKind::state, initial_state(0), std::string(kRandomStateName));
 }
 

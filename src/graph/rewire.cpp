@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "graph/facts_pool.hpp"
 #include "graph/inference.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff {
 namespace {
 
-using OldFacts = std::vector<std::pair<Id, Facts>>;
+using OldFacts = std::vector<std::pair<Id, Shared<Facts>>>;
 
 void infer_downstream(GraphData& graph, const std::vector<Wire>& wires, OldFacts& old) {
   std::vector<bool> rewired(graph.nodes.size());
@@ -23,10 +24,12 @@ void infer_downstream(GraphData& graph, const std::vector<Wire>& wires, OldFacts
       std::vector<Facts> results = infer_node(graph, node);
       if (results.size() != node.output_count) fail("it would have {} results", results.size());
       for (const Id output : node.outputs()) {
-        Facts& facts = graph.variables[output].facts;
+        VariableData& variable = graph.variables[output];
         Facts& result = results[output - node.first_output];
-        changed[output] = result.type != facts.type || result.contents != facts.contents;
-        if (changed[output]) std::swap(facts, old.emplace_back(output, std::move(result)).second);
+        changed[output] = result.type != variable.facts.type || result.contents != variable.facts.contents;
+        if (!changed[output]) continue;
+        old.emplace_back(output, variable.shared_facts());
+        variable.replace_facts(pooled(graph, std::move(result)));
       }
     } catch (const Error&) {
       rethrow_within(describe_node(graph, node));
@@ -55,7 +58,7 @@ void rewire(GraphData& graph, std::vector<Wire> wires) {
     infer_downstream(graph, wires, old);
   } catch (...) {
     std::ranges::for_each(wires | std::views::reverse, exchange);
-    for (auto& [variable, facts] : old) graph.variables[variable].facts = std::move(facts);
+    for (const auto& [variable, facts] : old) graph.variables[variable].replace_facts(facts);
     graph.reordered = was_reordered;
     throw;
   }

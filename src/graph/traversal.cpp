@@ -55,7 +55,7 @@ Ids nodes_needed(const GraphData& graph, std::span<const Id> outputs, const std:
     enter(output);
     while (!path.empty()) {
       Visit& visit = path.back();
-      const Ids& inputs = graph.nodes[visit.node].inputs;
+      const NodeInputs& inputs = graph.nodes[visit.node].inputs;
       if (visit.next_input < inputs.size()) {
         enter(inputs[visit.next_input++]);
       } else {

@@ -1,6 +1,7 @@
 #include "base/message.hpp"
 #include "graph/cell.hpp"
 #include "graph/inference.hpp"
+#include "graph/name_index.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff {
@@ -8,10 +9,7 @@ namespace {
 
 void verify_variable(const GraphData& graph, Id id) {
   const VariableData& variable = graph.variables[id];
-  if (!graph.anonymous) {
-    const auto indexed = graph.names.find(variable.name);
-    if (indexed == graph.names.end() || indexed->second != id) fail("its name does not lead to it");
-  }
+  if (!graph.anonymous && find_variable(graph, variable.name) != id) fail("its name does not lead to it");
   const bool stored = variable.kind == VariableKind::parameter || variable.kind == VariableKind::state;
   if (stored != static_cast<bool>(variable.cell)) fail("its storage does not fit its kind");
   if (stored && variable.cell->type() != variable.facts.type) fail("its value has another type");

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "graph/name_index.hpp"
 #include "ops/nn/layers.hpp"
 #include "transforms/mode_rewriter.hpp"
 
@@ -37,8 +38,8 @@ void add_optimizer_state(const GraphData& graph, std::unordered_set<Id>& found) 
 std::string_view optimizer_scope(const GraphData& graph, std::string_view name) {
   const std::size_t role = name.rfind('/');
   for (std::size_t slash = name.find('/'); slash < role; slash = name.find('/', slash + 1)) {
-    const auto owner = graph.names.find(name.substr(slash + 1, role - slash - 1));
-    if (owner != graph.names.end() && graph.variables[owner->second].kind == VariableKind::parameter) {
+    const Id owner = find_variable(graph, name.substr(slash + 1, role - slash - 1));
+    if (owner != kNoId && graph.variables[owner].kind == VariableKind::parameter) {
       return name.substr(0, slash + 1);
     }
   }

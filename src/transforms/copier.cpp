@@ -7,6 +7,7 @@
 #include "graph/cell.hpp"
 #include "graph/cell_reads.hpp"
 #include "graph/inference.hpp"
+#include "graph/name_index.hpp"
 #include "graph/traversal.hpp"
 #include "ops/support/half_precision.hpp"
 #include "transforms/accumulators.hpp"
@@ -71,7 +72,7 @@ Variables Copier::operands_of(const NodeData& node) {
 }
 
 std::string Copier::free_name(std::string name) const {
-  while (replay_.target().names.contains(name)) name += '_';
+  while (has_variable(replay_.target(), name)) name += '_';
   return name;
 }
 
@@ -116,7 +117,7 @@ void Copier::copy_leaf(Id original) {
     cut_at(original);
   } else if (data.kind == VariableKind::constant) {
     const Tensor value = stored_value(data.facts.value);
-    bind(original, add_constant(target, value, target.names.contains(name) ? "" : name));
+    bind(original, add_constant(target, value, has_variable(target, name) ? "" : name));
   } else {
     // Two cells may share a tensor: neither writes in place while the other holds it.
     const Tensor value = stored_value(stored_.at(original));
@@ -151,7 +152,9 @@ Subgraph Copier::converted(const Subgraph& subgraph) {
   Ids inputs;
   for (const Id input : body.inputs) {
     inputs.push_back(inner.cut_at(input).id());
-    graph->variables[inputs.back()].facts.contents = body.graph->variables[input].facts.contents;
+    Facts facts = graph->variables[inputs.back()].facts;
+    facts.contents = body.graph->variables[input].facts.contents;
+    graph->variables[inputs.back()].replace_facts(Shared(std::move(facts)));
   }
   Ids outputs = ids_in(*graph, inner.copy(body.outputs));
   graph->closed = true;

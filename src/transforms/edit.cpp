@@ -8,6 +8,7 @@
 #include "graph/cell.hpp"
 #include "graph/freeze_log.hpp"
 #include "graph/inference.hpp"
+#include "graph/name_index.hpp"
 #include "graph/reserved_names.hpp"
 #include "graph/rewire.hpp"
 #include "graph/traversal.hpp"
@@ -23,7 +24,7 @@ bool is_random_state(const VariableData& variable) { return variable.cell && var
 std::vector<Wire> wires_for_uses(const GraphData& graph, Id original, Id replacement) {
   std::vector<Wire> wires;
   for (Id node = 0; node < graph.nodes.size(); ++node) {
-    const Ids& inputs = graph.nodes[node].inputs;
+    const NodeInputs& inputs = graph.nodes[node].inputs;
     for (std::size_t input = 0; input < inputs.size(); ++input) {
       if (inputs[input] == original) wires.push_back({.node = node, .input = input, .variable = replacement});
     }
@@ -51,9 +52,10 @@ VariableKind kind_when_thawed(const GraphData& graph, Id constant) {
 void change_leaf(const Variable& leaf, VariableKind kind, Facts facts, std::shared_ptr<Cell> cell) {
   GraphData& graph = Access::graph_of(leaf);
   VariableData& data = graph.variables[leaf.id()];
+  Shared<Facts> other_facts(std::move(facts));
   const auto exchange = [&] {
     std::swap(data.kind, kind);
-    std::swap(data.facts, facts);
+    data.replace_facts(std::exchange(other_facts, data.shared_facts()));
     std::swap(data.cell, cell);
   };
   exchange();
@@ -83,7 +85,7 @@ void rename(const Variable& variable, std::string_view name) {
   }
   set_name(graph, variable.id(), std::string(name));
   for (auto& [state, new_name] : states) {
-    if (!graph.names.contains(new_name)) set_name(graph, state, std::move(new_name));
+    if (!has_variable(graph, new_name)) set_name(graph, state, std::move(new_name));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "transforms/modes.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "base/message.hpp"
 #include "dodiff/modes.hpp"
@@ -108,10 +109,6 @@ Subgraph without_training(const Subgraph& subgraph, LayerFinder& has_layers) {
   // Subgraphs are shared and immutable, so the change is made in a copy.
   const SubgraphData& body = Access::data(subgraph);
   const auto copy = std::make_shared<GraphData>(*body.graph);
-  copy->names.clear();
-  for (Id id = 0; id < copy->variables.size(); ++id) {
-    if (!copy->variables[id].erased && !copy->anonymous) copy->names.emplace(copy->variables[id].name, id);
-  }
   for (NodeData& node : copy->nodes) clear_training(node, has_layers);
   return Access::subgraph({copy, body.inputs, body.outputs});
 }

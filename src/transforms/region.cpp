@@ -1,7 +1,6 @@
 #include "transforms/region.hpp"
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 
 #include "base/message.hpp"
@@ -40,21 +39,33 @@ Region::Region(const Variables& results, const Variables& sources, const RegionO
   Place oldest = home_of(sources.front());
   for (const Variable& source : sources) {
     const Place home = home_of(source);
-    if (!derivatives_only_ || is_floating(source.dtype())) slots_.try_emplace(home, slots_.size());
+    if (!derivatives_only_ || is_floating(source.dtype())) add_slot(home);
     if (is_older(home, oldest)) oldest = home;
   }
-  source_count_ = slots_.size();
+  source_count_ = slot_count_;
   // Nothing older than every source depends on one, unless an edit has made it so.
   if (oldest.graph->reordered) oldest.id = 0;
   search(results, since_.value_or(oldest));
   if (std::ranges::none_of(nodes_, [](Place node) { return node.graph->reordered; })) {
-    std::ranges::sort(nodes_, is_older);
+    if (!std::ranges::is_sorted(nodes_, is_older)) std::ranges::sort(nodes_, is_older);
   }
 }
 
+Region::Marks& Region::marks_of(const GraphData* graph) {
+  const auto found = std::ranges::find(marks_, graph, &Marks::graph);
+  return found != marks_.end() ? *found : marks_.emplace_back(Marks{.graph = graph});
+}
+
+void Region::add_slot(Place variable) {
+  IdTable& slots = marks_of(variable.graph).slots;
+  if (!slots.contains(variable.id)) slots.set(variable.id, slot_count_++);
+}
+
 std::optional<std::size_t> Region::slot(Place variable) const {
-  const auto found = slots_.find(home_of(variable));
-  return found == slots_.end() ? std::nullopt : std::optional(found->second);
+  const Place home = home_of(variable);
+  const auto marks = std::ranges::find(marks_, home.graph, &Marks::graph);
+  const Id found = marks == marks_.end() ? kNoId : marks->slots[home.id];
+  return found == kNoId ? std::nullopt : std::optional<std::size_t>(found);
 }
 
 std::optional<std::size_t> Region::slot(const Variable& variable) const { return slot(home_of(variable)); }
@@ -71,14 +82,15 @@ void Region::search(const Variables& results, Place floor) {
     Place node;
     std::span<const Id> inputs_left;
   };
-  std::unordered_set<Place, PlaceHash> seen;
   std::vector<Visit> path;
   const auto enter = [&](Place variable) {
     const VariableData& data = variable.graph->variables[variable.id];
     if (data.node == kNoId || is_older(variable, floor)) return;
     if ((derivatives_only_ && !is_floating(data.facts.type.dtype)) || (since_ && is_source(variable))) return;
     const Place node{.graph = variable.graph, .id = data.node};
-    if (!seen.insert(node).second) return;
+    IdTable& seen = marks_of(node.graph).seen;
+    if (seen.contains(node.id)) return;
+    seen.set(node.id, 0);
     path.push_back({.node = node, .inputs_left = followed_inputs(node.graph->nodes[node.id])});
   };
   for (const Variable& result : results) {
@@ -109,7 +121,7 @@ void Region::add_if_dependent(Place node) {
   nodes_.push_back(node);
   for (const Id output : data.outputs()) {
     if (derivatives_only_ && !is_floating(node.graph->type(output).dtype)) continue;
-    slots_.try_emplace({.graph = node.graph, .id = output}, slots_.size());
+    add_slot({.graph = node.graph, .id = output});
   }
 }
 

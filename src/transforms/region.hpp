@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <list>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
+#include "graph/id_table.hpp"
 #include "graph/place.hpp"
 
 namespace dodiff {
@@ -30,13 +31,22 @@ class Region {
 
   // Each after those that it reads.
   const std::vector<Place>& nodes() const { return nodes_; }
-  std::size_t slot_count() const { return slots_.size(); }
+  std::size_t slot_count() const { return slot_count_; }
   std::optional<std::size_t> slot(Place variable) const;
   std::optional<std::size_t> slot(const Variable& variable) const;
   // Whether a path may be followed through the variable without missing a source or leaving the region's bounds.
   bool may_pass(Place variable) const;
 
  private:
+  // What it knows of one of the open graphs.
+  struct Marks {
+    const GraphData* graph;
+    IdTable slots{};  // by variable
+    IdTable seen{};   // the nodes that the search has entered
+  };
+
+  Marks& marks_of(const GraphData* graph);
+  void add_slot(Place variable);
   bool is_source(Place variable) const;
   void search(const Variables& results, Place floor);
   std::span<const Id> followed_inputs(const NodeData& node) const;
@@ -45,7 +55,8 @@ class Region {
   bool derivatives_only_;
   std::optional<Place> since_;
   std::size_t source_count_ = 0;
-  std::unordered_map<Place, std::size_t, PlaceHash> slots_;
+  Id slot_count_ = 0;
+  std::list<Marks> marks_;
   std::vector<Place> nodes_;
 };
 

@@ -63,11 +63,25 @@ PlanTemplate::PlanTemplate(SubgraphData function, Assumptions assumptions, const
 
 void PlanTemplate::track_sizes() {
   GraphData& graph = *function_.graph;
-  for (const Id input : function_.inputs) sizes_.track(graph.variables[input].facts);
+  // Other graphs may share a variable's facts, so the template writes its sizes into copies that only it has.
+  std::unordered_map<const Facts*, Shared<Facts>> copies;
+  std::vector<Shared<Facts>> originals;
+  const auto track = [&](Id id) {
+    VariableData& variable = graph.variables[id];
+    if (symbols_in(variable.facts) == 0) return;
+    Shared<Facts>& copy = copies[&variable.facts];
+    if (copy.get() == nullptr) {
+      originals.push_back(variable.shared_facts());
+      copy = Shared(variable.facts);
+      sizes_.track(const_cast<Facts&>(*copy));
+    }
+    variable.replace_facts(copy);
+  };
+  std::ranges::for_each(function_.inputs, track);
   for (const Id id : function_.order) {
     NodeData& node = graph.nodes[id];
     sizes_.track(*node.op, node.attributes);
-    for (const Id output : node.outputs()) sizes_.track(graph.variables[output].facts);
+    std::ranges::for_each(node.outputs(), track);
   }
 }
 

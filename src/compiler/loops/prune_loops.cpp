@@ -60,7 +60,7 @@ std::vector<Needs> find_needs(const SubgraphData& function) {
     needs = {.results = results, .operands = ops::Mask(node.inputs.size(), true)};
     if (node.is(builtin::scan)) needs = needs_of_scan(node, results);
     if (node.is(builtin::while_loop)) needs = needs_of_while(node, results);
-    for (const Id input : ops::chosen(node.inputs, needs.operands)) read[input] = true;
+    for (const Id input : ops::chosen(Ids(node.inputs), needs.operands)) read[input] = true;
   }
   return all;
 }

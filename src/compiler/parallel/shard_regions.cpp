@@ -47,6 +47,7 @@ class Finder {
 
   // It follows the input that is cut in the latest region.
   std::optional<AxisMap> propose(const NodeData& node) const {
+    if (node.op == &gather_rows_op()) return axis_map_of(graph_, node, 1, 0);
     std::optional<std::size_t> leader;
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
       const Value& value = values_[node.inputs[input]];

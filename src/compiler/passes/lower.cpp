@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/message.hpp"
+#include "compiler/node_memo.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/symbolic.hpp"
@@ -33,12 +34,11 @@ class PendingChecks {
   explicit PendingChecks(const GraphData& graph) : graph_(graph), marks_(graph.variables.size()) {}
 
   void visit(const NodeData& node) {
-    if (waits_for_data(graph_, node)) return;
     const auto may_carry = [&](Id output) {
       const TensorType& type = graph_.type(output);
       return !is_floating(type.dtype) || (type.shape.is_static() && type.shape.element_count() == 0);
     };
-    if (std::ranges::none_of(node.outputs(), may_carry)) return;
+    if (std::ranges::none_of(node.outputs(), may_carry) || waits_for_data(graph_, node)) return;
     if (inputs_of(node).empty() && !has_indices_to_check(NodeView(graph_, node).context())) return;
     for (const Id output : node.outputs()) marks_[output] = may_carry(output);
   }
@@ -68,10 +68,13 @@ bool lower(SubgraphData& function) {
     std::vector<Route> routes(graph->variables.size(), Route::kernel);  // by first output
     const NodeData* unfinished = nullptr;
     PendingChecks checks(*graph);
+    NodeMemo<Route> known_routes;
     for (const Id id : function.order) {
       const NodeData& node = graph->nodes[id];
       checks.visit(node);
-      routes[node.first_output] = checks.are_kept_by(node) ? Route::kernel : route_to_take(*graph, node);
+      routes[node.first_output] = checks.are_kept_by(node)
+                                      ? Route::kernel
+                                      : known_routes(*graph, node, [&] { return route_to_take(*graph, node); });
       if (routes[node.first_output] != Route::kernel) unfinished = &node;
     }
     if (unfinished == nullptr) return round > 0;

@@ -56,6 +56,10 @@ bool simplify(SubgraphData& function);
 bool join_slices(SubgraphData& function);
 // Turns a sum of thin matrix products into one product.
 bool join_products(SubgraphData& function);
+// Moves products before a large gather that repeats rows, or after such a scatter_add, where they have fewer rows.
+bool shrink_products(SubgraphData& function);
+// Turns such a scatter_add, with any gather and weights before it, into one sum for each row.
+bool group_scatters(SubgraphData& function);
 // Packs once the weights that many products share.
 bool pack_shared_weights(SubgraphData& function);
 // Common subexpression elimination.

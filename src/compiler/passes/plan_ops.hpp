@@ -19,6 +19,9 @@ const OpDef& open_shard_op();
 // A product by weights that are already packed. Its attributes are matmul's, and then the sizes of the weights.
 const OpDef& packed_matmul_op();
 
+// A large gather along the first axis, with which a region of shards may start. Each shard has some of the indices.
+const OpDef& gather_rows_op();
+
 // A scan that gives each thread some rows of its batch for all steps.
 const OpDef& split_scan_op();
 // The same for symbolic sizes. It also has the body for any number of rows, and the costs that choose the parts.

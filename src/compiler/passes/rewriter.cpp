@@ -29,9 +29,11 @@ SubgraphData Rewriter::finish() {
 bool rewrite(SubgraphData& function, const Rule& rule) {
   Rewriter rewriter(function);
   bool changed = false;
+  Variables operands;
   for (const Id id : function.order) {
     const NodeData& node = function.graph->nodes[id];
-    const Variables operands = rewriter[node.operands()];
+    operands.clear();
+    for (const Id operand : node.operands()) operands.push_back(rewriter[operand]);
     rewriter.begin(node);
     Variables results;
     try {
@@ -41,7 +43,7 @@ bool rewrite(SubgraphData& function, const Rule& rule) {
     }
     changed = changed || !results.empty();
     if (results.empty()) {
-      rewriter.copy_node(id, operands, rewriter.attributes(node));
+      rewriter.replay_node(id);
     } else {
       rewriter.bind_outputs(node, results);
     }

@@ -16,6 +16,7 @@ using kernels::Program;
 class Fuser {
  public:
   explicit Fuser(const Work& work) : work_(work) {
+    groups_.reserve(work.tasks.size());
     for (const Task& task : work.tasks) add_group(task);
   }
 
@@ -25,7 +26,7 @@ class Fuser {
     for (const Id task : tasks | std::views::reverse) join_only_reader(task);
     for (const Id task : tasks) join_writers(task, Task::Kind::loop);
     for (const Id task : tasks) join_writers(task, Task::Kind::sum);
-    for (const Buffer& buffer : work_.buffers) join_readers(buffer);
+    for (const Id buffer : large_inputs()) join_readers(work_.buffers[buffer]);
 
     std::erase_if(groups_, [](const Group& group) { return group.tasks.empty(); });
     std::ranges::stable_sort(groups_, {}, &Group::position);
@@ -49,6 +50,25 @@ class Fuser {
     std::int64_t before = std::numeric_limits<std::int64_t>::max();
     std::size_t operands = 0;
   };
+
+  // kNoId unless it is one of these tasks.
+  Id writer_of(const View& view) const {
+    const Id writer = work_.buffers[view.buffer].writer;
+    return writer == kEarlierTask ? kNoId : writer;
+  }
+
+  // The buffers that are worth reading only once.
+  Ids large_inputs() const {
+    Ids buffers;
+    for (const Task& task : work_.tasks) {
+      for (const View& input : task.inputs) {
+        if (work_.buffers[input.buffer].count >= tuning::kLeastSharedElements) buffers.push_back(input.buffer);
+      }
+    }
+    std::ranges::sort(buffers);
+    buffers.erase(std::ranges::unique(buffers).begin(), buffers.end());
+    return buffers;
+  }
 
   void add_group(const Task& task) {
     constexpr std::int64_t kSpacing = 1 << 20;
@@ -79,7 +99,7 @@ class Fuser {
     const auto inside = [&](Id task) { return task != kNoId && (group_of_[task] == a || group_of_[task] == b); };
     const Task& task = work_.tasks[member];
     for (std::size_t input = 0; input < task.inputs.size(); ++input) {
-      const Id writer = work_.buffers[task.inputs[input].buffer].writer;
+      const Id writer = writer_of(task.inputs[input]);
       if (inside(writer)) {
         if (!reads_in_step(task, input) || work_.tasks[writer].kind == Task::Kind::sum) return false;
         continue;
@@ -96,7 +116,7 @@ class Fuser {
     for (const Id reader : output.readers) {
       if (!inside(reader)) around.before = std::min(around.before, groups_[group_of_[reader]].position);
     }
-    if (output.result != kNoPlace || !std::ranges::all_of(output.readers, inside)) ++around.operands;
+    if (output.escapes() || !std::ranges::all_of(output.readers, inside)) ++around.operands;
     return true;
   }
 
@@ -111,7 +131,7 @@ class Fuser {
         std::min(kept.kernel_columns, gone.kernel_columns) > 0 || (columns > 0 && (kept.has_sum || gone.has_sum))) {
       return;
     }
-    IndexSpace space = kept.space;
+    IndexSpace& space = joined_space_ = kept.space;
     if (!space.add(gone.space) || (columns > 0 && space.innermost_size() != columns)) return;
 
     Surroundings around;
@@ -122,14 +142,13 @@ class Fuser {
     if (position >= around.before || around.operands >= Program::kMostOperands) return;
 
     for (const Id task : gone.tasks) group_of_[task] = a;
-    Ids tasks;
-    std::ranges::merge(kept.tasks, gone.tasks, std::back_inserter(tasks));
-    kept = {.tasks = std::move(tasks),
-            .position = position,
-            .space = std::move(space),
-            .fusible = true,
-            .has_sum = kept.has_sum || gone.has_sum,
-            .kernel_columns = columns};
+    joined_tasks_.resize(kept.tasks.size() + gone.tasks.size());
+    std::ranges::merge(kept.tasks, gone.tasks, joined_tasks_.begin());
+    std::swap(kept.tasks, joined_tasks_);
+    std::swap(kept.space, space);
+    kept.position = position;
+    kept.has_sum = kept.has_sum || gone.has_sum;
+    kept.kernel_columns = columns;
     gone.tasks = {};
   }
 
@@ -148,15 +167,15 @@ class Fuser {
   void join_writers(Id id, Task::Kind kind) {
     const Task& task = work_.tasks[id];
     if (task.kind != kind) return;
-    Ids writers;
-    for (const View& input : task.inputs) writers.push_back(work_.buffers[input.buffer].writer);
-    std::erase(writers, kNoId);
-    std::ranges::sort(writers, std::greater());
-    for (const Id writer : writers) join(writer, id);
+    writers_.clear();
+    for (const View& input : task.inputs) writers_.push_back(writer_of(input));
+    std::erase(writers_, kNoId);
+    std::ranges::sort(writers_, std::greater());
+    for (const Id writer : writers_) join(writer, id);
   }
 
   void join_readers(const Buffer& buffer) {
-    if (buffer.count < tuning::kLeastSharedElements || buffer.readers.size() > tuning::kMostSearchedReaders) return;
+    if (buffer.readers.size() > tuning::kMostSearchedReaders) return;
     Id previous = kNoId;
     for (const Id reader : buffer.readers) {
       const Task& task = work_.tasks[reader];
@@ -171,6 +190,10 @@ class Fuser {
   const Work& work_;
   std::vector<Group> groups_;
   Ids group_of_;  // by task
+  // These are kept for their memory.
+  Ids writers_;
+  Ids joined_tasks_;
+  IndexSpace joined_space_{0};
 };
 
 }  // namespace

@@ -50,7 +50,7 @@ class RecipeMaker {
 
   bool is_member(Id task) const { return std::ranges::binary_search(group_, task); }
   bool is_needed_outside(const Buffer& buffer) const {
-    return buffer.result != kNoPlace || !std::ranges::all_of(buffer.readers, [&](Id task) { return is_member(task); });
+    return buffer.escapes() || !std::ranges::all_of(buffer.readers, [&](Id task) { return is_member(task); });
   }
   std::size_t& value_of(Id buffer) {
     return values_[std::ranges::lower_bound(group_, work_.buffers[buffer].writer) - group_.begin()];

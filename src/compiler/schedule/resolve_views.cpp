@@ -5,8 +5,10 @@
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
 #include "compiler/schedule/in_place.hpp"
+#include "compiler/schedule/steps.hpp"
 #include "compiler/schedule/tasks.hpp"
 #include "compiler/tuning.hpp"
+#include "graph/traversal.hpp"
 #include "kernels/elementwise/program.hpp"
 
 namespace dodiff::compiler {
@@ -55,32 +57,116 @@ bool suits_a_loop(const Walk& walk) {
 
 class Resolver {
  public:
-  Resolver(const SubgraphData& function, bool with_derivations)
-      : graph_(*function.graph),
+  Resolver(const SubgraphData& function, Work& work, bool with_derivations)
+      : function_(function),
+        graph_(*function.graph),
         with_derivations_(with_derivations),
-        views_(graph_.variables.size()),
-        is_overwritten_(find_overwritten(function)) {
+        view_places_(graph_.variables.size(), kNoId),
+        is_overwritten_(find_overwritten(function)),
+        work_(work) {
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
       work_.buffers[view(function.inputs[i]).buffer].input = i;
     }
-    for (const Id node : function.order) add(graph_.nodes[node]);
-    for (std::size_t i = 0; i < function.outputs.size(); ++i) add_result(function.outputs[i], i);
   }
 
-  Work take() { return std::move(work_); }
+  // Adds the tasks of the last nodes, and those of the results.
+  void finish(std::span<const Id> nodes) {
+    for (const Id node : nodes) add(graph_.nodes[node]);
+    for (std::size_t i = 0; i < function_.outputs.size(); ++i) add_result(function_.outputs[i], i);
+  }
+
+  // Adds the tasks of some nodes, has them bound, and then forgets all that later nodes do not need. `reads_left`
+  // counts the reads of each variable from these nodes on.
+  void pass_part(std::span<const Id> nodes, std::vector<std::uint32_t>& reads_left,
+                 const std::function<std::span<BoundStep>()>& bind) {
+    const auto first_buffer = static_cast<Id>(work_.buffers.size());
+    Ids variables;
+    for (const Id id : nodes) {
+      const NodeData& node = graph_.nodes[id];
+      add(node);
+      for (const Id input : node.inputs) --reads_left[input];
+      variables.insert(variables.end(), node.inputs.begin(), node.inputs.end());
+      for (const Id output : node.outputs()) variables.push_back(output);
+    }
+    Ids live;  // the places of the views that outlast the part
+    for (const Id variable : variables) {
+      Id& place = view_places_[variable];
+      if (place != kNoId) (reads_left[variable] > 0 ? live : free_views_).push_back(place);
+      if (reads_left[variable] == 0) place = kNoId;
+    }
+    std::ranges::sort(live);
+    live.erase(std::ranges::unique(live).begin(), live.end());
+    for (const Id place : live) work_.buffers[views_[place].buffer].is_read_later = true;
+    const std::span<BoundStep> steps = bind();
+    retire_tasks();
+    drop_buffers(first_buffer, steps, live);
+  }
 
  private:
-  View new_buffer(const VariableData& variable) {
-    const Sizes sizes = variable.facts.type.shape.sizes();
-    work_.buffers.push_back({.variable = &variable, .count = product(sizes)});
-    return {.buffer = static_cast<Id>(work_.buffers.size() - 1),
-            .layout = {.strides = row_major_strides(sizes)},
-            .variable = &variable};
+  void retire_tasks() {
+    for (Task& task : work_.tasks) {
+      for (const View& input : task.inputs) work_.buffers[input.buffer].readers = Ids();
+      for (const Id output : task.outputs) work_.buffers[output].writer = kEarlierTask;
+      if (task.kind == Task::Kind::loop) spare_tasks_.push_back(std::move(task));
+    }
+    work_.tasks.clear();
+  }
+
+  // Keeps only those buffers from `first` on that the steps or the live views have, and numbers them again.
+  void drop_buffers(Id first, std::span<BoundStep> steps, const Ids& live) {
+    const auto for_each_use = [&](const auto& visit) {
+      for (BoundStep& step : steps) {
+        for (BoundStep::Read& input : step.inputs) visit(input.buffer);
+        std::ranges::for_each(step.outputs, visit);
+      }
+      for (const Id place : live) visit(views_[place].buffer);
+    };
+    Ids numbers(work_.buffers.size() - first, kNoId);
+    for_each_use([&](Id buffer) {
+      if (buffer >= first) numbers[buffer - first] = 0;
+    });
+    Id kept = first;
+    for (Id i = 0; i < numbers.size(); ++i) {
+      if (numbers[i] == kNoId) continue;
+      if (kept != first + i) work_.buffers[kept] = std::move(work_.buffers[first + i]);
+      numbers[i] = kept++;
+    }
+    work_.buffers.erase(work_.buffers.begin() + kept, work_.buffers.end());
+    for_each_use([&](Id& buffer) {
+      if (buffer >= first) buffer = numbers[buffer - first];
+    });
+  }
+
+  void give_new_buffer(View& view, const VariableData& variable) {
+    const Shape& shape = variable.facts.type.shape;
+    view.buffer = static_cast<Id>(work_.buffers.size());
+    view.layout.offset = 0;
+    set_row_major(shape, view.layout.strides);
+    view.variable = &variable;
+    view.guarded = false;
+    view.derivation = kNoId;
+    const std::int64_t count = shape.rank() == 0 ? 1 : shape[0].size() * view.layout.strides[0];
+    work_.buffers.push_back({.variable = &variable, .count = count});
+  }
+
+  // The variable's view, which has no buffer yet if it is new.
+  View& record_of(Id variable) {
+    Id& place = view_places_[variable];
+    if (place != kNoId) return views_[place];
+    if (free_views_.empty()) {
+      place = static_cast<Id>(views_.size());
+      return views_.emplace_back();
+    }
+    place = free_views_.back();
+    free_views_.pop_back();
+    views_[place].buffer = kNoId;
+    return views_[place];
   }
 
   const View& view(Id variable) {
-    if (views_[variable].buffer == kNoId) views_[variable] = new_buffer(graph_.variables[variable]);
-    return views_[variable];
+    View& record = record_of(variable);
+    if (record.buffer == kNoId) give_new_buffer(record, graph_.variables[variable]);
+    return record;
   }
 
   void add_task(Task task) {
@@ -91,7 +177,8 @@ class Resolver {
   }
 
   View copy_of(const View& source) {
-    View copy = new_buffer(*source.variable);
+    View copy;
+    give_new_buffer(copy, *source.variable);
     add_task({.kind = Task::Kind::copy, .inputs = {source}, .outputs = {copy.buffer}});
     return copy;
   }
@@ -108,11 +195,11 @@ class Resolver {
   // Later readers take the copy too.
   const View& row_major(Id variable) {
     if (const View& present = view(variable); !present.is_row_major()) {
-      views_[variable] = copy_of(present);
+      record_of(variable) = copy_of(present);
     }
-    set_row_major(graph_.type(variable).shape, views_[variable].layout.strides);
-    views_[variable].derivation = derive(nullptr, views_[variable]);
-    return views_[variable];
+    set_row_major(graph_.type(variable).shape, record_of(variable).layout.strides);
+    record_of(variable).derivation = derive(nullptr, record_of(variable));
+    return record_of(variable);
   }
 
   void add_view(const NodeData& node) {
@@ -121,27 +208,37 @@ class Resolver {
     std::optional<Layout> layout = view_of(rule.context(), rule.outputs()[0], view(input).layout);
     if (!layout) layout = view_of(rule.context(), rule.outputs()[0], row_major(input).layout);
     if (!layout) fail("{}: its view rule gives no layout for a row-major input", describe_node(graph_, node));
-    views_[node.first_output] = {.buffer = views_[input].buffer,
-                                 .layout = std::move(*layout),
-                                 .variable = &graph_.variables[node.first_output],
-                                 .guarded = views_[input].guarded || node.operand_count > 1,
-                                 .derivation = derive(&node, views_[input])};
-    const View& result = views_[node.first_output];
+    record_of(node.first_output) = {.buffer = record_of(input).buffer,
+                                    .layout = std::move(*layout),
+                                    .variable = &graph_.variables[node.first_output],
+                                    .guarded = record_of(input).guarded || node.operand_count > 1,
+                                    .derivation = derive(&node, record_of(input))};
+    const View& result = record_of(node.first_output);
     const std::int64_t count = is_overwritten_[input] && !result.guarded ? product(sizes_of(result)) : 0;
     if (count > 0 && count <= work_.buffers[result.buffer].count / tuning::kCopiedViewParts) {
-      views_[node.first_output] = copy_of(result);
+      record_of(node.first_output) = copy_of(result);
     } else if (is_overwritten_[input]) {
       is_overwritten_[node.first_output] = true;
     }
   }
 
   void set_up_loop(Task& task) {
+    if (!spare_tasks_.empty()) {
+      Task& spare = spare_tasks_.back();
+      task.inputs = std::move(spare.inputs);
+      task.walks = std::move(spare.walks);
+      task.outputs = std::move(spare.outputs);
+      task.outputs.clear();
+      spare_tasks_.pop_back();
+    }
     task.kind = Task::Kind::loop;
     task.walks.resize(task.node->inputs.size() + 1);
-    for (const Id input : task.node->inputs) {
-      Walk& walk = task.walks[task.inputs.size()];
+    task.inputs.resize(task.node->inputs.size());
+    for (std::size_t i = 0; i < task.inputs.size(); ++i) {
+      const Id input = task.node->inputs[i];
+      Walk& walk = task.walks[i];
       set_broadcast_walk(walk, view(input), graph_.type(task.node->first_output).shape.dims());
-      task.inputs.push_back(suits_a_loop(walk) ? view(input) : row_major(input));
+      task.inputs[i] = suits_a_loop(walk) ? view(input) : row_major(input);
     }
   }
 
@@ -186,11 +283,15 @@ class Resolver {
     if (with_derivations_) work_.results.push_back(std::move(result));
   }
 
+  const SubgraphData& function_;
   const GraphData& graph_;
   bool with_derivations_;
-  std::vector<View> views_;  // by variable
+  Ids view_places_;  // by variable, in `views_`
+  StableVector<View> views_;
+  Ids free_views_;
+  std::vector<Task> spare_tasks_;  // kept for their memory
   std::vector<bool> is_overwritten_;
-  Work work_;
+  Work& work_;
 };
 
 }  // namespace
@@ -226,7 +327,22 @@ void set_walks(const Work& work, Task& task) {
 }
 
 Work resolve_views(const SubgraphData& function, bool with_derivations) {
-  return Resolver(function, with_derivations).take();
+  Work work;
+  Resolver(function, work, with_derivations).finish(function.order);
+  return work;
+}
+
+void resolve_views_in_parts(const SubgraphData& function, Work& work,
+                            const std::function<std::span<BoundStep>()>& bind) {
+  Resolver resolver(function, work, false);
+  std::span<const Id> nodes = function.order;
+  if (nodes.size() > tuning::kMostTasksAtOnce) {
+    std::vector<std::uint32_t> reads_left = count_reads(function);
+    for (; nodes.size() > tuning::kTasksInPart; nodes = nodes.subspan(tuning::kTasksInPart))
+      resolver.pass_part(nodes.first(tuning::kTasksInPart), reads_left, bind);
+  }
+  resolver.finish(nodes);
+  bind();
 }
 
 }  // namespace dodiff::compiler

@@ -47,6 +47,11 @@ struct PlannedBody {
 using BodyPlanner = std::function<PlannedBody(const SubgraphData& body, const std::vector<Facts>& inputs,
                                               const TensorTypes& outputs, BodyPasses passes)>;
 
+// Does what resolve_views does, but for a long function only some thousand nodes at a time. `bind` makes the steps of
+// the tasks that are then in `work`, and returns those steps. Afterwards `work` keeps only the buffers that steps need.
+void resolve_views_in_parts(const SubgraphData& function, Work& work,
+                            const std::function<std::span<BoundStep>()>& bind);
+
 // Gives each buffer its place, sharing the arena between those that are not alive at once. `updated` has, for each
 // of the last outputs, the input whose new value it is.
 runtime::Executable place_buffers(const Work& work, std::vector<BoundStep> steps, TensorTypes outputs,

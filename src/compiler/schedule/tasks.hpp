@@ -13,15 +13,20 @@
 namespace dodiff::compiler {
 
 inline constexpr std::size_t kNoPlace = std::numeric_limits<std::size_t>::max();
+// The writer of a buffer that an earlier part of a long function has computed.
+inline constexpr Id kEarlierTask = kNoId - 1;
 
 struct Buffer {
   const VariableData* variable;  // whose type it has
   std::int64_t count;
-  Id writer = kNoId;  // a task; none for an input or a constant
+  Id writer = kNoId;           // a task; none for an input or a constant
+  bool is_read_later = false;  // by a later part
   Ids readers{};
   std::size_t input = kNoPlace;   // its place among the function's inputs
   std::size_t result = kNoPlace;  // and among its outputs
 
+  // Whether more than its readers need it.
+  bool escapes() const { return result != kNoPlace || is_read_later; }
   DType dtype() const { return variable->facts.type.dtype; }
   std::size_t bytes() const { return static_cast<std::size_t>(count) * size_of(dtype()); }
 };

@@ -11,6 +11,7 @@
 #include "formats/graph/table_constants.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/name_index.hpp"
 #include "ops/nn/layers.hpp"
 
 namespace dodiff {
@@ -164,7 +165,7 @@ class GraphReader {
       if (!is_subgraph_ || !may_hold_sizes(type) || type.shape.element_count() != contents.size()) {
         sizes->reject(R"("sizes" is for a subgraph's short integer input, and has one entry for each element)");
       }
-      Access::data(variable).facts.contents = std::move(contents);
+      Access::data(variable).replace_facts(Shared(Facts{.type = type, .contents = std::move(contents)}));
     }
     return variable;
   }
@@ -295,7 +296,7 @@ class GraphReader {
     }
     for (const Id output : node.outputs()) {
       const Json& name = outputs[output - node.first_output];
-      data_.variables[output].name = name.token;
+      data_.variables[output].replace_name(Shared(std::string(name.token)));
       definition_of(name).variable = output;
     }
   }
@@ -310,17 +311,17 @@ class GraphReader {
 
   // An attribute such as ["batch", 10] adds variables that the file does not name.
   void index_names() {
-    data_.names.reserve(data_.variables.size());
-    for (Id id = 0; id < data_.variables.size(); ++id) {
-      std::string& name = data_.variables[id].name;
-      if (data_.variables[id].erased) continue;
-      if (data_.variables.size() != definitions_.size() && definitions_.at(name).variable != id) {
-        name = message("{}/size_{}", name, id);
-        while (definitions_.contains(name)) name += '_';
-      }
-      data_.names.emplace(name, id);
-    }
     data_.anonymous = false;
+    for (Id id = 0; id < data_.variables.size(); ++id) {
+      VariableData& variable = data_.variables[id];
+      if (variable.erased) continue;
+      if (data_.variables.size() != definitions_.size() && definitions_.at(variable.name).variable != id) {
+        std::string name = message("{}/size_{}", variable.name, id);
+        while (definitions_.contains(name)) name += '_';
+        variable.replace_name(Shared(std::move(name)));
+      }
+      index_name(data_, variable.name, id);
+    }
     data_.label.clear();
   }
 

@@ -82,9 +82,7 @@ class Picks {
   // Lists the rows to pick, in the workspace if need be.
   const std::int64_t* list(const KernelCall& call) const {
     auto* const memory = reinterpret_cast<std::int64_t*>(call.workspace);
-    const bool usable = index_dtype_ == int64 && all_below(call.input<std::int64_t>(1), indices_, axis_size_);
-    if (!usable) resolve(index_dtype_, call.inputs[1], {memory, static_cast<std::size_t>(indices_)}, axis_size_);
-    const std::int64_t* const positions = usable ? call.input<std::int64_t>(1) : memory;
+    const std::int64_t* const positions = positions_of(index_dtype_, call.inputs[1], indices_, axis_size_, memory);
     if (picked_sizes_.empty()) return positions;
     list_elements(0, positions, 0, memory + indices_);
     return memory + indices_;
@@ -139,14 +137,27 @@ void copy_rows(const std::byte* source, const std::int64_t* rows, std::int64_t c
   }
 }
 
-CopyRows row_copier(std::int64_t bytes) {
+// For a table that is too large for a core's caches. It fetches the start of each row a little before it is copied.
+void copy_far_rows(const std::byte* source, const std::int64_t* rows, std::int64_t count, std::int64_t bytes,
+                   std::byte* target) {
+  constexpr std::int64_t kAhead = 12;
+  const std::int64_t fetched = std::min<std::int64_t>(bytes, 512);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::byte* const later = source + rows[std::min(i + kAhead, count - 1)] * bytes;
+    for (std::int64_t at = 0; at < fetched; at += kAlignment) __builtin_prefetch(later + at);
+    std::memcpy(target + i * bytes, source + rows[i] * bytes, static_cast<std::size_t>(bytes));
+  }
+}
+
+CopyRows row_copier(std::int64_t rows, std::int64_t bytes) {
+  constexpr std::int64_t kCachedBytes = std::int64_t{1} << 20;
   switch (bytes) {
     case 1: return copy_rows<1>;
     case 2: return copy_rows<2>;
     case 4: return copy_rows<4>;
     case 8: return copy_rows<8>;
     case 16: return copy_rows<16>;
-    default: return copy_rows<0>;
+    default: return rows * bytes > kCachedBytes ? copy_far_rows : copy_rows<0>;
   }
 }
 
@@ -293,11 +304,19 @@ void refuse_index(std::int64_t index, DType dtype, std::int64_t size) {
   fail(ErrorKind::out_of_range, "index {} is out of range for an axis of size {}", shown, size);
 }
 
+const std::int64_t* positions_of(DType index_dtype, const void* indices, std::int64_t count, std::int64_t size,
+                                 std::int64_t* room) {
+  const auto* const given = static_cast<const std::int64_t*>(indices);
+  if (index_dtype == int64 && all_below(given, count, size)) return given;
+  resolve(index_dtype, indices, {room, static_cast<std::size_t>(count)}, size);
+  return room;
+}
+
 Kernel gather(const Indexing& indexing) {
   if (product(indexing.picked_sizes) == 0) return check_indices(indexing);
   const Picks picks(indexing);
   const std::int64_t bytes = picks.row_elements * static_cast<std::int64_t>(size_of(indexing.dtype));
-  const CopyRows copy = row_copier(bytes);
+  const CopyRows copy = row_copier(picks.rows, bytes);
   const Blocks blocks(picks.slabs * picks.picks, picking_nanoseconds(picks, indexing.dtype));
   return {.run =
               [=](const KernelCall& call) {

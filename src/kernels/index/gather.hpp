@@ -27,6 +27,10 @@ struct Indexing {
 // Throws for an index that is out of range for an axis of that size. It has been converted from `dtype`.
 [[noreturn]] void refuse_index(std::int64_t index, DType dtype, std::int64_t size);
 
+// The indices as positions in [0, size). They are written to `room`, unless they are such positions already.
+const std::int64_t* positions_of(DType index_dtype, const void* indices, std::int64_t count, std::int64_t size,
+                                 std::int64_t* room);
+
 // From x and indices to what they pick.
 Kernel gather(const Indexing& indexing);
 // From x, indices and updates to x with the updates applied, in the order of the indices. Only `replace` takes bool and

@@ -4,6 +4,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/inference.hpp"
 #include "graph/keyed_streams.hpp"
+#include "graph/name_index.hpp"
 #include "graph/nested_nodes.hpp"
 #include "graph/random_state.hpp"
 #include "graph/reserved_names.hpp"
@@ -48,10 +49,10 @@ void copy_with_keyed_streams(Replay& replay, Id id) {
 Variables copies_with_key(const Variable& key, const Variables& variables) {
   GraphData& graph = Access::graph_of(key).outermost();
   const Ids outputs = ids_in(graph, variables);
-  const auto state = graph.names.find(kRandomStateName);
-  if (state == graph.names.end()) return variables;
+  const Id state = find_variable(graph, kRandomStateName);
+  if (state == kNoId) return variables;
   Replay replay(graph, graph.innermost());
-  replay.bind(state->second, key);
+  replay.bind(state, key);
   for (const Id node : nodes_needed(graph, outputs)) {
     if (std::ranges::any_of(graph.nodes[node].inputs, [&](Id input) { return replay.is_bound(input); }))
       copy_with_keyed_streams(replay, node);

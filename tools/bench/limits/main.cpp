@@ -25,6 +25,7 @@ struct Options {
   std::int64_t graphs = 1'000'000;
   std::int64_t layers = 500;
   std::int64_t nodes = 1'000'000;
+  std::int64_t rows = 8;
 };
 
 // The least of some rounds, since whatever else the machine does can only add to a time.
@@ -106,7 +107,7 @@ void measure_growth(const Options& options) {
   }
 }
 
-// Each of these is a loss of x [8, 16] and w [16, 16], with so many layers.
+// Each of these is a loss of x [rows, 16] and w [16, 16], with so many layers.
 Variable chain(const Variable& x, const Variable& w, std::int64_t layers) {
   Variable y = matmul(x, w);
   for (std::int64_t layer = 0; layer < layers; ++layer) y = tanh(y * 1.01) + x;
@@ -152,14 +153,15 @@ void measure_depth(const Options& options) {
   };
   const std::filesystem::path file =
       std::filesystem::temp_directory_path() / fmt::format("dodiff-depth-{}.json", getpid());
-  const Tensor batch = drawn({8, 16});
-  Variable x = Graph().placeholder("x", float32, {8, 16});
+  const Tensor batch = drawn({options.rows, 16});
+  Variable x = Graph().placeholder("x", float32, batch.shape());
   Variables results;
   stage("build", [&] { results = {chain(x, x.graph().parameter("w", drawn({16, 16})), options.nodes / 3)}; });
   stage("grad", [&] { results.push_back(grad(results[0], x)); });
   std::optional<Function> function;
   stage("plan", [&] { (*(function = compile({x}, results)))(batch); });
   stage("run", [&] { (*function)(batch); });
+  report("depth.plan_peak_kib", peak_kib());
   function.reset();
   stage("save", [&] { save(x.graph(), file); });
   results.clear();
@@ -298,6 +300,7 @@ int run_all(int argc, char** argv) {
   app.add_option("--graphs", options.graphs, "How many `memory` builds")->check(CLI::PositiveNumber);
   app.add_option("--layers", options.layers, "Of the smaller graphs of `planning`")->check(CLI::Range(1, 100'000));
   app.add_option("--nodes", options.nodes, "Of the chain of `depth`")->check(CLI::PositiveNumber);
+  app.add_option("--rows", options.rows, "Of that chain's tensors, which have 16 columns")->check(CLI::PositiveNumber);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
