@@ -126,8 +126,23 @@ class Interpreter final : public Routine {
 #undef DODIFF_CASES
         case key(Opcode::end_loop, Type::i64):
         case key(Opcode::begin_else, Type::i64): next = code_.data() + now.result; break;
-        default:
-          if (!apply_other(now, frame)) next = code_.data() + now.result;
+#define DODIFF_TEST(type, T)                                     \
+  case key(Opcode::exit, type):                                  \
+  case key(Opcode::begin_if, type):                              \
+    if (!holds<T>(now, frame)) next = code_.data() + now.result; \
+    break;                                                       \
+  case key(Opcode::check, type):                                 \
+    if (!holds<T>(now, frame)) refuse(now, frame, now.c);        \
+    break;
+          DODIFF_TEST(Type::f32, float)
+          DODIFF_TEST(Type::f64, double)
+          DODIFF_TEST(Type::i64, std::int64_t)
+#undef DODIFF_TEST
+        case key(Opcode::position, Type::i64): find_position(now, frame); break;
+        case key(Opcode::convert, Type::f32): convert_to<float>(now, frame); break;
+        case key(Opcode::convert, Type::f64): convert_to<double>(now, frame); break;
+        case key(Opcode::convert, Type::i64): convert_to<std::int64_t>(now, frame); break;
+        default: apply_other(now, frame);
       }
     }
   }
@@ -205,32 +220,40 @@ class Interpreter final : public Routine {
     hosts_[static_cast<std::size_t>(now.immediate)](frame);
   }
 
-  // Returns false to jump.
-  bool apply_other(const Operation& now, std::byte* frame) const {
-    const auto a = [&] { return read_bits(frame + now.a, now.from); };
-    const auto holds = [&] { return compute(now.test, now.type, a(), read_bits(frame + now.b, now.type)) != 0; };
+  template <class T>
+  static bool holds(const Operation& now, const std::byte* frame) {
+    const T a = read<T>(frame + now.a);
+    const T b = read<T>(frame + now.b);
+    if (now.test == Opcode::less) return a < b;
+    if (now.test == Opcode::less_equal) return a <= b;
+    if (now.test == Opcode::below) return read<BitsOf<T>>(frame + now.a) < read<BitsOf<T>>(frame + now.b);
+    return (a == b) == (now.test == Opcode::equal);
+  }
+
+  void find_position(const Operation& now, std::byte* frame) const {
+    const auto index = read<std::uint64_t>(frame + now.a);
+    const auto size = read<std::uint64_t>(frame + now.b);
+    const std::uint64_t position = index < size ? index : index + size;
+    if (position >= size) refuse(now, frame, now.a);
+    write(frame + now.result, position);
+  }
+
+  template <class T>
+  static void convert_to(const Operation& now, std::byte* frame) {
+    with_type(now.from, [&]<class From>(From) { write(frame + now.result, convert<T>(read<From>(frame + now.a))); });
+  }
+
+  void apply_other(const Operation& now, std::byte* frame) const {
     std::byte* const result = frame + now.result;
     switch (now.op) {
-      case Opcode::exit:
-      case Opcode::begin_if: return holds();
       case Opcode::frame: write(result, frame); break;
-      case Opcode::convert: write_bits(result, now.type, converted(now.type, now.from, a())); break;
-      case Opcode::reinterpret: write_bits(result, now.type, reinterpreted(now.type, now.from, a())); break;
-      case Opcode::wrap: write(result, wrapped(now.stored, a())); break;
-      case Opcode::position: {
-        const auto size = read<std::uint64_t>(frame + now.b);
-        const std::uint64_t position = a() < size ? a() : a() + size;
-        if (position >= size) refuse(now, frame, now.a);
-        write(result, position);
+      case Opcode::reinterpret:
+        write_bits(result, now.type, reinterpreted(now.type, now.from, read_bits(frame + now.a, now.from)));
         break;
-      }
-      case Opcode::check:
-        if (!holds()) refuse(now, frame, now.c);
-        break;
+      case Opcode::wrap: write(result, wrapped(now.stored, read<std::uint64_t>(frame + now.a))); break;
       case Opcode::host: hosts_[static_cast<std::size_t>(now.immediate)](frame); break;
       default: now.type == Type::f32 ? apply_to_real<float>(now, frame) : apply_to_real<double>(now, frame);
     }
-    return true;
   }
 
   std::vector<Operation> code_;

@@ -85,13 +85,19 @@ inline constexpr int kFewestUnrolledNodes = 3;
 // The most elements of a tensor, and the most multiply-adds of a product, for one row.
 inline constexpr std::int64_t kMostRowElements = 256;
 inline constexpr double kMostLaneProducts = 1024;
-// A shorter region gains less than it loses by not being fused with its neighbours.
-inline constexpr std::int64_t kFewestLaneNodes = 16;
-// Costs, in instructions on a vector of rows: of an element in a kernel that is vectorised well, of one in a kernel
-// that works along a short axis, and of moving an element to or from contiguous memory.
-inline constexpr double kPlainTensorCost = 2;
-inline constexpr double kNarrowTensorCost = 12;
-inline constexpr double kStagingCost = 12;
+// A shorter region gains little. Among matrix products it must be longer still, since it is then neither fused with
+// them nor sharded.
+inline constexpr std::int64_t kFewestLaneNodes = 4;
+inline constexpr std::int64_t kFewestLaneNodesInNetwork = 16;
+// Costs, in instructions on a vector of rows. First those of an element in a kernel that is vectorised well, and in one
+// that works along a short axis.
+inline constexpr double kPlainTensorCost = 4;
+inline constexpr double kNarrowTensorCost = 20;
+// An element at the region's edge, if its rows are adjacent and if they have to be copied.
+inline constexpr double kLaneEdgeCost = 2;
+inline constexpr double kStagingCost = 20;
+// Calling an op's loop for a few vectors at a time, instead of for a long tile.
+inline constexpr double kLaneCallCost = 16;
 // The cost of starting a node's kernel, times the number of rows that share it.
 inline constexpr double kTensorOverheadRows = 600;
 // Rows are moved to contiguous memory in tiles of about this size, which stay in the first cache.

@@ -57,7 +57,7 @@ void check_with_lanes(const Row& row, DType dtype) {
   };
   const Sizes input_axes(trial.inputs.size());
   if (trial.inputs.empty() || !std::ranges::all_of(function.graph->variables, suits) ||
-      !compiler::lane_instructions(function, input_axes)) {
+      !compiler::lane_cost(function, input_axes)) {
     return;
   }
   const auto repeated = [](Tensors tensors) {

@@ -288,11 +288,13 @@ const OpDef& lane_program_op() {
   return op;
 }
 
-std::optional<std::size_t> lane_instructions(const SubgraphData& body, const Sizes& input_axes) {
+std::optional<double> lane_cost(const SubgraphData& body, const Sizes& input_axes) {
   try {
-    return std::ranges::count_if(
-        with_lanes(body, input_axes).program.instructions,
-        [](const codegen::Instruction& one) { return one.type != codegen::Type::i64 && one.op != Opcode::constant; });
+    const LaneProgram made = with_lanes(body, input_axes);
+    const auto count = std::ranges::count_if(made.program.instructions, [](const codegen::Instruction& one) {
+      return one.type != codegen::Type::i64 && one.op != Opcode::constant;
+    });
+    return static_cast<double>(count) + (tuning::kLaneCallCost * static_cast<double>(made.program.hosts.size()));
   } catch (const CannotUnroll&) {
     return std::nullopt;
   }

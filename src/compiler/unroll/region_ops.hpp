@@ -19,7 +19,7 @@ bool can_unroll(const SubgraphData& body);
 // Its subgraph computes one row, and the program runs many rows at once, each in a lane of the vectors. "input_axes"
 // and "output_axes" say along which axis each operand has the rows, or hold AxisMap::kWhole.
 const OpDef& lane_program_op();
-// The number of instructions for one row, if the subgraph can be such a program.
-std::optional<std::size_t> lane_instructions(const SubgraphData& body, const Sizes& input_axes);
+// The cost of one row in vector instructions, if the subgraph can be such a program.
+std::optional<double> lane_cost(const SubgraphData& body, const Sizes& input_axes);
 
 }  // namespace dodiff::compiler
