@@ -5,7 +5,7 @@
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
 #include "compiler/passes/sum_trees.hpp"
-#include "compiler/passes/symbolic.hpp"
+#include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/shape.hpp"
 
 // The gradient of a tensor that is cut into n parts is a sum of n tensors that are mostly zeros, which costs n times
@@ -48,30 +48,63 @@ std::optional<Part> sliced_part(const GraphData& graph, Id variable) {
   return Part{.value = node->inputs[0], .axis = axis, .begin = begin, .end = begin + part[axis].size()};
 }
 
-// No element has more than one part's value, so this changes no sum.
+// Parts that do not overlap, as one tensor. Parts with the same positions are added up first.
+class Layer {
+ public:
+  Layer(Rewriter& rewriter, const TensorType& type, std::size_t axis)
+      : rewriter_(&rewriter), type_(&type), axis_(axis) {}
+
+  // Parts come in the order of their positions. Returns whether there is room for this one.
+  bool add(const Part& part) {
+    if (part.axis != axis_) return false;
+    if (part.begin == last_begin_ && part.end == done_) {
+      pieces_.back() = pieces_.back() + (*rewriter_)[part.value];
+      return true;
+    }
+    if (part.begin < done_) return false;
+    fill_up_to(part.begin);
+    pieces_.push_back((*rewriter_)[part.value]);
+    last_begin_ = part.begin;
+    done_ = part.end;
+    return true;
+  }
+
+  Variable joined() {
+    fill_up_to(type_->shape.dims()[axis_].size());
+    return concatenate(pieces_, static_cast<std::int64_t>(axis_));
+  }
+
+ private:
+  void fill_up_to(std::int64_t position) {
+    if (position == done_) return;
+    Dims gap = type_->shape.dims();
+    gap[axis_] = position - done_;
+    pieces_.push_back(broadcast_to(rewriter_->graph().constant(Tensor::zeros(type_->dtype, {})), gap));
+  }
+
+  Rewriter* rewriter_;
+  const TensorType* type_;
+  std::size_t axis_;
+  Variables pieces_;
+  std::int64_t last_begin_ = -1;
+  std::int64_t done_ = 0;
+};
+
 Variable concatenated(Rewriter& rewriter, const Ids& terms) {
   std::vector<Part> parts;
   for (const Id term : terms) {
     if (const std::optional<Part> part = sliced_part(rewriter.source(), term)) parts.push_back(*part);
   }
-  std::ranges::sort(parts, {}, &Part::begin);
-  const TensorType& type = rewriter.source().type(terms.front());
-  const std::size_t axis = parts.front().axis;
-  Variables pieces;
-  std::int64_t done = 0;
-  const auto fill_up_to = [&](std::int64_t position) {
-    Dims gap = type.shape.dims();
-    gap[axis] = position - done;
-    if (position > done) pieces.push_back(broadcast_to(rewriter.graph().constant(Tensor::zeros(type.dtype, {})), gap));
-  };
+  std::ranges::stable_sort(parts, {}, [](const Part& part) { return std::pair(part.begin, part.end); });
+  std::vector<Layer> layers;
   for (const Part& part : parts) {
-    if (part.axis != axis || part.begin < done) return {};
-    fill_up_to(part.begin);
-    pieces.push_back(rewriter[part.value]);
-    done = part.end;
+    if (std::ranges::none_of(layers, [&](Layer& layer) { return layer.add(part); }))
+      layers.emplace_back(rewriter, rewriter.source().type(terms.front()), part.axis).add(part);
   }
-  fill_up_to(type.shape.dims()[axis].size());
-  return concatenate(pieces, static_cast<std::int64_t>(axis));
+  if (layers.size() == parts.size()) return {};
+  Variable total;
+  for (Layer& layer : layers) total = total.defined() ? total + layer.joined() : layer.joined();
+  return total;
 }
 
 }  // namespace

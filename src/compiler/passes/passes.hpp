@@ -52,7 +52,7 @@ std::optional<Remainder> split_dynamic(SubgraphData& function);
 
 // Local rewrites that keep every value, such as dropping a reshape that changes nothing.
 bool simplify(SubgraphData& function);
-// Turns a sum of slice_bp that do not overlap into one concatenation.
+// Turns a sum of slice_bp into one concatenation, or into a few if they overlap.
 bool join_slices(SubgraphData& function);
 // Turns a sum of thin matrix products into one product.
 bool join_products(SubgraphData& function);
