@@ -21,7 +21,7 @@ bool concepts() {
   auto x = g.placeholder("x", dd::float32, {"batch", 3});
   auto twice = dd::concatenate({x, x});
 
-  auto total = g.state("total", dd::Tensor::scalar(0.0f));
+  auto total = g.state("total", 0.0f);
   auto add = dd::compile({x}, {total}, {{.target = total, .value = total + sum(x)}});
   const dd::Tensor ones = dd::Tensor::full(dd::float32, {2, 3}, 1);
   const dd::Tensor before = add(ones)[0];

@@ -92,7 +92,7 @@ TEST_CASE("a mistake names the op and its inputs, and leaves the graph as it was
                     says("matmul") && says("\"x\" float32[batch, 784]") && says("\"w\" float32[748, 64]"));
   CHECK_THROWS_WITH(x + counts, says("must have the same type"));
   CHECK_THROWS_WITH(x + stranger, says("belongs to another graph"));
-  CHECK_THROWS_WITH(x + Variable(), says("never given a value"));
+  CHECK_THROWS_WITH(matmul(x, Variable()), says("never given a value"));
   CHECK_THROWS_WITH(counts * 0.5, says("cannot hold the number 0.5"));
   CHECK_THROWS_WITH(reshape(w, {"length", 2}), says("no placeholder has a dimension named \"length\""));
   CHECK_THROWS_WITH(broadcast_to(w, {"batch", 2}), says("cannot broadcast"));

@@ -1,5 +1,6 @@
 // C++ that reads as one thing and would mean another does not compile.
 #include <algorithm>
+#include <cmath>
 #include <concepts>
 
 #include "dodiff/dodiff.hpp"
@@ -8,6 +9,12 @@
 
 // Whether the expression compiles for a variable x.
 #define COMPILES(...) []<class V>(const V& x) { return requires { (void)x, __VA_ARGS__; }; }(Variable())
+
+// Under a using-directive, plain numbers still call the C library.
+namespace user {
+using namespace dodiff;
+static_assert(std::same_as<decltype(sqrt(2.0) + pow(2.0, 3) + fmin(1, 2.0) + hypot(3, 4) + cbrt(8)), double>);
+}  // namespace user
 
 namespace dodiff::testing {
 
@@ -50,6 +57,27 @@ TEST_CASE("bools, integers and reals do not stand in for each other", "[misuse]"
   CHECK(!COMPILES(max(x, 0.0)));
   CHECK(!COMPILES(Tensor::uniform(x.dtype(), {3}, -1, 1)));
   CHECK(!COMPILES(Tensor::normal(x.dtype(), {3}, 0.5)));
+}
+
+TEST_CASE("a literal makes no call mean something else", "[misuse]") {
+  CHECK(!COMPILES(x == 0 ? 1 : 0));
+  CHECK(!COMPILES(V(1) ? 1 : 0));
+  CHECK(!COMPILES(isnan(x) ? 1 : 0));
+  CHECK(!COMPILES(static_cast<double>(x)));
+  CHECK(!COMPILES(max(x, V(0))));
+  CHECK(!COMPILES(matmul(x, 2)));
+  CHECK(!COMPILES(matmul(x, {2})));
+  CHECK(!COMPILES(linear(x, x, true)));
+  CHECK(!COMPILES(x[0] = x));
+  CHECK(!COMPILES(x[0] += x));
+  CHECK(!COMPILES(x[0.5]));
+  CHECK(!COMPILES(x[true]));
+  CHECK(COMPILES(conv(x, x, {2})));
+  CHECK(COMPILES(conv(x, x, {.strides = 2})));
+  CHECK(!std::convertible_to<double, Tensor>);
+  CHECK(Attribute(1).kind() == AttributeKind::integer);
+  CHECK(Attribute(1.0F).kind() == AttributeKind::real);
+  CHECK(max(Graph().constant(reals({-1, -2})), 0).shape() == Shape());
 }
 
 TEST_CASE("a view keeps its tensor alive", "[misuse]") {

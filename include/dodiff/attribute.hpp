@@ -42,7 +42,8 @@ std::string_view to_string(AttributeKind kind);
 class Attribute {
  public:
   /// @{
-  /// Creates an attribute that holds `value`. The type of `value` selects the AttributeKind.
+  /// Creates an attribute that holds `value`. The type of `value` selects the AttributeKind. A literal
+  /// Variable counts as its number.
   template <std::integral T>
   Attribute(T value) : Attribute(static_cast<std::int64_t>(value)) {}
   Attribute(std::int64_t value);
@@ -114,7 +115,7 @@ class Integers : public Attribute {
   Integers(const Dims& dims);
   Integers(const Shape& shape) : Integers(shape.dims()) {}
   Integers(Sizes sizes) : Attribute(std::move(sizes)) {}
-  Integers(Variable variable) : Attribute(std::move(variable)) {}
+  Integers(Variable variable);
   Integers(Attribute attribute) : Attribute(std::move(attribute)) {}
   /// @}
 };

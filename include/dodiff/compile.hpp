@@ -3,10 +3,13 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <iosfwd>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
 #include <vector>
 
 #include "dodiff/eval.hpp"
@@ -48,7 +51,13 @@ struct CompileOptions {
   NodeListener listener{};
 };
 
+template <std::size_t kCount>
+class CountedResults;
+
 /// The outputs of one call. They own their memory, and the function reuses it only after they are destroyed.
+///
+/// `auto [loss, gradient] = f(x)` binds two outputs, and throws if the function has another number of them. For more
+/// than two, see CountedFunction and unpack().
 class Results {
  public:
   /// Returns the number of outputs.
@@ -64,11 +73,73 @@ class Results {
   /// Returns the outputs as a vector. Their elements are shared, not copied.
   operator std::vector<Tensor>() const { return *tensors_; }
 
+  /// Returns the outputs for a structured binding of `kCount` names. Throws if there is another number of outputs.
+  template <std::size_t kCount>
+  CountedResults<kCount> unpack() const {
+    require_size(kCount);
+    return CountedResults<kCount>(*this);
+  }
+  /// Returns one of two outputs. A structured binding calls it.
+  template <std::size_t kIndex>
+  Tensor get() const {
+    require_size(2);
+    return (*this)[kIndex];
+  }
+
+ protected:
+  /// Throws unless there are `count` outputs.
+  void require_size(std::size_t count) const;
+
  private:
   friend class Function;
   explicit Results(std::shared_ptr<const std::vector<Tensor>> tensors) : tensors_(std::move(tensors)) {}
   std::shared_ptr<const std::vector<Tensor>> tensors_;
 };
+
+/// Results for a structured binding of `kCount` names.
+template <std::size_t kCount>
+class CountedResults : public Results {
+ public:
+  /// Wraps `results`. Their number is checked when they are bound.
+  explicit CountedResults(Results results) : Results(std::move(results)) {}
+  /// Replaces the results with those of any function.
+  CountedResults& operator=(const Results& results) {
+    Results::operator=(results);
+    return *this;
+  }
+  /// Returns one of `kCount` outputs. A structured binding calls it.
+  template <std::size_t kIndex>
+  Tensor get() const {
+    require_size(kCount);
+    return (*this)[kIndex];
+  }
+};
+
+/// What a compiled function takes, returns and changes.
+struct FunctionSignature {
+  /// The name and the type of a variable, as they were when the function was compiled.
+  struct Entry {
+    /// The variable's full name.
+    std::string name;
+    /// Its type, which may have named sizes.
+    TensorType type;
+  };
+  /// The arguments of a call, in order.
+  std::vector<Entry> inputs;
+  /// The results of a call, in order.
+  std::vector<Entry> outputs;
+  /// The parameters and state that a call updates.
+  std::vector<Entry> updates;
+};
+
+/// Formats a signature, such as `("x" float32[batch, 3]) -> ("loss" float32[]), updates ("w" float32[3])`.
+std::string to_string(const FunctionSignature& signature);
+/// Writes the text of to_string(const FunctionSignature&) to a stream.
+std::ostream& operator<<(std::ostream& stream, const FunctionSignature& signature);
+
+/// An argument of a compiled function: a tensor or a plain number.
+template <class T>
+concept TensorOrNumber = Number<T> || std::convertible_to<T, Tensor>;
 
 /// A compiled part of a graph.
 ///
@@ -79,11 +150,25 @@ class Results {
 /// constant that it reads has since been thawed.
 class Function {
  public:
+  /// Creates an undefined function, to assign to later. Every other use of it throws.
+  Function() = default;
+  /// Returns false for a default-constructed function.
+  bool defined() const { return implementation_ != nullptr; }
+  /// Returns the names and types of the inputs, the outputs and the updated variables.
+  FunctionSignature signature() const;
+
   /// Runs the function. Pass one tensor for each input, in order. Throws if a tensor does not match the element type or
   /// the shape of its input.
-  template <std::convertible_to<Tensor>... Tensors>
-  Results operator()(const Tensors&... inputs) const {
-    return (*this)(std::span<const Tensor>(std::array<Tensor, sizeof...(inputs)>{inputs...}));
+  ///
+  /// For an input with one element, you may pass a plain number, which takes the input's type. A floating-point type
+  /// rounds the number, and refuses one that is out of its range. Any other type must hold the number exactly.
+  template <TensorOrNumber... Arguments>
+  Results operator()(const Arguments&... inputs) const {
+    if constexpr ((Number<Arguments> || ...)) {
+      return call_with_numbers(std::array<std::variant<Tensor, Scalar>, sizeof...(inputs)>{inputs...});
+    } else {
+      return (*this)(std::span<const Tensor>(std::array<Tensor, sizeof...(inputs)>{inputs...}));
+    }
   }
   /// Runs the function on a list of inputs, such as a `std::vector<Tensor>`.
   Results operator()(std::span<const Tensor> inputs) const;
@@ -108,7 +193,41 @@ class Function {
   class Implementation;
   friend Function compile(const Variables&, const Variables&, const Updates&, const CompileOptions&);
   explicit Function(std::shared_ptr<Implementation> implementation);
+  Implementation& implementation() const;
+  Results call_with_numbers(std::span<const std::variant<Tensor, Scalar>> inputs) const;
+
   std::shared_ptr<Implementation> implementation_;
+};
+
+/// A Function whose type says how many outputs it has, so that `auto [a, b, c] = f(x)` compiles. compile() returns one
+/// for a braced list of three or more outputs.
+template <std::size_t kCount>
+class CountedFunction : public Function {
+ public:
+  /// Creates an undefined function.
+  CountedFunction() = default;
+  /// Wraps `function`. The number of its outputs is checked when they are bound.
+  explicit CountedFunction(Function function) : Function(std::move(function)) {}
+  /// Converts from a smaller count, so that the two sides of a conditional expression have a common type.
+  template <std::size_t kFewer>
+    requires(kFewer < kCount)
+  CountedFunction(const CountedFunction<kFewer>& function) : Function(function) {}
+  /// Replaces the function with any other.
+  CountedFunction& operator=(const Function& function) {
+    Function::operator=(function);
+    return *this;
+  }
+
+  /// @{
+  /// Runs the function, as Function::operator() does.
+  template <TensorOrNumber... Arguments>
+  CountedResults<kCount> operator()(const Arguments&... inputs) const {
+    return CountedResults<kCount>(Function::operator()(inputs...));
+  }
+  CountedResults<kCount> operator()(std::span<const Tensor> inputs) const {
+    return CountedResults<kCount>(Function::operator()(inputs));
+  }
+  /// @}
 };
 
 /// Compiles a function that computes `outputs` from `inputs`. The inputs may be any variables, not only placeholders.
@@ -118,8 +237,28 @@ class Function {
 /// Its updates and outputs then share one forward pass in training mode.
 Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates = {},
                  const CompileOptions& options = {});
+/// Works like the overload above, and keeps the number of outputs in the function's type.
+template <std::size_t kCount>
+  requires(kCount > 2)
+CountedFunction<kCount> compile(const Variables& inputs,
+                                const Variable (&outputs)[kCount],  // NOLINT(modernize-avoid-c-arrays)
+                                const Updates& updates = {}, const CompileOptions& options = {}) {
+  return CountedFunction<kCount>(compile(inputs, Variables(outputs, outputs + kCount), updates, options));
+}
 
 /// Returns the names of the compiler's passes, in the order in which they run.
 std::vector<std::string> compiler_passes();
 
 }  // namespace dodiff
+
+// Structured bindings read these. Doxygen cannot parse them, so it skips them.
+/// @cond
+template <>
+struct std::tuple_size<dodiff::Results> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t kCount>
+struct std::tuple_size<dodiff::CountedResults<kCount>> : std::integral_constant<std::size_t, kCount> {};
+template <std::size_t kIndex>
+struct std::tuple_element<kIndex, dodiff::Results> : std::type_identity<dodiff::Tensor> {};
+template <std::size_t kIndex, std::size_t kCount>
+struct std::tuple_element<kIndex, dodiff::CountedResults<kCount>> : std::type_identity<dodiff::Tensor> {};
+/// @endcond

@@ -12,6 +12,9 @@
 ///
 /// Each function here calls your lambda once, to build a subgraph. The lambda may read any outer variable, and may call
 /// these functions itself. To use a variable outside the lambda that created it, return it from the lambda.
+///
+/// A carry may start as a literal. It then takes the type and the shape that the body needs. Unless that is a scalar of
+/// the floating-point type that the loop's other arguments have, the lambdas are called more than once to find it.
 
 namespace dodiff {
 

@@ -23,6 +23,7 @@
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
 #include "dodiff/ops/bitwise.hpp"
+#include "dodiff/ops/cmath.hpp"
 #include "dodiff/ops/conditions.hpp"
 #include "dodiff/ops/convolution.hpp"
 #include "dodiff/ops/creation.hpp"

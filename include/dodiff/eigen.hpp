@@ -3,12 +3,14 @@
 #include <Eigen/Core>
 #include <type_traits>
 
+#include "dodiff/eigen_scalar.hpp"
 #include "dodiff/error.hpp"
 #include "dodiff/tensor.hpp"
 
 /// @file
 /// @ingroup tensors
-/// Converts between tensors and Eigen matrices. A program that includes this header must link `Eigen3::Eigen` itself.
+/// Converts between tensors and Eigen matrices, and lets a matrix hold variables (see eigen_scalar.hpp). A program that
+/// includes this header must link `Eigen3::Eigen` itself.
 
 namespace dodiff {
 

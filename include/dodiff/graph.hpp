@@ -97,6 +97,26 @@ class Graph {
   /// Adds a constant with a generated name.
   Variable constant(Tensor value) const { return constant({}, std::move(value)); }
 
+  /// @{
+  /// Adds a variable of rank 0 with the element type of `number`: `1.0` gives float64, and `1.0F` gives float32.
+  template <Element T>
+  Variable parameter(std::string_view name, T number) const {
+    return parameter(name, Tensor::scalar(number));
+  }
+  template <Element T>
+  Variable state(std::string_view name, T number) const {
+    return state(name, Tensor::scalar(number));
+  }
+  template <Element T>
+  Variable constant(std::string_view name, T number) const {
+    return constant(name, Tensor::scalar(number));
+  }
+  template <Element T>
+  Variable constant(T number) const {
+    return constant(Tensor::scalar(number));
+  }
+  /// @}
+
   /// Opens a name scope, nested inside the scopes that are already open.
   NameScope scope(std::string_view name) const { return {*this, name}; }
 
@@ -149,7 +169,8 @@ Variables dependencies(const Variables& variables);
 Variables add_node(const Graph& graph, std::string_view op, const Variables& inputs, const Attributes& attributes = {},
                    SourceLocation where = SourceLocation::current());
 
-/// Adds a node of a registered op to the graph of its inputs, and returns its first output.
+/// Adds a node of a registered op to the graph of its inputs, and returns its first output. If all inputs are literals,
+/// it computes the result at once, and returns it as a literal.
 Variable apply_op(std::string_view op, const Variables& inputs, const Attributes& attributes = {},
                   SourceLocation where = SourceLocation::current());
 

@@ -21,7 +21,7 @@ class Rate {
  public:
   /// Creates a constant rate.
   template <Number T>
-  Rate(T number) : number_(static_cast<double>(number)) {}
+  Rate(T number) : variable_(static_cast<double>(number)) {}
   /// Reads the rate from a scalar variable.
   Rate(Variable variable);
   /// Computes the rate as `schedule(t)`.
@@ -34,7 +34,6 @@ class Rate {
   Variable at(const Variable& t) const;
 
  private:
-  double number_ = 0;
   Variable variable_;
   std::function<Variable(const Variable&)> schedule_;
 };

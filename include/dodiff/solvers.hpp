@@ -69,6 +69,8 @@ class OdeTimes {
   OdeTimes(std::vector<double> times) : numbers_(std::move(times)) {}
   /// Returns the times as a vector, in the graph of `state`.
   Variable beside(const Variable& state) const;
+  /// Returns those of the times that were given as variables.
+  Variables variables() const;
 
  private:
   Variable vector_;
@@ -158,7 +160,7 @@ Solution<Variables> try_find_root(const RootSystem& function, const Variables& g
 /// Finds a root between `low` and `high`, where the function must have opposite signs, by Chandrupatla's method.
 ///
 /// Each element is a separate problem, so each element of `function(x)` must depend only on the same element of x. The
-/// bounds are broadcast to the shape of the function's result. At least one of them must be a variable.
+/// bounds are broadcast to the shape of the function's result.
 Variable find_root_between(const UnaryFunction& function, const Operand& low, const Operand& high,
                            const RootOptions& options = {});
 /// Works like find_root_between(), but returns a status for each element. After a failure, the value is the end of the

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <initializer_list>
+#include <limits>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "dodiff/shape.hpp"
 #include "dodiff/tensor.hpp"
@@ -15,8 +19,10 @@
 namespace dodiff {
 
 class Graph;
+class Input;
 class Node;
 struct GraphData;
+struct Subscript;
 
 /// The role of a variable in its graph.
 enum class VariableKind : std::uint8_t {
@@ -34,14 +40,52 @@ std::string_view to_string(VariableKind kind);
 ///
 /// A variable has no value while you build the graph, so you cannot use it as a C++ condition. Use where() or cond()
 /// instead.
+///
+/// A variable that is made from a number is a *literal*. It has no graph and no element type. Each use of it adds a
+/// constant with the graph and the type of the variables beside it, and leaves the literal unchanged. An op on literals
+/// alone is computed at once in float64, and gives a literal.
 class Variable {
  public:
-  /// Creates an undefined handle. You may only assign to it, or call defined() or is_same().
+  /// Creates an undefined handle. Like a value-initialised `double`, it counts as 0 in arithmetic, in stack() and in
+  /// loops. As an optional argument, it means that the argument is left out.
   Variable() = default;
+  /// Creates a literal. Only a bool needs an explicit conversion.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  explicit(std::same_as<T, bool>) Variable(T number)
+      : Variable(Scalar(static_cast<std::conditional_t<Number<T>, T, double>>(number))) {}
+  /// Creates a literal from a Scalar.
+  explicit Variable(Scalar number);
+
+  /// @{
+  /// Handles can be copied and moved. You cannot assign to a temporary, because `x[i] = y` would not change `x`.
+  Variable(const Variable&) = default;
+  Variable(Variable&&) noexcept = default;
+  Variable& operator=(const Variable&) & = default;
+  Variable& operator=(Variable&&) & noexcept = default;
+  ~Variable() = default;
+  /// @}
+
   /// Returns false for a default-constructed handle.
-  bool defined() const { return graph_ != nullptr; }
-  /// Returns whether both handles refer to the same variable. In contrast, `a == b` adds a node that compares elements.
-  bool is_same(const Variable& other) const { return graph_ == other.graph_ && id_ == other.id_; }
+  bool defined() const { return graph_ != nullptr || generation_ != 0; }
+  /// Returns whether this is a literal. A literal is a constant of rank 0, and has no graph, name or element type.
+  bool is_literal() const { return graph_ == nullptr && generation_ != 0; }
+  /// Returns whether both handles refer to the same variable, or are literals of the same number. In contrast, `a == b`
+  /// adds a node that compares elements.
+  bool is_same(const Variable& other) const;
+
+  /// @{
+  /// Returns `x[i]` or `x[{i, j}]`, as subscript() does. An index may be negative, an integer variable or a Slice.
+  Variable operator[](const Subscript& index) const;
+  Variable operator[](std::initializer_list<Subscript> indices) const;
+  /// @}
+#ifdef __cpp_multidimensional_subscript
+  /// Returns `x[i, j]`, from C++23 on.
+  template <class First, class Second, class... Rest>
+  Variable operator[](const First& first, const Second& second, const Rest&... rest) const {
+    return (*this)[{first, second, rest...}];
+  }
+#endif
 
   /// Returns the graph that the variable belongs to.
   Graph graph() const;
@@ -65,21 +109,42 @@ class Variable {
   /// Renames the variable, inside the open name scopes, and returns it. Throws if the name is already used.
   Variable named(std::string_view name) const;
 
-  /// Returns a copy of the value of a parameter, state variable or constant.
+  /// Returns a copy of the value of a parameter, state variable or constant. A literal gives a float64.
   Tensor value() const;
   /// Copies `value` into a parameter or state variable. The type and shape must match. Compiled functions use the new
   /// value from their next call.
   void set_value(const Tensor& value) const;
+  /// Sets a parameter or state variable with one element to a number. Throws if its type cannot hold the number.
+  template <Number T>
+  void set_value(T number) const {
+    set_number(number);
+  }
 
  private:
   friend struct Access;
+  friend struct LiteralCodec;
+  void set_number(Scalar number) const;
+
   std::shared_ptr<GraphData> graph_;
   std::uint32_t id_ = 0;
+  // A literal has no graph. It keeps the DType of its number here, and the number's bits below.
   std::uint32_t generation_ = 0;
+  std::uint64_t number_ = 0;
 };
 
-/// Formats the variable's name and type, such as `"x" float32[batch, 3]`.
+/// Formats the variable's name and type, such as `"x" float32[batch, 3]`, or a literal's number.
 std::string to_string(const Variable& variable);
+/// Writes the text of `to_string` for a variable, a type, a shape or a size to a stream.
+template <class T>
+  requires std::same_as<T, Variable> || std::same_as<T, Input> || std::same_as<T, TensorType> ||
+           std::same_as<T, DType> || std::same_as<T, Shape> || std::same_as<T, Dim>
+std::ostream& operator<<(std::ostream& stream, const T& value) {
+  return stream << to_string(value);
+}
+
+/// A Variable, or a class that converts to one, such as Eigen's product of a row and a column.
+template <class T>
+concept VariableLike = std::is_class_v<T> && std::convertible_to<const T&, Variable>;
 
 /// A line in your source code. Nodes record it for error messages.
 struct SourceLocation {
@@ -102,28 +167,57 @@ struct SourceLocation {
 /// An op argument that must be a Variable. It also records the caller's source line for the nodes that the call adds.
 class Input : public Variable {
  public:
-  /// Wraps `variable`. The conversion is implicit, so you can pass a Variable directly.
-  Input(const Variable& variable, SourceLocation where = SourceLocation::current());
+  /// Wraps `variable`. The conversion is implicit, so you can pass a Variable directly. A plain number is not accepted,
+  /// so `sqrt(2.0)` keeps its usual meaning.
+  template <VariableLike T>
+  Input(const T& variable, SourceLocation where = SourceLocation::current()) : Input(where, variable) {}
+
+ private:
+  Input(SourceLocation where, const Variable& variable);
 };
 
 /// An op argument that may be a Variable or a plain number. A number takes the type of the other arguments.
 class Operand {
  public:
-  /// Wraps a variable, and records the caller's source line.
+  /// Wraps a variable, and records the caller's source line. A literal becomes its number, and an undefined variable 0.
   Operand(const Variable& variable, SourceLocation where = SourceLocation::current());
+  /// Wraps something that converts to a variable.
+  template <VariableLike T>
+    requires(!std::derived_from<T, Variable>)
+  Operand(const T& variable, SourceLocation where = SourceLocation::current())
+      : Operand(static_cast<Variable>(variable), where) {}
   /// Wraps a plain number.
   template <Number T>
-  Operand(T number) : number_(Tensor::scalar(number)) {}
+  Operand(T number) : number_(number) {}
 
   /// Returns the variable, or an undefined Variable if the operand is a number.
   const Variable& variable() const { return variable_; }
+  /// Returns the variable, or a literal if the operand is a number.
+  Variable variable_or_literal() const { return variable_.defined() ? variable_ : Variable(number_); }
   /// Returns the variable. If the operand is a number, it returns a constant with the graph and element type of `like`.
   /// Throws if that is an integer type that cannot hold the number.
   Variable beside(const Variable& like) const;
 
  private:
   Variable variable_;
-  Tensor number_;
+  Scalar number_ = 0;
 };
 
 }  // namespace dodiff
+
+// The limits of a Variable are those of a double, as literals. Doxygen cannot parse this, so it skips it.
+/// @cond
+template <>
+struct std::numeric_limits<dodiff::Variable> : std::numeric_limits<double> {
+  static constexpr bool is_iec559 = false;
+  static dodiff::Variable min() { return numeric_limits<double>::min(); }
+  static dodiff::Variable max() { return numeric_limits<double>::max(); }
+  static dodiff::Variable lowest() { return numeric_limits<double>::lowest(); }
+  static dodiff::Variable epsilon() { return numeric_limits<double>::epsilon(); }
+  static dodiff::Variable round_error() { return numeric_limits<double>::round_error(); }
+  static dodiff::Variable infinity() { return numeric_limits<double>::infinity(); }
+  static dodiff::Variable quiet_NaN() { return numeric_limits<double>::quiet_NaN(); }
+  static dodiff::Variable signaling_NaN() { return numeric_limits<double>::signaling_NaN(); }
+  static dodiff::Variable denorm_min() { return numeric_limits<double>::denorm_min(); }
+};
+/// @endcond

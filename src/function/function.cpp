@@ -8,9 +8,11 @@
 #include "compiler/segments.hpp"
 #include "dodiff/compile.hpp"
 #include "function/cell_access.hpp"
+#include "function/number_arguments.hpp"
 #include "function/snapshot.hpp"
 #include "graph/inference.hpp"
 #include "graph/listing.hpp"
+#include "graph/literals.hpp"
 #include "interpreter/feeds.hpp"
 #include "interpreter/interpreter.hpp"
 #include "runtime/stopwatch.hpp"
@@ -32,6 +34,23 @@ void note_compiled_outputs(GraphData& graph, const Variables& outputs) {
     if (listed.insert(output.id()).second) all.push_back(output.id());
   }
   graph.outputs = std::move(all);
+}
+
+bool updates_to_literal(const Update& update) { return update.value.is_literal(); }
+
+// A literal output becomes a floating-point scalar, and a literal update fills its target.
+Function compile_with_literals(const Variables& inputs, const Variables& outputs, Updates updates,
+                               const CompileOptions& options) {
+  Variables others = inputs;
+  for (const Update& update : updates) others.push_back(update.target);
+  GraphData& graph = graph_among(outputs, others);
+  Transaction transaction(graph);
+  for (Update& update : updates) {
+    if (updates_to_literal(update)) update.value = filled_like(update.value, update.target);
+  }
+  Function function = compile(inputs, with_constants(graph, outputs, others), updates, options);
+  transaction.commit();
+  return function;
 }
 
 }  // namespace
@@ -71,6 +90,27 @@ class Function::Implementation {
     lease->new_values.resize(snapshot_.targets.size());
     const bool planned = options_.optimize && !options_.check_finite && !options_.listener;
     return planned ? run_plan(*lease, access, into) : interpret(*lease, access, into);
+  }
+
+  Tensors call_with_numbers(std::span<const std::variant<Tensor, Scalar>> inputs) {
+    require_input_count(inputs.size());
+    const auto arguments = number_arguments_.lease();
+    const std::unique_ptr<compiler::NumberArguments, void (*)(compiler::NumberArguments*)> let_go(
+        arguments.get(), [](compiler::NumberArguments* held) { held->release(); });
+    return call(arguments->tensors(snapshot_.function, inputs), nullptr);
+  }
+
+  FunctionSignature signature() const {
+    const auto entries = [&](std::size_t count, const auto& id_at) {
+      std::vector<FunctionSignature::Entry> all(count);
+      for (std::size_t i = 0; i < count; ++i) all[i] = {variable(id_at(i)).name, variable(id_at(i)).facts.type};
+      return all;
+    };
+    const SubgraphData& function = snapshot_.function;
+    return {
+        .inputs = entries(input_count_, [&](std::size_t i) { return function.inputs[i]; }),
+        .outputs = entries(output_count_, [&](std::size_t i) { return function.outputs[i]; }),
+        .updates = entries(snapshot_.targets.size(), [&](std::size_t i) { return function.inputs[updated_input(i)]; })};
   }
 
   std::vector<Facts> arguments_of(const TensorTypes& inputs) const {
@@ -261,6 +301,7 @@ class Function::Implementation {
   compiler::CellTable cells_;
   compiler::PlanCache plans_;
   compiler::Pool<Lease> leases_;
+  compiler::Pool<compiler::NumberArguments> number_arguments_;
 };
 
 const Tensor& Results::operator[](std::size_t index) const& {
@@ -268,20 +309,35 @@ const Tensor& Results::operator[](std::size_t index) const& {
   return (*tensors_)[index];
 }
 
+void Results::require_size(std::size_t count) const {
+  if (size() != count) fail("the function has {} outputs, but they are bound to {} names", size(), count);
+}
+
 Function::Function(std::shared_ptr<Implementation> implementation) : implementation_(std::move(implementation)) {}
 
+Function::Implementation& Function::implementation() const {
+  if (!defined()) fail("a Function is used that was never given a value; assign it the result of compile");
+  return *implementation_;
+}
+
+FunctionSignature Function::signature() const { return implementation().signature(); }
+
+Results Function::call_with_numbers(std::span<const std::variant<Tensor, Scalar>> inputs) const {
+  return Results(implementation().call_with_numbers(inputs));
+}
+
 Results Function::operator()(std::span<const Tensor> inputs) const {
-  return Results(implementation_->call(inputs, nullptr));
+  return Results(implementation().call(inputs, nullptr));
 }
 
 void Function::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-  implementation_->call(inputs, &outputs);
+  implementation().call(inputs, &outputs);
 }
 
 std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
-  const compiler::Segment segment = implementation_->plan_for(inputs);
+  const compiler::Segment segment = implementation().plan_for(inputs);
   const Plan& plan = segment.outline();
-  const auto threads = static_cast<std::size_t>(plan.parallel ? implementation_->threads() : 1);
+  const auto threads = static_cast<std::size_t>(plan.parallel ? implementation().threads() : 1);
   std::size_t bytes = plan.workspace_bytes + (aligned(plan.scratch_bytes) * threads);
   const TensorTypes& outputs = segment.executable.outputs();
   for (std::size_t i = 0; i < outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(outputs[i]);
@@ -289,21 +345,21 @@ std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
 }
 
 std::string Function::describe_plan(const std::vector<TensorType>& inputs, Flag with_buffers) const {
-  const compiler::Segment segment = implementation_->plan_for(inputs);
+  const compiler::Segment segment = implementation().plan_for(inputs);
   if (!segment.rest) return describe(segment.plan(), with_buffers);
   return message("{}and then {} nodes, which are planned once their sizes are known\n",
                  describe(segment.plan(), with_buffers), segment.rest->function.order.size());
 }
 
 std::string Function::describe_graph(const std::vector<TensorType>& inputs, std::string_view after_pass) const {
-  return implementation_->graph_after(inputs, after_pass);
+  return implementation().graph_after(inputs, after_pass);
 }
 
 Profile Function::profile(std::span<const Tensor> inputs, int calls) const {
   if (calls < 1) fail("profile: the number of calls must be at least 1, not {}", calls);
   Stopwatch stopwatch;
   for (int call = 0; call < calls; ++call) {
-    implementation_->call(inputs, nullptr);
+    implementation().call(inputs, nullptr);
     stopwatch.rethrow_failure();
   }
   return {.calls = calls, .events = std::move(stopwatch.events)};
@@ -311,6 +367,9 @@ Profile Function::profile(std::span<const Tensor> inputs, int calls) const {
 
 Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates,
                  const CompileOptions& options) {
+  if (has_literals(outputs) || std::ranges::any_of(updates, updates_to_literal)) {
+    return compile_with_literals(inputs, outputs, updates, options);
+  }
   std::shared_ptr<Function::Implementation> implementation;
   try {
     compiler::Snapshot snapshot = compiler::take_snapshot(inputs, outputs, updates);

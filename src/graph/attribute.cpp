@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/message.hpp"
+#include "graph/numbers.hpp"
 
 namespace dodiff {
 namespace {
@@ -55,7 +56,15 @@ Attribute::Attribute(std::vector<double> value) : value_(std::move(value)) {}
 Attribute::Attribute(std::vector<bool> value) : value_(std::move(value)) {}
 Attribute::Attribute(std::vector<DType> value) : value_(std::move(value)) {}
 Attribute::Attribute(Subgraph value) : value_(std::move(value)) {}
-Attribute::Attribute(Variable value) : value_(std::move(value)) {}
+Attribute::Attribute(Variable value) {
+  if (!value.is_literal()) {
+    value_ = std::move(value);
+  } else if (const Scalar number = *number_in(value); can_take(int64, number)) {
+    value_ = as_integer(number, "an attribute");
+  } else {
+    value_ = as_double(number);
+  }
+}
 Attribute::Attribute(Dims value) : value_(std::move(value)) {}
 Attribute::Attribute(const Attribute& other) = default;
 Attribute::Attribute(Attribute&& other) noexcept = default;
@@ -118,6 +127,10 @@ std::string to_string(const Attribute& attribute) {
   }
   return text_of(attribute.as<Dims>());
 }
+
+Integers::Integers(Variable variable)
+    : Attribute(variable.is_literal() ? Attribute(Sizes{as_integer(*number_in(variable), "an axis or a size")})
+                                      : Attribute(std::move(variable))) {}
 
 Integers::Integers(const Dims& dims) : Attribute(simplest(dims)) {}
 

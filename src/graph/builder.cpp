@@ -9,6 +9,7 @@
 #include "graph/facts_pool.hpp"
 #include "graph/inference.hpp"
 #include "graph/keyed_streams.hpp"
+#include "graph/literals.hpp"
 #include "graph/name_index.hpp"
 #include "graph/named_sizes.hpp"
 #include "graph/reserved_names.hpp"
@@ -299,7 +300,9 @@ void erase_node(GraphData& graph, Id node) {
 }
 
 void note_location(GraphData& graph, SourceLocation where) {
-  if (where.file != nullptr && !graph.closed) graph.innermost().location = where;
+  if (where.file == nullptr || graph.closed) return;
+  note_use(graph);
+  graph.innermost().location = where;
 }
 
 Transaction::Transaction(GraphData& graph)
@@ -376,12 +379,14 @@ Variables add_node(const Graph& graph, std::string_view op, const Variables& inp
                    SourceLocation where) {
   GraphData& target = Access::data(graph).innermost();
   note_location(target, where);
+  if (has_literals(inputs)) return add_node_with_numbers(graph, op, inputs, attributes);
   const Id node = build_by_name(target, op, inputs, attributes);
   return Access::variables(target, target.nodes[node].outputs());
 }
 
 Variable apply_op(std::string_view op, const Variables& inputs, const Attributes& attributes, SourceLocation where) {
   if (inputs.empty()) fail("{}: apply_op needs an input to find the graph; use add_node", op);
+  if (has_numbers(inputs)) return apply_op_to_numbers(op, inputs, attributes, where);
   GraphData& target = Access::graph_of(inputs.front()).innermost();
   note_location(target, where);
   const Id node = build_by_name(target, op, inputs, attributes);

@@ -5,6 +5,7 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/literals.hpp"
 #include "graph/name_index.hpp"
 #include "graph/traversal.hpp"
 
@@ -99,7 +100,9 @@ Variables Graph::outputs() const {
 
 void Graph::set_outputs(const Variables& outputs) const {
   if (data_->closed) fail("a subgraph cannot be edited");
-  data_->outputs = ids_in(*data_, outputs);
+  Transaction transaction(*data_);
+  data_->outputs = ids_in(*data_, with_constants(*data_, outputs));
+  transaction.commit();
   data_->outputs_were_set = !outputs.empty();
 }
 

@@ -58,7 +58,10 @@ GraphData& GraphData::outermost() {
 }
 
 GraphData& Access::graph_of(const Variable& variable) {
-  if (!variable.graph_) fail("a Variable is used that was never given a value");
+  if (!variable.graph_) {
+    if (!variable.defined()) fail("a Variable is used that was never given a value");
+    fail("the literal {} has no graph or type here; combine it with a variable, or use Graph::constant", variable);
+  }
   GraphData& graph = *variable.graph_;
   const VariableData* data = variable.id_ < graph.variables.size() ? &graph.variables[variable.id_] : nullptr;
   if (data == nullptr || data->generation > variable.generation_) {

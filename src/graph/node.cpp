@@ -1,5 +1,6 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
+#include "graph/literals.hpp"
 #include "graph/rewire.hpp"
 
 namespace dodiff {
@@ -31,7 +32,11 @@ void Node::replace_input(std::size_t index, const Variable& replacement) const {
   if (index >= node.operand_count) {
     fail("{} has {} inputs, so no input {}", describe_node(*graph_, node), node.operand_count, index);
   }
-  rewire(*graph_, {{.node = id_, .input = index, .variable = ids_in(*graph_, {replacement}).front()}});
+  Transaction transaction(*graph_);
+  const Variable input =
+      replacement.is_literal() ? filled_like(replacement, Access::variable(*graph_, node.inputs[index])) : replacement;
+  rewire(*graph_, {{.node = id_, .input = index, .variable = ids_in(*graph_, {input}).front()}});
+  transaction.commit();
 }
 
 }  // namespace dodiff

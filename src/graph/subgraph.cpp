@@ -3,6 +3,7 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/literals.hpp"
 #include "graph/replay.hpp"
 #include "graph/traversal.hpp"
 
@@ -67,7 +68,8 @@ Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& argume
   for (const TensorType& type : arguments) placeholders.push_back(add_placeholder(child, type));
 
   Ids outputs;
-  for (const Variable& result : function(placeholders)) outputs.push_back(localize(child, result));
+  for (const Variable& result : with_constants(child, function(placeholders), placeholders))
+    outputs.push_back(localize(child, result));
 
   SubgraphData body(open.graph(), ids_in(child, placeholders), std::move(outputs));
   // A capture that only unused nodes read is not an input.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "graph/literals.hpp"
 #include "graph/traversal.hpp"
 #include "interpreter/feeds.hpp"
 #include "interpreter/interpreter.hpp"
@@ -73,6 +74,16 @@ std::vector<Tensor> evaluate(GraphData& graph, Memo& memo, const Ids& order, con
 
 std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds, const EvalOptions& options) {
   if (variables.empty()) return {};
+  if (has_literals(variables)) {
+    Variables others = variables;
+    std::erase_if(others, [](const Variable& variable) { return variable.is_literal(); });
+    const std::vector<Tensor> values = eval(others, feeds, options);
+    std::vector<Tensor> all(variables.size());
+    for (std::size_t i = 0, next = 0; i < all.size(); ++i) {
+      all[i] = variables[i].is_literal() ? variables[i].value() : values[next++];
+    }
+    return all;
+  }
   GraphData& graph = Access::graph_of(variables.front());
   const Ids wanted = ids_in(graph, variables);
   const Ids fed = checked_feeds(graph, feeds);

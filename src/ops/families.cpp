@@ -30,6 +30,7 @@ void add_range_ops(OpDefs& all);
 void add_einsum_ops(OpDefs& all);
 void add_bitwise_ops(OpDefs& all);
 void add_special_ops(OpDefs& all);
+void add_cmath_ops(OpDefs& all);
 void add_statistics_ops(OpDefs& all);
 void add_condition_ops(OpDefs& all);
 void add_distribution_ops(OpDefs& all);
@@ -102,6 +103,7 @@ std::vector<OpDef> builtin_ops() {
   ops::add_einsum_ops(all);
   ops::add_bitwise_ops(all);
   ops::add_special_ops(all);
+  ops::add_cmath_ops(all);
   ops::add_statistics_ops(all);
   ops::add_condition_ops(all);
   ops::add_distribution_ops(all);

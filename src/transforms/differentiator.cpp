@@ -9,6 +9,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/literals.hpp"
 #include "graph/nested_nodes.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/rules.hpp"
@@ -245,6 +246,7 @@ Gradients differentiate_node(Place node, const Gradients& at_outputs, const std:
     gradients.resize(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!wanted[i]) gradients[i] = {};
+      if (gradients[i].is_literal()) gradients[i] = filled_like(gradients[i], inputs[i]);
       if (gradients[i].defined()) gradients[i] = fitted_to(inputs[i], gradients[i]);
     }
     return gradients;
@@ -272,6 +274,7 @@ void require_differentiable(std::string_view function, GraphData& graph, const V
 Variable direction_for(std::string_view function, const Variable& variable, const Variable& direction) {
   if (!direction.defined())
     return type_of(variable).shape == Shape() ? ops::scalar_like(variable, 1) : ones_like(variable);
+  if (direction.is_literal()) return filled_like(direction, variable);
   const Variable fitted = fitted_direction(function, variable, direction);
   // The caller may feed this variable or differentiate by it, so ops::unrounded must not pass it by.
   return is_half(fitted.dtype()) ? identity(fitted) : fitted;

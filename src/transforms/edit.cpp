@@ -8,6 +8,7 @@
 #include "graph/cell.hpp"
 #include "graph/freeze_log.hpp"
 #include "graph/inference.hpp"
+#include "graph/literals.hpp"
 #include "graph/name_index.hpp"
 #include "graph/reserved_names.hpp"
 #include "graph/rewire.hpp"
@@ -91,12 +92,14 @@ void rename(const Variable& variable, std::string_view name) {
 
 void replace_all_uses(const Variable& original, const Variable& replacement) try {
   GraphData& graph = Access::graph_of(original);
-  const Ids replacements = ids_in(graph, {replacement});
+  Transaction transaction(graph);
+  const Ids replacements = ids_in(graph, {replacement.is_literal() ? filled_like(replacement, original) : replacement});
   const std::vector<bool> feeds_replacement = nodes_behind(graph, replacements);
-  std::vector<Wire> wires = wires_for_uses(graph, original.id(), replacement.id());
+  std::vector<Wire> wires = wires_for_uses(graph, original.id(), replacements.front());
   std::erase_if(wires, [&](const Wire& wire) { return feeds_replacement[wire.node]; });
   rewire(graph, std::move(wires));
-  std::ranges::replace(graph.outputs, original.id(), replacement.id());
+  std::ranges::replace(graph.outputs, original.id(), replacements.front());
+  transaction.commit();
 } catch (const Error&) {
   rethrow_within("replace_all_uses");
 }

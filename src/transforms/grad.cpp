@@ -2,6 +2,7 @@
 
 #include "base/message.hpp"
 #include "graph/builder.hpp"
+#include "graph/literals.hpp"
 #include "transforms/differentiator.hpp"
 
 namespace dodiff {
@@ -12,6 +13,9 @@ Variables pull_back(std::string_view function, const Variables& ys, const Variab
     fail("{}: {} variables need as many cotangents, not {}", function, ys.size(), cotangents.size());
   }
   if (ys.empty() && xs.empty()) return {};
+  if (has_literals(ys)) {
+    return using_constants(ys, xs, [&](const Variables& typed) { return pull_back(function, typed, xs, cotangents); });
+  }
   GraphData& graph = Access::graph_of(ys.empty() ? xs.front() : ys.front());
   require_differentiable(function, graph, ys);
   require_differentiable(function, graph, xs);
@@ -44,7 +48,7 @@ Variables vjp(const Variables& ys, const Variables& xs, const Variables& cotange
 }
 
 Variables hvp(const Variable& y, const Variables& xs, const Variables& vectors) {
-  Transaction transaction(Access::graph_of(y));
+  Transaction transaction(graph_among({y}, xs));
   Variables products = pull_back("hvp", pull_back("hvp", {y}, xs, {Variable()}), xs, vectors);
   transaction.keep(products);
   return products;

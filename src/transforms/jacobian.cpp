@@ -4,6 +4,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "graph/literals.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "transforms/batch.hpp"
 #include "transforms/differentiator.hpp"
@@ -43,6 +44,7 @@ Variable by_columns(const Variable& y, const Variable& x) {
 }  // namespace
 
 Variable jacobian(const Variable& y, const Variable& x, JacobianMode mode) {
+  if (y.is_literal()) return grad(y, x);
   GraphData& graph = Access::graph_of(y);
   require_differentiable("jacobian", graph, {y, x});
   const bool forward =
@@ -56,6 +58,7 @@ Variable jacobian(const Variable& y, const Variable& x, JacobianMode mode) {
 }
 
 Variable hessian(const Variable& y, const Variable& x) {
+  if (y.is_literal()) return using_constants({y}, {x}, [&](const Variables& typed) { return hessian(typed[0], x); });
   GraphData& graph = Access::graph_of(y);
   require_differentiable("hessian", graph, {y, x});
   Transaction transaction(graph);

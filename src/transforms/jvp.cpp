@@ -4,6 +4,7 @@
 #include "dodiff/grad.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "graph/builder.hpp"
+#include "graph/literals.hpp"
 #include "transforms/differentiator.hpp"
 #include "transforms/roots.hpp"
 #include "transforms/rule_scope.hpp"
@@ -72,6 +73,8 @@ Gradients push_forward(const Variables& ys, const Variables& xs, const Gradients
 Variables jvp(const Variables& ys, const Variables& xs, const Variables& tangents) {
   if (xs.size() != tangents.size()) fail("jvp: {} variables need as many tangents, not {}", xs.size(), tangents.size());
   if (ys.empty()) return {};
+  if (has_literals(ys))
+    return using_constants(ys, xs, [&](const Variables& typed) { return jvp(typed, xs, tangents); });
   GraphData& graph = Access::graph_of(ys.front());
   require_differentiable("jvp", graph, ys);
   require_differentiable("jvp", graph, xs);

@@ -6,6 +6,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "graph/literals.hpp"
 #include "graph/random_state.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "transforms/batch.hpp"
@@ -62,6 +63,9 @@ Batch common_batch(std::vector<Batched>& arguments, const Variables& inputs) {
 Variables vmap(const GraphFunction& function, const Variables& inputs, const VmapOptions& options,
                SourceLocation where) {
   if (inputs.empty()) fail("vmap: there must be at least one input");
+  if (has_literals(inputs)) {
+    return using_constants(inputs, {}, [&](const Variables& typed) { return vmap(function, typed, options, where); });
+  }
   const Graph graph = inputs.front().graph();
   require_readable(Access::data(graph), inputs);
   note_location(Access::data(graph), where);
@@ -71,7 +75,7 @@ Variables vmap(const GraphFunction& function, const Variables& inputs, const Vma
   arguments.emplace_back(arange(graph, batch.size()));
   const auto with_own_draws = [&](const Variables& sample) {
     const LoopIndexScope draws(graph, [&] { return sample.back(); });
-    return function({sample.begin(), sample.end() - 1});
+    return with_constants(Access::data(graph), function({sample.begin(), sample.end() - 1}), sample);
   };
   Variables results;
   for (const Batched& result : batch.map(with_own_draws, arguments)) {

@@ -256,8 +256,7 @@ TEST_CASE("elementwise ops reject what makes no sense", "[elementwise]") {
   CHECK_THROWS_WITH((x > 0) + (x > 1), says("not bool"));
   CHECK_THROWS_WITH(logical_not(x), says("bool"));
   CHECK_THROWS_WITH(where(x, x, 0), says("bool"));
-  CHECK_THROWS_WITH(where(x > 0, 1, 0), says("plain numbers"));
-  CHECK_THROWS_WITH(add(1, 2), says("must be a variable"));
+  CHECK_THROWS_WITH(where(x.graph().constant(true), 1, 0), says("plain numbers"));
   CHECK_THROWS_WITH(relu6(x, kNaN), says("\"cutoff\" is NaN"));
   CHECK_THROWS_WITH(apply_op("chain_divide", {x, x}, {{"scale", 0.0}}), says("not zero"));
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -51,6 +53,8 @@ inline Variable operator*(const Operand& a, const Operand& b) { return multiply(
 inline Variable operator/(const Operand& a, const Operand& b) { return divide(a, b); }
 inline Variable operator-(const Input& x) { return negative(x); }
 /// @}
+/// Returns `x`.
+inline Variable operator+(const Input& x) { return x; }
 
 /// @{
 /// A compound assignment adds a node and makes the handle `a` refer to its result. The variable that `a` referred to
@@ -59,6 +63,10 @@ inline Variable& operator+=(Variable& a, const Operand& b) { return a = add({a, 
 inline Variable& operator-=(Variable& a, const Operand& b) { return a = subtract({a, {}}, b); }
 inline Variable& operator*=(Variable& a, const Operand& b) { return a = multiply({a, {}}, b); }
 inline Variable& operator/=(Variable& a, const Operand& b) { return a = divide({a, {}}, b); }
+inline Variable& operator++(Variable& a) { return a += 1; }
+inline Variable& operator--(Variable& a) { return a -= 1; }
+inline Variable operator++(Variable& a, int) { return std::exchange(a, add({a, {}}, 1)); }
+inline Variable operator--(Variable& a, int) { return std::exchange(a, subtract({a, {}}, 1)); }
 /// @}
 
 }  // namespace dodiff

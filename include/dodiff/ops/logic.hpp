@@ -43,8 +43,8 @@ Variable is_inf(const Input& x);
 /// Returns true where the floating-point `x` is neither infinite nor NaN.
 Variable is_finite(const Input& x);
 
-/// Returns `a` where the bool `condition` is true, and `b` elsewhere. At least one of `a` and `b` must be a variable,
-/// which determines the result's type.
+/// Returns `a` where the bool `condition` is true, and `b` elsewhere. If both `a` and `b` are numbers, the result has
+/// the floating-point type from which the condition was computed, as in `where(x > 0, 1, -1)`.
 Variable where(const Input& condition, const Operand& a, const Operand& b);
 
 /// Converts `x` to another element type. If `x` already has that type, it is returned unchanged.

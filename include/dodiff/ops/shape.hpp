@@ -51,9 +51,9 @@ Variable flip(const Input& x, const Integers& axes);
 /// Pads `x` with zeros. `pads` lists the amount before each axis, and then the amount after each.
 Variable pad(const Input& x, const Integers& pads);
 
-/// Joins tensors along `axis`. Their other sizes must match.
+/// Joins tensors along `axis`. Their other sizes must match. A literal fills one position along `axis`.
 Variable concatenate(const Variables& parts, Integer axis = 0, SourceLocation where = SourceLocation::current());
-/// Joins tensors of the same shape along a new axis.
+/// Joins tensors of the same shape along a new axis. A literal takes the shape of the others.
 Variable stack(const Variables& parts, Integer axis = 0, SourceLocation where = SourceLocation::current());
 /// Splits `x` into `count` equal parts along `axis`.
 Variables split(const Input& x, Integer count, Integer axis = 0);

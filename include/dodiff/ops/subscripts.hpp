@@ -1,7 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -12,7 +14,7 @@
 /// @ingroup ops
 /// NumPy-style indexing.
 ///
-/// NumPy's `x[1, 2:, ..., None, rows]` is written `subscript(x, {1, Slice{.start = 2}, ellipsis, new_axis, rows})`.
+/// NumPy's `x[1, 2:, ..., None, rows]` is written `x[{1, Slice{.start = 2}, ellipsis, new_axis, rows}]`.
 
 namespace dodiff {
 
@@ -38,7 +40,25 @@ using enum Placemark;
 ///
 /// Variables are broadcast against each other. If they are adjacent in the list, their axes replace the axes that they
 /// index. Otherwise their axes come first in the result.
-using Subscript = std::variant<Integer, Slice, Placemark, Variable>;
+struct Subscript : std::variant<Integer, Slice, Placemark, Variable> {
+  /// @{
+  /// Holds the given subscript. A literal must be a whole number, and becomes an Integer.
+  template <std::convertible_to<Integer> T>
+  Subscript(const T& index, SourceLocation where = SourceLocation::current())
+      : variant(std::in_place_type<Integer>, index), location(where) {}
+  template <VariableLike T>
+  Subscript(const T& indices, SourceLocation where = SourceLocation::current()) : Subscript(where, indices) {}
+  Subscript(Slice slice, SourceLocation where = SourceLocation::current())
+      : variant(std::move(slice)), location(where) {}
+  Subscript(Placemark mark, SourceLocation where = SourceLocation::current()) : variant(mark), location(where) {}
+  /// @}
+
+  /// The caller's source line, for the nodes that `Variable::operator[]` adds.
+  SourceLocation location;
+
+ private:
+  Subscript(SourceLocation where, const Variable& indices);
+};
 
 /// Returns `x[subscripts]`. The rank of `x` must be known.
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);

@@ -5,6 +5,7 @@
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
 #include "compiler/passes/sum_trees.hpp"
+#include "compiler/passes/symbolic.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/shape.hpp"
 

@@ -35,7 +35,8 @@ bool is_vectorised(DType dtype) { return dtype == float32 || dtype == float64; }
 
 Loop elementwise_loop(std::string_view name, DType dtype, double parameter) {
   using Table = NamedLoops (*)(DType);
-  static constexpr std::array<Table, 3> kVectorised{vector_arithmetic_loops, vector_math_loops, vector_rare_loops};
+  static constexpr std::array<Table, 4> kVectorised{vector_arithmetic_loops, vector_math_loops, vector_rare_loops,
+                                                    plain_loops};
   static constexpr std::array<Table, 2> kPlain{plain_loops, bit_loops};
   for (const Table table :
        is_vectorised(dtype) ? std::span<const Table>(kVectorised) : std::span<const Table>(kPlain)) {

@@ -1,6 +1,7 @@
-// The loops that take one element at a time: those of bool and the integers.
+// The loops that take one element at a time: those of bool and the integers, and a few of the C library.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <type_traits>
 #include <utility>
@@ -114,9 +115,34 @@ NamedLoops loops_for(T /*type*/) {
   return kLoops;
 }
 
+template <class T>
+T times_power_of_two(T x, T exponent) {
+  // Any finite number has overflowed or underflowed by then.
+  constexpr T kSaturated = 4096;
+  if (std::isnan(exponent)) return exponent;
+  return std::ldexp(x, static_cast<int>(std::clamp(exponent, -kSaturated, kSaturated)));
+}
+
 template <std::floating_point T>
 NamedLoops loops_for(T /*type*/) {
-  return {};
+  constexpr int kCall = 20;
+  constexpr int kLongCall = 150;
+  static constexpr std::array kLoops{
+      plain<T, T, T>("copysign", [](T size, T sign) { return std::copysign(size, sign); }),
+      plain<T, T, T, T>(
+          "fma", [](T a, T b, T c) { return std::fma(a, b, c); }, kCall),
+      plain<T, T, T>(
+          "ldexp", [](T x, T exponent) { return times_power_of_two(x, exponent); }, kCall),
+      plain<T, T>(
+          "logb", [](T x) { return std::logb(x); }, kCall),
+      plain<T, T, T>(
+          "remainder", [](T a, T b) { return std::remainder(a, b); }, kLongCall),
+      plain<T, T>(
+          "cbrt", [](T x) { return std::cbrt(x); }, kLongCall),
+      plain<T, T>(
+          "tgamma", [](T x) { return std::tgamma(x); }, kLongCall),
+  };
+  return kLoops;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/literals.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/support/overwrites.hpp"
 #include "ops/support/shape_rules.hpp"
@@ -263,6 +264,9 @@ void add_block_ops(OpDefs& all) {
 }  // namespace ops
 
 Variables checkpoint(const GraphFunction& block, const Variables& arguments, SourceLocation where) {
+  if (has_literals(arguments)) {
+    return using_constants(arguments, {}, [&](const Variables& typed) { return checkpoint(block, typed, where); });
+  }
   const Graph graph = ops::graph_of_arguments("checkpoint", arguments);
   note_location(Access::data(graph), where);
   Transaction transaction(Access::data(graph));
@@ -275,6 +279,10 @@ Variables checkpoint(const GraphFunction& block, const Variables& arguments, Sou
 
 Variables custom_gradient(const GraphFunction& function, const GradientFunction& gradient, const Variables& arguments,
                           SourceLocation where) {
+  if (has_literals(arguments)) {
+    return using_constants(arguments, {},
+                           [&](const Variables& typed) { return custom_gradient(function, gradient, typed, where); });
+  }
   const Graph graph = ops::graph_of_arguments("custom_gradient", arguments);
   note_location(Access::data(graph), where);
   Transaction transaction(Access::data(graph));
@@ -293,6 +301,7 @@ Variables custom_gradient(const GraphFunction& function, const GradientFunction&
         }
         for (std::size_t i = 0; i < gradients.size(); ++i) {
           if (!gradients[i].defined()) gradients[i] = zeros_like(all[i]);
+          gradients[i] = filled_like(gradients[i], all[i]);
         }
         return gradients;
       });

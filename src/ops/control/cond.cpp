@@ -9,9 +9,11 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/numbers.hpp"
 #include "kernels/control/control_flow.hpp"
 #include "ops/control/branches.hpp"
 #include "ops/control/cond_gradient.hpp"
+#include "ops/control/literal_results.hpp"
 #include "ops/control/mixed_batch.hpp"
 #include "ops/control/saved_rows.hpp"
 #include "ops/control/subgraph_rules.hpp"
@@ -250,10 +252,9 @@ void add_cond_ops(OpDefs& all) {
 
 Variables cond(const Input& predicate, const std::function<Variables()>& then_branch,
                const std::function<Variables()>& else_branch) {
-  const Graph graph = predicate.graph();
-  Transaction transaction(Access::data(graph));
-  const Closure first = ops::trace_branch(graph, then_branch);
-  const Closure second = ops::trace_branch(graph, else_branch);
+  if (predicate.is_literal()) return as_double(*number_in(predicate)) != 0 ? then_branch() : else_branch();
+  Transaction transaction(Access::graph_of(predicate));
+  const auto [first, second] = ops::close_branches(predicate, then_branch, else_branch);
   if (ops::output_count(first.subgraph) + ops::output_count(second.subgraph) == 0) return {};
   Variables results = ops::add_cond(predicate, first, second);
   try {

@@ -5,8 +5,10 @@
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/literals.hpp"
 #include "graph/random_state.hpp"
 #include "kernels/control/control_flow.hpp"
+#include "ops/control/literal_results.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/support/overwrites.hpp"
 #include "ops/support/shape_rules.hpp"
@@ -249,6 +251,18 @@ void add_scan_ops(OpDefs& all) {
 ScanResult scan(const IndexedScanBody& body, const Variables& initial, const Variables& sequences,
                 const ScanOptions& options, SourceLocation where) {
   if (options.segment < 0) fail("scan: the segment's length {} is negative", options.segment);
+  if (has_numbers(initial)) {
+    ScanResult result;
+    ops::build_with_typed_carries(
+        {.name = "scan",
+         .initial = initial,
+         .sequences = sequences,
+         .length = options.length,
+         .step = [&](const Variables& carries, const Variables& slices,
+                     const Variable& index) { return body(carries, slices, index).carries; }},
+        [&](const Variables& typed) { result = scan(body, typed, sequences, options, where); });
+    return result;
+  }
   const Graph graph = ops::graph_for_scan(initial, sequences, options);
   note_location(Access::data(graph), where);
   Transaction transaction(Access::data(graph));
@@ -260,7 +274,9 @@ ScanResult scan(const IndexedScanBody& body, const Variables& initial, const Var
   const ops::Scan loop =
       header.with_body([&](const Variables& carries, const Variables& slices, const Variable& index) {
         const LoopIndexScope draws(graph, [&] { return index; });
-        return body(carries, slices, index);
+        ScanResult next = body(carries, slices, index);
+        next.carries = ops::typed_like_carries(std::move(next.carries), carries);
+        return next;
       });
   // The plain node checks the call, whichever form is kept.
   ScanResult result = loop.add();

@@ -5,8 +5,10 @@
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "graph/literals.hpp"
 #include "graph/named_sizes.hpp"
 #include "graph/random_state.hpp"
+#include "ops/control/literal_results.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/support/shape_rules.hpp"
 
@@ -49,11 +51,12 @@ class WhileBuilder {
         return function(rest_of(arguments, 1));
       });
     };
-    test_ = trace([&](const Variables& carries) { return Variables{condition(carries)}; });
+    test_ = trace([&](const Variables& carries) { return Variables{typed_condition(graph_, condition(carries))}; });
     const TensorType verdict = test_.subgraph.outputs().front().type();
     require_predicate(verdict, message("while_loop: the condition's result, {},", verdict));
     Closure step = trace([&](const Variables& carries) {
-      const ScanResult result = body(carries);
+      ScanResult result = body(carries);
+      result.carries = typed_like_carries(std::move(result.carries), carries);
       if (result.carries.size() != carries.size())
         fail("while_loop: the loop has {} carries, but its body gives {}", carries.size(), result.carries.size());
       return all_of(result);
@@ -142,6 +145,17 @@ class WhileBuilder {
 WhileResult while_loop(const std::function<Variable(const Variables& carries)>& condition, const WhileBody& body,
                        const Variables& initial, const WhileOptions& options, SourceLocation where) {
   if (initial.empty()) fail("while_loop: at least one carry is needed");
+  if (has_numbers(initial)) {
+    const auto step = [&](const Variables& carries, const Variables& /*slices*/, const Variable& /*index*/) {
+      condition(carries);
+      return body(carries).carries;
+    };
+    WhileResult result;
+    ops::build_with_typed_carries(
+        {.name = "while_loop", .initial = initial, .length = options.max_iterations, .step = step},
+        [&](const Variables& typed) { result = while_loop(condition, body, typed, options, where); });
+    return result;
+  }
   GraphData& graph = Access::data(initial.front().graph());
   note_location(graph, where);
   Transaction transaction(graph);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "graph/literals.hpp"
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/support/elementwise.hpp"
 #include "ops/support/half_precision.hpp"
@@ -120,13 +121,20 @@ namespace dodiff {
 
 Variable where(const Input& condition, const Operand& a, const Operand& b) {
   const Variable& like = a.variable().defined() ? a.variable() : b.variable();
-  if (!like.defined())
-    fail("where: both choices are plain numbers, so the result has no type; make one of them a constant");
-  return apply_op("where", {condition, a.beside(like), b.beside(like)});
+  if (like.defined()) return apply_op("where", {condition, a.beside(like), b.beside(like)});
+  if (condition.is_literal()) return (as_double(*number_in(condition)) != 0 ? a : b).variable_or_literal();
+  GraphData& graph = Access::graph_of(condition);
+  const std::optional<DType> dtype = floating_type_behind({condition});
+  if (!dtype) fail("where: both choices are plain numbers, so the result has no type; make one of them a constant");
+  Transaction transaction(graph);
+  const Variable first = constant_of(graph, {.dtype = *dtype}, *number_in(a.variable_or_literal()));
+  Variable result = apply_op("where", {condition, first, b.beside(first)});
+  transaction.commit();
+  return result;
 }
 
 Variable cast(const Input& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
+  if (!x.is_literal() && x.dtype() == dtype) return x;
   return apply_op("cast", {x}, {{"dtype", dtype}});
 }
 

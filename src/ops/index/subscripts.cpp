@@ -8,6 +8,7 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/numbers.hpp"
 #include "ops/support/all_or_nothing.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/axes.hpp"
@@ -203,6 +204,16 @@ class Selection {
 
 }  // namespace
 }  // namespace ops
+
+Subscript::Subscript(SourceLocation where, const Variable& indices) : variant(indices), location(where) {
+  if (indices.is_literal()) emplace<Integer>(as_integer(*number_in(indices), "an index"));
+}
+
+Variable Variable::operator[](const Subscript& index) const { return subscript({*this, index.location}, {index}); }
+
+Variable Variable::operator[](std::initializer_list<Subscript> indices) const {
+  return subscript({*this, indices.size() == 0 ? SourceLocation() : indices.begin()->location}, indices);
+}
 
 Variable subscript(const Input& x, const std::vector<Subscript>& subscripts) {
   return ops::all_or_nothing("subscript", x.graph(), [&] { return ops::Selection(x, subscripts).read(); });

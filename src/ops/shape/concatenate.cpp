@@ -1,10 +1,12 @@
 #include <algorithm>
 
 #include "dodiff/ops/shape.hpp"
+#include "graph/literals.hpp"
 #include "kernels/common/copy.hpp"
 #include "ops/support/axis_maps.hpp"
 #include "ops/support/half_precision.hpp"
 #include "ops/support/shape_rules.hpp"
+#include "ops/support/size.hpp"
 #include "ops/support/unrolling.hpp"
 
 namespace dodiff {
@@ -132,15 +134,51 @@ void add_concatenate_ops(OpDefs& ops) {
   });
 }
 
+namespace {
+
+// Calls `join` with a constant in place of each number among the parts. `filled` shapes it like the first other part.
+Variable join_with_numbers(std::string_view function, const Variables& parts, SourceLocation where,
+                           const std::function<Variable(const Variable& number, const Variable& like)>& filled,
+                           const std::function<Variable(const Variables& parts)>& join) {
+  const Variable* like = first_in_graph(parts);
+  if (like == nullptr) {
+    fail("{}: every part is a literal or was never given a value, so there is no graph; use Graph::constant", function);
+  }
+  note_location(Access::graph_of(*like), where);
+  Transaction transaction(Access::graph_of(*like));
+  Variables typed = parts;
+  for (Variable& part : typed) {
+    if (is_number(part)) part = filled(part, *like);
+  }
+  Variable result = join(typed);
+  transaction.keep({result});
+  return result;
+}
+
+}  // namespace
 }  // namespace ops
 
 Variable concatenate(const Variables& parts, Integer axis, SourceLocation where) {
   if (parts.empty()) fail("concatenate: there is nothing to join");
+  if (has_literals(parts)) {
+    const auto one_position = [&](const Variable& number, const Variable& like) {
+      if (!number.defined()) return number;
+      ops::SizeList sizes = ops::axis_sizes(like);
+      sizes[normalize_axis(axis, like.rank())] = 1;
+      return broadcast_to(Operand(number).beside(like), ops::integers_of(sizes));
+    };
+    return ops::join_with_numbers("concatenate", parts, where, one_position,
+                                  [&](const Variables& typed) { return concatenate(typed, axis); });
+  }
   return apply_op("concatenate", parts, {{"axis", axis}}, where);
 }
 
 Variable stack(const Variables& parts, Integer axis, SourceLocation where) {
   if (parts.empty()) fail("stack: there is nothing to join");
+  if (has_numbers(parts)) {
+    return ops::join_with_numbers("stack", parts, where, filled_like,
+                                  [&](const Variables& typed) { return stack(typed, axis); });
+  }
   for (const Variable& part : parts) {
     if (part.dtype() != parts[0].dtype() || provably_different(part.shape(), parts[0].shape())) {
       fail("stack: {} and {} must have the same type and shape", parts[0], part);

@@ -129,7 +129,9 @@ Variable full(const Graph& graph, DType dtype, const Integers& shape, Scalar val
   return add_node(graph, "full", {}, {{"dtype", dtype}, {"shape", shape}, {"value", value_attribute(value)}}).front();
 }
 
-Variable full_like(const Input& x, Scalar value) { return full(x.graph(), x.dtype(), ops::sizes_of(x), value); }
+Variable full_like(const Input& x, Scalar value) {
+  return x.is_literal() ? Variable(value) : full(x.graph(), x.dtype(), ops::sizes_of(x), value);
+}
 
 Variable zeros_like(const Input& x) { return full_like(x, 0); }
 

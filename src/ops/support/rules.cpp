@@ -5,6 +5,7 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
+#include "graph/numbers.hpp"
 #include "ops/support/half_precision.hpp"
 
 namespace dodiff::ops {
@@ -72,7 +73,7 @@ Shape broadcast_inputs(const InferContext& op) {
 
 std::optional<double> number_of(const Operand& operand) {
   if (operand.variable().defined()) return std::nullopt;
-  return operand.beside(Graph().constant(Tensor::scalar(0.0))).value().item<double>();
+  return as_double(*number_in(operand.variable_or_literal()));
 }
 
 Variable apply_operands(std::string_view op, std::initializer_list<Operand> operands, const Attributes& attributes) {
@@ -82,12 +83,15 @@ Variable apply_operands(std::string_view op, std::initializer_list<Operand> oper
     const Variable& variable = operand.variable();
     if (variable.defined() && (like == nullptr || like->dtype() == boolean)) like = &variable;
   }
-  if (like == nullptr) fail("{}: at least one operand must be a variable", op);
+  Variables inputs;
+  inputs.reserve(operands.size());
+  if (like == nullptr) {
+    for (const Operand& operand : operands) inputs.push_back(operand.variable_or_literal());
+    return apply_op(op, inputs, attributes);
+  }
   Transaction numbers(Access::graph_of(*like));
   const bool in_float32 = would_round_a_number(operands, like->dtype());
   const Variable model = in_float32 ? widened(*like) : *like;
-  Variables inputs;
-  inputs.reserve(operands.size());
   for (const Operand& operand : operands) {
     const Variable input = &operand.variable() == like ? model : operand.beside(model);
     inputs.push_back(in_float32 ? widened(input) : input);

@@ -173,7 +173,12 @@ Solution<Variables> solve_in_bracket(const UnaryFunction& function, Variable low
 Solution<Variables> add_bracket(const UnaryFunction& function, const Operand& low, const Operand& high,
                                 const RootOptions& options, Failure failure) {
   const Variable& like = low.variable().defined() ? low.variable() : high.variable();
-  if (!like.defined()) fail("find_root_between: at least one bound must be a variable, which gives the type");
+  if (!like.defined()) {
+    return with_typed_unknowns(
+        "find_root_between", {low.variable_or_literal()}, {},
+        [&](const Variables& x) { return Variables{function(x.front())}; },
+        [&](const Variables& typed) { return add_bracket(function, typed.front(), high, options, failure); });
+  }
   return add_solver("find_root_between", {like}, failure, {},
                     [&] { return solve_in_bracket(function, low.beside(like), high.beside(like), options, failure); });
 }

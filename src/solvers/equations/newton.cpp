@@ -185,6 +185,11 @@ Solution<Variables> solve_by_newton(const RootSystem& function, const Variables&
 
 Solution<Variables> add_newton(const RootSystem& function, const Variables& guess, const RootOptions& options,
                                Failure failure, SourceLocation where) {
+  if (has_numbers(guess)) {
+    return with_typed_unknowns("find_root", guess, {}, function, [&](const Variables& typed) {
+      return add_newton(function, typed, options, failure, where);
+    });
+  }
   return add_solver("find_root", guess, failure, where,
                     [&] { return solve_by_newton(function, guess, options, failure); });
 }

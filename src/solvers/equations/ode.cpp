@@ -4,6 +4,7 @@
 #include <span>
 
 #include "dodiff/ops/indexing.hpp"
+#include "ops/control/literal_results.hpp"
 #include "ops/control/loops.hpp"
 #include "ops/control/ode_steps.hpp"
 #include "solvers/equations/support.hpp"
@@ -36,7 +37,8 @@ using Slopes = std::function<Variables(const Variable& time, const Variables& st
 
 Slopes traced_slopes(const OdeSystem& function, const Variable& time, const Variables& states) {
   const auto checked = [&](const Variables& arguments) {
-    Variables slopes = function(arguments.front(), ops::rest_of(arguments, 1));
+    const Variables state = ops::rest_of(arguments, 1);
+    Variables slopes = ops::typed_like_carries(function(arguments.front(), state), state);
     if (slopes.size() != states.size()) {
       fail("the state has {} tensors, but the function gives {}", states.size(), slopes.size());
     }
@@ -167,6 +169,11 @@ Solution<Variables> integrate(const OdeSystem& function, const Variables& initia
 
 Solution<Variables> add_ode(const OdeSystem& function, const Variables& initial, const OdeTimes& times,
                             const OdeOptions& options, Failure failure, SourceLocation where) {
+  if (has_numbers(initial)) {
+    return with_typed_unknowns(
+        "solve_ode", initial, times.variables(), [&](const Variables& y) { return function(0, y); },
+        [&](const Variables& typed) { return add_ode(function, typed, times, options, failure, where); });
+  }
   return add_solver("solve_ode", initial, failure, where,
                     [&] { return integrate(function, initial, times.beside(initial.front()), options, failure); });
 }
@@ -177,6 +184,14 @@ OdeSystem as_system(const OdeFunction& function) {
 
 }  // namespace
 }  // namespace solvers
+
+Variables OdeTimes::variables() const {
+  Variables all{vector_};
+  all.reserve(1 + list_.size());
+  for (const Operand& time : list_) all.push_back(time.variable());
+  std::erase_if(all, is_number);
+  return all;
+}
 
 Variable OdeTimes::beside(const Variable& state) const {
   if (vector_.defined()) return vector_;

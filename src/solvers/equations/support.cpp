@@ -32,6 +32,30 @@ Solution<Variables> add_solver(std::string_view name, const Variables& unknowns,
   }
 }
 
+Solution<Variables> with_typed_unknowns(std::string_view name, const Variables& unknowns, const Variables& others,
+                                        const GraphFunction& function,
+                                        const std::function<Solution<Variables>(const Variables& typed)>& solve) {
+  const Variables given = ops::chained(unknowns, others);
+  std::optional<DType> dtype = floating_type_behind(given);
+  const Variable* known = first_in_graph(given);
+  const std::optional<Graph> graph = known != nullptr ? known->graph() : graph_used_by([&] {
+    Variables results = function(unknowns);
+    dtype = floating_type_behind(results);
+    return results;
+  });
+  if (!graph) fail("{}: it is given only numbers, so it has no graph; make one a constant with Graph::constant", name);
+  GraphData& data = Access::data(*graph);
+  Transaction transaction(data);
+  const TensorType type{.dtype = dtype ? *dtype : floating_type_near(data, {})};
+  Variables typed = unknowns;
+  for (Variable& x : typed) {
+    if (const std::optional<Scalar> number = number_in(x)) x = constant_of(data, type, *number);
+  }
+  Solution<Variables> solution = solve(typed);
+  transaction.commit();
+  return solution;
+}
+
 Solution<Variables> solution_of(Variables values, const Variable& status, const Variable& iterations) {
   return {.value = std::move(values), .converged = {}, .status = status, .iterations = iterations};
 }

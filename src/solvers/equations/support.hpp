@@ -11,6 +11,7 @@
 #include "dodiff/ops/math.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/literals.hpp"
 #include "ops/control/implicit.hpp"
 #include "ops/control/solver_support.hpp"
 #include "ops/control/subgraph_rules.hpp"
@@ -27,6 +28,11 @@ enum class Failure : std::uint8_t { throws, is_reported };
 // keeps only the value if a failure throws.
 Solution<Variables> add_solver(std::string_view name, const Variables& unknowns, Failure failure, SourceLocation where,
                                const std::function<Solution<Variables>()>& build);
+// Calls `solve` with a scalar constant for each number among the unknowns. If neither they nor `others` have a graph,
+// the constants take the graph and the type of what `function` computes from the numbers.
+Solution<Variables> with_typed_unknowns(std::string_view name, const Variables& unknowns, const Variables& others,
+                                        const GraphFunction& function,
+                                        const std::function<Solution<Variables>(const Variables& typed)>& solve);
 Solution<Variables> solution_of(Variables values, const Variable& status, const Variable& iterations);
 Solution<Variable> only_value(const Solution<Variables>& solution);
 

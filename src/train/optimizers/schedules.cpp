@@ -28,11 +28,11 @@ Rate::Rate(Variable variable) : variable_(std::move(variable)) {
 }
 
 Variable Rate::at(const Variable& t) const {
-  if (!schedule_ && !variable_.defined()) {
-    check_setting("lr", number_);
-    return t.graph().constant(Tensor::scalar(number_));
-  }
   const Variable rate = schedule_ ? schedule_(cast(t, float64)) : variable_;
+  if (rate.is_literal()) {
+    check_setting("lr", rate.value().item<double>());
+    return t.graph().constant(rate.value());
+  }
   if (rate.graph() != t.graph()) fail("the rate {} belongs to another graph", rate);
   if (!is_floating(rate.dtype()) || provably_different(rate.shape(), Shape())) {
     fail("the rate {} must be a floating scalar", rate);
