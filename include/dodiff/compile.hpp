@@ -49,6 +49,10 @@ struct CompileOptions {
   bool check_finite = false;
   /// Called for each node that runs. See NodeListener.
   NodeListener listener{};
+  /// With `bfloat16`, float32 matrix products, convolutions and attention round their operands to bfloat16, which is
+  /// faster on a processor with bfloat16 instructions. Their sums and results, all other ops and the parameters stay
+  /// float32. So do products that are too small or thin to gain. Any type but these two is an error.
+  DType precision = float32;
 };
 
 template <std::size_t kCount>
