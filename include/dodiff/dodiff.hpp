@@ -47,6 +47,7 @@
 #include "dodiff/ops/patches.hpp"
 #include "dodiff/ops/pooling.hpp"
 #include "dodiff/ops/print.hpp"
+#include "dodiff/ops/quantization.hpp"
 #include "dodiff/ops/random.hpp"
 #include "dodiff/ops/ranges.hpp"
 #include "dodiff/ops/recurrent.hpp"
