@@ -4,6 +4,7 @@
 /// @ingroup graphs
 /// Includes the whole public API, except for the optional headers eigen.hpp, eigen_sparse.hpp and mpi.hpp.
 
+#include "dodiff/adapters.hpp"
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
 #include "dodiff/data.hpp"
@@ -69,3 +70,4 @@
 #include "dodiff/tensor.hpp"
 #include "dodiff/unroll.hpp"
 #include "dodiff/vmap.hpp"
+#include "dodiff/weights.hpp"

@@ -125,7 +125,8 @@ struct EarlyStopping {
 };
 
 /// The checkpoint settings. fit() saves a checkpoint at the end of the run, and on SIGINT or SIGTERM. It also saves
-/// after each epoch, as long as saving takes less than a tenth of the time.
+/// after each epoch, as long as saving takes less than a tenth of the time. A checkpoint holds the values that the run
+/// changes, and only a hash of the frozen weights.
 struct Checkpoints {
   /// The folder for checkpoints, which is created if needed. An empty name disables checkpoints. Only one run at a time
   /// may use a folder.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
@@ -37,12 +38,23 @@ Graph load_onnx(const FilePath& path, const ImportOptions& options = {});
 /// default outputs are the nodes that no other node reads.
 Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
 
+/// Options for save_onnx().
+struct ExportOptions {
+  /// If the model's tensors have more bytes than this together, the large ones go to an external data file next to the
+  /// model. One ONNX file cannot exceed 2 GB, so a higher value has no effect.
+  std::int64_t max_inline_bytes = 2'000'000'000;
+};
+
 /// Writes the part of the graph that computes its outputs as an ONNX model with opset 20 (see
 /// docs/guides/exporting.md). The save is atomic. Variables and named sizes keep their names. If ONNX cannot express an
 /// op, it throws and names the op.
 void save_onnx(const Graph& graph, const FilePath& path);
-/// Returns the bytes that save_onnx() would write.
+/// Writes an ONNX model with these options.
+void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& options);
+/// Returns the bytes of an ONNX model with all its tensors inline. Throws if they exceed 2 GB.
 std::string to_onnx(const Graph& graph);
+/// Throws if ONNX cannot express the graph, as save_onnx() would. It writes nothing, and copies no weights.
+void check_onnx_export(const Graph& graph);
 
 /// Reads a model in any supported format, which it detects from the contents. For a dodiff graph file, only the option
 /// `map_weights` applies.

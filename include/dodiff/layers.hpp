@@ -19,7 +19,8 @@
 
 namespace dodiff {
 
-/// Returns the parameters whose names start with `scope` and a slash. Throws if there are none.
+/// Returns the parameters whose names start with `scope` and a slash or a dot. A weight that PyTorch's exporter renamed
+/// counts by its weight_name(). Throws if there are none.
 Variables parameters_in(const Graph& graph, std::string_view scope);
 
 /// Neural network layers, which create their own parameters. See layers.hpp.

@@ -29,10 +29,11 @@ Tensor gather_rows(const Tensor& tensor, std::span<const std::int64_t> rows) {
 Dataset subset(const Dataset& whole, Sizes chosen) {
   std::ranges::sort(chosen);
   const std::int64_t size = std::ssize(chosen);
-  return {size, [whole, chosen = std::move(chosen)](std::span<const std::int64_t> rows) {
+  return {size, [whole, chosen = std::move(chosen)](std::span<const std::int64_t> rows, std::int64_t epoch,
+                                                    std::uint64_t seed) {
             Sizes originals;
             for (const std::int64_t row : rows) originals.push_back(chosen[row]);
-            return whole.batch(originals);
+            return whole.batch(originals, epoch, seed);
           }};
 }
 
@@ -46,7 +47,7 @@ Dataset::Dataset(std::vector<Tensor> tensors) : is_in_memory_(true) {
       fail("a data set's tensors need the same number of rows, but are {} and {}", tensors[0].type(), tensor.type());
     }
   }
-  source_ = [tensors = std::move(tensors)](std::span<const std::int64_t> rows) {
+  source_ = [tensors = std::move(tensors)](std::span<const std::int64_t> rows, std::int64_t, std::uint64_t) {
     std::vector<Tensor> batch;
     batch.reserve(tensors.size());
     for (const Tensor& tensor : tensors) batch.push_back(gather_rows(tensor, rows));
@@ -54,16 +55,25 @@ Dataset::Dataset(std::vector<Tensor> tensors) : is_in_memory_(true) {
   };
 }
 
-Dataset::Dataset(std::int64_t rows, BatchSource source) : row_count_(rows), source_(std::move(source)) {
-  if (rows < 0) fail("a data set cannot have {} rows", rows);
-  if (!source_) fail("the batch source is empty");
+Dataset::Dataset(std::int64_t rows, BatchSource source) {
+  if (!source) fail("the batch source is empty");
+  set_source(rows, [source = std::move(source)](std::span<const std::int64_t> batch, std::int64_t, std::uint64_t) {
+    return source(batch);
+  });
 }
 
-std::vector<Tensor> Dataset::batch(std::span<const std::int64_t> rows) const {
+void Dataset::set_source(std::int64_t rows, SeededSource source) {
+  if (rows < 0) fail("a data set cannot have {} rows", rows);
+  if (!source) fail("the batch source is empty");
+  row_count_ = rows;
+  source_ = std::move(source);
+}
+
+std::vector<Tensor> Dataset::batch(std::span<const std::int64_t> rows, std::int64_t epoch, std::uint64_t seed) const {
   for (const std::int64_t row : rows) {
     if (row < 0 || row >= row_count_) fail("the data set has {} rows, so no row {}", row_count_, row);
   }
-  std::vector<Tensor> tensors = source_ ? source_(rows) : std::vector<Tensor>();
+  std::vector<Tensor> tensors = source_ ? source_(rows, epoch, seed) : std::vector<Tensor>();
   for (const Tensor& tensor : tensors) {
     if (tensor.defined() && tensor.rank() > 0 && tensor.shape()[0] == std::ssize(rows)) continue;
     fail("the batch source was asked for {} rows, and gave {}", rows.size(),
