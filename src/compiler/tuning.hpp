@@ -26,6 +26,13 @@ inline constexpr std::size_t kUnpackedBytes = std::size_t{16} << 10U;
 // Constant weights up to this size are packed at planning time. The packed copy is held beside the original.
 inline constexpr std::size_t kMostPrepackedBytes = std::size_t{4} << 20U;
 
+// Batch norm.
+
+// It is folded into a convolution only if no mean is more deviations than this from zero. A larger one would cancel.
+inline constexpr double kMostFoldedDeviations = 256;
+// Samples of this many positions get sums of their own, so that the sums can run in shards of the batch.
+inline constexpr std::int64_t kFewestSamplePositions = 128;
+
 // Gathers and scatters that repeat rows.
 
 // One that moves fewer elements stays in a core's cache, and gains little from sorting its indices.
