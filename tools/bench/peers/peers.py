@@ -40,13 +40,13 @@ def timed(step: Callable[[], object], repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def measure(step: Callable[[], float]) -> dict[str, Any]:
-    """The first five losses, the first step's time, and the median of 15 blocks of steps."""
+def measure(step: Callable[[], float], blocks: int = 15) -> dict[str, Any]:
+    """The first five losses, the first step's time, and the median of some blocks of steps."""
     losses: list[float] = []
     first = timed(lambda: losses.append(step()), 1)
     losses += [step() for _ in range(4)]
     repeats = max(1, round(0.06 / timed(step, 3)))
-    median = statistics.median(timed(step, repeats) for _ in range(15))
+    median = statistics.median(timed(step, repeats) for _ in range(blocks))
     return {"step_ms": 1e3 * median, "first_step_ms": 1e3 * first, "losses": losses}
 
 
