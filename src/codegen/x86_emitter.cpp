@@ -89,12 +89,12 @@ class Emitter : Xbyak::CodeGenerator {
 
   // A constant fills a whole vector.
   Xbyak::Address pooled(Type type, std::uint64_t bits) {
-    const std::uint64_t word = type == Type::f32 ? bits << 32U | bits : bits;
-    const auto [entry, is_new] = pool_.try_emplace(word, pool_.size() * static_cast<std::size_t>(vector_bytes_));
+    const std::uint64_t pattern = type == Type::f32 ? bits << 32U | bits : bits;
+    const auto [entry, is_new] = pool_.try_emplace(pattern, pool_.size() * static_cast<std::size_t>(vector_bytes_));
     if (is_new) {
       code_.constants.resize((entry->second / sizeof(X86Code::Line)) + 1);
       std::byte* const start = code_.constants.back().bytes.data() + (entry->second % sizeof(X86Code::Line));
-      for (int offset = 0; offset < vector_bytes_; offset += 8) std::memcpy(start + offset, &word, 8);
+      for (int offset = 0; offset < vector_bytes_; offset += 8) std::memcpy(start + offset, &pattern, 8);
     }
     return ptr[r15 + entry->second];
   }

@@ -26,7 +26,11 @@ void forget_unread_contents(const SubgraphData& function) {
   }
   for (const Id id : function.order) {
     for (const Id output : graph.nodes[id].outputs()) {
-      if (!is_read[output]) graph.variables[output].facts.contents.reset();
+      VariableData& variable = graph.variables[output];
+      if (is_read[output] || !variable.facts.contents) continue;
+      Facts facts = variable.facts;
+      facts.contents.reset();
+      variable.replace_facts(Shared(std::move(facts)));
     }
   }
 }

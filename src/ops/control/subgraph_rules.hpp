@@ -14,14 +14,14 @@ namespace dodiff::ops {
 
 using Mask = std::vector<bool>;
 
-template <class T>
-std::vector<T> range_of(const std::vector<T>& items, std::size_t first, std::size_t count) {
+template <class Items>
+std::vector<std::ranges::range_value_t<Items>> range_of(const Items& items, std::size_t first, std::size_t count) {
   const auto begin = items.begin() + static_cast<std::ptrdiff_t>(first);
   return {begin, begin + static_cast<std::ptrdiff_t>(count)};
 }
 
-template <class T>
-std::vector<T> rest_of(const std::vector<T>& items, std::size_t first) {
+template <class Items>
+std::vector<std::ranges::range_value_t<Items>> rest_of(const Items& items, std::size_t first) {
   return range_of(items, first, items.size() - first);
 }
 
