@@ -1,6 +1,7 @@
 #include "compiler/planner.hpp"
 
 #include "base/message.hpp"
+#include "compiler/passes/overwritten.hpp"
 #include "compiler/pipeline.hpp"
 #include "compiler/schedule/in_place.hpp"
 #include "compiler/schedule/step_kernels.hpp"

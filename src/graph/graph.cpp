@@ -5,6 +5,7 @@
 #include "base/message.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/inference_observer.hpp"
 #include "graph/literals.hpp"
 #include "graph/name_index.hpp"
 #include "graph/traversal.hpp"
@@ -109,5 +110,12 @@ void Graph::set_outputs(const Variables& outputs) const {
 Metadata Graph::metadata() const { return data_->outermost().metadata; }
 
 void Graph::set_metadata(Metadata metadata) const { data_->outermost().metadata = std::move(metadata); }
+
+Graph anonymous_graph() {
+  Graph graph;
+  Access::data(graph).anonymous = true;
+  Access::data(graph).observer = InferenceObserver::current_number();
+  return graph;
+}
 
 }  // namespace dodiff

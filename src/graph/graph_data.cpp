@@ -1,7 +1,6 @@
 #include "graph/graph_data.hpp"
 
 #include "base/message.hpp"
-#include "graph/inference_observer.hpp"
 
 namespace dodiff {
 
@@ -125,13 +124,6 @@ Ids ids_in(const GraphData& graph, const Variables& variables) {
 
 std::string describe_node(const GraphData& graph, const NodeData& node) {
   return message("{} \"{}\"", node.op->name, graph.variables[node.first_output].name);
-}
-
-Graph anonymous_graph() {
-  Graph graph;
-  Access::data(graph).anonymous = true;
-  Access::data(graph).observer = InferenceObserver::current_number();
-  return graph;
 }
 
 }  // namespace dodiff

@@ -105,8 +105,8 @@ void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end)
   } catch (const Error&) {
     undo(call, done);
     const Plan::Step& step = (resized_ ? resized_->pattern->plan_ : plan_).steps[index];
-    // A shard is no op of the user's, and the step inside it has named itself.
-    if (step.is_sharded) throw;
+    // A region is no op of the user's, and the node inside it has named itself.
+    if (step.is_region) throw;
     rethrow_within(message("{} \"{}\"", step.op, step.name));
   } catch (...) {
     undo(call, done);

@@ -51,8 +51,8 @@ struct Plan {
     double flops = 0;
     bool parallel = false;
     bool infallible = true;
-    // It runs a body on parts of a batch, and is no op of the user's.
-    bool is_sharded = false;
+    // It is no op of the user's, but runs several of them: on shards of a batch, or as a register program.
+    bool is_region = false;
     // It may overwrite a buffer that several of its inputs read.
     bool tolerates_repeats = false;
     // If a later step fails, its write is taken back. So its workspace stays reserved to the end.

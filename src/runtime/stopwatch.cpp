@@ -60,7 +60,7 @@ void Stopwatch::report(const Plan::Step& step, double start, double own_seconds)
   double flops = 0;
   for (const auto& [event, runs] : inner_) flops += event.flops * runs;
   // Other threads have run the shards that this one has not.
-  const double scale = flops > 0 && step.is_sharded ? std::max(outer.flops / flops, 1.0) : 1;
+  const double scale = flops > 0 && step.is_region ? std::max(outer.flops / flops, 1.0) : 1;
   if (!inner_.empty()) outer.flops = outer.bytes = 0;
   inner_.emplace_back(std::move(outer), 1 / scale).first.seconds = own_seconds;
   for (auto& [event, runs] : inner_) {

@@ -9,11 +9,6 @@
 // Finding where a tensor can be changed in place: in the arena, in a loop's carry or in a parameter.
 namespace dodiff::compiler {
 
-// For each variable, whether some node could write part of it in place, directly or through views.
-std::vector<bool> find_overwritten(const SubgraphData& function);
-// The inputs from which a function's outputs come through such nodes alone.
-Overwrites find_overwritten_inputs(const SubgraphData& function);
-
 // Moves the other readers of a buffer before the step that could overwrite it, unless they depend on that step.
 void order_readers_first(const Work& work, std::vector<BoundStep>& steps);
 

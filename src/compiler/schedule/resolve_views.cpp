@@ -2,9 +2,9 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "compiler/passes/overwritten.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
-#include "compiler/schedule/in_place.hpp"
 #include "compiler/schedule/steps.hpp"
 #include "compiler/schedule/tasks.hpp"
 #include "compiler/tuning.hpp"

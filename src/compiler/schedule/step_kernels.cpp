@@ -6,6 +6,7 @@
 #include "base/sizes.hpp"
 #include "compiler/passes/plan_ops.hpp"
 #include "compiler/unroll/region_ops.hpp"
+#include "graph/nested_nodes.hpp"
 #include "graph/registry.hpp"
 #include "interpreter/binding.hpp"
 #include "kernels/elementwise/program_kernels.hpp"
@@ -168,11 +169,11 @@ BoundStep KernelMaker::bind_step(const Ids& group, Recipe& recipe) {
         task.node != nullptr && task.kind != Task::Kind::sum && !task.node->op->has(Trait::infallible);
     step.data.infallible = step.data.infallible && !can_fail;
     step.keeps_its_place = step.keeps_its_place || std::ranges::any_of(task.inputs, &View::guarded) ||
-                           (task.node != nullptr && task.node->op->has(Trait::has_effect));
+                           (task.node != nullptr && has_effect(*task.node));
   }
   step.data.name = work_.buffers[work_.tasks[group.back()].outputs[0]].variable->name;
-  step.data.is_sharded = recipe.head != nullptr && recipe.head->node != nullptr &&
-                         (runs_shards(*recipe.head) || recipe.head->node->op == &scalar_program_op(false));
+  step.data.is_region = recipe.head != nullptr && recipe.head->node != nullptr &&
+                        (runs_shards(*recipe.head) || recipe.head->node->op == &scalar_program_op(false));
   step.inputs.reserve(recipe.inputs.size());
   for (const View* input : recipe.inputs)
     step.inputs.push_back({.buffer = input->buffer, .offset = input->layout.offset});

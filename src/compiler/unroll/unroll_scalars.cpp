@@ -3,11 +3,11 @@
 #include <numeric>
 
 #include "base/elements.hpp"
+#include "compiler/passes/overwritten.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/regions.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/symbolic.hpp"
-#include "compiler/schedule/in_place.hpp"
 #include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "compiler/unroll/region_ops.hpp"
