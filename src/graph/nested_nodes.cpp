@@ -44,7 +44,7 @@ Subgraph edited_copy(const Subgraph& subgraph, const std::function<void(Replay& 
   for (const Id input : body.inputs) {
     const VariableData& original = body.graph->variables[input];
     const Variable copy = add_placeholder(*graph, original.facts.type, body.graph->anonymous ? "" : original.name);
-    Access::data(copy).facts.contents = original.facts.contents;
+    Access::data(copy).replace_facts(Shared(Facts{.type = original.facts.type, .contents = original.facts.contents}));
     replay.bind(input, copy);
     inputs.push_back(copy.id());
   }
