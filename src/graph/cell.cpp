@@ -24,7 +24,8 @@ void Cell::write(Tensor replacement) {
   const std::scoped_lock no_step(writer);
   const std::scoped_lock lock(access);
   value = std::move(replacement);
-  note_change();
+  ++version;
+  ++all_changes;
 }
 
 Tensor Cell::take_locked() {
@@ -40,6 +41,7 @@ Tensor Cell::take_locked() {
 }
 
 void Cell::note_change() {
+  is_trained.store(true, std::memory_order_relaxed);
   ++version;
   ++all_changes;
 }

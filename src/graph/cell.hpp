@@ -38,6 +38,8 @@ struct Cell {
   std::mutex access;
   Tensor value;
   std::atomic<std::uint64_t> version = 0;
+  // Training has changed the value since the user last set it, so no file may have it. write() leaves this as it is.
+  std::atomic<bool> is_trained = false;
   const bool counts_runs;
   // Its variable has become a constant, so no function may update it. Guarded by `writer`.
   bool frozen = false;

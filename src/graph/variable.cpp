@@ -52,6 +52,7 @@ void Variable::set_value(const Tensor& value) const {
   if (!data.cell) fail("{} is a {}; only a parameter or state can be set", *this, data.kind);
   if (value.type() != data.facts.type) fail("{} cannot be set to a tensor of type {}", *this, value.type());
   data.cell->write(value.clone());
+  data.cell->is_trained = false;
 }
 
 void Variable::set_number(Scalar number) const {

@@ -125,6 +125,7 @@ void Copier::copy_leaf(Id original) {
                                                   .facts = {.type = value.type()},
                                                   .cell = std::make_shared<Cell>(value, data.cell->counts_runs),
                                                   .kind = data.kind});
+    target.outermost().variables[copy].cell->is_trained = data.cell->is_trained.load();
     bind(original, Access::variable(target.outermost(), copy));
   }
 }

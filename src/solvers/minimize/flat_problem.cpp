@@ -40,6 +40,7 @@ void set_flat_values(const Variables& parameters, std::span<const double> point)
     const Tensor value = Tensor::empty(parameter.dtype(), parameter.shape().sizes());
     point = unpack(point, value);
     parameter.set_value(value);
+    Access::data(parameter).cell->is_trained = true;
   }
 }
 
