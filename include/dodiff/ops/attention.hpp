@@ -7,7 +7,7 @@
 
 /// @file
 /// @ingroup ops
-/// Scaled dot-product attention and multi-head attention.
+/// Scaled dot-product attention, multi-head attention and rotary embeddings.
 
 namespace dodiff {
 
@@ -32,6 +32,9 @@ struct AttentionOptions {
   Variable mask{};
   /// The position of the causal mask.
   CausalAlignment alignment = CausalAlignment::last_key;
+  /// Grouped-query attention: the key and the value have fewer heads than the query, on the third axis from the end.
+  /// Each serves a group of consecutive query heads, and is not copied.
+  bool grouped = false;
 };
 
 /// Computes `softmax(scale * query * key^T) * value`, with matrix products.
@@ -39,6 +42,18 @@ struct AttentionOptions {
 /// `query` has shape `[..., queries, features]`, `key` has `[..., keys, features]`, and `value` has
 /// `[..., keys, values]`. The leading axes are broadcast. The result is zero for a query that sees no key.
 Variable attention(const Input& query, const Input& key, const Input& value, const AttentionOptions& options = {});
+
+/// Options for rotary_embedding().
+struct RotaryOptions {
+  /// Pairs each even feature with the next one. By default, feature i is paired with feature `i + features / 2`.
+  bool interleaved = false;
+};
+
+/// Rotates each pair `(a, b)` of features to `(a cos - b sin, b cos + a sin)`.
+///
+/// `x` has shape `[..., features]`, with an even number of features. The last axis of `cosines` and `sines` has an
+/// element for each pair, or one for each feature. Their other axes are broadcast to those of `x`.
+Variable rotary_embedding(const Input& x, const Input& cosines, const Input& sines, const RotaryOptions& options = {});
 
 /// The weights of multi_head_attention(). Each matrix has shape `[in, out]`, as in linear(). Each bias is optional,
 /// with shape `[out]`. The query, key and value projections output the features of the first head, then the second, and
