@@ -53,9 +53,9 @@ struct Solution {
 template <class Signature>
 class Callback : public std::function<Signature> {
  public:
-  /// Wraps `function`.
+  /// Wraps `callable`.
   template <class Function>
-  Callback(Function function) : std::function<Signature>(std::move(function)) {}
+  Callback(Function callable) : std::function<Signature>(std::move(callable)) {}
 };
 
 /// The times at which solve_ode() reports the state. The first is the time of the initial state.

@@ -30,7 +30,8 @@ double median(std::vector<double> values) {
 
 std::vector<DynamicCase> dynamic_cases() {
   std::vector<DynamicCase> all;
-  for (const auto& group : {scalar_cases(), table_cases(), shape_cases()}) all.insert(all.end(), group.begin(), group.end());
+  for (const auto& group : {scalar_cases(), table_cases(), shape_cases()})
+    all.insert(all.end(), group.begin(), group.end());
   return all;
 }
 

@@ -146,7 +146,8 @@ Contest bouncing_ball() {
   const auto step = [](const Variables& c, const Variables& /*none*/) -> ScanResult {
     const Variable v = c[1] - 0.098;
     const Variable y = c[0] + 0.01 * v;
-    return {cond(y < 0, [&] { return Variables{-y, sqrt(v * v * 0.98 + 0.5)}; }, [&] { return Variables{y, v * 0.9999}; })};
+    return {
+        cond(y < 0, [&] { return Variables{-y, sqrt(v * v * 0.98 + 0.5)}; }, [&] { return Variables{y, v * 0.9999}; })};
   };
   const ScanResult loop = scan(step, {height, height * 0}, {}, {.length = 10000});
   return beside_plain(compile({height}, {loop.carries[0]}), {Tensor::scalar(2.0)}, [start = Numbers{2}] {
@@ -169,7 +170,8 @@ Contest orbit() {
   const Numbers field{0, 0.1, 0.2};
   const auto step = [&](const Variables& c, const Variables& /*none*/) -> ScanResult {
     const Variable square = sum(c[0] * c[0]);
-    const Variable v = c[1] + 0.001 * (cross(c[1], graph.constant(Tensor({3}, field))) - c[0] / (square * sqrt(square)));
+    const Variable v =
+        c[1] + 0.001 * (cross(c[1], graph.constant(Tensor({3}, field))) - c[0] / (square * sqrt(square)));
     return {{c[0] + 0.001 * v, v}};
   };
   const ScanResult loop = scan(step, {start, flip(start, 0)}, {}, {.length = 2000});
@@ -179,7 +181,8 @@ Contest orbit() {
     std::array<double, 3> v{place[2], place[1], place[0]};
     for (int i = 0; i < 2000; ++i) {
       const double square = r[0] * r[0] + r[1] * r[1] + r[2] * r[2];
-      const std::array turn{v[1] * field[2] - v[2] * field[1], v[2] * field[0] - v[0] * field[2], v[0] * field[1] - v[1] * field[0]};
+      const std::array turn{v[1] * field[2] - v[2] * field[1], v[2] * field[0] - v[0] * field[2],
+                            v[0] * field[1] - v[1] * field[0]};
       for (int k = 0; k < 3; ++k) v[k] += 0.001 * (turn[k] - r[k] / (square * std::sqrt(square)));
       for (int k = 0; k < 3; ++k) r[k] += 0.001 * v[k];
     }
@@ -208,30 +211,33 @@ Contest kalman_filter() {
   const Tensor measured = Tensor::uniform(float64, {1000}, 4);
   Matrix a{};
   for (int i = 0; i < kSize * kSize; ++i) a[i / kSize][i % kSize] = dynamics.data<double>()[i];
-  const auto dot = [](const Vector& u, const Vector& v) { return std::inner_product(u.begin(), u.end(), v.begin(), 0.0); };
-  return beside_plain(compile({f, zs}, {loop.carries[0]}), {dynamics, measured}, [=, values = measured.to_vector<double>()] {
-    Vector x{1};
-    Matrix p{};
-    for (int i = 0; i < kSize; ++i) p[i][i] = 1;
-    for (const double z : values) {
-      Vector ahead{};
-      Matrix half{};
-      for (int i = 0; i < kSize; ++i) {
-        ahead[i] = dot(a[i], x);
-        for (int j = 0; j < kSize; ++j) half[i][j] = dot(a[i], p[j]);  // p is symmetric
-      }
-      for (int i = 0; i < kSize; ++i) {
-        for (int j = 0; j < kSize; ++j) p[i][j] = dot(half[i], a[j]) + (i == j ? 1 : 0);
-      }
-      const Vector row = p[0];
-      for (int i = 0; i < kSize; ++i) {
-        const double gain = row[i] / (row[0] + 1);
-        x[i] = ahead[i] + gain * (z - ahead[0]);
-        for (int j = 0; j < kSize; ++j) p[i][j] -= gain * row[j];
-      }
-    }
-    return std::reduce(x.begin(), x.end());
-  });
+  const auto dot = [](const Vector& u, const Vector& v) {
+    return std::inner_product(u.begin(), u.end(), v.begin(), 0.0);
+  };
+  return beside_plain(compile({f, zs}, {loop.carries[0]}), {dynamics, measured},
+                      [=, values = measured.to_vector<double>()] {
+                        Vector x{1};
+                        Matrix p{};
+                        for (int i = 0; i < kSize; ++i) p[i][i] = 1;
+                        for (const double z : values) {
+                          Vector ahead{};
+                          Matrix half{};
+                          for (int i = 0; i < kSize; ++i) {
+                            ahead[i] = dot(a[i], x);
+                            for (int j = 0; j < kSize; ++j) half[i][j] = dot(a[i], p[j]);  // p is symmetric
+                          }
+                          for (int i = 0; i < kSize; ++i) {
+                            for (int j = 0; j < kSize; ++j) p[i][j] = dot(half[i], a[j]) + (i == j ? 1 : 0);
+                          }
+                          const Vector row = p[0];
+                          for (int i = 0; i < kSize; ++i) {
+                            const double gain = row[i] / (row[0] + 1);
+                            x[i] = ahead[i] + gain * (z - ahead[0]);
+                            for (int j = 0; j < kSize; ++j) p[i][j] -= gain * row[j];
+                          }
+                        }
+                        return std::reduce(x.begin(), x.end());
+                      });
 }
 
 // Adds 10,000 weights to the bins that they fall in.
@@ -246,7 +252,8 @@ Contest histogram(std::int64_t bins) {
   return beside_plain(compile({xs}, {loop.carries[0]}), {values},
                       [bins, in = values.to_vector<double>(), counts = Numbers()]() mutable {
                         counts.assign(static_cast<std::size_t>(bins), 0);
-                        for (const double x : in) counts.at(static_cast<std::size_t>(x * static_cast<double>(bins))) += x;
+                        for (const double x : in)
+                          counts.at(static_cast<std::size_t>(x * static_cast<double>(bins))) += x;
                         return std::reduce(counts.begin(), counts.end());
                       });
 }

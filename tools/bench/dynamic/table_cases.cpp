@@ -21,15 +21,33 @@ std::function<void()> touching(Touch touch, std::int64_t rows, std::int64_t widt
   return [function, at = Tensor::uniform(float64, {500}, 3, 0, 500).cast(int64)] { function(at); };
 }
 
-DynamicCase growing(std::string name, Touch touch) {
+// The second derivative of lookups in a loop that is itself in a loop.
+std::function<void()> nested_lookups(std::int64_t rows, std::int64_t width) {
+  const Graph graph;
+  const Variable table = graph.parameter("table", Tensor::uniform(float32, {rows, width}, 1, -0.1, 0.1));
+  const Variable places = graph.placeholder("places", int64, {50, 40});
+  const auto look_up = [&](const Variables& c, const Variables& at) -> ScanResult {
+    return {{tanh(c[0] + gather(table, at[0]))}};
+  };
+  const auto sentence = [&](const Variables& c, const Variables& words) -> ScanResult {
+    return {scan(look_up, c, words).carries};
+  };
+  const Variable first = grad(scan(sentence, {select(table, 0, 0)}, {places}).carries[0], table);
+  const Function function = compile({places}, {grad(sum(square(first)), table)});
+  return [function, at = Tensor::uniform(float64, {50, 40}, 3, 0, 500).cast(int64)] { function(at); };
+}
+
+DynamicCase growing(std::string name, const std::function<std::function<void()>(std::int64_t, std::int64_t)>& make) {
   return {std::move(name), "a table of 500 rows, not 5,000",
-          [touch] { return Contest{.ours = touching(touch, 5000, 16), .reference = touching(touch, 500, 16)}; }};
+          [make] { return Contest{.ours = make(5000, 16), .reference = make(500, 16)}; }};
 }
 
 }  // namespace
 
 std::vector<DynamicCase> table_cases() {
-  return {growing("carry_writes", Touch::write), growing("lookup_gradient", Touch::look_up)};
+  return {growing("carry_writes", std::bind_front(touching, Touch::write)),
+          growing("lookup_gradient", std::bind_front(touching, Touch::look_up)),
+          growing("nested_second_order", nested_lookups)};
 }
 
 }  // namespace dodiff::tools

@@ -146,6 +146,22 @@ void measure_planning(const Options& options) {
   }
 }
 
+// A graph of scalars, from compile() to the end of its first call.
+void measure_scalars(const Options& options) {
+  for (const std::int64_t steps : {10 * options.layers, 100 * options.layers}) {
+    const Variable x = Graph().placeholder("x", float64, {});
+    Variable position = x;
+    Variable speed = x;
+    for (std::int64_t step = 0; step < steps; ++step) {
+      speed -= 0.01 * sin(position);
+      position += 0.01 * speed;
+    }
+    const double nodes = node_count(x.graph());
+    const double seconds = least_seconds(options.rounds, 1, [&] { compile({x}, {position})(1.0); });
+    report(fmt::format("scalars.us_a_node_of_{}", nodes), 1e6 * seconds / nodes);
+  }
+}
+
 // The whole life of one deep graph.
 void measure_depth(const Options& options) {
   const auto stage = [](std::string_view name, const std::function<void()>& work) {
@@ -291,14 +307,15 @@ int run_all(int argc, char** argv) {
       {"tree", measure_trees},        {"memory", measure_memory},       {"growth", measure_growth},
       {"planning", measure_planning}, {"inference", measure_inference}, {"matmul", measure_matmul},
       {"depth", measure_depth},       {"steps", measure_steps},         {"shapes", measure_shapes},
-      {"crowd", measure_crowd}};
+      {"crowd", measure_crowd},       {"scalars", measure_scalars}};
   Options options;
   std::vector<std::string> names;
   CLI::App app("Measures dodiff's overheads and limits: one JSON line a figure.");
   app.add_option("measures", names, "What to measure")->required()->check(CLI::IsMember(measures));
   app.add_option("--rounds", options.rounds, "More give a steadier best time")->check(CLI::Range(1, 1000));
   app.add_option("--graphs", options.graphs, "How many `memory` builds")->check(CLI::PositiveNumber);
-  app.add_option("--layers", options.layers, "Of the smaller graphs of `planning`")->check(CLI::Range(1, 100'000));
+  app.add_option("--layers", options.layers, "Of the smaller graphs of `planning` and `scalars`")
+      ->check(CLI::Range(1, 100'000));
   app.add_option("--nodes", options.nodes, "Of the chain of `depth`")->check(CLI::PositiveNumber);
   app.add_option("--rows", options.rows, "Of that chain's tensors, which have 16 columns")->check(CLI::PositiveNumber);
   try {
