@@ -33,6 +33,18 @@ inline constexpr double kMostFoldedDeviations = 256;
 // Samples of this many positions get sums of their own, so that the sums can run in shards of the batch.
 inline constexpr std::int64_t kFewestSamplePositions = 128;
 
+// Weights that are read as they are stored.
+
+// A smaller matrix is widened whole, which takes less time than setting up a product that reads it.
+inline constexpr std::int64_t kFewestNarrowElements = 4096;
+// As float32, a matrix of this many elements leaves the second cache. It then stays narrow even if a loop reads it in
+// each iteration.
+inline constexpr std::int64_t kFewestStreamedElements = std::int64_t{1} << 17;
+// A product of so few rows by such a float32 matrix is bound by memory, and reads it in order like a narrow one.
+inline constexpr std::int64_t kMostStreamingRows = 4;
+// A function packs no constants in advance if together they exceed this, since it would hold a large model twice.
+inline constexpr std::size_t kMostPrepackedTotal = std::size_t{32} << 20U;
+
 // Gathers and scatters that repeat rows.
 
 // One that moves fewer elements stays in a core's cache, and gains little from sorting its indices.
