@@ -1,7 +1,6 @@
 #include "transforms/modes.hpp"
 
 #include <algorithm>
-#include <deque>
 
 #include "base/message.hpp"
 #include "dodiff/modes.hpp"
@@ -125,7 +124,7 @@ void reset_modes(const Graph& graph) {
   GraphData& data = Access::data(graph);
   require_editable(data);
   // The finder knows subgraphs by their addresses, so the old ones stay alive until the end.
-  const std::deque<NodeData> originals = data.nodes;
+  const StableVector<NodeData> originals = data.nodes;
   LayerFinder has_layers;
   for (NodeData& node : data.nodes) clear_training(node, has_layers);
   data.memo.reset();
