@@ -62,6 +62,7 @@ TEST_CASE_METHOD(Project, "help and version succeed, and bad usage exits with 2"
     fails(2, "check model.json --tolerance " + value, "--tolerance: must be");
   }
   fails(2, "bench model.json --seconds nan", "--seconds: must be");
+  fails(2, "bench model.json --precision float16", "--precision: float16 not in");
   fails(2, "run", "MODEL");
   fails(2, "run model.json --fast", "--fast");
   fails(2, "run model.json --input x.npy", "NAME=FILE");
@@ -208,6 +209,8 @@ TEST_CASE_METHOD(Project, "bench trains from the given parameters, and reports a
   REQUIRE(losses.size() == 5);
   // Adam's first steps move each weight by the rate, and the slopes are 1.6 and 1.4.
   for (std::size_t i = 0; i < 5; ++i) CHECK(std::stod(losses[i].token) == Approx(10 - 0.003 * static_cast<double>(i)));
+
+  succeeds("bench model.json --input x=x.npy --train loss --seconds 0 --precision bfloat16");
 
   const Outcome detailed = succeeds("bench model.json --input x=x.npy --seconds 0 --plan --profile --trace trace.json");
   CHECK_THAT(detailed.output, says("step: "));

@@ -9,6 +9,7 @@
 #include "compiler/tuning.hpp"
 #include "graph/inference.hpp"
 #include "interpreter/feeds.hpp"
+#include "kernels/gemm/precision.hpp"
 #include "runtime/float_mode.hpp"
 
 namespace dodiff::compiler {
@@ -78,8 +79,8 @@ std::size_t segment_bytes(const Segment& segment) {
 
 }  // namespace
 
-PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, std::size_t most_bytes)
-    : updated_(std::move(updated)), most_bytes_(most_bytes) {
+PlanCache::PlanCache(SubgraphData function, std::vector<std::size_t> updated, std::size_t most_bytes, DType precision)
+    : updated_(std::move(updated)), most_bytes_(most_bytes), precision_(precision) {
   const auto is_stored = [&](Id input) { return function.graph->variables[input].cell != nullptr; };
   key_inputs_ = static_cast<std::size_t>(std::ranges::find_if(function.inputs, is_stored) - function.inputs.begin());
   if (std::vector<Facts> inputs = symbolic_inputs(function, has_related_sizes_); !inputs.empty()) {
@@ -116,6 +117,7 @@ std::shared_ptr<const Segment> PlanCache::find_or_plan(const std::shared_ptr<con
 
   // A plan holds computed constants, which the host's rounding and traps must not reach.
   const runtime::FloatMode mode(false);
+  const kernels::ProductPrecision precision(precision_);
   Entry entry{.hash = hash.value(), .part = part, .types = {}, .values = {}, .segment = {}, .bytes = 0};
   entry.types.reserve(6 * key.size());
   for (const Tensor& argument : key) append_type(entry.types, argument.dtype(), argument.shape());
@@ -167,6 +169,7 @@ std::optional<Sizes> PlanCache::symbols_of(const std::vector<Facts>& arguments) 
 
 Segment PlanCache::plan(const std::vector<Facts>& arguments) {
   const runtime::FloatMode mode(false);
+  const kernels::ProductPrecision precision(precision_);
   const std::optional<Sizes> symbols = symbols_of(arguments);
   std::optional<runtime::Executable> bound = symbols ? family_->bind(*symbols) : std::nullopt;
   return bound ? Segment{.executable = std::move(*bound)} : plan_on_numbers(*whole_, arguments);
@@ -174,6 +177,7 @@ Segment PlanCache::plan(const std::vector<Facts>& arguments) {
 
 SubgraphData PlanCache::after_pass(const std::vector<Facts>& arguments, std::string_view pass) {
   const runtime::FloatMode mode(false);
+  const kernels::ProductPrecision precision(precision_);
   if (const std::optional<Sizes> symbols = symbols_of(arguments); symbols && family_->bind(*symbols)) {
     return family_->after_pass(*symbols, pass);
   }

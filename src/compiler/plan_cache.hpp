@@ -22,8 +22,8 @@ namespace dodiff::compiler {
 // use it, and finding a plan allocates nothing.
 class PlanCache {
  public:
-  // `updated` is as for plan_segment.
-  PlanCache(SubgraphData function, std::vector<std::size_t> updated, std::size_t most_bytes);
+  // `updated` is as for plan_segment, and `precision` is CompileOptions::precision.
+  PlanCache(SubgraphData function, std::vector<std::size_t> updated, std::size_t most_bytes, DType precision);
 
   const std::shared_ptr<const Stage>& whole() const { return whole_; }
   std::size_t most_bytes() const { return most_bytes_; }
@@ -62,6 +62,7 @@ class PlanCache {
   std::shared_ptr<const Stage> whole_;
   std::vector<std::size_t> updated_;
   std::size_t most_bytes_;
+  DType precision_;
   // The inputs before the cells, which come last and whose types never change.
   std::size_t key_inputs_ = 0;
 

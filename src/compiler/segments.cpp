@@ -5,6 +5,7 @@
 
 #include "compiler/pool.hpp"
 #include "dodiff/compile.hpp"
+#include "kernels/gemm/precision.hpp"
 #include "runtime/float_mode.hpp"
 
 namespace dodiff::compiler {
@@ -61,8 +62,8 @@ std::shared_ptr<const Segment> run_to_last_segment(runtime::Executor& executor, 
 }
 
 Kernel segmented_kernel(SubgraphData function, const TensorTypes& outputs) {
-  const auto plans =
-      std::make_shared<PlanCache>(std::move(function), std::vector<std::size_t>{}, CompileOptions{}.cache_bytes);
+  const auto plans = std::make_shared<PlanCache>(std::move(function), std::vector<std::size_t>{},
+                                                 CompileOptions{}.cache_bytes, kernels::ProductPrecision::current());
   const auto executors = std::make_shared<Pool<runtime::Executor>>();
   // It cannot know its scratch beforehand, so it does not use the caller's threads, and starts none.
   return {.run = [plans, executors, outputs](const KernelCall& call) {

@@ -15,6 +15,7 @@
 #include "graph/literals.hpp"
 #include "interpreter/feeds.hpp"
 #include "interpreter/interpreter.hpp"
+#include "kernels/gemm/precision.hpp"
 #include "runtime/stopwatch.hpp"
 
 namespace dodiff {
@@ -66,8 +67,10 @@ class Function::Implementation {
         flushes_(options_.flush_subnormals && updates_parameter),
         constants_(std::move(log), std::move(snapshot_.constants)),
         cells_(snapshot_.cells, snapshot_.targets),
-        plans_(snapshot_.function, updated_inputs(), options_.cache_bytes) {
+        plans_(snapshot_.function, updated_inputs(), options_.cache_bytes, options_.precision) {
     runtime::thread_count(options_.threads);
+    if (options_.precision != float32 && options_.precision != bfloat16)
+      fail("the precision must be float32 or bfloat16, not {}", options_.precision);
   }
 
   // The results, unless the caller gives tensors for them.
@@ -273,6 +276,7 @@ class Function::Implementation {
     for (const Tensor& argument : lease.executor.arguments)
       types.push_back(values.emplace_back(facts_of(argument)).type);
     check_feeds(*function.graph, function.inputs, types);
+    const kernels::ProductPrecision precision(options_.precision);
     values = Interpreter(eval_options(), flushes_).run(function, std::move(values));
     types.clear();
     for (const Facts& value : values) types.push_back(value.type);

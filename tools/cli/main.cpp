@@ -65,6 +65,14 @@ void add_compiling(CLI::App& app, CompileOptions& compile) {
   app.add_flag_callback("--no-optimize", [&compile] { compile.optimize = false; }, "Run node by node, with no plan");
 }
 
+void add_precision(CLI::App& app, CompileOptions& compile) {
+  const auto use = [&compile](const std::string& name) { compile.precision = name == "bfloat16" ? bfloat16 : float32; };
+  app.add_option_function<std::string>("--precision", use, "The type to which products round their float32 operands")
+      ->type_name("TYPE")
+      ->check(CLI::IsMember({"float32", "bfloat16"}))
+      ->default_str("float32");
+}
+
 void add_table(CLI::App& app, TableFile& table) {
   add_list(app, "--columns", table.selection.columns, "A,B,...", "The features, by name or by number from 1")
       ->delimiter(',');
@@ -151,6 +159,7 @@ void declare(CLI::App& app, TrainCommand& train) {
   app.add_flag("--resume", train.fit.checkpoints.resume, "Go on from the checkpoint, if there is one")->needs(folder);
   app.add_option("--report", train.report, "Write an HTML page about the run")->type_name("FILE");
   add_compiling(app, train.fit.compile);
+  add_precision(app, train.fit.compile);
 }
 
 void declare(CLI::App& app, GradCommand& grad) {
@@ -166,6 +175,7 @@ void declare(CLI::App& app, GradCommand& grad) {
 void declare(CLI::App& app, BenchCommand& bench) {
   add_model(app, bench.model);
   add_computing(app, bench.inputs, bench.compile);
+  add_precision(app, bench.compile);
   CLI::Option* outputs = add_list(app, "--output", bench.outputs, "NAME", "A variable to compute");
   app.add_option("--train", bench.loss, "Time an Adam step on this loss")->type_name("LOSS")->excludes(outputs);
   app.add_flag("--json", bench.json, "Print step_ms, first_step_ms and losses as JSON");

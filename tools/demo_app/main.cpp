@@ -79,8 +79,12 @@ int run(int argc, char** argv) {
   app.add_option("--model", options.model, "The graph file to write");
   app.add_option("--epochs", options.epochs)->check(CLI::Range(1, 1000));
   app.add_option("--threads", options.compile.threads, "0 is one for each core")->check(CLI::Range(0, 1024));
+  std::string precision = "float32";
+  app.add_option("--precision", precision, "The type to which products round their operands")
+      ->check(CLI::IsMember({"float32", "bfloat16"}));
   try {
     app.parse(argc, argv);
+    if (precision == "bfloat16") options.compile.precision = dd::bfloat16;
     const Data data = find_data(options.data);
     const dd::Graph g = network();
     train(g, data.training, options);

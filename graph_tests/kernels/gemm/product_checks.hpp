@@ -8,6 +8,7 @@
 
 #include "base/sizes.hpp"
 #include "dodiff/kernel.hpp"
+#include "kernels/gemm/precision.hpp"
 #include "support/catch.hpp"
 #include "support/instruction_sets.hpp"
 
@@ -103,12 +104,15 @@ std::vector<T> converted(const std::vector<double>& values) {
   return {values.begin(), values.end()};
 }
 
-// Calls `check(T{})` for float and double on every instruction set.
+// Calls `check(T{})` for float, double, and float that products round to bfloat16, on every instruction set.
 template <class Check>
 void for_each_real_and_instruction_set(const Check& check) {
   for_each_instruction_set([&] {
     check(float{});
     check(double{});
+    INFO("with bfloat16 precision");
+    const kernels::ProductPrecision precision(bfloat16);
+    check(float{});
   });
 }
 

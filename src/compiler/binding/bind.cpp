@@ -144,6 +144,7 @@ std::optional<Executable> PlanTemplate::bind(std::span<const std::int64_t> symbo
 
 Plan PlanTemplate::describe(std::span<const std::int64_t> symbols) {
   const runtime::FloatMode mode(false);
+  const kernels::ProductPrecision precision(precision_);
   const std::scoped_lock guard(lock_);
   Executable::Resizing resizing;
   const auto require = [](bool holds) {

@@ -14,6 +14,7 @@
 #include "compiler/binding/likeness.hpp"
 #include "compiler/binding/stacking.hpp"
 #include "compiler/sizes/guards.hpp"
+#include "kernels/gemm/precision.hpp"
 
 namespace dodiff::compiler {
 
@@ -101,6 +102,8 @@ class PlanTemplate : public std::enable_shared_from_this<PlanTemplate> {
   bool lay_out(std::span<const std::int64_t> symbols, runtime::Executable::Resizing& resizing);
   runtime::Plan describe(std::span<const std::int64_t> symbols);
 
+  // For `describe`, which binds kernels outside a call.
+  DType precision_ = kernels::ProductPrecision::current();
   std::mutex lock_;
   // Its types and attributes hold the sizes of the latest binding, and so does the work.
   SubgraphData function_;

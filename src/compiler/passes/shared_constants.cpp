@@ -12,6 +12,7 @@
 #include "compiler/passes/shapes.hpp"
 #include "compiler/tuning.hpp"
 #include "kernels/common/instruction_set.hpp"
+#include "kernels/gemm/precision.hpp"
 
 namespace dodiff::compiler {
 namespace {
@@ -56,6 +57,7 @@ struct Derivation {
   std::vector<Attribute> attributes;
   std::vector<Tensor> inputs;
   std::string instruction_set;
+  DType precision = kernels::ProductPrecision::current();
   std::vector<Tensor> results{};
 };
 
@@ -163,7 +165,7 @@ std::vector<Tensor> shared_results(const GraphData& graph, const NodeData& node,
   const std::size_t hash = hash_of_inputs(*derivation);
   for (const auto& other : shared_indexes().derivations.find(hash)) {
     if (other->op == node.op && other->attributes == node.attributes &&
-        other->instruction_set == derivation->instruction_set &&
+        other->instruction_set == derivation->instruction_set && other->precision == derivation->precision &&
         std::ranges::equal(other->inputs, derivation->inputs, is_same_constant)) {
       return results_of(other);
     }

@@ -16,6 +16,9 @@ constexpr std::int64_t kRowRun = 48;
 constexpr std::int64_t kMostRows = kRowRun * 3 / 2;
 // Up to this many rows, b is read so few times that packing it costs more than it saves.
 constexpr std::int64_t kFewRows = 6;
+// A transposed left operand is rounded into strips of this many rows: whole tiles that nearly fill a vector.
+constexpr std::int64_t kRoundedStripRows = 12;
+static_assert(2 * kMostDepth <= kMostRoundedTerms && kMostRows <= kMostScatteredColumns);
 
 template <class T>
 constexpr std::int64_t kBytes = sizeof(T);
@@ -35,11 +38,16 @@ const std::int64_t* listed(const Spacing& spacing, std::int64_t count, std::int6
   return storage;
 }
 
-template <class T>
-std::size_t left_bytes(const GemmSizes& sizes) {
-  const std::int64_t rows = round_up(std::min(sizes.rows, kMostRows), kStripRows);
-  return aligned(static_cast<std::size_t>(rows * std::min(sizes.depth, kMostDepth)) * sizeof(T));
-}
+// The distance between rounded rows. An odd number of cache lines spreads them over the cache's sets.
+std::int64_t rounded_stride(std::int64_t words) { return round_up(words + kRoundingSlack, 16) | 16; }
+
+// Where a tile finds the rows and terms of a copy of the left operand: row i is in the strip i / rows.
+struct Strips {
+  std::int64_t rows;
+  std::int64_t stride;
+};
+
+bool starts_adjacent(const Spacing& spacing, std::int64_t count) { return count > 1 && spacing[1] == spacing[0] + 1; }
 
 // Whether a matrix is too large to be found in the second cache.
 template <class T>
@@ -92,7 +100,23 @@ struct Gemm<T>::Product {
 };
 
 template <class T>
-Gemm<T>::Gemm() : routines_(&tile_routines(T{})), copy_(matrix_copy(sizeof(T))) {}
+Gemm<T>::Gemm(DType precision) : routines_(&tile_routines(T{})), copy_(matrix_copy(sizeof(T))) {
+  if constexpr (sizeof(T) == 4) {
+    if (precision == bfloat16) rounding_ = &rounding_routines();
+  }
+}
+
+template <class T>
+std::int64_t Gemm<T>::terms_in_block(std::int64_t depth) const {
+  return depth_block(words(depth)) * (rounds() ? rounding_->terms : 1);
+}
+
+template <class T>
+std::size_t Gemm<T>::left_bytes(const GemmSizes& sizes) const {
+  const std::int64_t rows = round_up(std::min(sizes.rows, kMostRows), rounds() ? kRoundedStripRows : kStripRows);
+  const std::int64_t depth = std::min(words(sizes.depth), kMostDepth);
+  return aligned(static_cast<std::size_t>(rows * (rounds() ? rounded_stride(depth) : depth)) * sizeof(T));
+}
 
 // A block of b, which every row of tiles reads from the second cache. Processors with wider vectors have more of that.
 template <class T>
@@ -116,13 +140,14 @@ std::int64_t Gemm<T>::column_block(std::int64_t depth, std::int64_t columns) con
 template <class T>
 std::size_t Gemm<T>::scratch_bytes(const GemmSizes& sizes, bool may_copy_left) const {
   const std::int64_t columns = std::max(sizes.columns, routines_->panel_columns);
-  const std::int64_t right = packed_size(std::min(sizes.depth, kMostDepth), columns) * kBytes<T>;
-  return (may_copy_left ? left_bytes<T>(sizes) : 0) + aligned(static_cast<std::size_t>(std::min(right, block_bytes())));
+  const std::int64_t right = std::min(words(sizes.depth), kMostDepth) * packed_size(1, columns) * kBytes<T>;
+  return (may_copy_left || rounds() ? left_bytes(sizes) : 0) +
+         aligned(static_cast<std::size_t>(std::min(right, block_bytes())));
 }
 
 template <class T>
 std::int64_t Gemm<T>::packed_size(std::int64_t depth, std::int64_t columns) const {
-  return columns == 0 ? 0 : depth * round_up(columns, panel_width(columns));
+  return columns == 0 ? 0 : words(depth) * round_up(columns, panel_width(columns));
 }
 
 template <class T>
@@ -148,16 +173,34 @@ void Gemm<T>::pack_block(const Matrix<const T>& b, std::int64_t rows, std::int64
       {target.data + whole / width * target.panel_stride + whole % width, target.row_stride, target.panel_stride});
 }
 
+// pack_block, with rounding if this Gemm rounds.
+template <class T>
+void Gemm<T>::pack_terms(const Matrix<const T>& b, std::int64_t rows, std::int64_t columns,
+                         const Panels<T>& target) const {
+  if (!rounds()) return pack_block(b, rows, columns, target);
+  const std::int64_t width = routines_->panel_columns;
+  if (b.columns.contiguous()) return rounding_->across(b, rows, columns, target, width);
+  constexpr std::int64_t kStagedColumns = 16;
+  alignas(kAlignment) std::array<T, kStagedColumns*(kMostDepth + 2 * kRoundingSlack)> staged;
+  const std::int64_t stride = rounded_stride(words(rows));
+  for (std::int64_t j = 0, count = 0; j < columns; j += count) {
+    count = std::min({kStagedColumns, width, columns - j});
+    rounding_->along(b.from(0, j).transposed(), count, rows, staged.data(), stride);
+    pack_block({staged.data(), 1, stride}, words(rows), count,
+               {target.data + j / width * target.panel_stride + j % width, target.row_stride, target.panel_stride});
+  }
+}
+
 // The packed form has each depth block in turn, and within it each panel.
 template <class T>
 void Gemm<T>::pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t columns, T* packed, std::int64_t begin,
                    std::int64_t end) const {
   const std::int64_t width = panel_width(columns);
-  const std::int64_t block = depth_block(depth);
+  const std::int64_t block = terms_in_block(depth);
   for (std::int64_t k = 0; k < depth; k += block) {
     const std::int64_t rows = std::min(block, depth - k);
-    pack_block(b.from(k, begin), rows, end - begin,
-               {packed + packed_size(k, columns) + begin * rows, width, rows * width});
+    pack_terms(b.from(k, begin), rows, end - begin,
+               {packed + packed_size(k, columns) + begin * words(rows), width, words(rows) * width});
   }
 }
 
@@ -168,18 +211,26 @@ void Gemm<T>::pack_reordered(const Matrix<const T>& b, std::span<const std::int6
   alignas(kAlignment) std::array<T, kStagedBytes / kBytes<T>> staged;
   const std::int64_t depth = std::ssize(places);
   const std::int64_t width = panel_width(columns);
-  const std::int64_t block = depth_block(depth);
+  const std::int64_t terms = rounds() ? rounding_->terms : 1;
+  const std::int64_t block = depth_block(words(depth));
   const std::int64_t row_size = packed_size(1, columns);
   const std::int64_t most_rows = std::ssize(staged) / width;
   for (std::int64_t j = begin; j < end; j += width) {
+    const auto row_of = [&](std::int64_t word) {
+      const std::int64_t k = word / block * block;
+      return packed + k * row_size + j * std::min(block, words(depth) - k) + (word - k) * width;
+    };
+    if (depth % terms != 0) std::fill_n(row_of(depth / terms), width, T{});
     for (std::int64_t first = 0; first < depth; first += most_rows) {
       const std::int64_t rows = std::min(most_rows, depth - first);
       pack_block(b.from(first, j), rows, std::min(width, end - j), {staged.data(), width, 0});
       for (std::int64_t i = 0; i < rows; ++i) {
         const std::int64_t place = places[first + i];
-        const std::int64_t k = place / block * block;
-        std::copy_n(staged.data() + i * width, width,
-                    packed + k * row_size + j * std::min(block, depth - k) + (place - k) * width);
+        if (rounds()) {
+          rounding_->set_term(staged.data() + i * width, width, row_of(place / terms), place % terms);
+        } else {
+          std::copy_n(staged.data() + i * width, width, row_of(place));
+        }
       }
     }
   }
@@ -187,7 +238,7 @@ void Gemm<T>::pack_reordered(const Matrix<const T>& b, std::span<const std::int6
 
 template <class T>
 bool Gemm<T>::uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const {
-  if (!a.strided() || !a.columns.contiguous() || !b.rows.contiguous()) return false;
+  if (rounds() || !a.strided() || !a.columns.contiguous() || !b.rows.contiguous()) return false;
   // Each result costs a sum across a vector, which only a long or a lone row repays.
   const std::int64_t fewest = std::min(sizes.rows, sizes.columns);
   return fewest <= kFewRows && sizes.depth >= 2 * routines_->lanes * fewest;
@@ -196,7 +247,7 @@ bool Gemm<T>::uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const 
 template <class T>
 bool Gemm<T>::reads_in_place(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const {
   if (uses_dots(sizes, a, b)) return true;
-  if (!b.strided() || !b.columns.contiguous()) return false;
+  if (rounds() || !b.strided() || !b.columns.contiguous()) return false;
   const std::int64_t row_bytes = std::abs(b.rows.stride) * kBytes<T>;
   return sizes.rows <= kFewRows || b.rows.stride == panel_width(sizes.columns) ||
          row_bytes * std::min(sizes.depth, kMostDepth) <= kFirstCacheBytes;
@@ -204,6 +255,7 @@ bool Gemm<T>::reads_in_place(const GemmSizes& sizes, const Matrix<const T>& a, c
 
 template <class T>
 bool Gemm<T>::copies_left(const GemmSizes& sizes, const Matrix<const T>& a) const {
+  if (rounds()) return true;
   // A lone row gains nothing. It may also be a product's one column, turned, for which the scratch has no room.
   if (sizes.rows == 1) return false;
   if (!a.strided() || a.columns.contiguous() || !a.rows.contiguous() || sizes.columns <= 2 * routines_->panel_columns)
@@ -220,10 +272,20 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
   std::array<std::int64_t, kMostDepth> a_depths;
   std::array<std::int64_t, kMostRows> a_rows;
   std::array<std::int64_t, kMostRows> c_rows;
-  const std::int64_t* depths = listed(copies ? kStripRows : product.a.from(0, k).columns, depth, a_depths.data());
   const std::int64_t longest = std::min(product.sizes.rows, kMostRows);
+  Strips strips{kStripRows, kStripRows * depth};
+  if (rounds()) {
+    const bool is_transposed =
+        starts_adjacent(product.a.rows, longest) && !starts_adjacent(product.a.columns, product.sizes.depth);
+    strips = is_transposed ? Strips{kRoundedStripRows, kRoundedStripRows * words(depth) + kRoundingSlack}
+                           : Strips{1, rounded_stride(words(depth))};
+  }
+  const std::int64_t* depths =
+      listed(copies ? strips.rows : product.a.from(0, k).columns, words(depth), a_depths.data());
   listed(product.a.rows, longest, a_rows.data());
-  for (std::int64_t i = 0; copies && i < longest; ++i) a_rows[i] = (i - i % kStripRows) * depth + i % kStripRows;
+  for (std::int64_t i = 0, first = 0; copies && i < longest; first += strips.stride) {
+    for (std::int64_t place = 0; place < strips.rows && i < longest; ++place) a_rows[i++] = first + place;
+  }
   listed(product.c.rows, longest, c_rows.data());
   // Every run has the same offsets, unless they are listed.
   const auto offsets = [](const Spacing& spacing, const std::array<std::int64_t, kMostRows>& strided) {
@@ -236,7 +298,13 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
     Matrix<const T> a = product.a.from(row, k);
     if (copies) {
       T* copied = reinterpret_cast<T*>(product.scratch);
-      routines_->pack_left(a.data, a.columns.stride, rows, depth, copied);
+      if (!rounds()) {
+        routines_->pack_left(a.data, a.columns.stride, rows, depth, copied);
+      } else if (strips.rows == 1) {
+        rounding_->along(a, rows, depth, copied, strips.stride);
+      } else {
+        rounding_->across(a.transposed(), depth, rows, {copied, strips.rows, strips.stride}, strips.rows);
+      }
       a = {copied, Spacing(a_rows.data())};
     }
     const Matrix<T> c = product.c.from(row, column);
@@ -245,15 +313,15 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
       if (is_far<T>(product.sizes.rows, product.sizes.columns)) expect(product.c.from(next, column), count, columns);
       if (is_far<T>(product.sizes.rows, product.sizes.depth)) expect(product.a.from(next, k), count, depth);
     }
-    routines_->multiply({{rows, depth, columns},
-                         a.data,
-                         offsets(a.rows, a_rows),
-                         depths,
-                         b,
-                         c.data,
-                         offsets(c.rows, c_rows),
-                         product.accumulate || k > 0,
-                         &lookahead});
+    (rounds() ? rounding_->multiply : routines_->multiply)({{rows, words(depth), columns},
+                                                            a.data,
+                                                            offsets(a.rows, a_rows),
+                                                            depths,
+                                                            b,
+                                                            c.data,
+                                                            offsets(c.rows, c_rows),
+                                                            product.accumulate || k > 0,
+                                                            &lookahead});
     if (product.epilogue != nullptr && k + depth == product.sizes.depth) {
       product.epilogue->run({row, rows, column, columns});
     }
@@ -275,31 +343,31 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
     return;
   }
   // One column would fill one lane of each vector, but as a row it fills them all.
-  if (sizes.columns == 1 && sizes.rows > 1 && a.strided() && a.rows.contiguous() && c.rows.contiguous()) {
+  if (!rounds() && sizes.columns == 1 && sizes.rows > 1 && a.strided() && a.rows.contiguous() && c.rows.contiguous()) {
     multiply(swapped, b.transposed(), a.transposed(), {c.data, sizes.rows}, scratch, accumulate);
     finish_all(sizes, epilogue);
     return;
   }
 
   const Product product{sizes, a, c, scratch, accumulate, epilogue};
-  T* packed = reinterpret_cast<T*>(scratch + (copies_left(sizes, a) ? left_bytes<T>(sizes) : 0));
+  T* packed = reinterpret_cast<T*>(scratch + (copies_left(sizes, a) ? left_bytes(sizes) : 0));
   const std::int64_t panel = routines_->panel_columns;
-  const std::int64_t block = depth_block(sizes.depth);
+  const std::int64_t block = terms_in_block(sizes.depth);
   const std::int64_t width = panel_width(sizes.columns);
   // A last vector that is not whole cannot be read in place.
   std::int64_t in_place = 0;
   if (b.columns.contiguous() && reads_in_place(sizes, a, b)) {
     in_place = sizes.columns % routines_->lanes == 0 ? sizes.columns : sizes.columns / panel * panel;
   }
-  const std::int64_t most_columns = column_block(block, sizes.columns);
+  const std::int64_t most_columns = column_block(words(block), sizes.columns);
   for (std::int64_t j = 0, columns = 0; j < sizes.columns; j += columns) {
     columns = std::min(most_columns, (j < in_place ? in_place : sizes.columns) - j);
     for (std::int64_t k = 0; k < sizes.depth; k += block) {
       const std::int64_t depth = std::min(block, sizes.depth - k);
       Panels<const T> panels{b.from(k, j).data, b.rows.stride, panel};
       if (j >= in_place) {
-        pack_block(b.from(k, j), depth, columns, {packed, width, depth * width});
-        panels = {packed, width, depth * width};
+        pack_terms(b.from(k, j), depth, columns, {packed, width, words(depth) * width});
+        panels = {packed, width, words(depth) * width};
         const std::int64_t next_k = k + block < sizes.depth ? k + block : 0;
         if (const std::int64_t next_j = next_k > 0 ? j : j + columns;
             next_j < sizes.columns && is_far<T>(sizes.depth, sizes.columns)) {
@@ -317,14 +385,15 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const P
                        std::byte* scratch, bool accumulate, const Epilogue* epilogue) const {
   if (multiply_if_empty(sizes, c, accumulate, epilogue)) return;
   const Product product{sizes, a, c, scratch, accumulate, epilogue};
-  const std::int64_t block = depth_block(b.depth);
+  const std::int64_t block = terms_in_block(b.depth);
   const std::int64_t width = panel_width(b.columns);
-  const std::int64_t most_columns = column_block(block, sizes.columns);
+  const std::int64_t most_columns = column_block(words(block), sizes.columns);
   for (std::int64_t j = 0; j < sizes.columns; j += most_columns) {
     for (std::int64_t k = 0; k < sizes.depth; k += block) {
       const std::int64_t depth = std::min(block, sizes.depth - k);
-      const T* panels = b.data + packed_size(b.first_row + k, b.columns) + (b.first_column + j) * depth;
-      multiply_block(product, {k, depth, j, std::min(most_columns, sizes.columns - j)}, {panels, width, depth * width});
+      const T* panels = b.data + packed_size(b.first_row + k, b.columns) + (b.first_column + j) * words(depth);
+      multiply_block(product, {k, depth, j, std::min(most_columns, sizes.columns - j)},
+                     {panels, width, words(depth) * width});
     }
   }
 }

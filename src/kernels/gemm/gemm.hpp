@@ -4,8 +4,11 @@
 #include <cstdint>
 #include <span>
 
+#include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
 #include "kernels/common/copy.hpp"
+#include "kernels/gemm/precision.hpp"
+#include "kernels/gemm/rounding.hpp"
 #include "kernels/gemm/tiles.hpp"
 
 // The loop nest of every matrix product. Whole kernels, and packing as a step of its own, are in
@@ -30,7 +33,14 @@ std::int64_t depth_block(std::int64_t depth);
 template <class T>
 class Gemm {
  public:
-  Gemm();
+  Gemm() : Gemm(float32) {}
+  // With bfloat16, products of floats round both operands to that type. They then always need their scratch, and the
+  // packed form suits only a Gemm of the same precision, not routines().
+  explicit Gemm(DType precision);
+
+  bool rounds() const { return sizeof(T) == 4 && rounding_ != nullptr; }
+  // The terms in one of this Gemm's depth blocks.
+  std::int64_t terms_in_block(std::int64_t depth) const;
 
   // Enough for any product that is nowhere larger. It is a multiple of 64. `may_copy_left` may be false only if
   // copies_left is false for every such product.
@@ -65,14 +75,19 @@ class Gemm {
  private:
   struct Product;
 
+  // The elements that this many terms take, once they are packed.
+  std::int64_t words(std::int64_t depth) const { return rounds() && rounding_->terms == 2 ? (depth + 1) / 2 : depth; }
+  std::size_t left_bytes(const GemmSizes& sizes) const;
   std::int64_t block_bytes() const;
   std::int64_t panel_width(std::int64_t columns) const;
   std::int64_t column_block(std::int64_t depth, std::int64_t columns) const;
   bool uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const;
   void pack_block(const Matrix<const T>& b, std::int64_t rows, std::int64_t columns, const Panels<T>& target) const;
+  void pack_terms(const Matrix<const T>& b, std::int64_t rows, std::int64_t columns, const Panels<T>& target) const;
   void multiply_block(const Product& product, const Tile& part, const Panels<const T>& b) const;
 
   const TileRoutines<T>* routines_;
+  const RoundingRoutines<T>* rounding_ = nullptr;
   StridedCopy::MatrixCopy copy_;
 };
 

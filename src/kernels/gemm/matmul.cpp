@@ -100,6 +100,12 @@ struct Products {
     return result;
   }
 
+  // Whether an operand is used so few times that rounding it would cost more than it saves.
+  bool is_thin() const {
+    constexpr std::int64_t kFewestUses = 8;
+    return std::min(sizes.rows, sizes.columns) < kFewestUses;
+  }
+
   double flops() const {
     return 2 * static_cast<double>(count * sizes.rows * sizes.columns) * static_cast<double>(sizes.depth);
   }
@@ -155,8 +161,9 @@ struct Costs {
 template <class T>
 class Packer {
  public:
-  explicit Packer(const Matrices& b)
-      : b_(b),
+  Packer(const Gemm<T>& gemm, const Matrices& b)
+      : gemm_(gemm),
+        b_(b),
         blocks_(b.columns, Costs<T>::kCopy * static_cast<double>(b.rows * b.columns), gemm_.routines().panel_columns) {}
 
   bool parallel() const { return blocks_.parallel(); }
@@ -190,12 +197,13 @@ template <class T>
 class RealMatmul {
  public:
   RealMatmul(const Products& products, bool packed)
-      : products_(products),
-        packer_(products.b),
+      : gemm_(packed || !products.is_thin() ? ProductPrecision::current() : float32),
+        products_(products),
+        packer_(gemm_, products.b),
         right_(packed ? Right::packed : Right::own),
         entries_{products.count},
         rows_{products.sizes.rows, products.sizes.rows < kManyRows ? 1 : kTileRows},
-        depths_{products.sizes.depth, packed ? depth_block(products.sizes.depth) : kDepthUnit},
+        depths_{products.sizes.depth, packed ? gemm_.terms_in_block(products.sizes.depth) : kDepthUnit},
         columns_{products.sizes.columns, gemm_.routines().panel_columns} {
     cut();
   }
@@ -323,7 +331,7 @@ class RealMatmul {
     }
     // A float's sum drifts if too many depth blocks are added in a row.
     constexpr std::int64_t kMostInRow = 128;
-    const std::int64_t depth_blocks = ceil_divide(depth, depth_block(depth));
+    const std::int64_t depth_blocks = ceil_divide(depth, gemm_.terms_in_block(depth));
     while (sizeof(T) == 4 && depth_blocks > depths_.parts * std::max(kMostInRow, depths_.parts)) depths_.parts *= 2;
     if (may_share && depths_.parts == 1 && entries_.size * rows_.parts > 2) right_ = Right::shared;
   }
@@ -402,12 +410,13 @@ Kernel matmul_kernel(DType dtype, const MatmulOperand& a, const MatmulOperand& b
 
 std::int64_t packed_right_size(DType dtype, const MatmulOperand& b) {
   const Matrices right = as_matrices(b, false);
-  return with_real(dtype, [&]<class T>(T) { return Gemm<T>().packed_size(right.rows, right.columns); });
+  return with_real(
+      dtype, [&]<class T>(T) { return Gemm<T>(ProductPrecision::current()).packed_size(right.rows, right.columns); });
 }
 
 Kernel pack_right_kernel(DType dtype, const MatmulOperand& b) {
   return with_real(dtype, [&]<class T>(T) {
-    const Packer<T> packer(as_matrices(b, false));
+    const Packer<T> packer(Gemm<T>(ProductPrecision::current()), as_matrices(b, false));
     return Kernel{.run = [packer](const KernelCall& call) { packer.run(call, call.input<T>(0), call.output<T>()); },
                   .parallel = packer.parallel()};
   });

@@ -73,8 +73,21 @@ HWY_INLINE void write_tile(Vector<T> (&sums)[kRows][kVectors], T* c, const std::
   write_partial(partial, kRows, c + (kVectors - 1) * kLanes<T>, c_rows, last_lanes, accumulate);
 }
 
+template <bool kPairs, class V>
+HWY_INLINE V multiply_add(V left, V right, V sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kPairs) {
+    // Highway has no target for AVX512-BF16.
+    auto result = sum.raw;
+    asm("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(left.raw), "v"(right.raw));
+    return {result};
+  }
+#endif
+  return hn::MulAdd(left, right, sum);
+}
+
 // Adds one term to each sum of the register tile.
-template <class T, int kRows, int kVectors>
+template <class T, bool kPairs, int kRows, int kVectors>
 HWY_INLINE void add_term(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], std::int64_t offset,
                          const T* b, std::int64_t panel_stride) {
   Vector<T> row[kVectors];
@@ -85,11 +98,11 @@ HWY_INLINE void add_term(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)
   for (int i = 0; i < kRows; ++i) {
     const Vector<T> element = splat(a[i][offset]);
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, row[v], sums[i][v]);
+    for (int v = 0; v < kVectors; ++v) sums[i][v] = multiply_add<kPairs>(element, row[v], sums[i][v]);
   }
 }
 
-template <class T, int kRows, int kVectors>
+template <class T, bool kPairs, int kRows, int kVectors>
 HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], const TileProduct<T>& product,
                          const T* b) {
   if (product.sizes.depth <= 0) __builtin_unreachable();
@@ -101,16 +114,16 @@ HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)
   if constexpr (kVectors == kPanelVectors && kRows >= 4) {
     auto [address, step, count] = product.lookahead->template take<16 * kPanelVectors>(product.sizes.depth);
     for (const std::int64_t* end = depth + count; depth != end; ++depth, b += row_stride, address += step) {
-      add_term<T>(sums, a, *depth, b, panel_stride);
+      add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
       __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     }
   }
   for (const std::int64_t* end = product.a_depths + product.sizes.depth; depth != end; ++depth, b += row_stride) {
-    add_term<T>(sums, a, *depth, b, panel_stride);
+    add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
   }
 }
 
-template <class T, int kRows, int kVectors>
+template <class T, bool kPairs, int kRows, int kVectors>
 void run_tiles(const TileProduct<T>& product, const TileGrid& grid) {
   constexpr std::int64_t kPanels = ceil_divide(kVectors, kPanelVectors);
   for (std::int64_t row = grid.row; row < grid.row + grid.down * kRows; row += kRows) {
@@ -119,7 +132,7 @@ void run_tiles(const TileProduct<T>& product, const TileGrid& grid) {
     for (int i = 0; i < kRows; ++i) a[i] = product.a + product.a_rows[row + i];
     for (std::int64_t panel = grid.panel; panel < grid.panel + grid.across * kPanels; panel += kPanels) {
       Vector<T> sums[kRows][kVectors];
-      sum_tile<T>(sums, a, product, product.b.data + panel * product.b.panel_stride);
+      sum_tile<T, kPairs>(sums, a, product, product.b.data + panel * product.b.panel_stride);
       write_tile<T>(sums, product.c + panel * kPanelColumns<T>, product.c_rows + row, grid.last_lanes,
                     product.accumulate);
     }
@@ -129,19 +142,19 @@ void run_tiles(const TileProduct<T>& product, const TileGrid& grid) {
 template <class T>
 using RunTiles = void (*)(const TileProduct<T>&, const TileGrid&);
 
-template <class T, int kVectors, int... kRows>
+template <class T, bool kPairs, int kVectors, int... kRows>
 constexpr std::array<RunTiles<T>, 8> tiles_by_rows(std::integer_sequence<int, kRows...> /*rows*/) {
-  return {run_tiles<T, kRows + 1, kVectors>...};
+  return {run_tiles<T, kPairs, kRows + 1, kVectors>...};
 }
 
 // Runs tiles of nearly equal heights down all the rows, since a very short one would be slow.
-template <class T, int kVectors = kPanelVectors>
+template <class T, bool kPairs, int kVectors = kPanelVectors>
 void run_columns(const TileProduct<T>& product, std::int64_t vectors, TileGrid grid) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return run_columns<T, kVectors - 1>(product, vectors, grid);
+    if (vectors < kVectors) return run_columns<T, kPairs, kVectors - 1>(product, vectors, grid);
   }
   constexpr int kTallest = tile_rows(kVectors);
-  static constexpr auto kTiles = tiles_by_rows<T, kVectors>(std::make_integer_sequence<int, kTallest>());
+  static constexpr auto kTiles = tiles_by_rows<T, kPairs, kVectors>(std::make_integer_sequence<int, kTallest>());
   const std::int64_t tiles = ceil_divide(product.sizes.rows, kTallest);
   std::int64_t height = kTallest;
   while ((height - 1) * tiles >= product.sizes.rows) --height;
@@ -154,23 +167,25 @@ void run_columns(const TileProduct<T>& product, std::int64_t vectors, TileGrid g
 }
 
 // Runs as many tiles of kVectors as fit from `panel` on, and returns the next panel.
-template <class T, int kRows, int kVectors>
+template <class T, bool kPairs, int kRows, int kVectors>
 std::int64_t run_flat(const TileProduct<T>& product, std::int64_t panel) {
   constexpr std::int64_t kPanels = kVectors / kPanelVectors;
   const std::int64_t across = (product.sizes.columns / kPanelColumns<T> - panel) / kPanels;
-  if (across > 0) run_tiles<T, kRows, kVectors>(product, {0, 1, panel, across, kLanes<T>});
+  if (across > 0) run_tiles<T, kPairs, kRows, kVectors>(product, {0, 1, panel, across, kLanes<T>});
   return panel + across * kPanels;
 }
 
-template <class T>
+template <class T, bool kPairs>
 void multiply(const TileProduct<T>& product) {
   std::int64_t panel = 0;
-  if (product.sizes.rows == 1) panel = run_flat<T, 1, kLeastSums / 2>(product, run_flat<T, 1, kLeastSums>(product, 0));
-  if (product.sizes.rows == 2) panel = run_flat<T, 2, kLeastSums / 2>(product, 0);
+  if (product.sizes.rows == 1)
+    panel = run_flat<T, kPairs, 1, kLeastSums / 2>(product, run_flat<T, kPairs, 1, kLeastSums>(product, 0));
+  if (product.sizes.rows == 2) panel = run_flat<T, kPairs, 2, kLeastSums / 2>(product, 0);
   const std::int64_t whole = product.sizes.columns / kPanelColumns<T>;
-  if (panel < whole) run_columns(product, kPanelVectors, {0, 0, panel, whole - panel, kLanes<T>});
+  if (panel < whole) run_columns<T, kPairs>(product, kPanelVectors, {0, 0, panel, whole - panel, kLanes<T>});
   const std::int64_t rest = product.sizes.columns % kPanelColumns<T>;
-  if (rest > 0) run_columns(product, ceil_divide(rest, kLanes<T>), {0, 0, whole, 1, (rest - 1) % kLanes<T> + 1});
+  if (rest > 0)
+    run_columns<T, kPairs>(product, ceil_divide(rest, kLanes<T>), {0, 0, whole, 1, (rest - 1) % kLanes<T> + 1});
 }
 
 // Five rows suit the usual numbers of taps: 9, 25, 27 and 49.
@@ -341,8 +356,14 @@ void add_parts(const T* parts, std::int64_t part_count, std::int64_t part_stride
 }
 
 template <class T>
-constexpr TileRoutines<T> kRoutines{kLanes<T>, kPanelColumns<T>, multiply<T>, multiply_columnwise<T>,
-                                    pack<T>,   pack_left<T>,     dots<T>,     add_parts<T>};
+constexpr decltype(TileRoutines<T>::multiply_pairs) pair_routine() {
+  if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(T) == 4) return multiply<T, true>;
+  return nullptr;
+}
+
+template <class T>
+constexpr TileRoutines<T> kRoutines{kLanes<T>,    kPanelColumns<T>, multiply<T, false>, multiply_columnwise<T>, pack<T>,
+                                    pack_left<T>, dots<T>,          add_parts<T>,       pair_routine<T>()};
 
 const TileRoutines<float>* float_routines() { return &kRoutines<float>; }
 const TileRoutines<double>* double_routines() { return &kRoutines<double>; }

@@ -55,6 +55,9 @@ struct TileRoutines {
                bool accumulate);
   // target[i] = the sum, in order, of parts[part * part_stride + i].
   void (*add_parts)(const T* parts, std::int64_t part_count, std::int64_t part_stride, T* target, std::int64_t count);
+  // `multiply` where each element of a and b is a pair of bfloat16 terms. It is null but for float on AVX-512, and runs
+  // only on a processor with AVX512-BF16.
+  void (*multiply_pairs)(const TileProduct<T>& product);
 };
 
 // Those of the instruction set in use.

@@ -25,8 +25,8 @@ class RowSearch {
     if (!failure.parameters.empty()) {
       for (const Variable& gradient : grad(parts.loss, failure.parameters)) outputs.push_back(gradient);
     }
-    function_ =
-        compile(task.inputs, inference_mode(outputs), {}, {.optimize = options.optimize, .threads = options.threads});
+    function_ = compile(task.inputs, inference_mode(outputs), {},
+                        {.optimize = options.optimize, .threads = options.threads, .precision = options.precision});
     formula_ = std::move(parts.formula);
   }
 
