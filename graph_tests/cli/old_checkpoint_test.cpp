@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <filesystem>
 
@@ -27,6 +28,31 @@ TEST_CASE("train resumes from a checkpoint of version 1", "[train]") {
   CHECK_THAT(outcome.errors, says("resuming after 3 epochs"));
   // As in an unbroken run of the version that wrote the checkpoint.
   CHECK_THAT(outcome.output, says("validation (4 rows): loss 0.2722"));
+}
+
+TEST_CASE("train resumes from checkpoints of version 2, and then from its own", "[train]") {
+  // The losses are those of unbroken runs of the version that wrote the checkpoints.
+  const std::vector<std::array<std::string, 4>> runs{
+      {"command", "command_model.json", "--standardize --validation 0.2 --patience 20 --batch 4 --seed 5",
+       "loss 0.2722"},
+      {"training_mode", "training_mode.onnx", "", "loss 0.599"}};
+  for (const auto& [name, model, options, loss] : runs) {
+    CAPTURE(name);
+    const ScratchFolder folder;
+    const std::string samples = source_path("graph_tests/train/samples/");
+    std::filesystem::copy_file(samples + model, folder.path("model"));
+    std::filesystem::copy_file(samples + "command_data.csv", folder.path("data.csv"));
+    std::filesystem::create_directory(folder.path("saved"));
+    std::filesystem::copy_file(samples + name + "_v2.safetensors", folder.path("saved/checkpoint.safetensors"));
+    const std::string resume =
+        "dodiff train model --data data.csv --label kind --lr 0.05 --loss cross_entropy --checkpoint saved --resume "
+        "-o out.json " +
+        options;
+    CHECK_THAT(run_program(folder, resume + " --epochs 4").errors, says("resuming after 3 epochs"));
+    const Outcome outcome = run_program(folder, resume + " --epochs 6");
+    CHECK_THAT(outcome.errors, says("resuming after 4 epochs"));
+    CHECK_THAT(outcome.output, says(loss));
+  }
 }
 
 TEST_CASE("a checkpoint of version 1 resumes on an export in training mode, and gains statistics", "[train]") {

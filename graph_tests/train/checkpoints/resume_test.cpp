@@ -49,8 +49,8 @@ Attempt overfitting(std::int64_t patience, std::int64_t epochs) {
   return run;
 }
 
-SampleRun resuming(const std::string& name, const ScratchFolder& folder) {
-  std::filesystem::copy_file(source_path("graph_tests/train/samples/" + name + "_v1.safetensors"),
+SampleRun resuming(const std::string& name, const ScratchFolder& folder, const std::string& version = "1") {
+  std::filesystem::copy_file(source_path("graph_tests/train/samples/" + name + "_v" + version + ".safetensors"),
                              folder.path("checkpoint.safetensors"), std::filesystem::copy_options::overwrite_existing);
   SampleRun run(name);
   run.options.checkpoints = {.folder = folder.path(), .resume = true};
@@ -205,6 +205,37 @@ TEST_CASE("checkpoints of version 1 resume", "[resume]") {
     CHECK(history.epochs.at(2).loss == Approx(third).epsilon(tolerance));
     CHECK(evaluate(rest.task, rest.data).loss == Approx(last).epsilon(tolerance));
   }
+}
+
+TEST_CASE("checkpoints of version 2 resume", "[resume]") {
+  // The loss of the third epoch and of the final weights, in unbroken runs of the version that wrote the files.
+  const std::vector<std::tuple<std::string, double, double>> runs{
+      {"sgd", 0.124424550689723, 0.101262649570205},      {"layers", 0.335947512313935, 0.108893764508004},
+      {"unseeded", 0.123206439142386, 0.10806414739984},  {"accumulation", 0.167992158335088, 0.126845788712209},
+      {"bfloat16", 0.106487243973257, 0.103279382876098}, {"stopping", 0.12426391211443, 0.104466619065638},
+      {"lbfgs", 0.0997280728864355, 0.0909313897933385},  {"frozen", 0.178616233944183, 0.108952015965358}};
+  for (const auto& [name, third, last] : runs) {
+    CAPTURE(name);
+    const ScratchFolder folder;
+    SampleRun run = resuming(name, folder, "2");
+    // Once more through a checkpoint of the present version.
+    run.options.on_step = [first = SampleRun::last_step(name)](Progress& progress) {
+      CHECK(progress.history.steps > first);
+      progress.stop = progress.history.steps == first + 2;
+    };
+    fit(run.task, run.data, run.options);
+    SampleRun rest(name);
+    rest.options.checkpoints = run.options.checkpoints;
+    const History history = fit(rest.task, rest.data, rest.options);
+    const double tolerance = name == "bfloat16" ? 1e-6 : 1e-9;
+    CHECK(history.epochs.at(2).loss == Approx(third).epsilon(tolerance));
+    CHECK(evaluate(rest.task, rest.data).loss == Approx(last).epsilon(tolerance));
+  }
+
+  const ScratchFolder folder;
+  const SampleRun other = resuming("frozen", folder, "2");
+  other.graph["hidden/bias"].set_value(Tensor::full(float64, {4}, 1));
+  CHECK_THROWS_WITH(fit(other.task, other.data, other.options), says("\"hidden/bias\", which is not trained"));
 }
 
 TEST_CASE("checkpoints of version 1 are checked as far as they allow", "[resume]") {

@@ -5,7 +5,7 @@
 
 #include "dodiff/dodiff.hpp"
 
-// The runs whose checkpoints, of version 1, are in the folder samples. A change here makes those files useless.
+// The runs whose checkpoints, of versions 1 and 2, are in the folder samples. A change here makes those files useless.
 namespace dodiff::testing {
 
 struct SampleRun {
@@ -24,6 +24,10 @@ struct SampleRun {
     if (name == "lbfgs") options.optimizer = LBFGS{};
     if (name == "accumulation") options.optimizer = Recipe{.optimizer = Adam{.lr = 0.05}, .accumulate = 2};
     if (name == "stopping" || name == "unseeded") options.early_stopping = {.patience = 9};
+    if (name == "frozen") {
+      options.parameters = parameters_in(graph, "output");
+      options.early_stopping = {.patience = 9};
+    }
     if (name == "stopping") options.validation = rows(6, 20);
   }
 
