@@ -17,6 +17,7 @@ namespace {
 // What a checkpoint's names start with. Each of these tensors is text.
 const std::string kFactsPrefix = "trained_on/";
 const std::string kFirstValuesPrefix = "first_values/";
+const std::string kTrainedEarlierPrefix = "trained_earlier/";
 
 // A kind of fact: what its keys start with, and the complaint when it differs. That is formatted with the rest of the
 // key, the checkpoint's value and the present one.
@@ -34,7 +35,7 @@ constexpr auto kFactKinds = std::to_array<FactKind>({
     {"validation/layout", "it was trained with other validation data: {1}, not {2}"},
     {"validation/values", "it was trained with other validation data: the rows have other values or another order"},
     {"ops/", "it is of another model or loss: that had {1} of the op \"{0}\", and this has {2}"},
-    {"constants", "it is of another model or loss: a constant has another value"},
+    {"constants", "it is of another model or loss: a constant has another value, such as a frozen weight"},
     {"structure", "it is of another model or loss: the ops have other attributes or inputs"},
     {"trains/", "it trained other parameters: only one of the two runs trains \"{0}\""},
 });
@@ -45,6 +46,20 @@ std::map<std::string, std::string> texts_behind(const std::string& prefix, const
     if (name.starts_with(prefix)) texts[name.substr(prefix.size())] = bytes_of(tensor);
   }
   return texts;
+}
+
+Tensor tensor_of_text(const std::string& text) {
+  return {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
+}
+
+std::set<std::string> names_read_by(const Variable& loss) {
+  std::set<std::string> names;
+  for (const Variable& variable : dependencies({loss})) names.insert(variable.name());
+  return names;
+}
+
+[[noreturn]] void reject_base(const std::string& name) {
+  fail("it is of another model: \"{}\", which is not trained, has other values", name);
 }
 
 // A long text is cut to the stretch in which it starts to differ from the other.
@@ -81,6 +96,11 @@ Provenance::Provenance(const Task& task, const Dataset& data, const FitOptions& 
       facts_["trains/" + name] = "yes";
     } else if (name != kRandomStateName) {
       first_values_[name] = fingerprint(value);
+      if (learner.model().is_trained(name)) {
+        trained_earlier_.insert(name);
+      } else {
+        base_[name] = value;
+      }
     }
   }
 }
@@ -96,14 +116,20 @@ void Provenance::describe_data(const std::string& key, const Dataset& data) {
   if (data.is_in_memory()) facts_[key + "/values"] = fingerprint(data);
 }
 
-NamedTensors Provenance::to_tensors() const {
-  NamedTensors tensors;
-  for (const auto& [prefix, texts] : {std::pair{kFactsPrefix, &facts_}, {kFirstValuesPrefix, &first_values_}}) {
-    for (const auto& [key, text] : *texts) {
-      tensors[prefix + key] = {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
-    }
+NamedTensors Provenance::checkpoint_of(NamedTensors state) const {
+  for (const auto& [key, text] : facts_) state[kFactsPrefix + key] = tensor_of_text(text);
+  for (const auto& [name, text] : first_values_) state[kFirstValuesPrefix + name] = tensor_of_text(text);
+  for (const std::string& name : trained_earlier_) state[kTrainedEarlierPrefix + name] = tensor_of_text("yes");
+  for (const auto& [name, base] : base_) {
+    // Nothing writes over a tensor that is held, so one at the same address needs no comparison.
+    const auto differs = [&state, &first = base](const std::string& key) {
+      return state.contains(key) && state.at(key).bytes() != first.bytes() && !identical(state.at(key), first);
+    };
+    if (differs(kValuesPrefix + name) || differs(kBestPrefix + name)) continue;
+    state.erase(kValuesPrefix + name);
+    state.erase(kBestPrefix + name);
   }
-  return tensors;
+  return state;
 }
 
 NamedTensors Provenance::admit(NamedTensors checkpoint) {
@@ -115,6 +141,7 @@ NamedTensors Provenance::admit(NamedTensors checkpoint) {
     }
   } else {
     require_same_facts(texts_behind(kFactsPrefix, checkpoint));
+    add_base(checkpoint, first_values);
   }
   learner_.stored().require_fit(checkpoint, kValuesPrefix);
   settle_untrained_values(checkpoint, first_values);
@@ -154,26 +181,45 @@ void Provenance::require_same_facts(const Facts& saved) const {
   }
 }
 
-// A value that no step updates is taken from the checkpoint if the model has it as the run had it at some time. If the
-// model has another, that is refused, or where the loss does not read it, as with a learning rate, it is kept.
+// Fills in the values that the checkpoint has left out, if the model has the same ones or the loss does not read them.
+void Provenance::add_base(NamedTensors& checkpoint, Facts& saved) const {
+  const std::set<std::string> read = names_read_by(task_.loss);
+  const NamedTensors present = learner_.model().read();
+  const bool has_best = !RunState::from_tensors(checkpoint).best_values.empty();
+  for (auto& [name, first] : saved) {
+    if (checkpoint.contains(kValuesPrefix + name)) continue;
+    if (!first_values_.contains(name)) fail("it is of another model or optimiser: it has \"{}\"", name);
+    if (first != first_values_.at(name) && read.contains(name)) reject_base(name);
+    first = first_values_.at(name);
+    checkpoint[kValuesPrefix + name] = present.at(name);
+    if (has_best) checkpoint[kBestPrefix + name] = present.at(name);
+  }
+}
+
+// A value that no step updates is taken from the checkpoint if the model has it as the run had it at some time, or
+// still lacks the earlier training that the run built on. If the model has another, that is refused, or where the loss
+// does not read it, as with a learning rate, it is kept.
 void Provenance::settle_untrained_values(NamedTensors& checkpoint, const Facts& saved) {
-  std::set<std::string> read;
-  for (const Variable& variable : dependencies({task_.loss})) read.insert(variable.name());
+  const std::set<std::string> read = names_read_by(task_.loss);
   const NamedTensors present = learner_.model().read();
   for (auto& [name, first] : first_values_) {
     const auto is_saved_as = [&](const std::string& prefix) {
       return checkpoint.contains(prefix + name) && identical(checkpoint.at(prefix + name), present.at(name));
     };
     const auto earlier = saved.find(name);
+    const bool was_trained = checkpoint.contains(kTrainedEarlierPrefix + name);
     if ((earlier != saved.end() && earlier->second == first) || is_saved_as(kValuesPrefix) ||
-        is_saved_as(kBestPrefix)) {
+        is_saved_as(kBestPrefix) || (was_trained && !trained_earlier_.contains(name))) {
+      if (was_trained) trained_earlier_.insert(name);
+      if (was_trained || (earlier != saved.end() && earlier->second != first)) base_.erase(name);
       if (earlier != saved.end()) first = earlier->second;
       continue;
     }
-    if (read.contains(name)) fail("it is of another model: \"{}\", which is not trained, has other values", name);
+    if (read.contains(name)) reject_base(name);
     checkpoint[kValuesPrefix + name] = present.at(name);
     if (checkpoint.contains(kBestPrefix + name)) checkpoint[kBestPrefix + name] = present.at(name);
   }
+  learner_.model().note_trained(trained_earlier_);
 }
 
 }  // namespace dodiff::train

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "train/checkpoints/run_state.hpp"
@@ -14,7 +15,8 @@ class Provenance {
   // Before the run has changed any value.
   Provenance(const Task& task, const Dataset& data, const FitOptions& options, const Learner& learner);
 
-  NamedTensors to_tensors() const;
+  // What to save of a run's state: it gains this record, and loses the values that are still those of the base.
+  NamedTensors checkpoint_of(NamedTensors state) const;
   // Throws, naming the difference, unless the checkpoint is of this run. Returns it in the present version, with the
   // values that the run is to go on from.
   NamedTensors admit(NamedTensors checkpoint);
@@ -25,6 +27,7 @@ class Provenance {
   void describe_data(const std::string& key, const Dataset& data);
   void require_same_settings(const RunState& saved) const;
   void require_same_facts(const Facts& saved) const;
+  void add_base(NamedTensors& checkpoint, Facts& saved) const;
   void settle_untrained_values(NamedTensors& checkpoint, const Facts& saved);
 
   const Task& task_;
@@ -34,6 +37,10 @@ class Provenance {
   Facts facts_;
   // The fingerprints, at the start of the run, of the stored values that no step updates. A listener may change them.
   Facts first_values_;
+  // Those of them that earlier training produced. Nothing else may hold these, so checkpoints do.
+  std::set<std::string> trained_earlier_;
+  // The others, as long as they have those fingerprints. The user has them, so checkpoints leave them out.
+  NamedTensors base_;
 };
 
 }  // namespace dodiff::train

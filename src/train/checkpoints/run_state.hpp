@@ -8,7 +8,7 @@
 
 namespace dodiff::train {
 
-inline constexpr std::int64_t kCheckpointVersion = 2;
+inline constexpr std::int64_t kCheckpointVersion = 3;
 // What a checkpoint's names start with, for the stored values and for those of the best epoch.
 inline const std::string kValuesPrefix = "values/";
 inline const std::string kBestPrefix = "best/";

@@ -69,9 +69,10 @@ class BatchLearner : public Learner {
     arguments.push_back(window == Window::continues ? no_ : yes_);
   }
 
-  const Dataset& data_;
+  std::vector<Tensor> batch_of(Rows rows) const { return data_.batch(rows, epoch_, epoch_seed_); }
 
  private:
+  const Dataset& data_;
   Tensor no_ = Tensor::scalar(false);
   Tensor yes_ = Tensor::scalar(true);
 };
@@ -105,7 +106,7 @@ class LocalLearner : public BatchLearner {
 
  private:
   std::vector<Tensor> arguments(Rows rows, Window window) const {
-    std::vector<Tensor> all = data_.batch(rows);
+    std::vector<Tensor> all = batch_of(rows);
     add_window_arguments(window, all);
     return all;
   }
@@ -215,7 +216,7 @@ class ParallelLearner : public BatchLearner {
     std::vector<Tensor> batch;
     std::vector<Tensor> results;
     if (!part.empty()) {
-      batch = data_.batch(part);
+      batch = batch_of(part);
       results = (*measure_)(batch);
       stored_.set_random_words(words);
     }
@@ -240,7 +241,7 @@ class ParallelLearner : public BatchLearner {
   Profile profile(Rows rows) const override {
     const Rows part = peers_.part_of(rows, least_rows_);
     const bool has_slopes = slopes_.size() == loss_->slopes().size();
-    return part.empty() || !has_slopes ? Profile{} : differentiate_->profile(arguments(data_.batch(part), part, rows));
+    return part.empty() || !has_slopes ? Profile{} : differentiate_->profile(arguments(batch_of(part), part, rows));
   }
 
   const LossFormula* formula() const override { return &loss_->formula(); }

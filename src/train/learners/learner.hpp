@@ -34,6 +34,11 @@ class Learner {
   Learner& operator=(const Learner&) = delete;
   virtual ~Learner() = default;
 
+  // What the data's source is told about the next steps.
+  void set_epoch(std::int64_t epoch, std::uint64_t seed) {
+    epoch_ = epoch;
+    epoch_seed_ = seed;
+  }
   // Learns from the whole batch of all ranks. Returns nothing once it can go no further.
   virtual std::optional<StepResult> step(Rows rows, Window window) = 0;
   // After such a step, whether that is because it has reached a minimum.
@@ -68,6 +73,8 @@ class Learner {
   std::vector<std::string> accumulated_;
   Tally tally_;
   std::int64_t least_rows_ = 1;
+  std::int64_t epoch_ = 0;
+  std::uint64_t epoch_seed_ = 0;
 };
 
 // For every optimiser but L-BFGS.

@@ -65,6 +65,17 @@ void StoredValues::put_back(const std::vector<Tensor>& values) const {
   for (std::size_t index = 0; index < entries_.size(); ++index) entries_[index].cell->write(values[index]);
 }
 
+bool StoredValues::is_trained(const std::string& name) const {
+  const auto entry = std::ranges::find(entries_, name, &Entry::name);
+  return entry != entries_.end() && entry->cell->is_trained;
+}
+
+void StoredValues::note_trained(const std::set<std::string>& names) const {
+  for (const Entry& entry : entries_) {
+    if (names.contains(entry.name)) entry.cell->is_trained = true;
+  }
+}
+
 std::optional<std::string> StoredValues::first_not_finite() const {
   for (const Entry& entry : entries_) {
     if (entry.was_finite && !has_only_finite(entry.cell->read())) return entry.name;

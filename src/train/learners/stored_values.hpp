@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,10 @@ class StoredValues {
   // As `read` and `write`, in a fixed order, and with no allocation once `values` has its size.
   void hold(std::vector<Tensor>& values) const;
   void put_back(const std::vector<Tensor>& values) const;
+
+  // Whether training has produced this value, so that no file may have it.
+  bool is_trained(const std::string& name) const;
+  void note_trained(const std::set<std::string>& names) const;
 
   // The name of a value that was finite at first and no longer is.
   std::optional<std::string> first_not_finite() const;

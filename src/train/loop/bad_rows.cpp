@@ -46,7 +46,7 @@ class RowSearch {
 
   // Such as `NaN in "x"`, or empty.
   std::string bad_value_in(std::int64_t row) const {
-    const std::vector<Tensor> tensors = failure_.data.batch(Sizes{row});
+    const std::vector<Tensor> tensors = failure_.data.batch(Sizes{row}, failure_.epoch, failure_.seed);
     for (std::size_t index = 0; index < std::min(tensors.size(), task_.inputs.size()); ++index) {
       if (has_only_finite(tensors[index])) continue;
       const bool has_nan =
@@ -67,7 +67,7 @@ class RowSearch {
   double loss_of(std::span<const std::int64_t> rows) const {
     Sizes filled(failure_.batch);
     for (std::size_t at = 0; at < filled.size(); ++at) filled[at] = rows[at % rows.size()];
-    const std::vector<Tensor> batch = failure_.data.batch(filled);
+    const std::vector<Tensor> batch = failure_.data.batch(filled, failure_.epoch, failure_.seed);
     std::vector<Tensor> results;
     try {
       results = (*function_)(batch);

@@ -19,6 +19,9 @@ struct Failure {
   std::int64_t batch;
   // Those whose gradients must be finite too.
   Variables parameters;
+  // What the data's source was told.
+  std::int64_t epoch = 0;
+  std::uint64_t seed = 0;
 };
 
 // Names the first row that makes the task fail, such as `row 7 of the data has NaN in "x"`. It is empty if the data is

@@ -179,7 +179,7 @@ class Run {
         diverge(message("the loss is not finite after step {}", state_.history.steps), blame_training(first_rows));
       }
     }
-    if (folder_) folder_->save(last);
+    if (folder_) folder_->save(provenance_->checkpoint_of(last));
     if (is_interrupted) return;
     if (options_.profile) {
       all_or_nothing([&] { state_.history.profile = learner_->profile(first_rows); });
@@ -204,6 +204,7 @@ class Run {
   void leave_graph() const {
     stored().set_random_words({.seed = state_.graph_seed, .runs = stored().random_words().runs});
     if (state_.history.steps == 0) return;
+    model().note_trained(learner_->updated());
     const Graph graph = task_.loss.graph();
     Metadata metadata = graph.metadata();
     metadata[kEpochsTrained] = std::to_string(state_.earlier_epochs + epochs_done() + (state_.rows_done > 0 ? 1 : 0));
@@ -214,7 +215,6 @@ class Run {
     NamedTensors tensors = state_.to_tensors();
     tensors.merge(learner_->state());
     tensors.merge(stored().read(kValuesPrefix));
-    if (provenance_) tensors.merge(provenance_->to_tensors());
     return tensors;
   }
 
@@ -239,7 +239,8 @@ class Run {
     Variables parameters = task_.loss.graph().parameters();
     std::erase_if(parameters,
                   [&](const Variable& parameter) { return !learner_->updated().contains(parameter.name()); });
-    return name_bad_row(task_, {data_, "data", rows, std::ssize(rows), parameters}, options_.compile);
+    return name_bad_row(task_, {data_, "data", rows, std::ssize(rows), parameters, source_epoch_, source_seed_},
+                        options_.compile);
   }
 
   std::string blame_validation() const {
@@ -254,7 +255,16 @@ class Run {
     return state_.is_full_batch || rows_left - options_.batch < learner_->least_rows() ? rows_left : options_.batch;
   }
 
+  // The source's seed differs from the one that shuffles, and like it, from those of the graph's earlier runs.
+  void tell_source_of(std::int64_t epoch) {
+    if (state_.is_full_batch) return;
+    source_epoch_ = epoch;
+    source_seed_ = mix_seed(~state_.seed, state_.earlier_epochs + epoch);
+    learner_->set_epoch(source_epoch_, source_seed_);
+  }
+
   void run_epoch() {
+    tell_source_of(epochs_done());
     const Sizes order = state_.shuffles && !state_.is_full_batch
                             ? shuffled_rows(state_.rows, mix_seed(state_.seed, state_.earlier_epochs + epochs_done()))
                             : iota(state_.rows);
@@ -313,7 +323,7 @@ class Run {
     if (has_tally()) learner_->formula()->add(state_.tally, learner_->tally());
     state_.rows_done += rows;
     state_.loss_sum += loss * static_cast<double>(rows);
-    if (!unproven_.empty()) folder_->save(std::exchange(unproven_, {}));
+    if (!unproven_.empty()) folder_->save(provenance_->checkpoint_of(std::exchange(unproven_, {})));
     const auto done = static_cast<double>(state_.rows_done);
     if (bar_) bar_->show_step(epochs_done() + 1, done / static_cast<double>(state_.rows), state_.loss_sum / done);
     return tell(options_.on_step, {.history = state_.history, .loss = loss});
@@ -370,6 +380,9 @@ class Run {
   std::optional<Interruption> interruption_;
   // The model's values before the step under way.
   std::vector<Tensor> held_;
+  // What the data's source was last told.
+  std::int64_t source_epoch_ = 0;
+  std::uint64_t source_seed_ = 0;
   // The last batch of a run that stopped within an epoch.
   Sizes rows_at_stop_;
   // Only on rank 0.
