@@ -2,6 +2,7 @@
 #include "dodiff/edit.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
+#include "graph/original_names.hpp"
 #include "graph/random_state.hpp"
 #include "graph/reserved_names.hpp"
 #include "transforms/copier.hpp"
@@ -46,6 +47,7 @@ Graph extract(const Variables& inputs, const Variables& outputs) try {
   Copier copier(source, Access::data(result));
   for (const Id input : ids_in(source, inputs)) copier.cut_at(input);
   result.set_outputs(copier.copy(ids_in(source, outputs)));
+  add_original_names(result, original_names(Access::graph(source)));
   return result;
 } catch (const Error&) {
   rethrow_within("extract");
@@ -69,6 +71,7 @@ Variables splice(const Graph& target, const Graph& source, const std::map<std::s
   }
   Variables copies = copier.copy(outputs);
   transaction.keep(copies);
+  add_original_names(target, original_names(source), into.scope);
   return copies;
 } catch (const Error&) {
   rethrow_within("splice");

@@ -109,7 +109,8 @@ void freeze(const Variable& stored) {
   if (!data.cell) fail("freeze: {} is a {}, not a parameter or state", stored, data.kind);
   if (is_random_state(data)) fail("freeze: the random state cannot be frozen; set the seed to repeat its draws");
   const std::shared_ptr<Cell> cell = data.cell;
-  change_leaf(stored, VariableKind::constant, facts_of(stored.value()), nullptr);
+  // The tensor is shared, not copied: a step writes over a tensor only if nothing else holds it.
+  change_leaf(stored, VariableKind::constant, facts_of(cell->read()), nullptr);
   GraphData& graph = Access::graph_of(stored);
   FreezeLog::of(graph)->note_freeze(FreezeLog::key_of(graph, stored.id()), cell);
 }
@@ -121,7 +122,7 @@ void thaw(const Variable& constant) {
   FreezeLog& log = *FreezeLog::of(graph);
   const FreezeLog::Key key = FreezeLog::key_of(graph, constant.id());
   std::shared_ptr<Cell> cell = log.former_cell(key);
-  if (!cell) cell = std::make_shared<Cell>(constant.value());
+  if (!cell) cell = std::make_shared<Cell>(Access::data(constant).facts.value);
   change_leaf(constant, kind_when_thawed(graph, constant.id()), {.type = constant.type()}, cell);
   log.note_thaw(key, constant.name(), *cell);
 }

@@ -75,7 +75,7 @@ void check_destinations(const TrainCommand& command) {
 
 // Whether ONNX can express a model does not depend on its weights.
 void check_export(const Graph& model, const std::string& path) try {
-  if (has_ending(path, {".onnx"})) to_onnx(model);
+  if (has_ending(path, {".onnx"})) check_onnx_export(model);
 } catch (const Error& error) {
   throw Error(fmt::format("{}: {}", path, error.what()), error.kind());
 }

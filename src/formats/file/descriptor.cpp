@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -49,6 +50,22 @@ std::string Descriptor::read_rest() const {
   std::array<char, 1 << 14> block{};
   while (const std::size_t count = read(block.data(), block.size())) text.append(block.data(), count);
   return text;
+}
+
+void Descriptor::read_at(std::uint64_t position, void* target, std::size_t count) const {
+  for (std::size_t done = 0; done < count;) {
+    const auto received =
+        ::pread(number_, static_cast<char*>(target) + done, count - done, static_cast<off_t>(position + done));
+    if (received < 0 && errno != EINTR) fail_with_errno("read it");
+    if (received == 0) fail("it became shorter while it was read");
+    if (received > 0) done += static_cast<std::size_t>(received);
+  }
+}
+
+std::string Descriptor::head(std::size_t count) const {
+  std::string bytes(std::min<std::uint64_t>(count, size().value_or(0)), '\0');
+  read_at(0, bytes.data(), bytes.size());
+  return bytes;
 }
 
 void Descriptor::write(const std::vector<std::string_view>& parts) const {

@@ -28,6 +28,10 @@ class Descriptor {
   // Returns how many bytes it has read, which is fewer only at the end.
   std::size_t read(void* target, std::size_t count) const;
   std::string read_rest() const;
+  // For a regular file, whose position it does not move. Throws if the file ends too soon.
+  void read_at(std::uint64_t position, void* target, std::size_t count) const;
+  // The first bytes of a regular file, up to `count`.
+  std::string head(std::size_t count) const;
   void write(const std::vector<std::string_view>& parts) const;
   bool flush() const;
   // Calls flock, and returns whether it succeeded.

@@ -1,7 +1,6 @@
 #include "formats/file/file.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -108,11 +107,10 @@ void InputFile::require(std::uint64_t count, std::string_view what) const {
 }
 
 void InputFile::read_into(void* target, std::uint64_t count) {
-  if (!file_) {
+  if (file_) {
+    file_->read_at(position_, target, count);
+  } else {
     bytes_.copy(static_cast<char*>(target), count, position_);
-  } else if (::lseek(file_->number(), static_cast<off_t>(position_), SEEK_SET) < 0 ||
-             file_->read(target, count) < count) {
-    fail("it became shorter while it was read");
   }
   position_ += count;
 }

@@ -1,5 +1,7 @@
 #include "formats/graph/weights_files.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "formats/file/descriptor.hpp"
@@ -7,6 +9,8 @@
 #include "formats/file/json.hpp"
 #include "formats/file/paths.hpp"
 #include "formats/graph/graph_json.hpp"
+#include "formats/import/model_kind.hpp"
+#include "formats/import/onnx_outline.hpp"
 
 namespace dodiff {
 namespace {
@@ -14,6 +18,7 @@ namespace {
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 constexpr std::size_t kHashDigits = 16;
 constexpr std::string_view kWeightsEnding = ".safetensors";
+constexpr std::string_view kOnnxDataEnding = ".onnx_data";
 
 // A copy of a graph file may have any name, and a folder may hold large JSON files of other kinds.
 bool starts_as_graph_file(std::string_view head) {
@@ -48,58 +53,109 @@ std::string weights_in(const std::string& text) {
   }
 }
 
-}  // namespace
-
-std::string weights_name(const std::string& json, const NamedTensors& tensors) {
-  const std::hash<std::string_view> hash_of;
-  std::string summary;
-  for (const auto& [name, tensor] : tensors)
-    summary += message("{} {} {};", name, tensor.type(), hash_of(bytes_of(tensor)));
-  const std::uint64_t hash = hash_of(summary);
-  std::string name(file_name(json));
-  if (FilePath(name).has_extension(".json")) name.resize(name.rfind('.'));
-  name += '.';
-  for (std::size_t digit = 0; digit < kHashDigits; ++digit) name += kHexDigits[(hash >> (4 * digit)) & 15U];
-  return name.append(kWeightsEnding);
-}
-
+// Whether a name has the form that weights_name gives. No other file is ever removed.
 bool is_weights_name(std::string_view name) {
-  if (!name.ends_with(kWeightsEnding) || name != file_name(name) || name.find('\0') != std::string_view::npos)
-    return false;
-  name.remove_suffix(kWeightsEnding.size());
+  if (!name.ends_with(kWeightsEnding) && !name.ends_with(kOnnxDataEnding)) return false;
+  if (name != file_name(name) || name.find('\0') != std::string_view::npos) return false;
+  name = name.substr(0, name.rfind('.'));
   const std::size_t dot = name.find_last_not_of(kHexDigits);
   return dot != std::string_view::npos && name[dot] == '.' && name.size() - dot == kHashDigits + 1;
 }
 
-std::string weights_named_by(const std::string& path) {
+std::optional<OnnxOutline> outline_if_onnx(const std::string& path) {
+  if (!is_regular_file(path)) return std::nullopt;
+  const std::shared_ptr<const Descriptor> file = open_for_reading(path);
+  return is_onnx_file(path, *file) ? std::optional(OnnxOutline(file)) : std::nullopt;
+}
+
+// Removes from `names` those that the file at `path` uses. A file that no longer parses may yet be repaired, so any
+// mention counts.
+void erase_used_by(const std::string& path, std::vector<std::string>& names) {
+  const auto is_onnx_data = [](const std::string& name) { return name.ends_with(kOnnxDataEnding); };
   try {
-    return weights_in(text_that_names_weights(path));
+    const std::string text = text_that_names_weights(path);
+    const std::string used = weights_in(text);
+    const std::optional<OnnxOutline> outline =
+        std::ranges::any_of(names, is_onnx_data) ? outline_if_onnx(path) : std::nullopt;
+    std::erase_if(names, [&](const std::string& name) {
+      return name == used || text.find(json_string(name)) != std::string::npos ||
+             (outline && outline->bytes().find(name) != std::string::npos);
+    });
   } catch (const Error&) {
-    return {};
+    // A model that cannot be read might name any of them.
+    if (!is_regular_file(path)) return;
+    if (FilePath(path).has_extension(".json")) names.clear();
+    if (FilePath(path).has_extension(".onnx")) std::erase_if(names, is_onnx_data);
   }
 }
 
-std::vector<std::string> unshared_weights(std::vector<std::string> names, const std::string& json) {
+// Those of `names` that no model in the folder of `model` names, other than `model` itself.
+std::vector<std::string> unshared_weights(std::vector<std::string> names, const std::string& model) {
   if (names.empty()) return names;
-  const std::string own = resolved_path(json);
-  for (const std::string& other : names_in_folder(path_beside(json, "."))) {
+  const std::string own = resolved_path(model);
+  for (const std::string& other : names_in_folder(path_beside(model, "."))) {
     // Temporary files are no models yet, and a saver that commits one brings its weights with it.
-    if (other.starts_with(".dodiff-") || other.ends_with(kWeightsEnding)) continue;
-    const std::string path = path_beside(json, other);
-    try {
-      const std::string text = text_that_names_weights(path);
-      if (text.empty() || resolved_path(path) == own) continue;
-      const std::string used = weights_in(text);
-      // A file that no longer parses may yet be repaired.
-      std::erase_if(names, [&](const std::string& name) {
-        return name == used || text.find(json_string(name)) != std::string::npos;
-      });
-    } catch (const Error&) {
-      // A JSON file that cannot be read might name any of them.
-      if (FilePath(other).has_extension(".json") && is_regular_file(path)) return {};
-    }
+    if (other.starts_with(".dodiff-") || other.ends_with(kWeightsEnding) || other.ends_with(kOnnxDataEnding)) continue;
+    const std::string path = path_beside(model, other);
+    if (resolved_path(path) != own) erase_used_by(path, names);
   }
   return names;
+}
+
+}  // namespace
+
+std::string weights_name(const std::string& model, const std::vector<std::string_view>& contents, WeightsKind kind) {
+  const std::hash<std::string_view> hash_of;
+  std::string summary;
+  for (const std::string_view part : contents) summary += message("{} {};", part.size(), hash_of(part));
+  const std::uint64_t hash = hash_of(summary);
+  std::string name(file_name(model));
+  if (FilePath(name).has_extension(kind == WeightsKind::onnx_data ? ".onnx" : ".json")) name.resize(name.rfind('.'));
+  name += '.';
+  for (std::size_t digit = 0; digit < kHashDigits; ++digit) name += kHexDigits[(hash >> (4 * digit)) & 15U];
+  return name.append(kind == WeightsKind::onnx_data ? kOnnxDataEnding : kWeightsEnding);
+}
+
+std::string weights_named_by(const std::string& path) try {
+  const std::optional<OnnxOutline> outline = outline_if_onnx(path);
+  if (!outline) return weights_in(text_that_names_weights(path));
+  const std::set<std::string> names = outline->external_files();
+  return names.size() == 1 ? *names.begin() : "";
+} catch (const Error&) {
+  return {};
+}
+
+// Nothing allocates after the first renaming, so a save that throws has changed no model.
+void commit_model(const std::string& model, StagedFile& text, const std::string& name, StagedFile* weights) {
+  const FolderLock lock(model);
+  const std::string earlier = weights_named_by(model);
+  const std::string earlier_path = path_beside(model, earlier);
+  const std::string new_path = path_beside(model, name);
+
+  std::vector<std::string> unused = lock.noted_names();
+  unused.push_back(earlier);
+  std::erase_if(unused, [](const std::string& each) { return !is_weights_name(each); });
+  unused = unshared_weights(unused, model);
+  for (const std::string& leftover : unused) {
+    if (leftover != earlier) ::unlink(path_beside(model, leftover).c_str());
+  }
+  const bool removes_earlier = earlier != name && std::ranges::count(unused, earlier) > 0;
+  const bool adds_weights = weights != nullptr && !is_regular_file(new_path);
+  lock.note({removes_earlier ? earlier : "", adds_weights ? name : ""});
+
+  try {
+    if (weights != nullptr) {
+      weights->copy_permissions(earlier_path);
+      weights->commit();
+    }
+    text.commit();
+  } catch (...) {
+    if (adds_weights) ::unlink(new_path.c_str());
+    lock.clear();
+    throw;
+  }
+  if (removes_earlier) ::unlink(earlier_path.c_str());
+  lock.clear();
 }
 
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "formats/file/descriptor.hpp"
 #include "formats/file/file.hpp"
 
 namespace dodiff {
@@ -38,6 +39,11 @@ ModelKind model_kind(std::string_view path, std::string_view contents) {
   const FilePath name(path);
   if (name.has_extension(".onnx")) return ModelKind::onnx;
   return name.has_extension(".pb") || name.has_extension(".pbtxt") ? ModelKind::tensorflow : ModelKind::graph_file;
+}
+
+bool is_onnx_file(std::string_view path, const Descriptor& file) {
+  const std::string head = file.head(4096);
+  return format_of(head).empty() && model_kind(path, head) == ModelKind::onnx;
 }
 
 void require_model_kind(ModelKind kind, std::string_view contents) {

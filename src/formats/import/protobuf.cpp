@@ -94,4 +94,13 @@ std::vector<Field> fields_of(std::string_view message) {
   return fields;
 }
 
+std::pair<std::string, std::string> read_entry(std::string_view bytes) {
+  std::pair<std::string, std::string> entry;
+  for (const Field& field : fields_of(bytes)) {
+    if (field.number() == 1) entry.first = field.text();
+    if (field.number() == 2) entry.second = field.text();
+  }
+  return entry;
+}
+
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "dodiff/shape.hpp"
@@ -41,5 +42,8 @@ class Field {
 
 // In the order of the file. Throws, saying which, if the message is cut short or damaged.
 std::vector<Field> fields_of(std::string_view message);
+
+// An entry of a map from strings to strings, such as ONNX's StringStringEntryProto.
+std::pair<std::string, std::string> read_entry(std::string_view bytes);
 
 }  // namespace dodiff

@@ -6,6 +6,7 @@
 #include "formats/import/names.hpp"
 #include "formats/import/unsupported.hpp"
 #include "formats/onnx/metadata.hpp"
+#include "formats/onnx/pytorch_names.hpp"
 #include "formats/onnx/roles.hpp"
 #include "formats/onnx/scope.hpp"
 #include "graph/builder.hpp"
@@ -178,12 +179,15 @@ class Importer {
 
 }  // namespace
 
-Graph import_model(std::string_view contents, const std::string& path, const ImportOptions& options) {
-  ModelProto model = read_model(contents, path);
+Graph import_model(std::string_view contents, const std::string& path, const ImportOptions& options,
+                   OnnxOutline* outline) {
+  ModelProto model = read_model(contents, path, outline);
   inline_functions(model);
+  const OriginalNames originals = recover_pytorch_names(model);
   normalize(model);
   Graph graph = Importer(model, options).run();
   add_metadata(model.metadata, graph);
+  add_original_names(graph, originals);
   return graph;
 }
 

@@ -89,8 +89,7 @@ std::int64_t default_opset(const std::vector<Field>& fields, std::uint32_t numbe
 
 // NOLINTBEGIN(misc-no-recursion): subgraphs nest at most kMaxNesting deep
 struct Parser {
-  const std::string& path;
-  ExpansionBudget& budget;
+  TensorSources& sources;
   std::int64_t opset;
   int depth = 0;
 
@@ -107,11 +106,11 @@ struct Parser {
         case 8: field.append_to(attribute.integers); break;
         case 4:
         case 9: attribute.texts.push_back(field.text()); break;
-        case 5: attribute.tensor = read_tensor(field.bytes(), path, budget); break;
-        case 6: attribute.graph = Parser{path, budget, opset, depth + 1}.read_graph(field.bytes()); break;
+        case 5: attribute.tensor = read_tensor(field.bytes(), sources); break;
+        case 6: attribute.graph = Parser{sources, opset, depth + 1}.read_graph(field.bytes()); break;
         case 20: type = field.integer(); break;
         case 21: attribute.reference = field.text(); break;
-        case 22: attribute.tensor = read_sparse_tensor(field.bytes(), path, budget); break;
+        case 22: attribute.tensor = read_sparse_tensor(field.bytes(), sources); break;
         default: break;
       }
     }
@@ -150,11 +149,11 @@ struct Parser {
     for (const Field& field : fields_of(bytes)) {
       switch (field.number()) {
         case 1: graph.nodes.push_back(read_node(field.bytes())); break;
-        case 5: graph.initializers.push_back(read_tensor(field.bytes(), path, budget)); break;
+        case 5: graph.initializers.push_back(read_tensor(field.bytes(), sources)); break;
         case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
         case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
         case 13: read_tensor_metadata(field.bytes(), graph); break;
-        case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes(), path, budget)); break;
+        case 15: graph.initializers.push_back(read_sparse_tensor(field.bytes(), sources)); break;
         case 16: graph.metadata.insert(read_entry(field.bytes())); break;
         default: break;
       }
@@ -164,7 +163,7 @@ struct Parser {
 
   void read_function(std::string_view bytes, ModelProto& model) const {
     const std::vector<Field> fields = fields_of(bytes);
-    const Parser inner{path, budget, default_opset(fields, 9, opset)};
+    const Parser inner{sources, default_opset(fields, 9, opset)};
     FunctionProto function;
     std::string name;
     std::string domain;
@@ -202,7 +201,7 @@ std::string NodeProto::name() const {
   return first == outputs.end() ? "" : *first;
 }
 
-ModelProto read_model(std::string_view bytes, const std::string& path) {
+ModelProto read_model(std::string_view bytes, const std::string& path, OnnxOutline* outline) {
   require_model_kind(ModelKind::onnx, bytes);
   const std::vector<Field> fields = fields_of(bytes);
   // A file may also have been cut between two fields.
@@ -212,8 +211,8 @@ ModelProto read_model(std::string_view bytes, const std::string& path) {
   };
   require(7, "graph");
   require(8, "opset");
-  ExpansionBudget budget;
-  const Parser parser{path, budget, default_opset(fields, 8, 0)};
+  TensorSources sources{.model_path = path, .outline = outline};
+  const Parser parser{sources, default_opset(fields, 8, 0)};
   ModelProto model;
   for (const Field& field : fields) {
     if (field.number() == 2) model.producer = field.text();

@@ -89,8 +89,8 @@ struct ModelProto {
   std::map<std::string, FunctionProto> functions;
 };
 
-// `path` is where the model lies, for its external data.
-ModelProto read_model(std::string_view bytes, const std::string& path);
+// `path` is where the model lies, for its external data. If `outline` is given, the bytes are its own.
+ModelProto read_model(std::string_view bytes, const std::string& path, OnnxOutline* outline = nullptr);
 
 // Replaces each call of a local function by its body.
 void inline_functions(ModelProto& model);

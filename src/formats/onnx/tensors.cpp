@@ -22,6 +22,7 @@ struct TensorProto {
   Sizes dims;
   std::int64_t element_type = 0;
   std::optional<std::string_view> raw;
+  std::optional<std::int64_t> left_out;
   std::vector<float> floats;
   std::vector<double> doubles;
   // Of any integer type, or the bits of 16-bit reals.
@@ -45,6 +46,7 @@ TensorProto parse_tensor(std::string_view bytes) {
       case 10: field.append_to(tensor.doubles); break;
       case 13: tensor.external.insert(read_entry(field.bytes())); break;
       case 14: tensor.is_external = field.integer() == 1; break;
+      case OnnxOutline::kElementsField: tensor.left_out = field.integer(); break;
       default: break;
     }
   }
@@ -106,10 +108,11 @@ Tensor from_bytes(const TensorType& type, std::string_view bytes) {
   return type.dtype == boolean ? tensor.cast(boolean) : tensor;
 }
 
-Tensor decode(TensorProto& tensor, const std::string& model_path, ExpansionBudget& budget) {
+Tensor decode(TensorProto& tensor, TensorSources& sources) {
   const TensorType type{.dtype = dtype_of_code(tensor.element_type), .shape = tensor.dims};
   const std::int64_t count = product(tensor.dims);
-  if (tensor.is_external) return read_external(tensor, type, model_path, budget);
+  if (tensor.is_external) return read_external(tensor, type, sources.model_path, sources.budget);
+  if (tensor.left_out && sources.outline != nullptr) return sources.outline->read_elements(*tensor.left_out, type);
   if (tensor.raw) return from_bytes(type, *tensor.raw);
   if (type.dtype == float32) return {tensor.dims, tensor.floats};
   if (type.dtype == float64) return {tensor.dims, tensor.doubles};
@@ -154,40 +157,31 @@ StoredTensor attempt(std::string name, const Read& read) {
 
 }  // namespace
 
-std::pair<std::string, std::string> read_entry(std::string_view bytes) {
-  std::pair<std::string, std::string> entry;
-  for (const Field& field : fields_of(bytes)) {
-    if (field.number() == 1) entry.first = field.text();
-    if (field.number() == 2) entry.second = field.text();
-  }
-  return entry;
-}
-
 const Tensor& StoredTensor::get() const {
   if (!value.defined()) throw Error(message("tensor \"{}\": ", name), problem.value_or(Error("it has no value")));
   return value;
 }
 
 StoredTensor read_tensor(std::string_view bytes, const std::string& model_path) {
-  ExpansionBudget budget;
-  return read_tensor(bytes, model_path, budget);
+  TensorSources sources{.model_path = model_path};
+  return read_tensor(bytes, sources);
 }
 
-StoredTensor read_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget) {
+StoredTensor read_tensor(std::string_view bytes, TensorSources& sources) {
   TensorProto tensor = parse_tensor(bytes);
-  return attempt(tensor.name, [&] { return decode(tensor, model_path, budget); });
+  return attempt(tensor.name, [&] { return decode(tensor, sources); });
 }
 
-StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget) {
+StoredTensor read_sparse_tensor(std::string_view bytes, TensorSources& sources) {
   StoredTensor values;
   StoredTensor indices;
   Sizes dims;
   for (const Field& field : fields_of(bytes)) {
-    if (field.number() == 1) values = read_tensor(field.bytes(), model_path, budget);
-    if (field.number() == 2) indices = read_tensor(field.bytes(), model_path, budget);
+    if (field.number() == 1) values = read_tensor(field.bytes(), sources);
+    if (field.number() == 2) indices = read_tensor(field.bytes(), sources);
     if (field.number() == 3) field.append_to(dims);
   }
-  return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims, budget); });
+  return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims, sources.budget); });
 }
 
 }  // namespace dodiff::onnx

@@ -3,11 +3,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "dodiff/error.hpp"
 #include "dodiff/tensor.hpp"
 #include "formats/import/expansion.hpp"
+#include "formats/import/onnx_outline.hpp"
 
 namespace dodiff::onnx {
 
@@ -23,13 +23,18 @@ struct StoredTensor {
   const Tensor& get() const;
 };
 
-// A StringStringEntryProto.
-std::pair<std::string, std::string> read_entry(std::string_view bytes);
+// Where the elements of a model's tensors lie, if not in their messages.
+struct TensorSources {
+  // External data must lie inside the folder of the model at this path.
+  std::string model_path{};
+  // Null unless the messages are those of an outline.
+  OnnxOutline* outline = nullptr;
+  ExpansionBudget budget{};
+};
 
-// Each reads one message: a TensorProto, or a SparseTensorProto, which it makes dense. External data must lie inside
-// the folder of the model at `model_path`.
-StoredTensor read_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget);
-StoredTensor read_sparse_tensor(std::string_view bytes, const std::string& model_path, ExpansionBudget& budget);
+// Each reads one message: a TensorProto, or a SparseTensorProto, which it makes dense.
+StoredTensor read_tensor(std::string_view bytes, TensorSources& sources);
+StoredTensor read_sparse_tensor(std::string_view bytes, TensorSources& sources);
 // For a TensorProto that is a file of its own.
 StoredTensor read_tensor(std::string_view bytes, const std::string& model_path);
 

@@ -10,18 +10,24 @@
 #include "dodiff/ops/matmul.hpp"
 #include "graph/builder.hpp"
 #include "graph/inference.hpp"
-#include "graph/reserved_names.hpp"
+#include "graph/original_names.hpp"
 #include "ops/nn/layers.hpp"
 #include "solvers/support/checks.hpp"
-#include "train/seeds.hpp"
+#include "train/layers/initial_seed.hpp"
 
 namespace dodiff {
 
 Variables parameters_in(const Graph& graph, std::string_view scope) {
-  const std::string prefix = message("{}/", scope);
+  const OriginalNames originals = original_names(graph);
+  const auto is_inside = [&](std::string_view name) {
+    return name.size() > scope.size() && name.starts_with(scope) &&
+           (name[scope.size()] == '/' || name[scope.size()] == '.');
+  };
   Variables parameters = graph.parameters();
-  std::erase_if(parameters, [&](const Variable& parameter) { return !parameter.name().starts_with(prefix); });
-  if (parameters.empty()) fail("no parameter's name starts with \"{}\"", prefix);
+  std::erase_if(parameters, [&](const Variable& parameter) {
+    return !is_inside(parameter.name()) && !is_inside(original_name(originals, parameter.name()).name);
+  });
+  if (parameters.empty()) fail(R"(no parameter's name starts with "{0}/" or "{0}.")", scope);
   return parameters;
 }
 
@@ -58,13 +64,6 @@ class Store {
   }
 
  private:
-  std::uint64_t seed_for(const std::string& name) const {
-    std::uint64_t seed = 0;
-    if (graph_.contains(kRandomStateName)) seed = graph_[kRandomStateName].value().data<std::int64_t>()[0];
-    for (const char letter : name) seed = train::mix_seed(seed, static_cast<unsigned char>(letter));
-    return seed;
-  }
-
   Variable stored(std::string_view role, InitRequest request, const Initializer& initializer, VariableKind kind) const {
     if (!is_floating(dtype_)) fail("its type must be floating, not {}", dtype_);
     const std::string name = Access::data(graph_).innermost().scope + std::string(role);
@@ -76,7 +75,7 @@ class Store {
     }
     if (graph_.contains(name)) fail("\"{}\" exists; take another name, or set `share` to use it again", name);
     request.dtype = dtype_;
-    request.seed = seed_for(name);
+    request.seed = train::initial_seed(graph_, name);
     Tensor value = initializer(request);
     if (value.type() != type) fail("the initialiser gave {} for \"{}\", which is {}", value.type(), name, type);
     if (options_.frozen) return graph_.constant(role, std::move(value));

@@ -1,12 +1,15 @@
 #include "formats/onnx/export/draft.hpp"
 
 #include <algorithm>
+#include <map>
+#include <protozero/buffer_string.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <protozero/varint.hpp>
 #include <ranges>
 #include <set>
 
 #include "base/message.hpp"
-#include "formats/file/file.hpp"
+#include "base/sizes.hpp"
 #include "formats/onnx/element_types.hpp"
 
 // Field numbers are those of onnx.proto.
@@ -14,41 +17,55 @@ namespace dodiff::onnx_export {
 namespace {
 
 constexpr std::int64_t kIrVersion = 9;
-// The limit of a protocol buffer, less room for the nodes.
-constexpr std::size_t kMostStoredBytes = 2'100'000'000;
+// Runtimes read shapes and axes only from the model itself, so small tensors stay there.
+constexpr std::size_t kLeastExternalBytes = 1024;
+// A runtime may map a large tensor, which needs an offset that suits every system's pages.
+constexpr std::size_t kMappedBytes = std::size_t{1} << 20U;
+constexpr std::size_t kMappedAlignment = std::size_t{1} << 16U;
 
 enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kGraph = 5, kInts = 7 };
 
 class Message {
  public:
   Message& add(std::uint32_t field, std::int64_t integer) {
-    protozero::pbf_writer(bytes_).add_int64(field, integer);
+    protozero::pbf_writer(bytes_.tail()).add_int64(field, integer);
     return *this;
   }
   Message& add(std::uint32_t field, std::string_view bytes) {
-    protozero::pbf_writer(bytes_).add_bytes(field, bytes.data(), bytes.size());
+    protozero::pbf_writer(bytes_.tail()).add_bytes(field, bytes.data(), bytes.size());
     return *this;
   }
-  Message& add(std::uint32_t field, const Message& nested) { return add(field, nested.bytes_); }
+  Message& add(std::uint32_t field, const Message& nested) {
+    start_field(field, nested.bytes_.size());
+    bytes_.append(nested.bytes_);
+    return *this;
+  }
+  Message& add_elements(std::uint32_t field, const Tensor& tensor) {
+    start_field(field, tensor.byte_count());
+    bytes_.append(tensor);
+    return *this;
+  }
   Message& add_each(std::uint32_t field, const Sizes& integers) {
     for (const std::int64_t integer : integers) add(field, integer);
     return *this;
   }
   Message& add_real(std::uint32_t field, double real) {
-    protozero::pbf_writer(bytes_).add_float(field, static_cast<float>(real));
+    protozero::pbf_writer(bytes_.tail()).add_float(field, static_cast<float>(real));
     return *this;
   }
-  std::string release() { return std::move(bytes_); }
+  FileBytes release() { return std::move(bytes_); }
 
  private:
-  std::string bytes_;
+  void start_field(std::uint32_t field, std::size_t size) {
+    constexpr auto kEncoding = static_cast<std::uint32_t>(protozero::pbf_wire_type::length_delimited);
+    protozero::add_varint_to_buffer(&bytes_.tail(), (field << 3U) | kEncoding);
+    protozero::add_varint_to_buffer(&bytes_.tail(), size);
+  }
+
+  FileBytes bytes_;
 };
 
-Message tensor_message(const Tensor& tensor) {
-  Message encoded;
-  encoded.add_each(1, tensor.shape()).add(2, onnx::code_of(tensor.dtype())).add(9, bytes_of(tensor));
-  return encoded;
-}
+Message entry_message(std::string_view key, std::string_view value) { return Message().add(1, key).add(2, value); }
 
 Message attribute_message(std::string_view name, AttributeType type) { return Message().add(1, name).add(20, type); }
 
@@ -96,16 +113,28 @@ class Encoder {
     }
   }
 
+  // Moves the large tensors to `data`, if all of them together are more than `external` allows.
+  void place_tensors(const std::vector<StoredValue>& all, const ExternalData& external, FileBytes& data) {
+    std::size_t total = 0;
+    for (const StoredValue& stored : all) total += needed_.contains(stored.value) ? stored.tensor.byte_count() : 0;
+    if (total <= external.max_inline_bytes) return;
+    for (const StoredValue& stored : all) {
+      const std::size_t bytes = stored.tensor.byte_count();
+      if (!needed_.contains(stored.value) || bytes < kLeastExternalBytes) continue;
+      const std::size_t alignment = bytes < kMappedBytes ? kAlignment : kMappedAlignment;
+      data.tail().append((alignment - (data.size() % alignment)) % alignment, '\0');
+      offsets_[stored.value] = data.size();
+      data.append(stored.tensor);
+    }
+    if (!offsets_.empty()) location_ = external.location_for(data);
+  }
+
   Message stored_values(const std::vector<StoredValue>& all) {
     Message graph;
-    std::size_t total = 0;
     for (const StoredValue& stored : all) {
       if (!needed_.contains(stored.value)) continue;
-      total += stored.tensor.byte_count();
-      if (total > kMostStoredBytes)
-        fail(ErrorKind::unsupported, "its tensors exceed the 2 GB that one ONNX file can hold");
       const std::string& name = name_of(stored.value, "Constant");
-      Message tensor = tensor_message(stored.tensor);
+      Message tensor = tensor_message(stored);
       if (stored.is_weight) {
         graph.add(5, tensor.add(8, name));
       } else {
@@ -138,6 +167,17 @@ class Encoder {
   }
 
  private:
+  Message tensor_message(const StoredValue& stored) const {
+    Message encoded;
+    encoded.add_each(1, stored.tensor.shape()).add(2, onnx::code_of(stored.tensor.dtype()));
+    const auto offset = offsets_.find(stored.value);
+    if (offset == offsets_.end()) return encoded.add_elements(9, stored.tensor);
+    return encoded.add(13, entry_message("location", location_))
+        .add(13, entry_message("offset", std::to_string(offset->second)))
+        .add(13, entry_message("length", std::to_string(stored.tensor.byte_count())))
+        .add(14, 1);
+  }
+
   const std::string& name_of(ValueId value, std::string_view stem) {
     std::string& name = names_[value];
     if (name.empty()) {
@@ -154,20 +194,22 @@ class Encoder {
   std::vector<std::string> names_;
   std::set<std::string> taken_;
   std::set<ValueId> needed_;
+  // Of the tensors in external data.
+  std::string location_;
+  std::map<ValueId, std::size_t> offsets_;
 };
 
 }  // namespace
 
-std::string encode(Draft draft) {
+EncodedModel encode(Draft draft, const ExternalData& external) {
   Encoder encoder(std::move(draft.names));
   encoder.prune(draft.graph);
+  EncodedModel files;
+  encoder.place_tensors(draft.stored, external, files.data);
   const Message graph = encoder.with_graph(encoder.stored_values(draft.stored), draft.graph);
-  return Message()
-      .add(1, kIrVersion)
-      .add(2, "dodiff")
-      .add(7, graph)
-      .add(8, Message().add(1, "").add(2, kOpset))
-      .release();
+  files.model =
+      Message().add(1, kIrVersion).add(2, "dodiff").add(7, graph).add(8, Message().add(1, "").add(2, kOpset)).release();
+  return files;
 }
 
 }  // namespace dodiff::onnx_export

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <string>
 #include <vector>
 
 #include "dodiff/attribute.hpp"
+#include "formats/file/file_bytes.hpp"
 
 // An ONNX model before it is encoded. Values go by number, so that they can be named after they are used.
 namespace dodiff::onnx_export {
@@ -60,7 +62,21 @@ struct Draft {
   std::vector<std::string> names{};
 };
 
-// The bytes of a ModelProto, without the nodes and tensors that the outputs do not need.
-std::string encode(Draft draft);
+struct ExternalData {
+  // Tensors go to external data if together they have more bytes than this.
+  std::size_t max_inline_bytes = std::numeric_limits<std::size_t>::max();
+  // Names the file that is to hold this data.
+  std::function<std::string(const FileBytes& data)> location_for{};
+};
+
+struct EncodedModel {
+  // A ModelProto.
+  FileBytes model{};
+  // Empty if it needs no external data.
+  FileBytes data{};
+};
+
+// It leaves out the nodes and tensors that the outputs do not need.
+EncodedModel encode(Draft draft, const ExternalData& external);
 
 }  // namespace dodiff::onnx_export

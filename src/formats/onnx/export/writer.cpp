@@ -174,13 +174,13 @@ void Writer::name(const Variable& variable, const std::string& name) {
   draft_.names[value] = name;
 }
 
-std::string Writer::finish(const Variables& outputs) {
+Draft Writer::finish(const Variables& outputs) {
   for (const Variable& output : outputs) {
     const ValueId value = value_of(output);
     if (std::ranges::count(draft_.graph.outputs, value, &Port::value) > 0) continue;
     draft_.graph.outputs.push_back({.value = value, .type = output.type()});
   }
-  return encode(std::move(draft_));
+  return std::move(draft_);
 }
 
 }  // namespace dodiff::onnx_export

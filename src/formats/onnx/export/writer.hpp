@@ -37,8 +37,8 @@ class Writer {
   // The subgraph for the attribute `name`. It may read whatever has been written around it.
   DraftGraph subgraph(std::string name, const TensorTypes& arguments, const GraphFunction& body);
 
-  // The bytes of the file.
-  std::string finish(const Variables& outputs);
+  // Gives up the model, with these outputs.
+  Draft finish(const Variables& outputs);
 
  private:
   struct Scope {
