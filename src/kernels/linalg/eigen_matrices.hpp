@@ -4,7 +4,7 @@
 // own, this copy's templates cannot be merged with that one's by the linker.
 #define Eigen dodiff_eigen  // NOLINT(readability-identifier-naming)
 #define EIGEN_DONT_PARALLELIZE
-#define EIGEN_MAX_ALIGN_BYTES 64  // for our own vector loops over its matrices
+#define EIGEN_MAX_ALIGN_BYTES 64  // for our own products of its matrices
 #define EIGEN_MPL2_ONLY
 #define EIGEN_NO_DEBUG
 
@@ -41,22 +41,7 @@ inline Dense not_numbers(Eigen::Index rows, Eigen::Index columns) {
   return Dense::Constant(rows, columns, std::numeric_limits<double>::quiet_NaN());
 }
 
-// Negates a column, and says so, if its largest element is negative. The first of those that only rounding tells
-// apart counts as the largest.
-inline bool make_positive(Dense& vectors, Eigen::Index column) {
-  constexpr double kNearly = 1 - 1e-9;
-  const double largest = kNearly * vectors.col(column).cwiseAbs().maxCoeff();
-  Eigen::Index row = 0;
-  while (std::abs(vectors(row, column)) < largest) ++row;
-  const bool negative = vectors(row, column) < 0;
-  if (negative) vectors.col(column) *= -1;
-  return negative;
-}
-
 // The cofactors of a square matrix through its inverse, or no elements where that divides by zero or overflows.
 Dense regular_cofactors(const MatrixSlot& slot, Dense a);
-// The pseudo-inverse of a matrix that is not wide by way of QR, or no elements if a singular value may be `cutoff`
-// times the greatest or less.
-Dense full_rank_pinv(const MatrixSlot& slot, Dense a, double cutoff);
 
 }  // namespace dodiff::kernels

@@ -4,8 +4,7 @@
 
 #include "kernels/linalg/matrix_batch.hpp"
 
-// They are spread over several files, since Eigen is slow to compile. Results are as in dodiff/ops/linalg.hpp, and in
-// its order.
+// Results are as in dodiff/ops/linalg.hpp, and in its order.
 namespace dodiff::kernels {
 
 Kernel cholesky(const Matrices& matrices);

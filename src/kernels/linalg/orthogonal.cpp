@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/linalg/orthogonal.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/common/lines-inl.hpp"
+#include "kernels/common/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 // Squares of smaller numbers may underflow.
 constexpr double kTiny = 1e-140;
 // Two or three are usual.
@@ -22,8 +20,8 @@ constexpr std::int64_t kMostStepsAValue = 60;
 
 // The rotation that takes (x, y) to (length, 0).
 struct Rotation {
-  Rotation(double x, double y) : length(std::sqrt(x * x + y * y)) {
-    if (length < kTiny) length = std::hypot(x, y);
+  HWY_INLINE Rotation(double x, double y) : length(std::sqrt(x * x + y * y)) {
+    if (HWY_UNLIKELY(length < kTiny)) length = std::hypot(x, y);
     if (length == 0) return;
     c = x / length;
     s = y / length;
@@ -35,17 +33,18 @@ struct Rotation {
     y = c * y - s * before;
   }
 
-  HWY_FLATTEN HWY_NOINLINE void turn(const Basis& basis, std::int64_t i, std::int64_t j) const {
-    double* x = basis.data + i * basis.rows;
-    double* y = basis.data + j * basis.rows;
+  // The loop is inline, since a call would put memory into the steps' chain of latency.
+  HWY_INLINE void turn(const View& basis, std::int64_t i, std::int64_t j) const {
+    double* x = basis.column(i);
+    double* y = basis.column(j);
     const Vector<double> cosine = splat(c);
     const Vector<double> sine = splat(s);
-    Row<double>{basis.rows}.each([&](auto at) HWY_ATTR {
-      const Vector<double> first = at.read(x);
-      const Vector<double> second = at.read(y);
-      at.write(hn::MulAdd(cosine, first, sine * second), x);
-      at.write(hn::MulSub(cosine, second, sine * first), y);
-    });
+    for (std::int64_t row = 0, rows = basis.rows; row < rows; row += kLanes<double>) {
+      const Vector<double> first = load(x + row);
+      const Vector<double> second = load(y + row);
+      store(hn::MulAdd(cosine, first, sine * second), x + row);
+      store(hn::MulSub(cosine, second, sine * first), y + row);
+    }
   }
 
   double length;
@@ -53,20 +52,19 @@ struct Rotation {
   double s = 0;
 };
 
-// Wilkinson's shift: the eigenvalue of [[a, b], [b, d]] that is nearer to d, for a b that is not 0.
+// Wilkinson's shift: the eigenvalue of [[a, b], [b, d]] that is nearer to d, for a b that is not negligible, so that
+// its square does not underflow.
 double shift_of(double a, double b, double d) {
   const double half = (a - d) / 2;
-  return d - b * (b / (half + std::copysign(std::hypot(half, b), half)));
+  return d - b * (b / (half + std::copysign(std::sqrt(half * half + b * b), half)));
 }
 
 // Calls `step(low, high)` on the last stretch of the band with nothing negligible beside its diagonal, until none is
 // left.
 template <class Step>
 bool iterate(const Band& band, double negligible, const Step& step) {
-  const double* d = band.diagonal;
   const auto joins = [&](std::int64_t i) {
-    if (std::abs(band.beside[i]) <= std::max(negligible, kEpsilon / 2 * (std::abs(d[i]) + std::abs(d[i + 1]))))
-      band.beside[i] = 0;
+    if (splits_after(band, i, negligible)) band.beside[i] = 0;
     return band.beside[i] != 0;
   };
   std::int64_t high = band.size - 1;
@@ -80,10 +78,10 @@ bool iterate(const Band& band, double negligible, const Step& step) {
   return false;
 }
 
-bool diagonalize_symmetric(const Band& band, const Basis& basis) {
+bool diagonalize_symmetric(const Band& band, const View& basis) {
   double* d = band.diagonal;
   double* e = band.beside;
-  return iterate(band, kEpsilon * kEpsilon, [&](std::int64_t low, std::int64_t high) HWY_ATTR {
+  return iterate(band, kNegligibleIfSymmetric, [&](std::int64_t low, std::int64_t high) HWY_ATTR {
     double x = d[low] - shift_of(d[high - 1], e[high - 1], d[high]);
     double bulge = e[low];
     for (std::int64_t k = low; k < high; ++k) {
@@ -93,15 +91,17 @@ bool diagonalize_symmetric(const Band& band, const Basis& basis) {
       d[k] += rotation.s * mixed;
       d[k + 1] -= rotation.s * mixed;
       x = e[k] = rotation.c * mixed - e[k];
-      bulge = 0;
-      if (k + 1 < high) rotation.turn(bulge, e[k + 1]);
+      if (k + 1 < high) {
+        bulge = rotation.s * e[k + 1];
+        e[k + 1] *= rotation.c;
+      }
       rotation.turn(basis, k, k + 1);
     }
   });
 }
 
 // Clears what lies beside a zero on the diagonal, at `zero`, by chasing it along its row or, from the last, its column.
-void split_at_zero(const Band& band, std::int64_t low, std::int64_t zero, std::int64_t high, const Basis& basis) {
+void split_at_zero(const Band& band, std::int64_t low, std::int64_t zero, std::int64_t high, const View& basis) {
   const std::int64_t step = zero < high ? 1 : -1;
   const std::int64_t end = zero < high ? high : low;
   const auto onward = [&](std::int64_t i) -> double& { return band.beside[std::min(i, i + step)]; };
@@ -117,13 +117,13 @@ void split_at_zero(const Band& band, std::int64_t low, std::int64_t zero, std::i
 }
 
 // Golub and Kahan's step, which is a QR step on the band's transpose times itself.
-bool diagonalize_upper(const Band& band, const Basis& left, const Basis& right) {
-  constexpr double kNegligible = kEpsilon / 8;
+bool diagonalize_upper(const Band& band, const View& left, const View& right) {
+  if (band.wide) split_at_zero(band, 0, band.size, band.size, right);
   double* d = band.diagonal;
   double* e = band.beside;
-  return iterate(band, kNegligible, [&](std::int64_t low, std::int64_t high) HWY_ATTR {
+  return iterate(band, kNegligibleIfUpper, [&](std::int64_t low, std::int64_t high) HWY_ATTR {
     for (std::int64_t i = low; i <= high; ++i) {
-      if (std::abs(d[i]) <= kNegligible) {
+      if (std::abs(d[i]) <= kNegligibleIfUpper) {
         split_at_zero(band, low, i, high, i < high ? left : right);
         return;
       }

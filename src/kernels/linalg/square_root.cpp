@@ -4,11 +4,18 @@
 #include <cmath>
 
 #include "base/message.hpp"
-#include "kernels/linalg/eigen_bases.hpp"
 #include "kernels/linalg/schur.hpp"
+#include "kernels/linalg/workspace.hpp"
 
 namespace dodiff::kernels {
 namespace {
+
+// Divides a matrix by scale_for() its largest element, and returns that.
+double rescale(Dense& a) {
+  const double scale = scale_for(a.cwiseAbs().maxCoeff());
+  a *= 1 / scale;
+  return scale;
+}
 
 // How far rounding may move an eigenvalue, relative to the matrix's norm.
 double eigenvalue_rounding(DType dtype) {

@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "base/message.hpp"
-#include "kernels/linalg/eigen_spectrum.hpp"
+#include "kernels/linalg/eigen_panels.hpp"
+#include "kernels/linalg/spectrum.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -79,7 +80,8 @@ Kernel symmetric_function(const Matrices& matrices, ScalarFunction function, std
       matrices.dtype == float64 ? std::numeric_limits<double>::epsilon() * 16 : std::numeric_limits<float>::epsilon();
   const double paths = 100 * std::pow(static_cast<double>(std::max<std::int64_t>(matrices.rows, 1)),
                                       static_cast<double>(directions) - 2);
-  return for_each_matrix(matrices, 13 + paths, [=, loops = orthogonal_loops()](const MatrixSlot& slot) {
+  return with_workspace(matrices, 13 + paths, spectrum_memory(matrices.rows, true), [=](Workspace space) {
+    const MatrixSlot& slot = space.slot();
     const Eigen::Index size = slot.rows();
     std::vector<Dense> along;
     for (std::size_t input = 1; input <= directions; ++input) {
@@ -90,12 +92,13 @@ Kernel symmetric_function(const Matrices& matrices, ScalarFunction function, std
       }
       along.emplace_back(0.5 * direction + 0.5 * direction.transpose());
     }
-    Dense a = read_symmetric(slot);
-    if (!a.allFinite()) {
+    const Spectrum spectrum = spectrum_of(space, true);
+    if (!spectrum.finite) {
       write_matrix(slot, 0, not_numbers(size, size));
       return;
     }
-    auto [values, vectors] = spectrum_of(loops, slot, std::move(a), true);
+    Eigen::VectorXd values = Eigen::Map<Eigen::VectorXd>(spectrum.values.data, size);
+    const Dense vectors = Eigen::Map<Dense>(spectrum.vectors.data, spectrum.vectors.stride, size).topRows(size);
     require_domain(slot, function, epsilon, values);
     const Dense transposed = vectors.transpose();
     for (Dense& direction : along) direction = block_product(slot, block_product(slot, transposed, direction), vectors);
