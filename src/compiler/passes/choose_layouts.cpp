@@ -16,6 +16,18 @@ namespace {
 
 std::int64_t element_total(const Variable& x) { return typical_count(x.shape()); }
 
+// Whether a value is a matrix product, perhaps with a bias and an activation. Its layout is not an image's.
+bool follows_product(const Variable& x) {
+  constexpr int kMostSteps = 3;
+  const GraphData& graph = Access::graph_of(x);
+  const NodeData* node = graph.producer(x.id());
+  for (int step = 0; step < kMostSteps && node != nullptr && node->op->has(Trait::elementwise); ++step) {
+    const auto elements = [&](Id input) { return typical_count(graph.type(input).shape); };
+    node = graph.producer(std::ranges::max(node->inputs, {}, elements));
+  }
+  return node != nullptr && node->is(builtin::matmul);
+}
+
 // The transposition that undoes the one which makes the largest operand, if that is worth doing to all of them.
 std::optional<Sizes> better_order(const Variables& operands, int rank) {
   const Variable* largest = nullptr;
@@ -32,8 +44,10 @@ std::optional<Sizes> better_order(const Variables& operands, int rank) {
     const bool cancels = node != nullptr && operand.rank() == rank && transposed_axes(*node, rank) == axes;
     (cancels ? saved : added) += element_total(operand);
   }
-  // An image's layout is shared with the layers around it, so a tie goes to it.
-  if (added >= saved * (rank > 2 ? tuning::kImageLayoutBias : 1)) return std::nullopt;
+  // An image's layout is shared with the layers around it, so a tie goes to it. But the patches of a vision transformer
+  // are no longer an image where a product is added to them.
+  const bool is_image = rank > 2 && std::ranges::none_of(operands, follows_product);
+  if (added >= saved * (is_image ? tuning::kImageLayoutBias : 1)) return std::nullopt;
   return inverse_permutation(axes);
 }
 
