@@ -6,15 +6,17 @@
 #include "base/elements.hpp"
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/finish.hpp"
+#include "kernels/common/fused_epilogue.hpp"
 #include "kernels/elementwise/program_runner.hpp"
 
 namespace dodiff::kernels {
 namespace {
 
-class BoundRunner final : public Epilogue {
+class BoundRunner final : public FusedEpilogue {
  public:
   explicit BoundRunner(const ProgramRunner& runner) : runner_(runner) {}  // NOLINT(*-member-init): the user fills it
   void run(const Tile& tile) const override { runner_.run(pointers, tile); }
+  void expect(const Tile& tile) const override { runner_.expect(pointers, tile); }
   void bind(std::size_t first, const void* const* operands, std::size_t count) {
     for (std::size_t i = 0; i < count; ++i) pointers[first + i] = const_cast<void*>(operands[i]);
   }

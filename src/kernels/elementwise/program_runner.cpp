@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/message.hpp"
+#include "kernels/common/lookahead.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -188,6 +189,36 @@ ProgramRunner::ProgramRunner(const Program& program, std::int64_t columns) {
   }
 }
 
+inline std::int64_t ProgramRunner::find_corners(const Pointers& pointers, std::int64_t row, std::int64_t column,
+                                                Pointers& corners) const {
+  std::array<std::int64_t, kMaxRank * 2> position;  // every axis but the first two has at least two elements
+  position[0] = column;
+  std::int64_t rest = row;
+  for (std::size_t axis = 1; axis + 1 < sizes_.size(); ++axis) {
+    position[axis] = rest % sizes_[axis];
+    rest /= sizes_[axis];
+  }
+  position[sizes_.size() - 1] = rest;
+  for (std::size_t slot = 0; slot < operands_; ++slot) {
+    const Memory memory = this->memory(slot);
+    std::int64_t offset = 0;
+    for (std::size_t axis = 0; axis < sizes_.size(); ++axis) offset += position[axis] * memory.strides[axis];
+    corners[slot] = static_cast<std::byte*>(pointers[slot]) + (offset * memory.element_bytes);
+  }
+  return sizes_[1] - position[1];
+}
+
+void ProgramRunner::expect(const Pointers& pointers, const Tile& part) const {
+  Pointers corners;
+  const std::int64_t rows = std::min(find_corners(pointers, part.row, part.column, corners), part.rows);
+  for (std::size_t slot = 1; slot < operands_; ++slot) {
+    const auto [bytes, strides] = memory(slot);
+    if (strides[0] != 1 || strides[1] == 0 || std::count(corners.begin(), corners.begin() + slot, corners[slot]) > 0)
+      continue;
+    Lookahead::of_this_thread().add(corners[slot], part.columns * bytes, rows, strides[1] * bytes);
+  }
+}
+
 void ProgramRunner::run(const Pointers& pointers, const Tile& part) const {
   Frame frame;
   for (std::size_t index = 0; index < registers_; ++index) {
@@ -195,21 +226,7 @@ void ProgramRunner::run(const Pointers& pointers, const Tile& part) const {
   }
   Pointers corners;
   for (std::int64_t row = part.row; row < part.row + part.rows;) {
-    std::array<std::int64_t, kMaxRank * 2> position;  // every axis but the first two has at least two elements
-    position[0] = part.column;
-    std::int64_t rest = row;
-    for (std::size_t axis = 1; axis + 1 < sizes_.size(); ++axis) {
-      position[axis] = rest % sizes_[axis];
-      rest /= sizes_[axis];
-    }
-    position[sizes_.size() - 1] = rest;
-    for (std::size_t slot = 0; slot < operands_; ++slot) {
-      const Memory memory = this->memory(slot);
-      std::int64_t offset = 0;
-      for (std::size_t axis = 0; axis < sizes_.size(); ++axis) offset += position[axis] * memory.strides[axis];
-      corners[slot] = static_cast<std::byte*>(pointers[slot]) + (offset * memory.element_bytes);
-    }
-    const std::int64_t rows = std::min(sizes_[1] - position[1], part.row + part.rows - row);
+    const std::int64_t rows = std::min(find_corners(pointers, row, part.column, corners), part.row + part.rows - row);
     run_matrix(frame, corners, rows, part.columns);
     row += rows;
   }

@@ -25,6 +25,8 @@ class ProgramRunner {
   // A range of rows is best a multiple of this.
   std::int64_t row_multiple() const { return transposes_ ? tile_rows_ : 1; }
   void run(const Pointers& pointers, const Tile& part) const;
+  // Adds the matrices that `run` will read and write to this thread's Lookahead, but for the first input.
+  void expect(const Pointers& pointers, const Tile& part) const;
 
  private:
   // A slot is an operand in memory or, past those, a register.
@@ -45,6 +47,8 @@ class ProgramRunner {
   class Builder;
   struct Frame;
 
+  // Finds each operand's element at this row and column, and returns how many rows from there on are a stride apart.
+  std::int64_t find_corners(const Pointers& pointers, std::int64_t row, std::int64_t column, Pointers& corners) const;
   void run_matrix(Frame& frame, const Pointers& corners, std::int64_t rows, std::int64_t columns) const;
   void run_step(const Step& step, const Frame& frame, std::int64_t rows, std::int64_t columns) const;
   Memory memory(std::size_t slot) const {

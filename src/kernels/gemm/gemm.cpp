@@ -5,6 +5,7 @@
 
 #include "base/sizes.hpp"
 #include "kernels/common/lookahead.hpp"
+#include "kernels/gemm/far_operands.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -49,22 +50,10 @@ struct Strips {
 
 bool starts_adjacent(const Spacing& spacing, std::int64_t count) { return count > 1 && spacing[1] == spacing[0] + 1; }
 
-// Whether a matrix is too large to be found in the second cache.
+// Whether a matrix is worth fetching in advance. One of this size is often a block's part of a far one.
 template <class T>
-bool is_far(std::int64_t rows, std::int64_t columns) {
-  return rows * columns * kBytes<T> >= std::int64_t{512} << 10;
-}
-
-// Has this thread's next tiles fetch a matrix.
-template <class T>
-void expect(const Matrix<T>& matrix, std::int64_t rows, std::int64_t columns) {
-  if (!matrix.strided()) return;
-  Lookahead& lookahead = Lookahead::of_this_thread();
-  if (matrix.columns.contiguous()) {
-    lookahead.add(matrix.data, columns * kBytes<T>, rows, matrix.rows.stride * kBytes<T>);
-  } else if (matrix.rows.contiguous()) {
-    lookahead.add(matrix.data, rows * kBytes<T>, columns, matrix.columns.stride * kBytes<T>);
-  }
+bool is_large(std::int64_t rows, std::int64_t columns) {
+  return is_far<T>(4 * rows, columns);
 }
 
 void finish_all(const GemmSizes& sizes, const Epilogue* epilogue) {
@@ -310,8 +299,11 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
     const Matrix<T> c = product.c.from(row, column);
     if (const std::int64_t next = row + rows; next < product.sizes.rows) {
       const std::int64_t count = product.sizes.rows - next <= kMostRows ? product.sizes.rows - next : kRowRun;
-      if (is_far<T>(product.sizes.rows, product.sizes.columns)) expect(product.c.from(next, column), count, columns);
-      if (is_far<T>(product.sizes.rows, product.sizes.depth)) expect(product.a.from(next, k), count, depth);
+      if (is_large<T>(product.sizes.rows, product.sizes.columns)) expect(product.c.from(next, column), count, columns);
+      if (is_large<T>(product.sizes.rows, product.sizes.depth)) expect(product.a.from(next, k), count, depth);
+    } else if (const std::int64_t rest = product.sizes.depth - k - depth; rest > 0) {
+      const std::int64_t count = product.sizes.rows <= kMostRows ? product.sizes.rows : kRowRun;
+      if (product.sizes.rows >= kRowRun / 2) expect(product.a.from(0, k + depth), count, std::min(depth, rest));
     }
     (rounds() ? rounding_->multiply : routines_->multiply)({{rows, words(depth), columns},
                                                             a.data,
@@ -370,7 +362,7 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const M
         panels = {packed, width, words(depth) * width};
         const std::int64_t next_k = k + block < sizes.depth ? k + block : 0;
         if (const std::int64_t next_j = next_k > 0 ? j : j + columns;
-            next_j < sizes.columns && is_far<T>(sizes.depth, sizes.columns)) {
+            next_j < sizes.columns && is_large<T>(sizes.depth, sizes.columns)) {
           expect(b.from(next_k, next_j), std::min(block, sizes.depth - next_k),
                  std::min(most_columns, sizes.columns - next_j));
         }
@@ -388,10 +380,22 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const P
   const std::int64_t block = terms_in_block(b.depth);
   const std::int64_t width = panel_width(b.columns);
   const std::int64_t most_columns = column_block(words(block), sizes.columns);
+  const auto panels_at = [&](std::int64_t k, std::int64_t j) {
+    return b.data + packed_size(b.first_row + k, b.columns) +
+           (b.first_column + j) * words(std::min(block, sizes.depth - k));
+  };
+  // With few rows, the tiles would ask for the next block too late, and compete with their own loads.
+  const bool looks_ahead = sizes.rows >= kRowRun / 2 && is_far<T>(words(sizes.depth), sizes.columns);
   for (std::int64_t j = 0; j < sizes.columns; j += most_columns) {
     for (std::int64_t k = 0; k < sizes.depth; k += block) {
       const std::int64_t depth = std::min(block, sizes.depth - k);
-      const T* panels = b.data + packed_size(b.first_row + k, b.columns) + (b.first_column + j) * words(depth);
+      const T* panels = panels_at(k, j);
+      const std::int64_t next_k = k + block < sizes.depth ? k + block : 0;
+      if (const std::int64_t next_j = next_k > 0 ? j : j + most_columns; looks_ahead && next_j < sizes.columns) {
+        const std::int64_t elements =
+            packed_size(std::min(block, sizes.depth - next_k), std::min(most_columns, sizes.columns - next_j));
+        Lookahead::of_this_thread().add(panels_at(next_k, next_j), elements * kBytes<T>);
+      }
       multiply_block(product, {k, depth, j, std::min(most_columns, sizes.columns - j)},
                      {panels, width, words(depth) * width});
     }

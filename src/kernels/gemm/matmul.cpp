@@ -5,125 +5,22 @@
 #include <limits>
 #include <optional>
 #include <type_traits>
-#include <vector>
 
 #include "base/elements.hpp"
 #include "base/sizes.hpp"
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/finish.hpp"
+#include "kernels/gemm/far_operands.hpp"
 #include "kernels/gemm/gemm.hpp"
+#include "kernels/gemm/matmul_batch.hpp"
 #include "kernels/gemm/tiles.hpp"
 
 namespace dodiff::kernels {
 namespace {
 
-// An operand as a batch of matrices.
-struct Matrices {
-  Sizes batch_sizes;
-  Sizes batch_strides;
-  std::int64_t rows = 1;
-  std::int64_t columns = 1;
-  std::int64_t row_stride = 1;
-  std::int64_t column_stride = 1;
-
-  template <class T>
-  Matrix<const T> at(const T* data) const {
-    return {data, row_stride, column_stride};
-  }
-};
-
-Matrices as_matrices(const MatmulOperand& operand, bool vector_is_row) {
-  const bool is_vector = operand.sizes.size() == 1;
-  Matrices matrices{.batch_sizes = operand.sizes, .batch_strides = operand.strides};
-  const auto take_last = [&](std::int64_t& size, std::int64_t& stride) {
-    size = matrices.batch_sizes.back();
-    // An axis of one element counts as contiguous.
-    stride = size == 1 ? 1 : matrices.batch_strides.back();
-    matrices.batch_sizes.pop_back();
-    matrices.batch_strides.pop_back();
-  };
-  take_last(matrices.columns, matrices.column_stride);
-  if (!is_vector) take_last(matrices.rows, matrices.row_stride);
-  if (is_vector ? !vector_is_row : operand.transposed) {
-    std::swap(matrices.rows, matrices.columns);
-    std::swap(matrices.row_stride, matrices.column_stride);
-  }
-  return matrices;
-}
-
-// A batch of products, whose results follow one another.
-struct Products {
-  struct BatchAxis {
-    std::int64_t size;
-    std::int64_t a_stride;
-    std::int64_t b_stride;
-  };
-
-  Products(const MatmulOperand& left, const MatmulOperand& right)
-      : a(as_matrices(left, true)), b(as_matrices(right, false)), sizes{a.rows, a.columns, b.columns} {
-    if (right.sizes.size() == 1) vector_length = a.rows;
-    const std::size_t rank = std::max(a.batch_sizes.size(), b.batch_sizes.size());
-    for (std::size_t back = 1; back <= rank; ++back) {
-      BatchAxis axis{1, 0, 0};
-      const auto read = [&](const Matrices& operand, std::int64_t& stride) {
-        const std::size_t axes = operand.batch_sizes.size();
-        if (back > axes || operand.batch_sizes[axes - back] == 1) return;
-        axis.size = operand.batch_sizes[axes - back];
-        stride = operand.batch_strides[axes - back];
-      };
-      read(a, axis.a_stride);
-      read(b, axis.b_stride);
-      add_batch_axis(axis);
-    }
-  }
-
-  void add_batch_axis(const BatchAxis& axis) {
-    if (axis.size == 1) return;
-    if (batch.empty() && axis.b_stride == 0 && (sizes.rows == 1 || axis.a_stride == sizes.rows * a.row_stride)) {
-      if (sizes.rows == 1) a.row_stride = axis.a_stride;
-      sizes.rows *= axis.size;
-      return;
-    }
-    batch.push_back(axis);
-    count *= axis.size;
-    shares_b = shares_b && axis.b_stride == 0;
-  }
-
-  // Where the operands of one product start.
-  std::array<std::int64_t, 2> offsets(std::int64_t entry) const {
-    std::array<std::int64_t, 2> result{};
-    for (const BatchAxis& axis : batch) {
-      result[0] += entry % axis.size * axis.a_stride;
-      result[1] += entry % axis.size * axis.b_stride;
-      entry /= axis.size;
-    }
-    return result;
-  }
-
-  // Whether an operand is used so few times that rounding it would cost more than it saves.
-  bool is_thin() const {
-    constexpr std::int64_t kFewestUses = 8;
-    return std::min(sizes.rows, sizes.columns) < kFewestUses;
-  }
-
-  double flops() const {
-    return 2 * static_cast<double>(count * sizes.rows * sizes.columns) * static_cast<double>(sizes.depth);
-  }
-
-  Matrices a;
-  Matrices b;
-  GemmSizes sizes;
-  // The innermost first.
-  std::vector<BatchAxis> batch;
-  std::int64_t count = 1;
-  bool shares_b = true;
-  // See Finisher.
-  std::int64_t vector_length = 0;
-};
-
 // Sums wrap, so signed and unsigned integers of one width are multiplied alike.
 template <class T>
-Kernel integer_kernel(const Products& products) {
+Kernel integer_kernel(const MatmulBatch& products) {
   const Blocks blocks(products.count * products.sizes.rows, products.flops() / 4);
   const auto run = [products, blocks](const KernelCall& call) {
     call.for_each_block(blocks.count(), [&](std::int64_t block, std::byte* /*scratch*/) {
@@ -196,7 +93,7 @@ struct Cut {
 template <class T>
 class RealMatmul {
  public:
-  RealMatmul(const Products& products, bool packed)
+  RealMatmul(const MatmulBatch& products, bool packed)
       : gemm_(packed || !products.is_thin() ? ProductPrecision::current() : float32),
         products_(products),
         packer_(gemm_, products.b),
@@ -304,7 +201,10 @@ class RealMatmul {
                                                       products_.b.template at<T>(nullptr));
     const bool may_share = packs && products_.shares_b && depth * columns <= kMostSharedBytes / std::int64_t{sizeof(T)};
     // Fewer rows make short, slow tiles, and each part of a sum pays for writing its result.
-    constexpr std::array<std::int64_t, 4> kLeastSizes{1, 12, 1, kLeastDepth};
+    // A part of the rows reads all of b, so it needs more rows if b does not stay in the second cache.
+    const bool streams_b = is_far<T>(1, gemm_.packed_size(depth, columns)) && rows >= 4 * kManyRows;
+    const std::array<std::int64_t, 4> least_sizes{1, streams_b ? kManyRows : 12, 1, kLeastDepth};
+    Axis outermost = entries_axis;
 
     for (const std::int64_t wanted = Blocks::worthwhile(time); blocks() < wanted;) {
       const bool is_first = blocks() == 1;
@@ -312,7 +212,7 @@ class RealMatmul {
       double least = is_first ? std::numeric_limits<double>::max() : time * 0.02;
       for (const Axis axis : {entries_axis, rows_axis, columns_axis, depths_axis}) {
         const Cut& cut = *axes()[axis];
-        if (cut.units() < cut.parts * 2 || cut.size < cut.parts * 2 * kLeastSizes[axis]) continue;
+        if (cut.units() < cut.parts * 2 || cut.size < cut.parts * 2 * least_sizes[axis]) continue;
         double added = added_time(axis, packs, may_share && depths_.parts == 1);
         if (is_first) {
           // Parts of unequal length leave a thread idle.
@@ -327,45 +227,92 @@ class RealMatmul {
       }
       if (!best) break;
       axes()[*best]->parts *= 2;
-      if (is_first) outermost_ = *best;
+      if (is_first) outermost = *best;
     }
     // A float's sum drifts if too many depth blocks are added in a row.
     constexpr std::int64_t kMostInRow = 128;
     const std::int64_t depth_blocks = ceil_divide(depth, gemm_.terms_in_block(depth));
     while (sizeof(T) == 4 && depth_blocks > depths_.parts * std::max(kMostInRow, depths_.parts)) depths_.parts *= 2;
     if (may_share && depths_.parts == 1 && entries_.size * rows_.parts > 2) right_ = Right::shared;
+    // Neighbouring blocks share the larger of their operands. A thread takes neighbouring blocks, so the axis that was
+    // cut first changes slowest.
+    if (columns_.longest() > rows_.longest()) std::swap(order_[0], order_[1]);
+    const auto slowest = std::ranges::find(order_, outermost);
+    std::rotate(slowest, slowest + 1, order_.end());
+    looks_ahead_ = !products_.is_thin() && is_far<T>(entries_.size, rows * depth + depth * columns + rows * columns);
+  }
+
+  // The work of one block.
+  struct Part {
+    std::int64_t first = 0;
+    std::int64_t size = 0;
+    std::int64_t index = 0;
+  };
+  using Parts = std::array<Part, 4>;
+
+  Parts parts_of(std::int64_t block) const {
+    const std::array cuts{&entries_, &rows_, &columns_, &depths_};
+    Parts parts;
+    for (const Axis axis : order_) {
+      const Cut& cut = *cuts[axis];
+      parts[axis].size = cut.size;
+      if (cut.parts == 1) continue;
+      const std::int64_t index = block % cut.parts;
+      block /= cut.parts;
+      parts[axis] = {cut.begin(index), cut.begin(index + 1) - cut.begin(index), index};
+    }
+    return parts;
+  }
+
+  // The first rows and columns that a block multiplies.
+  static Tile first_tile(const Parts& parts) {
+    constexpr std::int64_t kRows = 72;
+    constexpr std::int64_t kColumns = 512;
+    return {0, std::min(parts[rows_axis].size, kRows), 0, std::min(parts[columns_axis].size, kColumns)};
+  }
+
+  // Has one block's tiles fetch what the next block starts with, since the same thread usually gets that.
+  void expect_block(const KernelCall& call, const Parts& now, const Parts& next, const T* b) const {
+    const auto [entries, rows, columns, depths] = next;
+    const auto moves = [&](Axis axis) {
+      return now[entries_axis].first != entries.first || now[depths_axis].first != depths.first ||
+             now[axis].first != next[axis].first;
+    };
+    const auto [a_offset, b_offset] = products_.offsets(entries.first);
+    const std::int64_t depth = std::min(depths.size, gemm_.terms_in_block(depths.size));
+    const Tile tile = first_tile(next);
+    if (right_ == Right::own && moves(columns_axis))
+      expect(products_.b.at(b + b_offset).from(depths.first, columns.first), depth, tile.columns);
+    if (moves(rows_axis))
+      expect(products_.a.at(call.input<T>(0) + a_offset).from(rows.first, depths.first), tile.rows, depth);
   }
 
   void run_block(const KernelCall& call, std::int64_t block, const T* b, T* c, std::byte* scratch) const {
-    // A thread takes neighbouring blocks, so the axis that was cut first changes slowest.
-    const std::array cuts{&entries_, &rows_, &columns_, &depths_};
-    const std::int64_t inner_blocks = blocks() / cuts[outermost_]->parts;
-    const std::int64_t outermost_part = block / inner_blocks;
-    block %= inner_blocks;
-    const auto next = [&](Axis axis) {
-      const Cut& cut = *cuts[axis];
-      if (cut.parts == 1) return std::array<std::int64_t, 3>{0, cut.size, 0};
-      const std::int64_t part = axis == outermost_ ? outermost_part : block % cut.parts;
-      if (axis != outermost_) block /= cut.parts;
-      return std::array<std::int64_t, 3>{cut.begin(part), cut.begin(part + 1) - cut.begin(part), part};
-    };
-    const auto [column, columns, column_part] = next(columns_axis);
-    const auto [row, rows, row_part] = next(rows_axis);
-    const auto [k, depth, depth_part] = next(depths_axis);
-    const auto [first, entries, entry_part] = next(entries_axis);
+    const Parts parts = parts_of(block);
+    const auto [entries, rows, columns, depths] = parts;
+    if (looks_ahead_ && block + 1 < blocks()) expect_block(call, parts, parts_of(block + 1), b);
+    const auto* fused =
+        looks_ahead_ && depths_.parts == 1 ? dynamic_cast<const FusedEpilogue*>(call.epilogue) : nullptr;
+    const GemmSizes sizes{rows.size, depths.size, columns.size};
     Finisher finisher(call, products_.vector_length);
-    for (std::int64_t entry = first; entry < first + entries; ++entry) {
+    for (std::int64_t entry = entries.first; entry < entries.first + entries.size; ++entry) {
       const auto [a_offset, b_offset] = products_.offsets(entry);
-      const std::int64_t result_row = entry * rows_.size + row;
-      const Matrix<const T> left = products_.a.at(call.input<T>(0) + a_offset).from(row, k);
-      const Matrix<T> result{c + depth_part * elements() + result_row * columns_.size + column, columns_.size};
-      const Epilogue* epilogue = depths_.parts == 1 ? finisher.at(result_row, column) : nullptr;
+      const std::int64_t result_row = entry * rows_.size + rows.first;
+      const Matrix<const T> left = products_.a.at(call.input<T>(0) + a_offset).from(rows.first, depths.first);
+      const Matrix<T> result{c + depths.index * elements() + result_row * columns_.size + columns.first, columns_.size};
+      const Epilogue* epilogue = depths_.parts == 1 ? finisher.at(result_row, columns.first) : nullptr;
+      std::optional<EpilogueFetcher> fetcher;
+      if (fused != nullptr) {
+        epilogue = &fetcher.emplace(*fused, *epilogue, Tile{result_row, rows.size, columns.first, columns.size},
+                                    first_tile(parts));
+      }
+      if (looks_ahead_) expect(result, first_tile(parts).rows, first_tile(parts).columns);
       if (right_ == Right::own) {
-        const Matrix<const T> right = products_.b.at(b + b_offset).from(k, column);
-        gemm_.multiply({rows, depth, columns}, left, right, result, scratch, false, epilogue);
+        const Matrix<const T> right = products_.b.at(b + b_offset).from(depths.first, columns.first);
+        gemm_.multiply(sizes, left, right, result, scratch, false, epilogue);
       } else {
-        const Packed<T> right{b, depths_.size, columns_.size, k, column};
-        gemm_.multiply({rows, depth, columns}, left, right, result, scratch, false, epilogue);
+        const Packed<T> right{b, depths_.size, columns_.size, depths.first, columns.first};
+        gemm_.multiply(sizes, left, right, result, scratch, false, epilogue);
       }
     }
     finisher.flush();
@@ -386,24 +333,27 @@ class RealMatmul {
   }
 
   Gemm<T> gemm_;
-  Products products_;
+  MatmulBatch products_;
   Packer<T> packer_;
   Right right_;
   Cut entries_;
   Cut rows_;
   Cut depths_;
   Cut columns_;
-  Axis outermost_ = entries_axis;
+  // From the axis that changes with each block to the one that changes slowest.
+  std::array<Axis, 4> order_{columns_axis, rows_axis, depths_axis, entries_axis};
+  // Whether the operands are so large that blocks fetch them in advance.
+  bool looks_ahead_ = false;
 };
 
-Kernel real_kernel(DType dtype, const Products& products, bool packed) {
+Kernel real_kernel(DType dtype, const MatmulBatch& products, bool packed) {
   return with_real(dtype, [&]<class T>(T) { return RealMatmul<T>(products, packed).kernel(); });
 }
 
 }  // namespace
 
 Kernel matmul_kernel(DType dtype, const MatmulOperand& a, const MatmulOperand& b) {
-  const Products products(a, b);
+  const MatmulBatch products(a, b);
   if (is_floating(dtype)) return real_kernel(dtype, products, false);
   return with_unsigned(dtype, [&]<class T>(T) { return integer_kernel<T>(products); });
 }
@@ -423,7 +373,7 @@ Kernel pack_right_kernel(DType dtype, const MatmulOperand& b) {
 }
 
 Kernel packed_matmul_kernel(DType dtype, const MatmulOperand& a, const MatmulOperand& b) {
-  return real_kernel(dtype, Products(a, {b.sizes, row_major_strides(b.sizes), b.transposed}), true);
+  return real_kernel(dtype, MatmulBatch(a, {b.sizes, row_major_strides(b.sizes), b.transposed}), true);
 }
 
 }  // namespace dodiff::kernels

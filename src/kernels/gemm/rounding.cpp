@@ -109,6 +109,7 @@ void round_along(const Matrix<const float>& source, std::int64_t rows, std::int6
 template <class Words>
 void round_across(const Matrix<const float>& source, std::int64_t depth, std::int64_t columns,
                   const Panels<float>& target, std::int64_t width) {
+  constexpr std::int64_t kVectorsAhead = 64;
   const std::int64_t row_stride = target.row_stride;
   std::array<Stretch, kMostScatteredColumns> stretches;
   for (std::int64_t j = 0, panel = 0, place = 0; j < columns;) {
@@ -122,10 +123,16 @@ void round_across(const Matrix<const float>& source, std::int64_t depth, std::in
       ++panel;
     }
     float* words = target.data;
+    const std::int64_t rows_ahead = std::max<std::int64_t>(2, kVectorsAhead / (end - stretches.data()));
     for (std::int64_t k = 0; k < depth; k += Words::kTerms, words += row_stride) {
       const float* first = source.data + source.rows[k];
       const float* second = Words::kTerms == 2 && k + 1 < depth ? source.data + source.rows[k + 1] : nullptr;
+      const std::int64_t ahead = k + rows_ahead + 1 < depth ? k + rows_ahead : k;
+      const float* later = source.data + source.rows[ahead];
+      const float* last = source.data + source.rows[std::min(ahead + 1, depth - 1)];
       for (const Stretch* stretch = stretches.data(); stretch != end; ++stretch) {
+        __builtin_prefetch(later + stretch->source);
+        if (Words::kTerms == 2) __builtin_prefetch(last + stretch->source);
         const auto read = [stretch](const float* row) HWY_ATTR {
           return HWY_TARGET == HWY_AVX3 ? load_first(row + stretch->source, stretch->count)
                                         : load_up_to(row + stretch->source, stretch->count);

@@ -109,18 +109,24 @@ HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Tag<T>());
   const std::int64_t* depth = product.a_depths;
+  const std::int64_t* const last = depth + product.sizes.depth;
   const auto [panels, row_stride, panel_stride] = product.b;
   // Other tiles are busy enough with their own loads.
   if constexpr (kVectors == kPanelVectors && kRows >= 4) {
-    auto [address, step, count] = product.lookahead->template take<16 * kPanelVectors>(product.sizes.depth);
-    for (const std::int64_t* end = depth + count; depth != end; ++depth, b += row_stride, address += step) {
-      add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
-      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    // Narrower vectors make a term half as long, so they fetch a line with every other one.
+    constexpr int kTerms = kPanelVectors == 4 ? 1 : 2;
+    while (last - depth >= kTerms) {
+      auto [address, step, count] = product.lookahead->take((last - depth) / kTerms);
+      if (count == 0) break;
+      for (const std::int64_t* end = depth + count * kTerms; depth != end; address += step) {
+#pragma GCC unroll 2
+        for (int term = 0; term < kTerms; ++term, ++depth, b += row_stride)
+          add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
+        __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      }
     }
   }
-  for (const std::int64_t* end = product.a_depths + product.sizes.depth; depth != end; ++depth, b += row_stride) {
-    add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
-  }
+  for (; depth != last; ++depth, b += row_stride) add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
 }
 
 template <class T, bool kPairs, int kRows, int kVectors>
@@ -241,6 +247,9 @@ void multiply_columnwise(const TileProduct<T>& product) {
   }
 }
 
+// The rows of an operand are too short for the processor to prefetch, so packing asks for this many in advance.
+constexpr std::int64_t kRowsAhead = 8;
+
 template <class T>
 void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Panels<T>& target) {
   const Panels<T> panels = target;
@@ -258,6 +267,10 @@ void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns
     T* to = panels.data + row * panels.row_stride;
     std::int64_t left = columns;
     if (step == 1) {
+      if (row + kRowsAhead < rows) {
+        const T* later = source.data + source.rows[row + kRowsAhead];
+        for (std::int64_t j = 0; j < columns; j += kAlignment / sizeof(T)) __builtin_prefetch(later + j);
+      }
       for (; left >= kPanelColumns<T>; left -= kPanelColumns<T>, from += kPanelColumns<T>, to += panels.panel_stride) {
 #pragma GCC unroll 4
         for (int v = 0; v < kPanelVectors; ++v) store(load(from + v * kLanes<T>), to + v * kLanes<T>);
@@ -278,10 +291,9 @@ void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns
 
 template <class T>
 void pack_left(const T* source, std::int64_t stride, std::int64_t rows, std::int64_t depth, T* target) {
-  constexpr std::int64_t kTermsAhead = 8;
   const std::int64_t whole = rows / kStripRows * kStripRows;
   for (std::int64_t k = 0; k < depth; ++k, source += stride, target += kStripRows) {
-    const T* ahead = source + (k + kTermsAhead < depth ? kTermsAhead * stride : 0);
+    const T* ahead = source + (k + kRowsAhead < depth ? kRowsAhead * stride : 0);
     for (std::int64_t i = 0; i < rows; i += kAlignment / sizeof(T)) __builtin_prefetch(ahead + i);
     for (std::int64_t i = 0; i < whole; i += kStripRows)
       std::memcpy(target + i * depth, source + i, kStripRows * sizeof(T));
