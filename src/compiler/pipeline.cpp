@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "compiler/passes/fuse_updates.hpp"
 #include "dodiff/compile.hpp"
 #include "graph/builder.hpp"
 
@@ -92,6 +93,7 @@ constexpr std::array kPasses{
     Pass{"lower_3", on_function<lower>},
     Pass{"merge_3", on_function<merge>},
     Pass{"pack_shared_weights", on_function<pack_shared_weights>},
+    Pass{"fuse_updates", on_function<fuse_updates>},
 
     Pass{"shard", on_function<shard>},
 };

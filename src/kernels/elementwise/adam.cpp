@@ -47,8 +47,6 @@ HWY_FLATTEN void update(const KernelCall& call, const AdamSettings& settings, st
 
 }  // namespace
 
-using AdamUpdate = void (*)(const KernelCall&, const AdamSettings&, std::int64_t, std::int64_t);
-
 AdamUpdate adam_update(DType dtype) {
   return with_real(dtype, []<class T>(T) { return update<T>; });
 }
@@ -61,8 +59,10 @@ namespace dodiff::kernels {
 
 HWY_EXPORT(adam_update);
 
+AdamUpdate adam_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(adam_update)(dtype); }
+
 Kernel adam_kernel(DType dtype, std::int64_t count, const AdamSettings& settings) {
-  const auto update = HWY_DYNAMIC_DISPATCH(adam_update)(dtype);
+  const AdamUpdate update = adam_loop(dtype);
   const auto elements = static_cast<double>(count);
   const Blocks blocks(count, streaming_nanoseconds(4 * elements * static_cast<double>(size_of(dtype))), 16);
   return {.run =
