@@ -95,6 +95,42 @@ TEST_CASE("layer norm is recognised with or without a scale and a bias", "[idiom
        [](V x) { return centered(x) / (sqrt(variance(x, -1, {.keep_dims = true})) + 1e-2); }});
 }
 
+TEST_CASE("RMS norm and rotary embeddings are recognised", "[idioms]") {
+  using V = const Variable&;
+  const auto power = [](V x) { return mean(pow(x, 2), -1, true) + 1e-2; };
+  check_spellings("rms_norm_bp", true,
+                  {[&](V x) { return drawn(x.graph(), {4}) * identity(x * (1 / sqrt(power(x)))); },
+                   [&](V x) { return x * reciprocal(sqrt(power(x))); },
+                   [](V x) { return x / sqrt(1e-2 + mean(x * x, {1, 2}, true)) * drawn(x.graph(), {3, 4}); }});
+  check_spellings("rms_norm_bp", false,
+                  {[&](V x) { return sin(x) * rsqrt(power(x)); }, [&](V x) { return x * (2 / sqrt(power(x))); },
+                   [](V x) { return x * rsqrt(mean(square(x), 1, true) + 1e-2); }});
+
+  const auto rotated = [](V x, V first, V second) {
+    return x * drawn(x.graph(), {3, 4}) + drawn(x.graph(), {4}) * concatenate({-second, first}, -1);
+  };
+  const auto rotations = [&](const Spelling& spelling) {
+    const Variable x = drawn(Graph(), {2, 3, 4});
+    const Variable y = spelling(x);
+    CHECK(check_gradients(y, x.graph().parameters()));
+    grad(y, x);
+    return count_of(x.graph(), "rotary_embedding");
+  };
+  CHECK(rotations([&](V x) { return rotated(x, slice(x, 0, 2, -1), slice(x, 2, 99, 2)); }) > 0);
+  CHECK(rotations([&](V x) { return rotated(x, split(x, 2, -1)[0], split(x, 2, -1)[1]); }) > 0);
+  CHECK(rotations([&](V x) { return rotated(x, slice(x, 2, 4, -1), slice(x, 0, 2, -1)); }) == 0);
+  CHECK(rotations([&](V x) { return rotated(x, slice(x, 0, 4, -1, 2), slice(x, 2, 4, -1)); }) == 0);
+}
+
+TEST_CASE("a mask that adds queries only when the graph runs still broadcasts them", "[idioms]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"queries", 4});
+  const Variable mask = graph.placeholder("mask", float64, {"rows", 3});
+  const Variable key = drawn(graph, {3, 4});
+  const Variable y = matmul(softmax(matmul(x, key, {.transpose_b = true}) + mask), key);
+  CHECK(check_gradients(y, {x, key}, {{x, drawn({1, 4})}, {mask, drawn({5, 3})}}));
+}
+
 TEST_CASE("softmax and attention are recognised", "[idioms]") {
   using V = const Variable&;
   check_spellings("softmax_bp", true, {[](V x) { return spelled_softmax(x, 1); }});

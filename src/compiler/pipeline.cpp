@@ -82,6 +82,7 @@ constexpr std::array kPasses{
     Pass{"simplify", on_function<simplify>},
     Pass{"join_slices", on_function<join_slices>},
     Pass{"simplify_2", on_function<simplify>, When::after_changes},
+    Pass{"plan_attention", on_function<plan_attention>},
     Pass{"unroll_scalars", if_unrolling<unroll_scalars>},
     Pass{"unroll_lanes", if_unrolling<unroll_lanes>},
     Pass{"choose_layouts", on_function<choose_layouts>},

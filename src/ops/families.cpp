@@ -41,6 +41,7 @@ void add_composed_activation_ops(OpDefs& all);
 void add_dense_ops(OpDefs& all);
 void add_channel_norm_ops(OpDefs& all);
 void add_multi_head_attention_ops(OpDefs& all);
+void add_rotary_ops(OpDefs& all);
 void add_recurrent_ops(OpDefs& all);
 void add_composed_loss_ops(OpDefs& all);
 void add_ctc_ops(OpDefs& all);
@@ -114,6 +115,7 @@ std::vector<OpDef> builtin_ops() {
   ops::add_dense_ops(all);
   ops::add_channel_norm_ops(all);
   ops::add_multi_head_attention_ops(all);
+  ops::add_rotary_ops(all);
   ops::add_recurrent_ops(all);
   ops::add_composed_loss_ops(all);
   ops::add_ctc_ops(all);

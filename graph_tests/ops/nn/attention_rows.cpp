@@ -17,6 +17,7 @@ struct Problem {
   bool causal = false;
   Line scale{};
   std::string alignment = "first_key";
+  Tensor kept{};
 
   std::int64_t queries() const { return query.end()[-2]; }
   std::int64_t shift() const {
@@ -46,26 +47,32 @@ Tensor multiplied(const Sizes& batch, const Tensor& a, bool swap_a, const Tensor
   });
 }
 
+Tensor where_kept(const Problem& p, const Tensors& in, const Tensor& x) {
+  return tabulate(x.shape(), [&](const Sizes& i) { return !p.kept.defined() || at(in.back(), i) != 0 ? at(x, i) : 0; });
+}
+
 Tensor weights_of(const Problem& p, const Tensors& in) {
-  const Tensor products = multiplied(p.batch, in[0], false, in[1], true, p.factor());
+  const Tensor products = where_kept(p, in, multiplied(p.batch, in[0], false, in[1], true, p.factor()));
   const Tensor scores = tabulate(products.shape(), [&](const Sizes& i) {
+    const Tensor& mask = in.end()[p.kept.defined() ? -2 : -1];
     const bool flags = p.mask.defined() && p.mask.dtype() == boolean;
-    if ((p.causal && i.back() > i.end()[-2] + p.shift()) || (flags && at(in.back(), i) == 0)) {
+    if ((p.causal && i.back() > i.end()[-2] + p.shift()) || (flags && at(mask, i) == 0)) {
       return -std::numeric_limits<double>::infinity();
     }
-    return at(products, i) + (p.mask.defined() && !flags ? at(in.back(), i) : 0);
+    return at(products, i) + (p.mask.defined() && !flags ? at(mask, i) : 0);
   });
   return along(-1, [](const Lines& lines) { return probabilities(lines[0]); })({scores})[0];
 }
 
 Tensors gradients_of(const Problem& p, const Tensors& in) {
   const Tensor weights = weights_of(p, in);
-  const Tensor slopes = along(-1, [](const Lines& lines) {
+  const Tensor at_scores = along(-1, [](const Lines& lines) {
     Line result = lines[0];
     const double mean = dot(lines[0], lines[1]);
     for (std::size_t i = 0; i < result.size(); ++i) result[i] *= lines[1][i] - mean;
     return result;
   })({weights, multiplied(p.batch, in[3], false, in[2], true)})[0];
+  const Tensor slopes = where_kept(p, in, at_scores);
   return {multiplied(p.batch, slopes, false, in[1], false, p.factor()),
           multiplied(p.batch, slopes, true, in[0], false, p.factor()),
           multiplied(p.batch, weights, true, in[3], false)};
@@ -75,6 +82,7 @@ void add_problem(OpCases& cases, const Problem& p) {
   const Attributes attributes{{"causal", p.causal}, {"scale", p.scale}, {"alignment", p.alignment}};
   Tensors inputs{reals(p.query, -1, 1), reals(p.key, -1, 1), reals(p.value, -1, 1)};
   if (p.mask.defined()) inputs.push_back(p.mask);
+  if (p.kept.defined()) inputs.push_back(p.kept);
   cases.push_back({"attention", inputs, attributes, [p](const Tensors& in) -> Tensors {
                      return {multiplied(p.batch, weights_of(p, in), false, in[2], false)};
                    }});
@@ -84,6 +92,28 @@ void add_problem(OpCases& cases, const Problem& p) {
                    .attributes = attributes,
                    .reference = [p](const Tensors& in) { return gradients_of(p, in); },
                    .order = 1});
+}
+
+void add_rotary(OpCases& cases, const Sizes& result, const Sizes& x, const Sizes& table, bool interleaved,
+                bool transposed) {
+  const auto reference = [=](const Tensors& in) -> Tensors {
+    const std::int64_t pairs = x.back() / 2;
+    return {tabulate(result, [&](const Sizes& i) {
+      const bool is_first = interleaved ? i.back() % 2 == 0 : i.back() < pairs;
+      Sizes partner = i;
+      partner.back() += (is_first ? 1 : -1) * (interleaved ? 1 : pairs);
+      const auto entry = [&](const Tensor& values, Sizes index) {
+        if (table.back() == pairs) index.back() = interleaved ? index.back() / 2 : index.back() % pairs;
+        return at(values, index);
+      };
+      const double sine = entry(in[2], transposed ? partner : i) * (is_first == transposed ? 1 : -1);
+      return at(in[0], i) * entry(in[1], i) + at(in[0], partner) * sine;
+    })};
+  };
+  cases.push_back({"rotary_embedding",
+                   {reals(x), reals(table), reals(table)},
+                   {{"interleaved", interleaved}, {"transposed", transposed}},
+                   reference});
 }
 
 OpCases attention_cases() {
@@ -104,6 +134,22 @@ OpCases attention_cases() {
       cases,
       {.batch = {2}, .query = {2, 3, 2}, .key = {7, 2}, .value = {7, 2}, .causal = true, .alignment = "last_key"});
   add_problem(cases, {.query = {4, 2}, .key = {2, 2}, .value = {2, 2}, .causal = true, .alignment = "last_key"});
+  add_problem(cases, {.batch = {2},
+                      .query = {2, 4, 2},
+                      .key = {3, 2},
+                      .value = {3, 2},
+                      .mask = reals({3}),
+                      .kept = booleans({2, 4, 3})});
+  add_rotary(cases, {2, 3, 10}, {2, 3, 10}, {3, 5}, false, false);
+  add_rotary(cases, {2, 3, 4}, {2, 1, 4}, {3, 4}, false, true);
+  add_rotary(cases, {3, 6}, {3, 6}, {6}, true, false);
+  add_rotary(cases, {4}, {4}, {2}, true, true);
+  for (const std::int64_t total : {3, 7}) {
+    cases.push_back(
+        {"cache_growth", {longs({1}, {total}), longs({1}, {5}), longs({1}, {2})}, {}, [](const Tensors& in) -> Tensors {
+           return {tabulate({1}, [&](const Sizes& i) { return std::max(at(in[0], i) - at(in[1], i), 0.0); }, int64)};
+         }});
+  }
   return cases;
 }
 

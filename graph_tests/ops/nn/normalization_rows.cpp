@@ -86,6 +86,26 @@ void add_layer_norm(OpCases& cases, const Sizes& shape, std::int64_t axis, std::
   cases.push_back({"layer_norm_bp", {reals(shape), reals(affine), reals(affine), reals(shape)}, attributes, backward});
 }
 
+// For x [rows, columns], by the Jacobian's entries.
+OpCase rms_norm_bp_case(const Sizes& shape, const Sizes& scale) {
+  const auto reference = [=](const Tensors& in) -> Tensors {
+    const auto count = static_cast<double>(shape[1]);
+    const Tensor roots =
+        fold_lines(in[0], {1}, true, [&](const Line& x) { return std::sqrt(dot(x, x) / count + kEpsilon); });
+    const auto z = [&](const Sizes& i) { return at(in[0], i) / at(roots, i); };
+    const Tensor of_x = tabulate(shape, [&](const Sizes& i) {
+      double slope = 0;
+      for (Sizes j{i[0], 0}; j[1] < shape[1]; ++j[1]) {
+        slope += at(in[2], j) * at(in[1], j) * ((i == j ? 1 : 0) - z(i) * z(j) / count) / at(roots, i);
+      }
+      return slope;
+    });
+    const Tensor terms = tabulate(shape, [&](const Sizes& i) { return at(in[2], i) * z(i); });
+    return {of_x, fold_lines(terms, {scale.back() == 1 ? 1 : 0}, true, total).reshaped(scale)};
+  };
+  return {"rms_norm_bp", {reals(shape), reals(scale), reals(shape)}, {{"epsilon", kEpsilon}}, reference};
+}
+
 // For x [batch, channels, length].
 OpCase group_norm_case(const Sizes& shape, std::int64_t groups) {
   const auto reference = [=](const Tensors& in) -> Tensors {
@@ -111,6 +131,8 @@ OpCases normalization_cases() {
     cases.push_back(
         {"log_softmax_bp", {reals(shape, -4, -1), reals(shape)}, attributes, along(axis, log_softmax_bp_of)});
   }
+  cases.push_back(rms_norm_bp_case({7, 19}, {19}));
+  cases.push_back(rms_norm_bp_case({3, 4}, {3, 1}));
   add_layer_norm(cases, {7, 19}, -1, 19, {19});
   add_layer_norm(cases, {2, 3, 4}, 1, 12, {1, 3, 4});
   add_layer_norm(cases, {3, 3, 4}, -1, 4, {3, 1});

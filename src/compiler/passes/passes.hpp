@@ -14,7 +14,7 @@ namespace dodiff::compiler {
 // constants and shapes alone into a constant. Without inputs, it only folds.
 SubgraphData specialize(const SubgraphData& function, std::span<const Facts> inputs = {});
 
-// Puts the fused op in place of a spelled-out GELU, layer norm, softmax or attention.
+// Puts the fused op in place of a spelled-out GELU, layer norm, RMS norm, rotary embedding, softmax or attention.
 bool fuse_idioms(SubgraphData& function);
 
 // Replaces each op that has no kernel for its inputs by its decomposition, and folds again.
@@ -54,6 +54,8 @@ std::optional<Remainder> split_dynamic(SubgraphData& function);
 bool simplify(SubgraphData& function);
 // Turns a sum of slice_bp into one concatenation, or into a few if they overlap.
 bool join_slices(SubgraphData& function);
+// Gives attention its mask in small parts and its keys without their repeats, and lets its gradient reuse its results.
+bool plan_attention(SubgraphData& function);
 // Turns a sum of thin matrix products into one product.
 bool join_products(SubgraphData& function);
 // Moves products before a large gather that repeats rows, or after such a scatter_add, where they have fewer rows.

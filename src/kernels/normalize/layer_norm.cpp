@@ -25,7 +25,7 @@ HWY_NOINLINE HWY_FLATTEN void forward(const LayerNorm& problem, const KernelCall
                                       std::int64_t end) {
   const Row<T> row{problem.columns};
   const T* scale = call.input<T>(1);
-  const T* bias = call.input<T>(2);
+  const T* bias = problem.is_centered ? call.input<T>(2) : nullptr;
   Statistics<T, kZoomed> statistics[kGroup]{};
   for (; begin < end; begin += kGroup) {
     const std::int64_t rows = std::min(kGroup, end - begin);
@@ -37,8 +37,10 @@ HWY_NOINLINE HWY_FLATTEN void forward(const LayerNorm& problem, const KernelCall
     }
     for (std::int64_t r = 0; r < rows; ++r, x += row.length, y += row.length) {
       const Statistics<T, kZoomed> own = statistics[r];
-      row.each([&](auto at)
-                   HWY_ATTR { at.write(hn::MulAdd(own.normalized(at.read(x)), at.read(scale), at.read(bias)), y); });
+      row.each([&](auto at) HWY_ATTR {
+        const Vector<T> shift = bias != nullptr ? at.read(bias) : splat<T>(-0.0);
+        at.write(hn::MulAdd(own.normalized(at.read(x)), at.read(scale), shift), y);
+      });
     }
   }
 }
@@ -50,6 +52,7 @@ HWY_NOINLINE HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCal
   const Row<T> row{problem.columns};
   const Vector<T> share = splat(1 / static_cast<T>(row.length));
   const T* scale = call.input<T>(1);
+  const T* gradients = call.input<T>(problem.is_centered ? 3 : 2);
   Statistics<T, kZoomed> statistics[kGroup]{};
   for (; begin < end; begin += kGroup) {
     const std::int64_t rows = std::min(kGroup, end - begin);
@@ -61,9 +64,9 @@ HWY_NOINLINE HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCal
     Vector<T> slopes[kGroup];
     for (std::int64_t r = 0; r < rows; ++r) {
       const T* x = call.input<T>(0) + (begin + r) * row.length;
-      const T* gradient = call.input<T>(3) + (begin + r) * row.length;
+      const T* gradient = gradients + (begin + r) * row.length;
       const Statistics<T, kZoomed> own = statistics[r];
-      means[r] = share * row.sum([&](auto at) HWY_ATTR {
+      means[r] = !problem.is_centered ? splat<T>(0) : share * row.sum([&](auto at) HWY_ATTR {
         at.write(at.read(bias_sums) + at.read(gradient), bias_sums);
         return at.read(gradient) * at.read(scale);
       });
@@ -76,13 +79,13 @@ HWY_NOINLINE HWY_FLATTEN void backward(const LayerNorm& problem, const KernelCal
     }
     for (std::int64_t r = 0; r < rows; ++r) {
       const T* x = call.input<T>(0) + (begin + r) * row.length;
-      const T* gradient = call.input<T>(3) + (begin + r) * row.length;
+      const T* gradient = gradients + (begin + r) * row.length;
       T* result = call.output<T>() + (begin + r) * row.length;
       const Statistics<T, kZoomed> own = statistics[r];
       const Vector<T> mean = means[r];
       const Vector<T> slope = slopes[r];
-      // A row that nothing depends on has no gradient, even if it holds a NaN.
-      if (!std::isfinite(hn::GetLane(own.inverse_deviation)) &&
+      // A row that nothing depends on has no gradient, even if it or the scale holds a NaN.
+      if (!std::isfinite(hn::GetLane(own.inverse_deviation * slope)) &&
           std::all_of(gradient, gradient + row.length, [](T value) { return value == 0; })) {
         std::fill_n(result, row.length, T{0});
         continue;
@@ -132,7 +135,7 @@ Kernel bind_backward(const LayerNorm& problem) {
                scale_sums + part * problem.columns, bias_sums + part * problem.columns);
     });
     total.run(call, scale_sums, call.outputs[1], call.workspace + 2 * sums_bytes);
-    total.run(call, bias_sums, call.outputs[2], call.workspace + 2 * sums_bytes);
+    if (problem.is_centered) total.run(call, bias_sums, call.outputs[2], call.workspace + 2 * sums_bytes);
   };
   return {.run = run,
           .workspace_bytes = 2 * sums_bytes + total.workspace_bytes(),

@@ -5,7 +5,7 @@
 
 namespace dodiff::kernels {
 
-// From (x, scale, bias).
+// From (x, scale, bias). If the problem is not centred, both kernels do without the bias and its gradient.
 Kernel layer_norm(const LayerNorm& problem);
 // The gradients of those three, from (x, scale, bias, gradient), in one pass over memory.
 Kernel layer_norm_bp(const LayerNorm& problem);

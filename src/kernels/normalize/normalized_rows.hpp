@@ -12,6 +12,8 @@ struct LayerNorm {
   std::int64_t rows;
   std::int64_t columns;
   double epsilon;
+  // RMS norm takes no mean away, and has no bias.
+  bool is_centered = true;
 };
 
 }  // namespace dodiff::kernels

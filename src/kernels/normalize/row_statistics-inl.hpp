@@ -30,8 +30,10 @@ struct Statistics {
   HWY_INLINE Vector<T> centered(Vector<T> x) const { return shifted(x) - rest; }
   HWY_INLINE Vector<T> normalized(Vector<T> x) const { return centered(x) * inverse_zoomed_deviation; }
 
-  HWY_INLINE void measure_mean(const Row<T>& row, const T* x, T factor) {
+  HWY_INLINE void measure_mean(const Row<T>& row, const T* x, T factor, bool is_centered) {
     zoom = splat(factor);
+    first = rest = splat<T>(0);
+    if (!is_centered) return;
     first = splat(x[0] * factor);
     rest = row.sum([&](auto at) HWY_ATTR { return shifted(at.read(x)); }) * splat(1 / static_cast<T>(row.length));
   }
@@ -58,7 +60,7 @@ HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistic
   T spread = 0;
   for (std::int64_t i = 0; i < row.length; ++i) {
     if (!std::isfinite(x[i])) return;
-    spread = std::max(spread, std::abs(x[i] - x[0]));
+    spread = std::max(spread, std::abs(problem.is_centered ? x[i] - x[0] : x[i]));
   }
   const double root = std::sqrt(problem.epsilon);
   if (spread == 0) {
@@ -67,7 +69,7 @@ HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistic
   }
   const int exponent = std::ilogb(std::max<double>(spread, root));
   const T zoom = std::ldexp(T{1}, -std::clamp(exponent, Limits::min_exponent, -Limits::min_exponent));
-  statistics->measure_mean(row, x, zoom);
+  statistics->measure_mean(row, x, zoom, problem.is_centered);
   statistics->measure_deviation(row, x, static_cast<T>((root * zoom) * (root * zoom)));
 }
 
@@ -75,7 +77,7 @@ HWY_NOINLINE void measure_zoomed(const LayerNorm& problem, const T* x, Statistic
 template <class T, bool kZoomed>
 HWY_INLINE bool measure(const LayerNorm& problem, const T* x, std::int64_t rows, Statistics<T, kZoomed>* statistics) {
   const Row<T> row{problem.columns};
-  for (std::int64_t r = 0; r < rows; ++r) statistics[r].measure_mean(row, x + r * row.length, 1);
+  for (std::int64_t r = 0; r < rows; ++r) statistics[r].measure_mean(row, x + r * row.length, 1, problem.is_centered);
   bool all_in_range = true;
   for (std::int64_t r = 0; r < rows; ++r) {
     const T* values = x + r * row.length;

@@ -1,9 +1,9 @@
 #include "dodiff/ops/attention.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
@@ -12,10 +12,12 @@
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
-#include "kernels/attention/attention.hpp"
 #include "ops/nn/attention_masks.hpp"
+#include "ops/nn/planned_attention.hpp"
 #include "ops/support/axis_maps.hpp"
+#include "ops/support/composite.hpp"
 #include "ops/support/reduction_rules.hpp"
+#include "ops/support/shape_rules.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -23,8 +25,9 @@ namespace {
 
 enum Position : std::uint8_t { kQuery, kKey, kValue, kGradient };
 
-// The mask is the one input that may be left out, and comes last.
-bool has_mask(const OpContext& op, std::size_t inputs) { return inputs == op.op().inputs.most; }
+// Two inputs may be left out, and come last: the mask, and then bools that say which products are kept. Where one is
+// false, the score is the mask's element alone.
+std::size_t mask_position(const OpContext& op) { return op.op().inputs.least; }
 
 Dims leading_dims(const Shape& shape) { return {shape.dims().begin(), shape.dims().end() - std::min(2, shape.rank())}; }
 
@@ -33,8 +36,8 @@ Shape matrices(Dims batch, Dim rows, Dim columns) {
   return batch;
 }
 
-void check_mask(const InferContext& op) {
-  const std::size_t mask = op.input_count() - 1;
+void check_mask(const InferContext& op, std::size_t mask) {
+  if (mask > mask_position(op)) require_dtype(op, mask, boolean);
   if (op.dtype(mask) != boolean && op.dtype(mask) != op.dtype(kQuery)) {
     fail("the mask {} must be bool or have the type of {}", op.describe(mask), op.describe(kQuery));
   }
@@ -65,9 +68,11 @@ Dims checked_batch(const InferContext& op) {
   if (provably_different(op.shape(kKey)[-2], op.shape(kValue)[-2])) {
     fail("the key {} and the value {} differ in length", op.describe(kKey), op.describe(kValue));
   }
-  if (!has_mask(op, op.input_count())) return batch.dims();
-  check_mask(op);
-  return broadcast(batch, leading_dims(op.shape(op.input_count() - 1))).dims();
+  for (std::size_t mask = mask_position(op); mask < op.input_count(); ++mask) {
+    check_mask(op, mask);
+    batch = broadcast(batch, leading_dims(op.shape(mask)));
+  }
+  return batch.dims();
 }
 
 TensorTypes infer_attention(const InferContext& op) {
@@ -92,10 +97,21 @@ Variable scaled(const BuildContext& op, const Variable& scores) {
   return scores * rsqrt(cast(maximum(size_at(op.input(kQuery), -1), 1), scores.dtype()));
 }
 
+Variable mask_of(const BuildContext& op) {
+  return op.inputs().size() > mask_position(op) ? op.input(mask_position(op)) : Variable();
+}
+
+// x, but 0 for the products that are not kept.
+Variable where_kept(const BuildContext& op, const Variable& x) {
+  return op.inputs().size() == op.op().inputs.most ? where(op.inputs().back(), x, 0) : x;
+}
+
 // [..., queries, keys], widened.
-Variable weights_of(const BuildContext& op, const Variable& mask) {
+Variable weights_of(const BuildContext& op) {
+  const Variable mask = mask_of(op);
   constexpr double kMasked = -std::numeric_limits<double>::infinity();
   Variable scores = scaled(op, matmul(widened(op.input(kQuery)), widened(op.input(kKey)), {.transpose_b = true}));
+  scores = where_kept(op, scores);
   if (mask.defined()) scores = mask.dtype() == boolean ? where(mask, scores, kMasked) : scores + widened(mask);
   if (op.attribute<bool>("causal")) {
     const auto times = [&](Position input) { return arange(op.graph(), size_at(op.input(input), -2)); };
@@ -105,10 +121,9 @@ Variable weights_of(const BuildContext& op, const Variable& mask) {
     }
     scores = where(times(kKey) <= expand_dims(last, 1), scores, kMasked);
   }
-  return softmax(scores);
+  const Variable weights = softmax(scores);
+  return op.attribute<bool>("zeroes_nan") ? where(is_nan(weights), 0, weights) : weights;
 }
-
-Variable mask_of(const BuildContext& op) { return has_mask(op, op.inputs().size()) ? op.inputs().back() : Variable(); }
 
 // The gradient at the scores, after their scaling and masking.
 Variable slopes_of(const BuildContext& op, const Variable& weights, const Variable& gradient) {
@@ -117,8 +132,8 @@ Variable slopes_of(const BuildContext& op, const Variable& weights, const Variab
 }
 
 Variables decompose_attention_bp(const BuildContext& op) {
-  const Variable weights = weights_of(op, mask_of(op));
-  const Variable slopes = scaled(op, slopes_of(op, weights, op.input(kGradient)));
+  const Variable weights = weights_of(op);
+  const Variable slopes = scaled(op, where_kept(op, slopes_of(op, weights, op.input(kGradient))));
   const DType dtype = op.input(kQuery).dtype();
   return {cast(matmul(slopes, widened(op.input(kKey))), dtype),
           cast(matmul(slopes, widened(op.input(kQuery)), {.transpose_a = true}), dtype),
@@ -129,8 +144,8 @@ Gradients differentiate_attention(const DiffContext& op) {
   Variables inputs = op.inputs();
   inputs.insert(inputs.begin() + kGradient, op.gradient());
   Gradients gradients = add_node(op.graph(), "attention_bp", inputs, op.attributes());
-  if (const Variable mask = mask_of(op); mask.defined() && op.wants(op.inputs().size() - 1)) {
-    gradients.push_back(cast(slopes_of(op, weights_of(op, mask), op.gradient()), mask.dtype()));
+  if (const Variable mask = mask_of(op); mask.defined() && op.wants(mask_position(op))) {
+    gradients.push_back(cast(slopes_of(op, weights_of(op), op.gradient()), mask.dtype()));
   }
   return gradients;
 }
@@ -161,40 +176,48 @@ bool has_elements(const InferContext& op) {
 }
 
 kernels::Attention problem_of(const KernelContext& op) {
-  const auto& scale = op.attribute<std::vector<double>>("scale");
-  const std::int64_t features = op.shape(kQuery)[-1].size();
-  const std::int64_t queries = op.shape(kQuery)[-2].size();
-  const std::int64_t keys = op.shape(kKey)[-2].size();
-  kernels::Attention problem{
-      .dtype = op.dtype(kQuery),
-      .batch = Shape(leading_dims(op.output_type().shape)).sizes(),
-      .queries = queries,
-      .keys = keys,
-      .features = features,
-      .values = op.shape(kValue)[-1].size(),
-      .scale = scale.empty() ? 1 / std::sqrt(static_cast<double>(features)) : scale.front(),
-      .causal = op.attribute<bool>("causal"),
-      .earlier_keys = kAlignment.of(op) == CausalAlignment::last_key ? std::max<std::int64_t>(keys - queries, 0) : 0,
-      .strides = {},
-      .mask = has_mask(op, op.input_count()) ? std::optional(op.dtype(op.input_count() - 1)) : std::nullopt,
-  };
-  for (std::size_t i = 0; i < op.input_count(); ++i) {
-    problem.strides.push_back(broadcast_strides(op.sizes(i), op.strides(i), problem.batch.size() + 2));
+  return attention_problem(op, (std::int64_t{1} << (op.input_count() - mask_position(op))) - 1);
+}
+
+// One plan serves all the steps of a generation if it assumes the usual case: a cache of a fixed size is large enough,
+// and any other grows by the new rows.
+std::optional<Dims> cache_growth_contents(const InferContext& op) {
+  Dims sizes;
+  for (std::size_t input = 0; input < op.input_count(); ++input) {
+    const std::optional<Dims> contents = contents_of(op, input);
+    if (!contents || contents->size() != 1 || !is_plannable(contents->front())) return std::nullopt;
+    sizes.push_back(contents->front());
   }
-  return problem;
+  const Dim excess = sizes[0] - sizes[1];
+  if (excess.is_static()) return Dims{std::max<std::int64_t>(excess.size(), 0)};
+  if (excess == sizes[2]) return Dims{excess};
+  if (SizeAssumptions::current() == nullptr) return std::nullopt;
+  if (sizes[1].is_static()) return assume_at_least(0 - excess, 0) ? std::optional(Dims{0}) : std::nullopt;
+  SizeAssumptions::current()->assume_equal(sizes[0], sizes[1] + sizes[2]);
+  return Dims{sizes[2]};
 }
 
 }  // namespace
 
 void add_attention_ops(OpDefs& all) {
-  const std::vector<AttributeDef> attributes{
-      {"causal", false}, {"scale", std::vector<double>()}, kAlignment.declared(CausalAlignment::first_key)};
+  add_composite(all,
+                {"cache_growth",
+                 "max(total - length, 0), by which a cache of keys must grow, from (total, length, new rows). Plans "
+                 "expect it to be the last."},
+                {.inputs = 3, .takes = Takes::numbers, .traits = Trait::not_differentiable},
+                [](const BuildContext& op) { return maximum(op.input(0) - op.input(1), 0); })
+      .contents = cache_growth_contents;
+  const std::vector<AttributeDef> attributes{{"causal", false},
+                                             {"scale", std::vector<double>()},
+                                             kAlignment.declared(CausalAlignment::first_key),
+                                             {"zeroes_nan", false}};
   all.push_back({
       .name = "attention",
-      .summary = "softmax(scale query key^T + mask) value; without a scale, it is 1 / sqrt(features).",
+      .summary = "softmax(scale query key^T + mask) value. The default scale is 1 / sqrt(features). A fifth input "
+                 "is false for products that count as 0, and `zeroes_nan` replaces weights that are NaN by 0.",
       .onnx_name = "Attention",
       .samediff_names = {"SDNN.dotProductAttention"},
-      .inputs = {3, 4},
+      .inputs = {3, 5},
       .attributes = attributes,
       .traits = Trait::strided | Trait::infallible | Trait::costly,
       .infer = infer_attention,
@@ -203,15 +226,15 @@ void add_attention_ops(OpDefs& all) {
       .map_axis = map_leading_axes,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& value = op.input(kValue);
-        return {cast(matmul(weights_of(op, mask_of(op)), widened(value)), value.dtype())};
+        return {cast(matmul(weights_of(op), widened(value)), value.dtype())};
       },
       .kernel = [](const KernelContext& op) { return kernels::attention(problem_of(op)); },
       .accepts = has_elements,
   });
   all.push_back({
       .name = "attention_bp",
-      .summary = "attention's three gradients, with every batch axis, from (query, key, value, gradient, mask).",
-      .inputs = {4, 5},
+      .summary = "attention's three gradients, with every batch axis, from (query, key, value, gradient, masks).",
+      .inputs = {4, 6},
       .outputs = 3,
       .attributes = attributes,
       .traits = Trait::strided | Trait::infallible | Trait::costly,
@@ -219,7 +242,13 @@ void add_attention_ops(OpDefs& all) {
       .batch = batch_attention,
       .map_axis = map_leading_axes,
       .decompose = decompose_attention_bp,
-      .kernel = [](const KernelContext& op) { return kernels::attention_bp(problem_of(op)); },
+      .kernel =
+          [](const KernelContext& op) {
+            const kernels::Attention problem = problem_of(op);
+            return kernels::attention_bp(problem, {.gradient = attention_operand(op, kGradient),
+                                                   .query_scale = problem.scale,
+                                                   .key_scale = problem.scale});
+          },
       .accepts = has_elements,
   });
 }
@@ -232,8 +261,12 @@ Variable attention(const Input& query, const Input& key, const Input& value, con
   if (options.scale) attributes.emplace("scale", *options.scale);
   Variables inputs{query, key, value};
   Transaction transaction(Access::data(query.graph()));
-  if (options.mask.defined()) inputs.push_back(ops::mask_for_heads(options.mask, ops::leading_shape(inputs)));
-  Variable result = apply_op("attention", inputs, attributes);
+  if (options.mask.defined()) {
+    inputs.push_back(
+        ops::mask_for_heads(options.mask, ops::leading_shape(options.grouped ? Variables{query} : inputs)));
+  }
+  Variable result =
+      options.grouped ? ops::grouped_attention(inputs, attributes) : apply_op("attention", inputs, attributes);
   transaction.commit();
   return result;
 }

@@ -1,6 +1,7 @@
 #include "ops/nn/attention_masks.hpp"
 
 #include "dodiff/ops/shape.hpp"
+#include "ops/support/size.hpp"
 
 namespace dodiff::ops {
 
@@ -35,6 +36,32 @@ Shape leading_shape(const Variables& sequences) {
   } catch (const Error&) {
     return Shape::unknown_rank();
   }
+}
+
+Variable grouped_attention(Variables inputs, const Attributes& attributes) {
+  for (std::size_t i = 0; i < 3; ++i) expect_rank("with grouped queries, each sequence", inputs[i], 3);
+  const Size heads(inputs[0], -3);
+  const Size groups(inputs[1], -3);
+  if (groups.is(1) || provably_equal(inputs[0].shape()[-3], inputs[1].shape()[-3]))
+    return apply_op("attention", inputs, attributes);
+  if (groups.is(0) || (heads.is_known() && groups.is_known() && heads.number() % groups.number() != 0)) {
+    fail("attention: the heads of the key {} cannot serve those of the query {} equally", inputs[1], inputs[0]);
+  }
+  // The heads become an axis of groups and one of their members, along which the key and the value are broadcast.
+  const auto around_heads = [](const Variable& x, int axes, const SizeList& sizes) {
+    SizeList all = axis_sizes(x);
+    all.insert(all.erase(all.end() - 2 - axes, all.end() - 2), sizes.begin(), sizes.end());
+    return reshaped(x, all);
+  };
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Variable& x = inputs[i];
+    if (x.rank() < 3) continue;
+    const Size own = least(Size(x, -3), groups);
+    x = i == 1 || i == 2
+            ? expand_dims(x, -3)
+            : around_heads(x, 1, i == 0 ? SizeList{groups, heads / groups} : SizeList{own, Size(x, -3) / own});
+  }
+  return around_heads(apply_op("attention", inputs, attributes), 2, {heads});
 }
 
 }  // namespace dodiff::ops

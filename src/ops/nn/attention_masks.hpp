@@ -3,7 +3,7 @@
 #include "dodiff/ops/attention.hpp"
 #include "ops/support/arguments.hpp"
 
-// How attention and multi_head_attention place their masks.
+// How attention and multi_head_attention place their masks and their heads.
 namespace dodiff::ops {
 
 // The records' default is first_key, which graph files that lack the attribute mean.
@@ -17,5 +17,9 @@ Variable mask_for_heads(const Variable& mask, const Shape& leading);
 // The sizes to which the axes before the last two of the query, the key and the value broadcast. It has no rank if they
 // do not broadcast, which the op's shape rule reports.
 Shape leading_shape(const Variables& sequences);
+
+// Adds an `attention` node whose key and value may have fewer heads than its query, on the third axis from the end.
+// Each serves a group of consecutive query heads.
+Variable grouped_attention(Variables inputs, const Attributes& attributes);
 
 }  // namespace dodiff::ops

@@ -25,14 +25,6 @@ Variable per_channel(const BuildContext& op, NormInput input, std::int64_t axis)
   return along_axis(kRoles.at(input), op.input(input), op.input(kX), axis);
 }
 
-Variable decompose_rms_norm(const BuildContext& op) {
-  const Variable& x = op.input(kX);
-  expect_broadcast_to("the scale", op.input(kScale), x);
-  Sizes axes = iota(x.rank());
-  axes.erase(axes.begin(), axes.begin() + normalize_axis(op.attribute<std::int64_t>("axis"), x.rank()));
-  return x * inverse_root_mean_square(x, axes, not_negative(op, "epsilon")) * op.input(kScale);
-}
-
 std::int64_t channel_axis(const BuildContext& op) {
   expect_rank("the input", op.input(kX), 2);
   return op.attribute<bool>("channels_last") ? -1 : 1;
@@ -205,9 +197,6 @@ Variables decompose_batch_norm_training(const BuildContext& op) {
 
 void add_channel_norm_ops(OpDefs& all) {
   const AttributeDef epsilon{"epsilon", LayerNormOptions().epsilon};
-  add_composite(
-      all, {"rms_norm", "x over its root mean square over the axes from `axis` on, times a scale.", "RMSNormalization"},
-      {.inputs = 2, .attributes = {{"axis", -1}, epsilon}, .takes = Takes::reals}, decompose_rms_norm);
   add_group_norm_ops(all, epsilon);
   add_composite(all,
                 {"batch_norm",
@@ -232,10 +221,6 @@ void add_channel_norm_ops(OpDefs& all) {
 }
 
 }  // namespace ops
-
-Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options) {
-  return apply_op("rms_norm", {x, scale}, {{"axis", options.axis}, {"epsilon", options.epsilon}});
-}
 
 Variable group_norm(const Input& x, Integer groups, const Input& scale, const Input& bias,
                     const GroupNormOptions& options) {

@@ -4,9 +4,7 @@
 #include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
-#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/dense.hpp"
-#include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
@@ -57,17 +55,13 @@ Variable decompose_heads(const BuildContext& op) {
   if (heads < 1) fail("there must be at least 1 head, not {}", heads);
   if (key_heads < 1 || heads % key_heads != 0) fail("{} key heads cannot serve {} heads equally", key_heads, heads);
 
-  Variables inputs{heads_of(op, given, kQueryRole, heads)};
-  for (const Role role : {kKeyRole, kValueRole}) {
-    inputs.push_back(heads_of(op, given, role, key_heads));
-    if (key_heads == 1 || key_heads == heads) continue;
-    inputs.back() = gather(inputs.back(), arange(op.graph(), heads) / (heads / key_heads), -3);
-  }
+  Variables inputs{heads_of(op, given, kQueryRole, heads), heads_of(op, given, kKeyRole, key_heads),
+                   heads_of(op, given, kValueRole, key_heads)};
   if (const Variable mask = joined_masks(given.of(op, "mask"), given.of(op, "key_mask")); mask.defined())
     inputs.push_back(mask);
   const Attributes attributes{
       {"causal", op.attribute("causal")}, {"scale", op.attribute("scale")}, kAlignment.set(kAlignment.of(op))};
-  const Variable each = move_axis(apply_op("attention", inputs, attributes), -3, -2);
+  const Variable each = move_axis(grouped_attention(inputs, attributes), -3, -2);
   return projected(op, given, kOutputRole, reshaped(each, axis_sizes(each, 0, -2) | SizeList{heads * Size(each, -1)}));
 }
 

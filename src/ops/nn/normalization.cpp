@@ -19,12 +19,16 @@ namespace {
 
 constexpr std::int64_t kWhole = AxisMap::kWhole;
 
+// Layer norm and RMS norm share their rules. Both take x and a scale, and layer norm also a bias.
+bool is_centered(const OpContext& op) { return op.op().name.starts_with("layer_norm"); }
+std::size_t last_weight(const OpContext& op) { return is_centered(op) ? 2 : 1; }
+
 // `map`, if the first axis is split, is not normalised, and has no scale or bias of its own.
 std::optional<AxisMap> if_rows_are_split(const AxisContext& op, AxisMap map) {
   const auto varies_by_row = [&](std::size_t input) {
     return op.shape(input).rank() == op.shape(0).rank() && op.shape(input)[0] != 1;
   };
-  if (!map_other_axes(op) || varies_by_row(1) || varies_by_row(2)) return std::nullopt;
+  if (!map_other_axes(op) || varies_by_row(1) || varies_by_row(last_weight(op))) return std::nullopt;
   return if_batch_axis(op, std::move(map));
 }
 
@@ -110,10 +114,10 @@ TensorTypes infer_layer_norm(const InferContext& op) {
   if (const double epsilon = op.attribute<double>("epsilon"); !(epsilon >= 0)) {
     fail("epsilon must be at least 0, not {}", epsilon);
   }
-  for (const std::size_t input : {1, 2}) {
+  for (std::size_t input = 1; input <= last_weight(op); ++input) {
     require_same_dtype(op, 0, input);
     if (provably_different(broadcast(op.shape(0), op.shape(input)), op.shape(0))) {
-      fail("cannot broadcast {} to {}", op.describe(input), op.describe(0));
+      fail("cannot broadcast the {} {} to {}", input == 1 ? "scale" : "bias", op.describe(input), op.describe(0));
     }
   }
   return {op.type(0)};
@@ -135,7 +139,7 @@ struct Standardized {
 
 Standardized standardized(const BuildContext& op) {
   const Integers axes = normalized_axes(op);
-  const Variable distance = centered(widened(op.input(0)), axes);
+  const Variable distance = is_centered(op) ? centered(widened(op.input(0)), axes) : widened(op.input(0));
   const Variable inverse = inverse_root_mean_square(distance, axes, op.attribute<double>("epsilon"));
   return {distance * inverse, inverse};
 }
@@ -143,18 +147,20 @@ Standardized standardized(const BuildContext& op) {
 Variables decompose_layer_norm_bp(const BuildContext& op) {
   const Integers axes = normalized_axes(op);
   const auto [value, inverse_deviation] = standardized(op);
-  const Variable gradient = widened(op.input(3));
+  const Variable gradient = widened(op.inputs().back());
   const Variable scaled = chain(gradient, widened(op.input(1)));
-  const Variable spread = mean(scaled, axes, true) + chain(mean(chain(scaled, value), axes, true), value);
+  Variable spread = chain(mean(chain(scaled, value), axes, true), value);
+  if (is_centered(op)) spread = mean(scaled, axes, true) + spread;
   const DType dtype = op.input(0).dtype();
-  return {cast(chain(scaled - spread, inverse_deviation), dtype),
-          cast(sum_to(chain(gradient, value), sizes_of(op.input(1))), dtype),
-          cast(sum_to(gradient, sizes_of(op.input(2))), dtype)};
+  Variables gradients{cast(chain(scaled - spread, inverse_deviation), dtype),
+                      cast(sum_to(chain(gradient, value), sizes_of(op.input(1))), dtype)};
+  if (is_centered(op)) gradients.push_back(cast(sum_to(gradient, sizes_of(op.input(2))), dtype));
+  return gradients;
 }
 
 kernels::LayerNorm layer_norm_problem(const InferContext& op) {
   const AroundAxis around = around_axis(op.shape(0).sizes(), op.attribute<std::int64_t>("axis"));
-  return {op.dtype(0), around.outer, around.size * around.inner, op.attribute<double>("epsilon")};
+  return {op.dtype(0), around.outer, around.size * around.inner, op.attribute<double>("epsilon"), is_centered(op)};
 }
 
 // The kernels take a scale and a bias that span exactly the normalised axes.
@@ -167,56 +173,85 @@ bool fits_layer_norm_kernel(const InferContext& op) {
     const std::size_t last = std::min(sizes.size(), static_cast<std::size_t>(normalized));
     return product(sizes) == problem.columns && product(std::span(sizes).last(last)) == problem.columns;
   };
-  return problem.rows > 0 && problem.columns > 0 && spans(1) && spans(2);
+  return problem.rows > 0 && problem.columns > 0 && spans(1) && spans(last_weight(op));
+}
+
+// The first axis of x, and of a gradient like it, is split, and the weights are whole.
+std::optional<AxisMap> map_normalized_rows(const AxisContext& op) {
+  AxisMap map{.inputs = Sizes(op.input_count(), 0), .outputs = Sizes(op.op().outputs.most, AxisMap::kSummed)};
+  map.inputs[1] = map.inputs[last_weight(op)] = kWhole;
+  map.outputs[0] = 0;
+  return if_rows_are_split(op, std::move(map));
+}
+
+// The op, with the rules that both norms and their backward ops share.
+OpDef row_norm_op(OpDef op) {
+  op.attributes = {{"axis", -1}, {"epsilon", LayerNormOptions().epsilon}};
+  op.traits = Trait::infallible;
+  op.map_axis = map_normalized_rows;
+  op.accepts = fits_layer_norm_kernel;
+  return op;
+}
+
+OpDef forward_row_norm(OpDef record) {
+  record.infer = infer_layer_norm;
+  record.doDiff = [](const DiffContext& op) -> Gradients {
+    Variables inputs = op.inputs();
+    inputs.push_back(op.gradient());
+    return add_node(op.graph(), op.op().name + "_bp", inputs, op.attributes());
+  };
+  record.batch = [](const BatchContext& op) -> std::vector<Batched> {
+    if (op.batched(1) || op.batched(last_weight(op))) return {};
+    const std::int64_t axis = behind_batch(op.attribute<std::int64_t>("axis"));
+    return {apply_op(op.op().name, op.inputs(), with(op.attributes(), {{"axis", axis}}))};
+  };
+  record.decompose = [](const BuildContext& op) -> Variables {
+    const Variable scaled = standardized(op).value * widened(op.input(1));
+    return {cast(is_centered(op) ? scaled + widened(op.input(2)) : scaled, op.input(0).dtype())};
+  };
+  record.kernel = [](const KernelContext& op) { return kernels::layer_norm(layer_norm_problem(op)); };
+  return row_norm_op(std::move(record));
+}
+
+OpDef backward_row_norm(OpDef record) {
+  record.infer = [](const InferContext& op) {
+    require_same_dtype(op, 0, op.input_count() - 1);
+    require_shape(op, op.input_count() - 1, op.shape(0));
+    TensorTypes types = infer_layer_norm(op);
+    for (std::size_t input = 1; input <= last_weight(op); ++input) types.push_back(op.type(input));
+    return types;
+  };
+  record.decompose = decompose_layer_norm_bp;
+  record.kernel = [](const KernelContext& op) { return kernels::layer_norm_bp(layer_norm_problem(op)); };
+  return row_norm_op(std::move(record));
 }
 
 void add_layer_norm(OpDefs& all) {
-  const std::vector<AttributeDef> attributes{{"axis", -1}, {"epsilon", LayerNormOptions().epsilon}};
-  all.push_back({
+  all.push_back(forward_row_norm({
       .name = "layer_norm",
       .summary = "x with mean 0 and variance 1 over the axes from `axis` on, times a scale, plus a bias.",
       .onnx_name = "LayerNormalization",
       .samediff_names = {"SDNN.layerNorm"},
       .inputs = 3,
-      .attributes = attributes,
-      .traits = Trait::infallible,
-      .infer = infer_layer_norm,
-      .doDiff = [](const DiffContext& op) -> Gradients {
-        return add_node(op.graph(), "layer_norm_bp", {op.input(0), op.input(1), op.input(2), op.gradient()},
-                        op.attributes());
-      },
-      .batch = [](const BatchContext& op) -> std::vector<Batched> {
-        if (op.batched(1) || op.batched(2)) return {};
-        const std::int64_t axis = behind_batch(op.attribute<std::int64_t>("axis"));
-        return {apply_op("layer_norm", op.inputs(), with(op.attributes(), {{"axis", axis}}))};
-      },
-      .map_axis = [](const AxisContext& op) { return if_rows_are_split(op, {{0, kWhole, kWhole}, {0}}); },
-      .decompose = [](const BuildContext& op) -> Variables {
-        return {cast(standardized(op).value * widened(op.input(1)) + widened(op.input(2)), op.input(0).dtype())};
-      },
-      .kernel = [](const KernelContext& op) { return kernels::layer_norm(layer_norm_problem(op)); },
-      .accepts = fits_layer_norm_kernel,
-  });
-  all.push_back({
+  }));
+  all.push_back(backward_row_norm({
       .name = "layer_norm_bp",
       .summary = "layer_norm's three gradients, from (x, scale, bias, gradient).",
       .inputs = 4,
       .outputs = 3,
-      .attributes = attributes,
-      .traits = Trait::infallible,
-      .infer = [](const InferContext& op) -> TensorTypes {
-        require_same_dtype(op, 0, 3);
-        require_shape(op, 3, op.shape(0));
-        return {infer_layer_norm(op).front(), op.type(1), op.type(2)};
-      },
-      .map_axis =
-          [](const AxisContext& op) {
-            return if_rows_are_split(op, {{0, kWhole, kWhole, 0}, {0, AxisMap::kSummed, AxisMap::kSummed}});
-          },
-      .decompose = decompose_layer_norm_bp,
-      .kernel = [](const KernelContext& op) { return kernels::layer_norm_bp(layer_norm_problem(op)); },
-      .accepts = fits_layer_norm_kernel,
-  });
+  }));
+  all.push_back(forward_row_norm({
+      .name = "rms_norm",
+      .summary = "x over its root mean square over the axes from `axis` on, times a scale.",
+      .onnx_name = "RMSNormalization",
+      .inputs = 2,
+  }));
+  all.push_back(backward_row_norm({
+      .name = "rms_norm_bp",
+      .summary = "rms_norm's two gradients, from (x, scale, gradient).",
+      .inputs = 3,
+      .outputs = 2,
+  }));
 }
 
 }  // namespace
@@ -234,6 +269,10 @@ Variable log_softmax(const Input& x, Integer axis) { return apply_op("log_softma
 
 Variable layer_norm(const Input& x, const Input& scale, const Input& bias, const LayerNormOptions& options) {
   return apply_op("layer_norm", {x, scale, bias}, {{"axis", options.axis}, {"epsilon", options.epsilon}});
+}
+
+Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options) {
+  return apply_op("rms_norm", {x, scale}, {{"axis", options.axis}, {"epsilon", options.epsilon}});
 }
 
 }  // namespace dodiff

@@ -5,8 +5,8 @@
 #include "graph/graph_data.hpp"
 #include "transforms/idioms/idiom.hpp"
 
-// Exporters spell GELU, layer norm, softmax and attention out in small ops. The differentiator and the compiler use
-// the fused op in their place; the graph's own nodes are never changed.
+// Exporters spell GELU, norms, rotary embeddings, softmax and attention out in small ops. The differentiator and the
+// compiler use the fused op in their place; the graph's own nodes are never changed.
 namespace dodiff {
 
 // The idiom that `node` ends, if any. It takes a bounded time, whatever the graph.
