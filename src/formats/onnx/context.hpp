@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <string>
 
 #include "formats/import/batch.hpp"
 #include "formats/import/known_values.hpp"
@@ -22,6 +23,8 @@ struct Context {
   std::size_t enclosed_surrogates = 0;
   // dodiff wrote the model, so each carry of a loop keeps its shape.
   bool has_steady_loops = false;
+  // What the model declares of its outputs, by name.
+  std::map<std::string, Shape> output_shapes{};
 };
 
 }  // namespace dodiff::onnx

@@ -72,6 +72,7 @@ class Importer {
 
   Graph run() {
     check_request();
+    for (const ValueInfo& output : model_.outputs) context_.output_shapes.emplace(output.name, output.shape);
     add_inputs();
     add_initializers();
     add_inner_placeholders();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/attention.hpp"
+#include "kernels/attention/problem.hpp"
 
 // The loop nests of attention. None stores more scores than those of one block.
 namespace dodiff::kernels {

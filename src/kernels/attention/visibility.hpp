@@ -8,7 +8,7 @@
 #include <span>
 
 #include "base/sizes.hpp"
-#include "kernels/attention/attention.hpp"
+#include "kernels/attention/problem.hpp"
 #include "kernels/attention/score_routines.hpp"
 #include "kernels/gemm/gemm.hpp"
 

@@ -17,6 +17,8 @@ namespace dodiff::onnx {
 
 Converters attention_converters();
 Converters branch_converters();
+Converters contrib_attention_converters();
+Converters contrib_layer_converters();
 Converters elementwise_converters();
 Converters image_converters();
 Converters indexing_converters();
