@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "compiler/passes/convolutions.hpp"
 #include "compiler/passes/fuse_updates.hpp"
 #include "dodiff/compile.hpp"
 #include "graph/builder.hpp"
@@ -61,6 +62,7 @@ bool find_loops(Compilation& compilation) { return compilation.has_loops = speci
 constexpr std::array kPasses{
     Pass{"specialize", specialize_for_inputs},
     Pass{"fuse_idioms", on_function<fuse_idioms>},
+    Pass{"fold_batch_norms", on_function<fold_batch_norms>},
     Pass{"lower", on_function<lower>},
     Pass{"order_effects", on_function<order_effects>},
     Pass{"split_dynamic", cut_at_dynamic_sizes},
@@ -93,6 +95,8 @@ constexpr std::array kPasses{
     Pass{"fold_constants_2", fold_constants},
     Pass{"lower_3", on_function<lower>},
     Pass{"merge_3", on_function<merge>},
+    Pass{"rectify_batch_norms", on_function<rectify_batch_norms>},
+    Pass{"pack_convolutions", on_function<pack_convolutions>},
     Pass{"pack_shared_weights", on_function<pack_shared_weights>},
     Pass{"fuse_updates", on_function<fuse_updates>},
 

@@ -9,9 +9,6 @@
 namespace dodiff {
 namespace {
 
-constinit const BuiltinOp batch_norm_op("batch_norm");
-constinit const BuiltinOp batch_norm_training_op("batch_norm_training");
-
 bool is_floating_state(const VariableData& variable) {
   return !variable.erased && variable.kind == VariableKind::state && is_floating(variable.facts.type.dtype);
 }
@@ -48,7 +45,7 @@ std::string_view optimizer_scope(const GraphData& graph, std::string_view name) 
 
 bool is_running_statistic(const NodeData& node, std::size_t operand) {
   return (operand == kNormMean || operand == kNormVariance) &&
-         node.is_any_of(builtin::batch_norm_layer, batch_norm_op, batch_norm_training_op);
+         node.is_any_of(builtin::batch_norm_layer, builtin::batch_norm, builtin::batch_norm_training);
 }
 
 std::unordered_set<Id> find_accumulators(const GraphData& graph, const Ids& nodes) {

@@ -1,7 +1,11 @@
 #include "kernels/conv/convolution.hpp"
 
 #include <array>
+#include <cmath>
+#include <limits>
 
+#include "kernels/conv/methods.hpp"
+#include "kernels/conv/packed_weights.hpp"
 #include "kernels/gemm/product_checks.hpp"
 
 namespace dodiff::testing {
@@ -127,6 +131,116 @@ TEST_CASE("convolution and its adjoints are exact when the work is cut into bloc
   check_convolution(draws, {{2, 9, true, square(51, 2)}, 24, 1});
   check_convolution(draws, {{3, 20, true, square(33, 1)}, 20, 20});
   check_convolution(draws, {{2, 12, true, square(33, 2)}, 24, 12});
+}
+
+TEST_CASE("convolutions with narrow groups are exact") {
+  Draws draws(4);
+  for (int done = 0; done < 120; ++done) {
+    const std::int64_t width = draws.among({1, 1, 1, 2, 4, 8});
+    const std::int64_t groups = width == 1 ? draws.among({3, 16, 24, 40}) : draws.among({2, 3, 4});
+    const std::int64_t kernel = draws.among({2, 3, 3, 3, 5, 5, 7});
+    const std::int64_t stride = draws.between(1, 2);
+    const auto axis = [&](const Sizes& inputs) {
+      const std::int64_t pad = draws.among({0, kernel / 2, kernel / 2});
+      return with_output(
+          {.input = draws.among(inputs), .kernel = kernel, .stride = stride, .pad_before = pad, .pad_after = pad});
+    };
+    const std::int64_t channels = groups * width;
+    check_convolution(
+        draws,
+        {{draws.between(1, 2), channels, true, {WindowAxis{}, axis({3, 6}), axis({7, 8, 18, 35})}}, channels, groups});
+  }
+  // Rows are cut into segments, and the gradient has several runs in a block.
+  const WindowAxis line = with_output({.input = 9000, .kernel = 3, .pad_before = 1, .pad_after = 1});
+  check_convolution(draws, {{1, 2, true, {WindowAxis{}, WindowAxis{}, line}}, 2, 2});
+}
+
+// The three float32 results of one method, in the order of a Triple. Weights are packed in advance.
+std::array<std::vector<float>, 3> results_of(const Convolution& convolution, const Triple& given, bool by_winograd) {
+  const std::array in{converted<float>(given[0]), converted<float>(given[1]), converted<float>(given[2])};
+  const auto image = [&](bool transposed) {
+    const kernels::PackedWeights form(float32, convolution, transposed);
+    const Kernel pack = form.pack_kernel();
+    const auto packed =
+        CheckedCall<float>(pack, static_cast<std::size_t>(form.size()), 0).result(in[1].data(), nullptr);
+    const Kernel kernel =
+        by_winograd ? winograd_kernel(convolution, transposed) : direct_kernel(float32, convolution, transposed);
+    return CheckedCall<float>(kernel, in[transposed ? 0 : 2].size(), convolution.result(transposed).channels)
+        .result(in[transposed ? 2 : 0].data(), packed.data());
+  };
+  const Kernel gradient =
+      by_winograd ? winograd_gradient_kernel(convolution) : direct_gradient_kernel(float32, convolution);
+  return {image(true), CheckedCall<float>(gradient, in[1].size(), 0).result(in[0].data(), in[2].data()), image(false)};
+}
+
+Convolution three_by_three(const Sizes& image, std::int64_t inputs, std::int64_t outputs, std::int64_t pad = 1) {
+  const auto axis = [&](std::int64_t size) {
+    return with_output({.input = size, .kernel = 3, .pad_before = pad, .pad_after = pad});
+  };
+  return {{image[0], inputs, true, {image[1] == 1 ? WindowAxis{} : axis(image[1]), axis(image[2]), axis(image[3])}},
+          outputs,
+          1};
+}
+
+// Numbers of float32 that use all their bits, around a mean.
+Triple real_operands(const Convolution& convolution, double mean) {
+  Draws draws(5);
+  const std::int64_t weights = convolution.output_channels * convolution.window.channels * convolution.window.taps();
+  Triple given{draws.values(convolution.input().elements()), draws.values(weights),
+               draws.values(convolution.output().elements())};
+  for (std::vector<double>& values : given) {
+    for (double& value : values)
+      value = static_cast<float>(mean + static_cast<double>(draws.between(-99999, 99999)) / 7e4);
+  }
+  return given;
+}
+
+TEST_CASE("Winograd's method has at most ten times the direct method's error") {
+  const Convolution convolution =
+      GENERATE(three_by_three({1, 1, 14, 14}, 64, 64), three_by_three({2, 1, 7, 5}, 160, 80),
+               three_by_three({5, 1, 27, 30}, 16, 32), three_by_three({2, 4, 6, 9}, 32, 16),
+               three_by_three({3, 1, 11, 8}, 48, 16, 0), three_by_three({1, 1, 4, 9}, 16, 16, 3));
+  const double mean = GENERATE(0.0, 2.0);
+  const Triple given = real_operands(convolution, mean);
+  const Triple exact = plain_convolutions(convolution, given);
+  for_each_instruction_set([&] {
+    const auto direct = results_of(convolution, given, false);
+    const auto transformed = results_of(convolution, given, true);
+    for (std::size_t i = 0; i < exact.size(); ++i) {
+      // The largest error, and the root of the sum of squares.
+      const auto errors = [&](const std::vector<float>& results) {
+        std::array<double, 2> found{};
+        for (std::size_t j = 0; j < results.size(); ++j) {
+          const double error = std::abs(results[j] - exact[i][j]);
+          found = {std::max(found[0], error), std::hypot(found[1], error)};
+        }
+        return found;
+      };
+      CAPTURE(convolution.window.channels, convolution.output_channels, mean, i);
+      CHECK(transformed[i] != direct[i]);
+      CHECK(errors(transformed[i])[0] <= 10 * errors(direct[i])[0]);
+      CHECK(errors(transformed[i])[1] <= 10 * errors(direct[i])[1]);
+    }
+  });
+}
+
+TEST_CASE("Winograd's kernels use the direct method for an operand that is not finite, or has an outlier") {
+  using Limits = std::numeric_limits<double>;
+  const Convolution convolution = three_by_three({2, 1, 13, 12}, 32, 16);
+  const std::size_t operand = GENERATE(0, 1, 2);
+  const double value = GENERATE(Limits::infinity(), Limits::quiet_NaN(), 3e38, 1e9);
+  // A large weight is in the sums of all positions anyway.
+  if (operand == 1 && value == 1e9) return;
+  Triple given = real_operands(convolution, 0);
+  given[operand][given[operand].size() / 3] = value;
+  const auto agree = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  for_each_instruction_set([&] {
+    const auto direct = results_of(convolution, given, false);
+    const auto transformed = results_of(convolution, given, true);
+    for (std::size_t i = 0; i < direct.size(); ++i) {
+      if (i != operand) CHECK(std::ranges::equal(transformed[i], direct[i], agree));
+    }
+  });
 }
 
 TEST_CASE("the largest strides, dilations and pads take no more memory than small ones") {

@@ -1,4 +1,3 @@
-#include <array>
 #include <map>
 #include <utility>
 
@@ -8,7 +7,6 @@
 #include "compiler/passes/shared_constants.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
-#include "interpreter/interpreter.hpp"
 #include "kernels/gemm/matmul.hpp"
 #include "ops/support/axis_maps.hpp"
 
@@ -100,16 +98,6 @@ bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
   return weights.second && value.defined() && value.byte_count() <= tuning::kMostPrepackedBytes;
 }
 
-// The result of a node whose one input is a constant.
-Variable as_constant(GraphData& graph, const Variable& result) {
-  const Id node = graph.variables[result.id()].node;
-  const std::array inputs{&std::as_const(graph).variables[graph.nodes[node].inputs.front()].facts};
-  const auto pack = [&] {
-    return std::vector{Interpreter({.threads = 1}).run_node(graph, node, inputs).front().value};
-  };
-  return add_constant(graph, shared_results(graph, graph.nodes[node], pack).front());
-}
-
 }  // namespace
 
 const OpDef& packed_matmul_op() {
@@ -158,7 +146,8 @@ bool pack_shared_weights(SubgraphData& function) {
            Variable& weights = packed[weights_of(node)];
            if (!weights.defined()) {
              weights = add_packing(rewriter.target(), operands[1], node);
-             if (is_packed_in_advance(*graph, weights_of(node))) weights = as_constant(rewriter.target(), weights);
+             if (is_packed_in_advance(*graph, weights_of(node)))
+               weights = as_shared_constant(rewriter.target(), weights);
            }
            return add_packed_product(rewriter, node, weights);
          });

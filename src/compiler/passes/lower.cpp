@@ -2,6 +2,7 @@
 
 #include "base/message.hpp"
 #include "compiler/node_memo.hpp"
+#include "compiler/passes/convolutions.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/symbolic.hpp"
@@ -85,6 +86,7 @@ bool lower(SubgraphData& function) {
       if (route == Route::kernel) return {};
       const NodeView view(*graph, node);
       if (is_expanded(route)) {
+        if (Variables kernels = lower_batch_norm(*graph, node, operands); !kernels.empty()) return kernels;
         const std::vector<Attribute> attributes = spelled_attributes(rewriter.target(), node);
         return expand(route, {{*node.op, attributes}, rewriter.graph(), operands}, view.outputs());
       }

@@ -1,16 +1,20 @@
 #include "compiler/passes/shared_constants.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "base/sizes.hpp"
 #include "compiler/hash.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
 #include "compiler/tuning.hpp"
+#include "graph/builder.hpp"
+#include "interpreter/interpreter.hpp"
 #include "kernels/common/instruction_set.hpp"
 #include "kernels/gemm/precision.hpp"
 
@@ -173,6 +177,15 @@ std::vector<Tensor> shared_results(const GraphData& graph, const NodeData& node,
   derivation->results = compute_once();
   shared_indexes().derivations.add(hash, derivation);
   return results_of(derivation);
+}
+
+Variable as_shared_constant(GraphData& graph, const Variable& result) {
+  const Id node = graph.variables[result.id()].node;
+  const std::array inputs{&std::as_const(graph).variables[graph.nodes[node].inputs.front()].facts};
+  const auto pack = [&] {
+    return std::vector{Interpreter({.threads = 1}).run_node(graph, node, inputs).front().value};
+  };
+  return add_constant(graph, shared_results(graph, graph.nodes[node], pack).front());
 }
 
 std::size_t claim_bytes(const Tensor& constant) {

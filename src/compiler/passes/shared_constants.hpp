@@ -15,6 +15,9 @@ namespace dodiff::compiler {
 std::vector<Tensor> shared_results(const GraphData& graph, const NodeData& node,
                                    const std::function<std::vector<Tensor>()>& compute);
 
+// A constant that stands for the result of a node whose one input is a constant.
+Variable as_shared_constant(GraphData& graph, const Variable& result);
+
 // The memory that keeping a plan's constant costs. A shared constant counts only the first time that it is asked about.
 std::size_t claim_bytes(const Tensor& constant);
 

@@ -28,15 +28,6 @@ Sizes listed_offsets(const Extents& counts, const Extents& strides, std::int64_t
   return list;
 }
 
-// The q of an axis's results that lie in [begin, end).
-Interval results_within(const PatchAxis& axis, const Interval& range) {
-  if (axis.spacing == 1) return range;
-  const auto first_from = [&](std::int64_t position) {
-    return position <= axis.origin ? 0 : ceil_divide(position - axis.origin, axis.spacing);
-  };
-  return {first_from(range.begin), first_from(range.end)};
-}
-
 // The source positions from the first that `count` results read to the last.
 std::int64_t reach(const PatchAxis& axis, std::int64_t count) {
   return (count - 1) * axis.step + (axis.taps - 1) * axis.dilation + 1;
@@ -72,6 +63,14 @@ std::vector<PatchAxis> adjoint_axes(const WindowAxis& axis) {
 }
 
 }  // namespace
+
+Interval PatchAxis::results_within(const Interval& range) const {
+  if (spacing == 1) return range;
+  const auto first_from = [&](std::int64_t position) {
+    return position <= origin ? 0 : ceil_divide(position - origin, spacing);
+  };
+  return {first_from(range.begin), first_from(range.end)};
+}
 
 Boxes::Boxes(const Extents& sizes, std::int64_t wanted_positions) : sizes_(sizes) {
   while (axis_ > 0 && inner_ * sizes[axis_] <= wanted_positions) inner_ *= sizes[axis_--];
@@ -136,7 +135,7 @@ Patches::Patches(const Phase& phase, const Boxes& boxes, std::int64_t channels, 
     : phase_(phase), element_bytes_(static_cast<std::int64_t>(element_bytes)) {
   const bool inside = std::ranges::all_of(phase, [](const PatchAxis& axis) {
     return axis.start >= 0 &&
-           axis.start + reach(axis, results_within(axis, {0, axis.result_size}).size()) <= axis.source_size;
+           axis.start + reach(axis, axis.results_within({0, axis.result_size}).size()) <= axis.source_size;
   });
   // Positions a multiple of four cache lines apart would crowd a few of the cache's sets, so a copy spreads them.
   const bool crowded = channels * element_bytes_ % (4 * std::int64_t{kAlignment}) == 0 &&
@@ -168,19 +167,6 @@ Patches::Patches(const Phase& phase, const Boxes& boxes, std::int64_t channels, 
 Sizes Patches::tap_offsets() const {
   return listed_offsets({1, phase_[1].taps, phase_[2].taps, phase_[3].taps},
                         {0, axes_[1].tap_stride, axes_[2].tap_stride, axes_[3].tap_stride}, 0);
-}
-
-Sizes Patches::kernel_taps() const {
-  Extents counts{};
-  Extents strides{};
-  std::int64_t first = 0;
-  std::int64_t stride = 1;
-  for (std::size_t i = kImageAxes; i-- > 0; stride *= phase_[i].kernel_size) {
-    counts[i] = phase_[i].taps;
-    strides[i] = counts[i] == 1 ? 0 : stride * phase_[i].tap_step;
-    first += stride * phase_[i].first_tap;
-  }
-  return listed_offsets(counts, strides, first);
 }
 
 void Patches::copy(std::size_t axis, const Ranges& ranges, const std::byte* source, std::byte* target) const {
@@ -227,7 +213,7 @@ Patches::View Patches::view(const Box& box, const void* source, std::int64_t res
   std::int64_t result_stride = result_channels;
   for (std::size_t i = kImageAxes; i-- > 0; result_stride *= phase_[i].result_size) {
     const PatchAxis& axis = phase_[i];
-    ranges[i] = results_within(axis, box.axes[i]);
+    ranges[i] = axis.results_within(box.axes[i]);
     counts[i] = ranges[i].size();
     if (counts[i] == 0) return {};
     positions *= counts[i];

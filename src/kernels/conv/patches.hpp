@@ -53,6 +53,9 @@ struct PatchAxis {
   std::int64_t spacing = 1;
   std::int64_t first_tap = 0;
   std::int64_t tap_step = 1;
+
+  // The q of the results that lie in a range of positions.
+  Interval results_within(const Interval& range) const;
 };
 
 // Result positions that all use the same taps.
@@ -69,9 +72,8 @@ class Patches {
  public:
   Patches(const Phase& phase, const Boxes& boxes, std::int64_t channels, std::size_t element_bytes);
 
-  // Where each tap lies in a patch, and which of the kernel's it is.
+  // Where each tap lies in a patch.
   Sizes tap_offsets() const;
-  Sizes kernel_taps() const;
 
   // A multiple of 64.
   std::size_t scratch_bytes() const { return 2 * list_bytes_ + copy_bytes_; }

@@ -193,6 +193,40 @@ Variables decompose_batch_norm_training(const BuildContext& op) {
           cast(results[2], op.input(kVariance).dtype())};
 }
 
+Variables decompose_batch_norm_training_bp(const BuildContext& op) {
+  const Variable& x = op.input(kX);
+  const Variable& gradient = op.input(3);
+  const int axis = normalize_axis(op.attribute<std::int64_t>("axis"), x.rank());
+  expect_rank("the input", x, 2);
+  expect_shape("the bias", op.input(kBias), {x.shape()[axis]});
+  expect_shape("the gradient", gradient, x.shape());
+  const Variable scale = per_channel(op, kScale, axis);
+  Sizes axes = iota(x.rank());
+  axes.erase(axes.begin() + axis);
+  const Variable distances = centered(x, axes);
+  const Variable inverse_deviation = inverse_root_mean_square(distances, axes, not_negative(op, "epsilon"));
+  const Variable standardized = distances * inverse_deviation;
+  const Variable products = chain(gradient, standardized);
+  const Variable spread = mean(gradient, axes, true) + chain(mean(products, axes, true), standardized);
+  const Variable at_x = chain(gradient - spread, chain(scale, inverse_deviation));
+  return {at_x, sum(products, axes), sum(gradient, axes)};
+}
+
+Gradients differentiate_batch_norm_training(const DiffContext& op) {
+  if (op.has_gradient(1) || op.has_gradient(2)) {
+    // Copies tell the inputs apart, should one variable be given twice.
+    Variables inputs = op.inputs();
+    for (Variable& input : inputs) input = identity(input);
+    const auto given = [&](std::size_t output) { return op.has_gradient(output) ? op.gradient(output) : Variable(); };
+    return op.backpropagate(decompose_batch_norm_training({op, op.graph(), inputs}), inputs,
+                            {given(0), given(1), given(2)});
+  }
+  Variables inputs = widened(Variables{op.input(kX), op.input(kScale), op.input(kBias)});
+  inputs.push_back(unrounded(op.gradient()));
+  return add_node(op.graph(), "batch_norm_training_bp", inputs,
+                  {{"axis", op.attribute("axis")}, {"epsilon", op.attribute("epsilon")}});
+}
+
 }  // namespace
 
 void add_channel_norm_ops(OpDefs& all) {
@@ -218,6 +252,13 @@ void add_channel_norm_ops(OpDefs& all) {
   all.back().dtypes = [](const InferContext& op) {
     return std::vector{op.dtype(kX), op.dtype(kMean), op.dtype(kVariance)};
   };
+  all.back().doDiff = differentiate_batch_norm_training;
+  add_composite(
+      all,
+      {"batch_norm_training_bp",
+       "From (x, scale, bias, gradient): the gradients of batch_norm_training's first result at the first three."},
+      {.inputs = 4, .outputs = 3, .attributes = {{"axis", 1}, epsilon}, .takes = Takes::reals},
+      decompose_batch_norm_training_bp);
 }
 
 }  // namespace ops
