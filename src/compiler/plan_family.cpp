@@ -98,7 +98,6 @@ std::shared_ptr<PlanTemplate> PlanFamily::plan(const Class& sizes) const {
   } catch (const Error& error) {
     // Planning on numbers either does without what has failed, or gives the error that the user should see.
     if (error.kind() == ErrorKind::out_of_memory) throw;
-    if (std::getenv("DODIFF_WHY")) std::fprintf(stderr, "no template: %s\n", error.what());
     return nullptr;
   }
 }
