@@ -54,6 +54,8 @@ TEST_CASE("a loop writes rows of a carry in place", "[in_place]") {
       {"branch",
        [](auto& t, auto& at) { return cond(at > 0, [&] { return bump_row(t, at); }, [&] { return Variable(t); }); }},
       {"inner scan", [](auto& t, auto& at) { return scan_table(bump_row, t, stack({at, at + 1, at})); }},
+      {"inner scan without steps",
+       [](auto& t, auto& at) { return scan_table(bump_row, bump_row(t, at), slice(stack({at}), 0, 0)); }},
       {"inner while loop", [](auto& t, auto& at) { return count_up(bump_row, t, at); }},
   };
   for (const auto& [name, step] : steps) {

@@ -88,11 +88,11 @@ bool keeps_history(const SubgraphData& body, std::size_t output, std::vector<ker
 
 Kernel bind_scan(const KernelContext& op) {
   ScanStep step = scan_step(op);
-  if (step.layout.length == 0) return kernels::scan_kernel(std::move(step.layout), {});
-  BoundSubgraph body = bind_in_place(op, step.body, step.arguments, step.results);
+  const bool has_steps = step.layout.length > 0;
+  BoundSubgraph body = has_steps ? bind_in_place(op, step.body, step.arguments, step.results) : BoundSubgraph();
   for (std::size_t i = 0; i < step.layout.carries.size(); ++i) {
     kernels::ScanCarry& carry = step.layout.carries[i];
-    carry.in_place = !carry.history && body.allows({.output = i, .input = 1 + i});
+    carry.in_place = !has_steps || (!carry.history && body.allows({.output = i, .input = 1 + i}));
     if (carry.in_place) offer_overwrite(op, {.output = i, .input = i});
   }
   return kernels::scan_kernel(std::move(step.layout), std::move(body.kernel));
