@@ -154,6 +154,28 @@ TEST_CASE("the gradient of a loop that writes rows saves rows, and not the table
       with_table_carried, 3);
 }
 
+TEST_CASE("higher derivatives of lookups in an inner while loop stack no table", "[sparse_gradients]") {
+  // It runs twice, once or not at all.
+  const RowStep in_while_loop = [](auto& t, auto& h, auto& at) {
+    const auto step = [&](const Variables& c) { return Variables{look_up(t, c[0], c[1])[1], c[1] + 2}; };
+    return Variables{t, while_loop([](const Variables& c) { return c[1] < 2; }, step, {h, maximum(at, -2)})[0]};
+  };
+  const RowStep in_branch = [&](auto& t, auto& h, auto& at) { return branch(in_while_loop, t, h, at + 3); };
+  const RowStep& step = GENERATE(false, true) ? in_branch : in_while_loop;
+  TableModel model(GENERATE(false, true));
+  const Variable h = model.input({8});
+  const Variable positions = model.positions({60});
+  const auto derivatives = [&](const Repeat& repeat, const Variable& at) {
+    Variables outputs = derivatives_of(repeat(step, model.table, h, at), model.table);
+    outputs.push_back(jvp({outputs[1]}, {model.table}, {model.table})[0]);
+    return outputs;
+  };
+  CHECK(tables_in_arena(tensor_plan(model, derivatives(with_table_captured, positions))) < 20);
+  const Variable few = slice(positions, 0, 4);
+  CHECK(close(compile(model.inputs, derivatives(with_table_captured, few))(model.values),
+              compile(model.inputs, derivatives(unrolled, few), {}, {.optimize = false})(model.values), 1e-10));
+}
+
 TEST_CASE("lookups in a loop stay sparse under vmap, inside and outside the gradient", "[sparse_gradients]") {
   TableModel model;
   const Variable h = model.input({8});

@@ -17,6 +17,51 @@
 namespace dodiff::ops {
 namespace {
 
+// The variable itself, or the earlier one that branches and blocks only hand on as it.
+Id handed_on_from(const GraphData& graph, Id variable) {
+  const NodeData* node = graph.producer(variable);
+  for (; node != nullptr && node->is_any_of(builtin::cond, builtin::counted_block); node = graph.producer(variable)) {
+    Ids sources;
+    for (const Nested& side : nested_of(*node)) {
+      const SubgraphData& inner = side.data();
+      const Id source = handed_on_from(*inner.graph, inner.outputs[variable - node->first_output]);
+      const auto input = std::ranges::find(inner.inputs, source);
+      if (input == inner.inputs.end()) return variable;
+      sources.push_back(side.operands[static_cast<std::size_t>(input - inner.inputs.begin())]);
+    }
+    if (sources.front() != sources.back()) break;
+    variable = sources.front();
+  }
+  return variable;
+}
+
+// Adds the loop, but lets it capture each table that it would hand on unchanged, as it does the cotangent of a sum of
+// rows. A gradient would have to save such a carry in each step.
+ScanResult add_with_steady_tables_captured(const Scan& loop) {
+  const SubgraphData& body = Access::data(loop.body);
+  Mask is_carried;
+  for (std::size_t i = 0; i < loop.carries.size(); ++i) {
+    is_carried.push_back(!may_be_table(loop.carries[i].shape()) ||
+                         handed_on_from(*body.graph, body.outputs[i]) != body.inputs[1 + i]);
+  }
+  if (count_of(is_carried) == is_carried.size()) return loop.add();
+  const auto all_carries = [&](const Variables& carried) {
+    Variables all = spread(carried, is_carried);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (!is_carried[i]) all[i] = loop.carries[i];
+    }
+    return all;
+  };
+  const auto step = [&](const Variables& carries, const Variables& slices, const Variable& index) {
+    const ScanResult next = loop.step(all_carries(carries), slices, index);
+    return ScanResult{.carries = chosen(next.carries, is_carried), .outputs = next.outputs};
+  };
+  Scan narrower = loop;
+  narrower.carries = chosen(loop.carries, is_carried);
+  const ScanResult result = narrower.with_body(step).add();
+  return {.carries = all_carries(result.carries), .outputs = result.outputs};
+}
+
 class ScanGradient {
  public:
   explicit ScanGradient(const DiffContext& op)
@@ -156,18 +201,37 @@ class ScanGradient {
     }
   }
 
+  // The carries of the loop that stacks the saved values. With all of them it can be merged with the loop itself. But
+  // an outer loop cannot save stacks whose length depends on data, and would save every table that they start from.
+  Mask carries_for_stacks() const {
+    const bool has_open_length = loop_.sequences.empty() ? loop_.length.kind() == AttributeKind::variable
+                                                         : !is_spelled_out(loop_.sequences.front().shape());
+    Mask needed(carries_ + saved_.size(), true);
+    if (has_open_length && is_nested(op_)) {
+      for (std::size_t i = 0; i < carries_; ++i) needed[i] = !may_be_table(loop_.carries[i].shape());
+      needed =
+          widened_results(with_outputs(pullback_, chained(next_carries_, saved_)), carries_, needed, Flow::anything);
+    }
+    return range_of(needed, 0, carries_);
+  }
+
   Variables stack_saved() const {
     if (saved_.empty()) return {};
     const SubgraphData& pullback = Access::data(pullback_);
+    const Mask is_carried = carries_for_stacks();
+    const Ids next_carries = chosen(next_carries_, is_carried);
     const auto step = [&](const Variables& carries, const Variables& slices, const Variable& index) {
       Replay replay(*pullback.graph, Access::graph_of(index), true);
-      replay.bind(range_of(pullback.inputs, 0, 1 + carries_), chained({index}, carries));
+      replay.bind(pullback.inputs.front(), index);
+      replay.bind(chosen(range_of(pullback.inputs, 1, carries_), is_carried), carries);
       replay.bind(range_of(pullback.inputs, 1 + carries_ + cotangents_.carries.size(), slices.size()), slices);
       replay.bind(rest_of(pullback.inputs, pullback.inputs.size() - captures_.size()), captures_);
-      for (const Id node : nodes_needed(*pullback.graph, chained(next_carries_, saved_))) replay.copy_node(node);
-      return ScanResult{.carries = replay[next_carries_], .outputs = replay[saved_]};
+      for (const Id node : nodes_needed(*pullback.graph, chained(next_carries, saved_))) replay.copy_node(node);
+      return ScanResult{.carries = replay[next_carries], .outputs = replay[saved_]};
     };
-    return loop_.with_body(step).add().outputs;
+    Scan stacking = loop_;
+    stacking.carries = chosen(loop_.carries, is_carried);
+    return stacking.with_body(step).add().outputs;
   }
 
   // Returns the gradients of the active operands.
@@ -199,7 +263,7 @@ class ScanGradient {
         next.carries.push_back(carries[i] + gradients[sliced + i]);
       return next;
     };
-    const auto [finals, stacked] = with_sparse_sums(backward.with_body(step)).add();
+    const auto [finals, stacked] = add_with_steady_tables_captured(with_sparse_sums(backward.with_body(step)));
     return chained(chained(range_of(finals, 0, cotangents), stacked), rest_of(finals, cotangents));
   }
 
