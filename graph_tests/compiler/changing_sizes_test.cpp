@@ -128,6 +128,16 @@ TEST_CASE("a convolutional network takes any batch and any image", "[sizes]") {
   check_calls({x}, outputs, {call(30, 4, 5), call(1, 8, 8)});
 }
 
+TEST_CASE("a roll along a named size is bound to new sizes without the passes", "[sizes]") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float64, {"batch", "length", 3});
+  const Variable y = roll(noticed(x), {-1, 25, 1}, {0, 1, 2}) * roll(x, 7);
+  const Variables outputs{y, grad(sum(square(y)), x)};
+  const auto call = [](std::int64_t batch, std::int64_t length) { return Tensors{drawn({batch, length, 3})}; };
+  CHECK(check_calls({x}, outputs, {call(8, 16), call(2, 40), call(4, 25), call(33, 3)}) == 1);
+  check_calls({x}, outputs, {call(1, 70), call(0, 2)});
+}
+
 TEST_CASE("shards are chosen for the sizes of each call", "[sizes]") {
   const Graph graph;
   const Variable x = graph.placeholder("x", float64, {"batch", 16});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/size_symbols.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -109,15 +110,22 @@ TensorTypes infer_roll(const InferContext& op) {
   return {op.type(0)};
 }
 
-// It needs concrete sizes, so the op has its own rules for all else.
+// It needs concrete or symbolic sizes, so the op has its own rules for all else.
 Variable decompose_roll(const BuildContext& op) {
   const auto& shifts = op.attribute<Sizes>("shifts");
   const auto& axes = op.attribute<Sizes>("axes");
   Variable x = op.input(0);
   if (axes.empty()) return reshape(roll(reshape(x, -1), shifts, 0), sizes_of(x));
   for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::int64_t shift = shifts[i % shifts.size()];
+    // A plan for many sizes cannot cut an axis at a place that depends on the size in this way.
+    if (is_symbolic(x.shape()[axes[i]])) {
+      const Variable size = size_at(x, axes[i]);
+      x = gather(x, mod(arange(op.graph(), size) - mod(shift, size), size), axes[i]);
+      continue;
+    }
     const std::int64_t size = std::max<std::int64_t>(x.shape()[axes[i]].size(), 1);
-    const std::int64_t cut = (size - shifts[i % shifts.size()] % size) % size;
+    const std::int64_t cut = (size - shift % size) % size;
     x = concatenate({slice(x, cut, kToEnd, axes[i]), slice(x, 0, cut, axes[i])}, axes[i]);
   }
   return x;
