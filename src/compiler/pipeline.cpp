@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "compiler/loops/read_narrow_weights.hpp"
 #include "compiler/passes/convolutions.hpp"
 #include "compiler/passes/fuse_updates.hpp"
 #include "dodiff/compile.hpp"
@@ -64,6 +65,7 @@ constexpr std::array kPasses{
     Pass{"fuse_idioms", on_function<fuse_idioms>},
     Pass{"fold_batch_norms", on_function<fold_batch_norms>},
     Pass{"lower", on_function<lower>},
+    Pass{"read_narrow_weights", on_function<read_narrow_weights>},
     Pass{"order_effects", on_function<order_effects>},
     Pass{"split_dynamic", cut_at_dynamic_sizes},
 
@@ -75,6 +77,7 @@ constexpr std::array kPasses{
     Pass{"hoist_projections", on_function<hoist_projections>, When::with_loops},
     Pass{"sink_products", on_function<sink_products>, When::with_loops},
     Pass{"prune_loops_2", on_function<prune_loops>, When::after_changes},
+    Pass{"read_narrow_weights_2", on_function<read_narrow_weights>, When::with_loops},
     Pass{"pack_weights", on_function<pack_weights>, When::with_loops},
     Pass{"split_scans", on_function<split_scans>, When::with_loops},
     Pass{"fold_constants", fold_constants, When::with_loops},

@@ -17,6 +17,7 @@ void add_math_ops(OpDefs& all);
 void add_logic_ops(OpDefs& all);
 void add_activation_ops(OpDefs& all);
 void add_matmul_ops(OpDefs& all);
+void add_quantization_ops(OpDefs& all);
 void add_convolution_ops(OpDefs& all);
 void add_pooling_ops(OpDefs& all);
 void add_lrn_ops(OpDefs& all);
@@ -91,6 +92,7 @@ std::vector<OpDef> builtin_ops() {
   ops::add_logic_ops(all);
   ops::add_activation_ops(all);
   ops::add_matmul_ops(all);
+  ops::add_quantization_ops(all);
   ops::add_convolution_ops(all);
   ops::add_pooling_ops(all);
   ops::add_lrn_ops(all);

@@ -136,8 +136,15 @@ bool pack_shared_weights(SubgraphData& function) {
     if (has_packable_weights(*graph, node) && byte_count(graph->type(node.inputs[1])) >= tuning::kUnpackedBytes)
       ++uses[weights_of(node)];
   }
+  std::size_t total = 0;
+  for (const auto& [weights, count] : uses) {
+    if (is_packed_in_advance(*graph, weights)) total += byte_count(graph->type(weights.first));
+  }
+  const auto is_prepacked = [&](const Weights& weights) {
+    return total <= tuning::kMostPrepackedTotal && is_packed_in_advance(*graph, weights);
+  };
   std::erase_if(uses, [&](const std::pair<const Weights, int>& use) {
-    return use.second < tuning::kFewestUsesToPack && !is_packed_in_advance(*graph, use.first);
+    return use.second < tuning::kFewestUsesToPack && !is_prepacked(use.first);
   });
   std::map<Weights, Variable> packed;
   return !uses.empty() &&
@@ -146,8 +153,7 @@ bool pack_shared_weights(SubgraphData& function) {
            Variable& weights = packed[weights_of(node)];
            if (!weights.defined()) {
              weights = add_packing(rewriter.target(), operands[1], node);
-             if (is_packed_in_advance(*graph, weights_of(node)))
-               weights = as_shared_constant(rewriter.target(), weights);
+             if (is_prepacked(weights_of(node))) weights = as_shared_constant(rewriter.target(), weights);
            }
            return add_packed_product(rewriter, node, weights);
          });

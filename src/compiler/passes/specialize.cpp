@@ -19,6 +19,12 @@ bool is_worth_folding(const GraphData& graph, const NodeData& node) {
       node.has_subgraph() || has_symbolic_attributes(node)) {
     return false;
   }
+  // Products read a transposed matrix where it lies, so large weights need not be held twice.
+  if (const Shape& shape = graph.type(node.first_output).shape;
+      node.is(builtin::transpose) && shape.is_static() && shape.rank() == 2 &&
+      shape.element_count().size() >= tuning::kFewestStreamedElements) {
+    return false;
+  }
   std::size_t budget = tuning::kMostFoldedGrowth;
   for (const Id input : node.inputs) {
     const Tensor& value = graph.variables[input].facts.value;

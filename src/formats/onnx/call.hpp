@@ -33,6 +33,8 @@ struct Value {
   std::optional<Variables> sequence;
   // For quantised integers: the finite reals, before rounding, that take their gradient. See straight_through.hpp.
   Variable surrogate;
+  // For stored 4-bit integers, whose `tensor` has one in each byte: their bytes as stored, with two in each.
+  Variable packed;
 };
 using Values = std::vector<Value>;
 
@@ -54,6 +56,8 @@ class Call {
   const NodeProto& node() const { return *node_; }
   // The same node on other inputs.
   Call with_inputs(Values inputs) const { return {*node_, std::move(inputs), *scope_}; }
+  // Another node, which must outlive the call, on the same inputs.
+  Call as_node(const NodeProto& node) const { return {node, inputs_, *scope_}; }
 
   std::size_t input_count() const { return inputs_.size(); }
   // An input that is left out is empty, and optional_input gives no variable for it.

@@ -6,6 +6,7 @@
 #include "formats/import/names.hpp"
 #include "formats/import/unsupported.hpp"
 #include "formats/onnx/metadata.hpp"
+#include "formats/onnx/packed.hpp"
 #include "formats/onnx/pytorch_names.hpp"
 #include "formats/onnx/roles.hpp"
 #include "formats/onnx/scope.hpp"
@@ -133,8 +134,9 @@ class Importer {
         GraphData& graph = Access::data(context_.graph);
         const bool is_state = statistics.contains(tensor.name) && !is_half(tensor.get().dtype());
         const VariableKind kind = is_state ? VariableKind::state : VariableKind::parameter;
-        scope_.define(tensor.name, is_state || is_weight ? add_stored(graph, kind, tensor.get(), tensor.name)
-                                                         : add_constant(graph, tensor.get(), tensor.name));
+        scope_.define(tensor.name, is_state || is_weight
+                                       ? add_stored(graph, kind, tensor.get(), tensor.name)
+                                       : stored_value(tensor, add_constant(graph, tensor.get(), tensor.name)));
       });
     }
   }

@@ -7,6 +7,7 @@
 #include "formats/import/names.hpp"
 #include "formats/import/unsupported.hpp"
 #include "formats/onnx/any_rank.hpp"
+#include "formats/onnx/packed.hpp"
 #include "formats/onnx/straight_through.hpp"
 #include "graph/builder.hpp"
 
@@ -105,9 +106,10 @@ Values Scope::run(const GraphProto& body, const Values& arguments) const {
   for (const StoredTensor& tensor : body.initializers) {
     if (!needed.names.contains(tensor.name)) continue;
     const auto weight = context_->inner_weights.find(&tensor);
-    inner.define(tensor.name, weight != context_->inner_weights.end()
-                                  ? weight->second
-                                  : add_constant(Access::data(context_->graph).innermost(), tensor.get()));
+    inner.define(tensor.name,
+                 weight != context_->inner_weights.end()
+                     ? weight->second
+                     : stored_value(tensor, add_constant(Access::data(context_->graph).innermost(), tensor.get())));
   }
   for (const NodeProto* node : needed.nodes) inner.add(*node);
   Values outputs;

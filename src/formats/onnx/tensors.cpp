@@ -146,6 +146,15 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Sizes& dims, E
   return dense;
 }
 
+// Describes the bytes of 4-bit integers in their place, and returns their own sizes.
+std::optional<Sizes> as_bytes(TensorProto& tensor) {
+  constexpr std::int64_t kUint4 = 21;
+  constexpr std::int64_t kInt4 = 22;
+  if (tensor.element_type != kUint4 && tensor.element_type != kInt4) return std::nullopt;
+  tensor.element_type = code_of(tensor.element_type == kInt4 ? int8 : uint8);
+  return std::exchange(tensor.dims, {ceil_divide(product(tensor.dims), 2)});
+}
+
 template <class Read>
 StoredTensor attempt(std::string name, const Read& read) {
   try {
@@ -169,7 +178,13 @@ StoredTensor read_tensor(std::string_view bytes, const std::string& model_path) 
 
 StoredTensor read_tensor(std::string_view bytes, TensorSources& sources) {
   TensorProto tensor = parse_tensor(bytes);
-  return attempt(tensor.name, [&] { return decode(tensor, sources); });
+  std::optional<Sizes> nibbles;
+  StoredTensor stored = attempt(tensor.name, [&] {
+    nibbles = as_bytes(tensor);
+    return decode(tensor, sources);
+  });
+  stored.nibbles = std::move(nibbles);
+  return stored;
 }
 
 StoredTensor read_sparse_tensor(std::string_view bytes, TensorSources& sources) {
@@ -181,7 +196,10 @@ StoredTensor read_sparse_tensor(std::string_view bytes, TensorSources& sources) 
     if (field.number() == 2) indices = read_tensor(field.bytes(), sources);
     if (field.number() == 3) field.append_to(dims);
   }
-  return attempt(values.name, [&] { return densify(values.get(), indices.get(), dims, sources.budget); });
+  return attempt(values.name, [&] {
+    if (values.nibbles || indices.nibbles) fail(ErrorKind::unsupported, "it is sparse, and has 4-bit elements");
+    return densify(values.get(), indices.get(), dims, sources.budget);
+  });
 }
 
 }  // namespace dodiff::onnx

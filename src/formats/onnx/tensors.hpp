@@ -18,6 +18,8 @@ struct StoredTensor {
   std::optional<Error> problem{};
   // From a Constant node rather than an initializer.
   bool literal = false;
+  // The sizes of a tensor of 4-bit integers. `value` then holds its bytes: int8 if they are signed, and else uint8.
+  std::optional<Sizes> nibbles{};
 
   // Throws the problem, if there is one.
   const Tensor& get() const;

@@ -29,8 +29,8 @@ const Converter* converter_for(std::string_view op) {
     for (const auto family :
          {attention_converters, branch_converters, contrib_attention_converters, contrib_layer_converters,
           elementwise_converters, image_converters, indexing_converters, layer_converters, loop_converters,
-          quantization_converters, random_converters, recurrent_converters, reduction_converters, sequence_converters,
-          shape_converters, signal_converters, window_converters}) {
+          quantization_converters, quantized_contrib_converters, random_converters, recurrent_converters,
+          reduction_converters, sequence_converters, shape_converters, signal_converters, window_converters}) {
       for (const Converter& converter : family()) all.emplace(converter.op(), converter);
     }
     return all;

@@ -25,6 +25,7 @@ Converters indexing_converters();
 Converters layer_converters();
 Converters loop_converters();
 Converters quantization_converters();
+Converters quantized_contrib_converters();
 Converters random_converters();
 Converters recurrent_converters();
 Converters reduction_converters();

@@ -143,6 +143,7 @@ Variable convert_center_crop_pad(const Call& call) {
 }
 
 Variable convert_constant_of_shape(const Call& call) {
+  if (call.has("value") && call.attribute("value").tensor.nibbles) fail(ErrorKind::unsupported, "its value has 4 bits");
   const Tensor value = call.has("value") ? call.attribute("value").tensor.get() : Tensor::scalar(0.0F);
   return broadcast_to(call.graph().constant(value.reshaped({})), call.as_integers(call.input()));
 }

@@ -22,6 +22,8 @@ constexpr std::size_t kLeastExternalBytes = 1024;
 // A runtime may map a large tensor, which needs an offset that suits every system's pages.
 constexpr std::size_t kMappedBytes = std::size_t{1} << 20U;
 constexpr std::size_t kMappedAlignment = std::size_t{1} << 16U;
+// That of ONNX Runtime's own ops, whose names in a draft start with it.
+constexpr std::string_view kContribDomain = "com.microsoft";
 
 enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kGraph = 5, kInts = 7 };
 
@@ -154,7 +156,11 @@ class Encoder {
       Message fields;
       for (const ValueId input : node.inputs) fields.add(1, input == kNoValue ? "" : name_of(input, node.op));
       for (const ValueId output : node.outputs) fields.add(2, name_of(output, node.op));
-      fields.add(3, name_of(node.outputs.front(), node.op)).add(4, node.op);
+      const bool is_contrib = node.op.starts_with(kContribDomain);
+      fields.add(3, name_of(node.outputs.front(), node.op))
+          .add(4, std::string_view(node.op).substr(is_contrib ? kContribDomain.size() + 1 : 0));
+      if (is_contrib) fields.add(7, kContribDomain);
+      uses_contrib_ = uses_contrib_ || is_contrib;
       if (!node.doc_string.empty()) fields.add(6, node.doc_string);
       for (const auto& [name, value] : node.attributes) fields.add(5, attribute_message(name, value));
       for (const DraftGraph& inner : node.graphs) {
@@ -164,6 +170,12 @@ class Encoder {
     }
     for (const Port& output : graph.outputs) encoded.add(12, port_message(output));
     return encoded;
+  }
+
+  Message with_opsets(Message model) const {
+    model.add(8, Message().add(1, "").add(2, kOpset));
+    if (uses_contrib_) model.add(8, Message().add(1, kContribDomain).add(2, 1));
+    return model;
   }
 
  private:
@@ -197,6 +209,7 @@ class Encoder {
   // Of the tensors in external data.
   std::string location_;
   std::map<ValueId, std::size_t> offsets_;
+  bool uses_contrib_ = false;
 };
 
 }  // namespace
@@ -207,8 +220,7 @@ EncodedModel encode(Draft draft, const ExternalData& external) {
   EncodedModel files;
   encoder.place_tensors(draft.stored, external, files.data);
   const Message graph = encoder.with_graph(encoder.stored_values(draft.stored), draft.graph);
-  files.model =
-      Message().add(1, kIrVersion).add(2, "dodiff").add(7, graph).add(8, Message().add(1, "").add(2, kOpset)).release();
+  files.model = encoder.with_opsets(Message().add(1, kIrVersion).add(2, "dodiff").add(7, graph)).release();
   return files;
 }
 

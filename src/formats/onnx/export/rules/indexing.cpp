@@ -15,6 +15,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/sorting.hpp"
 #include "formats/onnx/export/rule.hpp"
+#include "formats/onnx/export/rules/quantization.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "ops/support/axes.hpp"
 #include "ops/support/rules.hpp"
@@ -49,6 +50,7 @@ Variable gathered_in_batches(const Export& op, int shared) {
 }
 
 Variable write_gather(const Export& op) {
+  if (Variable rows = write_narrow_gather(op); rows.defined()) return rows;
   if (const auto shared = op.fixed<std::int64_t>("batch_axes"); shared > 0)
     return gathered_in_batches(op, static_cast<int>(shared));
   return op.onnx("Gather", {op.input(0), cast(op.input(1), int64)}, {{"axis", op.fixed<std::int64_t>("axis")}});

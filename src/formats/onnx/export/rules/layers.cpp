@@ -10,6 +10,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/rule.hpp"
+#include "formats/onnx/export/rules/quantization.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "ops/support/size.hpp"
@@ -32,6 +33,7 @@ Variable kept_apart(const Export& op, const Variable& x) {
 }
 
 Variable write_matmul(const Export& op) {
+  if (Variable product = write_quantized_matmul(op); product.defined()) return product;
   // ONNX Runtime leaves a batch of sums of no terms unset.
   const Shape left = op.input(0).shape();
   if (left.has_rank() && left.element_count() == 0 && op.result().shape.is_static()) {
@@ -147,6 +149,7 @@ Rules layer_rules() {
       {"layer_norm", write_layer_norm},
       {"log_softmax", write_softmax},
       {"lrn", write_lrn},
+      {"integer_matmul", write_integer_matmul},
       {"matmul", write_matmul},
       {"softmax", write_softmax},
       {"window_sum", write_window_sum},
