@@ -70,6 +70,12 @@ TEST_CASE("GELU is recognised however it is bracketed", "[idioms]") {
   CHECK(count_of(graph, "gelu_bp") == 1);
 }
 
+TEST_CASE("SiLU is recognised in either order", "[idioms]") {
+  using V = const Variable&;
+  check_spellings("silu_bp", true, {[](V x) { return x * sigmoid(x); }, [](V x) { return sigmoid(x) * x; }});
+  check_spellings("silu_bp", false, {[](V x) { return x * sigmoid(2 * x); }, [](V x) { return x / sigmoid(x); }});
+}
+
 TEST_CASE("idioms are recognised in a half type, whose plain numbers stay float32", "[idioms]") {
   const Graph graph;
   const Variable x = graph.parameter("x", Tensor({1, 1, 2}, std::vector{-300.0, 300.0}).cast(float16));

@@ -9,8 +9,9 @@ namespace dodiff {
 std::optional<Idiom> match_idiom(const GraphData& graph, const NodeData& node) {
   const idioms::Term term(graph, node.first_output);
   if (!is_floating(term.type().dtype)) return std::nullopt;
-  for (const auto match : {idioms::match_attention, idioms::match_layer_norm, idioms::match_rms_norm,
-                           idioms::match_rotary_embedding, idioms::match_gelu, idioms::match_softmax}) {
+  for (const auto match :
+       {idioms::match_attention, idioms::match_layer_norm, idioms::match_rms_norm, idioms::match_rotary_embedding,
+        idioms::match_gelu, idioms::match_silu, idioms::match_softmax}) {
     if (std::optional<Idiom> idiom = match(term)) return idiom;
   }
   return std::nullopt;

@@ -68,6 +68,7 @@ std::optional<Idiom> match_gelu(const Term& term);
 std::optional<Idiom> match_layer_norm(const Term& term);
 std::optional<Idiom> match_rms_norm(const Term& term);
 std::optional<Idiom> match_rotary_embedding(const Term& term);
+std::optional<Idiom> match_silu(const Term& term);
 std::optional<Idiom> match_softmax(const Term& term);
 std::optional<Idiom> match_attention(const Term& term);
 
