@@ -213,6 +213,7 @@ void write_factors(const BatchNorm& problem, double epsilon, const KernelCall& c
   factors[kShift * channels] = static_cast<T>(call.input<T>(3)[channel] - (offset == 0 ? 0 : offset * slope));
   factors[kOffset * channels] = static_cast<T>(offset);
   factors[kInverseDeviation * channels] = static_cast<T>(inverse);
+  factors[kChannelScale * channels] = call.input<T>(2)[channel];
   const double unzoom = 1 / moments.zoom;
   call.output<T>(1)[channel] = static_cast<T>(mean * unzoom);
   call.output<T>(2)[channel] = static_cast<T>(variance() * unzoom * unzoom);
@@ -238,7 +239,7 @@ void write_backward_factors(const BatchNorm& problem, const KernelCall& call, st
   T* const factors = call.output<T>(0) + channel;
   factors[kTrend * channels] = static_cast<T>(trend);
   factors[kLevel * channels] = static_cast<T>(sum * share - chain(trend, factor(kOffset)));
-  factors[kGain * channels] = static_cast<T>(factor(kSlope) * factor(kZoom));
+  factors[kGain * channels] = static_cast<T>(chain(factor(kChannelScale), factor(kInverseDeviation) * factor(kZoom)));
   call.output<T>(1)[channel] = static_cast<T>(at_scale);
   call.output<T>(2)[channel] = static_cast<T>(sum);
 }

@@ -9,7 +9,16 @@ namespace dodiff::kernels {
 
 // The rows of the factors, which are [rows, channels]. With t = x * zoom - center, the result is t * slope + shift.
 // The zoom is a power of two that brings t near 1. x is standardised by (t - offset) * inverse_deviation.
-enum ForwardFactor : std::uint8_t { kZoom, kCenter, kSlope, kShift, kOffset, kInverseDeviation, kForwardFactors };
+enum ForwardFactor : std::uint8_t {
+  kZoom,
+  kCenter,
+  kSlope,
+  kShift,
+  kOffset,
+  kInverseDeviation,
+  kChannelScale,
+  kForwardFactors
+};
 // x's gradient is (gradient - t * trend - level) * gain.
 enum BackwardFactor : std::uint8_t { kTrend, kLevel, kGain, kBackwardFactors };
 
