@@ -57,6 +57,9 @@ struct Products {
     const std::int64_t panel = gemm.routines().panel_columns;
     return {{0, 1}, {units.begin * panel, std::min(columns, units.end * panel)}};
   }
+  Interval sources_of(const Slice& part) const {
+    return {part.groups.begin * group_channels, part.groups.end * group_channels};
+  }
   // How many slices make `blocks` blocks into `wanted`, while each is worth its own copy of the patches.
   std::int64_t slice_count(std::int64_t blocks, std::int64_t wanted) const {
     constexpr std::int64_t kLeastChannels = 64;
@@ -228,7 +231,7 @@ class ImageKernel {
     const std::int64_t later_columns =
         box.positions == products_.result.positions() ? std::min(columns, products_.columns - slice.columns.end) : 0;
     for (const Part& part : parts_) {
-      const Patches::View view = part.patches.view(box, call.inputs[0], channels, scratch);
+      const Patches::View view = part.patches.view(box, call.inputs[0], products_.sources_of(slice), channels, scratch);
       if (view.positions == 0) continue;
       T* const c = result + (view.result_offsets == nullptr ? tile.row * channels : 0);
       for (std::int64_t group = slice.groups.begin; group < slice.groups.end; ++group) {
@@ -319,7 +322,7 @@ class WeightKernel {
   void add_box(const KernelCall& call, const Box& box, const Products<T>::Slice& slice, T* sums, bool accumulate,
                std::byte* scratch) const {
     const std::int64_t channels = products_.result.channels;
-    const Patches::View view = patches_.view(box, call.inputs[0], channels, scratch);
+    const Patches::View view = patches_.view(box, call.inputs[0], products_.sources_of(slice), channels, scratch);
     const T* a = static_cast<const T*>(view.data);
     const Matrix<const T> gradient{call.input<T>(1) + box.first * channels, channels};
     if (slices_ == 1 && products_.streams()) {

@@ -169,24 +169,27 @@ Sizes Patches::tap_offsets() const {
                         {0, axes_[1].tap_stride, axes_[2].tap_stride, axes_[3].tap_stride}, 0);
 }
 
-void Patches::copy(std::size_t axis, const Ranges& ranges, const std::byte* source, std::byte* target) const {
+void Patches::copy(std::size_t axis, const Ranges& ranges, const Interval& channels, const std::byte* source,
+                   std::byte* target) const {
   const PatchAxis& along = phase_[axis];
   const Axis& layout = axes_[axis];
   const std::int64_t stride = layout.stride * element_bytes_;
   const std::int64_t source_stride = layout.source_stride * element_bytes_;
+  const std::int64_t skipped = channels.begin * element_bytes_;
+  const std::int64_t wanted = channels.size() * element_bytes_;
   const auto bytes = [](std::int64_t count) { return static_cast<std::size_t>(count); };
   // Copies `count` source positions, `step` apart.
   const auto copy_run = [&](std::int64_t first, std::int64_t step, std::int64_t count) {
     const Interval inside = steps_inside(first, step, count, along.source_size);
     if (inside.begin > 0) std::memset(target, 0, bytes(inside.begin * stride));
     const bool last = axis == kImageAxes - 1;
-    const std::int64_t together = last && step == 1 && stride == source_stride ? inside.size() : 1;
+    const std::int64_t together = last && step == 1 && stride == wanted ? inside.size() : 1;
     for (std::int64_t i = inside.begin; i < inside.end; i += together) {
       const std::byte* from = source + (first + i * step) * source_stride;
       if (last) {
-        std::memcpy(target + i * stride, from, bytes(together * source_stride));
+        std::memcpy(target + i * stride + skipped, from + skipped, bytes(together * wanted));
       } else {
-        copy(axis + 1, ranges, from, target + i * stride);
+        copy(axis + 1, ranges, channels, from, target + i * stride);
       }
     }
     if (inside.end < count) std::memset(target + inside.end * stride, 0, bytes((count - inside.end) * stride));
@@ -201,7 +204,7 @@ void Patches::copy(std::size_t axis, const Ranges& ranges, const std::byte* sour
     copy_run(along.start + q * along.step, along.dilation, along.taps);
 }
 
-Patches::View Patches::view(const Box& box, const void* source, std::int64_t result_channels,
+Patches::View Patches::view(const Box& box, const void* source, const Interval& channels, std::int64_t result_channels,
                             std::byte* scratch) const {
   Ranges ranges;
   Extents counts{};
@@ -231,7 +234,7 @@ Patches::View Patches::view(const Box& box, const void* source, std::int64_t res
     view.result_offsets = result_offsets;
   }
   if (copy_bytes_ > 0) {
-    copy(0, ranges, static_cast<const std::byte*>(source), scratch + 2 * list_bytes_);
+    copy(0, ranges, channels, static_cast<const std::byte*>(source), scratch + 2 * list_bytes_);
     view.data = scratch + 2 * list_bytes_;
   }
   return view;

@@ -85,7 +85,9 @@ class Patches {
     // In a result of `result_channels` channels; or nothing, where the phase has all of the box.
     const std::int64_t* result_offsets;
   };
-  View view(const Box& box, const void* source, std::int64_t result_channels, std::byte* scratch) const;
+  // Only the source channels in `channels` may be read through it.
+  View view(const Box& box, const void* source, const Interval& channels, std::int64_t result_channels,
+            std::byte* scratch) const;
 
  private:
   // How the copy is laid out, or the source where there is none. Strides are in elements.
@@ -99,7 +101,8 @@ class Patches {
   };
   using Ranges = std::array<Interval, kImageAxes>;
 
-  void copy(std::size_t axis, const Ranges& ranges, const std::byte* source, std::byte* target) const;
+  void copy(std::size_t axis, const Ranges& ranges, const Interval& channels, const std::byte* source,
+            std::byte* target) const;
 
   Phase phase_;
   std::array<Axis, kImageAxes> axes_{};
