@@ -45,6 +45,8 @@ target_link_libraries(dodiff_message_bench PRIVATE dodiff_timing)
 dodiff_add_tool(dodiff_token_bench bench/tokens EXCLUDE_FROM_ALL)
 dodiff_use_openmp(dodiff_token_bench)
 
+dodiff_add_tool(dodiff_adapter_bench bench/adapters EXCLUDE_FROM_ALL)
+
 dodiff_add_tool(dodiff_limits bench/limits EXCLUDE_FROM_ALL)
 
 dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)

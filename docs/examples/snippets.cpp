@@ -164,12 +164,24 @@ bool importing() {
   return step(xs, ys)[0].item<double>() < first;
 }
 
+bool weights_by_name() {
+  const dd::Graph g;
+  dd::layers::dense(g.placeholder("x", dd::float32, {1, 4}), "body", 3);
+  const dd::Graph other = dd::copy(g);
+  other.parameter("temperature", 1.0f);
+
+  dd::save_weights(g, "weights.safetensors");
+  const dd::WeightsReport report = dd::load_weights(other, "weights.safetensors", {.allow_missing = true});
+  for (const std::string& name : report.missing) std::cout << name << " keeps its value\n";
+  return report.loaded.size() == 2 && report.missing.size() == 1;
+}
+
 }  // namespace
 
 int main() {
   int number = 0;
-  for (const auto part :
-       {concepts, from_libtorch, from_samediff, data, derivatives, whitening, mapping, editing, exporting, importing}) {
+  for (const auto part : {concepts, from_libtorch, from_samediff, data, derivatives, whitening, mapping, editing,
+                          exporting, importing, weights_by_name}) {
     ++number;
     if (part()) continue;
     std::cerr << "part " << number << " does not do what its page says\n";

@@ -112,7 +112,7 @@ void WeightNames::reject(std::string_view pattern, std::string_view what, const 
     const std::string name = (*this)[candidate].name;
     for (const std::string_view part : parts_of_name(name)) parts.emplace(part);
   }
-  fail("\"{}\" matches no {}, of which the first is \"{}\"{}", pattern, what, (*this)[candidates.front()].name,
+  fail(R"("{}" matches no {}, of which the first is "{}"{})", pattern, what, (*this)[candidates.front()].name,
        suggestion(pattern, {parts.begin(), parts.end()}));
 }
 
