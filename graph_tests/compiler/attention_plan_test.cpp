@@ -1,6 +1,7 @@
 // Attention as exporters spell it, beside the same formula in a form that nothing recognises.
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
@@ -205,6 +206,23 @@ TEST_CASE("what a cache holds after its length is not read", "[attention]") {
   CHECK(close(compile({length, cache}, {y})(Tensor::scalar(std::int64_t{130}), rows)[0],
               eval(attention(query, repeat(held, 3, 0), repeat(held, 3, 0)))));
   CHECK_THROWS_WITH(attention(slice(query, 0, 5), cache, cache, {.grouped = true}), says("cannot serve"));
+}
+
+TEST_CASE("a cache that grows reuses its memory, but never that of a result that is still held", "[attention]") {
+  const Graph graph;
+  const Variable past = graph.placeholder("past", float32, {2, "length", 8});
+  const Function step = compile({past}, {concatenate({past, slice(past, 0, 1, 1)}, 1) + 1});
+  Tensor cache = Tensor::zeros(float32, {2, 1000, 8});
+  Tensor held;
+  std::set<const void*> places;
+  for (int token = 1; token <= 40; ++token) {
+    cache = step(cache)[0];
+    if (token == 10) held = cache.reshaped({2020, 8});
+    if (token > 3) places.insert(cache.bytes());
+  }
+  CHECK(same_bits(cache, Tensor::full(float32, {2, 1040, 8}, 40)));
+  CHECK(same_bits(held, Tensor::full(float32, {2020, 8}, 10)));
+  CHECK(places.size() == 3);
 }
 
 TEST_CASE("a score that outweighs a finite mask still counts", "[attention]") {
