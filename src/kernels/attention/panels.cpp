@@ -6,6 +6,7 @@
 #include "kernels/attention/drivers.hpp"
 #include "kernels/attention/visibility.hpp"
 #include "kernels/common/blocks.hpp"
+#include "kernels/gemm/far_operands.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -32,7 +33,10 @@ class PanelScores {
     keys_ = problem_.template matrix<T>(call_, problem_.key, head);
     values_ = problem_.template matrix<T>(call_, problem_.value, head);
     visibility_.look_from(panel_);
-    transpose_in(rows_of(problem_.query), problem_.features, queries_);
+  }
+
+  void take_queries(const Matrix<const T>& rows) const {
+    transpose_in(rows, problem_.features, queries_);
     routines_.scale(queries_, problem_.features * stride_, static_cast<T>(problem_.scale));
   }
 
@@ -64,6 +68,12 @@ class PanelScores {
   }
 
   ScoreTile<T> masked_scores(const KeyBlock<T>& block) const {
+    // The products fetch the keys and values that follow, which in a long head have left the second cache.
+    const std::int64_t next = block.first + block.count;
+    if (next < problem_.keys && is_far<T>(problem_.keys, problem_.features + problem_.values)) {
+      expect(values_.from(next, 0), std::min(kBlockKeys, problem_.keys - next), problem_.values);
+      expect(keys_.from(next, 0), std::min(kBlockKeys, problem_.keys - next), problem_.features);
+    }
     const ScoreTile<T> scores = tile(scores_, block.count, block.first_query);
     multiply(keys_.from(block.first, 0), problem_.features, queries_, scores);
     visibility_.mask(block, scores);
@@ -105,6 +115,7 @@ class ForwardPanels : PanelScores<T> {
   void attend(std::int64_t head, std::int64_t index, bool with_statistics) {
     const BoundAttention<T>& problem = this->problem_;
     this->begin(head, index);
+    this->take_queries(this->rows_of(problem.query));
     std::array<T, kPanelQueries> greatest;
     std::array<T, kPanelQueries> totals{};
     greatest.fill(-std::numeric_limits<T>::infinity());
@@ -120,8 +131,7 @@ class ForwardPanels : PanelScores<T> {
       has_sums = true;
     }
     if (!has_sums) std::fill_n(sums_, problem.values * this->stride_, T{0});
-    for (std::int64_t i = 0; i < this->panel_.count; ++i) totals[i] = problem.factor_for(totals[i]);
-    this->routines_.scale_columns(this->tile(sums_, problem.values), totals.data());
+    this->routines_.normalize(this->tile(sums_, problem.values), totals.data(), problem.zeroes_nan);
     this->transpose_out(sums_, problem.values, 0);
     if (!with_statistics) return;
     T* statistics = this->call_.template output<T>(1) + 2 * (head * problem.queries + this->panel_.first);
@@ -148,12 +158,18 @@ class BackwardPanels : PanelScores<T> {
         query_rows_(scratch.take<T>(this->stride_ * problem.features)),
         gradient_rows_(scratch.take<T>(this->stride_ * problem.values)) {}
 
-  // Writes the gradient of the panel's queries, and adds to those of the head's keys and values.
-  void differentiate(std::int64_t head, std::int64_t index, T* of_keys, T* of_values) {
+  // Writes the gradient of the panel's queries, and adds to those of the head's keys and values. The first panel
+  // finds these uninitialised.
+  void differentiate(std::int64_t head, std::int64_t index, bool is_first, T* of_keys, T* of_values) {
     const BoundAttention<T>& problem = this->problem_;
     this->begin(head, index);
     const bool is_one_block = this->visibility_.blocks().size() == 1;
     prepare(is_one_block);
+    const bool accumulate = !is_first || !visits_all_keys();
+    if (is_first && accumulate) {
+      std::fill_n(of_keys, problem.keys * problem.features, T{0});
+      std::fill_n(of_values, problem.keys * problem.values, T{0});
+    }
     bool has_sums = false;
     for (KeyBlock<T> block : this->visibility_.blocks()) {
       if (this->is_negligible(block, shifts_.data())) continue;
@@ -166,8 +182,8 @@ class BackwardPanels : PanelScores<T> {
           weights, slopes.data,
           {shifts_.data() + query, factors_.data() + query, is_one_block ? nullptr : means_.data() + query});
       this->visibility_.clear_replaced(block, slopes);
-      add_for_keys(block, weights, gradient_rows_, problem.values, of_values);
-      add_for_keys(block, slopes, query_rows_, problem.features, of_keys);
+      add_for_keys(block, weights, gradient_rows_, problem.values, of_values, accumulate);
+      add_for_keys(block, slopes, query_rows_, problem.features, of_keys, accumulate);
       this->multiply(this->keys_.from(block.first, 0).transposed(), block.count, slopes_,
                      this->tile(of_queries_, problem.features, query), has_sums);
       has_sums = true;
@@ -178,6 +194,13 @@ class BackwardPanels : PanelScores<T> {
   }
 
  private:
+  bool visits_all_keys() const {
+    std::int64_t count = 0;
+    for (const KeyBlock<T>& block : this->visibility_.blocks().first(this->visibility_.first_faint()))
+      count += block.count;
+    return count == this->problem_.keys;
+  }
+
   void prepare(bool is_one_block) {
     const BoundAttention<T>& problem = this->problem_;
     const std::int64_t count = this->panel_.count;
@@ -188,6 +211,7 @@ class BackwardPanels : PanelScores<T> {
       factors_[i] = statistics.data[i * statistics.rows.stride + statistics.columns.stride];
     }
     problem.gemm.copy(this->rows_of(problem.query), count, problem.features, {query_rows_, problem.features});
+    this->take_queries({query_rows_, problem.features});
     this->routines_.scale(query_rows_, count * problem.features, static_cast<T>(given_.key_scale));
     problem.gemm.copy(this->rows_of(given_.gradient), count, problem.values, {gradient_rows_, problem.values});
     this->transpose_in({gradient_rows_, problem.values}, problem.values, gradient_);
@@ -198,11 +222,11 @@ class BackwardPanels : PanelScores<T> {
   }
 
   // Adds `left` times the panel's `rows` to the block's rows of `target`.
-  void add_for_keys(const KeyBlock<T>& block, const ScoreTile<T>& left, const T* rows, std::int64_t depth,
-                    T* target) const {
+  void add_for_keys(const KeyBlock<T>& block, const ScoreTile<T>& left, const T* rows, std::int64_t depth, T* target,
+                    bool accumulate) const {
     this->problem_.gemm.multiply({block.count, this->panel_.count - block.first_query, depth}, {left.data, left.stride},
                                  Matrix<const T>{rows + block.first_query * depth, depth},
-                                 {target + block.first * depth, depth}, this->products_, true);
+                                 {target + block.first * depth, depth}, this->products_, accumulate);
   }
 
   const AttentionGradient& given_;
@@ -287,10 +311,10 @@ class BackwardParts {
       BackwardPanels<T> worker(problem_, given_, call, scratch);
       for (std::int64_t item = blocks_.begin(block), end = blocks_.end(block); item < end; ++item) {
         const auto [of_keys, of_values] = sums_of(call, item / parts_, item % parts_);
-        std::fill_n(of_keys, key_elements_, T{0});
-        std::fill_n(of_values, value_elements_, T{0});
-        for (std::int64_t index = item % parts_; index < panels_; index += parts_) {
-          worker.differentiate(item / parts_, index, of_keys, of_values);
+        // The last panel sees the most keys, so it goes first.
+        const std::int64_t last = panels_ - 1 - item % parts_;
+        for (std::int64_t index = last; index >= 0; index -= parts_) {
+          worker.differentiate(item / parts_, index, index == last, of_keys, of_values);
         }
       }
     });
@@ -321,13 +345,15 @@ class BackwardParts {
 }  // namespace
 
 Kernel attention_by_panels(const Attention& problem, bool with_statistics) {
-  return with_real(problem.dtype,
-                   [&]<class T>(T) { return bind_forward(BoundAttention<T>(problem), with_statistics); });
+  return with_real(problem.dtype, [&]<class T>(T) {
+    return bind_forward(BoundAttention<T>(problem, ProductPrecision::current()), with_statistics);
+  });
 }
 
 Kernel attention_bp_by_panels(const Attention& problem, const AttentionGradient& given) {
-  return with_real(problem.dtype,
-                   [&]<class T>(T) { return BackwardParts<T>(BoundAttention<T>(problem), given).kernel(); });
+  return with_real(problem.dtype, [&]<class T>(T) {
+    return BackwardParts<T>(BoundAttention<T>(problem, ProductPrecision::current()), given).kernel();
+  });
 }
 
 }  // namespace dodiff::kernels

@@ -32,7 +32,7 @@ template <class T>
 class RowAttention {
  public:
   explicit RowAttention(const Attention& problem)
-      : problem_(problem),
+      : problem_(problem, problem.dtype),
         group_(heads_in_group(problem)),
         groups_(problem_.heads / group_),
         rows_(group_ * problem.queries),
@@ -183,7 +183,8 @@ class RowAttention {
     }
     T* result = call.output<T>() + group * rows_ * values;
     for (std::int64_t row = 0; row < rows_; ++row) {
-      const T factor = problem_.factor_for(whole.totals[row]);
+      const T total = whole.totals[row];
+      const T factor = total == 0 || (problem_.zeroes_nan && std::isnan(total)) ? 0 : 1 / total;
       for (std::int64_t i = row * values; i < (row + 1) * values; ++i)
         result[i] = factor == 0 ? 0 : whole.sums[i] * factor;
     }

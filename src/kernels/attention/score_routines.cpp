@@ -160,25 +160,29 @@ void column_dots(const ScoreTile<T>& tile, const T* other, T* dots) {
 }
 
 template <class T>
-void scale_columns(const ScoreTile<T>& tile, const T* factors) {
-  const auto [data, rows, columns, stride] = tile;
+void normalize(const ScoreTile<T>& sums, T* totals, bool zeroes_nan) {
+  const auto [data, rows, columns, stride] = sums;
   for (std::int64_t j = 0; j < columns; j += kLanes<T>) {
-    const Vector<T> factor = load(factors + j);
+    const Vector<T> total = load(totals + j);
+    const Mask<T> is_empty = zeroes_nan ? hn::Not(total > splat<T>(0)) : total == splat<T>(0);
+    const Vector<T> factor = hn::IfThenZeroElse(is_empty, splat<T>(1) / total);
+    store(factor, totals + j);
     for (std::int64_t at = j; at < rows * stride; at += stride) {
-      store(hn::IfThenZeroElse(factor == splat<T>(0), load(data + at) * factor), data + at);
+      store(hn::IfThenZeroElse(is_empty, load(data + at) * factor), data + at);
     }
   }
 }
 
 template <class T>
 void scale(T* data, std::int64_t count, T factor) {
+  if (factor == 1) return;
   Row<T>{count}.each([&](auto at) HWY_ATTR { at.write(at.read(data) * splat(factor), data); });
 }
 
 template <class T>
-constexpr ScoreRoutines<T> kScoreRoutines{kLanes<T>,        extremes<T>,  apply_mask<T, true>, apply_mask<T, false>,
-                                          weigh<T>,         weigh_row<T>, differentiate<T>,    column_dots<T>,
-                                          scale_columns<T>, scale<T>};
+constexpr ScoreRoutines<T> kScoreRoutines{kLanes<T>,    extremes<T>,  apply_mask<T, true>, apply_mask<T, false>,
+                                          weigh<T>,     weigh_row<T>, differentiate<T>,    column_dots<T>,
+                                          normalize<T>, scale<T>};
 
 const ScoreRoutines<float>* float_score_routines() { return &kScoreRoutines<float>; }
 const ScoreRoutines<double>* double_score_routines() { return &kScoreRoutines<double>; }

@@ -72,8 +72,9 @@ struct ScoreRoutines {
   void (*differentiate)(const ScoreTile<T>& scores, T* gradient, const SoftmaxSlopes<T>& softmax);
   // The dot product of each column with that of a tile like it.
   void (*column_dots)(const ScoreTile<T>& tile, const T* other, T* dots);
-  // Multiplies column j by factors[j]. A factor of 0 gives 0, even for a NaN.
-  void (*scale_columns)(const ScoreTile<T>& tile, const T* factors);
+  // Replaces each total by its reciprocal, and multiplies its column by that. Both become 0 if the total is 0, or with
+  // `zeroes_nan` if it is NaN.
+  void (*normalize)(const ScoreTile<T>& sums, T* totals, bool zeroes_nan);
   void (*scale)(T* data, std::int64_t count, T factor);
 };
 

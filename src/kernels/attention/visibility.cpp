@@ -1,7 +1,9 @@
 #include "kernels/attention/visibility.hpp"
 
 #include <cstring>
+#include <functional>
 #include <limits>
+#include <utility>
 
 namespace dodiff::kernels {
 namespace {
@@ -54,9 +56,12 @@ Visibility<T>::Visibility(const BoundAttention<T>& problem, const KernelCall& ca
       call_(call),
       capacity_(static_cast<std::size_t>(problem.keys / kEdgeKeys) + 4),
       blocks_(scratch.take<KeyBlock<T>>(static_cast<std::int64_t>(capacity_))),
-      staging_(scratch.take<T>(
-          problem.inside.bias || problem.inside.kept || problem.outside.bias || problem.outside.kept ? 3 * kTileElements
-                                                                                                     : 0)) {}
+      staging_(scratch.take<T>(has_masks() ? 3 * kTileElements : 0)) {}
+
+template <class T>
+bool Visibility<T>::has_masks() const {
+  return problem_.inside.bias || problem_.inside.kept || problem_.outside.bias || problem_.outside.kept;
+}
 
 template <class T>
 auto Visibility<T>::source_of(const std::optional<Attention::Operand>& operand, T otherwise) const -> Source {
@@ -96,7 +101,15 @@ void Visibility<T>::find_windows() {
 
 template <class T>
 void Visibility<T>::look_from(const QueryPanel& panel) {
+  // Short heads have one panel each, and mostly the same windows.
+  const auto is_shared = [](const std::optional<Attention::Operand>& bound) {
+    return !bound || std::all_of(bound->strides.begin(), bound->strides.end() - 2, std::logical_not());
+  };
+  const bool is_known = panel.first == panel_.first && panel.count == panel_.count && !has_masks() &&
+                        is_shared(problem_.starts) && is_shared(problem_.stops);
   panel_ = panel;
+  if (is_known) return;
+  placed_ = {-1, 0};
   bias_ = {source_of(problem_.inside.bias, 0), source_of(problem_.outside.bias, -kInfinity<T>)};
   kept_ = {source_of(problem_.inside.kept, 0), source_of(problem_.outside.kept, 0)};
   find_windows();
@@ -217,18 +230,18 @@ template <class T>
 template <class Routine>
 void Visibility<T>::apply(Routine routine, const Sources& sources, const KeyBlock<T>& block,
                           const ScoreTile<T>& scores) const {
-  std::array<T, kPanelQueries> begins{};
-  std::array<T, kPanelQueries> ends{};
   const auto place = [&](std::int64_t key) {
     return static_cast<T>(std::clamp<std::int64_t>(key - block.first, 0, block.count));
   };
-  for (std::int64_t i = block.first_query; i < panel_.count; ++i) {
-    begins[i - block.first_query] = place(starts_[i]);
-    ends[i - block.first_query] = place(stops_[i]);
+  if (const std::array name{block.first, block.first_query}; std::exchange(placed_, name) != name) {
+    for (std::int64_t i = block.first_query; i < panel_.count; ++i) {
+      begins_[i - block.first_query] = place(starts_[i]);
+      ends_[i - block.first_query] = place(stops_[i]);
+    }
   }
   T* second = sources.outside.is_given() ? staging_ + kTileElements : nullptr;
-  routine(scores, {staged(sources.inside, block, staging_), staged(sources.outside, block, second), begins.data(),
-                   ends.data()});
+  routine(scores, {staged(sources.inside, block, staging_), staged(sources.outside, block, second), begins_.data(),
+                   ends_.data()});
 }
 
 template <class T>

@@ -47,7 +47,8 @@ class ScratchParts {
 // What the attention kernels share. Make it when binding: it picks the instruction set.
 template <class T>
 struct BoundAttention : Attention {
-  explicit BoundAttention(const Attention& problem) : Attention(problem), heads(product(problem.batch)) {}
+  BoundAttention(const Attention& problem, DType precision)
+      : Attention(problem), heads(product(problem.batch)), gemm(precision) {}
 
   // Of the forward pass, if the windows are taken to be causal.
   double flops() const {
@@ -57,11 +58,8 @@ struct BoundAttention : Attention {
            (causal || stops ? 1 + earlier / static_cast<double>(keys) : 2);
   }
 
-  // What turns a query's shifted exponentials into its weights.
-  T factor_for(T total) const { return total == 0 || (zeroes_nan && std::isnan(total)) ? 0 : 1 / total; }
-
   std::int64_t heads;
-  Gemm<T> gemm{};
+  Gemm<T> gemm;
   const ScoreRoutines<T>* routines = &score_routines(T{});
 };
 
@@ -116,6 +114,7 @@ class Visibility {
   };
 
   Source source_of(const std::optional<Attention::Operand>& operand, T otherwise) const;
+  bool has_masks() const;
   void find_windows();
   void add_blocks(std::int64_t begin, std::int64_t end, std::int64_t most);
   void add_block(std::int64_t first, std::int64_t count);
@@ -137,6 +136,10 @@ class Visibility {
   std::array<std::int64_t, kPanelQueries> stops_{};
   Extremes<std::int64_t> start_range_{};
   Extremes<std::int64_t> stop_range_{};
+  // The windows within the block that was masked last, which is named by its first key and its first query.
+  mutable std::array<std::int64_t, 2> placed_{-1, 0};
+  mutable std::array<T, kPanelQueries> begins_{};
+  mutable std::array<T, kPanelQueries> ends_{};
   std::size_t count_ = 0;
   std::size_t first_faint_ = 0;
 };
