@@ -114,6 +114,9 @@ TEST_CASE("plans find narrow weights however they are spelled") {
     check_narrow({picks}, {gather(w, picks)}, {Tensor({2, 2}, std::vector{0, -1, 7, 7})});
     CHECK_THROWS_WITH(compile({picks}, {gather(w, picks)})(Tensor::full(int32, {2, 2}, kSide)), says("out of range"));
   }
+  const QuantizedMatrix matrix = quantize(small_reals({kSide, kSide}));
+  const Variable rounded = dequantize(graph.constant(matrix.codes), graph.constant(matrix.scales.cast(float16)));
+  check_narrow({x}, {matmul(cast(x, float16), rounded)}, {value}, 1e-3);
   check_narrow({x}, {matmul(tanh(matmul(cast(x, float16), halves)), halves)}, {value}, 1e-3);
 }
 

@@ -69,7 +69,8 @@ std::pair<Variable, Variable> random_matrix(const Graph& graph, const CodeCase& 
   const Variable scales = graph.constant(Tensor::uniform(given.scales, blocks, 2, -0.3 / levels, 0.3 / levels));
   const Variable zeros =
       given.zeros ? graph.constant(random_bytes(given.dtype, blocks, 3, levels).cast(*given.zeros)) : Variable();
-  return {dequantize(codes, scales, layout, zeros), dequantize(codes, cast(scales, float64), layout, zeros)};
+  return {dequantize(codes, cast(scales, float32), layout, zeros),
+          dequantize(codes, cast(scales, float64), layout, zeros)};
 }
 
 TEST_CASE("products read floating-point weights as they are stored") {

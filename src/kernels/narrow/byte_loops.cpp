@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/common/instruction_set.hpp"
+#include "kernels/narrow/read_ahead.hpp"
 
 #ifdef __x86_64__
 // GCC 12 warns about the undefined vectors inside its own intrinsics.
@@ -73,6 +74,7 @@ DODIFF_VNNI void add_rows(const NarrowMatrix& matrix, const Tile& part, const st
   const __m512i flip = flip_if(matrix, !matrix.is_signed);
   const __m512i zero = _mm512_set1_epi8(static_cast<char>(x_zero));
   const std::int64_t stride = matrix.row_bytes;
+  ReadAhead ahead(matrix, part, kGroup);
   for (std::int64_t first = 0; first < part.rows; first += kGroup) {
     const std::int64_t rows = std::min(kGroup, part.rows - first);
     const std::uint8_t* group = matrix.at(part.row + first, part.column);
@@ -86,7 +88,7 @@ DODIFF_VNNI void add_rows(const NarrowMatrix& matrix, const Tile& part, const st
         const __m512i factors = repeated_word(x + first + i);
 #pragma GCC unroll 4
         for (int v = 0; v < 4; ++v) {
-          prefetch(group, (kGroup + i + v) * stride + j);
+          ahead.fetch_line();
           add_products(sums[v], factors, words[v]);
           add_products(offsets[v], zero, words[v]);
         }

@@ -219,6 +219,8 @@ void code_dots(const NarrowMatrix& matrix, std::int64_t first, std::int64_t coun
   const Floats middle = splat(static_cast<float>(matrix.middle()));
   const LaneBlocks blocks(matrix, Layout::kCodes);
   const bool has_zeros = matrix.zero_type.has_value();
+  const std::int64_t scale_bytes = bits_of(encoding_of(matrix.scale_type.value_or(float32))) / 8;
+  const std::int64_t zero_bytes = bits_of(encoding_of(matrix.zero_type.value_or(uint8))) / 8;
   const std::int64_t whole = matrix.columns / Layout::kColumns * Layout::kColumns;
   const std::int64_t last_lanes = (matrix.columns - whole) / Layout::kCodes;
   const auto add_chunk = [&](Floats sum, const std::uint8_t* codes, const float* chunk, std::int64_t column,
@@ -243,6 +245,12 @@ void code_dots(const NarrowMatrix& matrix, std::int64_t first, std::int64_t coun
       scales += across;
       zeros += across;
       next_block += matrix.block_rows;
+    }
+    // The next call reads its settings all at once.
+    const std::int64_t later = (first + i + kMostDotRows) * across;
+    for (std::int64_t j = 0; matrix.block_rows == 1 && j < across; j += kLineBytes / 4) {
+      prefetch(matrix.scales, (later + j) * scale_bytes);
+      if (has_zeros) prefetch(matrix.zeros, (later + j) * zero_bytes);
     }
     const std::uint8_t* codes = matrix.data + (first + i) * matrix.row_bytes;
     const float* chunk = prepared;

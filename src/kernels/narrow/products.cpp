@@ -34,7 +34,8 @@ class Rounder {
   }
   // Writes the rounded values.
   void write(const float* x, std::int64_t row, std::byte* memory, float* target) const {
-    const auto [levels, scales] = (*this)(x, row, memory);
+    const float* const scales = (*this)(x, row, memory).second;
+    const float* const levels = floats_at(memory);
     for (std::int64_t block = 0; block < blocks_; ++block) {
       const float scale = scales[block];
       const std::int64_t end = std::min(depth_, (block + 1) * block_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/narrow/read_ahead.hpp"
 #include "kernels/narrow/rounding.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -110,7 +111,7 @@ void widen_as(const NarrowMatrix& matrix, const Tile& part, const WideTarget& ta
 // sums += x rows, where the rows are `stride` bytes apart.
 template <Encoding kEncoding, int kRows>
 HWY_INLINE void add_row_group(const std::uint8_t* rows, std::int64_t stride, std::int64_t columns, const float* x,
-                              Words flip, float* sums) {
+                              Words flip, float* sums, ReadAhead& ahead) {
   constexpr std::int64_t kLine = kLineBytes * 8 / bits_of(kEncoding);
   Floats factors[kRows];
 #pragma GCC unroll 8
@@ -118,7 +119,7 @@ HWY_INLINE void add_row_group(const std::uint8_t* rows, std::int64_t stride, std
   const std::int64_t whole = columns / kWidth * kWidth;
   for (std::int64_t line = 0; line < whole; line += kLine) {
 #pragma GCC unroll 8
-    for (int i = 0; i < kRows; ++i) prefetch(rows, (kRows + i) * stride + line / kLine * kLineBytes);
+    for (int i = 0; i < kRows; ++i) ahead.fetch_line();
     for (std::int64_t j = line; j < std::min(whole, line + kLine); j += kWidth) {
       Floats sum = load(sums + j);
 #pragma GCC unroll 8
@@ -137,11 +138,13 @@ void sum_rows(const NarrowMatrix& matrix, const Tile& part, const float* x, floa
   const Words flip = flip_to_signed(matrix);
   const std::int64_t stride = matrix.row_bytes;
   const std::uint8_t* rows = matrix.at(part.row, part.column);
+  ReadAhead ahead(matrix, part, kRowGroup);
   std::int64_t i = 0;
   for (; i + kRowGroup <= part.rows; i += kRowGroup) {
-    add_row_group<kEncoding, kRowGroup>(rows + i * stride, stride, part.columns, x + i, flip, sums);
+    add_row_group<kEncoding, kRowGroup>(rows + i * stride, stride, part.columns, x + i, flip, sums, ahead);
   }
-  for (; i < part.rows; ++i) add_row_group<kEncoding, 1>(rows + i * stride, stride, part.columns, x + i, flip, sums);
+  for (; i < part.rows; ++i)
+    add_row_group<kEncoding, 1>(rows + i * stride, stride, part.columns, x + i, flip, sums, ahead);
 }
 
 void widen(const NarrowMatrix& matrix, const Tile& part, const WideTarget& target) {

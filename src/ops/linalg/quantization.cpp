@@ -56,7 +56,7 @@ TensorTypes infer_dequantize(const InferContext& op) {
     if (!is_floating(op.dtype(input))) require_same_dtype(op, 0, input);
     require_shape(op, input, blocks);
   }
-  return {{computing_type(op.dtype(1)), {dims[0], columns}}};
+  return {{op.dtype(1), {dims[0], columns}}};
 }
 
 Variable decompose_dequantize(const BuildContext& op) {
@@ -140,11 +140,12 @@ void add_quantization_ops(OpDefs& all) {
           "The matrix (code - zero point) * scale, from codes of 4 or 8 bits and each block's scale and zero point.",
       .inputs = {2, 3},
       .attributes = layout_attributes(),
-      .traits = Trait::any_dtype | Trait::infallible,
+      .traits = Trait::infallible,
       .infer = infer_dequantize,
-      .dtypes = [](const InferContext& op) { return std::vector{computing_type(op.dtype(1))}; },
+      .dtypes = [](const InferContext& op) { return std::vector{op.dtype(1)}; },
       .map_axis = map_quantized_rows,
-      .decompose = [](const BuildContext& op) { return Variables{decompose_dequantize(op)}; },
+      .decompose =
+          [](const BuildContext& op) { return Variables{cast(decompose_dequantize(op), op.input(1).dtype())}; },
       .kernel = [](const KernelContext& op) { return kernels::widen_kernel(stored_matrix(op, 0)); },
       .accepts =
           [](const InferContext& op) { return op.dtype(1) != float64 && op.dtype(op.input_count() - 1) != float64; },
@@ -215,7 +216,7 @@ Variable quantized_matmul(const Input& x, const Input& codes, const Input& scale
                           const Variable& zero_points) {
   if (!is_floating(x.dtype())) fail("quantized_matmul: {} must have a floating-point type", Variable(x));
   const Variable wide = ops::widened(x);
-  const Variable weights = cast(dequantize(codes, scales, layout, zero_points), wide.dtype());
+  const Variable weights = cast(dequantize(codes, ops::widened(scales), layout, zero_points), wide.dtype());
   return cast(matmul(wide, weights, {.transpose_b = true}), x.dtype());
 }
 

@@ -86,9 +86,15 @@ std::optional<NarrowWeights> spelled_codes(Variable x) {
 }
 
 std::optional<NarrowWeights> codes_of(const Variable& x) {
-  if (!is_made_by(x, builtin::dequantize)) return spelled_codes(x);
-  NarrowWeights weights{.stored = source_of(x), .scales = source_of(x, 1), .layout = layout_of(maker_of(x)->context())};
-  if (maker_of(x)->operand_count > 2) weights.zero_points = source_of(x, 2);
+  if (!is_made_by(x, builtin::dequantize)) return x.dtype() == float32 ? spelled_codes(x) : std::nullopt;
+  const auto setting = [&](std::size_t input) {
+    const Variable given = source_of(x, input);
+    return given.dtype() == float32 && is_made_by(given, builtin::cast) && is_half(source_of(given).dtype())
+               ? source_of(given)
+               : given;
+  };
+  NarrowWeights weights{.stored = source_of(x), .scales = setting(1), .layout = layout_of(maker_of(x)->context())};
+  if (maker_of(x)->operand_count > 2) weights.zero_points = setting(2);
   weights.layout.columns = x.shape()[1].size();
   const auto is_fixed = [](const Variable& input) { return input.shape().is_static() && input.dtype() != float64; };
   return std::ranges::all_of(weights.inputs(), is_fixed) ? std::optional(weights) : std::nullopt;
@@ -103,7 +109,8 @@ Variables NarrowWeights::inputs() const {
 }
 
 Variable NarrowWeights::widened() const {
-  const Variable matrix = has_codes() ? dequantize(stored, scales, layout, zero_points) : cast(stored, float32);
+  const Variable matrix =
+      has_codes() ? dequantize(stored, cast(scales, float32), layout, zero_points) : cast(stored, float32);
   return transposed ? transpose(matrix) : matrix;
 }
 
@@ -114,7 +121,7 @@ Variable NarrowWeights::rows(const Variable& indices) const {
   if (layout.block_rows > 1) blocks = floor_divide(mod(as_int64(flat), stored.shape()[0].size()), layout.block_rows);
   Quantization by_row = layout;
   by_row.block_rows = 1;
-  const Variable picked = dequantize(gather(stored, flat), gather(scales, blocks), by_row,
+  const Variable picked = dequantize(gather(stored, flat), cast(gather(scales, blocks), float32), by_row,
                                      zero_points.defined() ? gather(zero_points, blocks) : Variable());
   return reshaped(picked, axis_sizes(indices) | SizeList{layout.columns});
 }
@@ -133,7 +140,7 @@ std::optional<NarrowWeights> narrow_weights_of(const Variable& matrix) {
   } else {
     // A half-precision model rounds its dequantised weights, which a product can do without.
     if (is_half(x.dtype()) && is_made_by(x, builtin::cast)) x = before_transposes(source_of(x), transposed);
-    if (x.dtype() == float32) weights = codes_of(x);
+    if (is_floating(x.dtype())) weights = codes_of(x);
   }
   if (weights) weights->transposed = transposed;
   return weights;

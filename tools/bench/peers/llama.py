@@ -63,7 +63,9 @@ def on_onnxruntime(path: str, logits_path: str) -> dict[str, float]:
 def on_llama_cpp(folder: Path, kind: str) -> dict[str, float]:
     path = folder / ("float32.gguf" if kind == "F32" else f"{kind}.gguf")
     if not path.exists():
-        subprocess.run(["llama-quantize", "--pure", folder / "float32.gguf", path, kind], check=True, capture_output=True)
+        subprocess.run(
+            ["llama-quantize", "--pure", folder / "float32.gguf", path, kind], check=True, capture_output=True
+        )
     common = ("llama-bench", "-m", path, "-t", len(os.sched_getaffinity(0)), "-r", ROUNDS, "-o", "json")
     tokens = output(*common, "-p", 0, "-n", TOKENS, "-d", PROMPT + TOKENS)[0]["samples_ts"]
     return {"tokens": statistics.median(tokens), "prompt": max(output(*common, "-p", PROMPT, "-n", 0)[0]["samples_ts"])}

@@ -27,8 +27,10 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 def repeat_heads(x: Tensor) -> Tensor:
     batch, _, length, _ = x.shape
-    return x[:, :, None].expand(batch, KEY_HEADS, HEADS // KEY_HEADS, length, FEATURES).reshape(
-        batch, HEADS, length, FEATURES
+    return (
+        x[:, :, None]
+        .expand(batch, KEY_HEADS, HEADS // KEY_HEADS, length, FEATURES)
+        .reshape(batch, HEADS, length, FEATURES)
     )
 
 

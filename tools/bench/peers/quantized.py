@@ -38,7 +38,10 @@ def model_of(nodes: list[onnx.NodeProto], inputs: Arrays, stored: Arrays, result
     graph = helper.make_graph(
         nodes,
         "model",
-        [helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in inputs.items()],
+        [
+            helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
+            for k, v in inputs.items()
+        ],
         [helper.make_tensor_value_info("y", result, None)],
         [numpy_helper.from_array(value, name) for name, value in stored.items()],
     )
@@ -90,7 +93,13 @@ def written_cases() -> Iterator[Case]:
         product = node("MatMulNBits", ["x", "w", "s", *names], ["y"], domain="com.microsoft", K=64, N=70, block_size=32)
         yield f"MatMulNBits with {names[-1]}", model_of([product], inputs, stored), inputs, 1e-5
     inputs = {"x": codes(4, 5)}
-    stored = {"c": reals(5) > 0, "s": np.array(0.3, np.float32), "t": np.array(0.7, np.float32), "z": codes(), "w": codes(5)}
+    stored = {
+        "c": reals(5) > 0,
+        "s": np.array(0.3, np.float32),
+        "t": np.array(0.7, np.float32),
+        "z": codes(),
+        "w": codes(5),
+    }
     choice = node("QLinearWhere", ["c", "x", "s", "z", "w", "t", "z", "t", "z"], ["y"], domain="com.microsoft")
     yield "a choice", model_of([choice], inputs, stored, TensorProto.UINT8), inputs, 1e-2
 
@@ -110,14 +119,16 @@ def dynamic_cases(path: Path) -> Iterator[Case]:
     weights = {"w": reals(1, 64, 80) / 10, "r": reals(1, 64, 16) / 4, "b": reals(1, 128)}
     recurrent = model_of([node("LSTM", ["x", "w", "r", "b"], ["y"], "lstm", hidden_size=16)], inputs, weights)
     models = [(*language_model(1), 1e-5), (shared, inputs, 1e-5), (recurrent, inputs, 3e-2)]
-    for (model, given, tolerance), kind, each in itertools.product(models, (QuantType.QInt8, QuantType.QUInt8), (False, True)):
+    for (model, given, tolerance), kind, each in itertools.product(
+        models, (QuantType.QInt8, QuantType.QUInt8), (False, True)
+    ):
         onnx.save(model, path)
         quantization.quantize_dynamic(path, path, weight_type=kind, per_channel=each)
         yield f"dynamic {kind} per_channel={each}", onnx.load(path), given, tolerance
         yield "the same, optimised", optimized(path), given, tolerance
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Calibration(quantization.CalibrationDataReader):
     def __init__(self, inputs: Arrays) -> None:
         self.batches = iter([inputs])
 

@@ -66,11 +66,11 @@ Variable dequantized_matrix(const Call& call, std::int64_t axis, std::int64_t bl
   const auto for_blocks = [&](const Variable& setting) { return block > 0 ? setting : reshape(setting, blocks); };
   Variable zeros = call.has_input(2) ? for_blocks(settled(call.input(2))) : Variable();
   if (!zeros.defined() && codes.tensor.dtype() == uint8) {
-    ops::expect_shape("the scales", for_blocks(call.input(1)), blocks);
+    ops::expect_shape("the scales", for_blocks(widened(call.input(1))), blocks);
     zeros = call.graph().constant(Tensor::zeros(uint8, blocks));
   }
   return dequantize(is_packed ? reshape(codes.packed, {sizes[0], sizes[1] / 2}) : codes.tensor,
-                    for_blocks(call.input(1)),
+                    for_blocks(widened(call.input(1))),
                     {.bits = is_packed ? 4 : 8, .block_size = extent[1], .block_rows = extent[0]}, zeros);
 }
 

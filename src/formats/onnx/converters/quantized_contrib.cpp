@@ -91,7 +91,7 @@ Variable convert_gather_block_quantized(const Call& call) {
     sizes.back() = sizes.back() * 8 / bits;
     const BlockedRows matrix =
         blocked_rows(call, call.input(), rows, {.bits = bits, .block_size = block, .columns = sizes.back()});
-    table = dequantize(matrix.codes, matrix.scales, matrix.layout, matrix.zeros);
+    table = dequantize(matrix.codes, widened(matrix.scales), matrix.layout, matrix.zeros);
     if (sizes.size() != 2) table = reshape(table, sizes);
   }
   return cast(gather(table, call.input(1), call.integer("gather_axis", 0)), call.input(2).dtype());
