@@ -4,6 +4,8 @@
 #include "dodiff/control_flow.hpp"
 #include "dodiff/grad.hpp"
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/attention.hpp"
+#include "dodiff/ops/convolution.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/math.hpp"
@@ -12,6 +14,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/instruction_sets.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -57,6 +60,46 @@ TEST_CASE("bfloat16 precision rounds the operands of products, wherever they are
       CHECK(same_bits(exact(xs)[0], unrounded));
     }
   }
+}
+
+TEST_CASE("bfloat16 precision rounds the operands of a convolution and of its gradients", "[function]") {
+  for (const std::int64_t groups : {1, 2}) {
+    const Graph g;
+    const auto x = g.placeholder("x", float32, {2, 75 * groups, 11, 9});
+    const auto w = g.placeholder("w", float32, {70 * groups, 75, 3, 3});
+    const Variable y = conv(x, w, {.strides = 2, .pads = 1, .groups = groups});
+    const auto cotangent = g.placeholder("cotangent", float32, y.shape());
+    const Variables inputs{x, w, cotangent};
+    Variables outputs = grad(y, {x, w}, cotangent);
+    outputs.push_back(y);
+    std::vector<Tensor> given;
+    std::vector<Tensor> rounded;
+    for (const Variable& input : inputs) {
+      given.push_back(floats_drawn(input.shape().sizes(), given.size()));
+      rounded.push_back(nearest_bfloat16(given.back()));
+    }
+    const std::vector<Tensor> expected = compile(inputs, outputs)(rounded);
+    for_each_instruction_set([&] { CHECK(close(compile(inputs, outputs, {}, mixed())(given), expected, 5e-5)); });
+  }
+}
+
+TEST_CASE("bfloat16 precision gives attention and its gradients near float32's", "[function]") {
+  const Graph g;
+  Variables inputs;
+  std::vector<Tensor> given;
+  for (const char* name : {"query", "key", "value"}) {
+    inputs.push_back(g.placeholder(name, float32, {1, 2, 301, 35}));
+    given.push_back(floats_drawn({1, 2, 301, 35}, given.size()));
+  }
+  const Variable y = attention(inputs[0], inputs[1], inputs[2], {.causal = true});
+  Variables outputs = grad(sum(square(y)), inputs);
+  outputs.push_back(y);
+  const std::vector<Tensor> exact = compile(inputs, outputs)(given);
+  for_each_instruction_set([&] {
+    const std::vector<Tensor> results = compile(inputs, outputs, {}, mixed())(given);
+    CHECK(close(results, exact, 2e-2));
+    CHECK_FALSE(close(results, exact, 1e-5));
+  });
 }
 
 TEST_CASE("bfloat16 precision gives gradients near float32's, with the same bits on any threads", "[function]") {

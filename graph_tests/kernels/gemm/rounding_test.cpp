@@ -32,7 +32,7 @@ Sizes in_runs(std::int64_t count, std::int64_t length, std::int64_t step) {
 
 TEST_CASE("a bfloat16 product rounds both operands to the nearest, and ties to even") {
   using Limits = std::numeric_limits<float>;
-  const float full_nan = std::bit_cast<float>(0x7fffffffU);
+  const auto full_nan = std::bit_cast<float>(0x7fffffffU);
   const std::vector<float> given{1 + 0x1p-8F,        1 + 0x3p-8F,   -1 - 0x1.01p-8F, 1 + 0x1p-9F,
                                  Limits::infinity(), Limits::max(), full_nan,        std::bit_cast<float>(0x7f800001U)};
   const std::vector<float> expected{1, 1 + 0x1p-6F, -1 - 0x1p-7F, 1, Limits::infinity(), Limits::infinity()};
@@ -53,7 +53,7 @@ TEST_CASE("a bfloat16 product sums in float32") {
       [&] { CHECK(rounded_product({1, std::ssize(ones), 1}, {ones.data(), 0}, {ones.data(), 1})[0] == 100'001); });
 }
 
-TEST_CASE("a bfloat16 product reads listed rows and terms, and packs reordered ones") {
+TEST_CASE("a bfloat16 product reads listed rows and terms, and weights in panels") {
   Draws draws(5);
   for (int done = 0; done < 40; ++done) {
     const GemmSizes sizes{draws.among({1, 11, 72, 85}), draws.among({1, 21, 64, 675}), draws.among({1, 17, 70})};
@@ -70,21 +70,15 @@ TEST_CASE("a bfloat16 product reads listed rows and terms, and packs reordered o
       for (std::int64_t k = 0; k < sizes.depth; ++k)
         expected[at] += a[rows[at / sizes.columns] + terms[k]] * b[(k * sizes.columns) + (at % sizes.columns)];
     }
-    Sizes places = iota(sizes.depth);
-    std::ranges::reverse(places);
     for_each_instruction_set([&] {
       REQUIRE(rounded_product(sizes, left, {b.data(), sizes.columns}) == expected);
 
       const Gemm<float> gemm(bfloat16);
-      Guarded packed(static_cast<std::size_t>(gemm.packed_size(sizes.depth, sizes.columns)) * sizeof(float));
-      auto* const words = reinterpret_cast<float*>(packed.data());
-      gemm.pack_reordered({&b[(sizes.depth - 1) * sizes.columns], -sizes.columns}, places, sizes.columns, words, 0,
-                          sizes.columns);
       Guarded scratch(gemm.scratch_bytes(sizes));
       std::vector<float> c(expected.size());
-      gemm.multiply(sizes, left, kernels::Packed<float>{words, sizes.depth, sizes.columns}, {c.data(), sizes.columns},
-                    scratch.data());
-      REQUIRE((packed.intact() && scratch.intact() && c == expected));
+      const kernels::Panels<const float> panels{b.data(), sizes.columns, gemm.routines().panel_columns};
+      gemm.multiply(sizes, left, panels, {c.data(), sizes.columns}, scratch.data(), nullptr);
+      REQUIRE((scratch.intact() && c == expected));
     });
   }
 }

@@ -14,11 +14,21 @@
 namespace dodiff::kernels {
 namespace {
 
+// Rounding copies every patch, which only enough terms and enough columns repay.
+bool repays_rounding(const Convolution& convolution, bool transposed) {
+  constexpr std::int64_t kFewestTerms = 32;
+  constexpr std::int64_t kFewestColumns = 32;
+  const ConvImage result = convolution.result(transposed);
+  return convolution.source(transposed).channels / convolution.groups * convolution.window.taps() >= kFewestTerms &&
+         result.channels / convolution.groups >= kFewestColumns;
+}
+
 // A convolution as products of patches, [positions, depth], by weights, [depth, columns]: one for each group.
 template <class T>
 struct Products {
   Products(const Convolution& convolution, bool transposed)
-      : source(convolution.source(transposed)),
+      : gemm(repays_rounding(convolution, transposed) ? ProductPrecision::current() : float32),
+        source(convolution.source(transposed)),
         result(convolution.result(transposed)),
         groups(convolution.groups),
         group_channels(source.channels / groups),
@@ -126,8 +136,10 @@ class ImageKernel {
   }
 
   Kernel kernel() const {
+    const GemmSizes most{product(products_.boxes.largest()), products_.taps * products_.group_channels,
+                         products_.columns};
     return {.run = *this,
-            .scratch_bytes = patch_bytes_,
+            .scratch_bytes = aligned(patch_bytes_) + (products_.gemm.rounds() ? products_.gemm.scratch_bytes(most) : 0),
             .parallel = blocks_.count() * slices_ > 1,
             .flops = products_.flops};
   }
@@ -192,7 +204,14 @@ class ImageKernel {
   }
 
   // c = a b. The epilogue gets each part as it is finished. The thread goes on to `later_columns` more of the weights.
-  void multiply(const TileProduct<T>& whole, std::int64_t later_columns, const Epilogue* epilogue) const {
+  void multiply(const TileProduct<T>& whole, std::int64_t later_columns, const Epilogue* epilogue,
+                std::byte* scratch) const {
+    if (products_.gemm.rounds()) {
+      const Spacing result_rows = whole.c_rows == nullptr ? Spacing(products_.result.channels) : Spacing(whole.c_rows);
+      products_.gemm.multiply(whole.sizes, {whole.a, Spacing(whole.a_rows), Spacing(whole.a_depths)}, whole.b,
+                              {whole.c, result_rows}, scratch + aligned(patch_bytes_), epilogue);
+      return;
+    }
     const auto [rows, depth, columns] = whole.sizes;
     const std::int64_t block = depth_block(depth);
     const std::int64_t width = weights_.width;
@@ -245,7 +264,7 @@ class ImageKernel {
              .c_rows = view.result_offsets,
              .accumulate = false,
              .lookahead = &Lookahead::of_this_thread()},
-            later_columns, is_one_product ? finisher.at(tile.row, tile.column) : nullptr);
+            later_columns, is_one_product ? finisher.at(tile.row, tile.column) : nullptr, scratch);
       }
     }
     if (!is_one_product) finisher.run(tile);

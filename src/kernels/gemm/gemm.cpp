@@ -50,10 +50,35 @@ struct Strips {
 
 bool starts_adjacent(const Spacing& spacing, std::int64_t count) { return count > 1 && spacing[1] == spacing[0] + 1; }
 
+// The rounded copy is written in the order in which the operand lies.
+template <class T>
+Strips rounded_strips(const Matrix<const T>& a, const GemmSizes& sizes, std::int64_t words) {
+  if (starts_adjacent(a.rows, sizes.rows) && !starts_adjacent(a.columns, sizes.depth))
+    return {kRoundedStripRows, kRoundedStripRows * words + kRoundingSlack};
+  return {1, rounded_stride(words)};
+}
+
+std::int64_t run_length(std::int64_t rows_left) { return rows_left <= kMostRows ? rows_left : kRowRun; }
+
 // Whether a matrix is worth fetching in advance. One of this size is often a block's part of a far one.
 template <class T>
 bool is_large(std::int64_t rows, std::int64_t columns) {
   return is_far<T>(4 * rows, columns);
+}
+
+// Has the tiles fetch the run of rows that starts at `row`, for one part of b. After the last comes the first run for
+// the next terms.
+template <class T>
+void expect_next_run(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<T>& c, const Tile& part,
+                     std::int64_t row) {
+  const auto [k, depth, column, columns] = part;
+  if (row < sizes.rows) {
+    const std::int64_t rows = run_length(sizes.rows - row);
+    if (is_large<T>(sizes.rows, sizes.columns)) expect(c.from(row, column), rows, columns);
+    if (is_large<T>(sizes.rows, sizes.depth)) expect(a.from(row, k), rows, depth);
+  } else if (k + depth < sizes.depth && sizes.rows >= kRowRun / 2) {
+    expect(a.from(0, k + depth), run_length(sizes.rows), std::min(depth, sizes.depth - k - depth));
+  }
 }
 
 void finish_all(const GemmSizes& sizes, const Epilogue* epilogue) {
@@ -194,38 +219,6 @@ void Gemm<T>::pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t co
 }
 
 template <class T>
-void Gemm<T>::pack_reordered(const Matrix<const T>& b, std::span<const std::int64_t> places, std::int64_t columns,
-                             T* packed, std::int64_t begin, std::int64_t end) const {
-  constexpr std::int64_t kStagedBytes = 16 << 10;
-  alignas(kAlignment) std::array<T, kStagedBytes / kBytes<T>> staged;
-  const std::int64_t depth = std::ssize(places);
-  const std::int64_t width = panel_width(columns);
-  const std::int64_t terms = rounds() ? rounding_->terms : 1;
-  const std::int64_t block = depth_block(words(depth));
-  const std::int64_t row_size = packed_size(1, columns);
-  const std::int64_t most_rows = std::ssize(staged) / width;
-  for (std::int64_t j = begin; j < end; j += width) {
-    const auto row_of = [&](std::int64_t word) {
-      const std::int64_t k = word / block * block;
-      return packed + k * row_size + j * std::min(block, words(depth) - k) + (word - k) * width;
-    };
-    if (depth % terms != 0) std::fill_n(row_of(depth / terms), width, T{});
-    for (std::int64_t first = 0; first < depth; first += most_rows) {
-      const std::int64_t rows = std::min(most_rows, depth - first);
-      pack_block(b.from(first, j), rows, std::min(width, end - j), {staged.data(), width, 0});
-      for (std::int64_t i = 0; i < rows; ++i) {
-        const std::int64_t place = places[first + i];
-        if (rounds()) {
-          rounding_->set_term(staged.data() + i * width, width, row_of(place / terms), place % terms);
-        } else {
-          std::copy_n(staged.data() + i * width, width, row_of(place));
-        }
-      }
-    }
-  }
-}
-
-template <class T>
 bool Gemm<T>::uses_dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T>& b) const {
   if (rounds() || !a.strided() || !a.columns.contiguous() || !b.rows.contiguous()) return false;
   // Each result costs a sum across a vector, which only a long or a lone row repays.
@@ -262,13 +255,8 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
   std::array<std::int64_t, kMostRows> a_rows;
   std::array<std::int64_t, kMostRows> c_rows;
   const std::int64_t longest = std::min(product.sizes.rows, kMostRows);
-  Strips strips{kStripRows, kStripRows * depth};
-  if (rounds()) {
-    const bool is_transposed =
-        starts_adjacent(product.a.rows, longest) && !starts_adjacent(product.a.columns, product.sizes.depth);
-    strips = is_transposed ? Strips{kRoundedStripRows, kRoundedStripRows * words(depth) + kRoundingSlack}
-                           : Strips{1, rounded_stride(words(depth))};
-  }
+  const Strips strips =
+      rounds() ? rounded_strips(product.a, product.sizes, words(depth)) : Strips{kStripRows, kStripRows * depth};
   const std::int64_t* depths =
       listed(copies ? strips.rows : product.a.from(0, k).columns, words(depth), a_depths.data());
   listed(product.a.rows, longest, a_rows.data());
@@ -283,7 +271,7 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
   };
 
   for (std::int64_t row = 0, rows = 0; row < product.sizes.rows; row += rows) {
-    rows = product.sizes.rows - row <= kMostRows ? product.sizes.rows - row : kRowRun;
+    rows = run_length(product.sizes.rows - row);
     Matrix<const T> a = product.a.from(row, k);
     if (copies) {
       T* copied = reinterpret_cast<T*>(product.scratch);
@@ -297,14 +285,7 @@ void Gemm<T>::multiply_block(const Product& product, const Tile& part, const Pan
       a = {copied, Spacing(a_rows.data())};
     }
     const Matrix<T> c = product.c.from(row, column);
-    if (const std::int64_t next = row + rows; next < product.sizes.rows) {
-      const std::int64_t count = product.sizes.rows - next <= kMostRows ? product.sizes.rows - next : kRowRun;
-      if (is_large<T>(product.sizes.rows, product.sizes.columns)) expect(product.c.from(next, column), count, columns);
-      if (is_large<T>(product.sizes.rows, product.sizes.depth)) expect(product.a.from(next, k), count, depth);
-    } else if (const std::int64_t rest = product.sizes.depth - k - depth; rest > 0) {
-      const std::int64_t count = product.sizes.rows <= kMostRows ? product.sizes.rows : kRowRun;
-      if (product.sizes.rows >= kRowRun / 2) expect(product.a.from(0, k + depth), count, std::min(depth, rest));
-    }
+    expect_next_run(product.sizes, product.a, product.c, part, row + rows);
     (rounds() ? rounding_->multiply : routines_->multiply)({{rows, words(depth), columns},
                                                             a.data,
                                                             offsets(a.rows, a_rows),
@@ -398,6 +379,31 @@ void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const P
       }
       multiply_block(product, {k, depth, j, std::min(most_columns, sizes.columns - j)},
                      {panels, width, words(depth) * width});
+    }
+  }
+}
+
+template <class T>
+void Gemm<T>::multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Panels<const T>& b, const Matrix<T>& c,
+                       std::byte* scratch, const Epilogue* epilogue) const {
+  if (multiply_if_empty(sizes, c, false, epilogue)) return;
+  const Product product{sizes, a, c, scratch, false, epilogue};
+  T* packed = reinterpret_cast<T*>(scratch + left_bytes(sizes));
+  const std::int64_t panel = routines_->panel_columns;
+  const std::int64_t block = terms_in_block(sizes.depth);
+  const std::int64_t width = panel_width(sizes.columns);
+  const std::int64_t most_columns = column_block(words(block), sizes.columns);
+  for (std::int64_t j = 0; j < sizes.columns; j += most_columns) {
+    const std::int64_t columns = std::min(most_columns, sizes.columns - j);
+    for (std::int64_t k = 0; k < sizes.depth; k += block) {
+      const std::int64_t depth = std::min(block, sizes.depth - k);
+      for (std::int64_t first = 0; first < columns; first += panel) {
+        const Matrix<const T> terms{b.data + (j + first) / panel * b.panel_stride + k * b.row_stride, b.row_stride};
+        const std::int64_t count = std::min(panel, columns - first);
+        pack_terms(terms, depth, count, {packed + first * words(depth), width, 0});
+        expect(terms.from(depth, 0), std::min(block, sizes.depth - k - depth), count);
+      }
+      multiply_block(product, {k, depth, j, columns}, {packed, width, words(depth) * width});
     }
   }
 }

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
@@ -52,15 +51,16 @@ class Gemm {
                 std::byte* scratch, bool accumulate = false, const Epilogue* epilogue = nullptr) const;
   void multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Packed<T>& b, const Matrix<T>& c,
                 std::byte* scratch, bool accumulate = false, const Epilogue* epilogue = nullptr) const;
+  // c = a b, where b lies in panels that are not rounded, such as a convolution's weights. It packs them again, so it
+  // is for a Gemm that rounds.
+  void multiply(const GemmSizes& sizes, const Matrix<const T>& a, const Panels<const T>& b, const Matrix<T>& c,
+                std::byte* scratch, const Epilogue* epilogue) const;
 
   // The elements of a right operand's packed form.
   std::int64_t packed_size(std::int64_t depth, std::int64_t columns) const;
   // Packs the columns [begin, end) of b, where `begin` starts a panel.
   void pack(const Matrix<const T>& b, std::int64_t depth, std::int64_t columns, T* packed, std::int64_t begin,
             std::int64_t end) const;
-  // The same, where row i of b becomes row places[i].
-  void pack_reordered(const Matrix<const T>& b, std::span<const std::int64_t> places, std::int64_t columns, T* packed,
-                      std::int64_t begin, std::int64_t end) const;
 
   // Copies a matrix into one whose rows are contiguous. All spacings are strides.
   void copy(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Matrix<T>& target) const;

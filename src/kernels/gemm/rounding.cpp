@@ -37,7 +37,6 @@ struct Singles {
     store(rounded(load_up_to(source, count)), words + term);
   }
   static HWY_INLINE Floats across(Floats first, Floats /*second*/) { return rounded(first); }
-  static HWY_INLINE Floats with_term(Floats /*words*/, Floats value, std::int64_t /*term*/) { return rounded(value); }
 };
 
 #if HWY_TARGET == HWY_AVX3
@@ -61,10 +60,6 @@ struct Pairs {
         _mm512_set_epi32(0x1f000f, 0x1e000e, 0x1d000d, 0x1c000c, 0x1b000b, 0x1a000a, 0x190009, 0x180008, 0x170007,
                          0x160006, 0x150005, 0x140004, 0x130003, 0x120002, 0x110001, 0x100000);
     return {_mm512_castsi512_ps(_mm512_permutexvar_epi16(order, narrowed(first, second)))};
-  }
-  static HWY_INLINE Floats with_term(Floats words, Floats value, std::int64_t term) {
-    const Floats replaced = hn::BitCast(Tag<float>(), splat(term == 0 ? ~kUpperHalf : kUpperHalf));
-    return hn::Or(hn::And(replaced, across(value, value)), hn::AndNot(replaced, words));
   }
 };
 #endif
@@ -145,14 +140,8 @@ void round_across(const Matrix<const float>& source, std::int64_t depth, std::in
 }
 
 template <class Words>
-void set_term(const float* source, std::int64_t count, float* words, std::int64_t term) {
-  for (std::int64_t j = 0; j < count; j += kFloats)
-    store(Words::with_term(load(words + j), load(source + j), term), words + j);
-}
-
-template <class Words>
 RoundingRoutines<float> routines_of(void (*multiply)(const TileProduct<float>&)) {
-  return {Words::kTerms, multiply, round_along<Words>, round_across<Words>, set_term<Words>};
+  return {Words::kTerms, multiply, round_along<Words>, round_across<Words>};
 }
 
 const RoundingRoutines<float>* chosen_rounding() {

@@ -28,8 +28,6 @@ struct RoundingRoutines {
   // where the columns of `source` are adjacent.
   void (*across)(const Matrix<const T>& source, std::int64_t depth, std::int64_t columns, const Panels<T>& target,
                  std::int64_t width);
-  // Replaces one term in each of `count` words, a multiple of a vector.
-  void (*set_term)(const T* source, std::int64_t count, T* words, std::int64_t term);
 };
 
 // Those of the instruction set in use.

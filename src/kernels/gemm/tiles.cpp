@@ -194,59 +194,6 @@ void multiply(const TileProduct<T>& product) {
     run_columns<T, kPairs>(product, ceil_divide(rest, kLanes<T>), {0, 0, whole, 1, (rest - 1) % kLanes<T> + 1});
 }
 
-// Five rows suit the usual numbers of taps: 9, 25, 27 and 49.
-constexpr int kColumnwiseRows = 5;
-
-template <class T, int kVectors, bool kWhole>
-HWY_INLINE void columnwise_tile(const TileProduct<T>& product, const T* const (&a)[kColumnwiseRows], std::int64_t row,
-                                std::int64_t column) {
-  const std::int64_t lanes = product.sizes.columns - column;
-  const auto read = [lanes](const T* source) HWY_ATTR { return kWhole ? load(source) : load_first(source, lanes); };
-  Vector<T> sums[kColumnwiseRows][kVectors];
-#pragma GCC unroll 16
-  for (int i = 0; i < kColumnwiseRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Tag<T>());
-  const T* b = product.b.data + column;
-  for (std::int64_t k = 0; k < product.sizes.depth; ++k, b += product.b.row_stride) {
-    const std::int64_t offset = product.a_depths[k] + column;
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) {
-      const Vector<T> right = read(b + v * kLanes<T>);
-#pragma GCC unroll 8
-      for (int i = 0; i < kColumnwiseRows; ++i) {
-        sums[i][v] = hn::MulAdd(read(a[i] + offset + v * kLanes<T>), right, sums[i][v]);
-      }
-    }
-  }
-  const std::int64_t rows = product.sizes.rows - row;
-  const bool accumulate = product.accumulate;
-  T* const c = product.c + column;
-  const std::int64_t* const c_rows = product.c_rows + row;
-#pragma GCC unroll 8
-  for (int i = 0; i < kColumnwiseRows; ++i) {
-    if (i >= rows) break;
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) {
-      T* target = c + c_rows[i] + v * kLanes<T>;
-      const Vector<T> sum = accumulate ? hn::Add(sums[i][v], read(target)) : sums[i][v];
-      kWhole ? store(sum, target) : store_first(sum, target, lanes);
-    }
-  }
-}
-
-template <class T>
-void multiply_columnwise(const TileProduct<T>& product) {
-  const auto [rows, depth, columns] = product.sizes;
-  for (std::int64_t row = 0; row < rows; row += kColumnwiseRows) {
-    const T* a[kColumnwiseRows];
-#pragma GCC unroll 8
-    for (int i = 0; i < kColumnwiseRows; ++i) a[i] = product.a + product.a_rows[std::min(row + i, rows - 1)];
-    std::int64_t j = 0;
-    for (; j + 2 * kLanes<T> <= columns; j += 2 * kLanes<T>) columnwise_tile<T, 2, true>(product, a, row, j);
-    for (; j + kLanes<T> <= columns; j += kLanes<T>) columnwise_tile<T, 1, true>(product, a, row, j);
-    if (j < columns) columnwise_tile<T, 1, false>(product, a, row, j);
-  }
-}
-
 // The rows of an operand are too short for the processor to prefetch, so packing asks for this many in advance.
 constexpr std::int64_t kRowsAhead = 8;
 
@@ -374,7 +321,7 @@ constexpr decltype(TileRoutines<T>::multiply_pairs) pair_routine() {
 }
 
 template <class T>
-constexpr TileRoutines<T> kRoutines{kLanes<T>,    kPanelColumns<T>, multiply<T, false>, multiply_columnwise<T>, pack<T>,
+constexpr TileRoutines<T> kRoutines{kLanes<T>,    kPanelColumns<T>, multiply<T, false>, pack<T>,
                                     pack_left<T>, dots<T>,          add_parts<T>,       pair_routine<T>()};
 
 const TileRoutines<float>* float_routines() { return &kRoutines<float>; }

@@ -29,7 +29,6 @@ struct TileProduct {
   T* c;
   const std::int64_t* c_rows;
   bool accumulate;
-  // Only `multiply` needs it.
   Lookahead* lookahead = nullptr;
 };
 
@@ -43,9 +42,6 @@ struct TileRoutines {
 
   // Covers c with register tiles, a row of tiles at a time: a's rows stay in the first cache while b streams by.
   void (*multiply)(const TileProduct<T>& product);
-  // The same where each column has its own a, which follows the one before: a(i, k, j) is a[... + j]. b is one
-  // matrix, whose panel stride does not matter.
-  void (*multiply_columnwise)(const TileProduct<T>& product);
   // Copies a matrix into panels, with zeros up to a whole vector. Its columns are a stride apart.
   void (*pack)(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns, const Panels<T>& target);
   // Copies a left operand whose columns are contiguous, and `stride` apart, into strips of kStripRows rows.
