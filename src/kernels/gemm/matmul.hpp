@@ -4,16 +4,9 @@
 
 #include "dodiff/kernel.hpp"
 #include "dodiff/shape.hpp"
+#include "kernels/gemm/matmul_operand.hpp"
 
 namespace dodiff::kernels {
-
-// A tensor operand of a matmul, in elements.
-struct MatmulOperand {
-  Sizes sizes;
-  Sizes strides;
-  // Whether its last two axes are swapped first. It means nothing for a vector.
-  bool transposed = false;
-};
 
 // NumPy's matmul of inputs 0 and 1 into a row-major output, which it finishes tile by tile.
 Kernel matmul_kernel(DType dtype, const MatmulOperand& a, const MatmulOperand& b);

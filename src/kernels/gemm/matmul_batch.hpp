@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/gemm/matmul.hpp"
+#include "kernels/gemm/matmul_operand.hpp"
 #include "kernels/gemm/matrix.hpp"
 
 // The operands of a matmul of any rank, as a batch of plain matrix products.
