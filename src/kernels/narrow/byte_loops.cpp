@@ -27,6 +27,12 @@ constexpr std::int64_t kLanes = 16;
 constexpr std::int64_t kBytes = 64;
 constexpr int kRows = kByteTileRows;
 
+// With __m512i, whose lanes have 64 bits, GCC keeps each sum of a loop twice, once in each type.
+using Sums = std::int32_t __attribute__((vector_size(kBytes)));
+
+DODIFF_VNNI_INLINE Sums as_sums(__m512i words) { return reinterpret_cast<Sums>(words); }
+DODIFF_VNNI_INLINE __m512i as_words(Sums sums) { return reinterpret_cast<__m512i>(sums); }
+
 constexpr __mmask64 first_bytes(std::int64_t count) {
   if (count <= 0) return 0;
   return count >= kBytes ? ~__mmask64{0} : (__mmask64{1} << count) - 1;
@@ -40,7 +46,7 @@ DODIFF_VNNI_INLINE __m512i repeated_word(const void* bytes) {
 }
 
 // GCC moves the sums between registers around the intrinsic.
-DODIFF_VNNI_INLINE void add_products(__m512i& sums, __m512i unsigned_bytes, __m512i signed_bytes) {
+DODIFF_VNNI_INLINE void add_products(Sums& sums, __m512i unsigned_bytes, __m512i signed_bytes) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
 }
 
@@ -80,8 +86,8 @@ DODIFF_VNNI void add_rows(const NarrowMatrix& matrix, const Tile& part, const st
     const std::uint8_t* group = matrix.at(part.row + first, part.column);
     for (std::int64_t j = 0; j < part.columns; j += kBytes) {
       const __mmask64 columns = first_bytes(part.columns - j);
-      __m512i sums[4] = {};
-      __m512i offsets[4] = {};
+      Sums sums[4] = {};
+      Sums offsets[4] = {};
       for (std::int64_t i = 0; i < rows; i += 4) {
         __m512i words[4];
         interleave(group + i * stride + j, stride, rows - i, columns, flip, words);
@@ -98,7 +104,8 @@ DODIFF_VNNI void add_rows(const NarrowMatrix& matrix, const Tile& part, const st
         const auto lanes = static_cast<__mmask16>(columns >> (v * kLanes));
         std::int32_t* target = y + std::min(j + v * kLanes, part.columns);
         const __m512i before = _mm512_maskz_loadu_epi32(first == 0 ? 0 : lanes, target);
-        _mm512_mask_storeu_epi32(target, lanes, _mm512_add_epi32(before, _mm512_sub_epi32(sums[v], offsets[v])));
+        _mm512_mask_storeu_epi32(target, lanes,
+                                 _mm512_add_epi32(before, _mm512_sub_epi32(as_words(sums[v]), as_words(offsets[v]))));
       }
     }
   }
@@ -108,7 +115,7 @@ DODIFF_VNNI void pack(const NarrowMatrix& matrix, std::int64_t column, std::int3
   constexpr std::int64_t kAheadRows = 32;
   const __m512i flip = flip_if(matrix, !matrix.is_signed);
   const __mmask64 columns = first_bytes(matrix.columns - column);
-  __m512i totals[4] = {};
+  Sums totals[4] = {};
   for (std::int64_t row = 0; row < matrix.rows; row += 4, panel += kExactPanelColumns) {
     __m512i words[4];
     interleave(matrix.at(row, column), matrix.row_bytes, matrix.rows - row, columns, flip, words);
@@ -120,12 +127,12 @@ DODIFF_VNNI void pack(const NarrowMatrix& matrix, std::int64_t column, std::int3
     }
   }
 #pragma GCC unroll 4
-  for (int v = 0; v < 4; ++v) _mm512_storeu_si512(sums + v * kLanes, totals[v]);
+  for (int v = 0; v < 4; ++v) _mm512_storeu_si512(sums + v * kLanes, as_words(totals[v]));
 }
 
 // Adds the terms [begin, end) to a tile of sums.
 template <int kVectors, bool kPanelIsSigned>
-DODIFF_VNNI_INLINE void add_terms(__m512i (&sums)[kRows][kVectors], const std::uint8_t* const (&x)[kRows],
+DODIFF_VNNI_INLINE void add_terms(Sums (&sums)[kRows][kVectors], const std::uint8_t* const (&x)[kRows],
                                   const std::int32_t* panel, std::int64_t begin, std::int64_t end) {
   if (begin >= end) __builtin_unreachable();
   for (std::int64_t k = begin; k < end; k += 4) {
@@ -148,26 +155,22 @@ DODIFF_VNNI void multiply_exact(const ExactProduct& product) {
   constexpr int kVectors = kExactPanelColumns / kLanes;
   for (std::int64_t first = 0; first < product.rows; first += kRows) {
     const std::uint8_t* x[kRows];
-    __m512i sums[kRows][kVectors];
 #pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      const std::int64_t row = std::min(first + i, product.rows - 1);
-      x[i] = product.x + row * product.depth;
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        const __m512i factors = _mm512_loadu_si512(product.column_factors + v * kLanes);
-        sums[i][v] = _mm512_add_epi32(_mm512_loadu_si512(product.column_terms + v * kLanes),
-                                      _mm512_mullo_epi32(factors, _mm512_set1_epi32(product.row_sums[row])));
-      }
-    }
+    for (int i = 0; i < kRows; ++i) x[i] = product.x + std::min(first + i, product.rows - 1) * product.depth;
+    Sums sums[kRows][kVectors] = {};
     add_terms<kVectors, true>(sums, x, product.panel, 0, product.depth);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      std::int32_t* y = product.y + std::min(first + i, product.rows - 1) * product.y_stride;
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        _mm512_mask_storeu_epi32(y + std::min(v * kLanes, product.columns), first_lanes(product.columns - v * kLanes),
-                                 sums[i][v]);
+    // The sums leave their registers first, since the work below needs some of its own.
+    Sums tile[kRows][kVectors];
+#pragma GCC unroll 24
+    for (int n = 0; n < kRows * kVectors; ++n) tile[n / kVectors][n % kVectors] = sums[n / kVectors][n % kVectors];
+    for (std::int64_t i = 0; i < std::min<std::int64_t>(kRows, product.rows - first); ++i) {
+      const __m512i row_sum = _mm512_set1_epi32(product.row_sums[first + i]);
+      for (std::int64_t j = 0; j < product.columns; j += kLanes) {
+        const __m512i offset =
+            _mm512_add_epi32(_mm512_loadu_si512(product.column_terms + j),
+                             _mm512_mullo_epi32(_mm512_loadu_si512(product.column_factors + j), row_sum));
+        _mm512_mask_storeu_epi32(product.y + (first + i) * product.y_stride + j, first_lanes(product.columns - j),
+                                 _mm512_add_epi32(as_words(tile[i][j / kLanes]), offset));
       }
     }
   }
@@ -187,7 +190,7 @@ DODIFF_VNNI void multiply_scaled(const ScaledProduct& product) {
     }
     __m512 totals[kRows][kVectors] = {};
     for (std::int64_t block = 0; block < product.blocks; ++block) {
-      __m512i sums[kRows][kVectors] = {};
+      Sums sums[kRows][kVectors] = {};
       add_terms<kVectors, false>(sums, x, product.panel, block * size, (block + 1) * size);
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
@@ -196,7 +199,7 @@ DODIFF_VNNI void multiply_scaled(const ScaledProduct& product) {
           const std::int64_t at = block * kScaledPanelColumns + v * kLanes;
           const __m512 centered =
               _mm512_fnmadd_ps(_mm512_loadu_ps(product.zeros + at), _mm512_set1_ps(settings[i][2 * block + 1]),
-                               _mm512_maskz_cvtepi32_ps(0xFFFF, sums[i][v]));
+                               _mm512_maskz_cvtepi32_ps(0xFFFF, as_words(sums[i][v])));
           const __m512 scale =
               _mm512_mul_ps(_mm512_loadu_ps(product.scales + at), _mm512_set1_ps(settings[i][2 * block]));
           totals[i][v] = _mm512_fmadd_ps(centered, scale, totals[i][v]);
