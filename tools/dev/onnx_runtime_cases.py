@@ -110,7 +110,9 @@ def add_attention(cases: Cases) -> None:
 
 
 def add_group_query_attention(cases: Cases) -> None:
-    def add(length: int, held: list[int], capacity: int, *extra: Array | None, packed: bool = False, **more: Any) -> None:
+    def add(
+        length: int, held: list[int], capacity: int, *extra: Array | None, packed: bool = False, **more: Any
+    ) -> None:
         batch = len(held)
         past = [reals(batch, 2, capacity, 16) for _ in range(2)]
         for cache in past:

@@ -53,7 +53,7 @@ struct BoundAttention : Attention {
   // Of the forward pass, if the windows are taken to be causal.
   double flops() const {
     const double scores = static_cast<double>(heads * queries) * static_cast<double>(keys);
-    const double earlier = static_cast<double>(causal ? earlier_keys : std::max<std::int64_t>(keys - queries, 0));
+    const auto earlier = static_cast<double>(causal ? earlier_keys : std::max<std::int64_t>(keys - queries, 0));
     return scores * static_cast<double>(features + values) *
            (causal || stops ? 1 + earlier / static_cast<double>(keys) : 2);
   }
