@@ -11,6 +11,7 @@ PROGRAM is build/dodiff_adapter_bench. Both sides compute in float32. PyTorch ei
 fastest way, or widens each matrix whenever it is used, which takes the least memory.
 """
 
+import ctypes
 import json
 import statistics
 import subprocess
@@ -167,6 +168,11 @@ def record(folder: Path, engine: str, result: dict[str, Any]) -> None:
 
 
 def on_torch(folder: Path, way: str) -> None:
+    if way == "wide":
+        # glibc then keeps freed memory, so that PyTorch is not timed on page faults.
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
     data, adapters = load_file(folder / "data.safetensors"), load_file(folder / "adapters.safetensors")
     base = Base(folder / "base.safetensors")
     with torch.device("meta"):
