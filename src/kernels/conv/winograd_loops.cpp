@@ -137,7 +137,7 @@ Magnitudes measure(const float* elements, std::int64_t count) {
     largest = hn::Max(largest, hn::Abs(load(elements + i)));
     sums = hn::Add(sums, hn::Abs(load(elements + i)));
   }
-  const float sum = sum_of_lanes<float>(sums);
+  const auto sum = sum_of_lanes<float>(sums);
   return {
       std::isfinite(sum) ? hn::GetLane(hn::MaxOfLanes(Tag<float>(), largest)) : std::numeric_limits<float>::infinity(),
       sum};
