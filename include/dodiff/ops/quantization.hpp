@@ -43,7 +43,7 @@ struct QuantizedMatrix {
 QuantizedMatrix quantize(const Tensor& matrix, std::int64_t bits = 4, std::int64_t block_size = 32,
                          bool zero_points = false);
 
-/// Returns the matrix `(code - zero point) * scale`. It is float32, or float64 if the scales are.
+/// Returns the matrix `(code - zero point) * scale`. It has the type of the scales.
 ///
 /// `codes` is uint8, or int8 for signed codes. Its first axis is the matrix's, and the other axes hold a row's bytes.
 /// Of two 4-bit codes, the first is in the low half of the byte. `scales` is a matrix with one element for each block.
@@ -54,8 +54,8 @@ Variable dequantize(const Input& codes, const Input& scales, const Quantization&
 /// Adds the tensors to `graph` as constants, and returns the matrix that they stand for.
 Variable dequantize(const Graph& graph, const QuantizedMatrix& matrix);
 
-/// Multiplies `x`, of shape `[..., K]`, by the transpose of a quantised matrix `[N, K]`, as MatMulNBits does. The result
-/// has the type of `x`. It is short for matmul() with dequantize().
+/// Multiplies `x`, of shape `[..., K]`, by the transpose of a quantised matrix `[N, K]`, as MatMulNBits does. The
+/// result has the type of `x`. It is short for matmul() with dequantize().
 Variable quantized_matmul(const Input& x, const Input& codes, const Input& scales, const Quantization& layout = {},
                           const Variable& zero_points = {});
 

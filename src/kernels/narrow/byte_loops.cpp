@@ -30,7 +30,6 @@ constexpr int kRows = kByteTileRows;
 // With __m512i, whose lanes have 64 bits, GCC keeps each sum of a loop twice, once in each type.
 using Sums = std::int32_t __attribute__((vector_size(kBytes)));
 
-DODIFF_VNNI_INLINE Sums as_sums(__m512i words) { return reinterpret_cast<Sums>(words); }
 DODIFF_VNNI_INLINE __m512i as_words(Sums sums) { return reinterpret_cast<__m512i>(sums); }
 
 constexpr __mmask64 first_bytes(std::int64_t count) {

@@ -111,10 +111,10 @@ HWY_NOINLINE inline void read_floats(const void* tensor, DType dtype, std::int64
   const auto* source = static_cast<const std::uint8_t*>(tensor) + first * bits_of(encoding_of(dtype)) / 8;
   const Words flip = splat<std::int32_t>(dtype == uint8 ? 0x80 : 0);
   switch (encoding_of(dtype)) {
-    case Encoding::floats: return decode_run<Encoding::floats>(source, count, total - first, flip, target);
-    case Encoding::halves: return decode_run<Encoding::halves>(source, count, total - first, flip, target);
-    case Encoding::bfloats: return decode_run<Encoding::bfloats>(source, count, total - first, flip, target);
-    default: return decode_run<Encoding::bytes>(source, count, total - first, flip, target);
+    case Encoding::floats: decode_run<Encoding::floats>(source, count, total - first, flip, target); break;
+    case Encoding::halves: decode_run<Encoding::halves>(source, count, total - first, flip, target); break;
+    case Encoding::bfloats: decode_run<Encoding::bfloats>(source, count, total - first, flip, target); break;
+    default: decode_run<Encoding::bytes>(source, count, total - first, flip, target); break;
   }
 }
 

@@ -264,8 +264,9 @@ void code_dots(const NarrowMatrix& matrix, std::int64_t first, std::int64_t coun
 }
 
 template <int kBits, Arithmetic kArithmetic>
-constexpr DotLoops kCodeLoops{prepare<kBits, kArithmetic>, code_dots<kBits, kArithmetic>,
-                              kArithmetic != Arithmetic::floats};
+DotLoops code_loops() {
+  return {prepare<kBits, kArithmetic>, code_dots<kBits, kArithmetic>, kArithmetic != Arithmetic::floats};
+}
 
 DotLoops choose_loops(Encoding encoding, [[maybe_unused]] bool is_rounded) {
   if (encoding == Encoding::floats) return {nullptr, real_dots<Encoding::floats>, false};
@@ -273,12 +274,13 @@ DotLoops choose_loops(Encoding encoding, [[maybe_unused]] bool is_rounded) {
   if (encoding == Encoding::bfloats) return {nullptr, real_dots<Encoding::bfloats>, false};
   const bool has_nibbles = encoding == Encoding::nibbles;
 #if HWY_TARGET == HWY_AVX3
-  if (is_rounded && uses_vnni()) return has_nibbles ? kCodeLoops<4, Arithmetic::vnni> : kCodeLoops<8, Arithmetic::vnni>;
+  if (is_rounded && uses_vnni())
+    return has_nibbles ? code_loops<4, Arithmetic::vnni>() : code_loops<8, Arithmetic::vnni>();
 #endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  if (is_rounded && has_nibbles) return kCodeLoops<4, Arithmetic::pairs>;
+  if (is_rounded && has_nibbles) return code_loops<4, Arithmetic::pairs>();
 #endif
-  return has_nibbles ? kCodeLoops<4, Arithmetic::floats> : kCodeLoops<8, Arithmetic::floats>;
+  return has_nibbles ? code_loops<4, Arithmetic::floats>() : code_loops<8, Arithmetic::floats>();
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ class IntegerMatmul {
   }
   Sum* row_sums(const KernelCall& call) const { return reinterpret_cast<Sum*>(call.workspace + a_bytes()); }
   Sum* band_sums(const KernelCall& call, std::int64_t band) const {
-    return row_sums(call) + bytes_of_words(rows_) / sizeof(Sum) + band * rows_ * b_.columns;
+    return reinterpret_cast<Sum*>(call.workspace + a_bytes() + bytes_of_words(rows_)) + band * rows_ * b_.columns;
   }
   std::uint8_t a_zero(const KernelCall& call) const { return *call.input<std::uint8_t>(2) ^ a_flip_; }
 

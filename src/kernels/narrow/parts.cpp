@@ -84,7 +84,10 @@ std::size_t BlockProduct::scratch_bytes(std::int64_t rows) const {
 void BlockProduct::pack(const NarrowMatrix& matrix, const Tile& block, float* packed, float* staged) const {
   const auto [k, depth, column, columns] = block;
   const std::int64_t panel = panel_columns();
-  if (!transposed_) return loops_->widen(matrix, block, {packed, panel, panel, depth * panel});
+  if (!transposed_) {
+    loops_->widen(matrix, block, {packed, panel, panel, depth * panel});
+    return;
+  }
   for (std::int64_t j = 0, step = std::min(kStagedRows, panel); j < columns; j += step) {
     const std::int64_t count = std::min(step, columns - j);
     loops_->widen(matrix, {column + j, count, k, depth}, {staged, kStagedStride});
