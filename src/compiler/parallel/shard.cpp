@@ -88,11 +88,10 @@ bool has_symbolic_sizes(const GraphData& graph, const Region& region) {
 std::optional<std::int64_t> shard_count(const GraphData& graph, const Region& region) {
   const ShardCosts costs = costs_of(graph, region);
   if (!has_symbolic_sizes(graph, region)) return costs.best_shard_count(region.units.size());
-  // It is enough that some of the sizes which share this plan gain.
+  // A region that gains only at the largest sizes of a class does not repay binding its body for each size.
   const std::int64_t units =
       region.units.is_static() ? region.units.size() : round_up(typical(region.units), tuning::kUsualShards);
-  const bool gains = costs.best_shard_count(units) || costs.scaled(tuning::kLargestOverTypical).best_shard_count(units);
-  return gains ? std::optional(kOpenShardCount) : std::nullopt;
+  return costs.best_shard_count(units) ? std::optional(kOpenShardCount) : std::nullopt;
 }
 
 Variables add_shards(Rewriter& rewriter, const Region& region, std::int64_t shards, const Variables& inputs) {
