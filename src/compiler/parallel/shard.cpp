@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "base/sizes.hpp"
 #include "compiler/parallel/shard_regions.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/plan_ops.hpp"
-#include "compiler/passes/rewriter.hpp"
+#include "compiler/passes/regions.hpp"
 #include "compiler/passes/shapes.hpp"
 #include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
@@ -115,7 +114,6 @@ Variables add_shards(Rewriter& rewriter, const Region& region, std::int64_t shar
 
 void add_region(Rewriter& rewriter, const Region& region, std::int64_t shards) {
   GraphData& source = rewriter.source();
-  rewriter.begin(source.nodes[region.nodes.back()]);
   Variables inputs;
   for (const Region::Operand& input : region.inputs) inputs.push_back(to_edge(rewriter[input.variable], input.axis));
   const Variables results = add_shards(rewriter, region, shards, inputs);
@@ -132,66 +130,6 @@ void add_region(Rewriter& rewriter, const Region& region, std::int64_t shards) {
   }
 }
 
-// Builds the function in its old order, but that a region stands where its last node did, and that whatever reads a
-// region waits for it.
-class Emitter {
- public:
-  Emitter(const SubgraphData& function, const std::vector<std::pair<Region, std::int64_t>>& regions)
-      : graph_(*function.graph), regions_(regions), rewriter_(function), unit_of_(graph_.nodes.size(), kNoId) {
-    for (const auto& [region, shards] : regions) {
-      for (const Id node : region.nodes) unit_of_[node] = region.nodes.back();
-      region_at_.emplace(region.nodes.back(), region_at_.size());
-    }
-    for (const Id node : function.order) {
-      if (unit_of_[node] == kNoId) unit_of_[node] = node;
-    }
-    for (const Id node : function.order) {
-      if (unit_of_[node] == node) offer(node);
-    }
-  }
-
-  SubgraphData finish() { return rewriter_.finish(); }
-
- private:
-  // A unit is a node, or a region by its last node.
-  void offer(Id unit) {
-    const auto region = region_at_.find(unit);
-    Ids inputs = region == region_at_.end() ? graph_.nodes[unit].inputs : Ids{};
-    if (region != region_at_.end()) {
-      for (const Region::Operand& input : regions_[region->second].first.inputs) inputs.push_back(input.variable);
-    }
-    for (const Id input : inputs) {
-      const Id writer = graph_.variables[input].node;
-      if (writer == kNoId || rewriter_.is_bound(input)) continue;
-      waiting_for_[unit_of_[writer]].push_back(unit);
-      ++missing_[unit];
-    }
-    for (std::set<Id> ready = missing_[unit] == 0 ? std::set{unit} : std::set<Id>{}; !ready.empty();) {
-      const Id next = ready.extract(ready.begin()).value();
-      emit(next);
-      for (const Id reader : waiting_for_[next]) {
-        if (--missing_[reader] == 0) ready.insert(reader);
-      }
-    }
-  }
-
-  void emit(Id unit) {
-    if (const auto region = region_at_.find(unit); region != region_at_.end()) {
-      add_region(rewriter_, regions_[region->second].first, regions_[region->second].second);
-    } else {
-      rewriter_.copy_node(unit);
-    }
-  }
-
-  const GraphData& graph_;
-  const std::vector<std::pair<Region, std::int64_t>>& regions_;
-  Rewriter rewriter_;
-  Ids unit_of_;  // by node
-  std::unordered_map<Id, std::size_t> region_at_;
-  std::unordered_map<Id, Ids> waiting_for_;
-  std::unordered_map<Id, int> missing_;
-};
-
 }  // namespace
 
 bool shard(SubgraphData& function) {
@@ -201,7 +139,12 @@ bool shard(SubgraphData& function) {
       chosen.emplace_back(std::move(region), *shards);
   }
   if (chosen.empty()) return false;
-  function = Emitter(function, chosen).finish();
+  std::vector<Ids> nodes;
+  nodes.reserve(chosen.size());
+  for (const auto& [region, shards] : chosen) nodes.push_back(region.nodes);
+  replace_regions(function, nodes, [&](Rewriter& rewriter, std::size_t number) {
+    add_region(rewriter, chosen[number].first, chosen[number].second);
+  });
   return true;
 }
 
