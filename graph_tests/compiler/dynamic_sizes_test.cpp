@@ -36,6 +36,7 @@ TEST_CASE("sizes may depend on data", "[function][dynamic]") {
   SECTION("masks") {
     check_calls({x}, positives(x) * sum(x), calls);
     check_calls({x}, positives(positives(x) - 2), calls);
+    const WithoutPrograms tensors_only;
     const Function function = compile({x}, {square(positives(exp(x) * 2 - 2))});
     CHECK(close(function(reals({0, std::log(2), -1}))[0], reals({4})));
     CHECK_THAT(function.describe_plan({{float64, {30}}}), says("exp+multiply+subtract") && says("planned once"));

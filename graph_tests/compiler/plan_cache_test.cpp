@@ -37,7 +37,8 @@ Variable counted(const Variable& x) {
 
 TEST_CASE("a function plans once for each batch size, and forgets past its bound", "[function][cache]") {
   const Graph graph;
-  const Variable x = graph.placeholder("x", float64, {"batch", 2});
+  // With no declared rank, each plan makes the kernel exactly once.
+  const Variable x = graph.placeholder("x", float64, Shape::unknown_rank());
   const auto plans_made = [&](const CompileOptions& options, const Sizes& batches) {
     const Function function = compile({x}, {counted(x)}, {}, options);
     times_planned = 0;
@@ -53,10 +54,22 @@ TEST_CASE("a function plans once for each batch size, and forgets past its bound
   CHECK(plans_made({.cache_bytes = 20'000}, batches) == 42);
 }
 
+TEST_CASE("a function binds each of its named sizes once", "[function][cache]") {
+  const Variable x = Graph().placeholder("x", float64, {"batch", 2});
+  const Function function = compile({x}, {counted(x)});
+  const auto kernels_made = [&] {
+    times_planned = 0;
+    for (const std::int64_t batch : {3, 1, 100, 101, 1000}) function(drawn({batch, 2}));
+    return times_planned;
+  };
+  CHECK(kernels_made() >= 5);
+  CHECK(kernels_made() == 0);
+}
+
 TEST_CASE("a function keeps many large plans only once their shapes have come back", "[function][cache]") {
   constexpr int kShapes = 40;
   const Graph graph;
-  const Variable x = graph.placeholder("x", float64, {"n"});
+  const Variable x = graph.placeholder("x", float64, Shape::unknown_rank());
   // Each plan holds a folded constant of 1 MB, which depends on its shape.
   const Variable table = graph.constant(Tensor::zeros(float64, {1 << 17})) + cast(shape_of(x), float64);
   const Function function = compile({x}, {counted(x), table});

@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Model, "a graph of scalars is a program, with its loops and bra
 
 TEST_CASE_METHOD(Model, "the gradient of many single elements is one step, however often each is read", "[programs]") {
   const Variable x = input({200});
-  Variable total = select(x, 0, 0);
+  Variable total = square(select(x, 0, 0));
   for (int i = 1; i < 200; ++i) total = total + sin(select(x, 0, i) - select(x, 0, i - 1)) * select(x, 0, i);
   CHECK(is_one_step(plan_with_programs({total, grad(total, x)}), "scalar_program"));
 }

@@ -216,18 +216,18 @@ void PlanCache::keep(Entry entry, std::size_t count) {
   added.push_back(std::move(entry));
   by_hash_.emplace(added.front().hash, added.begin());
   bytes_ += added.front().bytes;
-  if (in_dropped_.contains(added.front().hash)) {
+  const auto bucket_of = [&](std::size_t hash) -> auto& { return dropped_[(hash >> 16U) % dropped_.size()]; };
+  if (!dropped_.empty() && std::ranges::count(bucket_of(added.front().hash), added.front().hash) > 0) {
     earned_bytes_ += added.front().bytes;
     ++earned_plans_;
   }
   latest_first_.splice(latest_first_.begin(), added);
   while (is_overfull()) {
     const auto oldest = std::prev(latest_first_.end());
-    dropped_.resize(std::min(drops_ + 1, tuning::kRememberedDrops));
-    std::size_t& drop = dropped_[drops_ % tuning::kRememberedDrops];
-    in_dropped_.insert(oldest->hash);
-    if (drops_++ >= tuning::kRememberedDrops) in_dropped_.erase(in_dropped_.find(drop));
-    drop = oldest->hash;
+    dropped_.resize(tuning::kRememberedDrops / std::tuple_size_v<decltype(dropped_)::value_type>);
+    auto& bucket = bucket_of(oldest->hash);
+    std::shift_right(bucket.begin(), std::min(std::ranges::find(bucket, oldest->hash), bucket.end() - 1) + 1, 1);
+    bucket.front() = oldest->hash;
     const auto [begin, end] = by_hash_.equal_range(oldest->hash);
     by_hash_.erase(std::find_if(begin, end, [&](const auto& other) { return other.second == oldest; }));
     bytes_ -= oldest->bytes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <list>
 #include <memory>
@@ -8,7 +9,6 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "compiler/hash.hpp"
@@ -81,9 +81,8 @@ class PlanCache {
   std::size_t earned_plans_ = tuning::kFirstCachePlans;
   // The most plans that one call has needed. The cache never holds fewer.
   std::size_t plans_per_call_ = 1;
-  std::vector<std::size_t> dropped_;  // the hashes of the latest, in a ring
-  std::unordered_multiset<std::size_t> in_dropped_;
-  std::size_t drops_ = 0;
+  // The hashes of dropped plans, in buckets with the latest first. It is empty until the first drop.
+  std::vector<std::array<std::size_t, 8>> dropped_;
 };
 
 }  // namespace dodiff::compiler
