@@ -26,6 +26,9 @@ Executable::Executable(Plan plan, std::vector<Code> code, Undoing undoing)
   std::vector<Call>& calls = schedule_.calls;
   std::vector<Address>& operands = schedule_.operands;
   calls.reserve(plan_.steps.size());
+  std::size_t operand_count = 0;
+  for (const Plan::Step& step : plan_.steps) operand_count += step.inputs.size() + step.outputs.size();
+  operands.reserve(operand_count);
   for (const Plan::Step& step : plan_.steps) {
     calls.push_back({.code = &code_.at(calls.size()),
                      .first_operand = operands.size(),

@@ -30,8 +30,13 @@ class Placer {
   }
 
   runtime::Executable place() {
+    plan_.steps.reserve(steps_.size());
+    code_.reserve(steps_.size());
     for (std::size_t index = 0; index < steps_.size(); ++index) add_step(index);
     plan_.workspace_bytes = arena_.size();
+    // This is where planning holds the most memory.
+    steps_ = std::vector<BoundStep>();
+    places_ = std::vector<Place>();
     return {std::move(plan_), std::move(code_), std::move(undoing_)};
   }
 

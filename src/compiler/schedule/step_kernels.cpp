@@ -1,6 +1,7 @@
 #include "compiler/schedule/step_kernels.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
@@ -142,9 +143,14 @@ void KernelMaker::add_program(const Work& work, const Recipe& recipe, BoundStep&
   } else {
     step.kernel = program_kernel(program);
   }
+  // All pairs would be quadratic in a long program. A value in the arena is offered to its first few outputs only.
+  constexpr int kMostOffers = 3;
+  std::array<int, Program::kMostOperands> offers{};
   for (std::size_t output = 0; output < program.outputs.size(); ++output) {
     for (std::size_t input = recipe.own_inputs(); input < program.inputs.size(); ++input) {
-      if (output != recipe.shared_output && program.may_overwrite(output, input))
+      if (output == recipe.shared_output || !program.may_overwrite(output, input)) continue;
+      const bool is_argument = work.buffers[recipe.inputs[recipe.step_input(input)]->buffer].input != kNoPlace;
+      if (is_argument || work.buffers[recipe.outputs[output]].result != kNoPlace || ++offers.at(input) <= kMostOffers)
         step.overwrites.push_back({output, recipe.step_input(input)});
     }
   }
@@ -184,6 +190,9 @@ BoundStep KernelMaker::bind_step(const Ids& group, Recipe& recipe) {
     make_loops(recipe, false);
     add_program(work_, recipe, step);
   }
+  // A very large graph has millions of these.
+  step.overwrites.shrink_to_fit();
+  step.data.op.shrink_to_fit();
   step.data.workspace_bytes = step.kernel.workspace_bytes;
   step.data.flops = step.kernel.flops;
   step.data.parallel = step.kernel.parallel;
