@@ -39,7 +39,7 @@ void check_as_scalars(const Trial& trial, DType precision, std::set<const OpDef*
   const SubgraphData function = lowered(trial);
   if (function.order.empty() || !compiler::can_unroll(function)) return;
   for (const Id node : function.order) covered.insert(function.graph->nodes[node].op);
-  CHECK(close(run_node(compiler::scalar_program_op(false), trial.values, {Access::subgraph(function)}),
+  CHECK(close(run_node(compiler::scalar_program_op(false), trial.values, {Access::subgraph(function), Sizes{}, 0}),
               trial.evaluate(), precision));
 }
 
@@ -142,7 +142,7 @@ TEST_CASE("register programs agree with the loops on extreme elements", "[table]
       Variables inputs;
       for (const Tensor& value : trial->values) inputs.push_back(graph.placeholder("", value.dtype(), {}));
       const Variable result = build_outputs(Access::data(graph), compiler::scalar_program_op(false), inputs,
-                                            {Access::subgraph(lowered(*trial))})[0];
+                                            {Access::subgraph(lowered(*trial)), Sizes{}, 0})[0];
       const Function program = compile(inputs, {result});
       for (std::size_t turn = 0; turn < (inputs.size() == 1 ? 14 : 14 * 14); ++turn) {
         Tensors values;
