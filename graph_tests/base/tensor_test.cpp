@@ -11,6 +11,13 @@
 
 namespace dodiff::testing {
 
+TEST_CASE("numbers in braces give a tensor their type") {
+  CHECK(identical(Tensor({3}, {1., 2., 3.}), Tensor({3}, std::vector<double>{1, 2, 3})));
+  CHECK(identical(Tensor({2}, {4, 5}), Tensor({2}, std::vector<int>{4, 5})));
+  CHECK(identical(Tensor({}, {2.0F}), Tensor::scalar(2.0F)));
+  CHECK_THROWS_AS(Tensor({3}, {1., 2.}), Error);
+}
+
 TEST_CASE("a tensor holds aligned elements") {
   const Tensor x({2, 3}, std::vector<float>{1, 2, 3, 4, 5, 6.5});
   CHECK(x.type() == TensorType{.dtype = float32, .shape = {2, 3}});

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <iosfwd>
 #include <memory>
 #include <span>
@@ -84,6 +85,11 @@ class Tensor {
   /// Creates a tensor with a copy of `values`. Their number must match `shape`.
   template <Element T>
   Tensor(Sizes shape, const std::vector<T>& values) : Tensor(to_fill(dtype_of<T>, std::move(shape), values.size())) {
+    std::copy(values.begin(), values.end(), data<T>());
+  }
+  /// Creates a tensor from numbers in braces, whose type it takes: `Tensor({3}, {1., 2., 3.})` is float64.
+  template <Element T>
+  Tensor(Sizes shape, std::initializer_list<T> values) : Tensor(to_fill(dtype_of<T>, std::move(shape), values.size())) {
     std::copy(values.begin(), values.end(), data<T>());
   }
 
