@@ -57,7 +57,7 @@ bool skip_failures() {
   const dd::Graph g;
   const auto areas = g.constant(dd::Tensor({3}, std::vector{4.0, -1.0, 9.0}));
   const auto side = [](const dd::Variables& area) {
-    const auto root = dd::try_find_root([&](auto x) { return x * x - area[0]; }, ones_like(area[0]));
+    const auto root = dd::try_find_root([&](const auto& x) { return x * x - area[0]; }, ones_like(area[0]));
     return dd::Variables{where(root.converged, root.value, 0), root.status};
   };
   const dd::Variables sides = dd::vmap(side, {areas});  // 2, 0 and 3, and the three statuses

@@ -5,6 +5,7 @@
 #include <dodiff/dodiff.hpp>
 #include <dodiff/eigen.hpp>
 #include <dodiff/eigen_sparse.hpp>
+#include <numbers>
 
 namespace dd = dodiff;
 
@@ -28,7 +29,7 @@ int main() {
 
   // The exact solution has the value 2 log cosh(t / 4) in the middle, where t = sqrt(2) cosh(t / 4).
   double t = 1;
-  for (int iteration = 0; iteration < 50; ++iteration) t = std::sqrt(2.0) * std::cosh(t / 4);
+  for (int iteration = 0; iteration < 50; ++iteration) t = std::numbers::sqrt2 * std::cosh(t / 4);
   const double exact = 2 * std::log(std::cosh(t / 4));
   const double middle = guess.data<double>()[n / 2];
   std::printf("u(1/2) = %.8f, exactly %.8f\n", middle, exact);

@@ -41,7 +41,7 @@ TEST_CASE("templated code gives on variables what it gives on double", "[literal
   const Numbers values{0.5, -2, 3.25, 7};
   for (const auto& [dtype, tolerance] : {std::pair{float64, 1e-14}, {float32, 1e-6}}) {
     const Variable x = Graph().constant(reals(values).cast(dtype));
-    const Variable y = statistic<Variable>({x[0], x[1], x[-2], x[-1]});
+    const auto y = statistic<Variable>({x[0], x[1], x[-2], x[-1]});
     CHECK(y.dtype() == dtype);
     CHECK(number_of(y) == Approx(statistic(values)).epsilon(tolerance));
   }

@@ -13,7 +13,7 @@
 // Under a using-directive, plain numbers still call the C library.
 namespace user {
 using namespace dodiff;
-static_assert(std::same_as<decltype(sqrt(2.0) + pow(2.0, 3) + fmin(1, 2.0) + hypot(3, 4) + cbrt(8)), double>);
+static_assert(std::same_as<decltype(sqrt(5.0) + pow(2.0, 3) + fmin(1, 2.0) + hypot(3, 4) + cbrt(8)), double>);
 }  // namespace user
 
 namespace dodiff::testing {

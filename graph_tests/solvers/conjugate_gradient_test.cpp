@@ -30,10 +30,10 @@ TEST_CASE("an operator may capture variables, and a preconditioner saves iterati
   const Graph graph;
   const Variable weights = exp(graph.parameter("logs", Tensor::uniform(float64, {30}, 1, 0, 9)));
   const Variable b = graph.parameter("b", drawn({30}, 2));
-  const auto multiply = [&](auto x) { return (weights * x) + laplacian(x); };
+  const auto multiply = [&](const auto& x) { return (weights * x) + laplacian(x); };
   const auto plain = try_conjugate_gradient(multiply, b);
   const auto helped =
-      try_conjugate_gradient(multiply, b, {.preconditioner = [&](auto r) { return r / (weights + 2); }});
+      try_conjugate_gradient(multiply, b, {.preconditioner = [&](const auto& r) { return r / (weights + 2); }});
   check_derivatives(helped.value, solve(jacobian(multiply(b), b), b), {graph["logs"]}, 2, 1e-10);
   const Tensors results = computed({plain.value - helped.value, plain.iterations, helped.iterations});
   CHECK(close(results[0], Tensor::zeros(float64, {30}), 1e-11));
@@ -65,9 +65,11 @@ TEST_CASE("a failed linear solve is an error that names the cause", "[cg]") {
   CHECK_THROWS_AS(diagonal_solve({1, 0, 1}), Error);
   CHECK_THROWS_WITH(diagonal_solve({1, std::numeric_limits<double>::quiet_NaN(), 1}), says("NaN"));
   CHECK_THROWS_WITH(diagonal_solve({1, 2, 3}, {.max_iterations = 2}), says("max_iterations"));
-  CHECK_THROWS_WITH(diagonal_solve({1, 2, 3}, {.preconditioner = [](auto r) { return -r; }}), says("preconditioner"));
+  CHECK_THROWS_WITH(diagonal_solve({1, 2, 3}, {.preconditioner = [](const auto& r) { return -r; }}),
+                    says("preconditioner"));
   CHECK_THROWS_WITH(diagonal_solve({1, 2}), says("a square matrix and a vector"));
-  CHECK_THROWS_WITH(conjugate_gradient([](auto x) { return sum(x); }, b), says("the operator must give float64[3]"));
+  CHECK_THROWS_WITH(conjugate_gradient([](const auto& x) { return sum(x); }, b),
+                    says("the operator must give float64[3]"));
 
   // The solution is right, but its gradient would need the transpose.
   const Variable skewed = eye(graph, float64, 3) + (0.01 * eye(graph, float64, 3, 1));
@@ -81,7 +83,7 @@ TEST_CASE("linear solves are batched, and each sample has its status", "[cg]") {
   const Variable shifts = numbers(graph, {1, -9, 0});
   const Variable b = numbers(graph, {1, 2, 3});
   const auto sample = [&](const Variables& shift) {
-    const auto multiply = [&](auto x) { return laplacian(x) + (shift[0] * x); };
+    const auto multiply = [&](const auto& x) { return laplacian(x) + (shift[0] * x); };
     const auto solution = try_conjugate_gradient(multiply, b);
     const Variable exact = solve(jacobian(multiply(b), b), b);
     return Variables{where(solution.converged, solution.value, 0), where(shift[0] >= 0, exact, 0), solution.status};

@@ -150,7 +150,7 @@ TEST_CASE("Levenberg-Marquardt fits the parameters of an ODE", "[least squares][
   const Variable rate = number(graph, 3);
   const Variable start = number(graph, 0);
   const Variable times = graph.constant(reals({0, 0.5, 1, 2}));
-  const Variable y = solve_ode([&](auto /*t*/, auto x) { return -rate * x; }, start, times);
+  const Variable y = solve_ode([&](const auto& /*t*/, const auto& x) { return -rate * x; }, start, times);
   CHECK(LevenbergMarquardt{}.minimize(y - (2 * exp(-0.7 * times))).converged);
   CHECK(value_of(rate) == Approx(0.7).epsilon(1e-7));
   CHECK(value_of(start) == Approx(2).epsilon(1e-7));

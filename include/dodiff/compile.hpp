@@ -107,7 +107,7 @@ class CountedResults : public Results {
   /// Wraps `results`. Their number is checked when they are bound.
   explicit CountedResults(Results results) : Results(std::move(results)) {}
   /// Replaces the results with those of any function.
-  CountedResults& operator=(const Results& results) {
+  CountedResults& operator=(const Results& results) {  // NOLINT(bugprone-derived-method-shadowing-base-method)
     Results::operator=(results);
     return *this;
   }
@@ -217,7 +217,7 @@ class CountedFunction : public Function {
     requires(kFewer < kCount)
   CountedFunction(const CountedFunction<kFewer>& function) : Function(function) {}
   /// Replaces the function with any other.
-  CountedFunction& operator=(const Function& function) {
+  CountedFunction& operator=(const Function& function) {  // NOLINT(bugprone-derived-method-shadowing-base-method)
     Function::operator=(function);
     return *this;
   }
@@ -228,6 +228,7 @@ class CountedFunction : public Function {
   CountedResults<kCount> operator()(const Arguments&... inputs) const {
     return CountedResults<kCount>(Function::operator()(inputs...));
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   CountedResults<kCount> operator()(std::span<const Tensor> inputs) const {
     return CountedResults<kCount>(Function::operator()(inputs));
   }
@@ -257,6 +258,7 @@ std::vector<std::string> compiler_passes();
 
 // Structured bindings read these. Doxygen cannot parse them, so it skips them.
 /// @cond
+// NOLINTBEGIN(bugprone-std-namespace-modification): the standard allows these
 template <>
 struct std::tuple_size<dodiff::Results> : std::integral_constant<std::size_t, 2> {};
 template <std::size_t kCount>
@@ -265,4 +267,5 @@ template <std::size_t kIndex>
 struct std::tuple_element<kIndex, dodiff::Results> : std::type_identity<dodiff::Tensor> {};
 template <std::size_t kIndex, std::size_t kCount>
 struct std::tuple_element<kIndex, dodiff::CountedResults<kCount>> : std::type_identity<dodiff::Tensor> {};
+// NOLINTEND(bugprone-std-namespace-modification)
 /// @endcond

@@ -175,7 +175,7 @@ class Allocator {
     std::array<int, 2> room{file_.reals - spare, file_.integers - spare};
     for (Value phi = first, from = first_assignment(); from < now_; ++phi, ++from) {
       const auto [begin, end] = class_of(phi);
-      int best = register_of_[all_[from].a];
+      int best = register_of_[all_[from].a];  // NOLINT(bugprone-signed-char-misuse): it is a number
       if (best == kNoRegister || kept[best] != kNone) {
         // A free register, or else one whose value is not a phi of this group.
         best = static_cast<int>(std::find(kept.begin() + begin, kept.begin() + end, kNone) - kept.begin());
@@ -234,7 +234,7 @@ class Allocator {
       }
       Copy& parked = copies.front();
       add_copy(kScratch, place_in(parked.from), parked.source);
-      parked.from = kScratch;
+      parked.from = kScratch;  // NOLINT(bugprone-signed-char-misuse): it is a number
     }
   }
 

@@ -95,7 +95,7 @@ Value Builder::unary(Opcode op, Value a) {
 }
 
 // Each of these returns what stands for the instruction, or nothing. A commutative one has any constant second.
-Value Builder::simplify_integer(Opcode op, Value a, Value b) {
+Value Builder::simplify_integer(Opcode op, Value a, Value b) const {
   const std::optional<std::uint64_t> known = bits(b);
   if (known == 0 && (op == Opcode::add || op == Opcode::subtract)) return a;
   if (known == 1 && (op == Opcode::multiply || op == Opcode::divide)) return a;
@@ -117,7 +117,7 @@ Value Builder::simplify_real(Opcode op, Value a, Value b) {
   return is_neutral ? a : kNone;
 }
 
-Value Builder::simplify_bitwise(Opcode op, Value a, Value b) {
+Value Builder::simplify_bitwise(Opcode op, Value a, Value b) const {
   const std::optional<std::uint64_t> known = bits(b);
   if (known == 0) return op == Opcode::bit_and || op == Opcode::bit_and_not ? b : a;
   if (known == all_bits(type(b)) && (op == Opcode::bit_and || op == Opcode::bit_or))

@@ -39,8 +39,8 @@ class Builder {
   Value unary(Opcode op, Value a);
   Value binary(Opcode op, Value a, Value b);
   Value select(Value mask, Value a, Value b);
-  Value convert(Type type, Value a);
-  Value mask_as(Type type, Value mask);
+  Value convert(Type to, Value a);
+  Value mask_as(Type to, Value mask);
   Value wrap(DType stored, Value a);
   Value function(Function<float> narrow, Function<double> wide, Value a, Value b);
   Value sine(Value a);
@@ -80,9 +80,9 @@ class Builder {
   Value append(const Instruction& instruction);
   Value shared(const Instruction& instruction);
   void grow_table();
-  Value simplify_integer(Opcode op, Value a, Value b);
+  Value simplify_integer(Opcode op, Value a, Value b) const;
   Value simplify_real(Opcode op, Value a, Value b);
-  Value simplify_bitwise(Opcode op, Value a, Value b);
+  Value simplify_bitwise(Opcode op, Value a, Value b) const;
   Instruction access(Opcode op, DType stored, Address address);
   Instruction testing(Opcode op, Value mask);
   Value append_once(Instruction instruction, Host failure);

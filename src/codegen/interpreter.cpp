@@ -31,13 +31,13 @@ struct Operation {
 template <class T>
 T read(const std::byte* place) {
   T value;
-  std::memcpy(&value, place, sizeof(T));
+  std::memcpy(static_cast<void*>(&value), place, sizeof(T));
   return value;
 }
 
 template <class T>
 void write(std::byte* place, T value) {
-  std::memcpy(place, &value, sizeof(T));
+  std::memcpy(place, static_cast<const void*>(&value), sizeof(T));
 }
 
 std::uint64_t read_bits(const std::byte* place, Type type) {

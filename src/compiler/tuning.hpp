@@ -181,8 +181,6 @@ inline constexpr std::int64_t kCopiedViewParts = 8;
 // A class of sizes spans this many doublings of the inputs' volume. Each class is planned once, which takes as long as
 // some ten small steps, so a run over changing sizes should meet only two or three.
 inline constexpr int kClassOctaves = 3;
-// The largest volume in a class, over the one in its middle.
-inline constexpr double kLargestOverTypical = 2.8;
 // From this volume on, a class also says which inputs are much smaller than the largest, as the nodes of a graph are
 // beside its edges. Their typical volume is smaller by this many doublings.
 inline constexpr double kLeastComparedVolume = 4096;

@@ -221,7 +221,7 @@ Id build_node(GraphData& graph, const OpDef& op, const Variables& inputs, std::v
   }
   const auto add_output = [&](Id output) {
     append(target, Shared(made_up_name(target, op.name, target.variables.size())),
-           results.empty() ? recalled : shared_result(target, node, std::move(results[output])), VariableKind::result);
+           results.empty() ? recalled : shared_result(target, node, results[output]), VariableKind::result);
   };
   const Id id = append(target, std::move(node), std::max<std::size_t>(results.size(), 1), add_output);
   if (!results.empty()) remember_result(target, target.nodes[id]);

@@ -35,7 +35,7 @@ class Shared {
   }
   static const T& retain(const T& value) noexcept {
     static_cast<const Counted&>(value).owners.fetch_add(1, std::memory_order_relaxed);
-    return value;
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter): it now has one more owner
   }
   static void release(const T& value) noexcept;
 

@@ -123,8 +123,8 @@ Kernel as_kernel(std::shared_ptr<const Executable> executable) {
                 .scratch_bytes = plan.scratch_bytes,
                 .parallel = plan.parallel,
                 .flops = plan.flops};
-  kernel.run = [steps = executable->schedule().calls.size(),
-                executable = std::move(executable)](const KernelCall& call) { executable->run(call, 0, steps); };
+  const std::size_t steps = executable->schedule().calls.size();
+  kernel.run = [steps, executable = std::move(executable)](const KernelCall& call) { executable->run(call, 0, steps); };
   return kernel;
 }
 

@@ -56,7 +56,7 @@ TEST_CASE("a loop prints in each iteration and a branch only if it is taken, als
   const Variable w = stored(graph, Tensor::scalar(2.0));
   const bool checkpointed = GENERATE(false, true);
   const auto step = [&](const Variables& carries, const Variables&) -> ScanResult {
-    const Variable x = carries[0];
+    const Variable& x = carries[0];
     const Variable taken = cond(x < 3, [&] { return print(x, "low"); }, [&] { return print(x, "high"); });
     return {.carries = {taken * print(w, "w")}};
   };

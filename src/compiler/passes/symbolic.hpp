@@ -24,7 +24,7 @@ void for_each_size(const Facts& facts, const Visit& visit) {
 }
 
 // Constant folding for arithmetic on symbolic sizes. It returns what stands for the node's result, or no variable.
-Variable fold_symbolic_sizes(GraphData& graph, Id node);
+Variable fold_symbolic_sizes(GraphData& graph, Id id);
 
 // The function with `values` in place of its symbols, in its subgraphs too.
 SubgraphData substituted(const SubgraphData& function, std::span<const Dim> values);

@@ -115,7 +115,7 @@ class LaneKernel {
     lanes_ = made.program.lanes;
     real_bytes_ = made.program.lane_type == codegen::Type::f32 ? 4 : 8;
     rows_cell_ = made.rows;
-    const Sizes& output_axes = op.attribute<Sizes>("output_axes");
+    const auto& output_axes = op.attribute<Sizes>("output_axes");
     axes.insert(axes.end(), output_axes.begin(), output_axes.end());
     rows_ = op.output_type().shape[output_axes.front()].size();
 
@@ -259,7 +259,7 @@ class LaneKernel {
 
 TensorTypes infer_lane_program(const InferContext& op) {
   const SubgraphData& body = Access::data(op.attribute<Subgraph>("body"));
-  const Sizes& input_axes = op.attribute<Sizes>("input_axes");
+  const auto& input_axes = op.attribute<Sizes>("input_axes");
   const auto split = std::ranges::find_if(input_axes, [](std::int64_t axis) { return axis != AxisMap::kWhole; });
   const Dim rows = op.shape(static_cast<std::size_t>(split - input_axes.begin()))[*split];
   TensorTypes types;

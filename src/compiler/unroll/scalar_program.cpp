@@ -98,8 +98,9 @@ Kernel bind_scalar_program(const KernelContext& op) {
   return {.run =
               [made, length](const KernelCall& call) {
                 std::byte* const frame = made->routine->frame(call.workspace);
-                const std::array<const void*, 2> pointers{call.inputs, call.outputs};
-                std::memcpy(frame + made->lists, pointers.data(), sizeof(pointers));
+                const std::array<const void*, 2> pointers{static_cast<const void*>(call.inputs),
+                                                          static_cast<const void*>(call.outputs)};
+                std::memcpy(frame + made->lists, static_cast<const void*>(pointers.data()), sizeof(pointers));
                 std::memcpy(frame + made->lists + kLengthPlace, &length, sizeof(length));
                 made->routine->run(frame);
               },

@@ -182,7 +182,7 @@ Kernel group_indices(DType index_dtype, std::int64_t count, std::int64_t rows) {
       for (std::int64_t i = count * block / blocks, end = count * (block + 1) / blocks; i < end; ++i)
         ++own[positions[i]];
     });
-    std::int64_t* const starts = call.output<std::int64_t>(0);
+    auto* const starts = call.output<std::int64_t>(0);
     std::int64_t placed = 0;
     for (std::int64_t row = 0; row < rows; ++row) {
       starts[row] = placed;
@@ -193,7 +193,7 @@ Kernel group_indices(DType index_dtype, std::int64_t count, std::int64_t rows) {
     starts[rows] = placed;
     call.for_each_block(blocks, [&](std::int64_t block, std::byte* /*scratch*/) {
       std::int64_t* const own = counters + (block * rows);
-      std::int64_t* const order = call.output<std::int64_t>(1);
+      auto* const order = call.output<std::int64_t>(1);
       for (std::int64_t i = count * block / blocks, end = count * (block + 1) / blocks; i < end; ++i)
         order[own[positions[i]]++] = i;
     });

@@ -200,7 +200,7 @@ Variables tangents_of(const DiffContext& op, const Variables& ys, const Variable
 
 // The node with a tangent for each state, and for each parameter that wants a gradient.
 OdeNode with_probes(const DiffContext& op) {
-  const OdeNode plain = OdeNode::of(op);
+  OdeNode plain = OdeNode::of(op);
   const std::size_t states = plain.stepper.states.size();
   const std::size_t parameters = plain.stepper.parameters.size();
   OdeNode node = plain;

@@ -54,14 +54,20 @@ void depends_around_axis(const SparsityContext& op, std::size_t input) {
 
 void sparsity_of_gather(const SparsityContext& op, bool elements) {
   const std::optional<Sizes> picks = known_picks(op, elements);
-  if (!picks) return depends_around_axis(op, 0);
+  if (!picks) {
+    depends_around_axis(op, 0);
+    return;
+  }
   for (std::int64_t i = 0; i < std::ssize(*picks); ++i) op.add(i, op.of(0, (*picks)[i]));
 }
 
 void sparsity_of_scatter(const SparsityContext& op, bool elements, bool replaces) {
   op.depends_elementwise(0);
   const std::optional<Sizes> picks = known_picks(op, elements);
-  if (!picks) return depends_around_axis(op, 2);
+  if (!picks) {
+    depends_around_axis(op, 2);
+    return;
+  }
   for (std::int64_t i = 0; i < std::ssize(*picks); ++i) {
     if (replaces) {
       op.set((*picks)[i], op.of(2, i));

@@ -46,7 +46,10 @@ void depends_on_factor(const SparsityContext& op, std::size_t input) {
   Sizes batch = op.output_sizes();
   batch.resize(std::max(own.batch.size(), other.batch.size()));
   const Tensor mask = op.known_nonzeros(1 - input);
-  if (!mask.defined()) return depends_on_whole_lines(op, input, own, std::ssize(batch));
+  if (!mask.defined()) {
+    depends_on_whole_lines(op, input, own, std::ssize(batch));
+    return;
+  }
 
   const Elements<bool> nonzero = mask.values<bool>();
   const Sizes own_matrices = broadcast_positions(own.batch, batch);

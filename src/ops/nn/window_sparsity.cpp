@@ -91,7 +91,10 @@ void sparsity_of_pool_bp(const SparsityContext& op) {
 
 void sparsity_of_convolution(const SparsityContext& op) {
   if (product(op.sizes(0)) == 0 || product(op.sizes(1)) == 0) return;
-  if (!op.op().accepts(op)) return op.depends_as(op.op().decompose);
+  if (!op.op().accepts(op)) {
+    op.depends_as(op.op().decompose);
+    return;
+  }
   op.depends_as([&](const BuildContext& node) { return convolution_as_products(node, op.output_sizes()); });
 }
 

@@ -12,7 +12,10 @@ void depends_where(const SparsityContext& op, std::size_t input, const Tensor& m
   if (!op.varies(input)) return;
   const Elements<bool> flags = mask.values<bool>();
   if (std::ranges::count(flags, wanted) == 0) return;
-  if (std::ranges::count(flags, !wanted) == 0) return op.depends_elementwise(input);
+  if (std::ranges::count(flags, !wanted) == 0) {
+    op.depends_elementwise(input);
+    return;
+  }
   const Sizes in_mask = broadcast_positions(mask.shape(), op.output_sizes());
   const Sizes in_input = broadcast_positions(op.sizes(input), op.output_sizes());
   for (std::int64_t i = 0; i < std::ssize(in_mask); ++i) {

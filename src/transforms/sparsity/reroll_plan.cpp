@@ -31,7 +31,7 @@ const NodeData& node_at(Place node) { return node.graph->nodes[node.id]; }
 
 template <class T>
 void append(std::string& key, const T& value) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof(value));
+  key.append(reinterpret_cast<const char*>(&value), sizeof(value));  // NOLINT(bugprone-sizeof-expression)
 }
 
 class Planner {

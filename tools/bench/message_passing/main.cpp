@@ -18,7 +18,7 @@ struct Layers {
   Dim nodes;
   std::int64_t width;
 
-  Variable dense(const Variable& x, const std::string& name, std::int64_t outputs) const {
+  static Variable dense(const Variable& x, const std::string& name, std::int64_t outputs) {
     const Graph graph = x.graph();
     const std::int64_t inputs = x.shape()[1].size();
     const double deviation = 1 / std::sqrt(static_cast<double>(inputs));

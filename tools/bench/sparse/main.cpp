@@ -40,7 +40,7 @@ void measure(const Settings& settings, const std::string& form) {
     const auto start = std::chrono::steady_clock::now();
     const SparseDerivative result = build();
     const std::chrono::duration<double, std::milli> building = std::chrono::steady_clock::now() - start;
-    const Function function = compile(inputs, {result.values}, {}, {.threads = settings.threads});
+    Function function = compile(inputs, {result.values}, {}, {.threads = settings.threads});
     const Timing timing = time_steps([&] { return function; }, values, {}, settings.timing);
     saved[name] = function(values)[0];
     saved[name + "_rows"] = result.pattern.row_indices;
