@@ -19,13 +19,20 @@ target_link_libraries(dodiff PRIVATE
   hwy::hwy ZLIB::ZLIB
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size,
-# but for what runs once for each token of a graph file.
+# Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size, but for
+# what runs for each of its nodes, for each new shape or for each token of a graph file.
+set(for_size ops formats solvers train transforms compiler/loops compiler/passes)
+set(for_speed formats/file/json formats/graph/graph_reader formats/graph/graph_writer
+  transforms/accumulators transforms/differentiator transforms/sparsity/.*
+  compiler/passes/lower compiler/passes/merge compiler/passes/regions compiler/passes/rewriter compiler/passes/simplify
+  compiler/passes/specialize)
+list(JOIN for_size "|" for_size)
+list(JOIN for_speed "|" for_speed)
 foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
   if(name MATCHES "^(kernels|runtime|codegen)/")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
-  elseif(name MATCHES "^(ops|formats|solvers|train)/" AND NOT name MATCHES "^formats/(file/json|graph/graph_reader|graph/graph_writer)\\.cpp")
+  elseif(name MATCHES "^(${for_size})/" AND NOT name MATCHES "^(${for_speed})\\.cpp")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
   else()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)

@@ -14,4 +14,4 @@ configure -S "$consumer" -B fetched "${options[@]}"
 clone=$work/fetched/_deps/dodiff-src
 export CCACHE_BASEDIR=$clone CCACHE_IGNOREOPTIONS=-fno-fast-math
 use_cmake "$clone/build" "${options[@]}" -DFETCHCONTENT_SOURCE_DIR_DODIFF="$clone" -DCMAKE_BUILD_TYPE=Release \
-  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DDODIFF_UNITY_BUILD=OFF -DDODIFF_WARNINGS_AS_ERRORS=ON
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DDODIFF_WARNINGS_AS_ERRORS=ON
