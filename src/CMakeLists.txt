@@ -19,23 +19,35 @@ target_link_libraries(dodiff PRIVATE
   hwy::hwy ZLIB::ZLIB
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Kernels are optimised even in a consumer's debug build. Code that runs once for a graph is optimised for size, but for
-# what runs for each of its nodes, for each new shape or for each token of a graph file.
-set(for_size ops formats solvers train transforms compiler/loops compiler/passes)
-set(for_speed formats/file/json formats/graph/graph_reader formats/graph/graph_writer
-  transforms/accumulators transforms/differentiator transforms/sparsity/.*
-  compiler/passes/lower compiler/passes/merge compiler/passes/regions compiler/passes/rewriter compiler/passes/simplify
-  compiler/passes/specialize)
-list(JOIN for_size "|" for_size)
-list(JOIN for_speed "|" for_speed)
+# Code is optimised for size, unless it runs for each element, call, node, new shape or token of a graph file. Kernels
+# are optimised even in a consumer's debug build.
+set(for_speed
+  "base/(dim|dtype|rounding|shape|size_symbols|sizes|tensor|tensor_random)"
+  "graph/(attribute|builder|cell|facts_pool|graph_data|inference|name_index|node_inputs|op_context|replay|traversal|variable)"
+  "interpreter/(binding|eval|feeds|finite_check|interpreter|memo)"
+  "transforms/(accumulators|differentiator|sparsity/.*)"
+  "compiler/(plan_cache|plan_family|recycler|segments|sized_bodies)"
+  "compiler/(binding|schedule)/.*" "compiler/parallel/shard_op" "compiler/unroll/(lane|scalar)_program"
+  "compiler/passes/(lower|merge|regions|rewriter|simplify|specialize)"
+  "function/(cell_access|function|snapshot)"
+  "solvers/minimize/(quasi_newton|search)"
+  "formats/(file/json|graph/graph_reader|graph/graph_writer)")
+# Only loops gain from padding, and a function in two parts needs two unwind tables.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(dodiff PRIVATE -falign-functions=1 -falign-jumps=1 -fno-reorder-blocks-and-partition)
+endif()
 foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
+  set(level -Os)
+  foreach(pattern IN LISTS for_speed)
+    if(name MATCHES "^${pattern}\\.cpp")
+      set(level -O2)
+    endif()
+  endforeach()
   if(name MATCHES "^(kernels|runtime|codegen)/")
-    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
-  elseif(name MATCHES "^(${for_size})/" AND NOT name MATCHES "^(${for_speed})\\.cpp")
-    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2)
   else()
-    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:${level}>)
   endif()
 endforeach()
 
@@ -47,14 +59,11 @@ if(DODIFF_HAS_XBYAK)
   set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_OPTIONS -isystem${XBYAK_INCLUDE_DIR}/xbyak)
 endif()
 
-# L-BFGS loops over every parameter, many times an iteration.
-set_property(SOURCE solvers/minimize/quasi_newton.cpp solvers/minimize/search.cpp
-  APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
-
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
-  ALONE "^(kernels|runtime)/" "^formats/load"
+  ALONE "^(kernels|runtime)/" "^formats/load" "^base/tensor_random" "^function/profile" "^train/optimizers/"
+    "^transforms/(copier|copy|edit|gradient_check|jacobian|jvp|narrow_weights|pattern|transplant|vmap)\\."
   PARTS "^formats/(csv/|file/gzip|file/zip_|report/|tensors/(idx|np))" "^formats/onnx/(element_types|export/)"
     "^formats/tensorflow/")
 

@@ -122,7 +122,8 @@ TEST_CASE("an index counts from either end, and is refused past both") {
   }));
   for (const auto& routine : routines_of(code.finish())) {
     for (std::int64_t index = -5; index < 5; ++index)
-      CHECK(run_on(*routine, data.offset, bytes_of<std::int64_t>({index})) == bytes_of<std::int64_t>({(index + 5) % 5}));
+      CHECK(run_on(*routine, data.offset, bytes_of<std::int64_t>({index})) ==
+            bytes_of<std::int64_t>({(index + 5) % 5}));
     for (const std::int64_t index : {std::int64_t{5}, std::int64_t{-6}, std::numeric_limits<std::int64_t>::min()})
       CHECK_THROWS_WITH(run_on(*routine, data.offset, bytes_of<std::int64_t>({index})), std::to_string(index));
   }

@@ -72,9 +72,7 @@ std::uint64_t compute(Opcode op, Type type, std::uint64_t x, std::uint64_t y);
 inline std::uint64_t converted(Type to, Type from, std::uint64_t bits) {
   return with_type(from, [&]<class From>(From) {
     const auto number = std::bit_cast<From>(static_cast<BitsOf<From>>(bits));
-    return with_type(to, [&]<class To>(To) -> std::uint64_t {
-      return std::bit_cast<BitsOf<To>>(convert<To>(number));
-    });
+    return with_type(to, [&]<class To>(To) -> std::uint64_t { return std::bit_cast<BitsOf<To>>(convert<To>(number)); });
   });
 }
 

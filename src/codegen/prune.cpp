@@ -26,7 +26,8 @@ void prune(Program& program) {
   std::vector<bool> is_needed(all.size());
   for (std::size_t place = all.size(); place-- > 0;) {
     Instruction& instruction = all[place];
-    if (!has_result(instruction.op) || instruction.op == Opcode::phi || instruction.op == Opcode::position) is_needed[place] = true;
+    if (!has_result(instruction.op) || instruction.op == Opcode::phi || instruction.op == Opcode::position)
+      is_needed[place] = true;
     if (!is_needed[place]) continue;
     if (instruction.op == Opcode::cosine && !is_needed[place - 1]) instruction = half_of(all[place - 1], false);
     if (instruction.op == Opcode::sine_cosine && !is_needed[place + 1]) instruction = half_of(instruction, true);

@@ -105,9 +105,12 @@ Array Unroller::add_elementwise(Site& site) {
   if (count > 1) find_positions();
 
   // Storing an operand for the op's loop would cost as much as computing the result.
-  const auto is_scattered = [&](const Array* input) { return input->count() > 1 && !input->constant.defined() && !(input->is_dense() && input->count() == count); };
-  const bool is_inline = op.has(Trait::costly) ? count <= tuning::kMostScalarCalls
-                                               : count <= tuning::kMostInlineElements || std::ranges::any_of(site.inputs, is_scattered);
+  const auto is_scattered = [&](const Array* input) {
+    return input->count() > 1 && !input->constant.defined() && !(input->is_dense() && input->count() == count);
+  };
+  const bool is_inline = op.has(Trait::costly)
+                             ? count <= tuning::kMostScalarCalls
+                             : count <= tuning::kMostInlineElements || std::ranges::any_of(site.inputs, is_scattered);
   if (op.unroll && (is_inline || code_.lanes() > 1)) {
     std::vector<Registers> inputs(site.inputs.size(), Registers(1));
     for (std::int64_t element = 0; element < count; ++element) {

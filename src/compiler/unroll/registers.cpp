@@ -180,7 +180,9 @@ void TypedBuilder::require(const Register& condition, const Register& culprit,
 }
 
 Value TypedBuilder::position(const Register& index, std::int64_t size) {
-  const auto failure = [dtype = index.dtype(), size](std::int64_t culprit) { kernels::refuse_index(culprit, dtype, size); };
+  const auto failure = [dtype = index.dtype(), size](std::int64_t culprit) {
+    kernels::refuse_index(culprit, dtype, size);
+  };
   // An unsigned index never counts from the end.
   if (index.dtype() == uint64) require(index < static_cast<double>(size), index, failure);
   return code_.position(index.value(), size, as_host(failure));

@@ -105,7 +105,10 @@ class Reader {
     row_ += row_stride_;
   }
   HWY_INLINE auto next() { return Lanes<T, Stored>::read(std::exchange(position_, position_ + step_)); }
-  HWY_INLINE auto last(std::int64_t count) const { return Lanes<T, Stored>::read_first(position_, count); }
+  // Only `count` lanes, if that is less than a vector.
+  HWY_INLINE auto next(std::int64_t count) {
+    return count >= kLanes<T> ? next() : Lanes<T, Stored>::read_first(position_, count);
+  }
 
  private:
   const Stored* row_;
@@ -127,22 +130,25 @@ HWY_INLINE void apply_to_rows(const LoopOperand& result, std::int64_t rows, std:
     }
   };
   const std::int64_t row_stride = result.row_stride;
-  const std::int64_t paired = columns & -(2 * kLanes<T>);
-  const std::int64_t rest = columns & (kLanes<T> - 1);
+  // Each call of `apply` is a copy of the function's code, so the fallback has one and the vectors have three.
+  const std::int64_t paired = kLanes<T> == 1 ? columns : columns & -(2 * kLanes<T>);
   for (auto* row = static_cast<Result*>(result.data); rows > 0; --rows, row += row_stride) {
     (readers.start_row(), ...);
     Result* target = row;
-    for (; target != row + paired; target += 2 * kLanes<T>) {
-      const auto first = apply(readers.next()...);
-      const auto second = apply(readers.next()...);
-      Writer::write(first, target);
-      Writer::write(second, target + kLanes<T>);
+    if constexpr (kLanes<T> == 1) {
+      for (; target != row + paired; ++target) Writer::write(apply(readers.next()...), target);
+    } else {
+      for (; target != row + paired; target += 2 * kLanes<T>) {
+        const auto first = apply(readers.next()...);
+        const auto second = apply(readers.next()...);
+        Writer::write(first, target);
+        Writer::write(second, target + kLanes<T>);
+      }
+      for (std::int64_t left = columns - paired; left > 0; left -= kLanes<T>, target += kLanes<T>) {
+        const auto value = apply(readers.next(left)...);
+        left >= kLanes<T> ? Writer::write(value, target) : Writer::write_first(value, target, left);
+      }
     }
-    if ((columns & kLanes<T>) != 0) {
-      Writer::write(apply(readers.next()...), target);
-      target += kLanes<T>;
-    }
-    if (rest != 0) Writer::write_first(apply(readers.last(rest)...), target, rest);
   }
 }
 

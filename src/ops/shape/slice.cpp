@@ -101,11 +101,9 @@ Range slice_range(Dim size, Dim start, Dim stop, Dim step) {
   const Dim first = place(start);
   const Dim distance = place(stop) - first;
   Dim count = Dim::unknown();
-  if (never_negative(distance)) {
-    count = floor_divide(distance + step - 1, step);
-  } else if (never_negative(0 - distance)) {
+  if (!never_negative(distance) && never_negative(0 - distance)) {
     count = 0;
-  } else if (assume_at_least(distance, 0)) {
+  } else if (never_negative(distance) || assume_at_least(distance, 0)) {
     count = floor_divide(distance + step - 1, step);
   }
   return {.first = first, .count = count, .step = step};

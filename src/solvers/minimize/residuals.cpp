@@ -18,7 +18,7 @@
 namespace dodiff::solvers {
 namespace {
 
-const Variables& checked_residuals(const Variables& residuals) {
+Variables checked_residuals(const Variables& residuals) {
   if (residuals.empty()) fail("there are no residuals");
   for (const Variable& residual : residuals) {
     if (!residual.defined()) fail("a residual is missing");

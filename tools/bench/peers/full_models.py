@@ -67,7 +67,9 @@ def encoder(layers: int, width: int, heads: int, causal: bool) -> list[nn.Module
     blocks: list[nn.Module] = []
     for _ in range(layers):
         blocks.append(Residual(nn.LayerNorm(width), Attention(width, heads, causal)))
-        blocks.append(Residual(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)))
+        blocks.append(
+            Residual(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        )
     return [*blocks, nn.LayerNorm(width)]
 
 

@@ -94,15 +94,18 @@ def train(name: str, folder: Path, dodiff: str, mixed: bool = False) -> tuple[fl
     return theirs["step_ms"], ours["step_ms"], all(abs(a - b) <= (5e-2 if mixed else 1e-2) * b for a, b in pairs)
 
 
-def infer(_name: str, folder: Path, dodiff: str) -> tuple[float, float, bool]:
+def on_onnxruntime(model: Path, inputs: Any) -> tuple[Any, Any]:
+    """The timing and the result. The session ends here, so that its threads do not spin while dodiff is timed."""
     import onnxruntime
+
+    session = onnxruntime.InferenceSession(model)
+    return measure(lambda: float(len(session.run(None, inputs)))), session.run(None, inputs)[0]
+
+
+def infer(_name: str, folder: Path, dodiff: str) -> tuple[float, float, bool]:
     from safetensors.numpy import load_file
 
-    inputs = load_file(folder / "infer.safetensors")
-    session = onnxruntime.InferenceSession(folder / "infer.onnx")
-    expected = session.run(None, inputs)[0]
-    theirs = measure(lambda: float(len(session.run(None, inputs))))
-    del session  # its threads spin
+    theirs, expected = on_onnxruntime(folder / "infer.onnx", load_file(folder / "infer.safetensors"))
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results.safetensors")
         run(dodiff, "run", folder / "infer.onnx", "--inputs", folder / "infer.safetensors", "-o", results)

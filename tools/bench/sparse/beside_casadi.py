@@ -107,7 +107,9 @@ def main() -> None:
         saved = {row["form"]: dict(np.load(Path(folder) / f"{row['form']}.npz")) for row in rows}
     inputs = [saved[rows[0]["form"]][name].reshape(-1) for name in INPUTS]
     peers = [on_casadi(symbols, inputs) for symbols in (casadi.SX, casadi.MX)]
-    print("| Form | Function | Colours | Call, ms | CasADi SX | CasADi map | Speed-up | Setup, ms | CasADi SX | CasADi map |")
+    print(
+        "| Form | Function | Colours | Call, ms | CasADi SX | CasADi map | Speed-up | Setup, ms | CasADi SX | CasADi map |"
+    )
     print("|---|---|" + "--:|" * 8)
     for row in rows:
         theirs = [peer[row["function"]] for peer in peers]

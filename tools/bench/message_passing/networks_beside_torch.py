@@ -1,6 +1,6 @@
 """Times training steps of graph networks in dodiff and in PyTorch on the same inputs, and prints a Markdown table.
 
-beside_torch.py build/dodiff_message_bench [NETWORK,NODES,EDGES,FEATURES...]
+networks_beside_torch.py build/dodiff_message_bench [NETWORK,NODES,EDGES,FEATURES...]
 """
 
 import ctypes
