@@ -60,8 +60,8 @@ def measure(function: Any, setup_seconds: float, inputs: list[np.ndarray]) -> Me
     buffer, call = function.buffer()
     values = np.zeros(function.nnz_out(0))
     for index, value in enumerate(inputs):
-        buffer.set_arg(index, memoryview(value))
-    buffer.set_res(0, memoryview(values))
+        buffer.set_arg(index, value.data)
+    buffer.set_res(0, values.data)
     times: list[float] = []
     while len(times) < 15 or sum(times) < 0.15:
         start = time.perf_counter()
@@ -107,9 +107,7 @@ def main() -> None:
         saved = {row["form"]: dict(np.load(Path(folder) / f"{row['form']}.npz")) for row in rows}
     inputs = [saved[rows[0]["form"]][name].reshape(-1) for name in INPUTS]
     peers = [on_casadi(symbols, inputs) for symbols in (casadi.SX, casadi.MX)]
-    print(
-        "| Form | Function | Colours | Call, ms | CasADi SX | CasADi map | Speed-up | Setup, ms | CasADi SX | CasADi map |"
-    )
+    print("| Form | Function | Colours | Call, ms | CasADi SX | Its map | Speed-up | Setup, ms | CasADi SX | Its map |")
     print("|---|---|" + "--:|" * 8)
     for row in rows:
         theirs = [peer[row["function"]] for peer in peers]
