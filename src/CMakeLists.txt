@@ -19,19 +19,19 @@ target_link_libraries(dodiff PRIVATE
   hwy::hwy ZLIB::ZLIB
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Code is optimised for size, unless it runs for each element, call, node, new shape or token of a graph file. Kernels
-# are optimised even in a consumer's debug build.
+# Code is optimised for size, unless it runs for each element, call, node or new shape. Kernels and the executor are
+# optimised even in a consumer's debug build.
 set(for_speed
   "base/(dim|dtype|rounding|shape|size_symbols|sizes|tensor|tensor_random)"
   "graph/(attribute|builder|cell|facts_pool|graph_data|inference|name_index|node_inputs|op_context|replay|traversal|variable)"
+  "codegen/(allocate|builder|liveness|program|prune)"
   "interpreter/(binding|eval|feeds|finite_check|interpreter|memo)"
   "transforms/(accumulators|differentiator|sparsity/.*)"
   "compiler/(plan_cache|plan_family|recycler|segments|sized_bodies)"
   "compiler/(binding|schedule)/.*" "compiler/parallel/shard_op" "compiler/unroll/(lane|scalar)_program"
   "compiler/passes/(lower|merge|regions|rewriter|simplify|specialize)"
   "function/(cell_access|function|snapshot)"
-  "solvers/minimize/(quasi_newton|search)"
-  "formats/(file/json|graph/graph_reader|graph/graph_writer)")
+  "solvers/minimize/(quasi_newton|search)")
 # Only loops gain from padding, and a function in two parts needs two unwind tables.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(dodiff PRIVATE -falign-functions=1 -falign-jumps=1 -fno-reorder-blocks-and-partition)
@@ -44,7 +44,7 @@ foreach(source IN LISTS sources)
       set(level -O2)
     endif()
   endforeach()
-  if(name MATCHES "^(kernels|runtime|codegen)/")
+  if(name MATCHES "^kernels/|^codegen/(interpreter|routine)|^runtime/" AND NOT name MATCHES "^runtime/(plan|stopwatch|threads)")
     set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2)
   else()
     set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:${level}>)
@@ -62,7 +62,8 @@ endif()
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
-  ALONE "^(kernels|runtime)/" "^formats/load" "^base/tensor_random" "^function/profile" "^train/optimizers/"
+  ALONE "^(kernels|runtime)/" "^formats/load" "^base/tensor_random" "^function/(inspection|profile)" "^graph/listing"
+    "^interpreter/run_op" "^ops/(index/subscripts|random/keys)" "^train/optimizers/"
     "^transforms/(copier|copy|edit|gradient_check|jacobian|jvp|narrow_weights|pattern|transplant|vmap)\\."
   PARTS "^formats/(csv/|file/gzip|file/zip_|report/|tensors/(idx|np))" "^formats/onnx/(element_types|export/)"
     "^formats/tensorflow/")

@@ -11,6 +11,14 @@
 #include <cstddef>
 #include <cstdint>
 
+// Few processors run the fallback, and every program holds it. So it is optimised for size.
+#if HWY_TARGET == HWY_SCALAR && HWY_COMPILER_GCC_ACTUAL && defined(__OPTIMIZE__)
+#undef HWY_BEFORE_NAMESPACE
+#undef HWY_AFTER_NAMESPACE
+#define HWY_BEFORE_NAMESPACE() _Pragma("GCC push_options") _Pragma("GCC optimize(\"Os\")") static_assert(true)
+#define HWY_AFTER_NAMESPACE() _Pragma("GCC pop_options") static_assert(true)
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
 

@@ -152,11 +152,16 @@ HWY_INLINE void apply_to_rows(const LoopOperand& result, std::int64_t rows, std:
   }
 }
 
+// It is a call, since there are hundreds of loops.
+HWY_NOINLINE inline bool is_one_row(const LoopOperand* operands, std::size_t count, std::int64_t columns) {
+  return rows_join(operands, count, columns);
+}
+
 template <class T, class Function, class Result, class... Inputs>
 HWY_FLATTEN void vector_loop(const LoopOperand* operands, std::int64_t rows, std::int64_t columns,
                              const Loop::Parameters& parameters) {
   if (columns == 0) return;
-  if (rows > 1 && rows_join(operands, sizeof...(Inputs) + 1, columns)) columns *= std::exchange(rows, 1);
+  if (rows > 1 && is_one_row(operands, sizeof...(Inputs) + 1, columns)) columns *= std::exchange(rows, 1);
   [&]<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
     apply_to_rows<T, Function, Result>(operands[0], rows, columns, splat(static_cast<T>(parameters[0])),
                                        Reader<T, Inputs>(operands[kIndices + 1], Repeats<T, Inputs>())...);

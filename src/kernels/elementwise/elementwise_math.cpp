@@ -35,23 +35,26 @@ struct Math {
 
   static NamedLoops loops() {
     static constexpr NamedLoop kLoops[] = {
+        // A long function that networks seldom use is a call, which keeps its loop small.
         {"exp", unary<T>([](V x) { return vector_exp<T>(x); }), 5},
-        {"expm1", unary<T>([](V x) { return vector_expm1<T>(x); }), 7},
+        {"expm1", unary<T>([](V x) HWY_NOINLINE { return vector_expm1<T>(x); }), 7},
         {"log", unary<T>([](V x) { return vector_log<T>(x); }), 6},
-        {"log1p", unary<T>([](V x) { return vector_log1p<T>(x); }), 9},
-        {"pow", binary<T>([](V x, V y) { return vector_pow<T>(x, y); }), 40},
+        {"log1p", unary<T>([](V x) HWY_NOINLINE { return vector_log1p<T>(x); }), 9},
+        {"pow", binary<T>([](V x, V y) HWY_NOINLINE { return vector_pow<T>(x, y); }), 40},
         {"sin", unary<T>([](V x) { return vector_sin<T>(x); }), 8},
         {"cos", unary<T>([](V x) { return vector_cos<T>(x); }), 8},
         {"tanh", unary<T>([](V x) { return vector_tanh<T>(x); }), 7},
-        {"erf", unary<T>([](V x) { return vector_erf<T>(x); }), 18},
-        {"erfc", unary<T>([](V x) { return vector_erfc<T>(x); }), 14},
-        {"normal_pdf", unary<T>([](V x) { return vector_gaussian<T>(x).density; }), 7},
-        {"normal_cdf", unary<T>([](V x) { return vector_gaussian<T>(x).distribution; }), 14},
+        {"erf", unary<T>([](V x) HWY_NOINLINE { return vector_erf<T>(x); }), 18},
+        {"erfc", unary<T>([](V x) HWY_NOINLINE { return vector_erfc<T>(x); }), 14},
+        {"normal_pdf", unary<T>([](V x) HWY_NOINLINE { return vector_gaussian<T>(x).density; }), 7},
+        {"normal_cdf", unary<T>([](V x) HWY_NOINLINE { return vector_gaussian<T>(x).distribution; }), 14},
 
-        {"elu", unary<T>([](V x, V alpha) { return hn::IfThenElse(x > splat<T>(0), x, alpha * vector_expm1<T>(x)); }),
+        {"elu", unary<T>([](V x, V alpha) HWY_NOINLINE {
+           return hn::IfThenElse(x > splat<T>(0), x, alpha * vector_expm1<T>(x));
+         }),
          8},
         {"sigmoid", unary<T>([](V x) { return vector_sigmoid<T>(x); }), 7},
-        {"softplus", unary<T>([](V x) { return vector_softplus<T>(x); }), 16},
+        {"softplus", unary<T>([](V x) HWY_NOINLINE { return vector_softplus<T>(x); }), 16},
         {"silu", unary<T>([](V x) { return weighted(x, vector_sigmoid<T>(x)); }), 8},
         {"silu_bp", binary<T>([](V x, V g) { return vector_chain<T>(gated_slope(x, x), g); }), 10},
         {"gelu", unary<T>([](V x) { return weighted(x, vector_gaussian<T>(x).distribution); }), 14},

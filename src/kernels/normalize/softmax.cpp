@@ -96,8 +96,8 @@ HWY_FLATTEN void cross_entropy_bp(Line line, const Operands<T>& operands) {
   const Vector<T> factor = write_exponentials(line, operands.x, y);
   T factors[kLanes<T>];
   store(factor, factors);
-  T* chosen[kLanes<T>];
-  T slopes[kLanes<T>];
+  T* chosen[kLanes<T>] = {};
+  T slopes[kLanes<T>] = {};
   for (std::int64_t k = 0; k < line.count; ++k) {
     chosen[k] = y + operands.class_of(k, line.length) * line.stride + k;
     const T error = *chosen[k] * factors[k] - 1;

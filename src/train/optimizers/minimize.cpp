@@ -36,22 +36,4 @@ Updates Optimizer::minimize(const Variable& loss, const Variables& parameters) c
   rethrow_within("minimize");
 }
 
-// Optimisers are aggregates, which designated initialisers can fill only if they have no base to hold this.
-#define DODIFF_DEFINE_MINIMIZE(Rule)                                                \
-  Updates Rule::minimize(const Variable& loss, const Variables& parameters) const { \
-    return Optimizer(*this).minimize(loss, parameters);                             \
-  }
-DODIFF_DEFINE_MINIMIZE(SGD)
-DODIFF_DEFINE_MINIMIZE(Adam)
-DODIFF_DEFINE_MINIMIZE(AdamW)
-DODIFF_DEFINE_MINIMIZE(AdaMax)
-DODIFF_DEFINE_MINIMIZE(Nadam)
-DODIFF_DEFINE_MINIMIZE(AMSGrad)
-DODIFF_DEFINE_MINIMIZE(AdaBelief)
-DODIFF_DEFINE_MINIMIZE(AdaGrad)
-DODIFF_DEFINE_MINIMIZE(AdaDelta)
-DODIFF_DEFINE_MINIMIZE(RMSProp)
-DODIFF_DEFINE_MINIMIZE(Recipe)
-#undef DODIFF_DEFINE_MINIMIZE
-
 }  // namespace dodiff

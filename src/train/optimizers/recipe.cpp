@@ -13,6 +13,7 @@
 #include "train/optimizers/accumulation.hpp"
 #include "train/optimizers/master_weights.hpp"
 #include "train/optimizers/optimizer_call.hpp"
+#include "train/optimizers/rule_support.hpp"
 
 namespace dodiff {
 namespace {
@@ -106,5 +107,7 @@ Updates Recipe::apply(const Variables& parameters, const Variables& gradients) c
   train::drop_absent_gradients(trained, present);
   return train::optimizer_call(graph, [&] { return apply_recipe(*this, trained, present); }, frozen);
 }
+
+DODIFF_DEFINE_MINIMIZE(Recipe)
 
 }  // namespace dodiff
