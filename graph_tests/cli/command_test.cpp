@@ -214,7 +214,7 @@ TEST_CASE_METHOD(Project, "bench trains from the given parameters, and reports a
 
   const Outcome detailed = succeeds("bench model.json --input x=x.npy --seconds 0 --plan --profile --trace trace.json");
   CHECK_THAT(detailed.output, says("step: "));
-  CHECK_THAT(detailed.errors, says("matmul"));
+  CHECK_THAT(detailed.errors, says("scalar_program") && says("us a call"));
   CHECK_FALSE(Json::parse(folder.read("trace.json")).items.empty());
   fails(1, "bench model.json --input x=x.npy --train y", "not one number");
   save_npy(floats({2, 1}, {4, 11}), folder.path("h.npy"));
