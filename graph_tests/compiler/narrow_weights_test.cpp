@@ -126,7 +126,7 @@ TEST_CASE("weights stay narrow inside loops and branches") {
   const Variable w = dequantize(graph, quantize(small_reals({kSide, kSide})));
   const Variable halves = graph.constant(small_reals({kSide, kSide}, 2).cast(bfloat16));
   const auto layers = [&](const Variable& h) { return tanh(linear(linear(h, w), cast(halves, float32))); };
-  const Variable chosen = cond(sum(x) < 100, [&] { return layers(x); }, [&] { return x; });
+  const Variable chosen = cond(sum(x) < 100, [&] { return layers(x); }, [&] { return identity(x); });
   const Variables looped = while_loop(
       [](const Variables& carries) { return carries[0] < 3; },
       [&](const Variables& carries) { return Variables{carries[0] + 1, layers(carries[1])}; }, {graph.constant(0), x});

@@ -13,22 +13,6 @@
 namespace dodiff::kernels {
 namespace {
 
-// A transpose has its taps phase by phase, and backwards within each.
-Sizes tap_places(const Window& window, bool transposed) {
-  Sizes order = iota(window.taps());
-  if (!transposed) return order;
-  const auto phase_of = [&](std::int64_t tap) {
-    std::array<std::int64_t, 3> remainders{};
-    for (std::size_t i = remainders.size(); i-- > 0; tap /= window.axes[i].kernel) {
-      const WindowAxis& axis = window.axes[i];
-      remainders[i] = tap % axis.kernel % (axis.stride / std::gcd(axis.stride, axis.dilation));
-    }
-    return remainders;
-  };
-  std::ranges::sort(order, {}, [&](std::int64_t tap) { return std::pair(phase_of(tap), -tap); });
-  return inverse_permutation(order);
-}
-
 bool has_winograd_shape(const Convolution& convolution, std::int64_t lanes) {
   constexpr std::int64_t kFewestChannels = 16;
   constexpr std::int64_t kMostDepthTaps = 3;
@@ -48,8 +32,11 @@ PackedWeights::PackedWeights(DType type, const Convolution& convolution, bool is
     : dtype(type),
       transposed(is_transposed),
       group_channels(convolution.source(transposed).channels / convolution.groups),
-      taps(convolution.window.taps()),
-      places(tap_places(convolution.window, transposed)) {
+      taps(convolution.window.taps()) {
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    const WindowAxis& axis = convolution.window.axes[i];
+    axes_[i] = {.kernel = axis.kernel, .period = axis.stride / std::gcd(axis.stride, axis.dilation)};
+  }
   constexpr std::int64_t kPieceBytes = 24 << 10;
   const bool is_single = dtype == float32;
   const std::int64_t lanes = is_single ? tile_routines(float{}).lanes : tile_routines(double{}).lanes;
@@ -66,10 +53,29 @@ PackedWeights::PackedWeights(DType type, const Convolution& convolution, bool is
   piece_channels_ = std::clamp<std::int64_t>(kPieceBytes / channel_bytes, 1, group_channels);
 }
 
+// A transpose has its taps phase by phase, and backwards within each. A table would make planning visit each tap.
+std::int64_t PackedWeights::place_of(std::int64_t tap) const {
+  if (!transposed) return tap;
+  std::int64_t phase_start = 0;
+  std::int64_t phase_taps = 1;
+  std::int64_t in_phase = 0;
+  std::int64_t inner_taps = taps;
+  for (const auto& [kernel, period] : axes_) {
+    inner_taps /= kernel;
+    const std::int64_t position = tap / inner_taps % kernel;
+    const std::int64_t phase = position % period;
+    const std::int64_t count = ceil_divide(kernel - phase, period);
+    phase_start += phase_taps * (phase * (kernel / period) + std::min(phase, kernel % period)) * inner_taps;
+    in_phase = in_phase * count + position / period;
+    phase_taps *= count;
+  }
+  return phase_start + phase_taps - 1 - in_phase;
+}
+
 std::int64_t PackedWeights::start_of(const Phase& phase) const {
   std::int64_t tap = 0;
   for (const PatchAxis& axis : phase) tap = tap * axis.kernel_size + axis.first_tap;
-  return places[static_cast<std::size_t>(tap)] * group_channels * width;
+  return place_of(tap) * group_channels * width;
 }
 
 std::int64_t PackedWeights::pieces() const {
@@ -112,7 +118,7 @@ void PackedWeights::pack_piece(std::int64_t piece, const std::byte* weights, std
   }
   packed += (group * group_stride() + column / width * panel_stride() + channel * width + column % width) * bytes;
   for (std::int64_t tap = 0; tap < taps; ++tap) {
-    copy(staged + tap * row * bytes, packed + places[static_cast<std::size_t>(tap)] * group_channels * width * bytes,
+    copy(staged + tap * row * bytes, packed + place_of(tap) * group_channels * width * bytes,
          {channels, taps * row, width}, {row, 1, 1});
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "dodiff/dtype.hpp"
@@ -40,14 +41,21 @@ struct PackedWeights {
   std::int64_t taps;
   std::int64_t width;
   std::int64_t panels;
-  // For each of the kernel's taps, its place among a panel's.
-  Sizes places;
 
  private:
+  struct Axis {
+    std::int64_t kernel;
+    // The taps of one phase of a transpose lie this far apart.
+    std::int64_t period;
+  };
+
+  // A tap's place among a panel's.
+  std::int64_t place_of(std::int64_t tap) const;
   // Packing goes piece by piece. A piece has some columns and some source channels.
   std::int64_t pieces() const;
   void pack_piece(std::int64_t piece, const std::byte* weights, std::byte* packed, std::byte* staged) const;
 
+  std::array<Axis, 3> axes_{};
   std::int64_t piece_columns_;
   std::int64_t piece_channels_;
 };

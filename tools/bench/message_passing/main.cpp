@@ -86,9 +86,9 @@ int run(int argc, char** argv) {
   const Variables inputs{graph.placeholder("x", float32, {"nodes", 16}), graph.placeholder("from", int64, {"edges"}),
                          graph.placeholder("to", int64, {"edges"})};
   const Layers layers{.from = inputs[1], .to = inputs[2], .nodes = "nodes", .width = width};
-  Variable h = relu(layers.dense(inputs[0], "in", width));
+  Variable h = relu(Layers::dense(inputs[0], "in", width));
   for (const char* name : {"a", "b", "c"}) h = (layers.*networks.at(network))(h, name);
-  const Variable loss = mean(square(layers.dense(h, "out", 1)));
+  const Variable loss = mean(square(Layers::dense(h, "out", 1)));
 
   const auto ends = [&](int seed) { return Tensor::uniform(int64, {edges}, seed, 0, static_cast<double>(nodes)); };
   const std::vector batch{Tensor::normal(float32, {nodes, 16}, 100), ends(101), ends(102)};
