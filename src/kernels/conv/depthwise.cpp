@@ -164,11 +164,13 @@ class Bands {
   // `first` is the strip's first result, counted within the phase.
   void list_sources(const Part& part, const Extents& first, std::int64_t rows, const T* sources, const T* zeros,
                     const T** list) const {
-    const auto& [batch, depth, height, width] = part.phase;
+    const PatchAxis& depth = part.phase[1];
+    const PatchAxis& height = part.phase[2];
+    const PatchAxis& width = part.phase[3];
     const std::int64_t span = part.loops.span();
     const std::int64_t step = part.loops.taps == 1 ? width.step : 1;
     const std::int64_t channels = result.channels;
-    const auto list_row = [&, &depth = depth, &height = height, &width = width](std::int64_t z, std::int64_t y) {
+    const auto list_row = [&](std::int64_t z, std::int64_t y) {
       const bool is_inside = z >= 0 && z < depth.source_size && y >= 0 && y < height.source_size;
       const std::int64_t row = is_inside ? (first[0] * depth.source_size + z) * height.source_size + y : 0;
       for (std::int64_t k = 0; k < width.taps; k += part.loops.taps, list += span) {
