@@ -58,7 +58,7 @@ struct Costs {
 template <class T>
 class Packer {
  public:
-  Packer(const Gemm<T>& gemm, const Matrices& b)
+  Packer(const Gemm<T>& gemm, const MatmulMatrices& b)
       : gemm_(gemm),
         b_(b),
         blocks_(b.columns, Costs<T>::kCopy * static_cast<double>(b.rows * b.columns), gemm_.routines().panel_columns) {}
@@ -72,7 +72,7 @@ class Packer {
 
  private:
   Gemm<T> gemm_;
-  Matrices b_;
+  MatmulMatrices b_;
   Blocks blocks_;
 };
 
@@ -359,7 +359,7 @@ Kernel matmul_kernel(DType dtype, const MatmulOperand& a, const MatmulOperand& b
 }
 
 std::int64_t packed_right_size(DType dtype, const MatmulOperand& b) {
-  const Matrices right = as_matrices(b, false);
+  const MatmulMatrices right = as_matrices(b, false);
   return with_real(
       dtype, [&]<class T>(T) { return Gemm<T>(ProductPrecision::current()).packed_size(right.rows, right.columns); });
 }

@@ -13,7 +13,7 @@
 namespace dodiff::kernels {
 
 // An operand as a batch of matrices.
-struct Matrices {
+struct MatmulMatrices {
   Sizes batch_sizes;
   Sizes batch_strides;
   std::int64_t rows = 1;
@@ -27,9 +27,9 @@ struct Matrices {
   }
 };
 
-inline Matrices as_matrices(const MatmulOperand& operand, bool vector_is_row) {
+inline MatmulMatrices as_matrices(const MatmulOperand& operand, bool vector_is_row) {
   const bool is_vector = operand.sizes.size() == 1;
-  Matrices matrices{.batch_sizes = operand.sizes, .batch_strides = operand.strides};
+  MatmulMatrices matrices{.batch_sizes = operand.sizes, .batch_strides = operand.strides};
   const auto take_last = [&](std::int64_t& size, std::int64_t& stride) {
     size = matrices.batch_sizes.back();
     // An axis of one element counts as contiguous.
@@ -60,7 +60,7 @@ struct MatmulBatch {
     const std::size_t rank = std::max(a.batch_sizes.size(), b.batch_sizes.size());
     for (std::size_t back = 1; back <= rank; ++back) {
       BatchAxis axis{1, 0, 0};
-      const auto read = [&](const Matrices& operand, std::int64_t& stride) {
+      const auto read = [&](const MatmulMatrices& operand, std::int64_t& stride) {
         const std::size_t axes = operand.batch_sizes.size();
         if (back > axes || operand.batch_sizes[axes - back] == 1) return;
         axis.size = operand.batch_sizes[axes - back];
@@ -105,8 +105,8 @@ struct MatmulBatch {
     return 2 * static_cast<double>(count * sizes.rows * sizes.columns) * static_cast<double>(sizes.depth);
   }
 
-  Matrices a;
-  Matrices b;
+  MatmulMatrices a;
+  MatmulMatrices b;
   GemmSizes sizes;
   // The innermost first.
   std::vector<BatchAxis> batch;

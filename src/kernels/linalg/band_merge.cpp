@@ -17,7 +17,7 @@ namespace {
 class Merge {
  public:
   Merge(const MatrixSlot& slot, const WorkspaceLoops& loops, const BandProblem& problem, const MergeArrays& arrays,
-        const Stretch& stretch)
+        const BandPart& stretch)
       : slot_(slot), loops_(loops), problem_(problem), arrays_(arrays), stretch_(stretch), first_(stretch.first) {}
 
   void run() {
@@ -198,7 +198,7 @@ class Merge {
   const WorkspaceLoops& loops_;
   const BandProblem& problem_;
   const MergeArrays& arrays_;
-  Stretch stretch_;
+  BandPart stretch_;
   std::int64_t first_;
   // A change to the band of this size is negligible, and so is an element of z of that size.
   double tolerance_ = 0;
@@ -212,7 +212,7 @@ class Merge {
 }  // namespace
 
 void merge_halves(const MatrixSlot& slot, const WorkspaceLoops& loops, const BandProblem& problem,
-                  const MergeArrays& arrays, const Stretch& stretch) {
+                  const MergeArrays& arrays, const BandPart& stretch) {
   Merge(slot, loops, problem, arrays, stretch).run();
 }
 

@@ -16,7 +16,7 @@ struct BandProblem {
 };
 
 // Some rows of the band, with the same columns and, if it is wide, the next.
-struct Stretch {
+struct BandPart {
   std::int64_t first;
   std::int64_t end;
   bool wide;
@@ -78,6 +78,6 @@ struct MergeArrays {
 
 // Diagonalises a stretch whose halves are diagonal.
 void merge_halves(const MatrixSlot& slot, const WorkspaceLoops& loops, const BandProblem& problem,
-                  const MergeArrays& arrays, const Stretch& stretch);
+                  const MergeArrays& arrays, const BandPart& stretch);
 
 }  // namespace dodiff::kernels

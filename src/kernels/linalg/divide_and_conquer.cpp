@@ -50,10 +50,10 @@ class Divider {
 
   // Short stretches are solved side by side, and then the threads share each merge of longer ones.
   void run() {
-    each_unreduced([&](const Stretch& stretch) { list_short_stretches(stretch); });
+    each_unreduced([&](const BandPart& stretch) { list_short_stretches(stretch); });
     space_.slot().in_parts(
         listed_, [&](std::int64_t i, const MatrixSlot& slot) { solve(slot, {firsts_[i], ends_[i], wides_[i]}); });
-    each_unreduced([&](const Stretch& stretch) { merge_long_stretches(stretch); });
+    each_unreduced([&](const BandPart& stretch) { merge_long_stretches(stretch); });
   }
 
  private:
@@ -67,22 +67,22 @@ class Divider {
     }
   }
 
-  std::array<Stretch, 2> halves_of(const Stretch& stretch) const {
+  std::array<BandPart, 2> halves_of(const BandPart& stretch) const {
     const std::int64_t cut = stretch.cut();
     return {{{stretch.first, problem_.upper ? cut - 1 : cut, problem_.upper}, {cut, stretch.end, stretch.wide}}};
   }
 
   // Takes z z^T out of a symmetric band.
-  void tear(const Stretch& stretch) const {
+  void tear(const BandPart& stretch) const {
     if (problem_.upper) return;
     const std::int64_t cut = stretch.cut();
     for (const std::int64_t i : {cut - 1, cut}) problem_.band.diagonal[i] -= std::abs(problem_.band.beside[cut - 1]);
   }
 
-  void list_short_stretches(const Stretch& stretch) {
+  void list_short_stretches(const BandPart& stretch) {
     if (stretch.size() > most_alone_) {
       tear(stretch);
-      for (const Stretch& half : halves_of(stretch)) list_short_stretches(half);
+      for (const BandPart& half : halves_of(stretch)) list_short_stretches(half);
       return;
     }
     firsts_[listed_] = stretch.first;
@@ -90,24 +90,24 @@ class Divider {
     wides_[listed_++] = stretch.wide;
   }
 
-  void merge_long_stretches(const Stretch& stretch) const {
+  void merge_long_stretches(const BandPart& stretch) const {
     if (stretch.size() <= most_alone_) return;
-    for (const Stretch& half : halves_of(stretch)) merge_long_stretches(half);
+    for (const BandPart& half : halves_of(stretch)) merge_long_stretches(half);
     merge_halves(space_.slot(), space_.loops(), problem_, arrays_, stretch);
   }
 
-  void solve(const MatrixSlot& slot, const Stretch& stretch) const {
+  void solve(const MatrixSlot& slot, const BandPart& stretch) const {
     if (stretch.size() <= kMostUndivided) {
       solve_undivided(slot, stretch);
       return;
     }
     tear(stretch);
-    for (const Stretch& half : halves_of(stretch)) solve(slot, half);
+    for (const BandPart& half : halves_of(stretch)) solve(slot, half);
     merge_halves(slot, space_.loops(), problem_, arrays_, stretch);
   }
 
   // It works on copies, which are aligned, and which exist when only the values are wanted.
-  void solve_undivided(const MatrixSlot& slot, const Stretch& stretch) const {
+  void solve_undivided(const MatrixSlot& slot, const BandPart& stretch) const {
     constexpr std::int64_t kRoom = padded(kMostUndivided + 1);
     using Square = std::array<double, kRoom * kRoom>;
     const std::int64_t first = stretch.first;
