@@ -61,7 +61,7 @@ Tensor KnownValues::operator()(const Variable& variable) {
                !has_at_most(graph.type(node->first_output).shape, kMostElements)) {
       values[id] = std::move(value);
     } else {
-      const auto open = std::ranges::find_if(node->inputs, [&](Id input) {
+      const auto* const open = std::ranges::find_if(node->inputs, [&](Id input) {
         const auto found = values.find(input);
         return found == values.end() || !found->second.defined();
       });
