@@ -9,6 +9,10 @@ set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS DOD
 target_compile_options(dodiff_test_support PUBLIC -O0)
 target_link_libraries(dodiff_test_support PUBLIC dodiff::dodiff Catch2::Catch2)
 
+# Under the sanitizers the compiler's tests take the longest, so they run in two parts.
+set(compiler_filter "~*random*")
+add_test(NAME compiler_random COMMAND compiler_tests "*random*")
+
 # One program for each folder.
 foreach(folder base kernels codegen runtime graph ops interpreter transforms compiler function solvers formats train cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -17,7 +21,7 @@ foreach(folder base kernels codegen runtime graph ops interpreter transforms com
     add_executable(${folder}_tests ${sources})
     dodiff_configure(${folder}_tests)
     target_link_libraries(${folder}_tests PRIVATE dodiff_test_support)
-    add_test(NAME ${folder} COMMAND ${folder}_tests)
+    add_test(NAME ${folder} COMMAND ${folder}_tests ${${folder}_filter})
   endif()
 endforeach()
 
