@@ -11,6 +11,8 @@
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/cell.hpp"
+#include "graph/graph_data.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -180,14 +182,15 @@ TEST_CASE("rows of a state are written in place, and taken back if the call fail
   const Function step = compile({at, read}, outputs, {{keys, new_keys}, {sums, new_sums}});
   const std::vector<Tensor> expected =
       compile({at, read}, {new_keys, new_sums})(Tensor({2}, Sizes{3, 3}), Tensor::scalar(std::int64_t{0}));
-  const void* const memory = keys.value().bytes();
+  const auto stored = [&]() -> const void* { return Access::data(keys).cell->value.bytes(); };
+  const void* const memory = stored();
 
   CHECK_THROWS_WITH(step(Tensor({2}, Sizes{3, 3}), Tensor::scalar(kTableRows)), says("out of range"));
   CHECK_THROWS_WITH(step(Tensor({2}, Sizes{3, kTableRows}), Tensor::scalar(std::int64_t{0})), says("out of range"));
   CHECK(same_bits({keys.value(), sums.value()}, {start, start}));
   step(Tensor({2}, Sizes{3, 3}), Tensor::scalar(std::int64_t{0}));
   CHECK(same_bits({keys.value(), sums.value()}, expected));
-  CHECK(keys.value().bytes() == memory);
+  CHECK(stored() == memory);
 
   const Tensor held = keys.value();
   step(Tensor({2}, Sizes{5, 6}), Tensor::scalar(std::int64_t{0}));
