@@ -152,16 +152,20 @@ HWY_INLINE void apply_to_rows(const LoopOperand& result, std::int64_t rows, std:
   }
 }
 
+// Whether every operand's rows follow on from each other, so that they can be walked as one.
 // It is a call, since there are hundreds of loops.
-HWY_NOINLINE inline bool is_one_row(const LoopOperand* operands, std::size_t count, std::int64_t columns) {
-  return rows_join(operands, count, columns);
+HWY_NOINLINE inline bool rows_join(const LoopOperand* operands, std::size_t count, std::int64_t columns) {
+  for (std::size_t index = 0; index < count; ++index) {
+    if (operands[index].row_stride != (operands[index].repeated ? 0 : columns)) return false;
+  }
+  return true;
 }
 
 template <class T, class Function, class Result, class... Inputs>
 HWY_FLATTEN void vector_loop(const LoopOperand* operands, std::int64_t rows, std::int64_t columns,
                              const Loop::Parameters& parameters) {
   if (columns == 0) return;
-  if (rows > 1 && is_one_row(operands, sizeof...(Inputs) + 1, columns)) columns *= std::exchange(rows, 1);
+  if (rows > 1 && rows_join(operands, sizeof...(Inputs) + 1, columns)) columns *= std::exchange(rows, 1);
   [&]<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
     apply_to_rows<T, Function, Result>(operands[0], rows, columns, splat(static_cast<T>(parameters[0])),
                                        Reader<T, Inputs>(operands[kIndices + 1], Repeats<T, Inputs>())...);

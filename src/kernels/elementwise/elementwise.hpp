@@ -28,14 +28,6 @@ struct NamedLoop {
 };
 using NamedLoops = std::span<const NamedLoop>;
 
-// Whether every operand's rows follow on from each other, so that they can be walked as one.
-inline bool rows_join(const LoopOperand* operands, std::size_t count, std::int64_t columns) {
-  for (std::size_t index = 0; index < count; ++index) {
-    if (operands[index].row_stride != (operands[index].repeated ? 0 : columns)) return false;
-  }
-  return true;
-}
-
 NamedLoops vector_arithmetic_loops(DType dtype);
 NamedLoops vector_math_loops(DType dtype);
 NamedLoops vector_rare_loops(DType dtype);
