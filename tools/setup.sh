@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
 # shellcheck disable=SC2034 # the scripts that source this file read it
 build_packages=(g++ cmake ninja-build ccache libhwy-dev libeigen3-dev libfmt-dev nlohmann-json3-dev zlib1g-dev libcli11-dev
-  libprotozero-dev pkg-config libutf8proc-dev libxbyak-dev)
+  libprotozero-dev pkg-config libutf8proc-dev libxbyak-dev libdlpack-dev libpng-dev libturbojpeg0-dev)
 # shellcheck disable=SC2034
 sanitizer_packages=(clang-19 libclang-rt-19-dev libomp-19-dev lld-19 llvm-19)
 
