@@ -48,9 +48,7 @@ struct ExportOptions {
 /// Writes the part of the graph that computes its outputs as an ONNX model with opset 20 (see
 /// docs/guides/exporting.md). The save is atomic. Variables and named sizes keep their names. If ONNX cannot express an
 /// op, it throws and names the op.
-void save_onnx(const Graph& graph, const FilePath& path);
-/// Writes an ONNX model with these options.
-void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& options);
+void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& options = {});
 /// Returns the bytes of an ONNX model with all its tensors inline. Throws if they exceed 2 GB.
 std::string to_onnx(const Graph& graph);
 /// Throws if ONNX cannot express the graph, as save_onnx() would. It writes nothing, and copies no weights.

@@ -153,7 +153,7 @@ class Register {
     return builder_beside(*this).call([](float a, float) noexcept -> float { return Function{}(a); },
                                       [](double a, double) noexcept -> double { return Function{}(a); }, *this, *this);
   }
-  /// The same for a function of two reals.
+  /// Works like the overload above, for a function of two reals.
   template <class Function>
   Register call(Function /*function*/, const Register& second) const {
     return builder_beside(second).call([](float a, float b) noexcept -> float { return Function{}(a, b); },

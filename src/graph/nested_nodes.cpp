@@ -7,9 +7,7 @@
 namespace dodiff {
 namespace {
 
-constinit const BuiltinOp kPrintOp("print");
-
-bool is_print(const NodeData& node) { return node.is(kPrintOp); }
+bool is_print(const NodeData& node) { return node.is(builtin::print); }
 
 }  // namespace
 

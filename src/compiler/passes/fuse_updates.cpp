@@ -11,7 +11,6 @@
 namespace dodiff::compiler {
 namespace {
 
-constinit const BuiltinOp kAdamUpdate("adam_update");
 constexpr std::size_t kGradientInput = 3;
 
 // adam_update, with the product's left operand in place of the gradient, and its right one as a last input.
@@ -20,8 +19,8 @@ const OpDef& adam_product_op() {
       .name = "matmul+adam_update",
       .inputs = 7,
       .outputs = 3,
-      .attributes = kAdamUpdate.record().attributes,
-      .traits = kAdamUpdate.record().traits,
+      .attributes = builtin::adam_update.record().attributes,
+      .traits = builtin::adam_update.record().traits,
       .infer = [](const InferContext& node) { return TensorTypes(3, node.type(0)); },
       .kernel =
           [](const KernelContext& node) {
@@ -52,7 +51,7 @@ bool is_wide_gradient(const GraphData& graph, Id gradient) {
 bool fuse_updates(SubgraphData& function) {
   const std::shared_ptr<const GraphData> graph = function.graph;
   const auto is_candidate = [&](const NodeData& node) {
-    return node.is(kAdamUpdate) && is_wide_gradient(*graph, node.inputs[kGradientInput]);
+    return node.is(builtin::adam_update) && is_wide_gradient(*graph, node.inputs[kGradientInput]);
   };
   if (std::ranges::none_of(function.order, [&](Id node) { return is_candidate(graph->nodes[node]); })) return false;
   std::vector<int> readers(graph->variables.size());

@@ -98,11 +98,9 @@ const OpDef& packed_convolution_op(bool transposed) {
   return transposed ? backward : forward;
 }
 
-constinit const BuiltinOp conv_weight_bp_op("conv_weight_bp");
-
 const OpDef& planned_weight_gradient_op() {
   static const OpDef op = [] {
-    OpDef record = conv_weight_bp_op.record();
+    OpDef record = builtin::conv_weight_bp.record();
     record.kernel = [](const KernelContext& node) {
       const Dims& sizes = node.output_type().shape.dims();
       const kernels::Window window = ops::make_window(node, node.shape(0), Dims(sizes.begin() + 2, sizes.end()));
@@ -116,10 +114,10 @@ const OpDef& planned_weight_gradient_op() {
 
 // Lowering has left only convolutions that have kernels, and those that wait for data.
 bool is_packable_convolution(const GraphData& graph, const NodeData& node) {
-  if (!node.is_any_of(builtin::conv, builtin::conv_transpose, conv_weight_bp_op) || waits_for_data(graph, node))
+  if (!node.is_any_of(builtin::conv, builtin::conv_transpose, builtin::conv_weight_bp) || waits_for_data(graph, node))
     return false;
   const OpContext op = node.context();
-  const TensorType& weights = graph.type(node.is(conv_weight_bp_op) ? node.first_output : node.inputs[1]);
+  const TensorType& weights = graph.type(node.is(builtin::conv_weight_bp) ? node.first_output : node.inputs[1]);
   return !node.has_variable_attributes() && op.attribute<bool>("channels_last") &&
          (weights.dtype == float32 || weights.dtype == float64) && weights.shape.is_static() &&
          weights.shape.element_count() != 0 && op.attribute("groups").kind() == AttributeKind::integer &&
@@ -167,7 +165,7 @@ bool pack_convolutions(SubgraphData& function) {
       return !operands.empty() && reads[node.inputs[0]] == 1 ? joined_with_convolution(target, node, operands)
                                                              : Variables();
     }
-    if (node.is(conv_weight_bp_op))
+    if (node.is(builtin::conv_weight_bp))
       return build_outputs(target, planned_weight_gradient_op(), operands, node.attributes);
     const OpContext op = node.context();
     const bool transposed = node.is(builtin::conv_transpose);

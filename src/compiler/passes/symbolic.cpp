@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "compiler/passes/rewriter.hpp"
-#include "compiler/sizes/size_ops.hpp"
 #include "compiler/sizes/symbol_scope.hpp"
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
@@ -54,14 +53,13 @@ std::optional<int> assumed_sign(Dim difference) {
 }
 
 Variable fold_comparison(GraphData& graph, const NodeData& node, const Dims& a, const Dims& b) {
-  using namespace size_ops;
   Sizes verdicts;
   for (std::size_t i = 0; i < a.size(); ++i) {
     const std::optional<int> sign = assumed_sign(a[i] - b[i]);
     if (!sign) return {};
-    const bool holds = *sign == 0  ? node.is_any_of(equal, less_equal, greater_equal)
-                       : *sign < 0 ? node.is_any_of(not_equal, less, less_equal)
-                                   : node.is_any_of(not_equal, greater, greater_equal);
+    const bool holds = *sign == 0  ? node.is_any_of(builtin::equal, builtin::less_equal, builtin::greater_equal)
+                       : *sign < 0 ? node.is_any_of(builtin::not_equal, builtin::less, builtin::less_equal)
+                                   : node.is_any_of(builtin::not_equal, builtin::greater, builtin::greater_equal);
     verdicts.push_back(holds ? 1 : 0);
   }
   return add_constant(graph, Tensor(graph.type(node.first_output).shape.sizes(), verdicts).cast(boolean));
@@ -74,14 +72,14 @@ std::optional<Dims> divided_sizes(const NodeData& node, Dims a, const Dims& b) {
     assume_at_least(a[i], 0);
     assume_at_least(b[i], 1);
     const Dim quotient = floor_divide(a[i], b[i]);
-    a[i] = node.is(size_ops::mod) ? a[i] - quotient * b[i] : quotient;
+    a[i] = node.is(builtin::mod) ? a[i] - quotient * b[i] : quotient;
   }
   return is_plannable(Shape(a)) ? std::optional(a) : std::nullopt;
 }
 
 bool is_comparison(const NodeData& node) {
-  using namespace size_ops;
-  return node.is_any_of(equal, not_equal, less, less_equal, greater, greater_equal);
+  return node.is_any_of(builtin::equal, builtin::not_equal, builtin::less, builtin::less_equal, builtin::greater,
+                        builtin::greater_equal);
 }
 
 }  // namespace
@@ -93,7 +91,7 @@ bool holds_symbolic_sizes(const Facts& facts) {
 Variable spelled_sizes(GraphData& graph, const TensorType& type, const Dims& sizes) {
   const Facts facts{.type = type, .contents = sizes};
   if (has_known_contents(facts)) return add_constant(graph, known_value(facts));
-  Variable result = build_outputs(graph, size_ops::integers.record(), {}, {sizes}).front();
+  Variable result = build_outputs(graph, builtin::integers.record(), {}, {sizes}).front();
   if (type.shape.rank() == 0) result = reshape(result, Sizes{});
   if (type.dtype == int64) return result;
   if (type.dtype != int32) throw NotYetKnown("a size may not fit its type");
@@ -108,7 +106,7 @@ bool spells_sizes(const GraphData& graph, const NodeData& node) {
   const NodeData* part = &node;
   if (part->is(builtin::cast)) part = graph.producer(part->inputs[0]);
   if (part != nullptr && part->is(builtin::reshape)) part = graph.producer(part->inputs[0]);
-  return part != nullptr && part->is(size_ops::integers);
+  return part != nullptr && part->is(builtin::integers);
 }
 
 Variable fold_symbolic_sizes(GraphData& graph, Id id) {
@@ -122,7 +120,7 @@ Variable fold_symbolic_sizes(GraphData& graph, Id id) {
     return {};
   }
   // The rest have no `contents` rule, or one that needs numbers.
-  const bool divides = node.is_any_of(builtin::divide, size_ops::floor_divide, size_ops::mod);
+  const bool divides = node.is_any_of(builtin::divide, builtin::floor_divide, builtin::mod);
   const bool compares = is_comparison(node);
   if ((!divides && !compares && !node.is_any_of(builtin::where, builtin::broadcast_to)) ||
       node.has_variable_attributes() || !may_hold_sizes({compares ? int64 : type.dtype, type.shape})) {

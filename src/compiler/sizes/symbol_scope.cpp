@@ -6,7 +6,6 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "compiler/sizes/size_ops.hpp"
 #include "graph/inference.hpp"
 #include "graph/registry.hpp"
 
@@ -18,10 +17,9 @@ thread_local SymbolScope* current_scope = nullptr;
 // Whether the op's shape rule only compares sizes and does arithmetic on them, so that its assumptions say all.
 bool is_exact_on_symbols(const OpDef& op) {
   using namespace builtin;
-  constexpr std::array kExact{
-      &after,    &arange,  &broadcast_to,  &concatenate, &expand_dims, &full,      &gather,
-      &identity, &matmul,  &mean,          &reshape,     &scatter_add, &shape_of,  &slice,
-      &slice_bp, &squeeze, &stop_gradient, &sum,         &sum_to,      &transpose, &size_ops::integers};
+  constexpr std::array kExact{&after,    &arange,  &broadcast_to,  &concatenate, &expand_dims, &full,      &gather,
+                              &identity, &matmul,  &mean,          &reshape,     &scatter_add, &shape_of,  &slice,
+                              &slice_bp, &squeeze, &stop_gradient, &sum,         &sum_to,      &transpose, &integers};
   return op.loop || std::ranges::any_of(kExact, [&](const BuiltinOp* exact) { return &exact->record() == &op; });
 }
 

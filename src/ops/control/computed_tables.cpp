@@ -10,9 +10,6 @@
 namespace dodiff::ops {
 namespace {
 
-constinit const BuiltinOp gather_nd_op("gather_nd");
-constinit const BuiltinOp embedding_op("embedding");
-
 // What is known of a value in a loop. Those after `invariant` are invariant too.
 enum class Steadiness : std::uint8_t {
   varying,
@@ -22,7 +19,8 @@ enum class Steadiness : std::uint8_t {
 };
 
 bool is_lookup(const NodeData& node) {
-  return node.is_any_of(builtin::gather, builtin::gather_elements, builtin::dynamic_slice, gather_nd_op, embedding_op);
+  return node.is_any_of(builtin::gather, builtin::gather_elements, builtin::dynamic_slice, builtin::gather_nd,
+                        builtin::embedding);
 }
 
 // Whether the node may run although its loop has no steps, or its branch is not taken.

@@ -14,8 +14,6 @@
 namespace dodiff::train {
 namespace {
 
-constinit const BuiltinOp linear_layer_op("linear");
-
 const NodeData* node_behind(const Variable& variable) { return Access::graph_of(variable).producer(variable.id()); }
 
 // Undefined unless `op` computes the variable.
@@ -44,7 +42,7 @@ bool has_real_weights(const Variables& sources) {
 }
 
 std::optional<LinearLayer> as_linear_layer(GraphData& graph, const NodeData& node, const std::vector<bool>& varies) {
-  if (!node.is_any_of(builtin::matmul, linear_layer_op) || node.origin != kNoId || varies[node.inputs[1]]) return {};
+  if (!node.is_any_of(builtin::matmul, builtin::linear) || node.origin != kNoId || varies[node.inputs[1]]) return {};
   const TensorType& type = graph.type(node.inputs[1]);
   if (!is_floating(type.dtype) || !type.shape.is_static() || type.shape.rank() != 2) return {};
   const auto flag = [&](std::string_view name) {

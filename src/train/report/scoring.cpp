@@ -11,8 +11,6 @@
 namespace dodiff::train {
 namespace {
 
-constinit const BuiltinOp boolean_mask_op("boolean_mask");
-
 // Finds the factors of each term of the loss in which the prediction meets the target.
 class TermFinder {
  public:
@@ -100,7 +98,8 @@ class TermFinder {
 
   // Adds the node's mask, if it keeps only some rows by one.
   bool add_row_mask(const NodeData& node, Path& path) {
-    if (!node.is(boolean_mask_op) || node.context().attribute("axis") != Attribute(0) || !is_weight(node.inputs[1])) {
+    if (!node.is(builtin::boolean_mask) || node.context().attribute("axis") != Attribute(0) ||
+        !is_weight(node.inputs[1])) {
       return false;
     }
     path.factors.push_back(Access::variable(graph_, node.inputs[1]));

@@ -107,6 +107,4 @@ void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& op
   });
 }
 
-void save_onnx(const Graph& graph, const FilePath& path) { save_onnx(graph, path, {}); }
-
 }  // namespace dodiff
