@@ -45,7 +45,13 @@ TEST_CASE("batch norm in training runs as kernels that take in its rectifier", "
   CHECK(occurrences(graph, "relu6(") + occurrences(graph, "relu6_bp(") == 0);
 }
 
-TEST_CASE("batch norm's kernels take any axis and size, and give second derivatives", "[convolutions]") {
+TEST_CASE("batch norm with no convolution keeps the layout of its images", "[convolutions]") {
+  Model model;
+  const Variables outputs = model.with_gradients({trained_norm(model, model.input({4, 16, 5, 6})).output});
+  CHECK(occurrences(compile(model.inputs, outputs).describe_graph(model.types(), "shard"), "transpose(") == 0);
+}
+
+TEST_CASE("batch norm takes any axis and size, and gives second derivatives", "[convolutions]") {
   const auto [sizes, axis] = GENERATE(std::pair{Sizes{5, 8}, 1}, std::pair{Sizes{3, 1300, 19}, 2},
                                       std::pair{Sizes{2, 33, 7}, 1}, std::pair{Sizes{10, 6}, 0});
   Model model;

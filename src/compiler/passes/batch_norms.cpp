@@ -155,13 +155,14 @@ Rectifier rectifier_before(const GraphData& graph, const NodeData& node) {
 
 }  // namespace
 
-Variables lower_batch_norm(const GraphData& graph, const NodeData& node, const Variables& operands) {
+Variables lower_batch_norm(const GraphData& graph, const NodeData& node, const Variables& operands, bool convolves) {
   const bool is_backward = node.is(builtin::batch_norm_training_bp);
   if ((!is_backward && !node.is(builtin::batch_norm_training)) || node.has_variable_attributes()) return {};
   const OpContext op = node.context();
   const auto axis = op.attribute<std::int64_t>("axis");
   const Shape shape = operands[0].shape();
   if (!shape[axis].is_static() || shape[axis].size() < kFewestNormChannels || typical_count(shape) == 0) return {};
+  if (!convolves && axis != -1 && axis != shape.rank() - 1) return {};
   GraphData& target = Access::graph_of(operands[0]);
   const auto add = [&](const OpDef& record, const Variables& inputs, std::vector<Attribute> attributes) {
     return build_outputs(target, record, inputs, std::move(attributes));

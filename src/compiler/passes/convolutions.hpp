@@ -15,7 +15,7 @@ bool pack_convolutions(SubgraphData& function);
 
 // A part of `lower`: what stands for the results of batch_norm_training or its backward op. It gives nothing for any
 // other node, or where the decomposition is faster. Common subexpression elimination then lets the two ops share their
-// statistics.
-Variables lower_batch_norm(const GraphData& graph, const NodeData& node, const Variables& operands);
+// statistics. Channels that do not lie last cost transposes, which cancel only if the function `convolves`.
+Variables lower_batch_norm(const GraphData& graph, const NodeData& node, const Variables& operands, bool convolves);
 
 }  // namespace dodiff::compiler

@@ -68,11 +68,13 @@ bool lower(SubgraphData& function) {
     const std::shared_ptr<const GraphData> graph = function.graph;
     std::vector<Route> routes(graph->variables.size(), Route::kernel);  // by first output
     const NodeData* unfinished = nullptr;
+    bool convolves = false;
     PendingChecks checks(*graph);
     NodeMemo<Route> known_routes;
     for (const Id id : function.order) {
       const NodeData& node = graph->nodes[id];
       checks.visit(node);
+      convolves = convolves || node.is(builtin::conv) || node.is(builtin::conv_transpose);
       routes[node.first_output] = checks.are_kept_by(node)
                                       ? Route::kernel
                                       : known_routes(*graph, node, [&] { return route_to_take(*graph, node); });
@@ -86,7 +88,7 @@ bool lower(SubgraphData& function) {
       if (route == Route::kernel) return {};
       const NodeView view(*graph, node);
       if (is_expanded(route)) {
-        if (Variables kernels = lower_batch_norm(*graph, node, operands); !kernels.empty()) return kernels;
+        if (Variables kernels = lower_batch_norm(*graph, node, operands, convolves); !kernels.empty()) return kernels;
         const std::vector<Attribute> attributes = spelled_attributes(rewriter.target(), node);
         return expand(route, {{*node.op, attributes}, rewriter.graph(), operands}, view.outputs());
       }
