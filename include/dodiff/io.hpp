@@ -18,7 +18,7 @@
 
 namespace dodiff {
 
-/// An argument that names a file. It accepts a string or a `std::filesystem::path`.
+/// An argument that names a file. It accepts a string or a `std::filesystem::path`. On Windows, a string is UTF-8.
 class FilePath {
  public:
   /// @{
@@ -27,11 +27,14 @@ class FilePath {
   FilePath(std::string path) : text_(std::move(path)) {}
   FilePath(std::string_view path) : text_(path) {}
   template <class Path>
-    requires std::same_as<typename Path::string_type, std::string>
-  FilePath(const Path& path) : text_(path.native()) {}
+    requires requires(const Path& path) { path.u8string(); }
+  FilePath(const Path& path) {
+    const auto text = path.u8string();
+    text_.assign(text.begin(), text.end());
+  }
   /// @}
 
-  /// Returns the path as a string.
+  /// Returns the path as a string, which on Windows is UTF-8.
   const std::string& string() const { return text_; }
   /// Returns whether the name ends in `extension`, such as ".onnx" or ".csv.gz". Case is ignored.
   bool has_extension(std::string_view extension) const;
