@@ -11,8 +11,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// Few processors run the fallback, and every program holds it. So it is optimised for size.
-#if HWY_TARGET == HWY_SCALAR && HWY_COMPILER_GCC_ACTUAL && defined(__OPTIMIZE__)
+// Few processors run the fallback, and every program holds it. So it is optimised for size, unless it is alone.
+#if HWY_TARGET == HWY_SCALAR && HWY_TARGETS != HWY_SCALAR && HWY_COMPILER_GCC_ACTUAL && defined(__OPTIMIZE__)
 #undef HWY_BEFORE_NAMESPACE
 #undef HWY_AFTER_NAMESPACE
 #define HWY_BEFORE_NAMESPACE() _Pragma("GCC push_options") _Pragma("GCC optimize(\"Os\")") static_assert(true)
@@ -33,7 +33,7 @@ using Vector = hn::Vec<Tag<T>>;
 template <class T>
 inline constexpr std::int64_t kLanes = static_cast<std::int64_t>(hn::MaxLanes(Tag<T>()));
 
-inline constexpr int kVectorRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
+inline constexpr int kVectorRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 template <class T>
 HWY_INLINE Vector<T> splat(T value) {
