@@ -11,6 +11,12 @@ namespace {
 // More than a process can address. It leaves room to count in bytes, and to multiply by the side of a block.
 constexpr std::int64_t kMostElements = std::int64_t{1} << 48;
 
+void check_memory(double bytes) {
+  if (bytes <= static_cast<double>(kMostMemory)) return;
+  fail(ErrorKind::out_of_memory, "out of memory: {} bytes are needed in one block, and a {}-bit program can have {}",
+       fixed(bytes, 0), 8 * sizeof(void*), kMostMemory);
+}
+
 }  // namespace
 
 std::int64_t product(std::span<const std::int64_t> sizes) {
@@ -27,8 +33,25 @@ std::int64_t product(std::span<const std::int64_t> sizes) {
   return empty ? 0 : result;
 }
 
-std::size_t byte_count(const TensorType& type) {
-  return static_cast<std::size_t>(product(type.shape.sizes())) * size_of(type.dtype);
+std::size_t memory_for(std::int64_t count, std::size_t element_bytes) {
+  // In double, which cannot wrap, and is exact up to the limit of a 32-bit program.
+  check_memory(static_cast<double>(count) * static_cast<double>(element_bytes));
+  return static_cast<std::size_t>(count) * element_bytes;
+}
+
+std::size_t sum_of_bytes(std::initializer_list<std::uint64_t> parts) {
+  std::uint64_t sum = 0;
+  for (const std::uint64_t part : parts) {
+    check_memory(static_cast<double>(sum) + static_cast<double>(part));
+    sum += part;
+  }
+  return static_cast<std::size_t>(sum);
+}
+
+std::size_t byte_count(const TensorType& type) { return memory_for(product(type.shape.sizes()), size_of(type.dtype)); }
+
+std::uint64_t nominal_bytes(const TensorType& type) {
+  return static_cast<std::uint64_t>(product(type.shape.sizes())) * size_of(type.dtype);
 }
 
 Sizes row_major_strides(const Sizes& sizes) {

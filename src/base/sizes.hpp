@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 
 #include "dodiff/shape.hpp"
@@ -15,9 +16,19 @@ constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_di
 inline constexpr std::size_t kAlignment = 64;
 constexpr std::size_t aligned(std::size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
+// The most bytes in one block of memory: just under 2 GiB where size_t has 32 bits. Two such sizes can be added and
+// aligned without wrapping.
+inline constexpr auto kMostMemory =
+    static_cast<std::size_t>(sizeof(std::size_t) < 8 ? (std::int64_t{1} << 31) - 4096 : std::int64_t{1} << 60);
+// These three throw an out_of_memory error if the bytes are more than kMostMemory.
+std::size_t memory_for(std::int64_t count, std::size_t element_bytes = 1);
+std::size_t sum_of_bytes(std::initializer_list<std::uint64_t> parts);
+std::size_t byte_count(const TensorType& type);
+// For costs and thresholds, where the tensor may never be stored.
+std::uint64_t nominal_bytes(const TensorType& type);
+
 // Throws if a size is negative or the product is beyond any memory.
 std::int64_t product(std::span<const std::int64_t> sizes);
-std::size_t byte_count(const TensorType& type);
 
 Sizes row_major_strides(const Sizes& sizes);
 // The strides of axes of size 1 do not matter.

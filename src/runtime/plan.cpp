@@ -35,7 +35,7 @@ std::string place_of(const Plan& plan, const Plan::Operand& operand) {
 ProfileEvent event_of(const Plan::Step& step) {
   double bytes = 0;
   const auto type_of = [&](const Plan::Operand& operand) {
-    bytes += static_cast<double>(byte_count(operand.type));
+    bytes += static_cast<double>(nominal_bytes(operand.type));
     return to_string(operand.type);
   };
   std::string signature = message("({}) -> {}", list_of(step.inputs, type_of), list_of(step.outputs, type_of));

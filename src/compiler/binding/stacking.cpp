@@ -4,7 +4,6 @@
 #include <limits>
 #include <map>
 
-#include "base/message.hpp"
 #include "base/sizes.hpp"
 
 namespace dodiff::compiler {
@@ -85,12 +84,11 @@ Stacking::Stacking(const Plan& plan) : buffers_(plan.buffers.size()), workspaces
 }
 
 std::size_t Stacking::stack(std::span<const std::size_t> bytes) {
-  constexpr std::size_t kMostBytes = std::size_t{1} << 60U;
   std::fill(offsets_.begin() + 1, offsets_.end(), start_);
   const auto end_of = [&](std::size_t block) {
-    if (bytes[block] > kMostBytes || offsets_[block] > kMostBytes)
-      fail("the plan needs more than {} bytes", kMostBytes);
-    return offsets_[block] + aligned(bytes[block]);
+    // This runs for each pair of blocks, so the checked sum is called only to throw.
+    if (std::max(offsets_[block], bytes[block]) <= kMostMemory) return offsets_[block] + aligned(bytes[block]);
+    return sum_of_bytes({offsets_[block], bytes[block]});
   };
   for (const auto [lower, upper] : pairs_) offsets_[upper] = std::max(offsets_[upper], end_of(lower));
   std::size_t size = start_;

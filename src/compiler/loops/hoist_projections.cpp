@@ -45,15 +45,15 @@ Ids find_projections(const ops::Scan& loop) {
 }
 
 // What computing these for every step takes.
-std::size_t stacked_bytes(const ops::Scan& loop, const Ids& values) {
+std::uint64_t stacked_bytes(const ops::Scan& loop, const Ids& values) {
   const GraphData& graph = *Access::data(loop.body).graph;
-  std::size_t bytes = 0;
+  std::uint64_t bytes = 0;
   for (const Id id : nodes_needed(graph, values)) {
     // An elementwise op is fused, or written over its input.
     const NodeData& node = graph.nodes[id];
     for (const Id output : node.outputs()) bytes += node.op->loop ? 0 : typical_bytes(graph.type(output));
   }
-  return bytes * static_cast<std::size_t>(steps_of(loop));
+  return bytes * static_cast<std::uint64_t>(steps_of(loop));
 }
 
 Variables hoist_projections_from(const ops::Scan& loop) {

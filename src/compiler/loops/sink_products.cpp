@@ -98,16 +98,16 @@ class Sinker {
   }
 
   // Has the loop stack these values, unless that takes more than `most` bytes a step, or too many in all.
-  bool stack(std::span<const Id> values, std::size_t most) {
+  bool stack(std::span<const Id> values, std::uint64_t most) {
     Ids added;
-    std::size_t bytes = 0;
+    std::uint64_t bytes = 0;
     for (const Id value : values) {
       const Id source = source_of(value);
       if (std::ranges::count(chained(stacked_, added), source) > 0) continue;
       added.push_back(source);
       if (!is_slice(source)) bytes += typical_bytes(graph_.type(source));
     }
-    const std::size_t total_bytes = added_bytes_ + (bytes * static_cast<std::size_t>(steps_of(loop_)));
+    const std::uint64_t total_bytes = added_bytes_ + (bytes * static_cast<std::uint64_t>(steps_of(loop_)));
     if (bytes > most || total_bytes > tuning::kMostStackedBytes) return false;
     added_bytes_ = total_bytes;
     stacked_ = chained(stacked_, added);
@@ -118,8 +118,9 @@ class Sinker {
     const auto is_varying_matrix = [&](Id input) { return varies_[input] && graph_.type(input).shape.rank() == 2; };
     return node.is(builtin::matmul) && std::ranges::all_of(node.inputs, is_varying_matrix) &&
            !is_unrolled_product(graph_, node, tuning::kMostProductsLeftInLoop) &&
-           stack(node.inputs, std::max(tuning::kStepOverheadBytes,
-                                       tuning::kAccumulationPasses * typical_bytes(graph_.type(node.first_output))));
+           stack(node.inputs,
+                 std::max<std::uint64_t>(tuning::kStepOverheadBytes,
+                                         tuning::kAccumulationPasses * typical_bytes(graph_.type(node.first_output))));
   }
 
   // A bias's gradient sums what its weight's has had stacked.
@@ -233,7 +234,7 @@ class Sinker {
   std::vector<Skip> skips_;
   // What the new loop stacks: first in the places of the old one's outputs.
   Ids stacked_;
-  std::size_t added_bytes_ = 0;
+  std::uint64_t added_bytes_ = 0;
   Variables stacks_;
 };
 

@@ -27,14 +27,14 @@ double step_nanoseconds(const SubgraphData& body) {
   return time;
 }
 
-std::size_t shared_bytes_of(const SubgraphData& body, const RowWise& rows) {
-  std::size_t bytes = 0;
+std::uint64_t shared_bytes_of(const SubgraphData& body, const RowWise& rows) {
+  std::uint64_t bytes = 0;
   for (const Id input : body.inputs) bytes += rows.is_split(input) ? 0 : typical_bytes(body.graph->type(input));
   return bytes;
 }
 
 // Every part reads all that is shared on each step, and pays for each step's calls.
-std::int64_t count_parts(std::size_t shared_bytes, double step, std::int64_t rows, std::int64_t steps) {
+std::int64_t count_parts(std::uint64_t shared_bytes, double step, std::int64_t rows, std::int64_t steps) {
   const bool is_cached = shared_bytes <= tuning::kCachedSharedBytes;
   if (rows < (is_cached ? tuning::kFewestCachedRows : tuning::kFewestStreamedRows) ||
       kernels::Blocks::worthwhile(step * static_cast<double>(steps)) < 4)
@@ -104,7 +104,7 @@ Kernel bind_open_split_scan(const KernelContext& op) {
     return op.binder().bind(part, arguments, results);
   };
   kernels::ScanParts parts{.rows = rows,
-                           .count = count_parts(static_cast<std::size_t>(op.attribute<std::int64_t>("shared_bytes")),
+                           .count = count_parts(static_cast<std::uint64_t>(op.attribute<std::int64_t>("shared_bytes")),
                                                 op.attribute<double>("row_nanoseconds") * static_cast<double>(rows),
                                                 rows, step.layout.length)};
   parts.shorter = bind_for(rows / parts.count);
@@ -123,7 +123,7 @@ Kernel bind_open_split_scan(const KernelContext& op) {
 // The attributes of the op for symbolic sizes, or none if no sizes of the class gain from it.
 std::vector<Attribute> open_attributes(const NodeData& node, const ops::Scan& loop, const RowWise& rows) {
   const SubgraphData& body = Access::data(loop.body);
-  const std::size_t shared_bytes = shared_bytes_of(body, rows);
+  const std::uint64_t shared_bytes = shared_bytes_of(body, rows);
   const double row_nanoseconds = step_nanoseconds(body) / static_cast<double>(typical(rows.count()));
   // A class fixes only the product of the rows and the steps.
   const auto most = [](Dim size) { return typical(size) << (size.is_static() ? 0 : tuning::kClassOctaves); };

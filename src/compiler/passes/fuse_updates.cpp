@@ -40,7 +40,7 @@ bool is_wide_gradient(const GraphData& graph, Id gradient) {
   if (node == nullptr || !node->is(builtin::matmul) || graph.type(gradient).dtype != float32) return false;
   const TensorType& a = graph.type(node->inputs[0]);
   const TensorType& b = graph.type(node->inputs[1]);
-  const std::size_t bytes = typical_bytes(graph.type(gradient));
+  const std::uint64_t bytes = typical_bytes(graph.type(gradient));
   return a.shape.rank() == 2 && b.shape.rank() == 2 && node->context().attribute<bool>("transpose_a") &&
          !node->context().attribute<bool>("transpose_b") && bytes >= tuning::kCachedSharedBytes &&
          typical_bytes(a) + typical_bytes(b) <= bytes && a.shape[0] == b.shape[0];

@@ -31,7 +31,7 @@ Variable one_product(Rewriter& rewriter, const Ids& terms) {
   const MatmulOptions first = options_of(*graph.producer(terms.front()));
   Variables lefts;
   Variables rights;
-  std::size_t bytes = 0;
+  std::uint64_t bytes = 0;
   for (const Id term : terms) {
     const NodeData& node = *graph.producer(term);
     const MatmulOptions options = options_of(node);

@@ -145,7 +145,7 @@ Tensor part_of_input(const GraphData& graph, const NodeData& node, const Tensor&
 
 std::vector<Tensor> shared_results(const GraphData& graph, const NodeData& node,
                                    const std::function<std::vector<Tensor>()>& compute) {
-  const auto is_small = [&](Id output) { return byte_count(graph.type(output)) <= tuning::kMostComparedBytes; };
+  const auto is_small = [&](Id output) { return nominal_bytes(graph.type(output)) <= tuning::kMostComparedBytes; };
   if (std::ranges::all_of(node.outputs(), is_small)) return compute();
   const auto compute_once = [&] {
     std::vector<Tensor> results = compute();

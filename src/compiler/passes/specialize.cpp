@@ -32,7 +32,7 @@ bool is_worth_folding(const GraphData& graph, const NodeData& node) {
     budget += value.byte_count();
   }
   return std::ranges::all_of(node.outputs(), [&](Id output) {
-    return graph.type(output).shape.is_static() && byte_count(graph.type(output)) <= budget;
+    return graph.type(output).shape.is_static() && nominal_bytes(graph.type(output)) <= budget;
   });
 }
 

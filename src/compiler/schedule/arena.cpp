@@ -1,15 +1,12 @@
 #include "compiler/schedule/arena.hpp"
 
-#include "base/message.hpp"
 #include "base/sizes.hpp"
 
 namespace dodiff::compiler {
 
 std::size_t Arena::allocate(std::size_t bytes) {
-  constexpr std::size_t kMostBytes = std::size_t{1} << 62U;
   if (bytes == 0) return 0;
-  if (bytes > kMostBytes - size_) fail("out of memory: the plan needs more than {} bytes", kMostBytes);
-  bytes = aligned(bytes);
+  bytes = aligned(sum_of_bytes({bytes}));
   if (const auto fit = gaps_by_size_.lower_bound({bytes, 0}); fit != gaps_by_size_.end()) {
     const std::size_t offset = fit->second;
     add_gap(offset + bytes, take_gap(offset) - bytes);
@@ -18,7 +15,7 @@ std::size_t Arena::allocate(std::size_t bytes) {
   std::size_t offset = size_;
   if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_)
     offset -= take_gap(gaps_.rbegin()->first);
-  size_ = offset + bytes;
+  size_ = sum_of_bytes({offset, bytes});
   return offset;
 }
 

@@ -28,7 +28,7 @@ struct Buffer {
   // Whether more than its readers need it.
   bool escapes() const { return result != kNoPlace || is_read_later; }
   DType dtype() const { return variable->facts.type.dtype; }
-  std::size_t bytes() const { return static_cast<std::size_t>(count) * size_of(dtype()); }
+  std::size_t bytes() const { return memory_for(count, size_of(dtype())); }
 };
 
 // How the layout of a view follows from the sizes.

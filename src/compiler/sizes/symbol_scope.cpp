@@ -150,8 +150,8 @@ std::int64_t typical_count(const Shape& shape) {
   return product(sizes);
 }
 
-std::size_t typical_bytes(const TensorType& type) {
-  return static_cast<std::size_t>(typical_count(type.shape)) * size_of(type.dtype);
+std::uint64_t typical_bytes(const TensorType& type) {
+  return static_cast<std::uint64_t>(typical_count(type.shape)) * size_of(type.dtype);
 }
 
 }  // namespace dodiff::compiler

@@ -61,6 +61,6 @@ class SymbolScope final : SizeAssumptions, InferenceObserver {
 // A static size itself, or the value that a symbolic one typically has. Throws NotYetKnown for any other.
 inline std::int64_t typical(Dim dim) { return dim.is_static() ? dim.size() : SymbolScope::current().typical(dim); }
 std::int64_t typical_count(const Shape& shape);
-std::size_t typical_bytes(const TensorType& type);
+std::uint64_t typical_bytes(const TensorType& type);
 
 }  // namespace dodiff::compiler

@@ -34,7 +34,8 @@ class ScratchParts {
   template <class T>
   T* take(std::int64_t count) {
     const std::size_t start = bytes_;
-    bytes_ += aligned(static_cast<std::size_t>(count) * sizeof(T));
+    bytes_ = memory_ == nullptr ? aligned(sum_of_bytes({start, memory_for(count, sizeof(T))}))
+                                : start + aligned(static_cast<std::size_t>(count) * sizeof(T));
     return memory_ == nullptr ? nullptr : reinterpret_cast<T*>(memory_ + start);
   }
   std::size_t bytes() const { return bytes_; }

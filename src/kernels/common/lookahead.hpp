@@ -44,13 +44,13 @@ class Lookahead {
   Run take(std::int64_t count) {
     if (count_ == 0) return {};
     Region& region = regions_[top_];
-    const Run run{.first = region.first + region.taken * region.step,
+    const Run run{.first = region.first + static_cast<std::uintptr_t>(region.taken * region.step),
                   .step = region.step,
                   .count = std::min(count, region.length - region.taken)};
     region.taken += run.count;
     if (region.taken < region.length) return run;
     region.taken = 0;
-    region.first += region.run_stride;
+    region.first += static_cast<std::uintptr_t>(region.run_stride);
     if (--region.runs == 0) {
       top_ = (top_ + kMostRegions - 1) % kMostRegions;
       --count_;
