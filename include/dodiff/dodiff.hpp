@@ -5,6 +5,7 @@
 /// Includes the whole public API, except for the optional headers eigen.hpp, eigen_sparse.hpp and mpi.hpp.
 
 #include "dodiff/adapters.hpp"
+#include "dodiff/by_name.hpp"
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
 #include "dodiff/data.hpp"

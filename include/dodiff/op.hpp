@@ -192,6 +192,16 @@ std::vector<const OpDef*> registered_ops();
 /// Checks the input types and attributes for an op without running it, and returns the types of its results.
 TensorTypes infer_op(std::string_view op, const TensorTypes& inputs, const Attributes& attributes = {});
 
+/// What a new node of an op with Trait::random reads.
+struct RandomSource {
+  /// The node's first input. It changes with each run, and with each iteration of the enclosing loops.
+  Variable key;
+  /// The node's attribute "stream". No other node with this key has it.
+  std::int64_t stream;
+};
+/// Returns the key and the stream for one random node that you add by name.
+RandomSource next_random_source(const Graph& graph);
+
 /// A shape rule for an op with one result that has the type and shape of the first input.
 TensorTypes same_as_input(const InferContext& op);
 

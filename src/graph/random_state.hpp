@@ -7,14 +7,6 @@
 
 namespace dodiff {
 
-// What a new random op reads: a key that holds the enclosing loops' indices, and a stream that no other op with that
-// key has.
-struct RandomSource {
-  Variable key;
-  std::int64_t stream;
-};
-RandomSource next_random_source(const Graph& graph);
-
 // While it lives, draws also depend on a loop's index, an int64 scalar that is asked for only if something draws.
 class LoopIndexScope {
  public:
