@@ -64,6 +64,7 @@
 #include "dodiff/ops/subscripts.hpp"
 #include "dodiff/ops/tiling.hpp"
 #include "dodiff/optimizers.hpp"
+#include "dodiff/parallel.hpp"
 #include "dodiff/pictures.hpp"
 #include "dodiff/solvers.hpp"
 #include "dodiff/sparse.hpp"
