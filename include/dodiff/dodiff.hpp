@@ -65,6 +65,7 @@
 #include "dodiff/ops/tiling.hpp"
 #include "dodiff/optimizers.hpp"
 #include "dodiff/parallel.hpp"
+#include "dodiff/parse.hpp"
 #include "dodiff/pictures.hpp"
 #include "dodiff/solvers.hpp"
 #include "dodiff/sparse.hpp"
