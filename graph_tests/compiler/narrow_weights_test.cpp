@@ -164,7 +164,7 @@ TEST_CASE("bad arguments to quantisation are refused, and change nothing") {
   CHECK_THROWS_WITH(narrow_weights({w, w}), says("twice"));
   CHECK(graph.variables().size() == count);
   CHECK_THROWS_WITH(narrow_weights({w + 1}), says("not a constant or a parameter"));
-  CHECK_THROWS_WITH(narrow_weights({graph.constant(small_reals({4}))}), says("no floating-point matrix"));
+  CHECK_THROWS_WITH(narrow_weights({graph.constant(small_reals({4}))}), says("not a floating-point matrix"));
 
   const Variable codes = graph.constant(Tensor::zeros(uint8, {4, 16}));
   const Variable scales = graph.constant(small_reals({4, 1}));

@@ -50,7 +50,7 @@ class SymbolicRun {
     const GraphData& graph = *compilation.function.graph;
     const auto waits = [&](Id node) { return waits_for_data(graph, graph.nodes[node]); };
     if (compilation.rest || (last_.empty() && std::ranges::any_of(compilation.function.order, waits)))
-      throw NotYetKnown("some size is no expression of the inputs' sizes");
+      throw NotYetKnown("some size is not an expression of the inputs' sizes");
     Assumptions assumptions = scope.assumptions();
     for (std::size_t i = 0; i < values_.size(); ++i) {
       if (values_[i] != size_symbol(i)) assumptions.equal.emplace_back(size_symbol(i), values_[i]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/graph_data.hpp"
+#include "graph/producers.hpp"
 
 namespace dodiff {
 namespace {
@@ -41,9 +42,7 @@ bool is_absent_in(const GraphData& graph, Id gradient, int products_left) {
     const NodeData* node = graph.producer(variable);
     if (node == nullptr) return false;
     if (node->is(builtin::stop_gradient)) {
-      const NodeData* zeros = graph.producer(node->inputs[0]);
-      if (zeros == nullptr || !zeros->is(builtin::full) || to_string(zeros->context().attribute("value")) != "0")
-        return false;
+      if (!is_full_of_zeros(graph.producer(node->inputs[0]))) return false;
     } else if (node->is(builtin::cond) || node->is(builtin::counted_block)) {
       if (!is_absent_in_subgraphs(*node, variable - node->first_output)) return false;
     } else if (node->is(builtin::multiply)) {

@@ -5,7 +5,8 @@
 namespace dodiff {
 
 RegisterBuilder& Register::builder_beside(const Register& other) const {
-  if (builder_ == nullptr && other.builder_ == nullptr) fail("an instruction needs an operand that is no plain number");
+  if (builder_ == nullptr && other.builder_ == nullptr)
+    fail("an instruction needs an operand that is not a plain number");
   return builder_ != nullptr ? *builder_ : *other.builder_;
 }
 

@@ -56,7 +56,7 @@ void write_codes(std::span<const float> block, std::int64_t size, Levels levels,
 QuantizedMatrix quantize_rows(const Tensor& matrix, bool transposed, std::int64_t bits, std::int64_t block_size,
                               bool zero_points) {
   if (!is_floating(matrix.dtype()) || matrix.rank() != 2)
-    fail("quantize: {} is no floating-point matrix", matrix.type());
+    fail("quantize: {} is not a floating-point matrix", matrix.type());
   if (bits != 4 && bits != 8) fail("quantize: a code has 4 or 8 bits, not {}", bits);
   if (block_size < 16 || block_size > 256 || !std::has_single_bit(static_cast<std::uint64_t>(block_size))) {
     fail("quantize: the block size must be a power of two from 16 to 256, not {}", block_size);
@@ -158,7 +158,7 @@ Variables narrow_weights(const Variables& weights, const NarrowOptions& options)
   for (const Variable& weight : weights) {
     const bool is_stored = weight.kind() == VariableKind::constant || weight.kind() == VariableKind::parameter;
     if (!is_stored) fail("{} is a {}, not a constant or a parameter", weight, weight.kind());
-    if (!is_floating(weight.dtype()) || weight.rank() != 2) fail("{} is no floating-point matrix", weight);
+    if (!is_floating(weight.dtype()) || weight.rank() != 2) fail("{} is not a floating-point matrix", weight);
     if (replacements.contains(weight.id())) fail("{} is listed twice", weight);
     try {
       results.push_back(add_narrow_form(weight, by_rows[weight.id()], options));

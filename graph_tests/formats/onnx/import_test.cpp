@@ -245,7 +245,7 @@ TEST_CASE("external data is read only from inside the model's folder") {
     CHECK_THROWS_WITH(reading(location), says("inside the model's folder"));
   }
   CHECK_THROWS_WITH(reading("data/weights", "8"), says("truncated"));
-  CHECK_THROWS_WITH(reading("data/weights", "-1"), says("no number of bytes"));
+  CHECK_THROWS_WITH(reading("data/weights", "-1"), says("not a number of bytes"));
   CHECK_THROWS_WITH(reading("missing"), says("missing") && says("cannot open"));
 }
 

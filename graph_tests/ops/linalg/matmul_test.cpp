@@ -13,7 +13,7 @@ TEST_CASE("matmul names what it cannot multiply") {
   const Variable x = graph.placeholder("x", float32, {"batch", 784});
   CHECK_THROWS_WITH(matmul(x, graph.placeholder("w", float32, {748, 64})),
                     says(R"(cannot multiply "x" float32[batch, 784] by "w" float32[748, 64]: 784 != 748)"));
-  CHECK_THROWS_WITH(matmul(x, graph.placeholder("scalar", float32, {})), says("a scalar is no matrix"));
+  CHECK_THROWS_WITH(matmul(x, graph.placeholder("scalar", float32, {})), says("a scalar is not a matrix"));
   CHECK_THROWS_WITH(matmul(x, graph.placeholder("wide", float64, {784, 2})), says("float64"));
   CHECK_THROWS_WITH(matmul(graph.placeholder("a", float32, {2, 1, 1}), graph.placeholder("b", float32, {3, 1, 1})),
                     says("broadcast"));

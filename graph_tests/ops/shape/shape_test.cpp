@@ -181,7 +181,7 @@ TEST_CASE("shape ops name what is wrong") {
   CHECK_THROWS_WITH(reshape(x, {kMost, kMost}), says("too large"));
   CHECK_THROWS_WITH(squeeze(x, 0), says("does not have size 1"));
   CHECK_THROWS_WITH(expand_dims(x, {0, -4}), says("repeated"));
-  CHECK_THROWS_WITH(transpose(x, 0), says("no permutation"));
+  CHECK_THROWS_WITH(transpose(x, 0), says("not a permutation"));
   CHECK_THROWS_WITH(broadcast_to(x, {2, 1}), says("cannot broadcast"));
   CHECK_THROWS_WITH(broadcast_to(x, {kMost, 2, 3}), says("too large"));
   CHECK_THROWS_WITH(sum_to(x, 2), says("cannot sum"));

@@ -6,6 +6,7 @@
 #include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
 #include "graph/builder.hpp"
+#include "graph/traversal.hpp"
 #include "kernels/gemm/adam_product.hpp"
 
 namespace dodiff::compiler {
@@ -54,13 +55,9 @@ bool fuse_updates(SubgraphData& function) {
     return node.is(builtin::adam_update) && is_wide_gradient(*graph, node.inputs[kGradientInput]);
   };
   if (std::ranges::none_of(function.order, [&](Id node) { return is_candidate(graph->nodes[node]); })) return false;
-  std::vector<int> readers(graph->variables.size());
-  for (const Id output : function.outputs) ++readers[output];
-  for (const Id node : function.order) {
-    for (const Id input : graph->nodes[node].inputs) ++readers[input];
-  }
+  const std::vector<std::uint32_t> reads = count_reads(function);
   return rewrite(function, [&](Rewriter& rewriter, const NodeData& node, const Variables& operands) -> Variables {
-    if (!is_candidate(node) || readers[node.inputs[kGradientInput]] > 1) return {};
+    if (!is_candidate(node) || reads[node.inputs[kGradientInput]] > 1) return {};
     const NodeData& product = *graph->producer(node.inputs[kGradientInput]);
     Variables inputs = operands;
     inputs[kGradientInput] = rewriter[product.inputs[0]];

@@ -229,7 +229,7 @@ SplitMask MaskSplitter::split(const Variable& x, int depth) {
   SplitMask mask = unsplit(x);
   if (const Tensor value = Access::data(x).facts.value; value.defined()) {
     mask = split_triangle(x, value).value_or(mask);
-  } else if (const NodeData* node = Access::graph_of(x).producer(x.id())) {
+  } else if (const NodeData* node = producer_of(x)) {
     mask = split_computed(x, *node, depth - 1);
   }
   return known_[key] = mask;

@@ -41,7 +41,7 @@ std::optional<double> moderate_factor(const Variable& x) {
 // Goes back over one node, if it can.
 bool step_back(MatrixSource& source, bool takes_factors, bool takes_repeats) {
   const Variable x = source.variable;
-  const NodeData* node = Access::graph_of(x).producer(x.id());
+  const NodeData* node = producer_of(x);
   if (node == nullptr || node->operand_count == 0) return false;
   Variable input = operand_of(x);
   if (takes_factors && node->is_any_of(builtin::multiply, builtin::divide)) {

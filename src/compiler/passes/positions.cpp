@@ -65,7 +65,7 @@ std::optional<Positions> computed_positions(const Variable& x, int depth) {
   if (facts.contents && facts.contents->size() == 1 && is_plannable(facts.contents->front())) {
     return Positions{.offset = facts.contents->front()};
   }
-  const NodeData* node = Access::graph_of(x).producer(x.id());
+  const NodeData* node = producer_of(x);
   if (node == nullptr || depth == 0) return std::nullopt;
   if (node->is(builtin::arange)) return Positions{.column = x.shape()[0] == 1 ? 0 : 1};
   const bool is_sum = node->is_any_of(builtin::add, builtin::subtract);

@@ -52,16 +52,6 @@ bool rewrite(SubgraphData& function, const Rule& rule) {
   return changed;
 }
 
-const NodeData* computed_by(const Variable& variable, const BuiltinOp& op) {
-  const NodeData* node = Access::graph_of(variable).producer(variable.id());
-  return node != nullptr && node->is(op) ? node : nullptr;
-}
-
-Variable operand_of(const Variable& variable, std::size_t index) {
-  GraphData& graph = Access::graph_of(variable);
-  return Access::variable(graph, graph.producer(variable.id())->inputs[index]);
-}
-
 NodeView::NodeView(const GraphData& graph, const NodeData& node) : node_(node) {
   for (const Id operand : node.operands()) {
     inputs_.push_back(&graph.variables[operand].facts);

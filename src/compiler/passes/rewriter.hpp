@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/graph_data.hpp"
+#include "graph/producers.hpp"
 #include "graph/replay.hpp"
 
 // What the passes share. A pass never changes a graph: it builds the function again in a new one.
@@ -37,11 +38,6 @@ using Rule = std::function<Variables(Rewriter& rewriter, const NodeData& node, c
 
 // Applies the rule to each node in order, and returns whether it replaced any. An error names the node.
 bool rewrite(SubgraphData& function, const Rule& rule);
-
-// The node that computes a variable, if it has this op.
-const NodeData* computed_by(const Variable& variable, const BuiltinOp& op);
-// An operand of the node that computes a variable.
-Variable operand_of(const Variable& variable, std::size_t index = 0);
 
 // The arguments of an op's rules, for a node with no attribute that comes from a variable.
 class NodeView {

@@ -99,7 +99,6 @@ Array ArrayBuilder::own(Array& array, const std::function<Array()>& room) {
 
 void ArrayBuilder::call(std::span<const codegen::Value> operands, Callee callee) {
   const std::int64_t table = enlarged(pointers_, operands.size() * sizeof(void*));
-  constexpr DType kPointer = sizeof(void*) == 8 ? uint64 : uint32;
   for (std::size_t i = 0; i < operands.size(); ++i)
     code_.store(kPointer, {.offset = table + static_cast<std::int64_t>(i * sizeof(void*))}, operands[i]);
   code_.call(

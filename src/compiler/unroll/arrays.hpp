@@ -11,6 +11,9 @@
 
 namespace dodiff::compiler {
 
+// The type in which a program loads and stores a pointer.
+inline constexpr DType kPointer = sizeof(void*) == 8 ? uint64 : uint32;
+
 // Thrown for a subgraph that cannot be a register program.
 struct CannotUnroll {};
 

@@ -45,7 +45,6 @@ DType real_type_of(const SubgraphData& body) {
 }
 
 LaneProgram with_lanes(const SubgraphData& body, const Sizes& input_axes) {
-  constexpr DType kPointer = sizeof(void*) == 8 ? uint64 : uint32;
   const DType real = real_type_of(body);
   const codegen::Type type = codegen::type_for(real);
   std::int64_t elements = 0;

@@ -97,9 +97,7 @@ Array Unroller::add_elementwise(Site& site) {
   std::vector<Sizes> positions;
   const auto find_positions = [&] {
     for (std::size_t i = positions.size(); i < site.inputs.size(); ++i) {
-      const Sizes& sizes = site.inputs[i]->sizes;
-      positions.push_back(ops::element_positions(
-          result.sizes, {.strides = broadcast_strides(sizes, row_major_strides(sizes), result.sizes.size())}));
+      positions.push_back(ops::broadcast_positions(site.inputs[i]->sizes, result.sizes));
     }
   };
   if (count > 1) find_positions();

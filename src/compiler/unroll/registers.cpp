@@ -26,7 +26,8 @@ Opcode opcode_of(Operation operation) {
 }
 
 DType common_type(const Register& a, const Register& b) {
-  if (a.builder() == nullptr && b.builder() == nullptr) fail("an instruction needs an operand that is no plain number");
+  if (a.builder() == nullptr && b.builder() == nullptr)
+    fail("an instruction needs an operand that is not a plain number");
   return a.builder() != nullptr ? a.dtype() : b.dtype();
 }
 

@@ -26,7 +26,6 @@ struct ScalarProgram {
 
 // Without `op`, the inputs are row-major.
 ScalarProgram unrolled(const SubgraphData& body, const KernelContext* op) {
-  constexpr DType kPointer = sizeof(void*) == 8 ? uint64 : uint32;
   codegen::Builder code;
   Unroller unroller(code);
   const std::int64_t lists = code.reserve(kLengthPlace + sizeof(std::int64_t));
@@ -91,7 +90,7 @@ Kernel bind_scalar_program(const KernelContext& op) {
       return std::make_shared<const ScalarRoutine>(
           ScalarRoutine{codegen::make_routine(made.program), made.lists, std::move(made.constants)});
     } catch (const CannotUnroll&) {
-      throw NotYetKnown("the region is no register program for these sizes");
+      throw NotYetKnown("the region cannot be a register program for these sizes");
     }
   };
   const auto made = std::static_pointer_cast<const ScalarRoutine>(shared_translation(body, std::move(key), translate));

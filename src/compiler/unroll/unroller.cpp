@@ -51,11 +51,6 @@ Ids readers_before_writers(const SubgraphData& function) {
 
 bool is_gather(const NodeData& node) { return node.is_any_of(builtin::gather, builtin::gather_elements); }
 
-bool is_scatter(const NodeData& node) {
-  return node.is_any_of(builtin::scatter, builtin::scatter_add, builtin::scatter_elements,
-                        builtin::scatter_add_elements);
-}
-
 bool is_control(const NodeData& node) { return node.is_any_of(builtin::scan, builtin::while_loop, builtin::cond); }
 
 // The arrays of one subgraph's variables, each kept until its last reader.

@@ -8,12 +8,13 @@
 
 #include "compiler/unroll/arrays.hpp"
 #include "graph/graph_data.hpp"
+#include "ops/control/nested.hpp"
 
 namespace dodiff::compiler {
 
 // Whether the op is one of the gathers or scatters that a program turns into loads and stores.
 bool is_gather(const NodeData& node);
-bool is_scatter(const NodeData& node);
+using ops::is_scatter;
 // Whether it is a scan, a while loop or a branch.
 bool is_control(const NodeData& node);
 

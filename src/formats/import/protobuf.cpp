@@ -17,7 +17,7 @@ void decoding(const Action& action) {
   } catch (const protozero::end_of_buffer_exception&) {
     fail("it is truncated: it ends in the middle of a field; was it copied or downloaded in full?");
   } catch (const protozero::exception& error) {
-    fail("it is damaged, or in another format: it is no protocol buffer ({})", error.what());
+    fail("it is damaged, or in another format: it is not a protocol buffer ({})", error.what());
   }
 }
 

@@ -32,13 +32,13 @@ BatchLift& Call::batch() const { return scope_->context().batch; }
 Context& Call::context() const { return scope_->context(); }
 
 Variable Call::input(std::size_t index) const {
-  if (!has_input(index)) fail("input {} is missing, or is no tensor", index);
+  if (!has_input(index)) fail("input {} is missing, or is not a tensor", index);
   return inputs_[index].tensor;
 }
 
 Variables Call::sequence(std::size_t index) const {
   std::optional<Variables> elements = value(index).sequence;
-  if (!elements) fail("input {} is missing, or is no sequence", index);
+  if (!elements) fail("input {} is missing, or is not a sequence", index);
   return std::move(*elements);
 }
 

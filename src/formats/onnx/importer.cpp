@@ -82,7 +82,7 @@ class Importer {
     Variables outputs;
     for (const std::string& name : wanted_) {
       if (!scope_[name].tensor.defined())
-        fail(ErrorKind::unsupported, "\"{}\" is no tensor, and sequences and optionals cannot be fetched", name);
+        fail(ErrorKind::unsupported, "\"{}\" is not a tensor, and sequences and optionals cannot be fetched", name);
       outputs.push_back(scope_[name].tensor);
     }
     // Only the first is asked: others may well be statistics of the whole batch.

@@ -189,7 +189,8 @@ struct Parser {
 
 TensorType ValueInfo::type() const {
   try {
-    if (!element_type) fail(ErrorKind::unsupported, "it is no tensor, and sequences, maps and optionals cannot be fed");
+    if (!element_type)
+      fail(ErrorKind::unsupported, "it is not a tensor, and sequences, maps and optionals cannot be fed");
     return {.dtype = dtype_of_code(*element_type), .shape = shape};
   } catch (const Error&) {
     rethrow_within(message("input \"{}\"", name));

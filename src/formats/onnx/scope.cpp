@@ -37,7 +37,7 @@ const Value& Scope::operator[](const std::string& name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->values_.find(name); found != scope->values_.end()) return found->second;
   }
-  fail("\"{}\" is no input, initializer or result", name);
+  fail("\"{}\" is not an input, an initializer or a result", name);
 }
 
 Values Scope::convert(const NodeProto& node) const {

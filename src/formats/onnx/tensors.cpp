@@ -79,7 +79,7 @@ std::uint64_t byte_number(const std::string& text, std::uint64_t otherwise) {
   std::uint64_t number = otherwise;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (!text.empty() && (error != std::errc() || end != text.data() + text.size())) {
-    fail("\"{}\" is no number of bytes", text);
+    fail("\"{}\" is not a number of bytes", text);
   }
   return number;
 }

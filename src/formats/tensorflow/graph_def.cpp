@@ -191,7 +191,7 @@ GraphDef read_graph_def(std::string_view contents) {
       if (version.number() == 1) graph.producer = version.integer();
     }
   }
-  if (graph.nodes.empty()) fail("it is no frozen TensorFlow graph: it has no nodes");
+  if (graph.nodes.empty()) fail("it is not a frozen TensorFlow graph: it has no nodes");
   return graph;
 }
 

@@ -16,7 +16,7 @@ DType dtype_of_code(char code) {
     case 0x0C: return int32;
     case 0x0D: return float32;
     case 0x0E: return float64;
-    default: fail("it is not an IDX file: {} is no element type's code", static_cast<std::uint8_t>(code));
+    default: fail("it is not an IDX file: {} is not the code of an element type", static_cast<std::uint8_t>(code));
   }
 }
 

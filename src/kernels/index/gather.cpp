@@ -414,7 +414,7 @@ Kernel invert_permutation(DType index_dtype, std::int64_t count, std::int64_t si
                 for (std::int64_t first = 0; first < count * size; first += size) {
                   for (std::int64_t i = 0; i < size; ++i) {
                     std::int64_t& inverse = call.output<std::int64_t>()[first + positions[first + i]];
-                    if (inverse >= 0) fail("{} occurs twice, so this is no permutation", positions[first + i]);
+                    if (inverse >= 0) fail("{} occurs twice, so this is not a permutation", positions[first + i]);
                     inverse = i;
                   }
                 }

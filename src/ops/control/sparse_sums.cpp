@@ -7,6 +7,7 @@
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "graph/producers.hpp"
 #include "ops/control/nested.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "ops/support/size.hpp"
@@ -15,10 +16,6 @@
 // zeros, then a + chain(zeros) is chain(a), and `a` is called the chain's base.
 namespace dodiff::ops {
 namespace {
-
-bool is_full_of_zeros(const NodeData* node) {
-  return node != nullptr && node->is(builtin::full) && to_string(node->context().attribute("value")) == "0";
-}
 
 // The place, among a slice_bp's bounds, of an axis of which it fills only a small part.
 std::optional<std::size_t> narrow_bound(const GraphData& graph, const NodeData& node) {

@@ -7,29 +7,13 @@
 #include <vector>
 
 #include "graph/graph_data.hpp"
+#include "ops/support/lists.hpp"
 #include "ops/support/rules.hpp"
 
 // What the ops that hold subgraphs share.
 namespace dodiff::ops {
 
 using Mask = std::vector<bool>;
-
-template <class Items>
-std::vector<std::ranges::range_value_t<Items>> range_of(const Items& items, std::size_t first, std::size_t count) {
-  const auto begin = items.begin() + static_cast<std::ptrdiff_t>(first);
-  return {begin, begin + static_cast<std::ptrdiff_t>(count)};
-}
-
-template <class Items>
-std::vector<std::ranges::range_value_t<Items>> rest_of(const Items& items, std::size_t first) {
-  return range_of(items, first, items.size() - first);
-}
-
-template <class T>
-std::vector<T> chained(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 // The items whose place in the mask is set.
 template <class T>

@@ -1,5 +1,4 @@
-#include <cmath>
-
+#include "base/settings.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "kernels/elementwise/adam.hpp"
@@ -9,14 +8,13 @@ namespace dodiff::ops {
 namespace {
 
 kernels::AdamSettings adam_settings(const OpContext& op) {
-  const auto decay = [&](const char* name) {
-    const double beta = op.attribute<double>(name);
-    if (std::isnan(beta) || beta < 0 || beta >= 1) fail("{} must be at least 0 and below 1, but is {}", name, beta);
-    return beta;
-  };
-  const double epsilon = op.attribute<double>("epsilon");
-  if (!std::isfinite(epsilon) || epsilon < 0) fail("epsilon must be finite and not negative, but is {}", epsilon);
-  return {.beta1 = decay("beta1"), .beta2 = decay("beta2"), .epsilon = epsilon};
+  const kernels::AdamSettings settings{.beta1 = op.attribute<double>("beta1"),
+                                       .beta2 = op.attribute<double>("beta2"),
+                                       .epsilon = op.attribute<double>("epsilon")};
+  check_setting("epsilon", settings.epsilon);
+  check_fraction("beta1", settings.beta1);
+  check_fraction("beta2", settings.beta2);
+  return settings;
 }
 
 TensorTypes infer_adam(const InferContext& op) {

@@ -23,7 +23,7 @@ std::optional<Sizes> known_picks(const SparsityContext& op, bool elements) {
   if (elements) {
     Sizes strides = broadcast_strides(indexing.sizes, row_major_strides(indexing.sizes), picked.size());
     strides[indexing.axis] = 0;
-    Sizes picks = positions_in(picked, {.strides = strides});
+    Sizes picks = element_positions(picked, {.strides = strides});
     const Sizes in_indices = broadcast_positions(indexing.index_sizes, picked);
     for (std::size_t i = 0; i < picks.size(); ++i) picks[i] += indices[in_indices[i]] * inner;
     return picks;

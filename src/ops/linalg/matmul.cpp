@@ -29,7 +29,7 @@ struct Factor {
 
 Factor factor(const InferContext& op, std::size_t input, bool inner_is_last) {
   Dims dims = op.shape(input).dims();
-  if (dims.empty()) fail("cannot multiply {} by {}: a scalar is no matrix", op.describe(0), op.describe(1));
+  if (dims.empty()) fail("cannot multiply {} by {}: a scalar is not a matrix", op.describe(0), op.describe(1));
   if (dims.size() == 1) return {.batch = {}, .inner = dims[0], .outer = {}};
   const Dim last = dims.back();
   const Dim previous = dims[dims.size() - 2];

@@ -14,8 +14,7 @@ std::vector<Registers> reduced_groups(const UnrollContext& op) {
   for (const std::int64_t axis : reduced_axes(op)) kept[axis] = 1;
   std::vector<Registers> groups(static_cast<std::size_t>(product(kept)));
   auto element = op.input(0).begin();
-  for (const std::int64_t group :
-       element_positions(sizes, {.strides = broadcast_strides(kept, row_major_strides(kept), sizes.size())})) {
+  for (const std::int64_t group : broadcast_positions(kept, sizes)) {
     groups[group].push_back(*element++);
   }
   return groups;

@@ -30,7 +30,7 @@ Sizes permutation(const Sizes& axes, int rank) {
     std::ranges::reverse(reversed);
     return reversed;
   }
-  if (std::ssize(axes) != rank) fail("the axes {} are no permutation of {} axes", axes, rank);
+  if (std::ssize(axes) != rank) fail("the axes {} are not a permutation of {} axes", axes, rank);
   return normalize_axes(axes, rank);
 }
 

@@ -218,7 +218,7 @@ Kernel slice_bp_kernel(const KernelContext& op) {
 void sparsity_of_slice_bp(const SparsityContext& op) {
   const Layout box = sliced_layout(op, op.output_type().shape, {.strides = row_major_strides(op.output_sizes())});
   std::int64_t element = 0;
-  for (const std::int64_t position : positions_in(op.sizes(0), box)) op.add(position, op.of(0, element++));
+  for (const std::int64_t position : element_positions(op.sizes(0), box)) op.add(position, op.of(0, element++));
 }
 
 TensorTypes infer_pad(const InferContext& op) {

@@ -8,26 +8,21 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/producers.hpp"
 #include "ops/support/arguments.hpp"
 #include "ops/support/size.hpp"
 
 namespace dodiff::ops {
 namespace {
 
-// Null for a leaf.
-const NodeData* maker_of(const Variable& x) { return Access::graph_of(x).producer(x.id()); }
 bool is_made_by(const Variable& x, const BuiltinOp& op) {
-  const NodeData* node = maker_of(x);
-  return node != nullptr && node->is(op) && !node->has_variable_attributes();
+  const NodeData* node = computed_by(x, op);
+  return node != nullptr && !node->has_variable_attributes();
 }
-Variable source_of(const Variable& x, std::size_t input = 0) {
-  return Access::variable(Access::graph_of(x), maker_of(x)->inputs[input]);
-}
-
 Variable before_transposes(Variable x, bool& transposed) {
-  for (;; x = source_of(x)) {
+  for (;; x = operand_of(x)) {
     if (is_made_by(x, builtin::transpose)) {
-      const auto& axes = maker_of(x)->context().attribute<Sizes>("axes");
+      const auto& axes = producer_of(x)->context().attribute<Sizes>("axes");
       if (axes.empty() || normalize_axis(axes[0], 2) == 1) transposed = !transposed;
     } else if (!is_made_by(x, builtin::identity) && !is_made_by(x, builtin::stop_gradient)) {
       return x;
@@ -36,8 +31,9 @@ Variable before_transposes(Variable x, bool& transposed) {
 }
 
 bool is_view_of_leaf(Variable x) {
-  while (maker_of(x) != nullptr && maker_of(x)->op->view && !maker_of(x)->is(builtin::broadcast_to)) x = source_of(x);
-  return maker_of(x) == nullptr;
+  while (producer_of(x) != nullptr && producer_of(x)->op->view && !producer_of(x)->is(builtin::broadcast_to))
+    x = operand_of(x);
+  return producer_of(x) == nullptr;
 }
 
 // The rows and columns of a setting that is broadcast against a matrix, if it is the same along one of its axes.
@@ -55,16 +51,16 @@ std::optional<NarrowWeights> spelled_codes(Variable x) {
   const auto is_whole = [&](const Variable& part) { return part.shape() == Shape(sizes); };
   NarrowWeights weights;
   if (is_made_by(x, builtin::multiply)) {
-    const std::size_t codes = is_whole(source_of(x, 0)) ? 0 : 1;
-    weights.scales = source_of(x, 1 - codes);
-    x = source_of(x, codes);
+    const std::size_t codes = is_whole(operand_of(x, 0)) ? 0 : 1;
+    weights.scales = operand_of(x, 1 - codes);
+    x = operand_of(x, codes);
   }
   if (is_made_by(x, builtin::subtract)) {
-    weights.zero_points = source_of(x, 1);
-    x = source_of(x, 0);
+    weights.zero_points = operand_of(x, 1);
+    x = operand_of(x, 0);
   }
   if (!is_made_by(x, builtin::cast) || !is_whole(x)) return std::nullopt;
-  weights.stored = source_of(x);
+  weights.stored = operand_of(x);
   const std::optional<Sizes> scales = setting_sizes(weights.scales);
   const std::optional<Sizes> zeros = setting_sizes(weights.zero_points);
   if ((weights.stored.dtype() != int8 && weights.stored.dtype() != uint8) || !scales || !zeros) return std::nullopt;
@@ -88,13 +84,13 @@ std::optional<NarrowWeights> spelled_codes(Variable x) {
 std::optional<NarrowWeights> codes_of(const Variable& x) {
   if (!is_made_by(x, builtin::dequantize)) return x.dtype() == float32 ? spelled_codes(x) : std::nullopt;
   const auto setting = [&](std::size_t input) {
-    const Variable given = source_of(x, input);
-    return given.dtype() == float32 && is_made_by(given, builtin::cast) && is_half(source_of(given).dtype())
-               ? source_of(given)
+    const Variable given = operand_of(x, input);
+    return given.dtype() == float32 && is_made_by(given, builtin::cast) && is_half(operand_of(given).dtype())
+               ? operand_of(given)
                : given;
   };
-  NarrowWeights weights{.stored = source_of(x), .scales = setting(1), .layout = layout_of(maker_of(x)->context())};
-  if (maker_of(x)->operand_count > 2) weights.zero_points = setting(2);
+  NarrowWeights weights{.stored = operand_of(x), .scales = setting(1), .layout = layout_of(producer_of(x)->context())};
+  if (producer_of(x)->operand_count > 2) weights.zero_points = setting(2);
   weights.layout.columns = x.shape()[1].size();
   const auto is_fixed = [](const Variable& input) { return input.shape().is_static() && input.dtype() != float64; };
   return std::ranges::all_of(weights.inputs(), is_fixed) ? std::optional(weights) : std::nullopt;
@@ -133,13 +129,13 @@ std::optional<NarrowWeights> narrow_weights_of(const Variable& matrix) {
   }
   bool transposed = false;
   Variable x = before_transposes(matrix, transposed);
-  if (is_made_by(x, builtin::cast) && is_half(source_of(x).dtype())) x = before_transposes(source_of(x), transposed);
+  if (is_made_by(x, builtin::cast) && is_half(operand_of(x).dtype())) x = before_transposes(operand_of(x), transposed);
   std::optional<NarrowWeights> weights;
   if (is_view_of_leaf(x)) {
     weights = NarrowWeights{.stored = x, .layout = {.columns = x.shape()[1].size()}};
   } else {
     // A half-precision model rounds its dequantised weights, which a product can do without.
-    if (is_half(x.dtype()) && is_made_by(x, builtin::cast)) x = before_transposes(source_of(x), transposed);
+    if (is_half(x.dtype()) && is_made_by(x, builtin::cast)) x = before_transposes(operand_of(x), transposed);
     if (is_floating(x.dtype())) weights = codes_of(x);
   }
   if (weights) weights->transposed = transposed;
@@ -153,8 +149,8 @@ Variable before_rounding(const Variable& x, const NarrowWeights& weights) {
   const bool suits = weights.has_codes() && weights.transposed && weights.layout.block_rows == 1 &&
                      block >= kShortest && block <= kLongest && std::has_single_bit(static_cast<std::uint64_t>(block));
   const bool is_rounded = suits && is_made_by(x, builtin::round_to_int8) &&
-                          maker_of(x)->context().attribute<std::int64_t>("block_size") == block;
-  return is_rounded ? source_of(x) : Variable();
+                          producer_of(x)->context().attribute<std::int64_t>("block_size") == block;
+  return is_rounded ? operand_of(x) : Variable();
 }
 
 std::vector<AttributeDef> layout_attributes() {

@@ -31,22 +31,6 @@ void depends_on_leading_axes(const SparsityContext& op, std::size_t input, int c
 
 }  // namespace
 
-Sizes positions_in(const Sizes& sizes, const Layout& layout) {
-  Sizes positions(product(sizes), layout.offset);
-  if (positions.empty()) return positions;
-  // Each axis repeats the block of positions that the later axes have made.
-  std::int64_t block = 1;
-  for (std::size_t axis = sizes.size(); axis-- > 0; block *= sizes[axis]) {
-    for (std::int64_t i = block; i < block * sizes[axis]; ++i)
-      positions[i] = positions[i - block] + layout.strides[axis];
-  }
-  return positions;
-}
-
-Sizes broadcast_positions(const Sizes& from, const Sizes& to) {
-  return positions_in(to, {.strides = broadcast_strides(from, row_major_strides(from), to.size())});
-}
-
 void depends_except_along(const SparsityContext& op, std::size_t input, const Sizes& mixed) {
   Sizes axes = iota(op.shape(input).rank());
   for (const std::int64_t axis : mixed) axes[axis] = SparsityContext::kMixed;

@@ -3,15 +3,11 @@
 #include <cstdint>
 
 #include "dodiff/sparsity_rule.hpp"
+#include "ops/support/element_positions.hpp"
 
 // Sparsity rules that several ops share. Patterns are found on derivative graphs, so the ops that need a rule are those
 // that a gradient rule applies to the incoming gradient.
 namespace dodiff::ops {
-
-// The position in the buffer of each element of a tensor, in row-major order.
-Sizes positions_in(const Sizes& sizes, const Layout& layout);
-// For each element of a tensor of sizes `to`, the element that broadcasting takes from one of sizes `from`.
-Sizes broadcast_positions(const Sizes& from, const Sizes& to);
 
 // Makes the result depend on all of an input along the `mixed` axes, and on the same position along the others.
 void depends_except_along(const SparsityContext& op, std::size_t input, const Sizes& mixed);

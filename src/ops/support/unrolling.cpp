@@ -1,7 +1,5 @@
 #include "ops/support/unrolling.hpp"
 
-#include "base/sizes.hpp"
-
 namespace dodiff::ops {
 
 UnrollRule formula(Register (*element)(const UnrollContext& x)) {
@@ -10,17 +8,6 @@ UnrollRule formula(Register (*element)(const UnrollContext& x)) {
 
 UnrollRule real_formula(Register (*element)(const UnrollContext& x)) {
   return [element](const UnrollContext& op) { return is_floating(op.dtype(0)) ? Registers{element(op)} : Registers{}; };
-}
-
-Sizes element_positions(const Sizes& sizes, const Layout& layout) {
-  Sizes positions(static_cast<std::size_t>(product(sizes)), layout.offset);
-  std::size_t block = 1;  // the positions so far, which are those of the later axes
-  for (std::size_t axis = sizes.size(); axis-- > 0 && !positions.empty();) {
-    const std::size_t end = block * static_cast<std::size_t>(sizes[axis]);
-    for (std::size_t i = block; i < end; ++i) positions[i] = positions[i - block] + layout.strides[axis];
-    block = end;
-  }
-  return positions;
 }
 
 // `larger` and `smaller` give their second operand if either is NaN.

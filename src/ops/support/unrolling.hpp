@@ -4,6 +4,7 @@
 
 #include "dodiff/ops/scatter.hpp"
 #include "dodiff/unroll.hpp"
+#include "ops/support/element_positions.hpp"
 
 // What the rules for register programs share.
 namespace dodiff::ops {
@@ -19,9 +20,6 @@ template <class Function>
 UnrollRule calling(Function /*function*/) {
   return formula([](const UnrollContext& x) { return x[0].call(Function{}); });
 }
-
-// The position of each element of a tensor with that layout, in row-major order.
-Sizes element_positions(const Sizes& sizes, const Layout& layout);
 
 // The larger or smaller of two elements, or NaN if either is.
 Register maximum_of(const Register& a, const Register& b);

@@ -201,8 +201,8 @@ class TrustRegion {
 
 LeastSquaresResult LevenbergMarquardt::minimize(const Variables& residuals, const Feeds& feeds,
                                                 const Variables& parameters) const {
-  solvers::check_count("iterations", iterations);
-  solvers::check_setting("tolerance", tolerance);
+  check_count("iterations", iterations);
+  check_setting("tolerance", tolerance);
   const solvers::Residuals problem(residuals, feeds, parameters, compile);
   LeastSquaresResult result;
   const std::optional<solvers::Rounded> rounded = solvers::search_and_store(

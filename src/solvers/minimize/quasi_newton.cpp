@@ -133,7 +133,7 @@ void QuasiNewton::restore(const NamedTensors& state) {
 }  // namespace solvers
 
 LBFGSResult LBFGS::minimize(const FlatFunction& function, std::vector<double>& point) const {
-  solvers::check_count("iterations", iterations);
+  check_count("iterations", iterations);
   solvers::QuasiNewton solver(*this, function, point);
   std::int64_t done = 0;
   for (; done < iterations && solver.iterate(); ++done) point = solver.point();

@@ -64,14 +64,6 @@ void check_loss(const Variable& loss) {
   }
 }
 
-void check_setting(std::string_view name, double value) {
-  if (!std::isfinite(value) || value < 0) fail("{} must be finite and not negative, but is {}", name, value);
-}
-
-void check_count(std::string_view name, std::int64_t value) {
-  if (value < 1) fail("{} must be at least 1, but is {}", name, value);
-}
-
 double epsilon_of(DType dtype) {
   return dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string_view>
-
+#include "base/settings.hpp"
 #include "dodiff/graph.hpp"
 
 // What optimisers, schedules and solvers ask of their arguments.
@@ -15,11 +14,6 @@ void check_parameters(const Variables& parameters);
 void check_gradients_fit(const Variables& parameters, const Variables& gradients);
 // Floating, with one element.
 void check_loss(const Variable& loss);
-
-// Finite and not negative.
-void check_setting(std::string_view name, double value);
-// At least 1.
-void check_count(std::string_view name, std::int64_t value);
 
 // The machine epsilon of the type in which ops on `dtype` compute.
 double epsilon_of(DType dtype);

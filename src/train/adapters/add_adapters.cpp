@@ -110,7 +110,7 @@ void freeze_all_but_adapters(const Graph& graph) {
 
 Variables add_adapters(const Graph& graph, const std::vector<std::string>& patterns,
                        const AdapterOptions& options) try {
-  solvers::check_count("rank", options.rank);
+  check_count("rank", options.rank);
   if (!std::isfinite(options.alpha)) fail("alpha must be finite, not {}", options.alpha);
   if (!(options.dropout >= 0 && options.dropout < 1)) fail("dropout must be in [0, 1), not {}", options.dropout);
   GraphData& data = Access::data(graph);

@@ -9,25 +9,22 @@
 #include "dodiff/ops/logic.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "graph/builder.hpp"
+#include "graph/producers.hpp"
 #include "graph/traversal.hpp"
 
 namespace dodiff::train {
 namespace {
 
-const NodeData* node_behind(const Variable& variable) { return Access::graph_of(variable).producer(variable.id()); }
-
 // Undefined unless `op` computes the variable.
-Variable operand_of(const Variable& variable, const BuiltinOp& op, std::size_t index) {
-  const NodeData* node = variable.defined() ? node_behind(variable) : nullptr;
-  if (node == nullptr || !node->is(op)) return {};
-  return Access::variable(Access::graph_of(variable), node->inputs[index]);
+Variable operand_if(const Variable& variable, const BuiltinOp& op, std::size_t index) {
+  return variable.defined() && computed_by(variable, op) != nullptr ? operand_of(variable, index) : Variable();
 }
 
 Variables sources_of(const Variable& matrix) {
   Variables sources{matrix};
-  for (const NodeData* node = node_behind(matrix); node != nullptr && node->operand_count > 0;) {
-    sources.push_back(Access::variable(Access::graph_of(matrix), node->inputs[0]));
-    node = node_behind(sources.back());
+  for (const NodeData* node = producer_of(matrix); node != nullptr && node->operand_count > 0;) {
+    sources.push_back(operand_of(sources.back()));
+    node = producer_of(sources.back());
   }
   return sources;
 }
@@ -36,7 +33,7 @@ Variables sources_of(const Variable& matrix) {
 bool has_real_weights(const Variables& sources) {
   if (sources.back().kind() == VariableKind::result) return false;
   return is_floating(sources.back().dtype()) || std::ranges::any_of(sources, [](const Variable& source) {
-           const NodeData* node = node_behind(source);
+           const NodeData* node = producer_of(source);
            return node != nullptr && node->is_any_of(builtin::dequantize, builtin::multiply);
          });
 }
@@ -101,13 +98,13 @@ std::vector<AdaptedLayer> adapted_layers(const Graph& graph) {
     const NodeData& node = data.nodes[id];
     if (!node.is(builtin::add) || !layers.contains(node.inputs[0])) continue;
     const Variable term = Access::variable(data, node.inputs[1]);
-    const Variable change = operand_of(term, builtin::cast, 0).defined() ? operand_of(term, builtin::cast, 0) : term;
-    const Variable scaled = operand_of(change, builtin::matmul, 0);
+    const Variable change = operand_if(term, builtin::cast, 0).defined() ? operand_if(term, builtin::cast, 0) : term;
+    const Variable scaled = operand_if(change, builtin::matmul, 0);
     const AdaptedLayer found{.layer = layers.at(node.inputs[0]),
                              .result = Access::variable(data, node.first_output),
-                             .down = operand_of(operand_of(scaled, builtin::multiply, 0), builtin::matmul, 1),
-                             .up = operand_of(change, builtin::matmul, 1),
-                             .scale = operand_of(scaled, builtin::multiply, 1)};
+                             .down = operand_if(operand_if(scaled, builtin::multiply, 0), builtin::matmul, 1),
+                             .up = operand_if(change, builtin::matmul, 1),
+                             .scale = operand_if(scaled, builtin::multiply, 1)};
     // Any other sum of products does not read matrices of these names in these places.
     if (found.down.defined() && found.down.name().ends_with(kAdapterDown) && found.up.name().ends_with(kAdapterUp) &&
         found.scale.kind() == VariableKind::constant) {

@@ -116,7 +116,7 @@ Initializer orthogonal(double gain) {
 }
 
 Initializer variance_scaling(const Scaling& scaling) {
-  solvers::check_setting("scale", scaling.scale);
+  check_setting("scale", scaling.scale);
   return [=](const InitRequest& request) {
     const double deviation = std::sqrt(scaling.scale / fan_of(request, scaling.fan));
     if (scaling.distribution == Distribution::truncated_normal) return truncated_normal(request, deviation);

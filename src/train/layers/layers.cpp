@@ -34,8 +34,6 @@ Variables parameters_in(const Graph& graph, std::string_view scope) {
 namespace layers {
 namespace {
 
-using solvers::check_count;
-
 // Makes one layer's parameters, or finds them.
 class Store {
  public:

@@ -13,6 +13,7 @@
 #include "graph/reserved_names.hpp"
 #include "graph/scaffold.hpp"
 #include "graph/traversal.hpp"
+#include "ops/support/lists.hpp"
 #include "solvers/support/checks.hpp"
 #include "train/learners/shared_loss.hpp"
 #include "train/loss/loss_parts.hpp"
@@ -25,11 +26,6 @@ namespace {
 
 // Large enough that a message's latency does not matter.
 constexpr std::size_t kBucketBytes = std::size_t{16} << 20U;
-
-Variables followed_by(Variables first, const Variables& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 // What the learners share that apply an optimiser's updates to each batch.
 class BatchLearner : public Learner {
@@ -86,8 +82,8 @@ class LocalLearner : public BatchLearner {
     LossParts parts = split_loss(task.inputs, task.loss);
     const WindowControl window(graph, parts.batch_weight);
     const Updates updates = std::get<Optimizer>(options.optimizer).minimize(parts.loss, options.parameters);
-    const Variables inputs = followed_by(task.inputs, window.inputs());
-    TrainingStep step = in_training(inputs, followed_by(parts.outputs, {parts.value}), updates);
+    const Variables inputs = ops::chained(task.inputs, window.inputs());
+    TrainingStep step = in_training(inputs, ops::chained(parts.outputs, {parts.value}), updates);
     step.outputs.push_back(note_updates(step.updates, window));
     step_ = compile(inputs, step.outputs, step.updates, options.compile);
     formula_ = std::move(parts.formula);
@@ -191,9 +187,9 @@ class ParallelLearner : public BatchLearner {
 
     // The outputs are the loss's parts, the batch's weight and the buckets.
     part_count_ = parts.outputs.size();
-    const Variables inputs = followed_by(followed_by(task.inputs, loss_->slopes()), {share});
+    const Variables inputs = ops::chained(ops::chained(task.inputs, loss_->slopes()), {share});
     const Variable own_weight = parts.batch_weight.defined() ? parts.batch_weight : share;
-    TrainingStep step = in_training(inputs, followed_by(followed_by(parts.outputs, {own_weight}), buckets), updates);
+    TrainingStep step = in_training(inputs, ops::chained(ops::chained(parts.outputs, {own_weight}), buckets), updates);
     const std::span<Update> statistics = std::span(step.updates).subspan(updates.size());
     for (const Variable& bucket : pack_buckets(statistics)) {
       buckets.push_back(bucket);
@@ -206,7 +202,7 @@ class ParallelLearner : public BatchLearner {
     draws_ = graph.contains(kRandomStateName) && contains(dependencies(step.outputs), graph[kRandomStateName]);
     step.outputs.resize(part_count_);
     measure_ = compile(task.inputs, loss_->needed_of(step.outputs), {}, options.compile);
-    update_ = compile(followed_by(followed_by(buckets, {batch_weight}), window.inputs()),
+    update_ = compile(ops::chained(ops::chained(buckets, {batch_weight}), window.inputs()),
                       {note_updates(updates, window)}, updates, options.compile);
   }
 

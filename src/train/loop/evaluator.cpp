@@ -111,7 +111,7 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
 
 Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options) try {
   train::check_task(task);
-  solvers::check_count("batch", options.batch);
+  check_count("batch", options.batch);
   if (data.row_count() == 0) fail("the data has no rows");
   const train::Evaluator evaluator(task, options.compile);
   const auto blame = [&] {

@@ -30,10 +30,10 @@ const std::string kEpochsTrained = "epochs_trained";
 void check(const Task& task, const Dataset& data, const FitOptions& options) {
   check_task(task);
   if (data.row_count() == 0) fail("the data has no rows");
-  solvers::check_setting("epochs", static_cast<double>(options.epochs));
-  solvers::check_count("batch", options.batch);
-  solvers::check_setting("patience", static_cast<double>(options.early_stopping.patience));
-  solvers::check_setting("min_delta", options.early_stopping.min_delta);
+  check_setting("epochs", static_cast<double>(options.epochs));
+  check_count("batch", options.batch);
+  check_setting("patience", static_cast<double>(options.early_stopping.patience));
+  check_setting("min_delta", options.early_stopping.min_delta);
   if (options.checkpoints.resume && options.checkpoints.folder.empty()) fail("resuming needs a checkpoint folder");
 }
 

@@ -1,4 +1,5 @@
 // The usual update rules. Each is elementwise, so the compiler makes one pass of it.
+#include "base/message.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/math.hpp"
 #include "train/optimizers/rule_support.hpp"
@@ -6,7 +7,6 @@
 
 namespace dodiff {
 
-using solvers::check_setting;
 using train::check_moments;
 using train::Slot;
 using train::Step;

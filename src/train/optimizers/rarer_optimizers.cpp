@@ -9,8 +9,6 @@
 
 namespace dodiff {
 
-using solvers::check_setting;
-using train::check_decay;
 using train::check_moments;
 using train::Slot;
 using train::Step;
@@ -90,7 +88,7 @@ Updates AdaGrad::apply(const Variables& parameters, const Variables& gradients) 
 }
 
 Updates AdaDelta::apply(const Variables& parameters, const Variables& gradients) const {
-  check_decay("rho", rho);
+  check_fraction("rho", rho);
   check_setting("epsilon", epsilon);
   return update_parameters("adadelta", parameters, gradients, lr, weight_decay, [&](Step& step) {
     step.update([&](const Slot& slot) {
@@ -104,7 +102,7 @@ Updates AdaDelta::apply(const Variables& parameters, const Variables& gradients)
 }
 
 Updates RMSProp::apply(const Variables& parameters, const Variables& gradients) const {
-  check_decay("alpha", alpha);
+  check_fraction("alpha", alpha);
   check_setting("epsilon", epsilon);
   check_setting("momentum", momentum);
   return update_parameters("rmsprop", parameters, gradients, lr, weight_decay, [&](Step& step) {

@@ -19,7 +19,7 @@ namespace dodiff {
 namespace {
 
 void check_recipe(const Recipe& recipe, const Graph& graph) {
-  solvers::check_count("accumulate", recipe.accumulate);
+  check_count("accumulate", recipe.accumulate);
   if (!(recipe.clip_value > 0)) fail("clip_value must be above 0, but is {}", recipe.clip_value);
   if (!(recipe.clip_norm > 0)) fail("clip_norm must be above 0, but is {}", recipe.clip_norm);
   Variables listed = recipe.frozen;
@@ -40,8 +40,8 @@ void clip_by_norm(double limit, Variables& gradients) {
 }
 
 Variable with_penalties(const Variable& parameter, Variable gradient, double l1, double l2) {
-  solvers::check_setting("l1", l1);
-  solvers::check_setting("l2", l2);
+  check_setting("l1", l1);
+  check_setting("l2", l2);
   if (l1 != 0) gradient += l1 * sign(cast(parameter, gradient.dtype()));
   if (l2 != 0) gradient += l2 * cast(parameter, gradient.dtype());
   return gradient;

@@ -1,23 +1,16 @@
 #pragma once
 
-#include <string_view>
-
-#include "base/message.hpp"
 #include "dodiff/optimizers.hpp"
 #include "solvers/support/checks.hpp"
 
 // What the update rules share.
 namespace dodiff::train {
 
-inline void check_decay(std::string_view name, double value) {
-  if (!(value >= 0 && value < 1)) fail("{} must be at least 0 and below 1, but is {}", name, value);
-}
-
 template <class Rule>
 void check_moments(const Rule& rule) {
-  check_decay("beta1", rule.beta1);
-  check_decay("beta2", rule.beta2);
-  solvers::check_setting("epsilon", rule.epsilon);
+  check_fraction("beta1", rule.beta1);
+  check_fraction("beta2", rule.beta2);
+  check_setting("epsilon", rule.epsilon);
 }
 
 }  // namespace dodiff::train

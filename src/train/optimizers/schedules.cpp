@@ -14,9 +14,6 @@
 namespace dodiff {
 namespace {
 
-using solvers::check_count;
-using solvers::check_setting;
-
 void check_settings(std::string_view schedule, std::initializer_list<std::pair<const char*, double>> settings) {
   for (const auto& [name, value] : settings) check_setting(message("{}'s {}", schedule, name), value);
 }
@@ -24,7 +21,7 @@ void check_settings(std::string_view schedule, std::initializer_list<std::pair<c
 }  // namespace
 
 Rate::Rate(Variable variable) : variable_(std::move(variable)) {
-  if (!variable_.defined()) fail("the rate is no variable");
+  if (!variable_.defined()) fail("the rate is an undefined variable");
 }
 
 Variable Rate::at(const Variable& t) const {

@@ -91,7 +91,7 @@ void Step::update(const std::function<Variable(const Slot&)>& rule) {
 Updates update_parameters(const std::string& kind, const Variables& parameters, const Variables& gradients,
                           const Rate& lr, double weight_decay, const std::function<void(Step&)>& rule) {
   solvers::check_gradients_fit(parameters, gradients);
-  solvers::check_setting("weight_decay", weight_decay);
+  check_setting("weight_decay", weight_decay);
   Variables trained = parameters;
   Variables present = gradients;
   drop_absent_gradients(trained, present);

@@ -133,7 +133,7 @@ class NodeSparsityContext final : public SparsityContext {
     const Layout layout = view_of(*this);
     const Sizes sizes = output_sizes();
     const bool is_same = output_counts_[0] == input_counts_[0] && is_row_major(sizes, layout.strides);
-    add_array(is_same ? array_of(0) : arrays_.picked(array_of(0), ops::positions_in(sizes, layout)), 0);
+    add_array(is_same ? array_of(0) : arrays_.picked(array_of(0), ops::element_positions(sizes, layout)), 0);
   }
 
   // Runs the op on the numbers of its inputs' elements, from 1 on.

@@ -281,7 +281,7 @@ class Planner {
       for (const std::size_t position : positions) {
         const Place operand = all[first + position];
         if (const Location* const location = location_of(operand)) {
-          const Sizes more = ops::positions_in(type_at(operand).shape.sizes(), location->layout);
+          const Sizes more = ops::element_positions(type_at(operand).shape.sizes(), location->layout);
           elements.insert(elements.end(), more.begin(), more.end());
           budget_ -= std::ssize(more);
         } else {

@@ -117,11 +117,11 @@ SetArray SetArrays::along(SetArray array, const Sizes& from, const Sizes& axes, 
   }
   if (product(kept) == 1) return filled(total(array), product(to));
   if (product(mixed) > 1) {
-    const Sizes offsets = ops::positions_in(mixed, {.strides = strides});
+    const Sizes offsets = ops::element_positions(mixed, {.strides = strides});
     std::vector<Set> terms(offsets.size());
     std::vector<Set> unions;
     unions.reserve(product(kept));
-    for (const std::int64_t first : ops::positions_in(kept, {.strides = strides})) {
+    for (const std::int64_t first : ops::element_positions(kept, {.strides = strides})) {
       for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = at(array, first + offsets[i]);
       unions.push_back(sets.unite(terms));
     }
@@ -133,7 +133,7 @@ SetArray SetArrays::along(SetArray array, const Sizes& from, const Sizes& axes, 
     if (kept[axis] > 1) layout.strides[axes[axis]] += kept_strides[axis];
   }
   const bool is_same = product(kept) == product(to) && is_row_major(to, layout.strides);
-  return is_same ? array : picked(array, ops::positions_in(to, layout));
+  return is_same ? array : picked(array, ops::element_positions(to, layout));
 }
 
 SetArray SetArrays::broadcast(SetArray array, const Sizes& from, const Sizes& to) {

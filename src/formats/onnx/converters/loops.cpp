@@ -8,6 +8,7 @@
 #include "formats/onnx/converters/converters.hpp"
 #include "formats/onnx/varying_carries.hpp"
 #include "graph/graph_data.hpp"
+#include "ops/support/lists.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -25,12 +26,6 @@ std::vector<T> part_of(const std::vector<T>& items, std::size_t first, std::size
 template <class T>
 std::vector<T> rest_of(const std::vector<T>& items, std::size_t first) {
   return part_of(items, first, items.size() - std::min(first, items.size()));
-}
-
-template <class T>
-std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 // A loop needs the sizes of its results, and the file may declare those that depend on values.
@@ -106,8 +101,8 @@ class Loop {
     const auto as_declared = [&](const Variable& scalar, std::size_t input) -> Value {
       return body_.inputs[input].shape == Shape{1} ? reshape(scalar, 1) : scalar;
     };
-    Values outputs =
-        run_body(call_, body_, joined({as_declared(index, 0), as_declared(call_.scalar(boolean, 1), 1)}, carries));
+    Values outputs = run_body(call_, body_,
+                              ops::chained({as_declared(index, 0), as_declared(call_.scalar(boolean, 1), 1)}, carries));
     if (outputs.size() <= carries.size()) fail("its subgraph has too few outputs");
     body_was_built_ = true;
     for (std::size_t i = 0; i < carries.size(); ++i) {
@@ -128,7 +123,7 @@ class Loop {
     // The count is a sequence too, so that a loop with no carries finds its graph.
     const Variable indices = arange(call_.graph(), call_.as_integers(trips));
     const ScanResult result = scan(body, initial, {indices});
-    return joined(result.carries, result.outputs);
+    return ops::chained(result.carries, result.outputs);
   }
 
   // The number of trips, the last condition and the last carries. With a capacity, the carries are packed, and the loop
@@ -142,10 +137,10 @@ class Loop {
     const auto advance = [&](const Variables& state) {
       const Variables outputs = next(state[0], rest_of(state, 2));
       const Variable condition = call_.has_input(1) ? as_scalar(outputs[0]) : state[1];
-      return joined({state[0] + 1, condition}, part_of(outputs, 1, initial.size()));
+      return ops::chained({state[0] + 1, condition}, part_of(outputs, 1, initial.size()));
     };
     const Variable starts = call_.has_input(1) ? as_scalar(call_.input(1)) : call_.scalar(boolean, 1);
-    return while_loop(goes_on, advance, joined({call_.scalar(int64, 0), starts}, initial));
+    return while_loop(goes_on, advance, ops::chained({call_.scalar(int64, 0), starts}, initial));
   }
 
   std::int64_t draws() const { return Access::data(call_.graph()).outermost().next_stream; }
@@ -165,8 +160,8 @@ class Loop {
     const auto within = [&](const Variable& capacity) -> LoopStep {
       return [&, capacity](const Variable& index, const Variables& packed) {
         const Variables outputs = next(index, varying.unpacked(packed));
-        return joined(joined({outputs[0]}, varying.packed(part_of(outputs, 1, initial.size()), capacity)),
-                      rest_of(outputs, 1 + initial.size()));
+        return ops::chained(ops::chained({outputs[0]}, varying.packed(part_of(outputs, 1, initial.size()), capacity)),
+                            rest_of(outputs, 1 + initial.size()));
       };
     };
     // The state is the capacity, whether it was too small, and the number of trips.
@@ -182,7 +177,8 @@ class Loop {
     if (draws() != earlier)
       fail(ErrorKind::unsupported, "a loop that draws random numbers cannot change the sizes of its carries");
     const Variables results = counted(within(found[0]), varying.packed(initial, found[0]), found[2]);
-    return joined(varying.unpacked(part_of(results, 0, initial.size() + 1)), rest_of(results, initial.size() + 1));
+    return ops::chained(varying.unpacked(part_of(results, 0, initial.size() + 1)),
+                        rest_of(results, initial.size() + 1));
   }
 
   Values unrolled(std::int64_t trips) {
@@ -225,7 +221,7 @@ Variables scan_over(const Call& call, const Variables& operands) {
       sequences[i] = flip(sequences[i], 0);
   }
   const ScanBody body = [&](const Variables& carries, const Variables& slices) {
-    Variables outputs = tensors_of(run_body(call, call.body("body"), values_of(joined(carries, slices))));
+    Variables outputs = tensors_of(run_body(call, call.body("body"), values_of(ops::chained(carries, slices))));
     return ScanResult{.carries = part_of(outputs, 0, states), .outputs = rest_of(outputs, states)};
   };
   ScanResult result = scan(body, part_of(operands, 0, states), sequences);
@@ -234,7 +230,7 @@ Variables scan_over(const Call& call, const Variables& operands) {
     if (setting("scan_output_directions", i) != 0) output = flip(output, 0);
     if (const std::int64_t axis = setting("scan_output_axes", i); axis != 0) output = move_axis(output, 0, axis);
   }
-  return joined(result.carries, result.outputs);
+  return ops::chained(result.carries, result.outputs);
 }
 
 // In opset 8, every operand also has a batch axis.
