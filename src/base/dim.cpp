@@ -296,7 +296,7 @@ Dim expanded_quotient(Dim a, Dim b) {
   return exact ? *exact : compound(Kind::quotient, {a, b});
 }
 
-// The difference is never zero if its constant is no multiple of what divides all its other terms.
+// The difference is never zero if its constant is not a multiple of what divides all its other terms.
 bool never_meet(Dim a, Dim b) {
   std::int64_t common = 0;
   std::int64_t constant = 0;

@@ -90,7 +90,7 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& ca
     const std::size_t longer = std::max(name.size(), candidate.size());
     if (longer - std::min(name.size(), candidate.size()) >= least) continue;
     const std::size_t distance = edit_distance(name, candidate);
-    // Any letter is one edit from any other, but is no misspelling of it.
+    // Any letter is one edit from any other, but is not a misspelling of it.
     if (distance < std::min(least, longer)) {
       least = distance;
       nearest = &candidate;

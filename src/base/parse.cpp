@@ -25,7 +25,7 @@ bool take_letter(std::string_view& text, char letter) {
   return is_there;
 }
 
-// "1.25e3" as "125e1", which strtod reads alike in every locale. Empty if the text is no such number.
+// "1.25e3" as "125e1", which strtod reads alike in every locale. Empty if the text is not such a number.
 std::string without_point(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789";
   // No text has enough digits to make up for an exponent beyond this.

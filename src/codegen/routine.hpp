@@ -31,7 +31,7 @@ class Routine {
   std::size_t frame_bytes_ = 0;
 };
 
-// These two give the same bits, but for the choice among NaNs.
+// These two give the same bits, except for the choice among NaNs.
 std::unique_ptr<Routine> interpreted(const Program& program);
 // Nothing if the build, the instruction set in use or the operating system does not allow machine code.
 std::unique_ptr<Routine> translated(const Program& program);

@@ -21,7 +21,7 @@ inline constexpr std::size_t kFewestJoinedProducts = 4;
 inline constexpr double kImageLayoutBias = 1.5;
 // Weights are packed once if this many products read them. Fewer would not repay the extra pass over memory.
 inline constexpr int kFewestUsesToPack = 4;
-// A product reads weights smaller than this where they lie, as they stay in the first cache.
+// A product reads weights smaller than this where they lie, as they stay in the L1 cache.
 inline constexpr std::size_t kUnpackedBytes = std::size_t{16} << 10U;
 // Constant weights up to this size are packed at planning time. The packed copy is held beside the original.
 inline constexpr std::size_t kMostPrepackedBytes = std::size_t{4} << 20U;
@@ -37,7 +37,7 @@ inline constexpr std::int64_t kFewestSamplePositions = 128;
 
 // A smaller matrix is widened whole, which takes less time than setting up a product that reads it.
 inline constexpr std::int64_t kFewestNarrowElements = 4096;
-// As float32, a matrix of this many elements leaves the second cache. It then stays narrow even if a loop reads it in
+// As float32, a matrix of this many elements leaves the L2 cache. It then stays narrow even if a loop reads it in
 // each iteration.
 inline constexpr std::int64_t kFewestStreamedElements = std::int64_t{1} << 17;
 // A product of so few rows by such a float32 matrix is bound by memory, and reads it in order like a narrow one.
@@ -70,7 +70,7 @@ inline constexpr std::size_t kStepOverheadBytes = 16384;
 inline constexpr std::size_t kAccumulationPasses = 4;
 // The rate of the small products in a loop's body, on one core.
 inline constexpr double kProductsPerNanosecond = 30;
-// Weights up to this size stay in a core's second cache while it goes through the steps.
+// Weights up to this size stay in a core's L2 cache while it goes through the steps.
 inline constexpr std::size_t kCachedSharedBytes = std::size_t{512} << 10U;
 // A part of a scan needs steps this long, to outweigh the calls that each step makes.
 inline constexpr double kLeastPartStepNanoseconds = 4000;
@@ -119,7 +119,7 @@ inline constexpr double kStagingCost = 20;
 inline constexpr double kLaneCallCost = 16;
 // The cost of starting a node's kernel, times the number of rows that share it.
 inline constexpr double kTensorOverheadRows = 600;
-// Rows are moved to contiguous memory in tiles of about this size, which stay in the first cache.
+// Rows are moved to contiguous memory in tiles of about this size, which stay in the L1 cache.
 inline constexpr std::int64_t kStagedBytes = 16384;
 inline constexpr std::int64_t kMostTileRows = 1024;
 

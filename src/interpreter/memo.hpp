@@ -28,7 +28,7 @@ class Memo {
   // Reads these distinct parameters and state for this evaluation, at one moment. It reads nothing and returns false if
   // a remembered result has become stale since begin().
   bool read_cells(const Ids& variables);
-  // Keeps a node's results, but for those that are fed. They stay at least until their `reads` are done.
+  // Keeps a node's results, except for those that are fed. They stay at least until their `reads` are done.
   void store(Id node, std::vector<Facts> results);
 
   void expect_read(Id variable) { ++entries_[variable].reads_left; }

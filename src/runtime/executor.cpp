@@ -108,7 +108,7 @@ void Executable::run(const KernelCall& call, std::size_t begin, std::size_t end)
   } catch (const Error&) {
     undo(call, done);
     const Plan::Step& step = (resized_ ? resized_->pattern->plan_ : plan_).steps[index];
-    // A region is no op of the user's, and the node inside it has named itself.
+    // A region is not one of the user's ops, and the node inside it has named itself.
     if (step.is_region) throw;
     rethrow_within(message("{} \"{}\"", step.op, step.name));
   } catch (...) {

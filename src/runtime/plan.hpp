@@ -51,7 +51,7 @@ struct Plan {
     double flops = 0;
     bool parallel = false;
     bool infallible = true;
-    // It is no op of the user's, but runs several of them: on shards of a batch, or as a register program.
+    // It is not one of the user's ops, but runs several of them: on shards of a batch, or as a register program.
     bool is_region = false;
     // It may overwrite a buffer that several of its inputs read.
     bool tolerates_repeats = false;

@@ -13,7 +13,7 @@ struct TrainingStep {
 };
 
 // The outputs and the updates in training mode, with the running statistics added to the updates. Nothing if they are
-// the same in both modes, or if the function is no training step. It is one if it applies an optimiser's updates, or
+// the same in both modes, or if the function is not a training step. It is one if it applies an optimiser's updates, or
 // updates a parameter by a derivative.
 std::optional<TrainingStep> as_training_step(const Variables& inputs, const Variables& outputs, const Updates& updates);
 

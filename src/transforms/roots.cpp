@@ -44,7 +44,7 @@ bool holds_root(const NodeData& node) {
 
 bool has_one_element(const Variable& x) { return x.shape().is_static() && x.shape().element_count().size() == 1; }
 
-// Whether the result is the first operand again, but for its type and for what broadcasting supplies.
+// Whether the result is the first operand again, except for its type and for what broadcasting supplies.
 bool repeats_operand(const NodeData& node, const Variable& operand, const Variable& result) {
   if (node.is_any_of(builtin::identity, builtin::cast, builtin::broadcast_to)) return true;
   if (node.is(builtin::reshape) && provably_equal(operand.shape(), result.shape())) return true;

@@ -13,7 +13,7 @@ namespace dodiff::compiler {
 // starts where the highest of those below it ends. That takes two comparisons for each.
 class Stacking {
  public:
-  // A range of the arena, which buffers that overwrite each other share. Block 0 is no range, and has the offset 0.
+  // A range of the arena, which buffers that overwrite each other share. Block 0 is not a range, and has the offset 0.
   using Block = std::uint32_t;
 
   explicit Stacking(const runtime::Plan& plan);

@@ -133,7 +133,7 @@ std::size_t first_data_row(const Grid& grid, const Body& body) {
   const std::size_t sample = std::min(grid.size(), kSampleRows);
   std::size_t first = 0;
   while (first < sample && !body.is_like(grid[first])) ++first;
-  // A damaged first row is no title.
+  // A damaged first row is not a title.
   const auto is_damaged = [&](Row row) {
     return is_number(row[0]) || (body.is_wide(row) && !body.has_words_for_numbers(row));
   };

@@ -94,7 +94,7 @@ std::vector<std::string> unshared_weights(std::vector<std::string> names, const 
   if (names.empty()) return names;
   const std::string own = resolved_path(model);
   for (const std::string& other : names_in_folder(path_beside(model, "."))) {
-    // Temporary files are no models yet, and a saver that commits one brings its weights with it.
+    // Temporary files are not models yet, and a saver that commits one brings its weights with it.
     if (other.starts_with(".dodiff-") || other.ends_with(kWeightsEnding) || other.ends_with(kOnnxDataEnding)) continue;
     const std::string path = path_beside(model, other);
     if (resolved_path(path) != own) erase_used_by(path, names);

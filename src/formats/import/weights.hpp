@@ -36,7 +36,7 @@ std::optional<Role> role_of(std::span<const InputRoles> table, std::string_view 
 struct StoredValue {
   std::string_view name;
   Tensor value;
-  // The file suggests that it is no weight, as for a number written in the model's code. Only a use as one outweighs
+  // The file suggests that it is not a weight, as for a number written in the model's code. Only a use as one outweighs
   // that.
   bool doubtful = false;
 };

@@ -23,7 +23,7 @@ using Properties = std::map<std::string, std::string>;
 
 struct ValueInfo {
   std::string name;
-  // A code, or none for what is no tensor: a sequence, a map or an optional.
+  // A code, or none for what is not a tensor: a sequence, a map or an optional.
   std::optional<std::int64_t> element_type;
   Shape shape = Shape::unknown_rank();
 

@@ -26,7 +26,7 @@ struct Chart {
   bool is_scatter = false;
 };
 
-// Points that are not finite are left out, and a chart of no points is no text. Curves that span two decades get a
+// Points that are not finite are left out, and a chart of no points is empty. Curves that span two decades get a
 // logarithmic axis.
 std::string figure_of(const Chart& chart);
 

@@ -27,7 +27,7 @@ class NodeIndex {
   // go behind a result for which `is_given` holds.
   Nodes needed_by(const Nodes& roots, const std::function<bool(const Endpoint&)>& is_given) const;
 
-  // The nodes that nothing reads or waits for, but for those that only hold a value or give none.
+  // The nodes that nothing reads or waits for, except for those that only hold a value or give none.
   Nodes sinks() const;
 
  private:

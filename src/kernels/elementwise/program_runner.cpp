@@ -176,7 +176,7 @@ ProgramRunner::ProgramRunner(const Program& program, std::int64_t columns) {
   register_bytes_ -= register_bytes_ % kAlignment;
   const bool one_pass = steps_.size() == 1 && steps_[0].loop.function != nullptr;
   tile_elements_ = one_pass ? program.count : static_cast<std::int64_t>(register_bytes_ / widest);
-  // With no registers to keep in the first cache, longer runs suit the processor's prefetching of far memory. A sum
+  // With no registers to keep in the L1 cache, longer runs suit the processor's prefetching of far memory. A sum
   // keeps the short ones, since it adds up a whole tile in the elements' own precision.
   const bool sums = std::ranges::any_of(steps_, [](const Step& step) { return step.accumulate != nullptr; });
   if (!one_pass && !sums && registers_ == 0 && program.count >= kStreamedElements)

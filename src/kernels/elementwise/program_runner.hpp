@@ -25,7 +25,7 @@ class ProgramRunner {
   // A range of rows is best a multiple of this.
   std::int64_t row_multiple() const { return transposes_ ? tile_rows_ : 1; }
   void run(const Pointers& pointers, const Tile& part) const;
-  // Adds the matrices that `run` will read and write to this thread's Lookahead, but for the first input.
+  // Adds the matrices that `run` will read and write to this thread's Lookahead, except for the first input.
   void expect(const Pointers& pointers, const Tile& part) const;
 
  private:

@@ -134,8 +134,8 @@ Reduced tridiagonalize(Workspace& space, const View& a) {
   return {.band = band, .left = basis, .right = basis};
 }
 
-// A step adds u y^T for its left reflection u, and x v^T for its right one v. That v is the finished row r, but for its
-// first element and a factor. So the pass that computes r can also multiply by it, and a v follows from a r.
+// A step adds u y^T for its left reflection u, and x v^T for its right one v. That v is the finished row r, except for
+// its first element and a factor. So the pass that computes r can also multiply by it, and a v follows from a r.
 Reduced bidiagonalize(Workspace& space, const View& a) {
   const WorkspaceLoops& loops = space.loops();
   const std::int64_t size = a.columns;

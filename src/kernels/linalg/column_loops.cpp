@@ -161,7 +161,7 @@ void add_symmetric_product(const View& a, std::int64_t begin, std::int64_t end, 
   }
 }
 
-// Each strip is added to x from the first cache while the next one arrives.
+// Each strip is added to x from the L1 cache while the next one arrives.
 void reflect_and_multiply(const View& a, const LeftReflection& reflection, double* x) {
   if (a.columns == 0) return;
   const std::int64_t rows = a.rows;

@@ -12,7 +12,7 @@ namespace {
 // So many reflections are applied together, as 1 + V T V^T for an upper triangle T.
 constexpr std::int64_t kBlockWidth = 32;
 
-// Whether to apply reflections one at a time: they are few, or their target stays in the first cache.
+// Whether to apply reflections one at a time: they are few, or their target stays in the L1 cache.
 bool goes_singly(std::int64_t count, std::int64_t rows, std::int64_t columns) {
   constexpr std::int64_t kCachedElements = 4096;
   return count <= kRowGroup || rows * columns <= kCachedElements;

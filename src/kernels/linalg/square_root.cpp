@@ -30,8 +30,8 @@ void subtract_multiple(Complex* target, const Complex* source, Complex factor, E
   }
 }
 
-// Refuses negative eigenvalues, but for those within `noise` of zero, which become zero. It moves all that are so near
-// zero to the end. Between others, a zero for their 0 / 0 would give a root that is not the principal one.
+// Refuses negative eigenvalues, except for those within `noise` of zero, which become zero. It moves all that are so
+// near zero to the end. Between others, a zero for their 0 / 0 would give a root that is not the principal one.
 void prepare_eigenvalues(const MatrixSlot& slot, Schur& schur, double noise, double scale) {
   ComplexMatrix& t = schur.triangle();
   for (Eigen::Index i = t.size - 1, end = t.size - 1; i >= 0; --i) {

@@ -35,7 +35,7 @@ class Workspace {
     static_assert(sizeof(T) <= sizeof(double));
     return reinterpret_cast<T*>(take(padded(count)));
   }
-  // Uninitialised, but for zeros that pad each column to whole groups.
+  // Uninitialised, except for zeros that pad each column to whole groups.
   View matrix(std::int64_t rows, std::int64_t columns);
   View zeros(std::int64_t rows, std::int64_t columns);
   View identity(std::int64_t rows, std::int64_t columns);

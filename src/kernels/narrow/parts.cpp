@@ -7,7 +7,7 @@
 namespace dodiff::kernels {
 namespace {
 
-// A transposed block is widened this many rows at a time, which stay in the first cache until they are turned.
+// A transposed block is widened this many rows at a time, which stay in the L1 cache until they are turned.
 constexpr std::int64_t kStagedRows = 16;
 constexpr std::int64_t kStagedStride = BlockProduct::kDepth + kColumnUnit;
 
@@ -72,7 +72,7 @@ Tile Bands::operator[](std::int64_t index) const {
   return {row, std::min(height_, rows_ - row), column, std::min(width_, columns_ - column)};
 }
 
-// A block fills a part of the second cache, which is larger on processors with wider vectors.
+// A block fills a part of the L2 cache, which is larger on processors with wider vectors.
 BlockProduct::BlockProduct(bool transposed, DType precision)
     : gemm_(precision), transposed_(transposed), columns_(panel_columns() >= 64 ? 256 : 128) {}
 

@@ -30,7 +30,7 @@ class ResultTiles {
   std::int64_t column_parts_ = 1;
 };
 
-// Tiles of a matrix whose rows are summed over. They are as wide as the first cache allows, so that memory is read in
+// Tiles of a matrix whose rows are summed over. They are as wide as the L1 cache allows, so that memory is read in
 // long runs. Each band of rows has its own partial sums.
 class Bands {
  public:

@@ -134,7 +134,7 @@ Kernel sums_kernel(const BatchNorm& problem, void (*loop)(const ChannelRows<T>&,
 
 template <class T>
 Kernel map_kernel(const BatchNorm& problem, std::size_t inputs, void (*loop)(const ChannelRows<T>&, T*)) {
-  // The epilogue finds a tile in the first cache.
+  // The epilogue finds a tile in the L1 cache.
   constexpr std::int64_t kTileElements = (12 << 10) / sizeof(T);
   constexpr std::int64_t kRowMultiple = 8;
   const std::int64_t tile_rows = round_up(ceil_divide(kTileElements, problem.channels), kRowMultiple);

@@ -165,7 +165,7 @@ std::optional<Kernel> pool_in_planes(const Pooling& pooling, bool backward) {
   const std::int64_t columns = backward ? window.width().input : window.width().output;
   const auto operations = static_cast<double>(slices * outputs * window.taps());
   const Blocks blocks(slices, streaming_nanoseconds(2 * operations * static_cast<double>(size_of(pooling.dtype))));
-  // What is written stays in the first cache for the epilogue.
+  // What is written stays in the L1 cache for the epilogue.
   const std::int64_t run = ceil_divide(4096, written);
   const auto run_block = [=](const KernelCall& call, std::int64_t block) {
     for (std::int64_t begin = blocks.begin(block); begin < blocks.end(block); begin += run) {

@@ -5,18 +5,18 @@
 #include "ops/support/rules.hpp"
 
 // The derivatives of a factorisation divide by gaps between its values, or by the values themselves. Where such a
-// divisor is 0 but for rounding, the quotient is a limit that the cotangents alone do not determine. These functions
+// divisor is 0 up to rounding, the quotient is a limit that the cotangents alone do not determine. These functions
 // find out when that limit is certainly 0, and make every other case an error.
 namespace dodiff::ops {
 
 // The type of the node's results. A rule is given float32 in place of a half type.
 DType precision_of(const DiffContext& op);
 
-// Where a divisor that is made of `values`, [..., k], is 0 but for rounding to `dtype`. `size` is that of the values in
+// Where a divisor that is made of `values`, [..., k], is 0 up to rounding to `dtype`. `size` is that of the values in
 // it.
 Variable is_vanishing(DType dtype, const Variable& divisor, const Variable& size, const Variable& values);
 
-// Whether the columns of a matrix are dependent but for rounding, as [..., 1, 1], given the square r of its qr.
+// Whether the columns of a matrix are dependent up to rounding, as [..., 1, 1], given the square r of its qr.
 Variable has_dependent_column(DType dtype, const Variable& r);
 
 // The matrices x, with zeros where `where_not` holds. It is an error unless x is negligible there beside the rest of

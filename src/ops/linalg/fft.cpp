@@ -19,7 +19,7 @@ namespace {
 
 constexpr Choice<FftNorm, 3> kNorm{"norm", {"backward", "ortho", "forward"}};
 
-// The input's axes, but for that of the parts.
+// The input's axes, except for that of the parts.
 Dims signal_dims(const InferContext& op) {
   require_floating(op, 0);
   Dims dims = op.shape(0).dims();

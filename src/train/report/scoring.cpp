@@ -55,7 +55,7 @@ class TermFinder {
     bool has_prediction = false;   // by a path of reals
     bool reads_target = false;     // by any path
     bool has_real_target = false;  // by a path of reals, as probabilities do that multiply their logarithms
-    bool judges = false;           // depends in any way on what the model predicts, so it is no weight
+    bool judges = false;           // depends in any way on what the model predicts, so it is not a weight
   };
   struct Path {
     Id variable;

@@ -224,7 +224,7 @@ class NodeSparsityContext final : public SparsityContext {
     }
   }
 
-  // Everything depends on everything, but for the axes along which the op can be computed in parts.
+  // Everything depends on everything, except for the axes along which the op can be computed in parts.
   void by_axis_map() const {
     for (std::size_t input = 0; input < input_count(); ++input) {
       if (!varies(input)) continue;

@@ -26,7 +26,7 @@ class Writer {
 
   Variable add_input(const TensorType& type);
   Variable add_stored(const Tensor& tensor, bool is_weight);
-  // An input that is no variable is left out.
+  // An input that is undefined is left out.
   Variables add_node(std::string op, const Variables& inputs, Attributes attributes, const TensorTypes& results,
                      std::vector<DraftGraph> graphs = {});
   // Notes that the node draws from its attribute "stream". Throws if another has: ONNX's random ops take no key, so two
