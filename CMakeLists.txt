@@ -15,6 +15,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+include(tools/cmake/Compiler.cmake)
 include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Targets.cmake)
 include(tools/cmake/Unity.cmake)

@@ -1,13 +1,34 @@
 find_package(Catch2 REQUIRED)
 
+# Tests call private functions, which only dodiff_static offers. dodiff_shared is what another language loads. One of
+# the two is the library itself, and the other is linked from its objects.
+function(dodiff_link_again target kind)
+  add_library(${target} ${kind} $<TARGET_OBJECTS:dodiff>)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_include_directories(${target} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+  get_target_property(dependencies dodiff LINK_LIBRARIES)
+  target_link_libraries(${target} PRIVATE ${dependencies})
+endfunction()
+if(BUILD_SHARED_LIBS)
+  add_library(dodiff_shared ALIAS dodiff)
+  dodiff_link_again(dodiff_static STATIC)
+else()
+  add_library(dodiff_static ALIAS dodiff)
+  if(NOT WIN32) # a DLL needs objects of its own
+    dodiff_link_again(dodiff_shared SHARED)
+    dodiff_limit_exports(dodiff_shared)
+  endif()
+endif()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(dodiff_test_support OBJECT ${support_sources})
 dodiff_configure(dodiff_test_support)
 target_include_directories(dodiff_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS DODIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Tests spend their time in the library, so they are built for a short compile.
-target_compile_options(dodiff_test_support PUBLIC -O0)
-target_link_libraries(dodiff_test_support PUBLIC dodiff::dodiff Catch2::Catch2)
+target_compile_options(dodiff_test_support PUBLIC ${DODIFF_OPTIMIZE_NONE})
+target_link_libraries(dodiff_test_support PUBLIC dodiff_static Catch2::Catch2)
 
 # Under the sanitizers the compiler's tests take the longest, so they run in two parts.
 set(compiler_filter "~*random*")
@@ -95,7 +116,7 @@ foreach(source IN LISTS examples)
   get_filename_component(name ${source} NAME_WE)
   add_executable(example_${name} ${source})
   dodiff_configure(example_${name})
-  target_compile_options(example_${name} PRIVATE -O0)
+  target_compile_options(example_${name} PRIVATE ${DODIFF_OPTIMIZE_NONE})
   target_link_libraries(example_${name} PRIVATE dodiff::dodiff Eigen3::Eigen ${${name}_libraries})
   if(${name}_arguments)
     add_test(NAME example_${name}

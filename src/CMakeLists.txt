@@ -2,12 +2,23 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(dodiff ${sources})
 add_library(dodiff::dodiff ALIAS dodiff)
 dodiff_configure(dodiff)
-# With no symbol defined for a shared build, both kinds compile to the same objects.
+if(WIN32)
+  # A program finds a DLL in its own folder.
+  set_target_properties(dodiff PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()
+# Except on Windows, the static and the shared library compile to the same objects.
 set_target_properties(dodiff PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL ""
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(BUILD_SHARED_LIBS)
+  dodiff_limit_exports(dodiff)
+  if(WIN32)
+    target_compile_definitions(dodiff PUBLIC DODIFF_SHARED)
+  endif()
+endif()
 target_compile_features(dodiff PUBLIC cxx_std_20)
 target_compile_definitions(dodiff PRIVATE DODIFF_BUILDING_LIBRARY ${DODIFF_HIGHWAY_DEFINITIONS})
-target_compile_options(dodiff PRIVATE -fno-math-errno -fno-semantic-interposition -ffunction-sections -fdata-sections)
+target_compile_options(dodiff PRIVATE ${DODIFF_LIBRARY_FLAGS})
 target_include_directories(dodiff PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 if(NOT PROJECT_IS_TOP_LEVEL)
   # As when it is installed, the consumer's warnings do not apply to our headers.
@@ -32,20 +43,16 @@ set(for_speed
   "compiler/passes/(lower|merge|regions|rewriter|simplify|specialize)"
   "function/(cell_access|function|snapshot)"
   "solvers/minimize/(quasi_newton|search)")
-# Only loops gain from padding, and a function in two parts needs two unwind tables.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(dodiff PRIVATE -falign-functions=1 -falign-jumps=1 -fno-reorder-blocks-and-partition)
-endif()
 foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
-  set(level -Os)
+  set(level ${DODIFF_OPTIMIZE_SIZE})
   foreach(pattern IN LISTS for_speed)
     if(name MATCHES "^${pattern}\\.cpp")
-      set(level -O2)
+      set(level ${DODIFF_OPTIMIZE_SPEED})
     endif()
   endforeach()
   if(name MATCHES "^kernels/|^codegen/(interpreter|routine)|^runtime/" AND NOT name MATCHES "^runtime/(cpu_quota|plan|stopwatch)")
-    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -O2)
+    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS ${DODIFF_OPTIMIZE_ALWAYS})
   else()
     set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:${level}>)
   endif()
@@ -56,7 +63,8 @@ set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${
 
 if(DODIFF_HAS_XBYAK)
   set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_HAS_XBYAK)
-  set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_OPTIONS -isystem${XBYAK_INCLUDE_DIR}/xbyak)
+  set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_OPTIONS
+    ${DODIFF_SYSTEM_INCLUDE}${XBYAK_INCLUDE_DIR}/xbyak)
 endif()
 
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is

@@ -6,7 +6,7 @@ function(dodiff_add_tool target folder)
   add_executable(${target} ${ARGN} ${sources})
   dodiff_configure(${target})
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${DODIFF_OPTIMIZE_LIGHTLY}>)
   target_link_libraries(${target} PRIVATE dodiff::dodiff CLI11::CLI11 fmt::fmt-header-only)
 endfunction()
 
@@ -31,7 +31,7 @@ target_link_libraries(dodiff_bench PRIVATE dodiff_timing)
 # These hold the plain C++ that the library is timed against, so they are optimised as a user's program would be.
 file(GLOB dynamic_cases CONFIGURE_DEPENDS bench/dynamic/*.cpp)
 target_sources(dodiff_bench PRIVATE ${dynamic_cases})
-set_source_files_properties(${dynamic_cases} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${dynamic_cases} PROPERTIES COMPILE_OPTIONS ${DODIFF_OPTIMIZE_ALWAYS})
 
 dodiff_add_tool(dodiff_op_bench bench/ops EXCLUDE_FROM_ALL)
 target_link_libraries(dodiff_op_bench PRIVATE dodiff_timing)
@@ -54,4 +54,5 @@ dodiff_add_tool(dodiff_demo demo_app EXCLUDE_FROM_ALL)
 # run_peers builds this program for the machine at hand; the target gives the linter its flags.
 add_library(dodiff_peak OBJECT EXCLUDE_FROM_ALL bench/peers/peak.cpp)
 dodiff_configure(dodiff_peak)
+target_include_directories(dodiff_peak PRIVATE ${PROJECT_SOURCE_DIR}/include)
 dodiff_use_openmp(dodiff_peak)

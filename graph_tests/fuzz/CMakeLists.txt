@@ -12,10 +12,10 @@ add_library(fuzz_harness OBJECT EXCLUDE_FROM_ALL
 dodiff_configure(fuzz_harness)
 target_include_directories(fuzz_harness PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(fuzz_harness SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-target_link_libraries(fuzz_harness PUBLIC dodiff::dodiff)
+target_link_libraries(fuzz_harness PUBLIC dodiff_static)
 
 if(DODIFF_BUILD_FUZZER)
   add_executable(fuzz_readers EXCLUDE_FROM_ALL)
   target_link_libraries(fuzz_readers PRIVATE fuzz_harness)
-  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+  target_link_options(fuzz_readers PRIVATE ${DODIFF_FUZZER_LINK_FLAGS})
 endif()

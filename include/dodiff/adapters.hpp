@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -34,14 +35,14 @@ struct AdapterOptions {
 /// only on its name and on the graph's seed. Both are float32 or wider.
 ///
 /// Throws, and changes nothing, if a pattern matches no linear layer or if a layer already has an adapter.
-Variables add_adapters(const Graph& graph, const std::vector<std::string>& patterns,
-                       const AdapterOptions& options = {});
+DODIFF_API Variables add_adapters(const Graph& graph, const std::vector<std::string>& patterns,
+                                  const AdapterOptions& options = {});
 
 /// Adds each adapter's change to its layer's matrix, removes the adapter, and returns the number of adapters. It also
 /// works on a graph that was saved as a graph file and loaded again.
 ///
 /// A merged matrix has the floating-point type of its layer's input, also if the base was narrower or quantised, since
 /// rounding it again could undo the training. Other readers of the base, such as a tied embedding, are not affected.
-std::size_t merge_adapters(const Graph& graph);
+DODIFF_API std::size_t merge_adapters(const Graph& graph);
 
 }  // namespace dodiff

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/subgraph.hpp"
 #include "dodiff/variable.hpp"
 
@@ -35,7 +36,7 @@ enum class AttributeKind : std::uint8_t {
 };
 
 /// Returns the kind's name for messages, such as "an integer" or "a list of reals".
-std::string_view to_string(AttributeKind kind);
+DODIFF_API std::string_view to_string(AttributeKind kind);
 
 /// The value of a node's attribute. A node converts the value to the kind that its op declares, if nothing is lost: an
 /// integer becomes a real, and a single value becomes a list of one.
@@ -46,31 +47,31 @@ class Attribute {
   /// Variable counts as its number.
   template <std::integral T>
   Attribute(T value) : Attribute(static_cast<std::int64_t>(value)) {}
-  Attribute(std::int64_t value);
-  Attribute(double value);
-  Attribute(bool value);
+  DODIFF_API Attribute(std::int64_t value);
+  DODIFF_API Attribute(double value);
+  DODIFF_API Attribute(bool value);
   template <class Argument>
     requires std::same_as<Argument, Integer> || std::same_as<Argument, Real> || std::same_as<Argument, Flag>
   Attribute(Argument value) : Attribute(value.get()) {}
-  Attribute(DType value);
-  Attribute(const char* value);
-  Attribute(std::string value);
-  Attribute(Sizes value);
-  Attribute(std::vector<double> value);
-  Attribute(std::vector<bool> value);
-  Attribute(std::vector<DType> value);
-  Attribute(Subgraph value);
-  Attribute(Variable value);
-  Attribute(Dims value);
+  DODIFF_API Attribute(DType value);
+  DODIFF_API Attribute(const char* value);
+  DODIFF_API Attribute(std::string value);
+  DODIFF_API Attribute(Sizes value);
+  DODIFF_API Attribute(std::vector<double> value);
+  DODIFF_API Attribute(std::vector<bool> value);
+  DODIFF_API Attribute(std::vector<DType> value);
+  DODIFF_API Attribute(Subgraph value);
+  DODIFF_API Attribute(Variable value);
+  DODIFF_API Attribute(Dims value);
   /// @}
 
   /// @{
   /// Attributes can be copied and moved.
-  Attribute(const Attribute& other);
-  Attribute(Attribute&& other) noexcept;
-  Attribute& operator=(const Attribute& other);
-  Attribute& operator=(Attribute&& other) noexcept;
-  ~Attribute();
+  DODIFF_API Attribute(const Attribute& other);
+  DODIFF_API Attribute(Attribute&& other) noexcept;
+  DODIFF_API Attribute& operator=(const Attribute& other);
+  DODIFF_API Attribute& operator=(Attribute&& other) noexcept;
+  DODIFF_API ~Attribute();
   /// @}
 
   /// Returns the kind of value that the attribute holds.
@@ -78,10 +79,10 @@ class Attribute {
   /// Returns the value. `T` must be the type that AttributeKind lists for the attribute's kind. Throws NotYetKnown for
   /// integers that come from a variable, and Error for any other mismatch.
   template <class T>
-  const T& as() const;
+  DODIFF_API const T& as() const;
 
   /// Returns whether both hold the same value. Floating-point values are compared bit by bit.
-  bool operator==(const Attribute& other) const;
+  DODIFF_API bool operator==(const Attribute& other) const;
 
  private:
   std::variant<std::int64_t, double, bool, DType, std::string, Sizes, std::vector<double>, std::vector<bool>,
@@ -90,7 +91,7 @@ class Attribute {
 };
 
 /// Formats the attribute as it appears in messages and pictures.
-std::string to_string(const Attribute& attribute);
+DODIFF_API std::string to_string(const Attribute& attribute);
 
 /// The attributes of a node, by name.
 using Attributes = std::map<std::string, Attribute, std::less<>>;
@@ -112,10 +113,10 @@ class Integers : public Attribute {
   /// Creates a list from sizes, a shape, an integer variable or an attribute.
   Integers(std::initializer_list<Dim> dims) : Integers(Dims(dims)) {}
   Integers(Dim dim) : Integers(Dims{dim}) {}
-  Integers(const Dims& dims);
+  DODIFF_API Integers(const Dims& dims);
   Integers(const Shape& shape) : Integers(shape.dims()) {}
   Integers(Sizes sizes) : Attribute(std::move(sizes)) {}
-  Integers(Variable variable);
+  DODIFF_API Integers(Variable variable);
   Integers(Attribute attribute) : Attribute(std::move(attribute)) {}
   /// @}
 };

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/tensor.hpp"
 
 /// @file
@@ -35,7 +36,7 @@ class Communicator {
   /// Runs `action` on every rank. All ranks must call this function. If the action throws on any rank, every rank
   /// throws Error with that message, so no rank is left waiting. The action may call `fit`, but must not communicate in
   /// any other way.
-  void together(const std::function<void()>& action) const;
+  DODIFF_API void together(const std::function<void()>& action) const;
 };
 
 }  // namespace dodiff

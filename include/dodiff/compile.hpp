@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/eval.hpp"
 #include "dodiff/graph.hpp"
 #include "dodiff/profile.hpp"
@@ -67,7 +68,7 @@ class Results {
   /// Returns the number of outputs.
   std::size_t size() const { return tensors_->size(); }
   /// Returns one output. Throws if the index is out of range.
-  const Tensor& operator[](std::size_t index) const&;
+  DODIFF_API const Tensor& operator[](std::size_t index) const&;
   /// Returns one output by value when the results are a temporary.
   Tensor operator[](std::size_t index) const&& { return (*this)[index]; }
   /// Returns an iterator to the first output.
@@ -92,7 +93,7 @@ class Results {
 
  protected:
   /// Throws unless there are `count` outputs.
-  void require_size(std::size_t count) const;
+  DODIFF_API void require_size(std::size_t count) const;
 
  private:
   friend class Function;
@@ -137,9 +138,9 @@ struct FunctionSignature {
 };
 
 /// Formats a signature, such as `("x" float32[batch, 3]) -> ("loss" float32[]), updates ("w" float32[3])`.
-std::string to_string(const FunctionSignature& signature);
+DODIFF_API std::string to_string(const FunctionSignature& signature);
 /// Writes the text of to_string(const FunctionSignature&) to a stream.
-std::ostream& operator<<(std::ostream& stream, const FunctionSignature& signature);
+DODIFF_API std::ostream& operator<<(std::ostream& stream, const FunctionSignature& signature);
 
 /// An argument of a compiled function: a tensor or a plain number.
 template <class T>
@@ -159,7 +160,7 @@ class Function {
   /// Returns false for a default-constructed function.
   bool defined() const { return implementation_ != nullptr; }
   /// Returns the names and types of the inputs, the outputs and the updated variables.
-  FunctionSignature signature() const;
+  DODIFF_API FunctionSignature signature() const;
 
   /// Runs the function. Pass one tensor for each input, in order. Throws if a tensor does not match the element type or
   /// the shape of its input.
@@ -175,30 +176,30 @@ class Function {
     }
   }
   /// Runs the function on a list of inputs, such as a `std::vector<Tensor>`.
-  Results operator()(std::span<const Tensor> inputs) const;
+  DODIFF_API Results operator()(std::span<const Tensor> inputs) const;
 
   /// Runs the function and writes the results into `outputs`. These tensors must have the results' types and shapes,
   /// and must not overlap any other tensor. If the call throws, their contents are unspecified.
-  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  DODIFF_API void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
 
   /// Returns the bytes that a call with these input types needs for intermediate values, outputs and scratch memory. If
   /// a size depends on the data, only the steps before that point are counted.
-  std::size_t peak_memory(const std::vector<TensorType>& inputs) const;
+  DODIFF_API std::size_t peak_memory(const std::vector<TensorType>& inputs) const;
   /// Returns the plan for these input types as text, with one line for each step. It shows which ops were fused.
   /// `with_buffers` adds each step's attributes and the memory locations of its operands.
-  std::string describe_plan(const std::vector<TensorType>& inputs, Flag with_buffers = false) const;
+  DODIFF_API std::string describe_plan(const std::vector<TensorType>& inputs, Flag with_buffers = false) const;
   /// Returns the graph for these input types as text, with one line for each node. It shows the graph after the pass
   /// `after_pass`, which is one of compiler_passes(). The default is the last pass.
-  std::string describe_graph(const std::vector<TensorType>& inputs, std::string_view after_pass = {}) const;
+  DODIFF_API std::string describe_graph(const std::vector<TensorType>& inputs, std::string_view after_pass = {}) const;
   /// Calls the function `calls` times and measures each step. These are ordinary calls, so they apply the updates.
-  Profile profile(std::span<const Tensor> inputs, int calls = 10) const;
+  DODIFF_API Profile profile(std::span<const Tensor> inputs, int calls = 10) const;
 
  private:
   class Implementation;
-  friend Function compile(const Variables&, const Variables&, const Updates&, const CompileOptions&);
-  explicit Function(std::shared_ptr<Implementation> implementation);
-  Implementation& implementation() const;
-  Results call_with_numbers(std::span<const std::variant<Tensor, Scalar>> inputs) const;
+  friend DODIFF_API Function compile(const Variables&, const Variables&, const Updates&, const CompileOptions&);
+  DODIFF_API explicit Function(std::shared_ptr<Implementation> implementation);
+  DODIFF_API Implementation& implementation() const;
+  DODIFF_API Results call_with_numbers(std::span<const std::variant<Tensor, Scalar>> inputs) const;
 
   std::shared_ptr<Implementation> implementation_;
 };
@@ -240,8 +241,8 @@ class CountedFunction : public Function {
 /// A call reads the values that parameters and state had before the call, and applies all `updates` together at its
 /// end. If the updates come from an optimiser, or change a parameter by a derivative, the function is a training step.
 /// Its updates and outputs then share one forward pass in training mode.
-Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates = {},
-                 const CompileOptions& options = {});
+DODIFF_API Function compile(const Variables& inputs, const Variables& outputs, const Updates& updates = {},
+                            const CompileOptions& options = {});
 /// Works like the overload above, and keeps the number of outputs in the function's type.
 template <std::size_t kCount>
   requires(kCount > 2)
@@ -252,7 +253,7 @@ CountedFunction<kCount> compile(const Variables& inputs,
 }
 
 /// Returns the names of the compiler's passes, in the order in which they run.
-std::vector<std::string> compiler_passes();
+DODIFF_API std::vector<std::string> compiler_passes();
 
 }  // namespace dodiff
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -20,11 +21,11 @@ namespace dodiff {
 
 /// Returns the results of `then_branch` if `predicate` is true, and the results of `else_branch` otherwise. Only the
 /// chosen branch runs. `predicate` is a bool with one element. Both branches must return the same types and shapes.
-Variables cond(const Input& predicate, const std::function<Variables()>& then_branch,
-               const std::function<Variables()>& else_branch);
+DODIFF_API Variables cond(const Input& predicate, const std::function<Variables()>& then_branch,
+                          const std::function<Variables()>& else_branch);
 /// Works like the overload above, for branches that return a single variable.
-Variable cond(const Input& predicate, const std::function<Variable()>& then_branch,
-              const std::function<Variable()>& else_branch);
+DODIFF_API Variable cond(const Input& predicate, const std::function<Variable()>& then_branch,
+                         const std::function<Variable()>& else_branch);
 
 /// The result of scan(), or of one step of a loop that stacks outputs.
 struct ScanResult {
@@ -47,9 +48,9 @@ struct WhileOptions {
 
 /// Runs `carries = body(carries)` while `condition(carries)` is true, and returns the final carries. The carries are
 /// the loop's variables, and start as `initial`. The body must keep the type and shape of each carry.
-Variables while_loop(const std::function<Variable(const Variables& carries)>& condition, const GraphFunction& body,
-                     const Variables& initial, const WhileOptions& options = {},
-                     SourceLocation where = SourceLocation::current());
+DODIFF_API Variables while_loop(const std::function<Variable(const Variables& carries)>& condition,
+                                const GraphFunction& body, const Variables& initial, const WhileOptions& options = {},
+                                SourceLocation where = SourceLocation::current());
 
 /// The result of a while_loop() whose body returns a ScanResult.
 struct WhileResult {
@@ -67,9 +68,9 @@ struct WhileResult {
 using WhileBody = std::function<ScanResult(const Variables& carries)>;
 
 /// Works like the overload above, and also stacks the body's outputs and counts the iterations.
-WhileResult while_loop(const std::function<Variable(const Variables& carries)>& condition, const WhileBody& body,
-                       const Variables& initial, const WhileOptions& options = {},
-                       SourceLocation where = SourceLocation::current());
+DODIFF_API WhileResult while_loop(const std::function<Variable(const Variables& carries)>& condition,
+                                  const WhileBody& body, const Variables& initial, const WhileOptions& options = {},
+                                  SourceLocation where = SourceLocation::current());
 
 /// Options for scan().
 struct ScanOptions {
@@ -92,15 +93,15 @@ using IndexedScanBody =
 
 /// Runs `body` for each position along the first axis of `sequences`. The carries start as `initial`, and each step
 /// passes them to the next. The body must keep the type and shape of each carry.
-ScanResult scan(const ScanBody& body, const Variables& initial, const Variables& sequences,
-                const ScanOptions& options = {}, SourceLocation where = SourceLocation::current());
+DODIFF_API ScanResult scan(const ScanBody& body, const Variables& initial, const Variables& sequences,
+                           const ScanOptions& options = {}, SourceLocation where = SourceLocation::current());
 /// Works like the overload above, for a body that also needs the index of the step.
-ScanResult scan(const IndexedScanBody& body, const Variables& initial, const Variables& sequences,
-                const ScanOptions& options = {}, SourceLocation where = SourceLocation::current());
+DODIFF_API ScanResult scan(const IndexedScanBody& body, const Variables& initial, const Variables& sequences,
+                           const ScanOptions& options = {}, SourceLocation where = SourceLocation::current());
 
 /// Returns `block(arguments)`. The gradient recomputes the block's intermediate values instead of storing them.
-Variables checkpoint(const GraphFunction& block, const Variables& arguments,
-                     SourceLocation where = SourceLocation::current());
+DODIFF_API Variables checkpoint(const GraphFunction& block, const Variables& arguments,
+                                SourceLocation where = SourceLocation::current());
 
 /// A custom gradient rule. It returns one gradient for each argument. An undefined Variable means zero.
 using GradientFunction =
@@ -108,7 +109,7 @@ using GradientFunction =
 
 /// Returns `function(arguments)`, and uses `gradient` as its gradient rule. Higher derivatives differentiate the nodes
 /// that `gradient` adds. It is an error to differentiate with respect to a variable that `function` captures.
-Variables custom_gradient(const GraphFunction& function, const GradientFunction& gradient, const Variables& arguments,
-                          SourceLocation where = SourceLocation::current());
+DODIFF_API Variables custom_gradient(const GraphFunction& function, const GradientFunction& gradient,
+                                     const Variables& arguments, SourceLocation where = SourceLocation::current());
 
 }  // namespace dodiff

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/io.hpp"
 
 /// @file
@@ -38,12 +39,12 @@ struct Arrays {
 
 /// Reads an npy, npz or safetensors file. The format is detected from the contents. The single array of an npy file has
 /// an empty name.
-Arrays load_arrays(const FilePath& path);
+DODIFF_API Arrays load_arrays(const FilePath& path);
 
 /// Reads the numeric arrays of an npz file, compressed or not. It skips strings, objects and other members.
-NamedTensors load_npz(const FilePath& path);
+DODIFF_API NamedTensors load_npz(const FilePath& path);
 /// Writes an uncompressed npz file, as `numpy.savez` does.
-void save_npz(const NamedTensors& tensors, const FilePath& path);
+DODIFF_API void save_npz(const NamedTensors& tensors, const FilePath& path);
 
 /// The format of a CSV file. Each setting that you leave at its default is detected from the file.
 struct CsvDialect {
@@ -108,18 +109,18 @@ struct Table {
 class CsvFile {
  public:
   /// Reads the whole file and detects its format.
-  explicit CsvFile(const FilePath& path, const CsvDialect& dialect = {});
+  DODIFF_API explicit CsvFile(const FilePath& path, const CsvDialect& dialect = {});
 
   /// Returns the column names, or an empty list if the file has no header.
-  std::vector<std::string> header() const;
+  DODIFF_API std::vector<std::string> header() const;
   /// Returns the number of columns.
-  std::int64_t column_count() const;
+  DODIFF_API std::int64_t column_count() const;
   /// Returns the column number of each name, counted from 1, or 0 unless exactly one column has that name. This
   /// function never reads a name as a column number.
-  Sizes find_columns(const std::vector<std::string>& names) const;
+  DODIFF_API Sizes find_columns(const std::vector<std::string>& names) const;
   /// Converts the selected columns to tensors. Throws if a selected value is missing or is not a number, or if a row
   /// holds the totals of the other rows. The message names the row and the column.
-  Table read(const CsvSelection& selection = {}) const;
+  DODIFF_API Table read(const CsvSelection& selection = {}) const;
 
  private:
   struct Contents;
@@ -146,8 +147,8 @@ struct CsvColumn {
 ///
 /// `empty_rows` lists, in ascending order, the positions in the output where a row of empty cells is inserted. Position
 /// 0 is the first row below the header.
-std::string to_csv(const std::vector<CsvColumn>& columns, const Sizes& empty_rows = {});
+DODIFF_API std::string to_csv(const std::vector<CsvColumn>& columns, const Sizes& empty_rows = {});
 /// Writes the text of to_csv() to a file. The file is gzipped if its name ends in ".gz".
-void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path, const Sizes& empty_rows = {});
+DODIFF_API void save_csv(const std::vector<CsvColumn>& columns, const FilePath& path, const Sizes& empty_rows = {});
 
 }  // namespace dodiff

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "dodiff/compiler.h"
+
 /// @file
 /// @ingroup tensors
 /// The element types of tensors.
@@ -31,11 +33,11 @@ enum class DType : std::uint8_t {
 using enum DType;
 
 /// Returns the name that files and messages use, such as "bool", "int8" or "float64".
-std::string_view to_string(DType dtype);
+DODIFF_API std::string_view to_string(DType dtype);
 /// Returns the type with this name. It is the inverse of to_string(DType). Throws if the name is unknown.
-DType dtype_named(std::string_view name);
+DODIFF_API DType dtype_named(std::string_view name);
 /// Returns the size of one element, in bytes.
-std::size_t size_of(DType dtype);
+DODIFF_API std::size_t size_of(DType dtype);
 
 /// Returns whether `dtype` is a floating-point type.
 constexpr bool is_floating(DType dtype) { return dtype >= float16; }
@@ -49,9 +51,9 @@ struct Float16 {
   /// Creates a zero.
   Float16() = default;
   /// Rounds `value` to the nearest float16.
-  explicit Float16(double value);
+  DODIFF_API explicit Float16(double value);
   /// Converts the value to float, exactly.
-  explicit operator float() const;
+  DODIFF_API explicit operator float() const;
 };
 
 /// One bfloat16 element.
@@ -61,9 +63,9 @@ struct BFloat16 {
   /// Creates a zero.
   BFloat16() = default;
   /// Rounds `value` to the nearest bfloat16.
-  explicit BFloat16(double value);
+  DODIFF_API explicit BFloat16(double value);
   /// Converts the value to float, exactly.
-  explicit operator float() const;
+  DODIFF_API explicit operator float() const;
 };
 
 /// A built-in C++ arithmetic type that has a DType.

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "dodiff/compiler.h"
+
 /// @file
 /// @ingroup graphs
 /// The exceptions that the library throws.
@@ -14,7 +16,7 @@
 namespace dodiff {
 
 /// The category of an error. It lets a caller handle some errors and not others.
-enum class ErrorKind : std::uint8_t {
+enum class DODIFF_EXCEPTION ErrorKind : std::uint8_t {
   invalid_argument,  ///< A type, shape, name or setting is wrong.
   out_of_range,      ///< An index in the data is outside its axis.
   unsupported,       ///< A model uses an op or a feature that cannot be imported or exported.
@@ -25,7 +27,7 @@ enum class ErrorKind : std::uint8_t {
 };
 
 /// The exception that the library throws for bad input. The message names the cause.
-class Error : public std::runtime_error {
+class DODIFF_EXCEPTION Error : public std::runtime_error {
  public:
   /// Creates an error whose cause is the whole message.
   explicit Error(const std::string& message, ErrorKind kind = ErrorKind::invalid_argument)
@@ -54,7 +56,7 @@ class Error : public std::runtime_error {
 
 /// Thrown when code reads a rank or an attribute that is known only at run time. A shape rule does not need to catch
 /// it: the node's results then have an unknown rank until the graph is planned.
-class NotYetKnown : public Error {
+class DODIFF_EXCEPTION NotYetKnown : public Error {
  public:
   /// Creates the error with this message.
   explicit NotYetKnown(const std::string& message) : Error(message, ErrorKind::not_yet_known) {}

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -42,18 +43,20 @@ struct EvalOptions {
 /// @{
 /// Computes the variables node by node, without compiling. The graph caches up to 256 MB of results. A later call runs
 /// only the nodes that are new or that depend on a changed feed, a changed parameter or a random op.
-std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds = {}, const EvalOptions& options = {});
-std::vector<Tensor> eval(std::initializer_list<Variable> variables, const Feeds& feeds = {},
-                         const EvalOptions& options = {});
-Tensor eval(const Variable& variable, const Feeds& feeds = {}, const EvalOptions& options = {});
+DODIFF_API std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds = {},
+                                    const EvalOptions& options = {});
+DODIFF_API std::vector<Tensor> eval(std::initializer_list<Variable> variables, const Feeds& feeds = {},
+                                    const EvalOptions& options = {});
+DODIFF_API Tensor eval(const Variable& variable, const Feeds& feeds = {}, const EvalOptions& options = {});
 /// @}
 
 /// Runs a registered op on tensors, and returns its results.
-std::vector<Tensor> run_op(std::string_view op, const std::vector<Tensor>& inputs, const Attributes& attributes = {});
+DODIFF_API std::vector<Tensor> run_op(std::string_view op, const std::vector<Tensor>& inputs,
+                                      const Attributes& attributes = {});
 
 /// Runs a registered op and writes its results into `outputs`, which must have the results' types and shapes. An output
 /// may be the same tensor as an input if the op has Trait::in_place. Any other overlap is an error.
-void run_op_into(std::string_view op, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
-                 const Attributes& attributes = {});
+DODIFF_API void run_op_into(std::string_view op, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                            const Attributes& attributes = {});
 
 }  // namespace dodiff

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dodiff/communicator.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/dataset.hpp"
 #include "dodiff/lbfgs.hpp"
 #include "dodiff/metrics.hpp"
@@ -63,7 +64,7 @@ struct EvaluateOptions {
 };
 
 /// Runs the task on every row, in inference mode. It changes no parameter or state.
-Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options = {});
+DODIFF_API Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions& options = {});
 
 /// The results of one pass over the training data.
 struct Epoch {
@@ -183,6 +184,6 @@ struct FitOptions {
 ///
 /// Throws if the loss or a weight becomes NaN or infinite. If the data is the cause, the message names the first bad
 /// row. After any exception, the model has its values from the last successful step.
-History fit(const Task& task, const Dataset& data, const FitOptions& options = {});
+DODIFF_API History fit(const Task& task, const Dataset& data, const FitOptions& options = {});
 
 }  // namespace dodiff

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <string>
 
+#include "dodiff/compiler.h"
 #include "dodiff/eval.hpp"
 #include "dodiff/graph.hpp"
 
@@ -17,17 +18,17 @@ namespace dodiff {
 /// Returns the gradient of `y` with respect to each given floating-point variable. The gradient is zero for a variable
 /// that `y` does not depend on. `cotangent` is broadcast to the shape of `y`. Without a cotangent, the function
 /// differentiates the sum of `y`.
-Variables grad(const Variable& y, const Variables& xs, const Variable& cotangent = {});
-Variables grad(const Variable& y, std::initializer_list<Variable> xs, const Variable& cotangent = {});
-Variable grad(const Variable& y, const Variable& x, const Variable& cotangent = {});
+DODIFF_API Variables grad(const Variable& y, const Variables& xs, const Variable& cotangent = {});
+DODIFF_API Variables grad(const Variable& y, std::initializer_list<Variable> xs, const Variable& cotangent = {});
+DODIFF_API Variable grad(const Variable& y, const Variable& x, const Variable& cotangent = {});
 /// @}
 
 /// Computes vector-Jacobian products (reverse mode). For each x, it returns the sum over `ys` of cotangent times
 /// Jacobian. Each y needs a cotangent that has its element type and broadcasts to its shape.
-Variables vjp(const Variables& ys, const Variables& xs, const Variables& cotangents);
+DODIFF_API Variables vjp(const Variables& ys, const Variables& xs, const Variables& cotangents);
 /// Computes Jacobian-vector products (forward mode). For each y, it returns the sum over `xs` of Jacobian times
 /// tangent. Each x needs a tangent that has its element type and broadcasts to its shape.
-Variables jvp(const Variables& ys, const Variables& xs, const Variables& tangents);
+DODIFF_API Variables jvp(const Variables& ys, const Variables& xs, const Variables& tangents);
 
 /// Selects how jacobian() differentiates.
 enum class JacobianMode : std::uint8_t {
@@ -38,12 +39,12 @@ enum class JacobianMode : std::uint8_t {
 
 /// Returns the Jacobian of `y` with respect to `x`, computed in one batched pass. The result has the axes of `y`
 /// followed by the axes of `x`.
-Variable jacobian(const Variable& y, const Variable& x, JacobianMode mode = JacobianMode::automatic);
+DODIFF_API Variable jacobian(const Variable& y, const Variable& x, JacobianMode mode = JacobianMode::automatic);
 /// Returns the Hessian of the sum of `y` with respect to `x`. The result has the axes of `x` twice.
-Variable hessian(const Variable& y, const Variable& x);
+DODIFF_API Variable hessian(const Variable& y, const Variable& x);
 /// Multiplies the Hessian of the sum of `y` by `vectors`, without forming the Hessian. Each vector has the shape of its
 /// x.
-Variables hvp(const Variable& y, const Variables& xs, const Variables& vectors);
+DODIFF_API Variables hvp(const Variable& y, const Variables& xs, const Variables& vectors);
 
 /// Options for check_gradients().
 struct GradientCheckOptions {
@@ -87,10 +88,10 @@ struct GradientCheck {
 };
 
 /// Returns a readable summary of the check.
-std::string to_string(const GradientCheck& check);
+DODIFF_API std::string to_string(const GradientCheck& check);
 
 /// Compares the gradients of `y` with central differences. It uses a float64 copy of the graph and a random cotangent.
-GradientCheck check_gradients(const Variable& y, const Variables& xs, const Feeds& feeds = {},
-                              const GradientCheckOptions& options = {});
+DODIFF_API GradientCheck check_gradients(const Variable& y, const Variables& xs, const Feeds& feeds = {},
+                                         const GradientCheckOptions& options = {});
 
 }  // namespace dodiff

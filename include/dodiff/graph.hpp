@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "dodiff/attribute.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/variable.hpp"
 
 /// @file
@@ -25,25 +26,25 @@ struct OpDef;
 class Node {
  public:
   /// Returns the node's op.
-  const OpDef& op() const;
+  DODIFF_API const OpDef& op() const;
   /// Returns the node's name, which is the name of its first output.
-  std::string name() const;
+  DODIFF_API std::string name() const;
   /// Returns the variables that the node reads.
-  Variables inputs() const;
+  DODIFF_API Variables inputs() const;
   /// Returns the variables that the node computes.
-  Variables outputs() const;
+  DODIFF_API Variables outputs() const;
   /// Returns all attributes, including those that have their default values.
-  Attributes attributes() const;
+  DODIFF_API Attributes attributes() const;
   /// Returns the source line that added the node. A derivative node has the line of its forward node.
-  SourceLocation location() const;
+  DODIFF_API SourceLocation location() const;
   /// For a derivative node, returns the forward node whose OpDef::doDiff rule added it.
-  std::optional<Node> origin() const;
+  DODIFF_API std::optional<Node> origin() const;
 
   /// Adds a new node with the same op, inputs and attributes, and returns it.
-  Node copy() const;
+  DODIFF_API Node copy() const;
   /// Replaces one input, and infers the types of the dependent nodes again. If that would create a cycle or an invalid
   /// node, it throws and changes nothing.
-  void replace_input(std::size_t index, const Variable& replacement) const;
+  DODIFF_API void replace_input(std::size_t index, const Variable& replacement) const;
 
   /// Returns whether both handles refer to the same node.
   bool operator==(const Node& other) const { return graph_ == other.graph_ && id_ == other.id_; }
@@ -60,12 +61,12 @@ class Node {
 class [[nodiscard]] NameScope {
  public:
   /// Opens the scope. The destructor closes it.
-  NameScope(const Graph& graph, std::string_view name);
+  DODIFF_API NameScope(const Graph& graph, std::string_view name);
   /// A scope cannot be copied.
   NameScope(const NameScope&) = delete;
   /// A scope cannot be assigned.
   NameScope& operator=(const NameScope&) = delete;
-  ~NameScope();
+  DODIFF_API ~NameScope();
 
  private:
   std::shared_ptr<GraphData> graph_;
@@ -84,16 +85,16 @@ using Metadata = std::map<std::string, MetadataValue, std::less<>>;
 class Graph {
  public:
   /// Creates an empty graph.
-  Graph();
+  DODIFF_API Graph();
 
   /// Adds an input, whose value you feed on each run.
-  Variable placeholder(std::string_view name, DType dtype, Shape shape) const;
+  DODIFF_API Variable placeholder(std::string_view name, DType dtype, Shape shape) const;
   /// Adds a trainable variable that starts with a copy of `value`.
-  Variable parameter(std::string_view name, Tensor value) const;
+  DODIFF_API Variable parameter(std::string_view name, Tensor value) const;
   /// Adds a variable that can be updated but is not trained. It starts with a copy of `value`.
-  Variable state(std::string_view name, Tensor value) const;
+  DODIFF_API Variable state(std::string_view name, Tensor value) const;
   /// Adds a constant that holds a copy of `value`.
-  Variable constant(std::string_view name, Tensor value) const;
+  DODIFF_API Variable constant(std::string_view name, Tensor value) const;
   /// Adds a constant with a generated name.
   Variable constant(Tensor value) const { return constant({}, std::move(value)); }
 
@@ -121,37 +122,37 @@ class Graph {
   NameScope scope(std::string_view name) const { return {*this, name}; }
 
   /// Returns the variable with this full name. If there is none, it throws and suggests the closest name.
-  Variable operator[](std::string_view name) const;
+  DODIFF_API Variable operator[](std::string_view name) const;
   /// Returns whether a variable has this full name.
-  bool contains(std::string_view name) const;
+  DODIFF_API bool contains(std::string_view name) const;
 
   /// Returns all variables, in the order in which they were added.
-  Variables variables() const;
+  DODIFF_API Variables variables() const;
   /// Returns the variables of one kind, in the order in which they were added.
-  Variables variables(VariableKind kind) const;
+  DODIFF_API Variables variables(VariableKind kind) const;
   /// Returns the placeholders, in the order in which they were added.
   Variables placeholders() const { return variables(VariableKind::placeholder); }
   /// Returns the parameters, in the order in which they were added.
   Variables parameters() const { return variables(VariableKind::parameter); }
   /// Returns all nodes in topological order: each node comes after the nodes that it reads.
-  std::vector<Node> nodes() const;
+  DODIFF_API std::vector<Node> nodes() const;
 
   /// Returns the outputs that set_outputs() chose. If none were set, it returns the outputs of all functions compiled
   /// from the graph. If there are none of those either, it returns the results that no node reads.
-  Variables outputs() const;
+  DODIFF_API Variables outputs() const;
   /// Sets the variables that saved files and the `dodiff` command treat as the graph's outputs.
-  void set_outputs(const Variables& outputs) const;
+  DODIFF_API void set_outputs(const Variables& outputs) const;
 
   /// Returns the metadata. Graph files, ONNX files and `copy` preserve it.
-  Metadata metadata() const;
+  DODIFF_API Metadata metadata() const;
   /// Replaces the metadata.
-  void set_metadata(Metadata metadata) const;
+  DODIFF_API void set_metadata(Metadata metadata) const;
 
   /// Restarts the graph's random numbers from this seed. A new graph has seed 0.
-  void set_seed(std::uint64_t seed) const;
+  DODIFF_API void set_seed(std::uint64_t seed) const;
 
   /// Checks that the graph is consistent, and infers the types of every node again. Throws at the first problem.
-  void verify() const;
+  DODIFF_API void verify() const;
 
   /// Returns whether both handles refer to the same graph.
   bool operator==(const Graph&) const = default;
@@ -163,15 +164,15 @@ class Graph {
 };
 
 /// Returns `variables` and every variable that they depend on, in topological order.
-Variables dependencies(const Variables& variables);
+DODIFF_API Variables dependencies(const Variables& variables);
 
 /// Adds a node of a registered op to `graph`, and returns its outputs.
-Variables add_node(const Graph& graph, std::string_view op, const Variables& inputs, const Attributes& attributes = {},
-                   SourceLocation where = SourceLocation::current());
+DODIFF_API Variables add_node(const Graph& graph, std::string_view op, const Variables& inputs,
+                              const Attributes& attributes = {}, SourceLocation where = SourceLocation::current());
 
 /// Adds a node of a registered op to the graph of its inputs, and returns its first output. If all inputs are literals,
 /// it computes the result at once, and returns it as a literal.
-Variable apply_op(std::string_view op, const Variables& inputs, const Attributes& attributes = {},
-                  SourceLocation where = SourceLocation::current());
+DODIFF_API Variable apply_op(std::string_view op, const Variables& inputs, const Attributes& attributes = {},
+                             SourceLocation where = SourceLocation::current());
 
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/tensor.hpp"
 
 /// @file
@@ -39,17 +40,17 @@ using Initializer = std::function<Tensor(const InitRequest&)>;
 namespace init {
 
 /// Sets every element to `value`.
-Initializer constant(Scalar value);
+DODIFF_API Initializer constant(Scalar value);
 /// Creates a matrix with `gain` on its diagonal. For convolution weights, it creates the kernel that passes each
 /// channel through, within each group.
-Initializer identity(double gain = 1);
+DODIFF_API Initializer identity(double gain = 1);
 /// Draws from the uniform distribution on `[low, high)`.
-Initializer uniform(double low, double high);
+DODIFF_API Initializer uniform(double low, double high);
 /// Draws from the normal distribution with this mean and standard deviation.
-Initializer normal(double mean = 0, double deviation = 1);
+DODIFF_API Initializer normal(double mean = 0, double deviation = 1);
 /// Creates a random orthogonal matrix. The first axis gives the rows, and the other axes together give the columns. The
 /// rows or the columns, whichever are fewer, are orthogonal and have length `gain`.
-Initializer orthogonal(double gain = 1);
+DODIFF_API Initializer orthogonal(double gain = 1);
 
 /// Selects the divisor of the variance: InitRequest::fan_in, InitRequest::fan_out or their average.
 enum class Fan : std::uint8_t { in, out, average };
@@ -70,20 +71,20 @@ struct Scaling {
   Distribution distribution = Distribution::normal;
 };
 /// Draws values with mean 0 and variance `scale / fan`.
-Initializer variance_scaling(const Scaling& scaling);
+DODIFF_API Initializer variance_scaling(const Scaling& scaling);
 
 /// Draws uniform values with variance `2 / (fan_in + fan_out)` (Xavier or Glorot initialisation).
-Initializer xavier_uniform();
+DODIFF_API Initializer xavier_uniform();
 /// Draws normal values with variance `2 / (fan_in + fan_out)`.
-Initializer xavier_normal();
+DODIFF_API Initializer xavier_normal();
 /// Draws uniform values with variance `2 / fan_in` (He or Kaiming initialisation).
-Initializer he_uniform();
+DODIFF_API Initializer he_uniform();
 /// Draws normal values with variance `2 / fan_in`.
-Initializer he_normal();
+DODIFF_API Initializer he_normal();
 /// Draws uniform values with variance `1 / fan_in` (LeCun initialisation).
-Initializer lecun_uniform();
+DODIFF_API Initializer lecun_uniform();
 /// Draws normal values with variance `1 / fan_in`.
-Initializer lecun_normal();
+DODIFF_API Initializer lecun_normal();
 
 }  // namespace init
 }  // namespace dodiff

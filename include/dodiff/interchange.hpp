@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/io.hpp"
 
 /// @file
@@ -32,11 +33,11 @@ struct ImportOptions {
 };
 
 /// Reads an ONNX model with opset 26 or lower. Variables keep the tensors' names, and weights become parameters.
-Graph load_onnx(const FilePath& path, const ImportOptions& options = {});
+DODIFF_API Graph load_onnx(const FilePath& path, const ImportOptions& options = {});
 
 /// Reads a frozen TensorFlow GraphDef. A node's first result is named after the node, and its second is "NAME:1". The
 /// default outputs are the nodes that no other node reads.
-Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
+DODIFF_API Graph load_tensorflow(const FilePath& path, const ImportOptions& options = {});
 
 /// Options for save_onnx().
 struct ExportOptions {
@@ -48,18 +49,18 @@ struct ExportOptions {
 /// Writes the part of the graph that computes its outputs as an ONNX model with opset 20 (see
 /// docs/guides/exporting.md). The save is atomic. Variables and named sizes keep their names. If ONNX cannot express an
 /// op, it throws and names the op.
-void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& options = {});
+DODIFF_API void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& options = {});
 /// Returns the bytes of an ONNX model with all its tensors inline. Throws if they exceed 2 GB.
-std::string to_onnx(const Graph& graph);
+DODIFF_API std::string to_onnx(const Graph& graph);
 /// Throws if ONNX cannot express the graph, as save_onnx() would. It writes nothing, and copies no weights.
-void check_onnx_export(const Graph& graph);
+DODIFF_API void check_onnx_export(const Graph& graph);
 
 /// Reads a model in any supported format, which it detects from the contents. For a dodiff graph file, only the option
 /// `map_weights` applies.
-Graph load(const FilePath& path, const ImportOptions& options);
+DODIFF_API Graph load(const FilePath& path, const ImportOptions& options);
 
 /// Returns the paths of the other files that a model refers to: a graph file's weights, or an ONNX model's external
 /// data.
-std::vector<std::string> weights_files(const FilePath& model);
+DODIFF_API std::vector<std::string> weights_files(const FilePath& model);
 
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "dodiff/compiler.h"
 #include "dodiff/initializers.hpp"
 #include "dodiff/modes.hpp"
 #include "dodiff/ops/attention.hpp"
@@ -21,7 +22,7 @@ namespace dodiff {
 
 /// Returns the parameters whose names start with `scope` and a slash or a dot. A weight that PyTorch's exporter renamed
 /// counts by its weight_name(). Throws if there are none.
-Variables parameters_in(const Graph& graph, std::string_view scope);
+DODIFF_API Variables parameters_in(const Graph& graph, std::string_view scope);
 
 /// Neural network layers, which create their own parameters. See layers.hpp.
 namespace layers {
@@ -40,49 +41,49 @@ struct Options {
 
 /// Adds a fully connected layer for `x` of shape `[..., in]`. It creates "weights" of shape `[in, units]`, initialised
 /// with xavier_uniform, and "bias".
-Variable dense(const Input& x, std::string_view name, Integer units, const Options& options = {});
+DODIFF_API Variable dense(const Input& x, std::string_view name, Integer units, const Options& options = {});
 
 /// Adds a convolution layer. It creates "weights" of shape `[channels, in / groups, *kernel]`, initialised with
 /// he_uniform, and "bias". `kernel` has one size for each spatial axis.
-Variable conv(const Input& x, std::string_view name, Integer channels, const Sizes& kernel,
-              const ConvOptions& window = {}, const Options& options = {});
+DODIFF_API Variable conv(const Input& x, std::string_view name, Integer channels, const Sizes& kernel,
+                         const ConvOptions& window = {}, const Options& options = {});
 
 /// Adds a batch normalisation layer. It creates "scale" (ones), "bias", and the running statistics "mean" and
 /// "variance", which are float32 or wider. In inference it normalises with the running statistics. In a step that
 /// trains its scale or bias, it normalises with the batch's statistics and updates the running ones.
-Variable batch_norm(const Input& x, std::string_view name, const BatchNormOptions& norm = {},
-                    const Options& options = {});
+DODIFF_API Variable batch_norm(const Input& x, std::string_view name, const BatchNormOptions& norm = {},
+                               const Options& options = {});
 /// Adds a layer normalisation layer. It creates "scale" (ones) and "bias", with the shape of the normalised axes.
-Variable layer_norm(const Input& x, std::string_view name, const LayerNormOptions& norm = {},
-                    const Options& options = {});
+DODIFF_API Variable layer_norm(const Input& x, std::string_view name, const LayerNormOptions& norm = {},
+                               const Options& options = {});
 /// Adds a group normalisation layer. It creates "scale" (ones) and "bias", each of shape `[channels]`.
-Variable group_norm(const Input& x, std::string_view name, Integer groups, const GroupNormOptions& norm = {},
-                    const Options& options = {});
+DODIFF_API Variable group_norm(const Input& x, std::string_view name, Integer groups, const GroupNormOptions& norm = {},
+                               const Options& options = {});
 
 /// Adds an embedding layer, which looks up rows by integer indices. It creates "table" of shape `[rows, features]`,
 /// drawn from the standard normal distribution.
-Variable embedding(const Input& indices, std::string_view name, Integer rows, Integer features, DType dtype = float32,
-                   const Options& options = {});
+DODIFF_API Variable embedding(const Input& indices, std::string_view name, Integer rows, Integer features,
+                              DType dtype = float32, const Options& options = {});
 
 /// Returns `x` unchanged in inference. In training, zeroes each element with probability `rate`, and divides the others
 /// by `1 - rate`.
-Variable dropout(const Input& x, Real rate);
+DODIFF_API Variable dropout(const Input& x, Real rate);
 
 /// Adds an LSTM layer. It creates the weights "input" (xavier_uniform) and "hidden" (orthogonal), and "bias", which
 /// starts at 1 for the forget gate.
-RecurrentResult lstm(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence = {},
-                     const Options& options = {});
+DODIFF_API RecurrentResult lstm(const Input& x, std::string_view name, Integer units,
+                                const RecurrentOptions& sequence = {}, const Options& options = {});
 /// Adds a GRU layer. It creates the weights "input" and "hidden", and the biases "bias" and "hidden_bias".
-RecurrentResult gru(const Input& x, std::string_view name, Integer units, const RecurrentOptions& sequence = {},
-                    const Options& options = {});
+DODIFF_API RecurrentResult gru(const Input& x, std::string_view name, Integer units,
+                               const RecurrentOptions& sequence = {}, const Options& options = {});
 
 /// Adds a multi-head attention layer. The queries come from `x`, of shape `[..., queries, features]`. The keys and
 /// values come from `context`, of shape `[..., keys, any]`. For self-attention, pass `x` as the context.
 ///
 /// It creates the weights "query", "key", "value" and "output" (xavier_uniform), and a bias for each, such as
 /// "query_bias".
-Variable multi_head_attention(const Input& x, const Input& context, std::string_view name,
-                              const MultiHeadOptions& heads, const Options& options = {});
+DODIFF_API Variable multi_head_attention(const Input& x, const Input& context, std::string_view name,
+                                         const MultiHeadOptions& heads, const Options& options = {});
 
 }  // namespace layers
 }  // namespace dodiff

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dodiff/compile.hpp"
+#include "dodiff/compiler.h"
 
 /// @file
 /// @ingroup solvers
@@ -26,20 +27,20 @@ class Objective {
  public:
   /// Creates the objective. `loss` must have one element. `parameters` defaults to every floating-point parameter that
   /// the loss depends on.
-  explicit Objective(const Variable& loss, const Feeds& feeds = {}, const Variables& parameters = {},
-                     const CompileOptions& options = {});
+  DODIFF_API explicit Objective(const Variable& loss, const Feeds& feeds = {}, const Variables& parameters = {},
+                                const CompileOptions& options = {});
 
   /// Returns the parameters, in the order in which the flat array holds them.
-  const Variables& parameters() const;
+  DODIFF_API const Variables& parameters() const;
   /// Returns the length of the flat array.
-  std::size_t element_count() const;
+  DODIFF_API std::size_t element_count() const;
   /// Returns the current values of the parameters as a flat array.
-  std::vector<double> point() const;
+  DODIFF_API std::vector<double> point() const;
   /// Copies a flat array into the parameters.
-  void set_point(std::span<const double> point) const;
+  DODIFF_API void set_point(std::span<const double> point) const;
   /// Returns the loss at `point`, and writes the gradient. It does not change the parameters, so call set_point() with
   /// the solver's answer.
-  double operator()(std::span<const double> point, std::span<double> gradient) const;
+  DODIFF_API double operator()(std::span<const double> point, std::span<double> gradient) const;
 
  private:
   struct Implementation;
@@ -72,11 +73,12 @@ struct LBFGS {
   ///
   /// The search tries a shorter step if the loss is not finite, or if computing it throws an ErrorKind::numerical
   /// error. At the starting point, either case is an error. After any error, the parameters hold the last good point.
-  LBFGSResult minimize(const Objective& objective) const;
+  DODIFF_API LBFGSResult minimize(const Objective& objective) const;
   /// Creates an Objective from these arguments, and minimises it.
-  LBFGSResult minimize(const Variable& loss, const Feeds& feeds = {}, const Variables& parameters = {}) const;
+  DODIFF_API LBFGSResult minimize(const Variable& loss, const Feeds& feeds = {},
+                                  const Variables& parameters = {}) const;
   /// Minimises any function. `point` holds the starting point, and receives the solution.
-  LBFGSResult minimize(const FlatFunction& function, std::vector<double>& point) const;
+  DODIFF_API LBFGSResult minimize(const FlatFunction& function, std::vector<double>& point) const;
 };
 
 }  // namespace dodiff

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "dodiff/compile.hpp"
+#include "dodiff/compiler.h"
 
 /// @file
 /// @ingroup solvers
@@ -55,12 +56,12 @@ struct LevenbergMarquardt {
   /// The search tries a shorter step if the residuals or their Jacobian are not finite, or if computing them throws an
   /// ErrorKind::numerical error. At the starting point, either case is an error. After any error, the parameters hold
   /// the best point so far.
-  LeastSquaresResult minimize(const Variables& residuals, const Feeds& feeds = {},
-                              const Variables& parameters = {}) const;
-  LeastSquaresResult minimize(std::initializer_list<Variable> residuals, const Feeds& feeds = {},
-                              const Variables& parameters = {}) const;
-  LeastSquaresResult minimize(const Variable& residuals, const Feeds& feeds = {},
-                              const Variables& parameters = {}) const;
+  DODIFF_API LeastSquaresResult minimize(const Variables& residuals, const Feeds& feeds = {},
+                                         const Variables& parameters = {}) const;
+  DODIFF_API LeastSquaresResult minimize(std::initializer_list<Variable> residuals, const Feeds& feeds = {},
+                                         const Variables& parameters = {}) const;
+  DODIFF_API LeastSquaresResult minimize(const Variable& residuals, const Feeds& feeds = {},
+                                         const Variables& parameters = {}) const;
   /// @}
 };
 

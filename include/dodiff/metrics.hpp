@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/tensor.hpp"
 
 /// @file
@@ -69,8 +70,8 @@ struct ClassificationOptions {
 /// Compares predicted scores with the true classes in `labels`. `scores` has one more axis than `labels`, for the
 /// classes. For two classes, it may instead hold one score per label: the probability of class 1, or its logit if
 /// `logits` is set. Throws if there is no label with a nonzero weight.
-ClassificationMetrics classification_metrics(const Tensor& scores, const Tensor& labels,
-                                             const ClassificationOptions& options = {});
+DODIFF_API ClassificationMetrics classification_metrics(const Tensor& scores, const Tensor& labels,
+                                                        const ClassificationOptions& options = {});
 
 /// The result of regression_metrics(). Every metric is NaN if a prediction or target with a nonzero weight is NaN.
 struct RegressionMetrics {
@@ -85,6 +86,7 @@ struct RegressionMetrics {
 
 /// Compares predictions with targets. Both must have the same number of rows and of elements. `weights` holds one
 /// finite, non-negative weight for each target. Throws if there is no target with a nonzero weight.
-RegressionMetrics regression_metrics(const Tensor& predictions, const Tensor& targets, const Tensor& weights = {});
+DODIFF_API RegressionMetrics regression_metrics(const Tensor& predictions, const Tensor& targets,
+                                                const Tensor& weights = {});
 
 }  // namespace dodiff

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/op_context.hpp"
 
 /// @file
@@ -83,9 +84,9 @@ struct Arity {
 /// Declares an attribute of an op, such as `{"cutoff", 0.0}` or `{"kernel", AttributeKind::integers}`.
 struct AttributeDef {
   /// Declares an optional attribute whose default is `value`.
-  AttributeDef(std::string attribute_name, Attribute value);
+  DODIFF_API AttributeDef(std::string attribute_name, Attribute value);
   /// Declares a required attribute of the given kind.
-  AttributeDef(std::string attribute_name, AttributeKind required_kind);
+  DODIFF_API AttributeDef(std::string attribute_name, AttributeKind required_kind);
   /// The attribute's name.
   std::string name;
   /// The kind of value that it holds.
@@ -176,21 +177,21 @@ struct OpDef {
 };
 
 /// Registers a custom op until the program ends. Throws if the definition is incomplete or the name is already used.
-const OpDef& register_op(OpDef op);
+DODIFF_API const OpDef& register_op(OpDef op);
 
 /// Returns the op with this name. If there is none, it throws and suggests the closest name.
-const OpDef& op_named(std::string_view name);
+DODIFF_API const OpDef& op_named(std::string_view name);
 /// Returns the op that matches an ONNX op. If there is none, it throws and suggests the closest name.
-const OpDef& op_for_onnx(std::string_view onnx_name);
+DODIFF_API const OpDef& op_for_onnx(std::string_view onnx_name);
 /// Returns the op that matches a TensorFlow op. If there is none, it throws and suggests the closest name.
-const OpDef& op_for_tensorflow(std::string_view tensorflow_name);
+DODIFF_API const OpDef& op_for_tensorflow(std::string_view tensorflow_name);
 /// Returns whether an op with this name is registered.
-bool has_op(std::string_view name);
+DODIFF_API bool has_op(std::string_view name);
 /// Returns all built-in and custom ops, sorted by name.
-std::vector<const OpDef*> registered_ops();
+DODIFF_API std::vector<const OpDef*> registered_ops();
 
 /// Checks the input types and attributes for an op without running it, and returns the types of its results.
-TensorTypes infer_op(std::string_view op, const TensorTypes& inputs, const Attributes& attributes = {});
+DODIFF_API TensorTypes infer_op(std::string_view op, const TensorTypes& inputs, const Attributes& attributes = {});
 
 /// What a new node of an op with Trait::random reads.
 struct RandomSource {
@@ -200,10 +201,10 @@ struct RandomSource {
   std::int64_t stream;
 };
 /// Returns the key and the stream for one random node that you add by name.
-RandomSource next_random_source(const Graph& graph);
+DODIFF_API RandomSource next_random_source(const Graph& graph);
 
 /// A shape rule for an op with one result that has the type and shape of the first input.
-TensorTypes same_as_input(const InferContext& op);
+DODIFF_API TensorTypes same_as_input(const InferContext& op);
 
 /// The argument of a tensor_kernel() function. The function must not keep any of these tensors after it returns.
 struct TensorCall : OpContext {
@@ -215,6 +216,6 @@ struct TensorCall : OpContext {
 
 /// Makes an OpDef::kernel from a function of tensors, which runs on one thread. It is the simplest way to write a
 /// kernel.
-std::function<Kernel(const KernelContext&)> tensor_kernel(std::function<void(const TensorCall&)> function);
+DODIFF_API std::function<Kernel(const KernelContext&)> tensor_kernel(std::function<void(const TensorCall&)> function);
 
 }  // namespace dodiff

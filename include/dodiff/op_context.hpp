@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dodiff/attribute.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/error.hpp"
 #include "dodiff/graph.hpp"
 #include "dodiff/kernel.hpp"
@@ -40,14 +41,14 @@ class OpContext {
   /// Returns the node's op.
   const OpDef& op() const { return *op_; }
   /// Returns an attribute, to inspect or to pass to another op. It may hold a variable.
-  const Attribute& attribute(std::string_view name) const;
+  DODIFF_API const Attribute& attribute(std::string_view name) const;
   /// Returns an attribute's value. Throws NotYetKnown if the value comes from a variable.
   template <class T>
   const T& attribute(std::string_view name) const {
     return attribute(name).as<T>();
   }
   /// Returns all attributes, for example to pass them to a related op.
-  Attributes attributes() const;
+  DODIFF_API Attributes attributes() const;
 
  protected:
   /// Returns `index`. Throws unless it is less than `count`, the number of the node's inputs or outputs.
@@ -84,11 +85,11 @@ class InferContext : public OpContext {
   /// Returns the shape of an input.
   const Shape& shape(std::size_t input) const { return type(input).shape; }
   /// Describes an input for an error message, such as `"x" float32[batch, 3]`.
-  std::string describe(std::size_t input) const;
+  DODIFF_API std::string describe(std::size_t input) const;
 
   /// Returns an attribute that holds one or more integers. If it comes from a variable, some of the integers may be
   /// named or unknown sizes. Throws NotYetKnown if even the number of integers is unknown.
-  Dims dims(std::string_view attribute) const;
+  DODIFF_API Dims dims(std::string_view attribute) const;
 
   /// Returns the name of an input's variable, or an empty string if it has none.
   std::string_view name(std::size_t input) const { return input < names_.size() ? names_[input] : std::string_view(); }
@@ -132,9 +133,9 @@ class AxisContext : public InferContext {
   }
 
   /// Returns the map that splits every input and output along this same axis.
-  AxisMap same_axis() const;
+  DODIFF_API AxisMap same_axis() const;
   /// Returns the map for an op that broadcasts its operands, which aligns them at their last axes.
-  AxisMap broadcasting() const;
+  DODIFF_API AxisMap broadcasting() const;
 
  private:
   std::span<const TensorType> outputs_;
@@ -174,7 +175,7 @@ class KernelContext : public InferContext {
   /// Returns the sizes of an input.
   Sizes sizes(std::size_t input) const { return shape(input).sizes(); }
   /// Returns the strides of an input, in elements. They are row-major, unless the op has Trait::strided.
-  Sizes strides(std::size_t input) const;
+  DODIFF_API Sizes strides(std::size_t input) const;
 
   /// Returns the number of outputs.
   std::size_t output_count() const { return outputs_.size(); }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dodiff/compile.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/schedules.hpp"
 
 /// @file
@@ -40,9 +41,9 @@ struct SGD {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// Adam (Kingma and Ba, 2015), with bias correction.
@@ -59,9 +60,9 @@ struct Adam {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// Adam with a weight decay that is on by default.
@@ -78,9 +79,9 @@ struct AdamW {
   double weight_decay = 0.01;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// A variant of Adam that replaces the second moment with a decaying maximum of the gradient's magnitude.
@@ -97,9 +98,9 @@ struct AdaMax {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// Adam with Nesterov momentum. As in PyTorch, the momentum starts near `beta1 / 2` and rises during training.
@@ -118,9 +119,9 @@ struct Nadam {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// A variant of Adam that uses the largest second moment seen so far.
@@ -137,9 +138,9 @@ struct AMSGrad {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// A variant of Adam whose second moment measures the difference between the gradient and its moving average.
@@ -156,9 +157,9 @@ struct AdaBelief {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// An optimiser that divides each gradient by the square root of the sum of all squared gradients so far.
@@ -173,9 +174,9 @@ struct AdaGrad {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// An optimiser that scales each gradient by the ratio of two root mean squares: recent steps over recent gradients.
@@ -190,9 +191,9 @@ struct AdaDelta {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// An optimiser that divides each gradient by the root mean square of recent gradients.
@@ -211,9 +212,9 @@ struct RMSProp {
   double weight_decay = 0;
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 /// Holds any built-in optimiser, or your own type with an `apply` method. For half-precision parameters, the updates
@@ -229,9 +230,9 @@ class Optimizer {
         }) {}
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 
  private:
   std::function<Updates(const Variables&, const Variables&)> apply_;
@@ -272,9 +273,9 @@ struct Recipe {
   Variables frozen{};
 
   /// Returns the updates for one step, given one gradient for each parameter.
-  Updates apply(const Variables& parameters, const Variables& gradients) const;
+  DODIFF_API Updates apply(const Variables& parameters, const Variables& gradients) const;
   /// Returns the updates for one step on `loss`. By default it trains every parameter that the loss depends on.
-  Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
+  DODIFF_API Updates minimize(const Variable& loss, const Variables& parameters = {}) const;
 };
 
 }  // namespace dodiff

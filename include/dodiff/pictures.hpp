@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/fit.hpp"
 #include "dodiff/io.hpp"
 
@@ -20,7 +21,7 @@ struct DotOptions {
   std::optional<int> depth{};
 };
 /// Returns a picture of the graph in Graphviz's DOT language.
-std::string to_dot(const Graph& graph, const DotOptions& options = {});
+DODIFF_API std::string to_dot(const Graph& graph, const DotOptions& options = {});
 
 /// The contents of an HTML report. A member that you leave empty does not appear on the page.
 struct Report {
@@ -41,8 +42,8 @@ struct Report {
 };
 
 /// Returns the report as one self-contained HTML page. The page needs no other file, network access or script.
-std::string to_html(const Report& report);
+DODIFF_API std::string to_html(const Report& report);
 /// Writes the page of to_html() to a file.
-void save_html(const Report& report, const FilePath& path);
+DODIFF_API void save_html(const Report& report, const FilePath& path);
 
 }  // namespace dodiff

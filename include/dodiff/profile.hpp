@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
+
 /// @file
 /// @ingroup running
 /// The timings that Function::profile measures.
@@ -35,11 +37,11 @@ struct Profile {
   std::vector<ProfileEvent> events;
 
   /// Returns a table with one row for each op, slowest first. It shows the time per call, GFLOP/s and GB/s.
-  std::string table_by_op() const;
+  DODIFF_API std::string table_by_op() const;
   /// Returns the same table with one row for each step, in the order of the plan.
-  std::string table_by_step() const;
+  DODIFF_API std::string table_by_step() const;
   /// Returns the events as JSON for `chrome://tracing` or Perfetto.
-  std::string chrome_trace() const;
+  DODIFF_API std::string chrome_trace() const;
 };
 
 }  // namespace dodiff

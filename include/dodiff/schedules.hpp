@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/variable.hpp"
 
 /// @file
@@ -23,7 +24,7 @@ class Rate {
   template <Number T>
   Rate(T number) : variable_(static_cast<double>(number)) {}
   /// Reads the rate from a scalar variable.
-  Rate(Variable variable);
+  DODIFF_API Rate(Variable variable);
   /// Computes the rate as `schedule(t)`.
   template <std::invocable<const Variable&> Schedule>
   Rate(Schedule schedule) : schedule_(std::move(schedule)) {}
@@ -31,7 +32,7 @@ class Rate {
   /// Returns whether the rate depends on `t`.
   bool is_schedule() const { return static_cast<bool>(schedule_); }
   /// Returns the rate as a float64 scalar in the graph of `t`. Throws if a setting is invalid.
-  Variable at(const Variable& t) const;
+  DODIFF_API Variable at(const Variable& t) const;
 
  private:
   Variable variable_;
@@ -47,7 +48,7 @@ struct ExponentialDecay {
   /// The number of updates over which the rate changes by `factor`.
   std::int64_t steps = 1;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// Decays the rate in jumps: `start * factor^floor(t / steps)`.
@@ -59,7 +60,7 @@ struct StepDecay {
   /// The number of updates between jumps. You must set it.
   std::int64_t steps = 0;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// Decays the rate as `start / (1 + gamma * t)^power`.
@@ -71,7 +72,7 @@ struct InverseDecay {
   /// The exponent of the decay.
   double power = 1;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// Decays the rate along a sigmoid curve: `start / (1 + exp(gamma * (t - midpoint)))`.
@@ -83,7 +84,7 @@ struct SigmoidDecay {
   /// The update at which the rate is half of `start`.
   std::int64_t midpoint = 0;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// Decays the rate as `end + (start - end) * (1 - t / steps)^power`. After `steps` updates, it stays at `end`.
@@ -97,7 +98,7 @@ struct PolynomialDecay {
   /// The exponent of the decay.
   double power = 1;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// Decays the rate from `start` to `end` along half a cosine wave (cosine annealing).
@@ -111,7 +112,7 @@ struct CosineDecay {
   /// Starts again after every `steps` updates. By default the rate stays at `end`.
   bool restart = false;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// A piecewise constant rate. It starts at `rates[0]`, and changes to `rates[i + 1]` when `t` reaches `boundaries[i]`.
@@ -121,7 +122,7 @@ struct Piecewise {
   /// The updates at which the rate changes.
   Sizes boundaries{};
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// A triangular cycle. In each period, the rate rises linearly from `low` to `high`, and then falls back.
@@ -135,7 +136,7 @@ struct Cyclic {
   /// Multiplies the peak's height above `low` after each period.
   double factor = 1;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 /// A linear warm-up. The rate rises to the initial value of `then`, and follows `then` from there.
@@ -145,7 +146,7 @@ struct Warmup {
   /// The rate after the warm-up. Its `t` counts from the end of the warm-up.
   Rate then = 0.001;
   /// Returns the rate after `t` updates.
-  Variable operator()(const Variable& t) const;
+  DODIFF_API Variable operator()(const Variable& t) const;
 };
 
 }  // namespace dodiff

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dodiff/arguments.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/dtype.hpp"
 
 /// @file
@@ -32,9 +33,9 @@ class Dim {
   template <std::same_as<Integer> T>
   constexpr Dim(T size) : code_(clamp(size)) {}
   /// Creates a named size, whose value is known only at run time.
-  Dim(const char* name);
+  DODIFF_API Dim(const char* name);
   /// Creates a named size from a string.
-  Dim(const std::string& name);
+  DODIFF_API Dim(const std::string& name);
   /// Returns an unknown size. Two unknown sizes may differ at run time.
   static constexpr Dim unknown() { return {}; }
 
@@ -43,7 +44,7 @@ class Dim {
   /// Returns whether the size is unknown. A named size does not count as unknown.
   constexpr bool is_unknown() const { return code_ == kUnknown; }
   /// Returns the size as an integer. Throws NotYetKnown if the size is not static.
-  std::int64_t size() const;
+  DODIFF_API std::int64_t size() const;
 
   /// Returns whether both are the same expression. To compare the actual sizes, use provably_equal().
   constexpr bool operator==(const Dim&) const = default;
@@ -63,21 +64,21 @@ using Dims = std::vector<Dim>;
 
 /// @{
 /// Does arithmetic on sizes. If either size is unknown, the result is unknown.
-Dim operator+(Dim a, Dim b);
-Dim operator-(Dim a, Dim b);
-Dim operator*(Dim a, Dim b);
+DODIFF_API Dim operator+(Dim a, Dim b);
+DODIFF_API Dim operator-(Dim a, Dim b);
+DODIFF_API Dim operator*(Dim a, Dim b);
 /// @}
 
 /// Returns `a / b`, rounded down.
-Dim floor_divide(Dim a, Dim b);
+DODIFF_API Dim floor_divide(Dim a, Dim b);
 /// Returns the size that results from broadcasting `a` with `b`. Throws if they are incompatible.
-Dim broadcast(Dim a, Dim b);
+DODIFF_API Dim broadcast(Dim a, Dim b);
 /// Returns whether the sizes are equal for all values of their names.
 constexpr bool provably_equal(Dim a, Dim b) { return a == b && !a.is_unknown(); }
 /// Returns whether the sizes differ for all values of their names.
-bool provably_different(Dim a, Dim b);
+DODIFF_API bool provably_different(Dim a, Dim b);
 /// Formats a size, such as "3", "batch" or "2*batch+1". An unknown size is "?".
-std::string to_string(Dim dim);
+DODIFF_API std::string to_string(Dim dim);
 
 /// The shape of a variable. Each size may be an integer, named or unknown, and even the rank may be unknown. Without a
 /// known rank, the methods that return sizes or the rank throw NotYetKnown.
@@ -93,25 +94,25 @@ class Shape {
   /// @}
 
   /// Returns a shape whose number of axes is known only at run time.
-  static Shape unknown_rank();
+  DODIFF_API static Shape unknown_rank();
 
   /// Returns whether the number of axes is known.
   bool has_rank() const { return has_rank_; }
   /// Returns whether every size is a known integer.
-  bool is_static() const;
+  DODIFF_API bool is_static() const;
 
   /// Returns the size of each axis.
-  const Dims& dims() const&;
+  DODIFF_API const Dims& dims() const&;
   /// Returns a copy when the shape is a temporary, so that a loop over `x.shape().dims()` is safe.
   Dims dims() const&& { return dims(); }
   /// Returns the number of axes.
   int rank() const { return static_cast<int>(dims().size()); }
   /// Returns the size of one axis. A negative axis counts from the end. Throws if the axis is out of range.
-  Dim operator[](Integer axis) const;
+  DODIFF_API Dim operator[](Integer axis) const;
   /// Returns the product of the sizes.
-  Dim element_count() const;
+  DODIFF_API Dim element_count() const;
   /// Returns the sizes as integers. Throws NotYetKnown if the shape is not static.
-  Sizes sizes() const;
+  DODIFF_API Sizes sizes() const;
 
   /// Returns whether both have the same size expressions. To compare the actual shapes, use provably_equal().
   bool operator==(const Shape&) const = default;
@@ -122,13 +123,13 @@ class Shape {
 };
 
 /// Returns the shape that results from broadcasting `a` with `b`, as in NumPy. Throws if they are incompatible.
-Shape broadcast(const Shape& a, const Shape& b);
+DODIFF_API Shape broadcast(const Shape& a, const Shape& b);
 /// Returns whether the shapes are equal for all values of their named sizes. It is false if a rank is unknown.
-bool provably_equal(const Shape& a, const Shape& b);
+DODIFF_API bool provably_equal(const Shape& a, const Shape& b);
 /// Returns whether the shapes differ for all values of their named sizes. It is false if a rank is unknown.
-bool provably_different(const Shape& a, const Shape& b);
+DODIFF_API bool provably_different(const Shape& a, const Shape& b);
 /// Formats a shape, such as `[batch, 3]`. A shape of unknown rank is `[...]`.
-std::string to_string(const Shape& shape);
+DODIFF_API std::string to_string(const Shape& shape);
 
 /// An element type and a shape.
 struct TensorType {
@@ -141,6 +142,6 @@ struct TensorType {
 };
 
 /// Formats a type, such as `float32[batch, 3]`.
-std::string to_string(const TensorType& type);
+DODIFF_API std::string to_string(const TensorType& type);
 
 }  // namespace dodiff

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -68,9 +69,9 @@ class OdeTimes {
   /// Takes numbers, which get the type of the state.
   OdeTimes(std::vector<double> times) : numbers_(std::move(times)) {}
   /// Returns the times as a vector, in the graph of `state`.
-  Variable beside(const Variable& state) const;
+  DODIFF_API Variable beside(const Variable& state) const;
   /// Returns those of the times that were given as variables.
-  Variables variables() const;
+  DODIFF_API Variables variables() const;
 
  private:
   Variable vector_;
@@ -106,18 +107,20 @@ using OdeSystem = Callback<Variables(const Variable& t, const Variables& y)>;
 ///
 /// It returns the states at all `times`, stacked along a new first axis, so the first row is `initial`. The times may
 /// rise, fall or repeat. The result has derivatives with respect to the initial state and the times too.
-Variable solve_ode(const OdeFunction& function, const Variable& initial, const OdeTimes& times,
-                   const OdeOptions& options = {}, SourceLocation where = SourceLocation::current());
-Variables solve_ode(const OdeSystem& function, const Variables& initial, const OdeTimes& times,
-                    const OdeOptions& options = {}, SourceLocation where = SourceLocation::current());
+DODIFF_API Variable solve_ode(const OdeFunction& function, const Variable& initial, const OdeTimes& times,
+                              const OdeOptions& options = {}, SourceLocation where = SourceLocation::current());
+DODIFF_API Variables solve_ode(const OdeSystem& function, const Variables& initial, const OdeTimes& times,
+                               const OdeOptions& options = {}, SourceLocation where = SourceLocation::current());
 /// @}
 
 /// @{
 /// Works like solve_ode(), but returns a status. The rows of the times that the solver did not reach are NaN.
-Solution<Variable> try_solve_ode(const OdeFunction& function, const Variable& initial, const OdeTimes& times,
-                                 const OdeOptions& options = {}, SourceLocation where = SourceLocation::current());
-Solution<Variables> try_solve_ode(const OdeSystem& function, const Variables& initial, const OdeTimes& times,
-                                  const OdeOptions& options = {}, SourceLocation where = SourceLocation::current());
+DODIFF_API Solution<Variable> try_solve_ode(const OdeFunction& function, const Variable& initial, const OdeTimes& times,
+                                            const OdeOptions& options = {},
+                                            SourceLocation where = SourceLocation::current());
+DODIFF_API Solution<Variables> try_solve_ode(const OdeSystem& function, const Variables& initial, const OdeTimes& times,
+                                             const OdeOptions& options = {},
+                                             SourceLocation where = SourceLocation::current());
 /// @}
 
 /// Options for find_root() and find_root_between(). The estimated error of each element x of the root is at most
@@ -143,30 +146,32 @@ using RootSystem = Callback<Variables(const Variables& x)>;
 /// The residuals must have as many elements in all as the unknowns, and the same type. Each iteration forms the dense
 /// Jacobian. Derivatives come from the implicit function theorem, and are an error if the Jacobian is singular at the
 /// root.
-Variable find_root(const UnaryFunction& function, const Variable& guess, const RootOptions& options = {},
-                   SourceLocation where = SourceLocation::current());
-Variables find_root(const RootSystem& function, const Variables& guess, const RootOptions& options = {},
-                    SourceLocation where = SourceLocation::current());
+DODIFF_API Variable find_root(const UnaryFunction& function, const Variable& guess, const RootOptions& options = {},
+                              SourceLocation where = SourceLocation::current());
+DODIFF_API Variables find_root(const RootSystem& function, const Variables& guess, const RootOptions& options = {},
+                               SourceLocation where = SourceLocation::current());
 /// @}
 
 /// @{
 /// Works like find_root(), but returns a status. After a failure, the value is the last iterate.
-Solution<Variable> try_find_root(const UnaryFunction& function, const Variable& guess, const RootOptions& options = {},
-                                 SourceLocation where = SourceLocation::current());
-Solution<Variables> try_find_root(const RootSystem& function, const Variables& guess, const RootOptions& options = {},
-                                  SourceLocation where = SourceLocation::current());
+DODIFF_API Solution<Variable> try_find_root(const UnaryFunction& function, const Variable& guess,
+                                            const RootOptions& options = {},
+                                            SourceLocation where = SourceLocation::current());
+DODIFF_API Solution<Variables> try_find_root(const RootSystem& function, const Variables& guess,
+                                             const RootOptions& options = {},
+                                             SourceLocation where = SourceLocation::current());
 /// @}
 
 /// Finds a root between `low` and `high`, where the function must have opposite signs, by Chandrupatla's method.
 ///
 /// Each element is a separate problem, so each element of `function(x)` must depend only on the same element of x. The
 /// bounds are broadcast to the shape of the function's result.
-Variable find_root_between(const UnaryFunction& function, const Operand& low, const Operand& high,
-                           const RootOptions& options = {});
+DODIFF_API Variable find_root_between(const UnaryFunction& function, const Operand& low, const Operand& high,
+                                      const RootOptions& options = {});
 /// Works like find_root_between(), but returns a status for each element. After a failure, the value is the end of the
 /// last interval at which the function is nearer to zero.
-Solution<Variable> try_find_root_between(const UnaryFunction& function, const Operand& low, const Operand& high,
-                                         const RootOptions& options = {});
+DODIFF_API Solution<Variable> try_find_root_between(const UnaryFunction& function, const Operand& low,
+                                                    const Operand& high, const RootOptions& options = {});
 
 /// Options for conjugate_gradient().
 struct ConjugateGradientOptions {
@@ -186,17 +191,18 @@ struct ConjugateGradientOptions {
 ///
 /// A is either a matrix, with a vector `b`, or a linear function that returns `A x`. Then `b` may have any shape, and x
 /// has the same. Each derivative solves one more system with A.
-Variable conjugate_gradient(const Variable& matrix, const Input& b, const ConjugateGradientOptions& options = {});
-Variable conjugate_gradient(const UnaryFunction& multiply, const Input& b,
-                            const ConjugateGradientOptions& options = {});
+DODIFF_API Variable conjugate_gradient(const Variable& matrix, const Input& b,
+                                       const ConjugateGradientOptions& options = {});
+DODIFF_API Variable conjugate_gradient(const UnaryFunction& multiply, const Input& b,
+                                       const ConjugateGradientOptions& options = {});
 /// @}
 
 /// @{
 /// Works like conjugate_gradient(), but returns a status. After a failure, the value is the last iterate.
-Solution<Variable> try_conjugate_gradient(const Variable& matrix, const Input& b,
-                                          const ConjugateGradientOptions& options = {});
-Solution<Variable> try_conjugate_gradient(const UnaryFunction& multiply, const Input& b,
-                                          const ConjugateGradientOptions& options = {});
+DODIFF_API Solution<Variable> try_conjugate_gradient(const Variable& matrix, const Input& b,
+                                                     const ConjugateGradientOptions& options = {});
+DODIFF_API Solution<Variable> try_conjugate_gradient(const UnaryFunction& multiply, const Input& b,
+                                                     const ConjugateGradientOptions& options = {});
 /// @}
 
 }  // namespace dodiff

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "dodiff/compiler.h"
 #include "dodiff/grad.hpp"
 
 /// @file
@@ -41,9 +42,9 @@ struct SparsityPattern {
   /// Returns the number of entries.
   std::int64_t nonzeros() const { return row_indices.element_count(); }
   /// Returns the column of each entry as a new `int32[nonzeros()]`, for a library that takes coordinates (triplets).
-  Tensor column_indices() const;
+  DODIFF_API Tensor column_indices() const;
   /// Returns whether the pattern has this entry.
-  bool contains(std::int64_t row, std::int64_t column) const;
+  DODIFF_API bool contains(std::int64_t row, std::int64_t column) const;
 };
 
 /// A sparse Jacobian or Hessian.
@@ -66,22 +67,25 @@ enum class HessianPart : std::uint8_t {
 
 /// Returns the entries of the Jacobian that can be non-zero for any values of the placeholders, parameters and state.
 /// It adds nothing to the graph.
-SparsityPattern jacobian_sparsity(const OneOrMore& ys, const OneOrMore& xs);
+DODIFF_API SparsityPattern jacobian_sparsity(const OneOrMore& ys, const OneOrMore& xs);
 /// Returns the entries that can be non-zero in the Hessian of any weighted sum of the elements of `ys`. It adds nothing
 /// to the graph.
-SparsityPattern hessian_sparsity(const OneOrMore& ys, const OneOrMore& xs, HessianPart part = HessianPart::whole);
+DODIFF_API SparsityPattern hessian_sparsity(const OneOrMore& ys, const OneOrMore& xs,
+                                            HessianPart part = HessianPart::whole);
 
 /// Returns the Jacobian of `ys` with respect to `xs`. By default it uses forward mode, reverse mode or both, whichever
 /// needs the fewest colours.
-SparseDerivative sparse_jacobian(const OneOrMore& ys, const OneOrMore& xs, JacobianMode mode = JacobianMode::automatic);
+DODIFF_API SparseDerivative sparse_jacobian(const OneOrMore& ys, const OneOrMore& xs,
+                                            JacobianMode mode = JacobianMode::automatic);
 /// Returns the Hessian of the sum of all elements of `ys` with respect to `xs`.
-SparseDerivative sparse_hessian(const OneOrMore& ys, const OneOrMore& xs, HessianPart part = HessianPart::whole);
+DODIFF_API SparseDerivative sparse_hessian(const OneOrMore& ys, const OneOrMore& xs,
+                                           HessianPart part = HessianPart::whole);
 /// Returns the Hessian of a Lagrangian, which is the sum of `ys` times `multipliers`. Each y needs a multiplier that
 /// has its element type, broadcasts to its shape, and does not depend on `xs`.
-SparseDerivative sparse_hessian(const OneOrMore& ys, const OneOrMore& xs, const OneOrMore& multipliers,
-                                HessianPart part = HessianPart::whole);
+DODIFF_API SparseDerivative sparse_hessian(const OneOrMore& ys, const OneOrMore& xs, const OneOrMore& multipliers,
+                                           HessianPart part = HessianPart::whole);
 
 /// Returns the matrix as a variable of shape `[rows, columns]`, with zeros outside the pattern.
-Variable to_dense(const SparseDerivative& matrix);
+DODIFF_API Variable to_dense(const SparseDerivative& matrix);
 
 }  // namespace dodiff

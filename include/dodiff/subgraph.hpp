@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/variable.hpp"
 
 /// @file
@@ -16,9 +17,9 @@ namespace dodiff {
 using Variables = std::vector<Variable>;
 
 /// Returns whether the list contains this variable. It compares handles, not values.
-bool contains(const Variables& variables, const Variable& variable);
+DODIFF_API bool contains(const Variables& variables, const Variable& variable);
 /// Returns whether both lists hold the same variables in the same order.
-bool are_same(const Variables& a, const Variables& b);
+DODIFF_API bool are_same(const Variables& a, const Variables& b);
 
 /// A function that adds nodes to compute results from its arguments, and returns those results.
 using GraphFunction = std::function<Variables(const Variables&)>;
@@ -34,12 +35,12 @@ class Subgraph {
   explicit operator bool() const { return data_ != nullptr; }
 
   /// Returns the subgraph's inputs. You can inspect them, but cannot pass them to ops.
-  Variables inputs() const;
+  DODIFF_API Variables inputs() const;
   /// Returns the subgraph's outputs. You can inspect them, but cannot pass them to ops.
-  Variables outputs() const;
+  DODIFF_API Variables outputs() const;
 
   /// Copies the subgraph's nodes into `graph`, with `arguments` as their inputs, and returns the copied outputs.
-  Variables operator()(const Graph& graph, const Variables& arguments) const;
+  DODIFF_API Variables operator()(const Graph& graph, const Variables& arguments) const;
 
   /// Returns whether both handles refer to the same subgraph.
   bool operator==(const Subgraph&) const = default;
@@ -59,6 +60,7 @@ struct Closure {
 
 /// Builds a subgraph by calling `function` once, with arguments of the given types. The nodes that the function adds to
 /// `graph` become the subgraph.
-Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& arguments, const GraphFunction& function);
+DODIFF_API Closure trace_subgraph(const Graph& graph, const std::vector<TensorType>& arguments,
+                                  const GraphFunction& function);
 
 }  // namespace dodiff

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/dtype.hpp"
 #include "dodiff/shape.hpp"
 
@@ -101,23 +102,23 @@ class Tensor {
     return result;
   }
   /// Creates a tensor with uninitialised elements.
-  static Tensor empty(DType dtype, Sizes shape);
+  DODIFF_API static Tensor empty(DType dtype, Sizes shape);
   /// Creates a tensor filled with zeros.
-  static Tensor zeros(DType dtype, Sizes shape);
+  DODIFF_API static Tensor zeros(DType dtype, Sizes shape);
   /// Creates a tensor filled with `value`, which is converted as in cast().
-  static Tensor full(DType dtype, Sizes shape, Scalar value);
+  DODIFF_API static Tensor full(DType dtype, Sizes shape, Scalar value);
   /// Draws random values uniformly from `[low, high)`. A seed gives the same values on every platform.
-  static Tensor uniform(DType dtype, Sizes shape, Integer seed, double low, double high);
+  DODIFF_API static Tensor uniform(DType dtype, Sizes shape, Integer seed, double low, double high);
   /// Draws random values uniformly from `[0, 1)`.
   static Tensor uniform(DType dtype, Sizes shape, Integer seed) { return uniform(dtype, std::move(shape), seed, 0, 1); }
   /// Draws random values from the normal distribution with this mean and standard deviation.
-  static Tensor normal(DType dtype, Sizes shape, Integer seed, double mean, double deviation);
+  DODIFF_API static Tensor normal(DType dtype, Sizes shape, Integer seed, double mean, double deviation);
   /// Draws random values from the standard normal distribution.
   static Tensor normal(DType dtype, Sizes shape, Integer seed) { return normal(dtype, std::move(shape), seed, 0, 1); }
 
   /// Wraps your memory without copying it. The memory must stay valid while the tensor is in use. Pass an `owner` to
   /// let the tensor keep it alive.
-  static Tensor borrow(DType dtype, Sizes shape, void* data, std::shared_ptr<const void> owner = {});
+  DODIFF_API static Tensor borrow(DType dtype, Sizes shape, void* data, std::shared_ptr<const void> owner = {});
   /// Wraps your memory without copying it, and takes the element type from the pointer.
   template <Element T>
   static Tensor borrow(Sizes shape, T* data) {
@@ -127,9 +128,9 @@ class Tensor {
   /// Returns false for a default-constructed tensor. To test a tensor's value, use `item<bool>()`.
   bool defined() const { return storage_ != nullptr; }
   /// Returns the element type.
-  DType dtype() const;
+  DODIFF_API DType dtype() const;
   /// Returns the size of each axis.
-  const Sizes& shape() const&;
+  DODIFF_API const Sizes& shape() const&;
   /// Returns a copy when the tensor is a temporary, so that a loop over `eval(x).shape()` is safe.
   Sizes shape() const&& { return shape(); }
   /// Returns the element type and the shape.
@@ -137,12 +138,12 @@ class Tensor {
   /// Returns the number of axes.
   int rank() const { return static_cast<int>(shape().size()); }
   /// Returns the number of elements.
-  std::int64_t element_count() const;
+  DODIFF_API std::int64_t element_count() const;
   /// Returns the total size of the elements, in bytes.
-  std::size_t byte_count() const;
+  DODIFF_API std::size_t byte_count() const;
 
   /// Returns an untyped pointer to the elements.
-  void* bytes() const;
+  DODIFF_API void* bytes() const;
   /// Returns a pointer to the elements. Throws if `T` is not the element type.
   template <Element T>
   T* data() const {
@@ -168,33 +169,33 @@ class Tensor {
   }
 
   /// Returns a deep copy, which shares no elements with this tensor.
-  Tensor clone() const;
+  DODIFF_API Tensor clone() const;
   /// Returns a copy with another element type. A floating-point value rounds to the nearest value of a floating-point
   /// type. For an integer type, it rounds towards zero and saturates.
-  Tensor cast(DType dtype) const;
+  DODIFF_API Tensor cast(DType dtype) const;
   /// Returns a view of the same elements with another shape.
-  Tensor reshaped(Sizes shape) const;
+  DODIFF_API Tensor reshaped(Sizes shape) const;
   /// Returns a view of the rows `[begin, end)` along the first axis.
-  Tensor rows(std::int64_t begin, std::int64_t end) const;
+  DODIFF_API Tensor rows(std::int64_t begin, std::int64_t end) const;
   /// Returns whether this tensor owns its elements and shares them with no other tensor or view.
-  bool is_unique() const;
+  DODIFF_API bool is_unique() const;
 
  private:
   struct Storage;
-  static Tensor to_fill(DType dtype, Sizes shape, std::size_t count);
-  const Storage& storage() const;
-  void* bytes_as(DType dtype) const;
-  void read_item(DType dtype, void* result) const;
+  DODIFF_API static Tensor to_fill(DType dtype, Sizes shape, std::size_t count);
+  DODIFF_API const Storage& storage() const;
+  DODIFF_API void* bytes_as(DType dtype) const;
+  DODIFF_API void read_item(DType dtype, void* result) const;
 
   std::shared_ptr<const Storage> storage_;
 };
 
 /// Returns whether both tensors have the same type, the same shape and the same bits.
-bool identical(const Tensor& a, const Tensor& b);
+DODIFF_API bool identical(const Tensor& a, const Tensor& b);
 /// Formats the tensor's type and its elements as nested lists. The middle of a large tensor is left out.
-std::string to_string(const Tensor& tensor);
+DODIFF_API std::string to_string(const Tensor& tensor);
 /// Writes the text of to_string(const Tensor&) to a stream.
-std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+DODIFF_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace dodiff
 

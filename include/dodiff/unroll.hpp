@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/op_context.hpp"
 
 /// @file
@@ -162,8 +163,8 @@ class Register {
   }
 
  private:
-  RegisterBuilder& builder_beside(const Register& other) const;
-  Register apply(Operation operation, const Register& b) const;
+  DODIFF_API RegisterBuilder& builder_beside(const Register& other) const;
+  DODIFF_API Register apply(Operation operation, const Register& b) const;
 
   RegisterBuilder* builder_ = nullptr;
   double number_ = 0;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "dodiff/compiler.h"
 #include "dodiff/shape.hpp"
 #include "dodiff/tensor.hpp"
 
@@ -34,7 +35,7 @@ enum class VariableKind : std::uint8_t {
 };
 
 /// Returns "placeholder", "parameter", "state", "constant" or "result".
-std::string_view to_string(VariableKind kind);
+DODIFF_API std::string_view to_string(VariableKind kind);
 
 /// A lightweight handle to one value in a graph. The handle keeps the graph alive.
 ///
@@ -55,7 +56,7 @@ class Variable {
   explicit(std::same_as<T, bool>) Variable(T number)
       : Variable(Scalar(static_cast<std::conditional_t<Number<T>, T, double>>(number))) {}
   /// Creates a literal from a Scalar.
-  explicit Variable(Scalar number);
+  DODIFF_API explicit Variable(Scalar number);
 
   /// @{
   /// Handles can be copied and moved. You cannot assign to a temporary, because `x[i] = y` would not change `x`.
@@ -72,12 +73,12 @@ class Variable {
   bool is_literal() const { return graph_ == nullptr && generation_ != 0; }
   /// Returns whether both handles refer to the same variable, or are literals of the same number. In contrast, `a == b`
   /// adds a node that compares elements.
-  bool is_same(const Variable& other) const;
+  DODIFF_API bool is_same(const Variable& other) const;
 
   /// @{
   /// Returns `x[i]` or `x[{i, j}]`, as subscript() does. An index may be negative, an integer variable or a Slice.
-  Variable operator[](const Subscript& index) const;
-  Variable operator[](std::initializer_list<Subscript> indices) const;
+  DODIFF_API Variable operator[](const Subscript& index) const;
+  DODIFF_API Variable operator[](std::initializer_list<Subscript> indices) const;
   /// @}
 #ifdef __cpp_multidimensional_subscript
   /// Returns `x[i, j]`, from C++23 on.
@@ -88,32 +89,32 @@ class Variable {
 #endif
 
   /// Returns the graph that the variable belongs to.
-  Graph graph() const;
+  DODIFF_API Graph graph() const;
   /// Returns a number that is unique among the graph's variables.
   std::uint32_t id() const { return id_; }
   /// Returns the full name, including its scopes.
-  std::string name() const;
+  DODIFF_API std::string name() const;
   /// Returns the variable's role, such as placeholder or parameter.
-  VariableKind kind() const;
+  DODIFF_API VariableKind kind() const;
   /// Returns the element type and the shape.
-  TensorType type() const;
+  DODIFF_API TensorType type() const;
   /// Returns the element type.
-  DType dtype() const;
+  DODIFF_API DType dtype() const;
   /// Returns the shape, which may have named or unknown sizes.
-  Shape shape() const;
+  DODIFF_API Shape shape() const;
   /// Returns the number of axes. Throws NotYetKnown if it is known only at run time.
-  int rank() const;
+  DODIFF_API int rank() const;
   /// Returns the node that computes the variable. Throws unless its kind is VariableKind::result.
-  Node node() const;
+  DODIFF_API Node node() const;
 
   /// Renames the variable, inside the open name scopes, and returns it. Throws if the name is already used.
-  Variable named(std::string_view name) const;
+  DODIFF_API Variable named(std::string_view name) const;
 
   /// Returns a copy of the value of a parameter, state variable or constant. A literal gives a float64.
-  Tensor value() const;
+  DODIFF_API Tensor value() const;
   /// Copies `value` into a parameter or state variable. The type and shape must match. Compiled functions use the new
   /// value from their next call.
-  void set_value(const Tensor& value) const;
+  DODIFF_API void set_value(const Tensor& value) const;
   /// Sets a parameter or state variable with one element to a number. Throws if its type cannot hold the number.
   template <Number T>
   void set_value(T number) const {
@@ -123,7 +124,7 @@ class Variable {
  private:
   friend struct Access;
   friend struct LiteralCodec;
-  void set_number(Scalar number) const;
+  DODIFF_API void set_number(Scalar number) const;
 
   std::shared_ptr<GraphData> graph_;
   std::uint32_t id_ = 0;
@@ -133,7 +134,7 @@ class Variable {
 };
 
 /// Formats the variable's name and type, such as `"x" float32[batch, 3]`, or a literal's number.
-std::string to_string(const Variable& variable);
+DODIFF_API std::string to_string(const Variable& variable);
 /// Writes the text of `to_string` for a variable, a type, a shape or a size to a stream.
 template <class T>
   requires std::same_as<T, Variable> || std::same_as<T, Input> || std::same_as<T, TensorType> ||
@@ -158,7 +159,7 @@ struct SourceLocation {
   static constexpr SourceLocation current(const char* file = nullptr, int line = 0) { return {file, line}; }
 #else
   /// As a default argument, returns the location of the call.
-  static constexpr SourceLocation current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  static constexpr SourceLocation current(const char* file = DODIFF_CALLER_FILE, int line = DODIFF_CALLER_LINE) {
     return {file, line};
   }
 #endif
@@ -173,14 +174,14 @@ class Input : public Variable {
   Input(const T& variable, SourceLocation where = SourceLocation::current()) : Input(where, variable) {}
 
  private:
-  Input(SourceLocation where, const Variable& variable);
+  DODIFF_API Input(SourceLocation where, const Variable& variable);
 };
 
 /// An op argument that may be a Variable or a plain number. A number takes the type of the other arguments.
 class Operand {
  public:
   /// Wraps a variable, and records the caller's source line. A literal becomes its number, and an undefined variable 0.
-  Operand(const Variable& variable, SourceLocation where = SourceLocation::current());
+  DODIFF_API Operand(const Variable& variable, SourceLocation where = SourceLocation::current());
   /// Wraps something that converts to a variable.
   template <VariableLike T>
     requires(!std::derived_from<T, Variable>)
@@ -196,7 +197,7 @@ class Operand {
   Variable variable_or_literal() const { return variable_.defined() ? variable_ : Variable(number_); }
   /// Returns the variable. If the operand is a number, it returns a constant with the graph and element type of `like`.
   /// Throws if that is an integer type that cannot hold the number.
-  Variable beside(const Variable& like) const;
+  DODIFF_API Variable beside(const Variable& like) const;
 
  private:
   Variable variable_;

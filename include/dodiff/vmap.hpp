@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -26,13 +27,13 @@ struct VmapOptions {
 ///
 /// The function is called once, and its nodes are rewritten to process the whole batch. It may read any outer variable.
 /// A variable that it creates can be used outside only if it is returned. Each sample gets different random numbers.
-Variables vmap(const GraphFunction& function, const Variables& inputs, const VmapOptions& options = {},
-               SourceLocation where = SourceLocation::current());
+DODIFF_API Variables vmap(const GraphFunction& function, const Variables& inputs, const VmapOptions& options = {},
+                          SourceLocation where = SourceLocation::current());
 
 /// Computes the gradient of `loss` separately for each sample of `inputs`. It returns the stacked gradients for each of
 /// `xs`.
-Variables per_sample_grad(const std::function<Variable(const Variables& sample)>& loss, const Variables& inputs,
-                          const Variables& xs, const VmapOptions& options = {},
-                          SourceLocation where = SourceLocation::current());
+DODIFF_API Variables per_sample_grad(const std::function<Variable(const Variables& sample)>& loss,
+                                     const Variables& inputs, const Variables& xs, const VmapOptions& options = {},
+                                     SourceLocation where = SourceLocation::current());
 
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/io.hpp"
 
 /// @file
@@ -19,7 +20,7 @@ namespace dodiff {
 
 /// Returns the name under which a weight is found, saved and loaded. It is the variable's own name, unless an exporter
 /// made that up and the importer has recovered the original, such as "layers.0.q_proj.weight".
-std::string weight_name(const Variable& weight);
+DODIFF_API std::string weight_name(const Variable& weight);
 
 /// Returns the weights that match any of the patterns, in the order in which they were added. Throws if a pattern
 /// matches nothing.
@@ -27,14 +28,14 @@ std::string weight_name(const Variable& weight);
 /// Dots and slashes divide a name into parts. A pattern matches a run of whole parts anywhere in the name, and `*`
 /// stands for any text within a part. So "layers.1" and "*_proj" both match "model.layers.1.q_proj.weight", and
 /// "layers.1" does not match "model.layers.10.norm.weight".
-Variables find_weights(const Graph& graph, const std::vector<std::string>& patterns);
+DODIFF_API Variables find_weights(const Graph& graph, const std::vector<std::string>& patterns);
 /// Returns the parameters that match any of the patterns, as find_weights() does.
-Variables find_parameters(const Graph& graph, const std::vector<std::string>& patterns);
+DODIFF_API Variables find_parameters(const Graph& graph, const std::vector<std::string>& patterns);
 
 /// Writes all weights of the graph to a safetensors file.
-void save_weights(const Graph& graph, const FilePath& path);
+DODIFF_API void save_weights(const Graph& graph, const FilePath& path);
 /// Writes only these weights to a safetensors file.
-void save_weights(const Variables& weights, const FilePath& path);
+DODIFF_API void save_weights(const Variables& weights, const FilePath& path);
 
 /// Options for load_weights().
 struct LoadWeightsOptions {
@@ -59,10 +60,12 @@ struct WeightsReport {
 /// and unexpected names unless the options allow them. A call that throws changes nothing.
 ///
 /// If a constant gets a new value, the functions that were compiled with it throw until you compile them again.
-WeightsReport load_weights(const Graph& graph, const FilePath& path, const LoadWeightsOptions& options = {});
+DODIFF_API WeightsReport load_weights(const Graph& graph, const FilePath& path, const LoadWeightsOptions& options = {});
 /// Sets the graph's weights from tensors in memory, which it copies. Use it to rename a file's tensors first.
-WeightsReport load_weights(const Graph& graph, const NamedTensors& tensors, const LoadWeightsOptions& options = {});
+DODIFF_API WeightsReport load_weights(const Graph& graph, const NamedTensors& tensors,
+                                      const LoadWeightsOptions& options = {});
 /// Sets only these weights from a safetensors file. Any other tensor in the file is unexpected.
-WeightsReport load_weights(const Variables& weights, const FilePath& path, const LoadWeightsOptions& options = {});
+DODIFF_API WeightsReport load_weights(const Variables& weights, const FilePath& path,
+                                      const LoadWeightsOptions& options = {});
 
 }  // namespace dodiff

@@ -10,6 +10,7 @@
 #include "base/dim_expression.hpp"
 #include "base/message.hpp"
 #include "base/size_symbols.hpp"
+#include "dodiff/compiler.h"
 
 namespace dodiff {
 
@@ -75,13 +76,13 @@ const Expression& expression(Dim dim) { return Table::instance()[dim]; }
 
 std::int64_t checked_add(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum) || sum < DimCodec::kLeastInteger) fail("the size {} + {} is too large", a, b);
+  if (DODIFF_ADD_OVERFLOWS(a, b, &sum) || sum < DimCodec::kLeastInteger) fail("the size {} + {} is too large", a, b);
   return sum;
 }
 
 std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product) || product < DimCodec::kLeastInteger) {
+  if (DODIFF_MULTIPLY_OVERFLOWS(a, b, &product) || product < DimCodec::kLeastInteger) {
     fail("the size {} * {} is too large", a, b);
   }
   return product;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/message.hpp"
+#include "dodiff/compiler.h"
 
 namespace dodiff {
 namespace {
@@ -26,7 +27,7 @@ std::int64_t product(std::span<const std::int64_t> sizes) {
   for (const std::int64_t size : sizes) {
     if (size < 0) fail("the shape {} has a negative size", Sizes(sizes.begin(), sizes.end()));
     empty = empty || size == 0;
-    if (__builtin_mul_overflow(result, std::max<std::int64_t>(size, 1), &result) || result > kMostElements) {
+    if (DODIFF_MULTIPLY_OVERFLOWS(result, std::max<std::int64_t>(size, 1), &result) || result > kMostElements) {
       fail("the shape {} is too large", Sizes(sizes.begin(), sizes.end()));
     }
   }
@@ -59,7 +60,7 @@ Sizes row_major_strides(const Sizes& sizes) {
   std::int64_t stride = 1;
   for (std::size_t axis = sizes.size(); axis-- > 0;) {
     strides[axis] = stride;
-    if (__builtin_mul_overflow(stride, sizes[axis], &stride)) fail("the shape {} is too large", sizes);
+    if (DODIFF_MULTIPLY_OVERFLOWS(stride, sizes[axis], &stride)) fail("the shape {} is too large", sizes);
   }
   return strides;
 }

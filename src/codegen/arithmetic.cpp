@@ -1,5 +1,7 @@
 #include "codegen/arithmetic.hpp"
 
+#include "dodiff/compiler.h"
+
 namespace dodiff::codegen {
 
 std::uint64_t compute(Opcode op, Type type, std::uint64_t x, std::uint64_t y) {
@@ -16,7 +18,7 @@ std::uint64_t compute(Opcode op, Type type, std::uint64_t x, std::uint64_t y) {
 
 // Both backends call this one copy, so the compiler cannot fuse the two calls for one and not for the other.
 template <class T>
-[[gnu::noinline]] T sine_and_cosine(T x, T* cosine) noexcept {
+DODIFF_NOINLINE T sine_and_cosine(T x, T* cosine) noexcept {
   *cosine = std::cos(x);
   return std::sin(x);
 }

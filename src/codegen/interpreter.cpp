@@ -5,6 +5,7 @@
 #include "codegen/arithmetic.hpp"
 #include "codegen/liveness.hpp"
 #include "codegen/routine.hpp"
+#include "dodiff/compiler.h"
 
 namespace dodiff::codegen {
 namespace {
@@ -154,7 +155,7 @@ class Interpreter final : public Routine {
   }
 
   template <Opcode kOp, class T>
-  [[gnu::always_inline]] void apply(const Operation& now, std::byte* frame) const {
+  DODIFF_ALWAYS_INLINE void apply(const Operation& now, std::byte* frame) const {
     using Bits = BitsOf<T>;
     if constexpr (std::is_integral_v<T> && (kOp == Opcode::load || kOp == Opcode::store)) {
       move_integer(now, frame);

@@ -81,18 +81,18 @@ const T& Attribute::as() const {
   }
   fail("the attribute is {}, not {}", kind(), wanted);
 }
-template const std::int64_t& Attribute::as() const;
-template const double& Attribute::as() const;
-template const bool& Attribute::as() const;
-template const DType& Attribute::as() const;
-template const std::string& Attribute::as() const;
-template const Sizes& Attribute::as() const;
-template const std::vector<double>& Attribute::as() const;
-template const std::vector<bool>& Attribute::as() const;
-template const std::vector<DType>& Attribute::as() const;
-template const Subgraph& Attribute::as() const;
-template const Variable& Attribute::as() const;
-template const Dims& Attribute::as() const;
+template DODIFF_API const std::int64_t& Attribute::as() const;
+template DODIFF_API const double& Attribute::as() const;
+template DODIFF_API const bool& Attribute::as() const;
+template DODIFF_API const DType& Attribute::as() const;
+template DODIFF_API const std::string& Attribute::as() const;
+template DODIFF_API const Sizes& Attribute::as() const;
+template DODIFF_API const std::vector<double>& Attribute::as() const;
+template DODIFF_API const std::vector<bool>& Attribute::as() const;
+template DODIFF_API const std::vector<DType>& Attribute::as() const;
+template DODIFF_API const Subgraph& Attribute::as() const;
+template DODIFF_API const Variable& Attribute::as() const;
+template DODIFF_API const Dims& Attribute::as() const;
 
 bool Attribute::operator==(const Attribute& other) const {
   if (kind() != other.kind()) return false;

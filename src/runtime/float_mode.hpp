@@ -2,8 +2,10 @@
 
 #include <cstdint>
 
-#ifdef __SSE2__
-#include <xmmintrin.h>
+#include "dodiff/compiler.h"
+
+#ifdef DODIFF_SSE
+#include <emmintrin.h>
 #endif
 
 namespace dodiff::runtime {
@@ -34,29 +36,34 @@ class FloatMode {
     set(wanted);
   }
 
-#ifdef __SSE2__
+#ifdef DODIFF_SSE
+  using Word = unsigned;
   static constexpr std::uint64_t kDefault = 0x1f80;
   static constexpr std::uint64_t kFlush = 0x8040;  // flush to zero, and denormals are zero
   static constexpr std::uint64_t kControl = 0xffc0;
-  static std::uint64_t get() { return _mm_getcsr(); }
-  static void set(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
-#elif defined(__aarch64__)
+#elif defined(DODIFF_ARM64)
+  using Word = std::uint64_t;
   static constexpr std::uint64_t kDefault = 0;
   static constexpr std::uint64_t kFlush = 1U << 24U;
   static constexpr std::uint64_t kControl = ~std::uint64_t{0};
-  static std::uint64_t get() {
-    std::uint64_t mode = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-  }
-  static void set(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(DODIFF_ARM32)
+  using Word = unsigned;
+  static constexpr std::uint64_t kDefault = 0;
+  static constexpr std::uint64_t kFlush = 1U << 24U;
+  static constexpr std::uint64_t kControl = 0x07ff9f00;  // the rest are flags that instructions set
 #else
+  using Word = unsigned;
   static constexpr std::uint64_t kDefault = 0;
   static constexpr std::uint64_t kFlush = 0;
   static constexpr std::uint64_t kControl = 0;
-  static std::uint64_t get() { return 0; }
-  static void set(std::uint64_t /*mode*/) {}
 #endif
+
+  static std::uint64_t get() {
+    Word mode = 0;
+    DODIFF_READ_FLOAT_MODE(mode);
+    return mode;
+  }
+  static void set(std::uint64_t mode) { DODIFF_WRITE_FLOAT_MODE(static_cast<Word>(mode)); }
 
   static inline thread_local int changes_ = 0;  // that are in force
   static inline thread_local std::uint64_t hosts_ = 0;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/sizes.hpp"
+#include "dodiff/compiler.h"
 #include "runtime/buffer.hpp"
 #include "runtime/crowding.hpp"
 #include "runtime/float_mode.hpp"
@@ -26,11 +27,7 @@ class Backoff {
       std::this_thread::yield();
       return;
     }
-#ifdef __SSE2__
-    _mm_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
+    DODIFF_PAUSE();
   }
   bool is_spinning() const { return rounds_ < kSpins; }
   bool is_long() const { return rounds_ > 4 * kSpins; }
@@ -182,7 +179,7 @@ class Team::State final : public Workers {
   void fetch_arguments() const {
     constexpr std::size_t kFrameBytes = 768;
     for (std::size_t offset = 0; offset < kFrameBytes; offset += kAlignment) {
-      __builtin_prefetch(static_cast<const std::byte*>(job_.closure) + offset);
+      DODIFF_PREFETCH(static_cast<const std::byte*>(job_.closure) + offset);
     }
   }
 

@@ -3,24 +3,21 @@ function(dodiff_configure target)
   target_compile_features(${target} PRIVATE cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF UNITY_BUILD OFF)
   if(NOT PROJECT_IS_TOP_LEVEL)
-    # The enclosing project's flags reach our sources too, which rely on NaN and infinity and are not its to fix.
-    target_compile_options(${target} PRIVATE -fno-fast-math $<$<NOT:$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>>:-w>)
+    # Our warnings are not the enclosing project's to fix.
+    target_compile_options(${target} PRIVATE
+      ${DODIFF_GUEST_FLAGS} $<$<NOT:$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>>:${DODIFF_NO_WARNINGS}>)
   endif()
   target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wpedantic -Wshadow
-    $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations> # it finds one inside libstdc++ 12's stable_sort
-    $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed> # a sanitizer keeps `omp simd` loops from being vectorised
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi> # on Arm, it notes each type that GCC 6 or 9 would pass differently
-    -ffp-contract=off # FMA is explicit, so that results do not depend on what the compiler fuses
-    $<$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>:-Werror>)
+    ${DODIFF_COMMON_FLAGS} $<$<BOOL:${DODIFF_WARNINGS_AS_ERRORS}>:${DODIFF_FATAL_WARNINGS}>)
 endfunction()
 
 # Without OpenMP's threads, loops marked `omp simd` are still vectorised.
 function(dodiff_use_openmp target)
   if(OpenMP_FOUND)
     target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
+    target_compile_options(${target} PRIVATE ${DODIFF_OPENMP_FLAGS})
   else()
-    target_compile_options(${target} PRIVATE -fopenmp-simd)
+    target_compile_options(${target} PRIVATE ${DODIFF_SIMD_FLAGS})
   endif()
 endfunction()
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -14,36 +15,36 @@
 namespace dodiff {
 
 /// Computes `a + b`.
-Variable add(const Operand& a, const Operand& b);
+DODIFF_API Variable add(const Operand& a, const Operand& b);
 /// Computes `a - b`.
-Variable subtract(const Operand& a, const Operand& b);
+DODIFF_API Variable subtract(const Operand& a, const Operand& b);
 /// Computes `a * b`.
-Variable multiply(const Operand& a, const Operand& b);
+DODIFF_API Variable multiply(const Operand& a, const Operand& b);
 /// Computes `a / b`. Integer division rounds towards zero, and integer division by zero is an error.
-Variable divide(const Operand& a, const Operand& b);
+DODIFF_API Variable divide(const Operand& a, const Operand& b);
 /// Computes `-x`.
-Variable negative(const Input& x);
+DODIFF_API Variable negative(const Input& x);
 /// Raises `base` to the power `exponent`. If the exponent is a non-negative whole number, all derivatives at 0 are
 /// finite.
-Variable pow(const Operand& base, const Operand& exponent);
+DODIFF_API Variable pow(const Operand& base, const Operand& exponent);
 
 /// Returns the larger of `a` and `b`, or NaN if either is NaN. If they are equal, each gets half of the gradient.
-Variable maximum(const Operand& a, const Operand& b);
+DODIFF_API Variable maximum(const Operand& a, const Operand& b);
 /// Returns the smaller of `a` and `b`, or NaN if either is NaN. If they are equal, each gets half of the gradient.
-Variable minimum(const Operand& a, const Operand& b);
+DODIFF_API Variable minimum(const Operand& a, const Operand& b);
 
 /// Computes `a / b` rounded down, like Python's floor division.
-Variable floor_divide(const Operand& a, const Operand& b);
+DODIFF_API Variable floor_divide(const Operand& a, const Operand& b);
 /// Returns the remainder of floor_divide(), which has the sign of `b`, like Python's `%`.
-Variable mod(const Operand& a, const Operand& b);
+DODIFF_API Variable mod(const Operand& a, const Operand& b);
 
 /// Returns the angle of the point (x, y), in radians from -pi to pi.
-Variable atan2(const Operand& y, const Operand& x);
+DODIFF_API Variable atan2(const Operand& y, const Operand& x);
 /// Computes `(x - z)^2`.
-Variable squared_difference(const Operand& x, const Operand& z);
+DODIFF_API Variable squared_difference(const Operand& x, const Operand& z);
 /// Computes `a * b`, but returns 0 if either factor is 0, even if the other is infinite or NaN. Gradient rules use it
 /// so that a masked-out branch cannot put NaN into a gradient.
-Variable chain(const Operand& a, const Operand& b);
+DODIFF_API Variable chain(const Operand& a, const Operand& b);
 
 /// @{
 /// The arithmetic operators call add(), subtract(), multiply(), divide() and negative().

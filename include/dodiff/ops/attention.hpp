@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -41,7 +42,8 @@ struct AttentionOptions {
 ///
 /// `query` has shape `[..., queries, features]`, `key` has `[..., keys, features]`, and `value` has
 /// `[..., keys, values]`. The leading axes are broadcast. The result is zero for a query that sees no key.
-Variable attention(const Input& query, const Input& key, const Input& value, const AttentionOptions& options = {});
+DODIFF_API Variable attention(const Input& query, const Input& key, const Input& value,
+                              const AttentionOptions& options = {});
 
 /// Options for rotary_embedding().
 struct RotaryOptions {
@@ -53,7 +55,8 @@ struct RotaryOptions {
 ///
 /// `x` has shape `[..., features]`, with an even number of features. The last axis of `cosines` and `sines` has an
 /// element for each pair, or one for each feature. Their other axes are broadcast to those of `x`.
-Variable rotary_embedding(const Input& x, const Input& cosines, const Input& sines, const RotaryOptions& options = {});
+DODIFF_API Variable rotary_embedding(const Input& x, const Input& cosines, const Input& sines,
+                                     const RotaryOptions& options = {});
 
 /// The weights of multi_head_attention(). Each matrix has shape `[in, out]`, as in linear(). Each bias is optional,
 /// with shape `[out]`. The query, key and value projections output the features of the first head, then the second, and
@@ -98,7 +101,7 @@ struct MultiHeadOptions {
 
 /// Projects the inputs, computes attention in each head, and projects the concatenated heads. `query` has shape
 /// `[..., queries, in]`, and `key` and `value` have `[..., keys, in]`. The result has shape `[..., queries, out]`.
-Variable multi_head_attention(const Input& query, const Input& key, const Input& value, const MultiHeadWeights& weights,
-                              const MultiHeadOptions& options = {});
+DODIFF_API Variable multi_head_attention(const Input& query, const Input& key, const Input& value,
+                                         const MultiHeadWeights& weights, const MultiHeadOptions& options = {});
 
 }  // namespace dodiff

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -11,27 +12,27 @@
 namespace dodiff {
 
 /// Computes `a & b`.
-Variable bitwise_and(const Operand& a, const Operand& b);
+DODIFF_API Variable bitwise_and(const Operand& a, const Operand& b);
 /// Computes `a | b`.
-Variable bitwise_or(const Operand& a, const Operand& b);
+DODIFF_API Variable bitwise_or(const Operand& a, const Operand& b);
 /// Computes `a ^ b`.
-Variable bitwise_xor(const Operand& a, const Operand& b);
+DODIFF_API Variable bitwise_xor(const Operand& a, const Operand& b);
 /// Inverts every bit.
-Variable bitwise_not(const Input& x);
+DODIFF_API Variable bitwise_not(const Input& x);
 
 /// Shifts the bits left. A count that is negative, or at least the type's width, shifts all bits out.
-Variable left_shift(const Operand& x, const Operand& count);
+DODIFF_API Variable left_shift(const Operand& x, const Operand& count);
 /// Shifts the bits right and keeps the sign. A count that is negative, or at least the type's width, shifts all bits
 /// out.
-Variable right_shift(const Operand& x, const Operand& count);
+DODIFF_API Variable right_shift(const Operand& x, const Operand& count);
 /// Rotates the bits left, so that the highest bits re-enter as the lowest. The count is taken modulo the type's width.
-Variable rotate_left(const Operand& x, const Operand& count);
+DODIFF_API Variable rotate_left(const Operand& x, const Operand& count);
 /// Rotates the bits right, so that the lowest bits re-enter as the highest. The count is taken modulo the type's width.
-Variable rotate_right(const Operand& x, const Operand& count);
+DODIFF_API Variable rotate_right(const Operand& x, const Operand& count);
 
 /// Counts the bits that are set in each element (population count).
-Variable bit_count(const Input& x);
+DODIFF_API Variable bit_count(const Input& x);
 /// Returns the total number of bits that differ between `a` and `b`, as an int64 scalar.
-Variable bit_hamming_distance(const Input& a, const Input& b);
+DODIFF_API Variable bit_hamming_distance(const Input& a, const Input& b);
 
 }  // namespace dodiff

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -28,9 +29,9 @@ struct ConvOptions {
 };
 
 /// Convolves `x` with `weights`, which have shape `[out, in / groups, *kernel]` in both layouts.
-Variable conv(const Input& x, const Input& weights, const ConvOptions& options = {});
+DODIFF_API Variable conv(const Input& x, const Input& weights, const ConvOptions& options = {});
 /// Convolves `x` with `weights` and adds `bias`, which has shape `[out]`. An undefined `bias` adds nothing.
-Variable conv(const Input& x, const Input& weights, const Input& bias, const ConvOptions& options = {});
+DODIFF_API Variable conv(const Input& x, const Input& weights, const Input& bias, const ConvOptions& options = {});
 
 /// Options for conv_transpose(). They describe the forward convolution. Several input sizes of that convolution give
 /// the same output size, so `output_padding` or `shape` selects one.
@@ -55,9 +56,9 @@ struct ConvTransposeOptions {
 
 /// Computes a transposed convolution, which is the gradient of conv() with respect to its input. `weights` are those of
 /// the forward convolution, so for this op they have shape `[in, out / groups, *kernel]`.
-Variable conv_transpose(const Input& x, const Input& weights, const ConvTransposeOptions& options = {});
+DODIFF_API Variable conv_transpose(const Input& x, const Input& weights, const ConvTransposeOptions& options = {});
 /// Computes a transposed convolution and adds `bias`, which has shape `[out]`. An undefined `bias` adds nothing.
-Variable conv_transpose(const Input& x, const Input& weights, const Input& bias,
-                        const ConvTransposeOptions& options = {});
+DODIFF_API Variable conv_transpose(const Input& x, const Input& weights, const Input& bias,
+                                   const ConvTransposeOptions& options = {});
 
 }  // namespace dodiff

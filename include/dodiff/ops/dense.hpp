@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -13,11 +14,11 @@ namespace dodiff {
 
 /// Computes `matmul(x, weights) + bias`. `x` has shape `[..., in]`, `weights` has `[in, out]`, and the optional `bias`
 /// has `[out]`.
-Variable linear(const Input& x, const Input& weights, const Variable& bias = {});
+DODIFF_API Variable linear(const Input& x, const Input& weights, const Variable& bias = {});
 /// Computes `relu(linear(x, weights, bias))`.
-Variable linear_relu(const Input& x, const Input& weights, const Variable& bias = {});
+DODIFF_API Variable linear_relu(const Input& x, const Input& weights, const Variable& bias = {});
 /// Adds the vector `bias` along `axis`.
-Variable bias_add(const Input& x, const Input& bias, Integer axis = -1);
+DODIFF_API Variable bias_add(const Input& x, const Input& bias, Integer axis = -1);
 
 /// Options for embedding().
 struct EmbeddingOptions {
@@ -27,6 +28,6 @@ struct EmbeddingOptions {
 
 /// Looks up rows of `table`, which has shape `[rows, features]`. `indices` are integers of any shape. A negative index
 /// is an error.
-Variable embedding(const Input& table, const Input& indices, const EmbeddingOptions& options = {});
+DODIFF_API Variable embedding(const Input& table, const Input& indices, const EmbeddingOptions& options = {});
 
 }  // namespace dodiff

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -32,13 +33,13 @@ struct FftOptions {
 };
 
 /// Computes the Fourier transform of a complex tensor.
-Variable fft(const Input& x, const FftOptions& options = {});
+DODIFF_API Variable fft(const Input& x, const FftOptions& options = {});
 /// Computes the inverse of fft().
-Variable ifft(const Input& x, const FftOptions& options = {});
+DODIFF_API Variable ifft(const Input& x, const FftOptions& options = {});
 /// Computes the Fourier transform of a real tensor. Along the last transformed axis, the complex result has only the
 /// `length / 2 + 1` non-negative frequencies.
-Variable rfft(const Input& x, const FftOptions& options = {});
+DODIFF_API Variable rfft(const Input& x, const FftOptions& options = {});
 /// Computes the inverse of rfft(). The result is real.
-Variable irfft(const Input& x, const FftOptions& options = {});
+DODIFF_API Variable irfft(const Input& x, const FftOptions& options = {});
 
 }  // namespace dodiff

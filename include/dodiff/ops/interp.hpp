@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -26,6 +27,6 @@ struct InterpOptions {
 /// `knots` and `values` are vectors of the same length, and it is an error if the knots decrease. A repeated knot makes
 /// a jump, where the result is the later value. Gradients flow to all three arguments. At a knot they are those of the
 /// segment to its right, and at the last knot those of the last segment.
-Variable interp(const Input& x, const Input& knots, const Input& values, const InterpOptions& options = {});
+DODIFF_API Variable interp(const Input& x, const Input& knots, const Input& values, const InterpOptions& options = {});
 
 }  // namespace dodiff

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -17,7 +18,7 @@ namespace dodiff {
 
 /// Returns the lower triangular L for which `L L^T = (a + a^T) / 2`. It is an error if that matrix is not positive
 /// definite.
-Variable cholesky(const Input& a);
+DODIFF_API Variable cholesky(const Input& a);
 
 /// The result of lu().
 struct Lu {
@@ -29,7 +30,7 @@ struct Lu {
   Variable permutation;
 };
 /// Computes the LU factorisation with partial pivoting. The matrix may be singular.
-Lu lu(const Input& a);
+DODIFF_API Lu lu(const Input& a);
 
 /// The result of qr().
 struct Qr {
@@ -50,7 +51,7 @@ struct QrOptions {
 ///
 /// The extra columns that `full` adds, here and in svd(), are not unique. They have a gradient only for a function that
 /// depends on nothing but the space they span. jvp() gives the tangent that rotates them the least.
-Qr qr(const Input& a, const QrOptions& options = {});
+DODIFF_API Qr qr(const Input& a, const QrOptions& options = {});
 
 /// The result of svd().
 struct Svd {
@@ -71,9 +72,9 @@ struct SvdOptions {
 
 /// Computes the singular value decomposition `a = u diag(s) vt`. At repeated or zero singular values, derivatives
 /// behave as they do for repeated eigenvalues in eigh().
-Svd svd(const Input& a, const SvdOptions& options = {});
+DODIFF_API Svd svd(const Input& a, const SvdOptions& options = {});
 /// Returns only the singular values.
-Variable svdvals(const Input& a);
+DODIFF_API Variable svdvals(const Input& a);
 
 /// The result of eigh().
 struct Eigh {
@@ -86,35 +87,35 @@ struct Eigh {
 ///
 /// The eigenvectors of a repeated eigenvalue are not unique, so a derivative that needs their derivative is an error.
 /// symmetric_sqrt() and the related functions can be differentiated at repeated eigenvalues.
-Eigh eigh(const Input& a);
+DODIFF_API Eigh eigh(const Input& a);
 /// Returns only the eigenvalues of eigh().
-Variable eigvalsh(const Input& a);
+DODIFF_API Variable eigvalsh(const Input& a);
 
 /// Computes the matrix square root of `(a + a^T) / 2`.
 ///
 /// Every `symmetric_` function applies a scalar function to the eigenvalues of that matrix. An eigenvalue outside the
 /// function's domain is an error. Derivatives up to order 6 are correct even at repeated eigenvalues.
-Variable symmetric_sqrt(const Input& a);
+DODIFF_API Variable symmetric_sqrt(const Input& a);
 /// Computes the matrix inverse of symmetric_sqrt().
-Variable symmetric_rsqrt(const Input& a);
+DODIFF_API Variable symmetric_rsqrt(const Input& a);
 /// Raises `(a + a^T) / 2` to a real power. See symmetric_sqrt().
-Variable symmetric_power(const Input& a, Real exponent);
+DODIFF_API Variable symmetric_power(const Input& a, Real exponent);
 /// Computes the matrix exponential of `(a + a^T) / 2`. See symmetric_sqrt().
-Variable symmetric_exp(const Input& a);
+DODIFF_API Variable symmetric_exp(const Input& a);
 /// Computes the matrix logarithm of `(a + a^T) / 2`. See symmetric_sqrt().
-Variable symmetric_log(const Input& a);
+DODIFF_API Variable symmetric_log(const Input& a);
 
 /// Computes the exponential of a square matrix, by scaling and squaring. It has derivatives up to order 8.
-Variable expm(const Input& a);
+DODIFF_API Variable expm(const Input& a);
 /// Computes the principal square root of a square matrix, whose eigenvalues have no negative real part. It is an error
 /// if that root is not real or does not exist: if `a` has a negative eigenvalue, or a defective zero one. A singular
 /// matrix may have a root, but its derivative is an error.
-Variable sqrtm(const Input& a);
+DODIFF_API Variable sqrtm(const Input& a);
 
 /// Solves `a x = b` for x. A singular matrix is an error.
-Variable solve(const Input& a, const Input& b);
+DODIFF_API Variable solve(const Input& a, const Input& b);
 /// Returns the inverse of `a`. A singular matrix is an error.
-Variable inverse(const Input& a);
+DODIFF_API Variable inverse(const Input& a);
 
 /// Options for triangular_solve().
 struct TriangularOptions {
@@ -126,13 +127,13 @@ struct TriangularOptions {
   bool unit_diagonal = false;
 };
 /// Solves `a x = b` for x, where `a` is triangular. A singular matrix is an error.
-Variable triangular_solve(const Input& a, const Input& b, const TriangularOptions& options = {});
+DODIFF_API Variable triangular_solve(const Input& a, const Input& b, const TriangularOptions& options = {});
 /// Solves `L L^T x = b` for x, where L is the factor `lower` from cholesky(). A singular matrix is an error.
-Variable cholesky_solve(const Input& lower, const Input& b);
+DODIFF_API Variable cholesky_solve(const Input& lower, const Input& b);
 
 /// Returns the pseudo-inverse. Singular values up to `cutoff` times the largest one are treated as 0. The default
 /// cutoff is `max(m, n)` times the type's machine epsilon. Derivatives assume that the rank stays constant.
-Variable pinv(const Input& a, std::optional<double> cutoff = {});
+DODIFF_API Variable pinv(const Input& a, std::optional<double> cutoff = {});
 
 /// Options for lstsq().
 struct LstsqOptions {
@@ -142,10 +143,10 @@ struct LstsqOptions {
   std::optional<double> cutoff{};
 };
 /// Returns the least-squares solution of `a x = b`. If there are several, it returns the one with the smallest norm.
-Variable lstsq(const Input& a, const Input& b, const LstsqOptions& options = {});
+DODIFF_API Variable lstsq(const Input& a, const Input& b, const LstsqOptions& options = {});
 
 /// Returns the determinant. Its derivatives of every order are correct even for singular matrices.
-Variable det(const Input& a);
+DODIFF_API Variable det(const Input& a);
 
 /// The result of slogdet().
 struct Slogdet {
@@ -155,8 +156,8 @@ struct Slogdet {
   Variable log_abs;
 };
 /// Returns the determinant as a sign and a logarithm, which avoids overflow.
-Slogdet slogdet(const Input& a);
+DODIFF_API Slogdet slogdet(const Input& a);
 /// Computes `log(det(a))`. The result is -inf if the determinant is 0, and NaN if it is negative.
-Variable logdet(const Input& a);
+DODIFF_API Variable logdet(const Input& a);
 
 }  // namespace dodiff

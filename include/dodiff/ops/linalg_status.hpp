@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dodiff/compiler.h"
 #include "dodiff/ops/linalg.hpp"
 
 /// @file
@@ -24,32 +25,33 @@ struct Attempt {
 };
 
 /// Computes cholesky(). A matrix fails unless it is positive definite.
-Attempt<Variable> try_cholesky(const Input& a);
+DODIFF_API Attempt<Variable> try_cholesky(const Input& a);
 /// Computes lu(). A matrix fails if a pivot is zero, because its factors then have no derivative.
-Attempt<Lu> try_lu(const Input& a);
+DODIFF_API Attempt<Lu> try_lu(const Input& a);
 /// Computes qr(). A matrix fails if its first k columns are not independent, because its factors then have no
 /// derivative.
-Attempt<Qr> try_qr(const Input& a, const QrOptions& options = {});
+DODIFF_API Attempt<Qr> try_qr(const Input& a, const QrOptions& options = {});
 /// Computes svd(). A matrix fails if the iteration does not converge.
-Attempt<Svd> try_svd(const Input& a, const SvdOptions& options = {});
+DODIFF_API Attempt<Svd> try_svd(const Input& a, const SvdOptions& options = {});
 /// Computes eigh(). A matrix fails if the iteration does not converge.
-Attempt<Eigh> try_eigh(const Input& a);
+DODIFF_API Attempt<Eigh> try_eigh(const Input& a);
 
 /// Computes solve(). A singular matrix fails.
-Attempt<Variable> try_solve(const Input& a, const Input& b);
+DODIFF_API Attempt<Variable> try_solve(const Input& a, const Input& b);
 /// Computes inverse(). A singular matrix fails.
-Attempt<Variable> try_inverse(const Input& a);
+DODIFF_API Attempt<Variable> try_inverse(const Input& a);
 /// Computes triangular_solve(). A singular matrix fails.
-Attempt<Variable> try_triangular_solve(const Input& a, const Input& b, const TriangularOptions& options = {});
+DODIFF_API Attempt<Variable> try_triangular_solve(const Input& a, const Input& b,
+                                                  const TriangularOptions& options = {});
 /// Computes cholesky_solve(). A singular factor fails.
-Attempt<Variable> try_cholesky_solve(const Input& lower, const Input& b);
+DODIFF_API Attempt<Variable> try_cholesky_solve(const Input& lower, const Input& b);
 
 /// Computes sqrtm(). A matrix fails unless it has a real principal square root.
-Attempt<Variable> try_sqrtm(const Input& a);
+DODIFF_API Attempt<Variable> try_sqrtm(const Input& a);
 /// Computes symmetric_power(), which is symmetric_sqrt() for the exponent 0.5 and symmetric_rsqrt() for -0.5. A matrix
 /// fails if an eigenvalue is outside the power's domain.
-Attempt<Variable> try_symmetric_power(const Input& a, Real exponent);
+DODIFF_API Attempt<Variable> try_symmetric_power(const Input& a, Real exponent);
 /// Computes symmetric_log(). A matrix fails unless it is positive definite.
-Attempt<Variable> try_symmetric_log(const Input& a);
+DODIFF_API Attempt<Variable> try_symmetric_log(const Input& a);
 
 }  // namespace dodiff

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -39,31 +40,36 @@ struct CrossEntropyOptions {
 ///
 /// The labels are either integer classes or probabilities. Classes have the shape of `logits` without the class axis,
 /// and a class that is out of range is an error. Probabilities have the same shape as `logits`.
-Variable cross_entropy(const Input& logits, const Input& labels, const CrossEntropyOptions& options = {});
+DODIFF_API Variable cross_entropy(const Input& logits, const Input& labels, const CrossEntropyOptions& options = {});
 /// Works like cross_entropy(), but takes log-probabilities instead of logits.
-Variable nll_loss(const Input& log_probabilities, const Input& labels, const CrossEntropyOptions& options = {});
+DODIFF_API Variable nll_loss(const Input& log_probabilities, const Input& labels,
+                             const CrossEntropyOptions& options = {});
 
 /// Computes `(prediction - target)^2` and reduces it.
-Variable mean_squared_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
+DODIFF_API Variable mean_squared_error(const Input& prediction, const Input& target,
+                                       Reduction reduction = Reduction::mean);
 
 /// Computes `abs(prediction - target)` and reduces it.
-Variable mean_absolute_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
+DODIFF_API Variable mean_absolute_error(const Input& prediction, const Input& target,
+                                        Reduction reduction = Reduction::mean);
 /// Computes the Huber loss. It is half the squared difference for differences up to `delta`, and grows linearly beyond
 /// that.
-Variable huber_loss(const Input& prediction, const Input& target, Real delta = 1,
-                    Reduction reduction = Reduction::mean);
+DODIFF_API Variable huber_loss(const Input& prediction, const Input& target, Real delta = 1,
+                               Reduction reduction = Reduction::mean);
 /// Computes `max(0, 1 - prediction)` where the label is positive, and `max(0, 1 + prediction)` where the label is 0 or
 /// negative.
-Variable hinge_loss(const Input& prediction, const Input& labels, Reduction reduction = Reduction::mean);
+DODIFF_API Variable hinge_loss(const Input& prediction, const Input& labels, Reduction reduction = Reduction::mean);
 /// Computes 1 minus the cosine similarity of the vectors along `axis`. The similarity with a zero vector is 0.
-Variable cosine_loss(const Input& prediction, const Input& target, Integer axis = -1,
-                     Reduction reduction = Reduction::mean);
+DODIFF_API Variable cosine_loss(const Input& prediction, const Input& target, Integer axis = -1,
+                                Reduction reduction = Reduction::mean);
 /// Compares the differences between all pairs of elements within each sample, where the first axis is the batch. A
 /// sample's loss is the mean squared error of the predicted differences against the target's differences.
-Variable pairwise_squared_error(const Input& prediction, const Input& target, Reduction reduction = Reduction::mean);
+DODIFF_API Variable pairwise_squared_error(const Input& prediction, const Input& target,
+                                           Reduction reduction = Reduction::mean);
 /// Computes the Kullback-Leibler divergence, `target * (log(target) - log_probabilities)`. A term is 0 where the target
 /// is 0.
-Variable kl_divergence(const Input& log_probabilities, const Input& target, Reduction reduction = Reduction::mean);
+DODIFF_API Variable kl_divergence(const Input& log_probabilities, const Input& target,
+                                  Reduction reduction = Reduction::mean);
 
 /// Options for poisson_loss().
 struct PoissonLossOptions {
@@ -73,7 +79,7 @@ struct PoissonLossOptions {
   Reduction reduction = Reduction::mean;
 };
 /// Computes the Poisson negative log-likelihood, `exp(log_rate) - counts * log_rate`.
-Variable poisson_loss(const Input& log_rate, const Input& counts, const PoissonLossOptions& options = {});
+DODIFF_API Variable poisson_loss(const Input& log_rate, const Input& counts, const PoissonLossOptions& options = {});
 
 /// Options for binary_cross_entropy() and binary_cross_entropy_with_logits().
 struct BinaryCrossEntropyOptions {
@@ -87,14 +93,14 @@ struct BinaryCrossEntropyOptions {
   double epsilon = 0;
 };
 /// Computes `-(labels * log(probabilities) + (1 - labels) * log(1 - probabilities))`.
-Variable binary_cross_entropy(const Input& probabilities, const Input& labels,
-                              const BinaryCrossEntropyOptions& options = {});
+DODIFF_API Variable binary_cross_entropy(const Input& probabilities, const Input& labels,
+                                         const BinaryCrossEntropyOptions& options = {});
 /// Computes binary_cross_entropy() of `sigmoid(logits)`. It is accurate for logits of any size.
-Variable binary_cross_entropy_with_logits(const Input& logits, const Input& labels,
-                                          const BinaryCrossEntropyOptions& options = {});
+DODIFF_API Variable binary_cross_entropy_with_logits(const Input& logits, const Input& labels,
+                                                     const BinaryCrossEntropyOptions& options = {});
 
 /// Computes `sum(x^2) / 2`.
-Variable l2_loss(const Input& x);
+DODIFF_API Variable l2_loss(const Input& x);
 
 /// Selects how weighted_loss() combines the weighted terms. A mean is 0 if there is no nonzero weight.
 enum class WeightedReduction : std::uint8_t {
@@ -105,8 +111,8 @@ enum class WeightedReduction : std::uint8_t {
 };
 /// Applies weights to the terms of any loss that was computed with Reduction::none. `weights` are broadcast to the
 /// terms. A term with weight 0 is ignored, even if it is NaN.
-Variable weighted_loss(const Input& losses, const Input& weights,
-                       WeightedReduction reduction = WeightedReduction::mean);
+DODIFF_API Variable weighted_loss(const Input& losses, const Input& weights,
+                                  WeightedReduction reduction = WeightedReduction::mean);
 
 /// Options for ctc_loss().
 struct CtcOptions {
@@ -125,6 +131,6 @@ struct CtcOptions {
 /// Computes the connectionist temporal classification (CTC) loss. It is the negative log-likelihood of `labels`, over
 /// all their alignments with `softmax(logits)`. `logits` has shape `[batch, time, classes]`, and the integer `labels`
 /// have `[batch, length]`. It is an error if a label is the blank class.
-Variable ctc_loss(const Input& logits, const Input& labels, const CtcOptions& options = {});
+DODIFF_API Variable ctc_loss(const Input& logits, const Input& labels, const CtcOptions& options = {});
 
 }  // namespace dodiff

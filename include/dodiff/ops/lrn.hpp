@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -27,6 +28,6 @@ struct LrnOptions {
 };
 
 /// Computes `x * (bias + alpha * s)^-beta`, where s is the sum of `x^2` within `radius` positions along `axis`.
-Variable lrn(const Input& x, const LrnOptions& options = {});
+DODIFF_API Variable lrn(const Input& x, const LrnOptions& options = {});
 
 }  // namespace dodiff

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -19,6 +20,6 @@ struct MatmulOptions {
 /// Multiplies matrices of shapes `[..., M, K]` and `[..., K, N]`, as NumPy does. The leading axes are broadcast. A
 /// vector is treated as a row on the left and as a column on the right, and that extra axis is removed from the result.
 /// Integers wrap around on overflow.
-Variable matmul(const Input& a, const Input& b, const MatmulOptions& options = {});
+DODIFF_API Variable matmul(const Input& a, const Input& b, const MatmulOptions& options = {});
 
 }  // namespace dodiff

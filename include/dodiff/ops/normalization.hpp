@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -11,9 +12,9 @@
 namespace dodiff {
 
 /// Computes `exp(x) / sum(exp(x))` along `axis`, without overflow. If every element is -inf, the result is zeros.
-Variable softmax(const Input& x, Integer axis = -1);
+DODIFF_API Variable softmax(const Input& x, Integer axis = -1);
 /// Computes the logarithm of softmax(). It stays accurate where softmax underflows.
-Variable log_softmax(const Input& x, Integer axis = -1);
+DODIFF_API Variable log_softmax(const Input& x, Integer axis = -1);
 
 /// Options for layer_norm() and rms_norm().
 struct LayerNormOptions {
@@ -25,10 +26,11 @@ struct LayerNormOptions {
 
 /// Computes `(x - mean) / sqrt(variance + epsilon) * scale + bias`. `scale` and `bias` are broadcast to the shape of
 /// `x`.
-Variable layer_norm(const Input& x, const Input& scale, const Input& bias, const LayerNormOptions& options = {});
+DODIFF_API Variable layer_norm(const Input& x, const Input& scale, const Input& bias,
+                               const LayerNormOptions& options = {});
 
 /// Computes `x / sqrt(mean(x^2) + epsilon) * scale`. `scale` is broadcast to the shape of `x`.
-Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options = {});
+DODIFF_API Variable rms_norm(const Input& x, const Input& scale, const LayerNormOptions& options = {});
 
 /// Options for group_norm() and instance_norm().
 struct GroupNormOptions {
@@ -40,10 +42,11 @@ struct GroupNormOptions {
 
 /// Splits the channels into `groups` groups, and normalises each group of each sample. `scale` and `bias` have shape
 /// `[channels]`.
-Variable group_norm(const Input& x, Integer groups, const Input& scale, const Input& bias,
-                    const GroupNormOptions& options = {});
+DODIFF_API Variable group_norm(const Input& x, Integer groups, const Input& scale, const Input& bias,
+                               const GroupNormOptions& options = {});
 /// Normalises each channel of each sample. It is group_norm() with one group per channel.
-Variable instance_norm(const Input& x, const Input& scale, const Input& bias, const GroupNormOptions& options = {});
+DODIFF_API Variable instance_norm(const Input& x, const Input& scale, const Input& bias,
+                                  const GroupNormOptions& options = {});
 
 /// Options for batch_norm() and batch_norm_training().
 struct BatchNormOptions {
@@ -62,8 +65,8 @@ struct BatchNormOptions {
 /// Computes batch normalisation for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. All inputs
 /// except `x` have shape `[channels]`. If `x` is float16 or bfloat16, each of them may be float32. The result has the
 /// type of `x`.
-Variable batch_norm(const Input& x, const Input& scale, const Input& bias, const Input& mean, const Input& variance,
-                    const BatchNormOptions& options = {});
+DODIFF_API Variable batch_norm(const Input& x, const Input& scale, const Input& bias, const Input& mean,
+                               const Input& variance, const BatchNormOptions& options = {});
 
 /// The result of batch_norm_training(). To store the new running statistics, pass them to compile() as updates of the
 /// state variables that hold them.
@@ -78,7 +81,8 @@ struct BatchNormResult {
 
 /// Computes batch normalisation for training, which uses the batch's own statistics. It is an error if each channel has
 /// only one value.
-BatchNormResult batch_norm_training(const Input& x, const Input& scale, const Input& bias, const Input& running_mean,
-                                    const Input& running_variance, const BatchNormOptions& options = {});
+DODIFF_API BatchNormResult batch_norm_training(const Input& x, const Input& scale, const Input& bias,
+                                               const Input& running_mean, const Input& running_variance,
+                                               const BatchNormOptions& options = {});
 
 }  // namespace dodiff

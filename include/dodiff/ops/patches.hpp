@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -22,17 +23,17 @@ struct DepthOptions {
 };
 
 /// Moves blocks of size `block` along each spatial axis into the channel axis.
-Variable space_to_depth(const Input& x, Integer block, const DepthOptions& options = {});
+DODIFF_API Variable space_to_depth(const Input& x, Integer block, const DepthOptions& options = {});
 /// Moves channels into spatial blocks. It is the inverse of space_to_depth().
-Variable depth_to_space(const Input& x, Integer block, const DepthOptions& options = {});
+DODIFF_API Variable depth_to_space(const Input& x, Integer block, const DepthOptions& options = {});
 
 /// Pads the axes after the first, splits them into blocks, and moves the position within a block into the batch axis,
 /// where it varies slowest. `blocks` has one size for each axis to split. `pads` lists the padding before each of those
 /// axes and then the padding after each, or is empty.
-Variable space_to_batch(const Input& x, const Integers& blocks, const Integers& pads = {});
+DODIFF_API Variable space_to_batch(const Input& x, const Integers& blocks, const Integers& pads = {});
 /// Moves blocks from the batch axis back into the spatial axes, and removes `crops`. It is the inverse of
 /// space_to_batch().
-Variable batch_to_space(const Input& x, const Integers& blocks, const Integers& crops = {});
+DODIFF_API Variable batch_to_space(const Input& x, const Integers& blocks, const Integers& crops = {});
 
 /// The placement of sliding windows along 1 to 3 spatial axes. The options work as in ConvOptions.
 struct WindowOptions {
@@ -50,21 +51,22 @@ struct WindowOptions {
 
 /// Returns an image with one position for each window. Its channels hold the window's contents: all channels of the
 /// first cell, then all channels of the second, and so on.
-Variable extract_patches(const Input& x, const Integers& kernel, const WindowOptions& options = {});
+DODIFF_API Variable extract_patches(const Input& x, const Integers& kernel, const WindowOptions& options = {});
 /// Copies each window into a column, like PyTorch's `unfold`. The result has shape `[batch, channels * cells, windows]`
 /// in both layouts. A column holds all cells of the first channel, then those of the second, and so on.
-Variable im2col(const Input& x, const Integers& kernel, const WindowOptions& options = {});
+DODIFF_API Variable im2col(const Input& x, const Integers& kernel, const WindowOptions& options = {});
 /// Sums columns in the format of im2col() into an image with the spatial sizes `shape`, like PyTorch's `fold`.
-Variable col2im(const Input& columns, const Integers& shape, const Integers& kernel, const WindowOptions& options = {});
+DODIFF_API Variable col2im(const Input& columns, const Integers& shape, const Integers& kernel,
+                           const WindowOptions& options = {});
 
 /// Computes greyscale dilation: it adds `weights` to each window and takes the maximum. `weights` has shape
 /// `[channels, *kernel]`. Padding is never chosen as the maximum.
-Variable morphological_dilation(const Input& x, const Input& weights, const WindowOptions& options = {});
+DODIFF_API Variable morphological_dilation(const Input& x, const Input& weights, const WindowOptions& options = {});
 
 /// Computes a depthwise separable convolution. It convolves each channel separately with `depthwise`, of shape
 /// `[channels * multiplier, 1, *kernel]`. It then mixes the results with `pointwise`, of shape
 /// `[out, channels * multiplier, 1, ...]`. The optional `bias` has shape `[out]`.
-Variable separable_conv(const Input& x, const Input& depthwise, const Input& pointwise, const Variable& bias = {},
-                        const WindowOptions& options = {});
+DODIFF_API Variable separable_conv(const Input& x, const Input& depthwise, const Input& pointwise,
+                                   const Variable& bias = {}, const WindowOptions& options = {});
 
 }  // namespace dodiff

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 #include "dodiff/ops/sorting.hpp"
 
@@ -46,15 +47,15 @@ struct PoolOptions {
 /// up to 32 bits.
 ///
 /// A window that contains only padding gives -inf for `max`, NaN for `avg` (0 with `count_pads`), and 0 for `pnorm`.
-Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolOptions& options = {});
+DODIFF_API Variable pool(const Input& x, PoolType type, const Integers& kernel, const PoolOptions& options = {});
 /// Returns the maximum of each window, as in `max_pool(x, {2, 2}, {.strides = 2})`. See pool().
-Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+DODIFF_API Variable max_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 /// Returns the mean of each window. See pool().
-Variable avg_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+DODIFF_API Variable avg_pool(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 
 /// Returns the result of max_pool() and the index of each maximum. An index refers to the flattened spatial axes of one
 /// channel. It is -1 for a window that contains only padding.
-Picked max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
+DODIFF_API Picked max_pool_with_indices(const Input& x, const Integers& kernel, const PoolOptions& options = {});
 
 /// Options for max_unpool().
 struct MaxUnpoolOptions {
@@ -64,8 +65,8 @@ struct MaxUnpoolOptions {
 
 /// Writes `values` at `indices` into zeros with the spatial sizes `shape`. If an index is repeated, the last value is
 /// kept.
-Variable max_unpool(const Input& values, const Input& indices, const Integers& shape,
-                    const MaxUnpoolOptions& options = {});
+DODIFF_API Variable max_unpool(const Input& values, const Input& indices, const Integers& shape,
+                               const MaxUnpoolOptions& options = {});
 
 /// Options for global_avg_pool() and global_max_pool().
 struct GlobalPoolOptions {
@@ -76,9 +77,9 @@ struct GlobalPoolOptions {
 };
 
 /// Returns the mean over all spatial axes, with shape `[batch, channels]`. Any number of spatial axes is allowed.
-Variable global_avg_pool(const Input& x, const GlobalPoolOptions& options = {});
+DODIFF_API Variable global_avg_pool(const Input& x, const GlobalPoolOptions& options = {});
 /// Returns the maximum over all spatial axes, with shape `[batch, channels]`. Any number of spatial axes is allowed.
-Variable global_max_pool(const Input& x, const GlobalPoolOptions& options = {});
+DODIFF_API Variable global_max_pool(const Input& x, const GlobalPoolOptions& options = {});
 
 /// Options for adaptive_avg_pool() and adaptive_max_pool().
 struct AdaptivePoolOptions {
@@ -88,8 +89,8 @@ struct AdaptivePoolOptions {
 
 /// Averages windows so that the result has the spatial sizes `shape`. Along an axis with n outputs, window i starts at
 /// `floor(i * size / n)` and ends before `ceil((i + 1) * size / n)`.
-Variable adaptive_avg_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options = {});
+DODIFF_API Variable adaptive_avg_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options = {});
 /// Returns the maximum of each window, with the same windows as adaptive_avg_pool().
-Variable adaptive_max_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options = {});
+DODIFF_API Variable adaptive_max_pool(const Input& x, const Integers& shape, const AdaptivePoolOptions& options = {});
 
 }  // namespace dodiff

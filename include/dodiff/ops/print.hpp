@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -16,7 +17,7 @@ namespace dodiff {
 ///
 /// It prints in each iteration of a loop, and only in the branch that is taken. A gradient does not print it again.
 /// Under vmap() it prints all samples at once. The text goes to standard error unless set_print_sink() says otherwise.
-[[nodiscard]] Variable print(const Input& x, std::string_view label = {});
+[[nodiscard]] DODIFF_API Variable print(const Input& x, std::string_view label = {});
 
 /// Receives the label and a copy of the value from a print() node. It runs on the thread that computes the node, so
 /// calls on different threads may overlap. A label may come from a file, and may hold any bytes.
@@ -26,9 +27,9 @@ using PrintSink = std::function<void(std::string_view label, const Tensor& value
 ///
 /// A program has no sink until it calls print() or this function. So the print nodes of a loaded model stay silent in a
 /// program that has not asked for printing.
-PrintSink set_print_sink(PrintSink sink);
+DODIFF_API PrintSink set_print_sink(PrintSink sink);
 
 /// The default sink. It writes the label, with control characters escaped, and the value to standard error.
-void print_to_stderr(std::string_view label, const Tensor& value);
+DODIFF_API void print_to_stderr(std::string_view label, const Tensor& value);
 
 }  // namespace dodiff

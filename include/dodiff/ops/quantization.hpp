@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -40,8 +41,8 @@ struct QuantizedMatrix {
 /// Rounds each element of a finite, floating-point matrix to the nearest of its block's levels. The block size must be
 /// a power of two, from 16 to 256. With `zero_points`, the levels span the block's own range. Otherwise they lie around
 /// zero.
-QuantizedMatrix quantize(const Tensor& matrix, std::int64_t bits = 4, std::int64_t block_size = 32,
-                         bool zero_points = false);
+DODIFF_API QuantizedMatrix quantize(const Tensor& matrix, std::int64_t bits = 4, std::int64_t block_size = 32,
+                                    bool zero_points = false);
 
 /// Returns the matrix `(code - zero point) * scale`. It has the type of the scales.
 ///
@@ -49,19 +50,19 @@ QuantizedMatrix quantize(const Tensor& matrix, std::int64_t bits = 4, std::int64
 /// Of two 4-bit codes, the first is in the low half of the byte. `scales` is a matrix with one element for each block.
 /// `zero_points` has the same shape, and either the codes' type, with one in each byte, or a floating-point type.
 /// Without it, the zero point is 0 for signed codes and half the number of levels for unsigned ones.
-Variable dequantize(const Input& codes, const Input& scales, const Quantization& layout = {},
-                    const Variable& zero_points = {});
+DODIFF_API Variable dequantize(const Input& codes, const Input& scales, const Quantization& layout = {},
+                               const Variable& zero_points = {});
 /// Adds the tensors to `graph` as constants, and returns the matrix that they stand for.
-Variable dequantize(const Graph& graph, const QuantizedMatrix& matrix);
+DODIFF_API Variable dequantize(const Graph& graph, const QuantizedMatrix& matrix);
 
 /// Multiplies `x`, of shape `[..., K]`, by the transpose of a quantised matrix `[N, K]`, as MatMulNBits does. The
 /// result has the type of `x`. It is short for matmul() with dequantize().
-Variable quantized_matmul(const Input& x, const Input& codes, const Input& scales, const Quantization& layout = {},
-                          const Variable& zero_points = {});
+DODIFF_API Variable quantized_matmul(const Input& x, const Input& codes, const Input& scales,
+                                     const Quantization& layout = {}, const Variable& zero_points = {});
 
 /// Rounds each block of `x`'s last axis to whole multiples of 1/127 of its largest magnitude. The gradient passes
 /// through unchanged. A product of the result and a matrix with quantised blocks of the same size runs on integers.
-Variable round_to_int8(const Input& x, Integer block_size = 32);
+DODIFF_API Variable round_to_int8(const Input& x, Integer block_size = 32);
 
 /// The formats in which narrow_weights() stores a matrix.
 enum class WeightFormat : std::uint8_t { bfloat16, float16, int8, int4 };
@@ -81,6 +82,6 @@ struct NarrowOptions {
 /// Each matrix is replaced by a result with the same name, type and shape, which is computed from the new constants.
 /// These are named NAME/narrow, or NAME/codes, NAME/scales and NAME/zero_points. Blocks run along the axis that the
 /// matrix's products sum over. Returns the results. The handles in `weights` become invalid.
-Variables narrow_weights(const Variables& weights, const NarrowOptions& options = {});
+DODIFF_API Variables narrow_weights(const Variables& weights, const NarrowOptions& options = {});
 
 }  // namespace dodiff

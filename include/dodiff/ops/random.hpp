@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -20,30 +21,31 @@ namespace dodiff {
 
 /// Draws `low + (high - low) * u`, where u is uniform on `[0, 1)`. The result stays in `[low, high)` even after
 /// rounding. `dtype` must be a floating-point type.
-Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low = 0,
-                        const Operand& high = 1);
+DODIFF_API Variable random_uniform(const Graph& graph, DType dtype, const Integers& shape, const Operand& low = 0,
+                                   const Operand& high = 1);
 /// Draws `mean + deviation * z`, where z is standard normal. `dtype` must be a floating-point type.
-Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
-                       const Operand& deviation = 1);
+DODIFF_API Variable random_normal(const Graph& graph, DType dtype, const Integers& shape, const Operand& mean = 0,
+                                  const Operand& deviation = 1);
 /// Draws 1 with the given probability, and 0 otherwise. `dtype` may be any type.
-Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape, const Operand& probability = 0.5);
+DODIFF_API Variable random_bernoulli(const Graph& graph, DType dtype, const Integers& shape,
+                                     const Operand& probability = 0.5);
 
 /// Sets each element to 0 with probability `rate`, and divides the others by `1 - rate`. If the rate is a variable, you
 /// can feed it 0 for inference.
-Variable dropout(const Input& x, const Operand& rate);
+DODIFF_API Variable dropout(const Input& x, const Operand& rate);
 /// Rejects a bool rate at compile time, because `true` would drop every element.
 template <std::same_as<bool> T>
 Variable dropout(const Input& x, T rate) = delete;
 
 /// Makes a key from an integer, to pass to a function.
-Tensor random_key(std::uint64_t seed);
+DODIFF_API Tensor random_key(std::uint64_t seed);
 /// Makes the same key from an integer variable. Seeds of shape `[...]` give keys of shape `[..., 2]`.
-Variable random_key(const Input& seeds);
+DODIFF_API Variable random_key(const Input& seeds);
 /// Derives a key from `key` and an integer, such as a step number. Its draws are independent of those of `key` and of
 /// any other index. Indices of shape `[...]` give keys of shape `[..., 2]`.
-Variable fold_key(const Input& key, const Operand& index);
+DODIFF_API Variable fold_key(const Input& key, const Operand& index);
 /// Derives `count` independent keys, of shape `[count, 2]`. Row i is `fold_key(key, i)`.
-Variable split_key(const Input& key, const Integers& count);
+DODIFF_API Variable split_key(const Input& key, const Integers& count);
 
 /// Returns `function()`, in which every random op and dropout layer draws from `key` instead of the graph's random
 /// state.
@@ -51,12 +53,12 @@ Variable split_key(const Input& key, const Integers& count);
 /// A draw then depends only on the key, on how many random ops `function` has added before it, and on the iterations of
 /// the loops and vmap() calls inside `function`. So the same key repeats the draws in another call, in another use of
 /// with_key(), and in another graph. Loops outside do not change them; use fold_key() for that.
-Variables with_key(const Input& key, const std::function<Variables()>& function);
+DODIFF_API Variables with_key(const Input& key, const std::function<Variables()>& function);
 /// Works like the overload above, for a function that returns a single variable.
-Variable with_key(const Input& key, const std::function<Variable()>& function);
+DODIFF_API Variable with_key(const Input& key, const std::function<Variable()>& function);
 /// Returns copies of `variables` that draw from `key` instead of the graph's random state. It does for nodes that exist
 /// already, such as those of a loaded model, what with_key() does for new ones. The variables must not belong to a
 /// branch or a loop's body.
-Variables rekeyed(const Input& key, const Variables& variables);
+DODIFF_API Variables rekeyed(const Input& key, const Variables& variables);
 
 }  // namespace dodiff

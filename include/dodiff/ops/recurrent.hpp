@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -81,30 +82,34 @@ struct RecurrentResult {
 };
 
 /// Runs a plain recurrent layer: `h = tanh(x W + h U + b)`.
-RecurrentResult rnn(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult rnn(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 /// Runs a gated recurrent unit. The gates are (reset, update, new), and `h = (1 - update) * new + update * h`.
-RecurrentResult gru(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult gru(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 /// Runs a long short-term memory layer. The gates are (input, forget, new, output). Each step computes
 /// `c = forget * c + input * new` and `h = output * tanh(c)`.
-RecurrentResult lstm(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult lstm(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 /// Runs a simple recurrent unit, which has as many units as features and no recurrent weights. The gates are (new,
 /// forget, reset). Each step computes `c = forget * c + (1 - forget) * new`, and outputs
 /// `reset * tanh(c) + (1 - reset) * x`.
-RecurrentResult sru(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult sru(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
 
 /// A pointer to a recurrent layer function, such as lstm().
 using RecurrentLayer = RecurrentResult (*)(const Input&, const RecurrentWeights&, const RecurrentOptions&);
 
 /// Runs a layer in both directions, as in `bidirectional(lstm, x, forward, backward)`.
-RecurrentResult bidirectional(RecurrentLayer layer, const Input& x, const RecurrentWeights& forward,
-                              const RecurrentWeights& backward, const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult bidirectional(RecurrentLayer layer, const Input& x, const RecurrentWeights& forward,
+                                         const RecurrentWeights& backward, const RecurrentOptions& options = {});
 
 /// @{
 /// Runs one step of the layer, starting from the state in `options`. The outputs have shape `[batch, units]`.
-RecurrentResult rnn_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
-RecurrentResult gru_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
-RecurrentResult lstm_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
-RecurrentResult sru_cell(const Input& x, const RecurrentWeights& weights, const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult rnn_cell(const Input& x, const RecurrentWeights& weights,
+                                    const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult gru_cell(const Input& x, const RecurrentWeights& weights,
+                                    const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult lstm_cell(const Input& x, const RecurrentWeights& weights,
+                                     const RecurrentOptions& options = {});
+DODIFF_API RecurrentResult sru_cell(const Input& x, const RecurrentWeights& weights,
+                                    const RecurrentOptions& options = {});
 /// @}
 
 }  // namespace dodiff

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -14,19 +15,19 @@
 namespace dodiff {
 
 /// Returns the sum. The sum of no elements is 0. Integers wrap around on overflow.
-Variable sum(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable sum(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// Returns the mean. The mean of no elements is NaN. The mean of integers is computed exactly, and then rounded towards
 /// zero.
-Variable mean(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable mean(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// Returns the product. The product of no elements is 1. The gradient uses no division, so zeros are safe.
-Variable prod(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable prod(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
 /// Returns the maximum, or NaN if any element is NaN. Tied elements share the gradient. The maximum of no elements is
 /// the type's lowest value, which is -inf for floating-point types.
-Variable max(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable max(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// Returns the minimum, or NaN if any element is NaN. Tied elements share the gradient. The minimum of no elements is
 /// the type's highest value, which is +inf for floating-point types.
-Variable min(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable min(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
 /// Rejects two variables at compile time, because the call looks like the elementwise maximum(). To pass axes that are
 /// in a variable, write `Integers(axes)`.
@@ -36,15 +37,15 @@ Variable max(const Input& x, const T& other) = delete;
 template <std::derived_from<Variable> T>
 Variable min(const Input& x, const T& other) = delete;
 /// Returns whether any element of a bool tensor is true.
-Variable any(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable any(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// Returns whether all elements of a bool tensor are true.
-Variable all(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable all(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
 /// Returns the Euclidean norm. It does not overflow or underflow if the result fits in the type. All derivatives are 0
 /// where the norm is 0.
-Variable norm2(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable norm2(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 /// Computes `log(sum(exp(x)))` without overflow. If every element is -inf, the result is -inf and the gradient is 0.
-Variable logsumexp(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
+DODIFF_API Variable logsumexp(const Input& x, const Integers& axes = {}, Flag keep_dims = false);
 
 /// Options for variance() and standard_deviation().
 struct VarianceOptions {
@@ -55,14 +56,14 @@ struct VarianceOptions {
 };
 
 /// Returns the variance, which is the mean squared distance from the mean.
-Variable variance(const Input& x, const Integers& axes = {}, const VarianceOptions& options = {});
+DODIFF_API Variable variance(const Input& x, const Integers& axes = {}, const VarianceOptions& options = {});
 /// Returns the square root of the variance. All derivatives are 0 where the result is 0.
-Variable standard_deviation(const Input& x, const Integers& axes = {}, const VarianceOptions& options = {});
+DODIFF_API Variable standard_deviation(const Input& x, const Integers& axes = {}, const VarianceOptions& options = {});
 
 /// Returns the int64 index of the first maximum along `axis`, or of the first NaN if there is one.
-Variable argmax(const Input& x, Integer axis = -1, Flag keep_dims = false);
+DODIFF_API Variable argmax(const Input& x, Integer axis = -1, Flag keep_dims = false);
 /// Returns the int64 index of the first minimum along `axis`, or of the first NaN if there is one.
-Variable argmin(const Input& x, Integer axis = -1, Flag keep_dims = false);
+DODIFF_API Variable argmin(const Input& x, Integer axis = -1, Flag keep_dims = false);
 
 /// Options for cumsum() and cumprod().
 struct CumulativeOptions {
@@ -73,8 +74,8 @@ struct CumulativeOptions {
 };
 
 /// Returns the cumulative sum along `axis`.
-Variable cumsum(const Input& x, Integer axis = -1, const CumulativeOptions& options = {});
+DODIFF_API Variable cumsum(const Input& x, Integer axis = -1, const CumulativeOptions& options = {});
 /// Returns the cumulative product along `axis`. The gradient uses no division, so zeros are safe.
-Variable cumprod(const Input& x, Integer axis = -1, const CumulativeOptions& options = {});
+DODIFF_API Variable cumprod(const Input& x, Integer axis = -1, const CumulativeOptions& options = {});
 
 }  // namespace dodiff

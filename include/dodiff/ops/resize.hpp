@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -76,15 +77,15 @@ struct ResizeOptions {
 
 /// Resizes `x` to `sizes`, which has one size for each resized axis. Integers are interpolated as floating-point
 /// numbers and then rounded. Only `x` gets a gradient.
-Variable resize(const Input& x, const Integers& sizes, const ResizeOptions& options = {});
+DODIFF_API Variable resize(const Input& x, const Integers& sizes, const ResizeOptions& options = {});
 /// Resizes each axis to `floor(size * scale)`. Positions are computed from the given scales, not from the rounded
 /// sizes.
 ///
 /// A size or position that misses a whole number only through the rounding error of its scale counts as that whole
 /// number. For example, 10 elements scaled by `0.7F` give 7.
-Variable rescale(const Input& x, const std::vector<double>& scales, const ResizeOptions& options = {});
+DODIFF_API Variable rescale(const Input& x, const std::vector<double>& scales, const ResizeOptions& options = {});
 /// Works like the overload above, with the scales in a floating-point vector variable.
-Variable rescale(const Input& x, const Input& scales, const ResizeOptions& options = {});
+DODIFF_API Variable rescale(const Input& x, const Input& scales, const ResizeOptions& options = {});
 
 /// Options for upsample().
 struct UpsampleOptions {
@@ -93,7 +94,7 @@ struct UpsampleOptions {
 };
 
 /// Enlarges an image by repeating each position. `factors` has one integer for each spatial axis, or one for all.
-Variable upsample(const Input& x, const Integers& factors, const UpsampleOptions& options = {});
+DODIFF_API Variable upsample(const Input& x, const Integers& factors, const UpsampleOptions& options = {});
 
 /// Selects the values outside the image: `zeros`, the nearest element on the `border`, or a `reflection` of the image.
 enum class GridPadding : std::uint8_t { zeros, border, reflection };
@@ -115,7 +116,7 @@ struct GridSampleOptions {
 /// `x` has shape `[batch, channels, *spatial]`, `grid` has `[batch, *points, spatial axes]`, and the result has
 /// `[batch, channels, *points]`. A point's coordinates range from -1 to 1. They list the last spatial axis first, as in
 /// (x, y).
-Variable grid_sample(const Input& x, const Input& grid, const GridSampleOptions& options = {});
+DODIFF_API Variable grid_sample(const Input& x, const Input& grid, const GridSampleOptions& options = {});
 
 /// Options for affine_grid().
 struct AffineGridOptions {
@@ -125,7 +126,7 @@ struct AffineGridOptions {
 
 /// Creates a grid for grid_sample() from the affine transforms `theta`. `shape` has 2 or 3 spatial sizes, and `theta`
 /// has shape `[batch, 2, 3]` or `[batch, 3, 4]` to match.
-Variable affine_grid(const Input& theta, const Integers& shape, const AffineGridOptions& options = {});
+DODIFF_API Variable affine_grid(const Input& theta, const Integers& shape, const AffineGridOptions& options = {});
 
 /// Options for crop_and_resize().
 struct CropAndResizeOptions {
@@ -141,7 +142,7 @@ struct CropAndResizeOptions {
 ///
 /// `boxes` has shape `[count, 4]`. A box is (top, left, bottom, right), where 0 is the first row or column and 1 is the
 /// last. `image_indices` has shape `[count]`, and selects the image for each box.
-Variable crop_and_resize(const Input& images, const Input& boxes, const Input& image_indices, const Integers& shape,
-                         const CropAndResizeOptions& options = {});
+DODIFF_API Variable crop_and_resize(const Input& images, const Input& boxes, const Input& image_indices,
+                                    const Integers& shape, const CropAndResizeOptions& options = {});
 
 }  // namespace dodiff

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -17,9 +18,9 @@ struct SortOptions {
 };
 
 /// Sorts the elements along `axis`, in ascending order by default.
-Variable sort(const Input& x, Integer axis = -1, const SortOptions& options = {});
+DODIFF_API Variable sort(const Input& x, Integer axis = -1, const SortOptions& options = {});
 /// Returns the int64 indices that would sort `x` along `axis`.
-Variable argsort(const Input& x, Integer axis = -1, const SortOptions& options = {});
+DODIFF_API Variable argsort(const Input& x, Integer axis = -1, const SortOptions& options = {});
 
 /// Selected elements, with their positions in the input.
 struct Picked {
@@ -38,7 +39,7 @@ struct TopKOptions {
 };
 
 /// Returns the `k` largest elements along an axis, in descending order.
-Picked top_k(const Input& x, const Integers& k, const TopKOptions& options = {});
+DODIFF_API Picked top_k(const Input& x, const Integers& k, const TopKOptions& options = {});
 
 /// Options for searchsorted().
 struct SearchOptions {
@@ -48,11 +49,11 @@ struct SearchOptions {
 
 /// For each of `values`, returns the int64 index at which inserting it would keep the last axis of `sorted` in order.
 /// The leading axes of `values` must match the other axes of `sorted`.
-Variable searchsorted(const Input& sorted, const Input& values, const SearchOptions& options = {});
+DODIFF_API Variable searchsorted(const Input& sorted, const Input& values, const SearchOptions& options = {});
 
 /// Returns true for each element of `x` that equals an element of `set`.
-Variable is_in(const Input& x, const Input& set);
+DODIFF_API Variable is_in(const Input& x, const Input& set);
 /// Returns the elements of the vector `x` that are not in `set`, in their original order.
-Picked list_difference(const Input& x, const Input& set);
+DODIFF_API Picked list_difference(const Input& x, const Input& set);
 
 }  // namespace dodiff

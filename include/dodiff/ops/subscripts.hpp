@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 #include "dodiff/ops/scatter.hpp"
 
@@ -57,14 +58,14 @@ struct Subscript : std::variant<Integer, Slice, Placemark, Variable> {
   SourceLocation location;
 
  private:
-  Subscript(SourceLocation where, const Variable& indices);
+  DODIFF_API Subscript(SourceLocation where, const Variable& indices);
 };
 
 /// Returns `x[subscripts]`. The rank of `x` must be known.
-Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);
+DODIFF_API Variable subscript(const Input& x, const std::vector<Subscript>& subscripts);
 /// Returns a copy of `x` after `x[subscripts] = values`. `mode` selects another operation, such as adding. `values` is
 /// broadcast.
-Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
-                          ScatterMode mode = ScatterMode::replace);
+DODIFF_API Variable subscript_update(const Input& x, const std::vector<Subscript>& subscripts, const Operand& values,
+                                     ScatterMode mode = ScatterMode::replace);
 
 }  // namespace dodiff

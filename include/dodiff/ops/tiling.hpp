@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/graph.hpp"
 
 /// @file
@@ -12,13 +13,13 @@ namespace dodiff {
 
 /// Repeats the whole of `x`, `repeats[i]` times along axis i. If `repeats` and the shape of `x` differ in length, the
 /// shorter one is extended with leading ones.
-Variable tile(const Input& x, const Integers& repeats);
+DODIFF_API Variable tile(const Input& x, const Integers& repeats);
 /// Repeats each position along `axis` several times in a row. `repeats` is a single count, or one count for each
 /// position.
-Variable repeat(const Input& x, const Integers& repeats, Integer axis = 0);
+DODIFF_API Variable repeat(const Input& x, const Integers& repeats, Integer axis = 0);
 /// Shifts the elements towards the end of each axis. Elements that pass the end wrap around to the start. With no axes,
 /// `x` is shifted as if it were flattened.
-Variable roll(const Input& x, const Integers& shifts, const Integers& axes = {});
+DODIFF_API Variable roll(const Input& x, const Integers& shifts, const Integers& axes = {});
 
 /// Selects how pad_border() extends an axis. The examples pad `1 2 3` with two elements on each side.
 enum class Border : std::uint8_t {
@@ -29,17 +30,17 @@ enum class Border : std::uint8_t {
 };
 
 /// Works like pad(), but fills the padding with elements of `x`. The padding may be longer than its axis.
-Variable pad_border(const Input& x, const Integers& pads, Border border);
+DODIFF_API Variable pad_border(const Input& x, const Integers& pads, Border border);
 /// Works like pad(), but fills the padding with the scalar `value`.
-Variable pad_constant(const Input& x, const Integers& pads, const Operand& value);
+DODIFF_API Variable pad_constant(const Input& x, const Integers& pads, const Operand& value);
 
 /// Splits `x` along `axis` into parts with the given sizes, which must add up to the size of the axis. If `sizes` is a
 /// variable, it may hold at most 64 sizes.
-Variables split_sizes(const Input& x, const Integers& sizes, Integer axis = 0);
+DODIFF_API Variables split_sizes(const Input& x, const Integers& sizes, Integer axis = 0);
 /// Returns each slice of `x` along `axis`, with that axis removed. The size of the axis must be known.
-Variables unstack(const Input& x, Integer axis = 0);
+DODIFF_API Variables unstack(const Input& x, Integer axis = 0);
 
 /// Reverses the first `lengths[b]` positions along `axis`, for each position b along `batch_axis`.
-Variable reverse_sequence(const Input& x, const Input& lengths, Integer axis = 1, Integer batch_axis = 0);
+DODIFF_API Variable reverse_sequence(const Input& x, const Input& lengths, Integer axis = 1, Integer batch_axis = 0);
 
 }  // namespace dodiff

@@ -4,6 +4,7 @@
 
 #include "base/dim_expression.hpp"
 #include "base/message.hpp"
+#include "dodiff/compiler.h"
 
 namespace dodiff::compiler {
 
@@ -102,10 +103,10 @@ bool SizeTable::evaluate(std::span<const std::int64_t> symbols) {
       case Instruction::Kind::number: value = a; continue;
       case Instruction::Kind::symbol: value = symbols[a]; break;
       case Instruction::Kind::sum:
-        if (__builtin_add_overflow(values_[a], values_[b], &value)) return false;
+        if (DODIFF_ADD_OVERFLOWS(values_[a], values_[b], &value)) return false;
         break;
       case Instruction::Kind::product:
-        if (__builtin_mul_overflow(values_[a], values_[b], &value)) return false;
+        if (DODIFF_MULTIPLY_OVERFLOWS(values_[a], values_[b], &value)) return false;
         break;
       case Instruction::Kind::quotient:
         if (values_[b] <= 0) return false;

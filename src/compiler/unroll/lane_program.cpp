@@ -10,6 +10,7 @@
 #include "compiler/unroll/region_ops.hpp"
 #include "compiler/unroll/translations.hpp"
 #include "compiler/unroll/unroller.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/blocks.hpp"
 #include "ops/support/unrolling.hpp"
 
@@ -201,7 +202,7 @@ class LaneKernel {
       for (std::int64_t i = 0; i < count; ++i) room[i] = source[i * stride] != 0 ? ~Bits{0} : 0;
     } else {
       const auto* const source = column.at<Bits>(call, row);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (std::int64_t i = 0; i < count; ++i) std::memcpy(room + i, source + (i * stride), sizeof(Bits));
     }
     std::fill(room + count, room + padded, room[count - 1]);
@@ -216,7 +217,7 @@ class LaneKernel {
       for (std::int64_t i = 0; i < count; ++i) target[i * stride] = room[i] & 1U;
     } else {
       auto* const target = column.at<Bits>(call, row);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (std::int64_t i = 0; i < count; ++i) std::memcpy(target + (i * stride), room + i, sizeof(Bits));
     }
   }

@@ -1,6 +1,7 @@
 #include "kernels/attention/rotary.hpp"
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/blocks.hpp"
 
 namespace dodiff::kernels {
@@ -16,9 +17,9 @@ struct Pairs {
 
 // The matrix is [[cos a, -sign sin a], [sign sin b, cos b]].
 template <class T, bool kChained = false>
-[[gnu::always_inline]] inline void rotate_pairs(std::int64_t count, Pairs<const T> x, Pairs<const T> cosines,
-                                                Pairs<const T> sines, T sign, T* __restrict first, T* __restrict second,
-                                                std::int64_t step) {
+DODIFF_ALWAYS_INLINE void rotate_pairs(std::int64_t count, Pairs<const T> x, Pairs<const T> cosines,
+                                       Pairs<const T> sines, T sign, T* DODIFF_RESTRICT first,
+                                       T* DODIFF_RESTRICT second, std::int64_t step) {
   const auto times = [](T a, T b) { return kChained && (a == 0 || b == 0) ? 0 : a * b; };
 #pragma omp simd
   for (std::int64_t i = 0; i < count; ++i) {

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention/score_routines.cpp"
 #include <hwy/foreach_target.h>
@@ -84,7 +86,7 @@ HWY_FLATTEN void weigh(const ScoreTile<T>& scores, const RunningSoftmax<T>& soft
     const Vector<T> greatest = hn::Max(earlier, Columns<T>{rows, stride}.greatest(lanes));
     const Vector<T> shift = shift_for<T>(greatest);
     Vector<T> total = splat<T>(0);
-#pragma GCC unroll 2
+    DODIFF_UNROLL(2)
     for (std::int64_t row = 0; row < rows; ++row, lanes += stride) {
       const Vector<T> weight = weight_of<T>(load(lanes) - shift);
       store(weight, lanes);

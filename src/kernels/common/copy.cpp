@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/message.hpp"
+#include "dodiff/compiler.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/common/copy.cpp"
@@ -60,7 +61,7 @@ void fill_rows(const T* source, T* target, Axis rows, std::int64_t columns) {
     std::memcpy(&element, source + (row * rows.source), sizeof(T));
     const Vector<T> value = splat(element);
     T* to = target + (row * rows.target);
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (std::int64_t column = 0; column < last; column += kLanes<T>) store(value, to + column);
     store(value, to + last);
   }
@@ -77,7 +78,7 @@ void copy_elements(const T* source, T* target, Axis rows, Axis columns) {
     for (std::int64_t row = 0; row < rows.size; ++row) {
       const T* from = source + (row * rows.source);
       T* to = target + (row * rows.target);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (std::int64_t column = first; column < end; ++column) {
         std::memcpy(to + (column * columns.target), from + (column * columns.source), sizeof(T));
       }

@@ -243,7 +243,7 @@ HWY_INLINE Vector<T> vector_erf(Vector<T> x) {
 template <class T, std::size_t kCount>
 HWY_INLINE Vector<T> horner(Vector<T> x, const std::array<T, kCount>& coefficients) {
   auto sum = splat<T>(coefficients.back());
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (std::size_t power = kCount - 1; power > 0; --power) sum = hn::MulAdd(sum, x, splat<T>(coefficients[power - 1]));
   return sum;
 }
@@ -297,7 +297,7 @@ HWY_INLINE Vector<T> turned_sin(Vector<T> x, int quarters) {
   const auto shifter = splat<T>(kShifter<T> + static_cast<T>(quarters));
   const auto quadrant = hn::MulAdd(x, splat<T>(2 * std::numbers::inv_pi_v<T>), shifter);
   const auto back = shifter - quadrant;
-#pragma GCC unroll 3
+  DODIFF_UNROLL(3)
   for (const T part : Fits<T>::kHalfPi) x = fused_multiply_add<T>(back, splat<T>(part), x);
   const auto odd = hn::RebindMask(Tag<T>(), hn::TestBit(to_bits<T>(quadrant), splat<Bits<T>>(1)));
   const auto flip = hn::And(from_bits<T>(hn::ShiftLeft<(8 * sizeof(T)) - 2>(to_bits<T>(quadrant))), splat<T>(-0.0));

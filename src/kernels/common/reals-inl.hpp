@@ -135,7 +135,7 @@ HWY_INLINE Vector<T> polynomial(Vector<T> x, const std::array<T, kCount>& coeffi
   const auto square = x * x;
   auto sum = splat<T>(coefficients.back());
   if constexpr (kCount % 2 == 0) sum = hn::MulAdd(sum, x, splat<T>(coefficients[kCount - 2]));
-#pragma GCC unroll 16
+  DODIFF_UNROLL(16)
   for (std::size_t end = (kCount - 1) / 2 * 2; end > 0; end -= 2) {
     sum = hn::MulAdd(sum, square, hn::MulAdd(splat<T>(coefficients[end - 1]), x, splat<T>(coefficients[end - 2])));
   }

@@ -10,13 +10,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+
+#include "dodiff/compiler.h"
 
 // Few processors run the fallback, and every program holds it. So it is optimised for size, unless it is alone.
 #if HWY_TARGET == HWY_SCALAR && HWY_TARGETS != HWY_SCALAR && HWY_COMPILER_GCC_ACTUAL && defined(__OPTIMIZE__)
 #undef HWY_BEFORE_NAMESPACE
 #undef HWY_AFTER_NAMESPACE
-#define HWY_BEFORE_NAMESPACE() _Pragma("GCC push_options") _Pragma("GCC optimize(\"Os\")") static_assert(true)
-#define HWY_AFTER_NAMESPACE() _Pragma("GCC pop_options") static_assert(true)
+#define HWY_BEFORE_NAMESPACE() DODIFF_BEGIN_SMALL_CODE static_assert(true)
+#define HWY_AFTER_NAMESPACE() DODIFF_END_SMALL_CODE static_assert(true)
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -80,10 +83,10 @@ HWY_INLINE void store_first(Vector<T> value, T* target, std::int64_t count) {
   T lanes[kLanes<T>];
   store(value, lanes);
   std::int64_t done = 0;
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (std::int64_t part = kLanes<T>; part > 0; part /= 2) {
     if ((count & part) == 0) continue;
-    __builtin_memcpy(target + done, lanes + done, static_cast<std::size_t>(part) * sizeof(T));
+    std::memcpy(target + done, lanes + done, static_cast<std::size_t>(part) * sizeof(T));
     done += part;
   }
 #endif

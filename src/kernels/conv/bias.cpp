@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv/bias.cpp"
 #include <hwy/foreach_target.h>
@@ -22,7 +24,7 @@ HWY_FLATTEN void add_bias(const KernelCall& call, const Tile& tile, std::int64_t
   const std::int64_t size = tile.rows * channels;
   Row<T>{tile.columns}.each([&](auto at) HWY_ATTR {
     const Vector<T> bias = at.read(biases);
-#pragma GCC unroll 2
+    DODIFF_UNROLL(2)
     for (std::int64_t i = 0; i < size; i += channels)
       at.write(at_most<T>(at_least<T>(at.read(first + i) + bias, low), high), first + i);
   });

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/finish.hpp"
 #include "kernels/conv/depthwise_loops.hpp"
@@ -178,7 +179,7 @@ class Bands {
         const Interval inside = is_inside ? steps_inside(x, step, span, width.source_size) : Interval{};
         std::int64_t offset = (row * width.source_size + x + inside.begin * step) * channels;
         std::fill(list, list + inside.begin, zeros);
-#pragma GCC unroll 2
+        DODIFF_UNROLL(2)
         for (std::int64_t n = inside.begin; n < inside.end; ++n, offset += step * channels) list[n] = sources + offset;
         std::fill(list + inside.end, list + span, zeros);
       }

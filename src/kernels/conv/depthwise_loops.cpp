@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv/depthwise_loops.cpp"
 #include <hwy/foreach_target.h>
@@ -45,10 +47,10 @@ struct Channels {
 
 HWY_INLINE void prefetch(std::array<Upcoming, 2>& upcoming) {
   constexpr std::uintptr_t kLineBytes = 64;
-#pragma GCC unroll 2
+  DODIFF_UNROLL(2)
   for (Upcoming& memory : upcoming) {
     for (std::int64_t line = 0; line < memory.lines; ++line, memory.address += kLineBytes)
-      __builtin_prefetch(reinterpret_cast<const void*>(memory.address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      DODIFF_PREFETCH_TO_L2(reinterpret_cast<const void*>(memory.address));  // NOLINT(performance-no-int-to-ptr)
   }
 }
 
@@ -62,12 +64,12 @@ struct Strips {
   static HWY_INLINE void add_line(Vector<T> (&sums)[kStripResults], const Part& part, const Pick& pick,
                                   const T* const* sources, const T* weights, std::int64_t tap_stride) {
     Vector<T> factors[kTaps];
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int tap = 0; tap < kTaps; ++tap) factors[tap] = load(weights + tap * tap_stride);
-#pragma GCC unroll 32
+    DODIFF_UNROLL(32)
     for (int position = 0; position < kSpan; ++position) {
       const Vector<T> value = pick(part.read(sources[position]));
-#pragma GCC unroll 8
+      DODIFF_UNROLL(8)
       for (int i = 0; i < kStripResults; ++i) {
         if (const int tap = position - i * kStep; tap >= 0 && tap < kTaps)
           sums[i] = hn::MulAdd(value, factors[tap], sums[i]);
@@ -98,15 +100,15 @@ struct Strips {
       for (std::int64_t row = 0; row < strip.rows; ++row) {
         prefetch(strip.upcoming);
         Vector<T> sums[kStripResults];
-#pragma GCC unroll 8
+        DODIFF_UNROLL(8)
         for (Vector<T>& sum : sums) sum = start;
         add_row(sums, strip, part, strip.sources + row * strip.line_step * kSpan, weights);
         if (rectifier != Rectifier::none) {
-#pragma GCC unroll 8
+          DODIFF_UNROLL(8)
           for (Vector<T>& sum : sums) sum = at_most<T>(at_least<T>(sum, splat(bounds.low)), splat(bounds.high));
         }
         T* result = results + row * strip.row_stride;
-#pragma GCC unroll 8
+        DODIFF_UNROLL(8)
         for (int i = 0; i < kStripResults; ++i, result += strip.result_stride) {
           part.write(sums[i], result);
           if (i + 1 == strip.results) break;
@@ -122,19 +124,19 @@ struct Strips {
                                            std::int64_t tap_stride) {
     Vector<T> sums[kTaps];
     Vector<T> values[kSpan];
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (Vector<T>& sum : sums) sum = hn::Zero(Tag<T>());
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int i = 0; i < kStripResults; ++i) {
       if (i >= results) break;
-#pragma GCC unroll 8
+      DODIFF_UNROLL(8)
       for (int tap = 0; tap < kTaps; ++tap) {
         const int position = i * kStep + tap;
         if (i == 0 || tap + kStep >= kTaps) values[position] = pick(part.read(sources[position]));
         sums[tap] = hn::MulAdd(values[position], gradients[i], sums[tap]);
       }
     }
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int tap = 0; tap < kTaps; ++tap)
       store(hn::Add(sums[tap], load(totals + tap * tap_stride)), totals + tap * tap_stride);
   }
@@ -148,7 +150,7 @@ struct Strips {
       for (std::int64_t row = 0; row < strip.rows; ++row) {
         prefetch(strip.upcoming);
         Vector<T> own[kStripResults];
-#pragma GCC unroll 8
+        DODIFF_UNROLL(8)
         for (int i = 0; i < kStripResults; ++i)
           own[i] = part.read(gradients + row * strip.row_stride + (i < strip.results ? i : 0) * strip.result_stride);
         for (std::int64_t member = 0; member < members; ++member) {

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "dodiff/compiler.h"
+
 namespace dodiff::kernels {
 namespace {
 
@@ -15,7 +17,7 @@ void list_offsets(const Extents& counts, const Extents& strides, std::int64_t fi
     for (std::int64_t d = 0; d < counts[1]; ++d) {
       for (std::int64_t h = 0; h < counts[2]; ++h, list += width) {
         const std::int64_t line = first + n * strides[0] + d * strides[1] + h * strides[2];
-#pragma GCC unroll 4
+        DODIFF_UNROLL(4)
         for (std::int64_t w = 0; w < width; ++w) list[w] = line + w * step;
       }
     }

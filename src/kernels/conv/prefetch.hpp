@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/sizes.hpp"
+#include "dodiff/compiler.h"
 
 namespace dodiff::kernels {
 
@@ -12,7 +13,7 @@ inline constexpr std::int64_t kFarImageBytes = std::int64_t{1} << 20;
 // Asks for some memory to be brought into the second cache. It is only a hint, so the memory need not exist.
 inline void prefetch_bytes(std::uintptr_t address, std::int64_t bytes) {
   for (const std::uintptr_t end = address + static_cast<std::uintptr_t>(bytes); address < end; address += kAlignment)
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    DODIFF_PREFETCH_TO_L2(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 // The same for `count` elements from data[first] on.

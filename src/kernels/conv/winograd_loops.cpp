@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv/winograd_loops.cpp"
 #include <hwy/foreach_target.h>
@@ -68,9 +70,9 @@ HWY_INLINE void from_points(const V (&points)[6], V (&y)[kSide]) {
 // The scalar fallback stays small.
 #undef DODIFF_UNROLL_LINES
 #if HWY_TARGET == HWY_SCALAR
-#define DODIFF_UNROLL_LINES _Pragma("GCC unroll 1")
+#define DODIFF_UNROLL_LINES DODIFF_UNROLL(1)
 #else
-#define DODIFF_UNROLL_LINES _Pragma("GCC unroll 6")
+#define DODIFF_UNROLL_LINES DODIFF_UNROLL(6)
 #endif
 
 template <int kSide>
@@ -80,7 +82,7 @@ HWY_FLATTEN void forward(const float* const* square, float* points, std::int64_t
     DODIFF_UNROLL_LINES
     for (int i = 0; i < kSide; ++i) {
       V row[kSide];
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int j = 0; j < kSide; ++j) row[j] = load(square[i * kSide + j] + channel);
       to_points<kSide>(row, rows[i]);
     }
@@ -89,10 +91,10 @@ HWY_FLATTEN void forward(const float* const* square, float* points, std::int64_t
     for (int j = 0; j < 6; ++j) {
       V column[kSide];
       V transformed[6];
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int i = 0; i < kSide; ++i) column[i] = rows[i][j];
       to_points<kSide>(column, transformed);
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int i = 0; i < 6; ++i, target += stride) store(transformed[i], target);
     }
   }
@@ -106,7 +108,7 @@ HWY_FLATTEN void backward(const float* points, std::int64_t stride, float* const
     DODIFF_UNROLL_LINES
     for (int j = 0; j < 6; ++j) {
       V column[6];
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int i = 0; i < 6; ++i, source += stride) column[i] = load(source);
       from_points<kSide>(column, columns[j]);
     }
@@ -114,10 +116,10 @@ HWY_FLATTEN void backward(const float* points, std::int64_t stride, float* const
     for (int i = 0; i < kSide; ++i) {
       V row[6];
       V results[kSide];
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int j = 0; j < 6; ++j) row[j] = columns[j][i];
       from_points<kSide>(row, results);
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int j = 0; j < kSide; ++j) store(results[j], square[i * kSide + j] + channel);
     }
   }

@@ -1,5 +1,7 @@
 #include "kernels/conv/winograd_tiles.hpp"
 
+#include "dodiff/compiler.h"
+
 namespace dodiff::kernels {
 
 WinogradTiles::WinogradTiles(const Convolution& convolution, bool transposed)
@@ -38,7 +40,7 @@ void WinogradTiles::transform_sources(const Interval& tiles, const Interval& cha
         const bool is_inside = z >= 0 && z < depth && y >= 0 && y < height;
         const std::int64_t first = is_inside ? (((at[0] * depth + z) * height + y) * width + x) * stride : 0;
         const Interval read = is_inside ? columns : Interval{};
-#pragma GCC unroll 6
+        DODIFF_UNROLL(6)
         for (std::int64_t j = 0; j < 6; ++j) {
           square[i * 6 + j] =
               j >= read.begin && j < read.end ? image + (first + j * stride + channels.begin) : kZeros.data();

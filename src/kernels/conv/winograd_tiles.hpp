@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/kernel.hpp"
 #include "kernels/common/blocks.hpp"
 #include "kernels/conv/geometry.hpp"
@@ -48,7 +49,7 @@ class WinogradTiles {
     const std::int64_t rows = result.sizes[2] - corner[2];
     const std::int64_t columns = result.sizes[3] - corner[3];
     for (std::int64_t i = 0; i < 4; ++i) {
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (std::int64_t j = 0; j < 4; ++j) {
         square[i * 4 + j] =
             i < rows && j < columns ? image + (first + i * result.sizes[3] + j) * result.channels : outside;

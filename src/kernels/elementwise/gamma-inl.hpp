@@ -70,7 +70,7 @@ HWY_NOINLINE Vector<T> vector_lgamma(Vector<T> x) {
 
   const auto inverse = one / x;
   auto series = splat<T>(0);
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (int k = kAsymptoticTerms<T>; k > 0; --k) {
     series = hn::MulAdd(series, inverse * inverse, splat(static_cast<T>(kBernoulli[k - 1] / (2 * k * (2 * k - 1)))));
   }
@@ -105,7 +105,7 @@ HWY_NOINLINE Vector<T> vector_polygamma(int order, Vector<T> x) {
   const auto inverse = one / moved;
   auto tail = inverse * splat<T>(0.5);
   auto term = inverse * inverse * splat(static_cast<T>(order + 1) / 2);
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (int k = 1; k <= kAsymptoticTerms<T>; ++k) {
     tail = hn::MulAdd(splat(static_cast<T>(kBernoulli[k - 1])), term, tail);
     term = term * (inverse * inverse *

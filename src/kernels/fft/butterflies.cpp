@@ -1,5 +1,7 @@
 #include "kernels/fft/butterflies.hpp"
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/fft/butterflies.cpp"
 #include <hwy/foreach_target.h>
@@ -74,7 +76,7 @@ HWY_FLATTEN HWY_NOINLINE void pass_of(Lines<T> from, Lines<T> to, std::int64_t l
   const std::int64_t apart = length / kRadix * from.pitch;
   for (std::int64_t first = 0; first < length / kRadix; first += done) {
     std::complex<T> turns[kRadix];
-#pragma GCC unroll 5
+    DODIFF_UNROLL(5)
     for (int j = 1; j < kRadix; ++j) turns[j] = roots[first * j];
     for (std::int64_t k = 0; k < done; k += together) {
       const std::int64_t source = (first + k) * from.pitch;
@@ -82,11 +84,11 @@ HWY_FLATTEN HWY_NOINLINE void pass_of(Lines<T> from, Lines<T> to, std::int64_t l
       Row<T>{together * from.count}.each([&](auto at) HWY_ATTR {
         Complex<T> x[kRadix]{};
         Complex<T> y[kRadix]{};
-#pragma GCC unroll 5
+        DODIFF_UNROLL(5)
         for (int j = 0; j < kRadix; ++j)
           x[j] = {at.read(from.real + source + j * apart), at.read(from.imaginary + source + j * apart)};
         transform<T, kRadix>(x, y);
-#pragma GCC unroll 5
+        DODIFF_UNROLL(5)
         for (int j = 0; j < kRadix; ++j) {
           const Complex<T> turned = j == 0 ? y[j] : y[j] * turns[j];
           at.write(turned.real, to.real + target + j * done * to.pitch);

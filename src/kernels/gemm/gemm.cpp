@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/sizes.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/lookahead.hpp"
 #include "kernels/gemm/far_operands.hpp"
 
@@ -34,7 +35,7 @@ const std::int64_t* listed(const Spacing& spacing, std::int64_t count, std::int6
   if (spacing.offsets != nullptr) return spacing.offsets;
   if (spacing.stride == 1) return kConsecutive.data();
   const std::int64_t stride = spacing.stride;
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (std::int64_t i = 0; i < count; ++i) storage[i] = i * stride;
   return storage;
 }

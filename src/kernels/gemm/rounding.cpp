@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/rounding.cpp"
 #include <hwy/foreach_target.h>
@@ -126,8 +128,8 @@ void round_across(const Matrix<const float>& source, std::int64_t depth, std::in
       const float* later = source.data + source.rows[ahead];
       const float* last = source.data + source.rows[std::min(ahead + 1, depth - 1)];
       for (const Stretch* stretch = stretches.data(); stretch != end; ++stretch) {
-        __builtin_prefetch(later + stretch->source);
-        if (Words::kTerms == 2) __builtin_prefetch(last + stretch->source);
+        DODIFF_PREFETCH(later + stretch->source);
+        if (Words::kTerms == 2) DODIFF_PREFETCH(last + stretch->source);
         const auto read = [stretch](const float* row) HWY_ATTR {
           return HWY_TARGET == HWY_AVX3 ? load_first(row + stretch->source, stretch->count)
                                         : load_up_to(row + stretch->source, stretch->count);
@@ -149,8 +151,7 @@ const RoundingRoutines<float>* chosen_rounding() {
     const TileRoutines<float>& tiles = tile_routines(float{});
 #if HWY_TARGET == HWY_AVX3
     // Intel's processors take four times as long for vdpbf16ps as for a float32 multiply-add, so they would lose.
-    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"))
-      return routines_of<Pairs>(tiles.multiply_pairs);
+    if (DODIFF_CPU_SUPPORTS("avx512bf16") && DODIFF_CPU_IS("amd")) return routines_of<Pairs>(tiles.multiply_pairs);
 #endif
     return routines_of<Singles>(tiles.multiply);
   }();

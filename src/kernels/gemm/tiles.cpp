@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/sizes.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -50,25 +51,25 @@ HWY_NOINLINE void write_partial(const T* sums, std::int64_t rows, T* c, const st
 template <class T, int kRows, int kVectors>
 HWY_INLINE void write_tile(Vector<T> (&sums)[kRows][kVectors], T* c, const std::int64_t* c_rows,
                            std::int64_t last_lanes, bool accumulate) {
-  const auto write = [&]<int kCount>(std::integral_constant<int, kCount>) HWY_ATTR __attribute__((always_inline)) {
+  const auto write = [&]<int kCount>(std::integral_constant<int, kCount>) HWY_ATTR DODIFF_INLINE_LAMBDA {
     if (accumulate) {
-#pragma GCC unroll 32
+      DODIFF_UNROLL(32)
       for (int n = 0; n < kRows * kCount; ++n) {
         Vector<T>& sum = sums[n / kCount][n % kCount];
         sum = hn::Add(sum, load(c + c_rows[n / kCount] + n % kCount * kLanes<T>));
       }
     }
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int i = 0; i < kRows; ++i) {
       T* row = c + c_rows[i];
-#pragma GCC unroll 8
+      DODIFF_UNROLL(8)
       for (int v = 0; v < kCount; ++v) store(sums[i][v], row + v * kLanes<T>);
     }
   };
   if (last_lanes == kLanes<T>) return write(std::integral_constant<int, kVectors>());
   if constexpr (kVectors > 1) write(std::integral_constant<int, kVectors - 1>());
   T partial[kRows * kLanes<T>];
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (int i = 0; i < kRows; ++i) store(sums[i][kVectors - 1], partial + i * kLanes<T>);
   write_partial(partial, kRows, c + (kVectors - 1) * kLanes<T>, c_rows, last_lanes, accumulate);
 }
@@ -79,7 +80,7 @@ HWY_INLINE V multiply_add(V left, V right, V sum) {
   if constexpr (kPairs) {
     // Highway has no target for AVX512-BF16.
     auto result = sum.raw;
-    asm("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(left.raw), "v"(right.raw));
+    DODIFF_X86_ACCUMULATE("vdpbf16ps", result, left.raw, right.raw);
     return {result};
   }
 #endif
@@ -91,13 +92,13 @@ template <class T, bool kPairs, int kRows, int kVectors>
 HWY_INLINE void add_term(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], std::int64_t offset,
                          const T* b, std::int64_t panel_stride) {
   Vector<T> row[kVectors];
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (int v = 0; v < kVectors; ++v)
     row[v] = load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes<T>);
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (int i = 0; i < kRows; ++i) {
     const Vector<T> element = splat(a[i][offset]);
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) sums[i][v] = multiply_add<kPairs>(element, row[v], sums[i][v]);
   }
 }
@@ -105,8 +106,8 @@ HWY_INLINE void add_term(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)
 template <class T, bool kPairs, int kRows, int kVectors>
 HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)[kRows], const TileProduct<T>& product,
                          const T* b) {
-  if (product.sizes.depth <= 0) __builtin_unreachable();
-#pragma GCC unroll 32
+  if (product.sizes.depth <= 0) DODIFF_UNREACHABLE();
+  DODIFF_UNROLL(32)
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Tag<T>());
   const std::int64_t* depth = product.a_depths;
   const std::int64_t* const last = depth + product.sizes.depth;
@@ -119,10 +120,10 @@ HWY_INLINE void sum_tile(Vector<T> (&sums)[kRows][kVectors], const T* const (&a)
       auto [address, step, count] = product.lookahead->take((last - depth) / kTerms);
       if (count == 0) break;
       for (const std::int64_t* end = depth + count * kTerms; depth != end; address += step) {
-#pragma GCC unroll 2
+        DODIFF_UNROLL(2)
         for (int term = 0; term < kTerms; ++term, ++depth, b += row_stride)
           add_term<T, kPairs>(sums, a, *depth, b, panel_stride);
-        __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        DODIFF_PREFETCH_TO_L2(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
       }
     }
   }
@@ -134,7 +135,7 @@ void run_tiles(const TileProduct<T>& product, const TileGrid& grid) {
   constexpr std::int64_t kPanels = ceil_divide(kVectors, kPanelVectors);
   for (std::int64_t row = grid.row; row < grid.row + grid.down * kRows; row += kRows) {
     const T* a[kRows];
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int i = 0; i < kRows; ++i) a[i] = product.a + product.a_rows[row + i];
     for (std::int64_t panel = grid.panel; panel < grid.panel + grid.across * kPanels; panel += kPanels) {
       Vector<T> sums[kRows][kVectors];
@@ -216,10 +217,10 @@ void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns
     if (step == 1) {
       if (row + kRowsAhead < rows) {
         const T* later = source.data + source.rows[row + kRowsAhead];
-        for (std::int64_t j = 0; j < columns; j += kAlignment / sizeof(T)) __builtin_prefetch(later + j);
+        for (std::int64_t j = 0; j < columns; j += kAlignment / sizeof(T)) DODIFF_PREFETCH(later + j);
       }
       for (; left >= kPanelColumns<T>; left -= kPanelColumns<T>, from += kPanelColumns<T>, to += panels.panel_stride) {
-#pragma GCC unroll 4
+        DODIFF_UNROLL(4)
         for (int v = 0; v < kPanelVectors; ++v) store(load(from + v * kLanes<T>), to + v * kLanes<T>);
       }
       for (std::int64_t j = 0; j < left; j += kLanes<T>) {
@@ -230,7 +231,7 @@ void pack(const Matrix<const T>& source, std::int64_t rows, std::int64_t columns
     for (; left > 0; left -= kPanelColumns<T>, to += panels.panel_stride) {
       const std::int64_t count = std::min(left, kPanelColumns<T>);
       store(hn::Zero(Tag<T>()), to + (count - 1) / kLanes<T> * kLanes<T>);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (std::int64_t j = 0; j < count; ++j, from += step) to[j] = *from;
     }
   }
@@ -241,7 +242,7 @@ void pack_left(const T* source, std::int64_t stride, std::int64_t rows, std::int
   const std::int64_t whole = rows / kStripRows * kStripRows;
   for (std::int64_t k = 0; k < depth; ++k, source += stride, target += kStripRows) {
     const T* ahead = source + (k + kRowsAhead < depth ? kRowsAhead * stride : 0);
-    for (std::int64_t i = 0; i < rows; i += kAlignment / sizeof(T)) __builtin_prefetch(ahead + i);
+    for (std::int64_t i = 0; i < rows; i += kAlignment / sizeof(T)) DODIFF_PREFETCH(ahead + i);
     for (std::int64_t i = 0; i < whole; i += kStripRows)
       std::memcpy(target + i * depth, source + i, kStripRows * sizeof(T));
     for (std::int64_t i = whole; i < rows; ++i) target[whole * depth + i - whole] = source[i];
@@ -255,11 +256,11 @@ HWY_INLINE void add_dots(const T* const (&a)[kDotRows], const T* b, std::int64_t
                          T (&totals)[kDotRows]) {
   Vector<T> even[kDotRows];
   Vector<T> odd[kDotRows];
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (int i = 0; i < kDotRows; ++i) even[i] = odd[i] = hn::Zero(Tag<T>());
   std::int64_t k = begin;
   for (; k + 2 * kLanes<T> <= end; k += 2 * kLanes<T>) {
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int i = 0; i < kDotRows; ++i) {
       even[i] = hn::MulAdd(load(a[i] + k), load(b + k), even[i]);
       odd[i] = hn::MulAdd(load(a[i] + k + kLanes<T>), load(b + k + kLanes<T>), odd[i]);
@@ -268,10 +269,10 @@ HWY_INLINE void add_dots(const T* const (&a)[kDotRows], const T* b, std::int64_t
   for (; k < end; k += kLanes<T>) {
     const std::int64_t lanes = std::min(kLanes<T>, end - k);
     const Vector<T> right = load_first(b + k, lanes);
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int i = 0; i < kDotRows; ++i) even[i] = hn::MulAdd(load_first(a[i] + k, lanes), right, even[i]);
   }
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (int i = 0; i < kDotRows; ++i) totals[i] += sum_of_lanes<T>(hn::Add(even[i], odd[i]));
 }
 
@@ -283,7 +284,7 @@ void dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T
   for (std::int64_t row = 0; row < sizes.rows; row += kDotRows) {
     const std::int64_t count = std::min<std::int64_t>(kDotRows, sizes.rows - row);
     const T* rows[kDotRows];
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int i = 0; i < kDotRows; ++i) rows[i] = a.data + (i < count ? row + i : row) * a.rows.stride;
     for (std::int64_t column = 0; column < sizes.columns; ++column) {
       T totals[kDotRows] = {};
@@ -291,7 +292,7 @@ void dots(const GemmSizes& sizes, const Matrix<const T>& a, const Matrix<const T
         add_dots(rows, b.data + column * b.columns.stride, k, std::min(sizes.depth, k + kRun), totals);
       }
       T* target = c.data + row * c.rows.stride + column * c.columns.stride;
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int i = 0; i < kDotRows; ++i, target += c.rows.stride) {
         if (i < count) *target = accumulate ? *target + totals[i] : totals[i];
       }

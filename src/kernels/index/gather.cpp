@@ -7,6 +7,7 @@
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/combine.hpp"
 
@@ -144,7 +145,7 @@ void copy_far_rows(const std::byte* source, const std::int64_t* rows, std::int64
   const std::int64_t fetched = std::min<std::int64_t>(bytes, 512);
   for (std::int64_t i = 0; i < count; ++i) {
     const std::byte* const later = source + rows[std::min(i + kAhead, count - 1)] * bytes;
-    for (std::int64_t at = 0; at < fetched; at += kAlignment) __builtin_prefetch(later + at);
+    for (std::int64_t at = 0; at < fetched; at += kAlignment) DODIFF_PREFETCH(later + at);
     std::memcpy(target + i * bytes, source + rows[i] * bytes, static_cast<std::size_t>(bytes));
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/blocks.hpp"
 #include "kernels/index/gather.hpp"
 
@@ -45,14 +46,14 @@ HWY_INLINE void add_columns(const GroupTerms& terms, std::int64_t begin, std::in
   };
   const GroupSums::Weighting weighting = terms.sums.weighting;
   Vector<T> sums[kVectors];
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (int i = 0; i < kVectors; ++i) sums[i] = read(start, i);
   for (std::int64_t term = begin; term < end; ++term) {
     const T* const row = static_cast<const T*>(terms.table) + (terms.rows[term] * terms.sums.width);
     const auto weight = splat(weighting == GroupSums::Weighting::none
                                   ? T{1}
                                   : static_cast<const T*>(terms.weights)[(term * terms.sums.parts) + part]);
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int i = 0; i < kVectors; ++i) {
       const auto value = read(row, i);
       const auto product = value * weight;
@@ -62,7 +63,7 @@ HWY_INLINE void add_columns(const GroupTerms& terms, std::int64_t begin, std::in
   if constexpr (kVectors == 1) {
     store_first(sums[0], total + column, lanes);
   } else {
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int i = 0; i < kVectors; ++i) store(sums[i], total + column + (i * kLanes<T>));
   }
 }
@@ -147,7 +148,7 @@ class GroupAdder {
     const std::int64_t bytes = std::min(row_bytes_, kMostFetchedBytes);
     for (; fetched_ < term; ++fetched_) {
       const std::byte* const row = static_cast<const std::byte*>(terms_.table) + (terms_.rows[fetched_] * row_bytes_);
-      for (std::int64_t at = 0; at < bytes; at += kAlignment) __builtin_prefetch(row + at);
+      for (std::int64_t at = 0; at < bytes; at += kAlignment) DODIFF_PREFETCH(row + at);
     }
   }
 

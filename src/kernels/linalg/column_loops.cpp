@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/linalg/column_loops.cpp"
 #include <hwy/foreach_target.h>
@@ -65,7 +67,7 @@ struct Strip {
   template <class Visit>
   HWY_INLINE void each_sum(const Four& vectors, const Visit& visit) const {
     const std::array<double, kWidth> sums = vectors.sums();
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (std::int64_t j = 0; j < kWidth; ++j) {
       if (j < count) visit(j, sums[j]);
     }

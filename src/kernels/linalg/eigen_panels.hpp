@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dodiff/compiler.h"
 #include "kernels/linalg/eigen_matrices.hpp"
 // After the header that configures Eigen.
 #include <algorithm>
@@ -42,11 +43,11 @@ void solve_panel(const Eigen::Ref<const Dense>& corner, Eigen::Ref<Dense> rows) 
   for (Eigen::Index column = 0; column < rows.cols(); ++column) {
     Eigen::Matrix<double, kPanelWidth, 1> x;
     x.setZero().head(rows.rows()) = rows.col(column);
-#pragma GCC unroll 16
+    DODIFF_UNROLL(16)
     for (Eigen::Index step = 0; step < kPanelWidth; ++step) {
       const Eigen::Index j = kLower ? step : kPanelWidth - 1 - step;
       if constexpr ((kMode & Eigen::UnitDiag) == 0) x[j] /= t(j, j);
-#pragma GCC unroll 16
+      DODIFF_UNROLL(16)
       for (Eigen::Index i = 0; i < kPanelWidth; ++i) {
         if (kLower ? i > j : i < j) x[i] -= t(i, j) * x[j];
       }

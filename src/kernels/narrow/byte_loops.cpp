@@ -3,21 +3,17 @@
 #include <algorithm>
 #include <cstring>
 
+#include "dodiff/compiler.h"
 #include "kernels/common/instruction_set.hpp"
 #include "kernels/narrow/read_ahead.hpp"
 
-#ifdef __x86_64__
-// GCC 12 warns about the undefined vectors inside its own intrinsics.
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
+#ifdef DODIFF_X86_EXTENSIONS
+DODIFF_BEGIN_INTRINSICS
 #include <immintrin.h>
-#pragma GCC diagnostic pop
+DODIFF_END_INTRINSICS
 
-#define DODIFF_VNNI __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,avx512vnni")))
-#define DODIFF_VNNI_INLINE DODIFF_VNNI __attribute__((always_inline)) inline
+#define DODIFF_VNNI DODIFF_TARGET("avx512f,avx512bw,avx512vl,avx512dq,avx512vnni")
+#define DODIFF_VNNI_INLINE DODIFF_VNNI DODIFF_ALWAYS_INLINE
 
 // NOLINTBEGIN(portability-simd-intrinsics): Highway 1.0 has no such instruction
 namespace dodiff::kernels {
@@ -28,7 +24,7 @@ constexpr std::int64_t kBytes = 64;
 constexpr int kRows = kByteTileRows;
 
 // With __m512i, whose lanes have 64 bits, GCC keeps each sum of a loop twice, once in each type.
-using Sums = std::int32_t __attribute__((vector_size(kBytes)));
+using Sums = std::int32_t DODIFF_VECTOR(kBytes);
 
 DODIFF_VNNI_INLINE __m512i as_words(Sums sums) { return reinterpret_cast<__m512i>(sums); }
 
@@ -46,7 +42,7 @@ DODIFF_VNNI_INLINE __m512i repeated_word(const void* bytes) {
 
 // GCC moves the sums between registers around the intrinsic.
 DODIFF_VNNI_INLINE void add_products(Sums& sums, __m512i unsigned_bytes, __m512i signed_bytes) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+  DODIFF_X86_ACCUMULATE("vpdpbusd", sums, unsigned_bytes, signed_bytes);
 }
 
 // The words of 64 columns, from four rows. Those past the first `rows` are zeros.
@@ -55,7 +51,7 @@ DODIFF_VNNI_INLINE void interleave(const std::uint8_t* source, std::int64_t stri
   // Unpacking works within quarters of a vector, so each quarter first takes four columns of every sixteen.
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   __m512i row[4];
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (int i = 0; i < 4; ++i) {
     row[i] = i < rows ? _mm512_xor_si512(_mm512_maskz_loadu_epi8(columns, source + i * stride), flip)
                       : _mm512_setzero_si512();
@@ -91,14 +87,14 @@ DODIFF_VNNI void add_rows(const NarrowMatrix& matrix, const Tile& part, const st
         __m512i words[4];
         interleave(group + i * stride + j, stride, rows - i, columns, flip, words);
         const __m512i factors = repeated_word(x + first + i);
-#pragma GCC unroll 4
+        DODIFF_UNROLL(4)
         for (int v = 0; v < 4; ++v) {
           ahead.fetch_line();
           add_products(sums[v], factors, words[v]);
           add_products(offsets[v], zero, words[v]);
         }
       }
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int v = 0; v < 4; ++v) {
         const auto lanes = static_cast<__mmask16>(columns >> (v * kLanes));
         std::int32_t* target = y + std::min(j + v * kLanes, part.columns);
@@ -118,14 +114,14 @@ DODIFF_VNNI void pack(const NarrowMatrix& matrix, std::int64_t column, std::int3
   for (std::int64_t row = 0; row < matrix.rows; row += 4, panel += kExactPanelColumns) {
     __m512i words[4];
     interleave(matrix.at(row, column), matrix.row_bytes, matrix.rows - row, columns, flip, words);
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int v = 0; v < 4; ++v) {
       prefetch(matrix.at(row, column), (kAheadRows + v) * matrix.row_bytes);
       _mm512_storeu_si512(panel + v * kLanes, words[v]);
       add_products(totals[v], _mm512_set1_epi8(1), words[v]);
     }
   }
-#pragma GCC unroll 4
+  DODIFF_UNROLL(4)
   for (int v = 0; v < 4; ++v) _mm512_storeu_si512(sums + v * kLanes, as_words(totals[v]));
 }
 
@@ -133,15 +129,15 @@ DODIFF_VNNI void pack(const NarrowMatrix& matrix, std::int64_t column, std::int3
 template <int kVectors, bool kPanelIsSigned>
 DODIFF_VNNI_INLINE void add_terms(Sums (&sums)[kRows][kVectors], const std::uint8_t* const (&x)[kRows],
                                   const std::int32_t* panel, std::int64_t begin, std::int64_t end) {
-  if (begin >= end) __builtin_unreachable();
+  if (begin >= end) DODIFF_UNREACHABLE();
   for (std::int64_t k = begin; k < end; k += 4) {
     __m512i words[kVectors];
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) words[v] = _mm512_loadu_si512(panel + k * (kVectors * kLanes / 4) + v * kLanes);
-#pragma GCC unroll 6
+    DODIFF_UNROLL(6)
     for (int i = 0; i < kRows; ++i) {
       const __m512i factors = repeated_word(x[i] + k);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
         add_products(sums[i][v], kPanelIsSigned ? factors : words[v], kPanelIsSigned ? words[v] : factors);
       }
@@ -154,13 +150,13 @@ DODIFF_VNNI void multiply_exact(const ExactProduct& product) {
   constexpr int kVectors = kExactPanelColumns / kLanes;
   for (std::int64_t first = 0; first < product.rows; first += kRows) {
     const std::uint8_t* x[kRows];
-#pragma GCC unroll 6
+    DODIFF_UNROLL(6)
     for (int i = 0; i < kRows; ++i) x[i] = product.x + std::min(first + i, product.rows - 1) * product.depth;
     Sums sums[kRows][kVectors] = {};
     add_terms<kVectors, true>(sums, x, product.panel, 0, product.depth);
     // The sums leave their registers first, since the work below needs some of its own.
     Sums tile[kRows][kVectors];
-#pragma GCC unroll 24
+    DODIFF_UNROLL(24)
     for (int n = 0; n < kRows * kVectors; ++n) tile[n / kVectors][n % kVectors] = sums[n / kVectors][n % kVectors];
     for (std::int64_t i = 0; i < std::min<std::int64_t>(kRows, product.rows - first); ++i) {
       const __m512i row_sum = _mm512_set1_epi32(product.row_sums[first + i]);
@@ -181,7 +177,7 @@ DODIFF_VNNI void multiply_scaled(const ScaledProduct& product) {
   for (std::int64_t first = 0; first < product.rows; first += kRows) {
     const std::uint8_t* x[kRows];
     const float* settings[kRows];
-#pragma GCC unroll 6
+    DODIFF_UNROLL(6)
     for (int i = 0; i < kRows; ++i) {
       const std::int64_t row = std::min(first + i, product.rows - 1);
       x[i] = reinterpret_cast<const std::uint8_t*>(product.x) + row * product.blocks * size;
@@ -191,9 +187,9 @@ DODIFF_VNNI void multiply_scaled(const ScaledProduct& product) {
     for (std::int64_t block = 0; block < product.blocks; ++block) {
       Sums sums[kRows][kVectors] = {};
       add_terms<kVectors, false>(sums, x, product.panel, block * size, (block + 1) * size);
-#pragma GCC unroll 6
+      DODIFF_UNROLL(6)
       for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 2
+        DODIFF_UNROLL(2)
         for (int v = 0; v < kVectors; ++v) {
           const std::int64_t at = block * kScaledPanelColumns + v * kLanes;
           const __m512 centered =
@@ -205,10 +201,10 @@ DODIFF_VNNI void multiply_scaled(const ScaledProduct& product) {
         }
       }
     }
-#pragma GCC unroll 6
+    DODIFF_UNROLL(6)
     for (int i = 0; i < kRows; ++i) {
       float* y = product.y + std::min(first + i, product.rows - 1) * product.y_stride;
-#pragma GCC unroll 2
+      DODIFF_UNROLL(2)
       for (int v = 0; v < kVectors; ++v) {
         _mm512_mask_storeu_ps(y + std::min(v * kLanes, product.columns), first_lanes(product.columns - v * kLanes),
                               totals[i][v]);
@@ -253,7 +249,7 @@ DODIFF_VNNI void pack_levels(const float* levels, const float* scales, std::int6
 
 }  // namespace
 
-bool uses_vnni() { return __builtin_cpu_supports("avx512vnni") && current_instruction_set() == "AVX3"; }
+bool uses_vnni() { return DODIFF_CPU_SUPPORTS("avx512vnni") && current_instruction_set() == "AVX3"; }
 
 const ByteLoops* byte_loops() {
   static constexpr ByteLoops kAll{add_rows, pack, multiply_exact, unpack, pack_levels, multiply_scaled};

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "dodiff/compiler.h"
 #include "kernels/narrow/byte_loops.hpp"
 #include "kernels/narrow/row_loops.hpp"
 
@@ -32,13 +33,13 @@ void real_dots(const NarrowMatrix& matrix, std::int64_t first, std::int64_t coun
   for (std::int64_t i = 0; i < count; ++i) {
     const std::uint8_t* row = matrix.at(first + i, 0);
     Floats sums[kSums];
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (Floats& sum : sums) sum = hn::Zero(Tag<float>());
     std::int64_t j = 0;
     for (std::int64_t ahead = kAheadBytes; j + kSums * kWidth <= columns; j += kSums * kWidth, ahead += kStepBytes) {
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (std::int64_t line = 0; line < kStepBytes; line += kLineBytes) prefetch(row, ahead + line);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int s = 0; s < kSums; ++s) {
         sums[s] = hn::MulAdd(decode<kEncoding>(row, j + s * kWidth, flip), load(x + j + s * kWidth), sums[s]);
       }
@@ -89,15 +90,15 @@ class LaneBlocks {
 template <int kCount>
 HWY_INLINE void deinterleave([[maybe_unused]] Floats (&vectors)[kCount]) {
 #if HWY_TARGET != HWY_SCALAR
-#pragma GCC unroll 3
+  DODIFF_UNROLL(3)
   for (int round = 1; round < kCount; round *= 2) {
     Floats next[kCount];
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int i = 0; i < kCount / 2; ++i) {
       next[i] = hn::ConcatEven(Tag<float>(), vectors[2 * i + 1], vectors[2 * i]);
       next[kCount / 2 + i] = hn::ConcatOdd(Tag<float>(), vectors[2 * i + 1], vectors[2 * i]);
     }
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int i = 0; i < kCount; ++i) vectors[i] = next[i];
   }
 #endif
@@ -109,22 +110,22 @@ void prepare(const NarrowMatrix& matrix, const float* x, const float* scales, fl
   const LaneBlocks blocks(matrix, Layout::kCodes);
   for (std::int64_t column = 0; column < matrix.columns; column += Layout::kColumns, prepared += Layout::kSize) {
     Floats factors[Layout::kCodes];
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int i = 0; i < Layout::kCodes; ++i) {
       const std::int64_t first = std::min(matrix.columns, column + i * kWidth);
       factors[i] = load_first(x + first, std::min(kWidth, matrix.columns - first));
     }
     deinterleave(factors);
     Floats sum = hn::Zero(Tag<float>());
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (const Floats& factor : factors) sum = hn::Add(sum, factor);
     store(sum, prepared + Layout::kSum);
     if constexpr (Layout::kOnIntegers) {
       constexpr int kHalves = 8 / kBits;
-#pragma GCC unroll 2
+      DODIFF_UNROLL(2)
       for (int half = 0; half < kHalves; ++half) {
         Words bytes = hn::Zero(Tag<std::int32_t>());
-#pragma GCC unroll 4
+        DODIFF_UNROLL(4)
         for (int i = 3; i >= 0; --i) {
           const Words level = hn::ConvertTo(Tag<std::int32_t>(), factors[i * kHalves + half]);
           bytes = hn::Or(hn::ShiftLeft<8>(bytes), hn::And(level, splat<std::int32_t>(0xFF)));
@@ -135,7 +136,7 @@ void prepare(const NarrowMatrix& matrix, const float* x, const float* scales, fl
       store(hn::IfThenElseZero(hn::FirstN(Tag<float>(), lanes), blocks.spread(scales, column)),
             prepared + Layout::kScale);
     } else {
-#pragma GCC unroll 8
+      DODIFF_UNROLL(8)
       for (int i = 0; i < Layout::kCodes; ++i) store(factors[i], prepared + i * kWidth);
     }
   }
@@ -170,8 +171,8 @@ HWY_INLINE Floats integer_lane_sums(Words words, const float* chunk) {
   Words sums = hn::Zero(Tag<std::int32_t>());
   if constexpr (kArithmetic == Arithmetic::vnni) {
     // An intrinsic would need a target of its own for all the code around it.
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(low), "v"(first));
-    if constexpr (kBits == 4) asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(high), "v"(second));
+    DODIFF_X86_ACCUMULATE("vpdpbusd", sums.raw, low, first);
+    if constexpr (kBits == 4) DODIFF_X86_ACCUMULATE("vpdpbusd", sums.raw, high, second);
   } else {
     static_assert(kBits == 4, "the sums of pairs of larger products would saturate");
 #if HWY_TARGET == HWY_AVX3
@@ -224,7 +225,7 @@ void code_dots(const NarrowMatrix& matrix, std::int64_t first, std::int64_t coun
   const std::int64_t whole = matrix.columns / Layout::kColumns * Layout::kColumns;
   const std::int64_t last_lanes = (matrix.columns - whole) / Layout::kCodes;
   const auto add_chunk = [&](Floats sum, const std::uint8_t* codes, const float* chunk, std::int64_t column,
-                             std::int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+                             std::int64_t lanes) HWY_ATTR DODIFF_INLINE_LAMBDA {
     prefetch(codes, kAheadBytes);
     const Words words = hn::Xor(load_words(codes, lanes), flip);
     Floats scale = blocks.spread(scales, column);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/sizes.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
 
@@ -27,7 +28,7 @@ constexpr Encoding encoding_of(DType dtype) {
 // Starts to load the line at that distance from `base`, which need not exist.
 inline void prefetch(const void* base, std::int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes), 0, 3);
+  DODIFF_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes));
 }
 
 // A row-major matrix as it is stored. Bytes and nibbles are codes, which stand for (code - zero point) * scale.

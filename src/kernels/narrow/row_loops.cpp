@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dodiff/compiler.h"
 #include "kernels/narrow/read_ahead.hpp"
 #include "kernels/narrow/rounding.hpp"
 
@@ -114,15 +115,15 @@ HWY_INLINE void add_row_group(const std::uint8_t* rows, std::int64_t stride, std
                               Words flip, float* sums, ReadAhead& ahead) {
   constexpr std::int64_t kLine = kLineBytes * 8 / bits_of(kEncoding);
   Floats factors[kRows];
-#pragma GCC unroll 8
+  DODIFF_UNROLL(8)
   for (int i = 0; i < kRows; ++i) factors[i] = splat(x[i]);
   const std::int64_t whole = columns / kWidth * kWidth;
   for (std::int64_t line = 0; line < whole; line += kLine) {
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (int i = 0; i < kRows; ++i) ahead.fetch_line();
     for (std::int64_t j = line; j < std::min(whole, line + kLine); j += kWidth) {
       Floats sum = load(sums + j);
-#pragma GCC unroll 8
+      DODIFF_UNROLL(8)
       for (int i = 0; i < kRows; ++i) sum = hn::MulAdd(factors[i], decode<kEncoding>(rows + i * stride, j, flip), sum);
       store(sum, sums + j);
     }

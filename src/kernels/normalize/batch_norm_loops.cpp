@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dodiff/compiler.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/normalize/batch_norm_loops.cpp"
 #include <hwy/foreach_target.h>
@@ -28,7 +30,7 @@ template <class T>
 HWY_INLINE void look_ahead(const T* elements) {
   constexpr std::uintptr_t kBytesAhead = 4096;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the tensor
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(elements) + kBytesAhead));
+  DODIFF_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(elements) + kBytesAhead));
 }
 
 // The forward map of one vector of channels.

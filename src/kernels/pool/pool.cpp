@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/pool/pool_bands.hpp"
 #include "kernels/pool/pool_planes.hpp"
 
@@ -33,7 +34,7 @@ struct Cells {
 
   template <class Function>
   static HWY_INLINE void each(const Function& function) {
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int part = 0; part < kCount; ++part) function(part);
   }
   static HWY_INLINE Vectors filled(T value) {

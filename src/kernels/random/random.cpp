@@ -1,6 +1,7 @@
 #include "kernels/random/random.hpp"
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/random/random.cpp"
@@ -77,7 +78,7 @@ void fill_group(const RoundKeys& round_keys, Word nonce, std::int64_t group, Wor
     const Words counters = hn::Iota(Tag<Word>(), 0) + splat(static_cast<Word>((group * kGroupCounters) + at));
     Philox lower(counters, splat(nonce));
     Philox upper(counters + splat<Word>(kLanes<Word>), splat(nonce));
-#pragma GCC unroll 10
+    DODIFF_UNROLL(10)
     for (const RandomWords& key : round_keys.keys) {
       lower.mix(key);
       upper.mix(key);

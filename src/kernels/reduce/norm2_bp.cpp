@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce/norm2_bp.cpp"
@@ -43,7 +44,7 @@ void norm2_bp(const LoopOperand* operands, std::int64_t rows, std::int64_t colum
     std::int64_t i = 0;
     if (same_factor && std::isnormal(*at[3] / *at[2])) {
       const Vector<T> factor = splat(*at[3] / *at[2]);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (; i + kN <= columns; i += kN) store(hn::Mul(load(x + i), factor), result + i);
       if (i < columns) store_first(hn::Mul(load_first(x + i, columns - i), factor), result + i, columns - i);
       continue;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/combine.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -46,7 +47,7 @@ struct Reduce {
       return sum_of_lanes<T>(value);
     } else if constexpr (kMerge == Combine::product) {
       const hn::RebindToSigned<Tag<T>> numbers;
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int half = kN / 2; half > 0; half /= 2) {
         const auto partners = hn::Xor(hn::Iota(numbers, 0), hn::Set(numbers, half));
         value = value * hn::TableLookupLanes(value, hn::IndicesFromVec(Tag<T>(), partners));
@@ -82,13 +83,13 @@ struct Reduce {
   template <int kCount>
   static HWY_INLINE void strip(const T* x, std::int64_t rows, std::int64_t stride, T* target, bool first) {
     V totals[kCount];
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int k = 0; k < kCount; ++k) totals[k] = identity();
     for (std::int64_t r = 0; r < rows; ++r, x += stride) {
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int k = 0; k < kCount; ++k) totals[k] = take(totals[k], load(x + k * kN));
     }
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int k = 0; k < kCount; ++k) {
       store(first ? totals[k] : merge(load(target + k * kN), totals[k]), target + k * kN);
     }

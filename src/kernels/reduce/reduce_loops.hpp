@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "dodiff/compiler.h"
 #include "dodiff/dtype.hpp"
 #include "dodiff/kernel.hpp"
 #include "kernels/common/combine.hpp"
@@ -27,7 +28,7 @@ struct ReducePass {
   // Calls `visit(source_offset, length, target_offset, columns)` for the items in [begin, end). `length` counts the
   // elements from the item's first to the end of its part.
   template <class Visit>
-  [[gnu::always_inline]] void for_each_item(std::int64_t begin, std::int64_t end, const Visit& visit) const {
+  DODIFF_ALWAYS_INLINE void for_each_item(std::int64_t begin, std::int64_t end, const Visit& visit) const {
     std::int64_t column = begin % tiles * tile;
     std::int64_t start = begin / tiles % parts * part_length;
     std::int64_t source = begin / tiles / parts * length;

@@ -4,6 +4,7 @@
 
 #include "base/elements.hpp"
 #include "base/sizes.hpp"
+#include "dodiff/compiler.h"
 #include "kernels/common/blocks.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -23,7 +24,7 @@ struct BilinearTaps {
   HWY_INLINE BilinearTaps(Vector<T> place, std::int64_t size) {
     const Vector<T> last = splat(static_cast<T>(size - 1));
     const Vector<T> below = hn::Floor(place);
-#pragma GCC unroll 2
+    DODIFF_UNROLL(2)
     for (int side = 0; side < 2; ++side) {
       const Vector<T> position = below + splat(static_cast<T>(side));
       const Vector<T> weight = side == 0 ? splat<T>(1) - (place - below) : place - below;
@@ -51,7 +52,7 @@ HWY_FLATTEN void read_points(const Bilinear& problem, const KernelCall& call, st
     const BilinearTaps<T> across(at.read(columns), problem.width);
     hn::Vec<Integers> offsets[4];
     Vector<T> weights[4];
-#pragma GCC unroll 4
+    DODIFF_UNROLL(4)
     for (int tap = 0; tap < 4; ++tap) {
       const Vector<T> start = down.positions[tap / 2] * splat(static_cast<T>(problem.width));
       offsets[tap] = hn::ConvertTo(Integers(), start + across.positions[tap % 2]);
@@ -59,7 +60,7 @@ HWY_FLATTEN void read_points(const Bilinear& problem, const KernelCall& call, st
     }
     for (std::int64_t channel = 0; channel < problem.channels; ++channel) {
       Vector<T> total = splat<T>(0);
-#pragma GCC unroll 4
+      DODIFF_UNROLL(4)
       for (int tap = 0; tap < 4; ++tap) {
         total =
             total + vector_chain<T>(weights[tap], hn::GatherIndex(Tag<T>(), image + channel * pixels, offsets[tap]));

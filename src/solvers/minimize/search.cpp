@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/elements.hpp"
+#include "dodiff/compiler.h"
 #include "dodiff/error.hpp"
 #include "solvers/minimize/flat_problem.hpp"
 
@@ -16,7 +17,7 @@ double dot(std::span<const double> a, std::span<const double> b) {
   std::array<double, 8> sums{};
   std::size_t at = 0;
   for (; at + sums.size() <= a.size(); at += sums.size()) {
-#pragma GCC unroll 8
+    DODIFF_UNROLL(8)
     for (std::size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += a[at + lane] * b[at + lane];
   }
   double total = 0;
