@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,9 @@ auto naming_file(const FilePath& path, const Action& action) {
   } catch (const Error& error) {
     throw in_file(path, error);
   } catch (const std::bad_alloc&) {
+    throw in_file(path, Error("out of memory", ErrorKind::out_of_memory));
+  } catch (const std::length_error&) {
+    // In a 32-bit program, a string holds at most 1 GiB.
     throw in_file(path, Error("out of memory", ErrorKind::out_of_memory));
   }
 }
