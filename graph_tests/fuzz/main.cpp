@@ -93,7 +93,7 @@ constexpr auto kReaders = std::to_array<Reader>({
 
 const Reader& reader() {
   static const char* const name = std::getenv("DODIFF_READER");
-  const auto* const found = std::ranges::find(kReaders, name == nullptr ? "" : name, &Reader::extension);
+  const auto found = std::ranges::find(kReaders, name == nullptr ? "" : name, &Reader::extension);
   if (found == kReaders.end()) report_finding("DODIFF_READER names no reader");
   return *found;
 }

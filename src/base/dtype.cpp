@@ -71,7 +71,7 @@ std::string_view to_string(DType dtype) { return describe(dtype).name; }
 std::size_t size_of(DType dtype) { return describe(dtype).bytes; }
 
 DType dtype_named(std::string_view name) {
-  const auto* found = std::ranges::find(kTypes, name, &Description::name);
+  const auto found = std::ranges::find(kTypes, name, &Description::name);
   if (found != kTypes.end()) return static_cast<DType>(found - kTypes.begin());
   std::vector<std::string> names;
   names.reserve(kTypes.size());

@@ -107,7 +107,7 @@ constexpr std::array kPasses{
 };
 
 std::size_t place_of(std::string_view name) {
-  const auto* const found = std::ranges::find(kPasses, name, &Pass::name);
+  const auto found = std::ranges::find(kPasses, name, &Pass::name);
   if (found == kPasses.end()) fail("there is no pass \"{}\"; the passes are {}", name, join(compiler_passes()));
   return static_cast<std::size_t>(found - kPasses.begin());
 }

@@ -38,7 +38,7 @@ Amount amount_of(std::string_view cell, char decimal) {
   // The shortest digits, as in "1.25e+02".
   std::array<char, 32> buffer{};
   const char* const end =
-      std::to_chars(buffer.begin(), buffer.end(), std::abs(*value), std::chars_format::scientific).ptr;
+      std::to_chars(buffer.data(), buffer.data() + buffer.size(), std::abs(*value), std::chars_format::scientific).ptr;
   const std::string_view text(buffer.data(), end);
   const std::size_t mark = text.find('e');
   int exponent = 0;

@@ -10,7 +10,8 @@ namespace dodiff {
 // A number for people to read, with so many significant digits, in any locale.
 inline std::string figure(double number, int digits = 5) {
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), number, std::chars_format::general, digits).ptr};
+  return {text.data(),
+          std::to_chars(text.data(), text.data() + text.size(), number, std::chars_format::general, digits).ptr};
 }
 
 // At most about `bytes` long: the middle is left out, between whole UTF-8 characters.

@@ -81,7 +81,7 @@ NpyHeader read_npy_header(InputFile& file) {
   }
   const std::string_view description = field(header, "'descr':'", "'");
   const std::string_view code = description.substr(std::min(description.find_first_not_of("<>|="), description.size()));
-  const auto* const found = std::ranges::find(kTypeCodes, code);
+  const auto found = std::ranges::find(kTypeCodes, code);
   const std::int64_t length = string_length(code);
   if (length <= 0 && (code.empty() || found == kTypeCodes.end())) return {.unreadable = why_unreadable(description)};
   const std::string_view order = field(header, "'fortran_order':", ",}");

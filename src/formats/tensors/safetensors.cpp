@@ -29,7 +29,7 @@ struct Entry {
 
 Entry read_entry(const Json& member) {
   const std::string& type_name = member.at("dtype").text();
-  const auto* const found = std::ranges::find(kTypeNames, type_name);
+  const auto found = std::ranges::find(kTypeNames, type_name);
   if (found == kTypeNames.end()) fail("its element type {} is not supported", type_name);
   const auto dtype = static_cast<DType>(found - kTypeNames.begin());
 

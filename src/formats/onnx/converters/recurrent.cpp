@@ -50,7 +50,7 @@ std::vector<GateActivation> activations_of(const Call& call) {
   std::vector<GateActivation> all;
   for (std::string name : call.attribute("activations").texts) {
     for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    const auto* const found = std::ranges::find(kActivations, name, &ActivationName::onnx);
+    const auto found = std::ranges::find(kActivations, name, &ActivationName::onnx);
     if (found == kActivations.end()) fail("the activation \"{}\" is unknown", name);
     all.push_back({.name = std::string(found->own),
                    .alpha = found->parameters > 0 ? next("activation_alpha", alphas, found->alpha) : found->alpha,
