@@ -96,6 +96,22 @@ add_test(NAME report_skips COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/report_skip
 add_subdirectory(fuzz)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
+add_test(NAME check_portable COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_portable_test.sh)
+
+# Clang reads the public headers, with the standard library that this build uses.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set(DODIFF_CLANG ${CMAKE_CXX_COMPILER})
+  separate_arguments(clang_flags NATIVE_COMMAND "${CMAKE_CXX_FLAGS}")
+else()
+  find_program(DODIFF_CLANG NAMES clang++-19 clang++-22 clang++)
+endif()
+if(DODIFF_CLANG AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME check_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_exports_test.sh ${DODIFF_CLANG})
+  add_test(NAME exports COMMAND ${PROJECT_SOURCE_DIR}/tools/dev/check_exports.py
+    $<TARGET_FILE:dodiff_shared> ${PROJECT_SOURCE_DIR}/include ${DODIFF_CLANG} ${clang_flags})
+else()
+  dodiff_skip(exports "the exported symbols are checked only in a native ELF build, and with Clang installed")
+endif()
 
 add_test(NAME snippets COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_snippets_test.sh)
 add_test(NAME links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_links_test.sh)
@@ -118,6 +134,9 @@ foreach(source IN LISTS examples)
   dodiff_configure(example_${name})
   target_compile_options(example_${name} PRIVATE ${DODIFF_OPTIMIZE_NONE})
   target_link_libraries(example_${name} PRIVATE dodiff::dodiff Eigen3::Eigen ${${name}_libraries})
+  if(WIN32) # beside the DLL
+    set_target_properties(example_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  endif()
   if(${name}_arguments)
     add_test(NAME example_${name}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/in_corpus.sh $<TARGET_FILE:example_${name}> ${${name}_arguments})

@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(dodiff ${sources})
 add_library(dodiff::dodiff ALIAS dodiff)
 dodiff_configure(dodiff)
-if(WIN32)
+if(WIN32 AND PROJECT_IS_TOP_LEVEL)
   # A program finds a DLL in its own folder.
   set_target_properties(dodiff PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

@@ -21,7 +21,9 @@ endif()
 add_executable(program program.cpp)
 target_link_libraries(program PRIVATE dodiff::dodiff)
 # These are stricter than dodiff's own, so its headers pass only as system headers.
-set_property(SOURCE program.cpp PROPERTY COMPILE_OPTIONS -Wall -Wextra -Wconversion -Wfloat-equal -Weffc++ -Werror)
+if(NOT MSVC)
+  set_property(SOURCE program.cpp PROPERTY COMPILE_OPTIONS -Wall -Wextra -Wconversion -Wfloat-equal -Weffc++ -Werror)
+endif()
 
 foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS LINK_OPTIONS)
   string(APPEND inherited $<TARGET_PROPERTY:program,${property}>)

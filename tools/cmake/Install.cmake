@@ -19,25 +19,34 @@ install(FILES ${PROJECT_BINARY_DIR}/dodiff-config.cmake ${PROJECT_BINARY_DIR}/do
 
 # `Requires` would also give a program the compiler flags of these libraries, whose headers it never sees.
 set(dependency_flags)
+set(definitions)
 if(library_type STREQUAL "STATIC_LIBRARY")
   get_target_property(highway_library hwy::hwy LOCATION)
   foreach(library IN LISTS highway_library UTF8PROC_LINK_LIBRARIES ZLIB_LIBRARIES OpenMP_CXX_LIBRARIES)
+    if(NOT IS_ABSOLUTE ${library}) # "optimized" or "debug"
+      continue()
+    endif()
     cmake_path(GET library PARENT_PATH folder)
     if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
       string(APPEND dependency_flags " -L${folder}")
     endif()
     cmake_path(GET library STEM name)
-    string(REGEX REPLACE "^lib" " -l" flag ${name})
-    string(APPEND dependency_flags ${flag})
+    if(NOT MSVC)
+      string(REGEX REPLACE "^lib" "" name ${name})
+    endif()
+    string(APPEND dependency_flags " -l${name}")
   endforeach()
+elseif(WIN32)
+  set(definitions " -DDODIFF_SHARED")
 endif()
 file(RELATIVE_PATH header_folder ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/dodiff.pc.in dodiff.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/dodiff.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(TARGET dodiff_command)
-  # The command finds a shared library wherever the prefix is moved.
+  # The command finds a shared library wherever the prefix is moved. A DLL is installed beside it.
   file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(dodiff_command PROPERTIES INSTALL_RPATH $ORIGIN/${library_folder})
+  set_property(TARGET dodiff_command APPEND PROPERTY INSTALL_RPATH
+    $<IF:$<BOOL:${APPLE}>,@loader_path,$ORIGIN>/${library_folder})
   install(TARGETS dodiff_command)
 endif()

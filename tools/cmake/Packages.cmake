@@ -1,5 +1,8 @@
-# `cpack` makes a Debian package and an archive of what `cmake --install` installs.
-set(CPACK_GENERATOR DEB TGZ)
+# `cpack` makes an archive of what `cmake --install` installs, and on Linux a Debian package too.
+set(CPACK_GENERATOR TGZ)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
 set(CPACK_PACKAGE_FILE_NAME dodiff-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The dodiff project" CACHE STRING "The maintainer that packages name")
 set(CPACK_PACKAGE_DESCRIPTION "The C++20 library, its headers, its CMake and pkg-config files, and the dodiff command.")

@@ -133,7 +133,8 @@ def declarations() -> dict[str, list[tuple[str, str]]]:
     found = defaultdict(list)
     include = ROOT / "include" / "dodiff"
     for header in [*sorted(include.glob("ops/*.hpp")), include / "control_flow.hpp"]:
-        for match in re.finditer(r"^(\w+) (\w+)\(([^;]*)\);", header.read_text(encoding="utf-8"), re.MULTILINE):
+        text = header.read_text(encoding="utf-8")
+        for match in re.finditer(r"^DODIFF_API (\w+)\s(\w+)\(([^;]*)\);", text, re.MULTILINE):
             parameters = re.sub(r",\s*SourceLocation where = .*", "", " ".join(match[3].split()))
             parameters = re.sub(r"const |&|std::", "", parameters)
             found[match[2]].append((header.relative_to(include).as_posix(), f"{match[1]} {match[2]}({parameters})"))

@@ -48,7 +48,7 @@ struct Pairs {
 
   static HWY_INLINE __m512i narrowed(Floats lower, Floats upper) {
     __m512i result;
-    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(result) : "v"(lower.raw), "v"(upper.raw));
+    DODIFF_X86_COMPUTE("vcvtne2ps2bf16", result, upper.raw, lower.raw);
     return result;
   }
 
