@@ -1,4 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/platform/posix/[^/]*$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/platform/windows/[^/]*$")
+endif()
 add_library(dodiff ${sources})
 add_library(dodiff::dodiff ALIAS dodiff)
 dodiff_configure(dodiff)
@@ -51,7 +56,7 @@ foreach(source IN LISTS sources)
       set(level ${DODIFF_OPTIMIZE_SPEED})
     endif()
   endforeach()
-  if(name MATCHES "^kernels/|^codegen/(interpreter|routine)|^runtime/" AND NOT name MATCHES "^runtime/(cpu_quota|plan|stopwatch)")
+  if(name MATCHES "^kernels/|^codegen/(interpreter|routine)|^runtime/" AND NOT name MATCHES "^runtime/(plan|stopwatch)")
     set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS ${DODIFF_OPTIMIZE_ALWAYS})
   else()
     set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:${level}>)
@@ -70,11 +75,21 @@ endif()
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
-  ALONE "^(kernels|runtime)/" "^formats/load" "^base/tensor_random" "^function/(inspection|profile)" "^graph/listing"
+  ALONE "^(kernels|platform|runtime)/" "^formats/load" "^base/tensor_random" "^function/(inspection|profile)" "^graph/listing"
     "^interpreter/run_op" "^ops/(index/subscripts|random/keys)" "^train/optimizers/"
     "^transforms/(copier|copy|edit|gradient_check|jacobian|jvp|narrow_weights|pattern|transplant|vmap)\\."
   PARTS "^formats/(csv/|file/gzip|file/zip_|report/|tensors/(idx|np))" "^formats/onnx/(element_types|export/)"
     "^formats/tensorflow/")
+
+# The command and the benchmarks call the platform layer, which a shared library hides, so they link their own copy.
+set(platform_sources ${sources})
+list(FILTER platform_sources INCLUDE REGEX "/platform/((posix|windows)/)?[^/]*$")
+if(NOT WIN32)
+  set_property(SOURCE ${platform_sources} APPEND PROPERTY COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
+endif()
+add_library(dodiff_platform STATIC EXCLUDE_FROM_ALL ${platform_sources})
+dodiff_configure(dodiff_platform)
+target_include_directories(dodiff_platform PUBLIC .)
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <map>
 
-#include "runtime/cpu_quota.hpp"
+#include "platform/cpu_quota.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
@@ -18,6 +18,8 @@
 
 namespace dodiff::runtime {
 namespace {
+
+using platform::cpu_quota;
 
 // The quota on a machine where /proc/self/cgroup holds `groups`, and /sys/fs/cgroup these files. 0 stands for none.
 double quota_given(const std::string& groups, const std::map<std::string, std::string>& files) {

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/elements.hpp"
-#include "base/huge_pages.hpp"
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "platform/memory.hpp"
 
 namespace dodiff {
 
@@ -43,7 +43,7 @@ struct TrailingAllocator {
     if (block == nullptr) fail(ErrorKind::out_of_memory, "out of memory: cannot allocate a tensor of {} bytes", bytes);
     *start = static_cast<T*>(block) + count;
     std::align(kAlignment, bytes, *start, room);
-    ask_for_huge_pages(*start, bytes);
+    platform::ask_for_huge_pages(*start, bytes);
 #ifdef ASAN_POISON_MEMORY_REGION
     // What aligning leaves over would hide a short overrun from the address sanitizer.
     ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(*start) + bytes, room - bytes);

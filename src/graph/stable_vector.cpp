@@ -1,12 +1,12 @@
 #include "graph/stable_vector.hpp"
 
-#include "base/huge_pages.hpp"
+#include "platform/memory.hpp"
 
 namespace dodiff {
 
 void* allocate_chunk(std::size_t bytes) {
   void* const chunk = ::operator new(bytes);
-  ask_for_huge_pages(chunk, bytes);
+  platform::ask_for_huge_pages(chunk, bytes);
   return chunk;
 }
 

@@ -8,6 +8,7 @@
 
 #include "kernels/common/math-inl.hpp"
 #include "kernels/elementwise/gamma.hpp"
+#include "platform/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
@@ -77,7 +78,8 @@ HWY_NOINLINE Vector<T> vector_lgamma(Vector<T> x) {
   constexpr T kOffset = 0.41893853320467274178;  // (log(2 pi) - 1) / 2
   const auto stirling = hn::MulAdd(x - splat<T>(0.5), logarithm - one, hn::MulAdd(series, inverse, splat(kOffset)));
   return unless<T>(
-      hn::Not(usual), hn::IfThenElse(far, stirling, near), [](T a) { return static_cast<T>(log_gamma(a)); }, x);
+      hn::Not(usual), hn::IfThenElse(far, stirling, near), [](T a) { return static_cast<T>(platform::log_gamma(a)); },
+      x);
 }
 
 // The sum of (x + k)^-(order + 1): its first terms one by one, and the rest by Euler and Maclaurin's formula.

@@ -65,12 +65,6 @@ double zeta_anywhere(int s, double x) {
 
 }  // namespace
 
-double log_gamma(double x) {
-  // std::lgamma writes the sign to a global variable, on which threads would race.
-  int sign = 0;
-  return lgamma_r(x, &sign);
-}
-
 double polygamma(int order, double x) {
   return order == 0 ? digamma(x) : polygamma_factor(order) * zeta_anywhere(order + 1, x);
 }

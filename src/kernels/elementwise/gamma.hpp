@@ -10,8 +10,7 @@ inline constexpr std::array kBernoulli{1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 /
                                        5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 inline constexpr double kAsymptotic = 10;
 
-// log |Γ(x)|, and its derivative of `order` + 1.
-double log_gamma(double x);
+// The derivative of order `order` + 1 of log |Γ(x)|.
 double polygamma(int order, double x);
 
 // (-1)^(order + 1) order!, by which polygamma differs from a sum of inverse powers.

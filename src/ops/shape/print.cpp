@@ -8,6 +8,7 @@
 
 #include "dodiff/io.hpp"
 #include "ops/support/rules.hpp"
+#include "platform/terminal.hpp"
 
 namespace dodiff {
 namespace ops {
@@ -80,7 +81,7 @@ PrintSink set_print_sink(PrintSink sink) {
 void print_to_stderr(std::string_view label, const Tensor& value) {
   // One write keeps the lines of different threads apart. If it fails, the computation goes on.
   const std::string text = message("{}{}{}\n", printable(label), label.empty() ? "" : ": ", value);
-  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+  platform::write_text(stderr, text);
 }
 
 }  // namespace dodiff

@@ -6,6 +6,7 @@
 
 #include "formats/file/file.hpp"
 #include "graph/inference.hpp"
+#include "platform/interruption.hpp"
 #include "solvers/support/checks.hpp"
 #include "train/checkpoints/checkpoint_folder.hpp"
 #include "train/checkpoints/fingerprint.hpp"
@@ -16,7 +17,6 @@
 #include "train/loop/bad_rows.hpp"
 #include "train/loop/early_stopping.hpp"
 #include "train/loop/evaluator.hpp"
-#include "train/loop/interruption.hpp"
 #include "train/report/progress_bar.hpp"
 #include "train/seeds.hpp"
 
@@ -365,7 +365,7 @@ class Run {
   void agree_on_stopping(bool listener_stops) {
     // One interruption outweighs the listeners of all ranks.
     const double interrupt = peers_.size() + 1;
-    const bool is_interrupted = interruption_ && Interruption::is_requested();
+    const bool is_interrupted = interruption_ && platform::Interruption::is_requested();
     const double votes = peers_.sum(is_interrupted ? interrupt : listener_stops ? 1 : 0);
     if (votes > 0) state_.history.ending = votes >= interrupt ? Ending::interrupted : Ending::stopped_by_listener;
   }
@@ -377,7 +377,7 @@ class Run {
   std::unique_ptr<Learner> learner_;
   RunState state_;
   std::optional<Evaluator> evaluator_;
-  std::optional<Interruption> interruption_;
+  std::optional<platform::Interruption> interruption_;
   // The model's values before the step under way.
   std::vector<Tensor> held_;
   // What the data's source was last told.

@@ -1,12 +1,11 @@
 #include "train/report/progress_bar.hpp"
 
-#include <unistd.h>
-
 #include <cmath>
 #include <cstdio>
 
 #include "base/message.hpp"
 #include "formats/report/figures.hpp"
+#include "platform/terminal.hpp"
 
 namespace dodiff::train {
 namespace {
@@ -15,7 +14,7 @@ constexpr const char* kEraseLine = "\r\x1b[K";
 
 }  // namespace
 
-ProgressBar::ProgressBar(std::int64_t epochs) : epochs_(epochs), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(std::int64_t epochs) : epochs_(epochs), on_terminal_(platform::is_terminal(stderr)) {}
 
 std::string ProgressBar::title(std::int64_t epoch) const {
   const std::string number = std::to_string(epoch);
@@ -28,7 +27,7 @@ void ProgressBar::show_step(std::int64_t epoch, double share_done, double loss) 
   const std::string line = message("{}{} [{:<24}] {:>3}%  loss {}", kEraseLine, title(epoch),
                                    std::string(static_cast<std::size_t>(24 * share_done), '#'),
                                    static_cast<int>(100 * share_done), figure(loss));
-  std::fputs(line.c_str(), stderr);
+  platform::write_text(stderr, line);
   drawn_at_ = Clock::now();
   is_drawn_ = true;
 }
@@ -43,12 +42,12 @@ void ProgressBar::show_epoch(std::int64_t epoch, const Epoch& record) {
 
 void ProgressBar::show_line(const std::string& line) {
   erase();
-  std::fputs((line + '\n').c_str(), stderr);
+  platform::write_text(stderr, line + '\n');
   line_at_ = Clock::now();
 }
 
 void ProgressBar::erase() {
-  if (is_drawn_) std::fputs(kEraseLine, stderr);
+  if (is_drawn_) platform::write_text(stderr, kEraseLine);
   is_drawn_ = false;
 }
 

@@ -1,10 +1,10 @@
-#include "train/loop/interruption.hpp"
+#include "platform/interruption.hpp"
 
 #include <atomic>
 #include <csignal>
 #include <mutex>
 
-namespace dodiff::train {
+namespace dodiff::platform {
 namespace {
 
 std::atomic<bool> requested = false;
@@ -35,4 +35,4 @@ Interruption::~Interruption() {
 
 bool Interruption::is_requested() { return requested; }
 
-}  // namespace dodiff::train
+}  // namespace dodiff::platform

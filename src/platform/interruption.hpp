@@ -1,8 +1,9 @@
 #pragma once
 
-namespace dodiff::train {
+namespace dodiff::platform {
 
-// While any of these lives, SIGINT and SIGTERM are only noted. The last to go puts back the earlier handlers.
+// While any of these lives, SIGINT and SIGTERM are only noted, as is Ctrl-Break on Windows. The last to go puts back
+// the earlier handlers.
 class Interruption {
  public:
   Interruption();
@@ -13,4 +14,4 @@ class Interruption {
   static bool is_requested();
 };
 
-}  // namespace dodiff::train
+}  // namespace dodiff::platform

@@ -1,10 +1,10 @@
-#include "runtime/cpu_quota.hpp"
+#include "platform/cpu_quota.hpp"
 
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
 
-namespace dodiff::runtime {
+namespace dodiff::platform {
 namespace {
 
 // No quota is "max" in version 2, which reads as 0, and -1 in version 1.
@@ -41,4 +41,4 @@ std::optional<double> cpu_quota(const std::string& root) {
   return least;
 }
 
-}  // namespace dodiff::runtime
+}  // namespace dodiff::platform
