@@ -93,6 +93,7 @@ elseif(NOT TARGET dodiff::mpi OR NOT MPIEXEC_EXECUTABLE)
 endif()
 add_test(NAME report_skips COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/report_skips_test.sh)
 
+add_subdirectory(c_api)
 add_subdirectory(fuzz)
 
 add_test(NAME check_layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers_test.sh)
@@ -160,7 +161,7 @@ endif()
 if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/install_test.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(install PROPERTIES
-    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
+    ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
 # That test builds the program; this target gives the linter its flags.
 add_library(consumer_program OBJECT EXCLUDE_FROM_ALL install/program.cpp)

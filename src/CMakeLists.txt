@@ -29,7 +29,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   # As when it is installed, the consumer's warnings do not apply to our headers.
   set_target_properties(dodiff PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endif()
-target_include_directories(dodiff SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(dodiff SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR})
 dodiff_use_openmp(dodiff)
 target_link_libraries(dodiff PRIVATE
   hwy::hwy ZLIB::ZLIB
@@ -65,6 +65,10 @@ endforeach()
 
 target_link_libraries(dodiff PRIVATE ${UTF8PROC_LINK_LIBRARIES})
 set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIRS})
+
+file(GLOB c_api CONFIGURE_DEPENDS c_api/*.cpp)
+set_property(SOURCE ${c_api} APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIRS})
+set_property(SOURCE ${c_api} APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_VERSION="${PROJECT_VERSION}")
 
 if(DODIFF_HAS_XBYAK)
   set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_HAS_XBYAK)

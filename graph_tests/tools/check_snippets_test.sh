@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails unless each C++ snippet of the manual is, line by line and in order, part of a program that the tests build and
+# Fails unless each C or C++ snippet of the manual is, line by line and in order, part of a program that the tests build and
 # run. The signatures in ops.md are left out, since they are copied from the headers.
 set -euo pipefail
 shopt -s extglob
@@ -23,4 +23,4 @@ awk '
   }
   start && line != "" && line !~ /^\/\// { snippet[++count] = line }
   END { exit failed || snippets == 0 }
-' docs/examples/*.cpp graph_tests/install/*.cpp ./*.md docs/*.md docs/*/!(ops).md
+' docs/examples/*.c?(pp) graph_tests/install/*.cpp graph_tests/install/c/*.c ./*.md docs/*.md docs/*/!(ops).md

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <dodiff/by_name.hpp>
 #include <limits>
 #include <new>
 
@@ -129,7 +130,7 @@ void declare(CLI::App& app, TrainCommand& train) {
   add_table(app, train.data);
   app.add_flag("--standardize", train.standardize, "Scale each feature to mean 0 and deviation 1, inside the model");
   app.add_option("--optimizer", train.optimizer)
-      ->transform(CLI::IsMember(TrainCommand::optimizer_names(), CLI::ignore_case))
+      ->transform(CLI::IsMember(optimizer_names(), CLI::ignore_case))
       ->capture_default_str();
   app.add_option("--lr", train.lr, "By default the optimiser's own")->type_name("X")->check(not_negative);
   app.add_option("--momentum", train.momentum, "For sgd and rmsprop")->type_name("X")->check(not_negative);

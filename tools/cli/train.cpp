@@ -5,12 +5,12 @@
 
 #include <cmath>
 #include <csignal>
+#include <dodiff/by_name.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/interchange.hpp>
 #include <dodiff/modes.hpp>
 #include <dodiff/pictures.hpp>
 #include <filesystem>
-#include <map>
 
 #include "graphviz.hpp"
 #include "paths.hpp"
@@ -23,22 +23,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-template <class Rule>
-Optimizer configured(const TrainCommand& command) {
-  Rule rule;
-  if (command.lr) rule.lr = *command.lr;
-  if (command.weight_decay) rule.weight_decay = *command.weight_decay;
-  if constexpr (requires { rule.momentum; }) rule.momentum = command.momentum;
-  return Recipe{.optimizer = rule, .clip_norm = command.clip_norm};
+Attributes optimizer_settings(const TrainCommand& command) {
+  Attributes settings;
+  if (command.lr && command.optimizer != "lbfgs") settings.emplace("lr", *command.lr);
+  if (command.weight_decay) settings.emplace("weight_decay", *command.weight_decay);
+  if (command.momentum != 0) settings.emplace("momentum", command.momentum);
+  if (!std::isinf(command.clip_norm)) settings.emplace("clip_norm", command.clip_norm);
+  return settings;
 }
-
-const std::map<std::string, Optimizer (*)(const TrainCommand&)> kOptimizers{
-    {"adabelief", configured<AdaBelief>}, {"adadelta", configured<AdaDelta>},
-    {"adagrad", configured<AdaGrad>},     {"adam", configured<Adam>},
-    {"adamax", configured<AdaMax>},       {"adamw", configured<AdamW>},
-    {"amsgrad", configured<AMSGrad>},     {"nadam", configured<Nadam>},
-    {"rmsprop", configured<RMSProp>},     {"sgd", configured<SGD>},
-};
 
 // Before the training, not after it.
 void check_destination(const std::string& path, const TrainCommand& command) {
@@ -154,11 +146,9 @@ void save_unfinished(const Graph& model, const fs::path& destination) {
 // Returns whether it was interrupted.
 bool train(const TrainCommand& command, const Ranks& ranks) {
   FitOptions options = command.fit;
-  if (command.optimizer != "lbfgs") {
-    options.optimizer = kOptimizers.at(command.optimizer)(command);
-  } else {
-    if (command.lr && ranks.is_first()) print_note("lbfgs finds its own steps, so --lr has no effect");
-    options.optimizer = LBFGS{};
+  options.optimizer = optimizer_named(command.optimizer, optimizer_settings(command));
+  if (command.optimizer == "lbfgs" && command.lr && ranks.is_first()) {
+    print_note("lbfgs finds its own steps, so --lr has no effect");
   }
   options.progress = true;
   options.profile = !command.report.empty();
@@ -191,12 +181,6 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
 }
 
 }  // namespace
-
-std::vector<std::string> TrainCommand::optimizer_names() {
-  std::vector<std::string> names{"lbfgs"};
-  for (const auto& [name, make] : kOptimizers) names.push_back(name);
-  return names;
-}
 
 std::optional<std::string> TrainCommand::conflict() const {
   if (momentum != 0 && optimizer != "sgd" && optimizer != "rmsprop") return "--momentum is for sgd and rmsprop";

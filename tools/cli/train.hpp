@@ -18,8 +18,6 @@ struct Exit : std::exception {
 };
 
 struct TrainCommand {
-  static std::vector<std::string> optimizer_names();
-
   std::string model;
   std::string output;
   TableFile data;

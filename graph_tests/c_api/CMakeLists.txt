@@ -1,0 +1,58 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(c_api_tests ${sources} ../function/allocations.cpp)
+dodiff_configure(c_api_tests)
+target_include_directories(c_api_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(c_api_tests PRIVATE dodiff_test_support)
+add_test(NAME c_api COMMAND c_api_tests)
+
+set(library)
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_CROSSCOMPILING)
+  set(library $<TARGET_FILE:dodiff_shared>)
+endif()
+add_test(NAME c_api_abi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi_test.sh ${library})
+
+# The example in C, which starts from a model that another program writes.
+enable_language(C)
+add_executable(example_fine-tune-onnx ${PROJECT_SOURCE_DIR}/docs/examples/fine-tune-onnx.c)
+set_target_properties(example_fine-tune-onnx PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+add_executable(quadrants_model programs/quadrants_model.cpp)
+foreach(program example_fine-tune-onnx quadrants_model)
+  dodiff_configure(${program})
+  target_compile_options(${program} PRIVATE ${DODIFF_OPTIMIZE_NONE})
+  target_link_libraries(${program} PRIVATE dodiff::dodiff)
+  if(WIN32) # beside the DLL
+    set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  else()
+    set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/graph_tests)
+  endif()
+endforeach()
+add_test(NAME quadrants_model COMMAND quadrants_model quadrants.onnx)
+add_test(NAME example_fine-tune-onnx COMMAND example_fine-tune-onnx quadrants.onnx quadrants-turned.onnx)
+set_tests_properties(quadrants_model PROPERTIES FIXTURES_SETUP quadrants)
+set_tests_properties(example_fine-tune-onnx PROPERTIES FIXTURES_REQUIRED quadrants)
+
+# The install test builds this program; the target gives the linter its flags.
+add_library(consumer_c_program OBJECT EXCLUDE_FROM_ALL ../install/c/program.c)
+target_link_libraries(consumer_c_program PRIVATE dodiff::dodiff)
+
+# Debian's SciPy is only for its own Python, which need not be the first on the path.
+set(python)
+foreach(candidate python3 /usr/bin/python3 python)
+  execute_process(COMMAND ${candidate} -c "import importlib.util; importlib.util.find_spec('scipy').name"
+    RESULT_VARIABLE failure OUTPUT_QUIET ERROR_QUIET)
+  if(NOT failure)
+    set(python ${candidate})
+    break()
+  endif()
+endforeach()
+if(NOT TARGET dodiff_shared OR CMAKE_CROSSCOMPILING OR CMAKE_CXX_FLAGS MATCHES "sanitize")
+  dodiff_skip(c_api_python "this build has no shared library that Python can load")
+elseif(NOT python)
+  dodiff_skip(c_api_python "no Python with SciPy was found (python3-scipy on Debian)")
+else()
+  add_test(NAME example_scipy_minimize
+    COMMAND ${python} ${PROJECT_SOURCE_DIR}/docs/examples/scipy_minimize.py $<TARGET_FILE:dodiff_shared>)
+  foreach(name misuse numpy)
+    add_test(NAME c_api_${name} COMMAND ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py $<TARGET_FILE:dodiff_shared>)
+  endforeach()
+endif()
