@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "images/options.hpp"
 #include "inputs.hpp"
 #include "tables.hpp"
 #include "timing.hpp"
@@ -18,9 +19,12 @@ struct RunCommand {
   std::string model;
   InputFiles inputs;
   TableFile table;
+  ImageOptions images;
   std::vector<std::string> outputs;
   std::string output_file;
   CompileOptions compile;
+  // Why the options do not go together, if they do not.
+  std::optional<std::string> conflict() const;
   void operator()() const;
 };
 

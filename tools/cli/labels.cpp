@@ -37,12 +37,6 @@ std::optional<std::int64_t> as_index(const std::string& name, std::int64_t count
   return std::to_string(index) == name ? std::optional(index) : std::nullopt;
 }
 
-std::vector<std::string> numbered_classes(std::int64_t count) {
-  std::vector<std::string> names(count);
-  for (std::int64_t index = 0; index < count; ++index) names[index] = std::to_string(index);
-  return names;
-}
-
 // Where a class is one too many, it is likely to be a misspelling.
 std::string rarest_class(const Table& table) {
   const Sizes labels = table.labels.to_vector<std::int64_t>();
@@ -106,13 +100,26 @@ void classes_of_numbers(Table& table, std::int64_t count, const TableFile& file)
 
 }  // namespace
 
+std::vector<std::string> numbered_classes(std::int64_t count) {
+  std::vector<std::string> names(count);
+  for (std::int64_t index = 0; index < count; ++index) names[index] = std::to_string(index);
+  return names;
+}
+
+std::vector<std::string> sorted_classes(std::vector<std::string> names) {
+  // As in a table, numbers sort by value, and come before words.
+  std::ranges::sort(names, {}, [](const std::string& name) {
+    return std::pair<double, std::string_view>(as_number(name).value_or(HUGE_VAL), name);
+  });
+  return names;
+}
+
 void number_classes(const std::vector<std::string>& labels, const TableFile& file, Table& table) {
   table.classes = file.selection.classes;
   if (table.classes.empty()) {
-    // As in a table, numbers sort by value, and come before words.
-    std::set<std::pair<double, std::string_view>> sorted;
-    for (const std::string& label : labels) sorted.emplace(as_number(label).value_or(HUGE_VAL), class_name(label));
-    for (const auto& [number, name] : sorted) table.classes.emplace_back(name);
+    std::set<std::string_view> names;
+    for (const std::string& label : labels) names.insert(class_name(label));
+    table.classes = sorted_classes({names.begin(), names.end()});
   }
   std::map<std::string_view, std::int64_t> indices;
   for (std::int64_t index = 0; index < std::ssize(table.classes); ++index) indices.emplace(table.classes[index], index);

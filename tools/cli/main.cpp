@@ -13,6 +13,7 @@
 
 #include "commands.hpp"
 #include "dodiff/ops/print.hpp"
+#include "images/augmentation.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 #include "train.hpp"
@@ -99,6 +100,29 @@ void add_table(CLI::App& app, TableFile& table) {
       "Whether the first row holds names; by default found from the file");
 }
 
+void add_images(CLI::App& app, ImageOptions& images) {
+  for (const ImageSetting& setting : kImageSettings) {
+    const auto set = [&images, &setting](const std::string& value) { images.settings[setting.option] = value; };
+    app.add_option_function<std::string>(setting.option, set, setting.help)->type_name(setting.values)->group("Images");
+  }
+  app.add_flag("--skip-unreadable", images.skip_unreadable, "Leave out broken images and those in other formats")
+      ->group("Images");
+}
+
+void add_fine_tuning(CLI::App& app, ImageOptions& images) {
+  app.add_flag("--replace-head", images.replace_head, "Replace the last layer with a new one that fits the classes")
+      ->group("Images");
+  CLI::Option* freeze =
+      app.add_flag("--freeze", images.freeze, "Freeze the rest, and train only the last layer")->group("Images");
+  add_list(app, "--thaw", images.thaw, "PATTERN", "With --freeze, also train the parameters with this in their names")
+      ->needs(freeze)
+      ->group("Images");
+  add_list(app, "--augment", images.augment, "A,B,...", "Change each training image at random in these ways")
+      ->delimiter(',')
+      ->check(CLI::IsMember(Augmentation::kind_names()))
+      ->group("Images");
+}
+
 void add_computing(CLI::App& app, InputFiles& inputs, CompileOptions& compile) {
   add_inputs(app, inputs);
   add_compiling(app, compile);
@@ -108,9 +132,10 @@ void declare(CLI::App& app, RunCommand& run) {
   add_model(app, run.model);
   add_computing(app, run.inputs, run.compile);
   add_list(app, "--output", run.outputs, "NAME", "A variable to compute; by default the model's outputs");
-  app.add_option("--data", run.table.path, "A CSV file, or arrays, for the inputs that nothing else feeds")
-      ->type_name("FILE");
+  app.add_option("--data", run.table.path, "A CSV file, arrays or a folder of images, for the inputs not yet fed")
+      ->type_name("PATH");
   add_table(app, run.table);
+  add_images(app, run.images);
   app.add_option("-o", run.output_file, "Write the results to a .csv, .npy or .npz file, else as safetensors")
       ->type_name("FILE");
   app.add_flag("--check-finite", run.compile.check_finite, "Fail if an output is not finite, and name the op at fault");
@@ -120,14 +145,20 @@ void declare(CLI::App& app, TrainCommand& train) {
   const CLI::Validator positive = CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description("");
   const CLI::Validator not_negative = real_within(0, Limits::max(), "finite and not negative");
   add_model(app, train.model);
-  app.add_option("--data", train.data.path, "A CSV file, or npz or safetensors")->type_name("FILE")->required();
-  add_list(app, "--label", train.data.selection.labels, "COLUMN", "By name, or by number from 1; -1 is the last")
+  app.add_option("--data", train.data.path,
+                 "A CSV, npz or safetensors file, or a folder with a subfolder of PNG and JPEG images for each class")
+      ->type_name("PATH")
       ->required();
-  app.add_option("--loss", train.loss)->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}))->required();
+  add_list(app, "--label", train.data.selection.labels, "COLUMN",
+           "Required for a file: by name, or by number from 1; -1 is the last");
+  app.add_option("--loss", train.loss, "Required for a file")
+      ->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}));
   app.add_option("-o", train.output_file, "The trained model")->type_name("FILE")->required();
   app.add_option("--output", train.output, "What to train; by default what was trained before, or the first output")
       ->type_name("NAME");
   add_table(app, train.data);
+  add_fine_tuning(app, train.images);
+  add_images(app, train.images);
   app.add_flag("--standardize", train.standardize, "Scale each feature to mean 0 and deviation 1, inside the model");
   app.add_option("--optimizer", train.optimizer)
       ->transform(CLI::IsMember(optimizer_names(), CLI::ignore_case))
@@ -146,7 +177,7 @@ void declare(CLI::App& app, TrainCommand& train) {
       ->type_name("N")
       ->check(positive)
       ->capture_default_str();
-  app.add_option("--seed", train.fit.seed, "For shuffling, dropout and --validation")->type_name("N");
+  app.add_option("--seed", train.fit.seed, "For shuffling, dropout, --validation and --augment")->type_name("N");
   app.add_option("--validation", train.validation, "Hold out this share of the rows")
       ->type_name("SHARE")
       ->check(real_within(0, 1, "from 0 to 1"));
@@ -261,7 +292,7 @@ int run_command(int argc, char** argv) {
   set_print_sink(print_to_stderr);
   add_command<RunCommand>(app, "run", "Compute variables of a model");
   add_command<GradCommand>(app, "grad", "Write a model with its derivative ops added");
-  add_command<TrainCommand>(app, "train", "Train a model on a table");
+  add_command<TrainCommand>(app, "train", "Train a model on a table or on images");
   add_command<BenchCommand>(app, "bench", "Time a run or a training step");
   add_command<ConvertCommand>(app, "convert", "Write a model in another format");
   add_command<ShowCommand>(app, "show", "Summarise or draw a model");

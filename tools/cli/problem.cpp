@@ -15,7 +15,6 @@
 #include "arrays.hpp"
 #include "inputs.hpp"
 #include "labels.hpp"
-#include "names.hpp"
 #include "precision.hpp"
 #include "scores.hpp"
 #include "standardize.hpp"
@@ -24,13 +23,6 @@
 
 namespace dodiff::tools {
 namespace {
-
-// The first rows, from the start again if there are too few.
-std::vector<Tensor> first_rows(const Dataset& data, std::int64_t count) {
-  Sizes rows(count);
-  for (std::int64_t row = 0; row < count; ++row) rows[row] = row % data.row_count();
-  return data.batch(rows);
-}
 
 // The statistics come from the training rows alone.
 Variables standardized(const Variables& inputs, const std::vector<Tensor>& features, const Standardizing& choice,
@@ -64,19 +56,6 @@ void add_regression(Task& task, const Variable& prediction, const std::string& l
                               : huber_loss(prediction, task.target);
 }
 
-void add_classification(Task& task, const Scores& scores) {
-  Variable logits = scores.logits();
-  if (scores.width > 1 && scores.kind == Scores::Kind::probabilities) {
-    // Each output answers for its own class against the rest.
-    task.loss = binary_cross_entropy_with_logits(logits, one_hot(task.target, scores.width, logits.dtype()));
-    task.prediction = softmax(log_sigmoid(logits));
-    return;
-  }
-  if (scores.width == 1) logits = pad(logits, {0, 1, 0, 0});
-  task.loss = cross_entropy(logits, task.target);
-  task.prediction = softmax(logits);
-}
-
 // Arrays have no columns, so after them the model keeps its own.
 void take_names(TableNames& names, const Table& table, const TableFile& file, std::int64_t targets) {
   if (table.column_numbers.empty()) {
@@ -93,8 +72,73 @@ void take_names(TableNames& names, const Table& table, const TableFile& file, st
   names.targets = table.label_columns;
 }
 
-std::map<std::string, std::string> describe(const TableNames& names, const Variables& inputs,
-                                            const TrainCommand& command) {
+}  // namespace
+
+Variable output_to_train(const Graph& model, const TrainCommand& command, bool quiet) {
+  const TableNames names(model);
+  const std::string& trained = command.classifies() ? names.classifier : names.regressor;
+  const std::string& name = command.output.empty() ? trained : command.output;
+  Variable output = name.empty() ? outputs_named(model, {})[0] : model[name];
+  const Variables outputs = model.outputs();
+  if (command.output.empty() && (outputs.size() != 1 || !outputs[0].is_same(output)) && !quiet) {
+    print_note("training the output \"{}\"; --output picks another", output.name());
+  }
+  if (output.kind() == VariableKind::placeholder)
+    throw Error(to_string(output) + " is an input, and cannot be trained");
+  model.set_outputs(outputs);
+  return output;
+}
+
+std::vector<Tensor> first_rows(const Dataset& data, std::int64_t count) {
+  Sizes rows(count);
+  for (std::int64_t row = 0; row < count; ++row) rows[row] = row % data.row_count();
+  return data.batch(rows);
+}
+
+Prediction::Prediction(const Variables& model_inputs, const Variable& output, const std::vector<Tensor>& rows) {
+  const Graph copy;
+  std::map<std::string, Variable> stand_ins;
+  for (const Tensor& values : first_rows(Dataset(rows), kSampleRows)) {
+    const Variable& input = model_inputs[sample.size()];
+    Dims dims(values.shape().begin(), values.shape().end());
+    dims[0] = "rows";
+    sample.push_back({stand_ins[input.name()] = copy.placeholder(input.name(), input.dtype(), dims), values});
+  }
+  result = splice(copy, extract({}, {output}), stand_ins)[0];
+  const Tensor predicted = eval(result, sample, {.threads = 1});
+  if (!is_floating(predicted.dtype()) || predicted.rank() == 0 || predicted.shape()[0] != kSampleRows ||
+      predicted.element_count() == 0) {
+    throw Error(fmt::format("the output {} must have real numbers for each row; name the predictions with --output",
+                            to_string(output)));
+  }
+  width = predicted.element_count() / kSampleRows;
+}
+
+Task Prediction::task_for(const Variable& target) const {
+  Task task{.inputs = variables_of(sample), .target = target};
+  task.inputs.push_back(target);
+  return task;
+}
+
+Task classification_task(const Prediction& prediction, TableNames& names) {
+  const Scores scores(prediction.result, prediction.sample);
+  names.threshold = scores.width == 1 ? std::optional(scores.threshold()) : std::nullopt;
+  Task task = prediction.task_for(prediction.result.graph().placeholder("", int64, {"rows"}));
+  Variable logits = scores.logits();
+  if (scores.width > 1 && scores.kind == Scores::Kind::probabilities) {
+    // Each output answers for its own class against the rest.
+    task.loss = binary_cross_entropy_with_logits(logits, one_hot(task.target, scores.width, logits.dtype()));
+    task.prediction = softmax(log_sigmoid(logits));
+    return task;
+  }
+  if (scores.width == 1) logits = pad(logits, {0, 1, 0, 0});
+  task.loss = cross_entropy(logits, task.target);
+  task.prediction = softmax(logits);
+  return task;
+}
+
+std::map<std::string, std::string> describe_run(const TableNames& names, const Variables& inputs,
+                                                const TrainCommand& command) {
   std::vector<std::string> columns;
   columns.reserve(names.columns.size());
   for (const auto& [name, number] : names.columns) columns.push_back(name.empty() ? std::to_string(number) : name);
@@ -103,26 +147,16 @@ std::map<std::string, std::string> describe(const TableNames& names, const Varia
           {"classes", listed(names.classes)},
           {"--label", listed(names.targets)},
           {"--output", names.trained()},
-          {"--loss", command.loss},
+          {"--loss", command.classifies() ? "cross_entropy" : command.loss},
           {"--optimizer", command.optimizer},
           {"--validation", fmt::to_string(command.validation)},
           {"--standardize", std::ranges::any_of(inputs, is_standardized) ? "on" : "off"}};
 }
 
-}  // namespace
-
-Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
-  const bool classifies = command.loss == "cross_entropy";
+Problem table_problem(const Graph& model, const TrainCommand& command, bool quiet) {
+  const bool classifies = command.classifies();
   TableNames names(model);
-  const std::string name = !command.output.empty() ? command.output : classifies ? names.classifier : names.regressor;
-  const Variable output = name.empty() ? outputs_named(model, {})[0] : model[name];
-  const Variables outputs = model.outputs();
-  if (command.output.empty() && (outputs.size() != 1 || !outputs[0].is_same(output)) && !quiet) {
-    print_note("training the output \"{}\"; --output picks another", output.name());
-  }
-  if (output.kind() == VariableKind::placeholder)
-    throw Error(to_string(output) + " is an input, and cannot be trained");
-  model.set_outputs(outputs);
+  const Variable output = output_to_train(model, command, quiet);
   Variables inputs = placeholders_behind({output});
   if (inputs.empty()) throw Error(fmt::format("the output {} depends on no input", to_string(output)));
 
@@ -134,58 +168,47 @@ Problem::Problem(const Graph& model, const TrainCommand& command, bool quiet) {
   auto [table, tensors, new_columns] = read_rows(file, inputs, quiet);
   inputs = standardized(inputs, tensors, {.scales_all = command.standardize, .new_columns = new_columns}, command);
 
-  const Graph copy;
-  std::map<std::string, Variable> stand_ins;
   std::int64_t first_column = 0;
-  for (const Variable& input : inputs) {
-    Tensor& values = tensors[task.inputs.size()];
+  for (std::size_t place = 0; const Variable& input : inputs) {
+    Tensor& values = tensors[place++];
     const Tensor exact = std::exchange(values, converted_for(input, values, file.path));
     if (!is_standardized(input)) require_precision(exact, input, table.columns, first_column, file.path);
     first_column += values.element_count() / values.shape()[0];
-    Dims dims(values.shape().begin(), values.shape().end());
-    dims[0] = "rows";
-    task.inputs.push_back(stand_ins[input.name()] = copy.placeholder(input.name(), input.dtype(), dims));
   }
-  const Variable result = splice(copy, extract({}, {output}), stand_ins)[0];
+  const Prediction prediction(inputs, output, tensors);
+  const Graph copy = prediction.result.graph();
+  const std::int64_t width = prediction.width;
 
-  constexpr std::int64_t kSampleRows = 7;
-  Feeds sample;
-  for (const Tensor& rows : first_rows(Dataset(tensors), kSampleRows))
-    sample.push_back({task.inputs[sample.size()], rows});
-  const Tensor predicted = eval(result, sample, {.threads = 1});
-  if (!is_floating(predicted.dtype()) || predicted.rank() == 0 || predicted.shape()[0] != kSampleRows ||
-      predicted.element_count() == 0) {
-    throw Error(fmt::format("the output {} must have real numbers for each row; name the predictions with --output",
-                            to_string(output)));
-  }
-  const std::int64_t width = predicted.element_count() / kSampleRows;
-  names.threshold.reset();
+  Problem problem;
   if (classifies) {
     match_classes(table, width, file);
-    const Scores scores(result, sample);
-    if (width == 1) names.threshold = scores.threshold();
-    task.target = copy.placeholder("", int64, {"rows"});
-    add_classification(task, scores);
+    problem.task = classification_task(prediction, names);
   } else {
     const Tensor exact = table.labels;
     match_targets(table, output, width, file);
     require_precision(exact, output, table.label_columns, 0, file.path);
-    task.target = copy.placeholder("", output.dtype(), {"rows", width});
-    add_regression(task, as_matrix(result, width), command.loss);
+    names.threshold.reset();
+    problem.task = prediction.task_for(copy.placeholder("", output.dtype(), {"rows", width}));
+    add_regression(problem.task, as_matrix(prediction.result, width), command.loss);
   }
-  task.inputs.push_back(task.target);
   copy.set_seed(command.fit.seed);
 
   tensors.push_back(table.labels);
-  training = Dataset(tensors);
-  if (command.validation > 0) std::tie(training, validation) = training.split(command.validation, command.fit.seed);
+  problem.training = Dataset(tensors);
+  problem.hold_out(command);
+  problem.evaluation_batch = std::max<std::int64_t>(command.fit.batch, 256);
 
   take_names(names, table, file, classifies ? 1 : width);
-  classes = names.classes = table.classes;
+  problem.classes = names.classes = table.classes;
   names.classifier = classifies ? output.name() : "";
   names.regressor = classifies ? "" : output.name();
   names.store_in(model);
-  description = describe(names, inputs, command);
+  problem.description = describe_run(names, inputs, command);
+  return problem;
+}
+
+void Problem::hold_out(const TrainCommand& command) {
+  if (command.validation > 0) std::tie(training, validation) = training.split(command.validation, command.fit.seed);
 }
 
 void Problem::store_in(const Graph& model) const {

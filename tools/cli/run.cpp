@@ -6,6 +6,7 @@
 
 #include "arrays.hpp"
 #include "commands.hpp"
+#include "images/image_run.hpp"
 #include "paths.hpp"
 #include "predictions.hpp"
 #include "terminal.hpp"
@@ -96,6 +97,13 @@ void check_destination(const RunCommand& command) {
   }
 }
 
+void require_room_for(const Variables& outputs, const std::string& path) {
+  if (has_ending(path, {".npy"}) && outputs.size() > 1) {
+    throw Error(fmt::format("{}: an npy file holds one tensor, not {}; choose one with --output, or write safetensors",
+                            path, outputs.size()));
+  }
+}
+
 void write_table(std::vector<CsvColumn> columns, const RowPlaces& places, const RunCommand& command) {
   const bool has_those_rows = !columns.empty() && columns[0].values.element_count() == std::ssize(places.numbers);
   const bool numbers_rows = command.table.selection.drop_incomplete;
@@ -110,7 +118,7 @@ void write_table(std::vector<CsvColumn> columns, const RowPlaces& places, const 
   }
 }
 
-void write_tensors(const Variables& outputs, const Results& results, const std::string& path) {
+void write_tensors(const Variables& outputs, const std::vector<Tensor>& results, const std::string& path) {
   NamedTensors named;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     named[outputs[index].name()] = results[index];
@@ -125,18 +133,32 @@ void write_tensors(const Variables& outputs, const Results& results, const std::
   }
 }
 
+void run_on_images(const RunCommand& command) {
+  const bool as_table = command.output_file.empty() || has_ending(command.output_file, {".csv", ".csv.gz"});
+  ImageRun run(command, as_table);
+  require_room_for(run.outputs(), command.output_file);
+  if (as_table) {
+    write_table(run.columns(), {}, command);
+  } else {
+    write_tensors(run.outputs(), run.results(), command.output_file);
+  }
+}
+
 }  // namespace
+
+std::optional<std::string> RunCommand::conflict() const { return images.conflict(table, is_images(table.path)); }
 
 void RunCommand::operator()() const {
   check_destination(*this);
+  if (is_images(table.path)) {
+    run_on_images(*this);
+    return;
+  }
   InputFiles files = inputs;
   const std::vector<NamedTable> tables = take_tables(files, table);
   auto [graph, feeds] = open_model(model, files, {.outputs = outputs, .lift_batch = !tables.empty()});
   const Variables wanted = outputs_named(graph, outputs);
-  if (has_ending(output_file, {".npy"}) && wanted.size() > 1) {
-    throw Error(fmt::format("{}: an npy file holds one tensor, not {}; choose one with --output, or write safetensors",
-                            output_file, wanted.size()));
-  }
+  require_room_for(wanted, output_file);
   if (tables.size() > 1 && table.selection.drop_incomplete) throw Error("--drop-incomplete works on only one table");
   const RowPlaces places = feed_tables(tables, wanted, feeds);
   const bool as_table = output_file.empty() ? !tables.empty() : has_ending(output_file, {".csv", ".csv.gz"});

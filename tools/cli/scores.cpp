@@ -260,6 +260,20 @@ Variable Scores::logits() const {
 
 double Scores::threshold() const { return kind == Kind::logits ? 0 : is_logarithm ? std::log(0.5) : 0.5; }
 
+Reals Scores::probabilities(Reals row) const {
+  if (kind == Kind::logits) {
+    if (width == 1) row.insert(row.begin(), 0);
+    const double largest = std::ranges::max(row);
+    for (double& value : row) value -= largest;
+    return squashed(row, row.size());
+  }
+  for (double& value : row) value = is_logarithm ? std::exp(value) : value;
+  if (width == 1) return {1 - row[0], row[0]};
+  const double total = kind == Kind::shares ? total_of(row) : 1;
+  for (double& value : row) value /= total;
+  return row;
+}
+
 Variable as_matrix(const Variable& values, std::int64_t width) {
   const Shape shape = values.shape();
   const bool is_matrix = shape.has_rank() && shape.rank() == 2 && provably_equal(shape[1], width);

@@ -2,6 +2,7 @@
 
 #include <dodiff/eval.hpp>
 #include <string>
+#include <vector>
 
 namespace dodiff::tools {
 
@@ -16,6 +17,8 @@ struct Scores {
   Variable logits() const;
   // With a width of 1, an output above this predicts the second class.
   double threshold() const;
+  // The probability of each class, given one row of the output. A width of 1 gives two.
+  std::vector<double> probabilities(std::vector<double> row) const;
 
   enum class Kind : std::uint8_t {
     logits,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <dodiff/error.hpp>
+#include <dodiff/io.hpp>
 #include <dodiff/op.hpp>
 #include <dodiff/pictures.hpp>
 #include <fstream>
@@ -9,6 +10,8 @@
 
 #include "commands.hpp"
 #include "graphviz.hpp"
+#include "images/preprocessing.hpp"
+#include "names.hpp"
 #include "paths.hpp"
 #include "terminal.hpp"
 
@@ -51,6 +54,17 @@ void print_ops(const Graph& graph) {
   for (const auto& [op, count] : counts) print_result("  {:>5}  {}\n", count, op);
 }
 
+// What `train` has left in the model.
+void print_memories(const Graph& graph) {
+  const std::vector<std::string> classes = TableNames(graph).classes;
+  if (!classes.empty()) print_result("classes ({}):\n", classes.size());
+  for (std::size_t index = 0; index < classes.size(); ++index) {
+    print_result("  {:>5}  {}\n", index, printable(classes[index]));
+  }
+  const std::string options = as_options(remembered_settings(graph));
+  if (!options.empty()) print_result("images:\n  {}\n", printable(options));
+}
+
 void draw(const Graph& graph, const ShowCommand& command) {
   const std::string& path = command.output_file;
   refuse_to_overwrite_model(path, command.model);
@@ -86,6 +100,7 @@ void ShowCommand::operator()() const {
   print_variables(with_total("parameters", graph.parameters()), graph.parameters());
   print_variables(with_total("state", state), state);
   print_variables("outputs", graph.outputs());
+  print_memories(graph);
   print_ops(graph);
 }
 

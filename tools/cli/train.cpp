@@ -13,6 +13,8 @@
 #include <filesystem>
 
 #include "graphviz.hpp"
+#include "images/folder.hpp"
+#include "images/image_problem.hpp"
 #include "paths.hpp"
 #include "problem.hpp"
 #include "ranks.hpp"
@@ -93,7 +95,7 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   if (history.ending == Ending::stalled)
     print_note("stalled after {} epochs: no step lowers the loss", history.epochs.size());
   const bool validates = problem.validation.row_count() > 0;
-  const std::int64_t batch = std::max<std::int64_t>(command.fit.batch, 256);
+  const std::int64_t batch = problem.evaluation_batch;
   Evaluation evaluation = evaluate(problem.task, problem.training, {.batch = batch, .compile = options});
   if (!std::isfinite(evaluation.loss)) {
     throw Error("the loss is not finite after the last step; lower the learning rate, or scale the data");
@@ -158,7 +160,9 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
 
   const Graph model = load(command.model, {.lift_batch = true});
   reset_modes(model);
-  const Problem problem(model, command, !ranks.is_first());
+  const Problem problem = command.has_images()
+                              ? image_problem(model, command, options.compile.threads, !ranks.is_first())
+                              : table_problem(model, command, !ranks.is_first());
   if (ranks.is_first()) check_export(model, command.output_file);
   options.validation = problem.validation;
   options.checkpoints.description = problem.description;
@@ -182,7 +186,20 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
 
 }  // namespace
 
+// With no label, a misspelt folder is reported as one.
+bool TrainCommand::has_images() const {
+  return is_images(data.path) || (data.selection.labels.empty() && loss.empty() && is_missing_folder(data.path));
+}
+
 std::optional<std::string> TrainCommand::conflict() const {
+  if (auto cause = images.conflict(data, has_images())) return cause;
+  if (has_images()) {
+    if (!classifies()) return "images are trained on their classes, with --loss cross_entropy";
+    if (optimizer == "lbfgs" && !images.augment.empty()) return "lbfgs takes no --augment";
+  } else if (data.selection.labels.empty() || loss.empty()) {
+    return fmt::format("{} is required, unless --data is a folder of images",
+                       data.selection.labels.empty() ? "--label" : "--loss");
+  }
   if (momentum != 0 && optimizer != "sgd" && optimizer != "rmsprop") return "--momentum is for sgd and rmsprop";
   if (optimizer == "lbfgs" && (weight_decay || std::isfinite(clip_norm))) {
     return "lbfgs takes no --weight-decay or --clip-norm";

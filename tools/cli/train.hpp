@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "images/options.hpp"
 #include "tables.hpp"
 
 namespace dodiff::tools {
@@ -21,8 +22,10 @@ struct TrainCommand {
   std::string model;
   std::string output;
   TableFile data;
+  ImageOptions images;
   bool standardize = false;
   double validation = 0;
+  // It may be empty for images.
   std::string loss;
   std::string optimizer = "adam";
   std::optional<double> lr;
@@ -32,6 +35,8 @@ struct TrainCommand {
   FitOptions fit{.epochs = 100};
   std::string output_file;
   std::string report;
+  bool has_images() const;
+  bool classifies() const { return loss.empty() || loss == "cross_entropy"; }
   // Why the options do not go together, if they do not.
   std::optional<std::string> conflict() const;
   void operator()() const;
