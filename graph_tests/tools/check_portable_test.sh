@@ -22,6 +22,8 @@ expect() {
 expect include/dodiff/compiler.h '#define DODIFF_NOINLINE __attribute__((noinline))'
 expect src/a.hpp '#pragma once'
 expect src/a.cpp '#pragma omp simd'
+expect graph_tests/a.cpp '#include <asm/hwcap.h>'
+expect tools/cmake/a.h 'void f() __asm__("g");'
 expect src/a.cpp 'utf8proc_ssize_t plasma = f("asm");  // as __builtin_clz does'
 expect src/platform/posix/a.cpp 'ssize_t count;'
 
