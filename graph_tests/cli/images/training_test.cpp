@@ -180,7 +180,9 @@ TEST_CASE_METHOD(ImageProject, "--replace-head fits every usual head to the clas
       [&](const Variable& x) {
         return matmul(global_avg_pool(x), reshape(stored(x, "w", {3, 1, 7}), {3, 7})) + stored(x, "b", {1, 7});
       },
-      [&](const Variable& x) { return reshape(global_avg_pool(layers::conv(x, "head", 7, {1, 1})), {-1, 7}); },
+      [&](const Variable& x) {
+        return reshape(global_avg_pool(relu(layers::conv(x, "head", 7, {1, 1}) - 9)), {-1, 7});
+      },
       [&](const Variable& x) {
         const Variable pooled = global_avg_pool(x, {.keep_dims = true});
         const Variable scores = conv(pooled, stored(x, "w", {7, 3, 1, 1})) + stored(x, "b", {7, 1, 1});

@@ -165,7 +165,9 @@ class HeadBuilder {
     if (node.op().name == "reshape" && inputs[0].shape() != old_inputs[0].shape()) {
       adjust_shape(attributes.at("shape"), old_results[0].shape());
     }
-    const Variables results = add_node(model_, node.op().name, inputs, attributes);
+    // SqueezeNet rectifies its maps of scores. A new class whose map fell below 0 would never get a gradient again.
+    const bool rectifies_maps = node.op().name == "relu" && inputs[0].shape().has_rank() && inputs[0].rank() > 2;
+    const Variables results = add_node(model_, rectifies_maps ? "identity" : node.op().name, inputs, attributes);
     for (std::size_t index = 0; index < results.size(); ++index) {
       rebuilt_.emplace(old_results[index].id(), results[index]);
       names_.emplace_back(results[index].name(), old_results[index].name());
