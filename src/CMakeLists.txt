@@ -95,6 +95,13 @@ add_library(dodiff_platform STATIC EXCLUDE_FROM_ALL ${platform_sources})
 dodiff_configure(dodiff_platform)
 target_include_directories(dodiff_platform PUBLIC .)
 
+# A checkpoint records a hash of the sources, to tell whether another release wrote it.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.hpp ${PROJECT_SOURCE_DIR}/include/*.h*)
+set(digest ${CMAKE_CURRENT_BINARY_DIR}/source_digest.cpp)
+add_custom_command(OUTPUT ${digest} DEPENDS ${sources} ${headers} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${digest} -P ${PROJECT_SOURCE_DIR}/tools/cmake/SourceDigest.cmake)
+target_sources(dodiff PRIVATE ${digest})
+
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
 if(DODIFF_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

@@ -3,7 +3,9 @@
 #include <filesystem>
 
 #include "cli/program.hpp"
+#include "dodiff/edit.hpp"
 #include "dodiff/interchange.hpp"
+#include "dodiff/ops/activations.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/paths.hpp"
@@ -53,6 +55,37 @@ TEST_CASE("train resumes from checkpoints of version 2, and then from its own", 
     CHECK_THAT(outcome.errors, says("resuming after 4 epochs"));
     CHECK_THAT(outcome.output, says(loss));
   }
+}
+
+TEST_CASE("train resumes runs on ONNX ops that an earlier release imported otherwise", "[train]") {
+  // The losses are those of unbroken runs of the version that wrote the checkpoints.
+  const auto [name, version, loss] =
+      GENERATE(table<std::string, std::string, std::string>({{"int8", "v2", "loss 0.694"},
+                                                             {"int8", "v3", "loss 0.694"},
+                                                             {"int8", "v3_probed", "loss 0.694"},
+                                                             {"blocks", "v2", "loss 0.820"},
+                                                             {"masked", "v2", "loss 0.728"},
+                                                             {"grouped", "v2", "loss 0.722"},
+                                                             {"rotary", "v2", "loss 0.742"}}));
+  CAPTURE(name, version);
+  const ScratchFolder folder;
+  const std::string samples = source_path("graph_tests/train/samples/");
+  std::filesystem::copy_file(samples + name + ".onnx", folder.path("model.onnx"));
+  std::filesystem::copy_file(samples + "command_data.csv", folder.path("data.csv"));
+  std::filesystem::create_directory(folder.path("saved"));
+  std::filesystem::copy_file(samples + name + "_" + version + ".safetensors",
+                             folder.path("saved/checkpoint.safetensors"));
+  const std::string resume =
+      " --data data.csv --label kind --lr 0.05 --loss cross_entropy --epochs 6 --checkpoint saved --resume -o out.json";
+
+  const Graph other = load(folder.path("model.onnx"));
+  replace_all_uses(other["t"], sigmoid(other["g"]));
+  save(other, folder.path("other.json"));
+  CHECK_THAT(run_program(folder, "dodiff train other.json" + resume).errors, says("another model"));
+
+  const Outcome outcome = run_program(folder, "dodiff train model.onnx" + resume);
+  CHECK_THAT(outcome.errors, says("resuming after 3 epochs"));
+  CHECK_THAT(outcome.output, says(loss));
 }
 
 TEST_CASE("a checkpoint of version 1 resumes on an export in training mode, and gains statistics", "[train]") {

@@ -43,14 +43,21 @@ class ModelDigester {
   ModelFingerprint run(const Task& task) {
     const GraphData& graph = Access::graph_of(task.loss);
     const std::uint64_t structure = digest_function(graph, ids_in(graph, task.inputs), {task.loss.id()});
-    Digest constants;
-    for (const std::uint64_t constant : constants_) constants.add(constant);
+    std::map<std::string, std::string> weights;
+    for (const auto& [type, values] : weights_) weights[message("{} of {}", values.size(), type)] = joined(values);
     return {.op_counts = std::move(op_counts_),
-            .constants = std::to_string(constants.value()),
+            .constants = joined(constants_),
+            .weights = std::move(weights),
             .structure = std::to_string(structure)};
   }
 
  private:
+  static std::string joined(const std::set<std::uint64_t>& digests) {
+    Digest all;
+    for (const std::uint64_t digest : digests) all.add(digest);
+    return std::to_string(all.value());
+  }
+
   std::uint64_t digest_function(const GraphData& graph, const Ids& inputs, const Ids& outputs) {
     std::unordered_map<Id, std::uint64_t> digests;
     for (std::size_t place = 0; place < inputs.size(); ++place) digests[inputs[place]] = Digest().add(place).value();
@@ -86,7 +93,11 @@ class ModelDigester {
 
   std::uint64_t digest_leaf(const VariableData& leaf) {
     if (leaf.kind != VariableKind::constant) return Digest().add(leaf.name).add(to_string(leaf.facts.type)).value();
-    return *constants_.insert(Digest().add(leaf.facts.value).value()).first;
+    constexpr std::int64_t kLeastWeights = 32;
+    const std::uint64_t digest = Digest().add(leaf.facts.value).value();
+    constants_.insert(digest);
+    if (leaf.facts.value.element_count() >= kLeastWeights) weights_[to_string(leaf.facts.type)].insert(digest);
+    return digest;
   }
 
   void add(const Attribute& attribute, Digest& digest) {
@@ -111,6 +122,7 @@ class ModelDigester {
   std::map<std::string, std::int64_t> op_counts_;
   std::set<std::uint64_t> nodes_;
   std::set<std::uint64_t> constants_;
+  std::map<std::string, std::set<std::uint64_t>> weights_;
 };
 
 }  // namespace

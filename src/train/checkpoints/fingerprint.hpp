@@ -18,6 +18,9 @@ struct ModelFingerprint {
   std::map<std::string, std::int64_t> op_counts;
   // The values of its constants.
   std::string constants;
+  // Those of the large ones alone, by their number and type, as in "3 of float32[64, 64]". Such constants are the
+  // user's weights, and no release makes them up.
+  std::map<std::string, std::string> weights;
   // Its ops, their attributes and how they are connected. Parameters and state count by name and type, inputs by their
   // place. The names of results, the order in which nodes were added, and identities do not count.
   std::string structure;

@@ -5,13 +5,13 @@
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
-#include "dodiff/modes.hpp"
 #include "graph/builtin.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/reserved_names.hpp"
 #include "graph/scaffold.hpp"
 #include "graph/traversal.hpp"
 #include "ops/nn/layers.hpp"
+#include "train/checkpoints/behavior.hpp"
 #include "train/checkpoints/run_state.hpp"
 
 namespace dodiff::train {
@@ -84,12 +84,6 @@ double loss_under(const NamedTensors& values, const Task& task, const Dataset& d
     total += function(arguments)[0].item<double>() * static_cast<double>(rows.size());
   }
   return total / static_cast<double>(data.row_count());
-}
-
-bool draws_in_inference(const Variable& loss) {
-  const Graph graph = loss.graph();
-  const Scaffold scaffold(graph);
-  return graph.contains(kRandomStateName) && contains(dependencies({inference_mode(loss)}), graph[kRandomStateName]);
 }
 
 // The losses that a checkpoint has noted are all that can show a change of the loss or the data.

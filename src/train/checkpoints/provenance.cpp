@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "base/message.hpp"
@@ -18,12 +19,18 @@ namespace {
 const std::string kFactsPrefix = "trained_on/";
 const std::string kFirstValuesPrefix = "first_values/";
 const std::string kTrainedEarlierPrefix = "trained_earlier/";
+// This one is a number.
+const std::string kProbedLoss = "fit/probed_loss";
 
 // A kind of fact: what its keys start with, and the complaint when it differs. That is formatted with the rest of the
 // key, the checkpoint's value and the present one.
 struct FactKind {
   std::string_view key;
   std::string_view complaint;
+  // Whether another release may find another value for the same model.
+  bool is_spelling = false;
+  // Whether it is compared only if both runs have it.
+  bool is_optional = false;
 };
 
 // A difference in one kind often causes those in later ones.
@@ -34,9 +41,10 @@ constexpr auto kFactKinds = std::to_array<FactKind>({
     {"data/values", "it was trained on other data: the rows have other values or another order"},
     {"validation/layout", "it was trained with other validation data: {1}, not {2}"},
     {"validation/values", "it was trained with other validation data: the rows have other values or another order"},
-    {"ops/", "it is of another model or loss: that had {1} of the op \"{0}\", and this has {2}"},
-    {"constants", "it is of another model or loss: a constant has another value, such as a frozen weight"},
-    {"structure", "it is of another model or loss: the ops have other attributes or inputs"},
+    {"ops/", "it is of another model or loss: that had {1} of the op \"{0}\", and this has {2}", true},
+    {"constants", "it is of another model or loss: a constant has another value, such as a frozen weight", true},
+    {"weights/", "it is of another model: among the frozen weights, the {0} have other values", false, true},
+    {"structure", "it is of another model or loss: the ops have other attributes or inputs", true},
     {"trains/", "it trained other parameters: only one of the two runs trains \"{0}\""},
 });
 
@@ -50,6 +58,10 @@ std::map<std::string, std::string> texts_behind(const std::string& prefix, const
 
 Tensor tensor_of_text(const std::string& text) {
   return {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
+}
+
+std::string value_in(const std::map<std::string, std::string>& facts, const std::string& key) {
+  return facts.contains(key) ? facts.at(key) : std::string();
 }
 
 std::set<std::string> names_read_by(const Variable& loss) {
@@ -80,16 +92,20 @@ std::string shown_beside(const std::string& text, const std::string& other) {
 }  // namespace
 
 Provenance::Provenance(const Task& task, const Dataset& data, const FitOptions& options, const Learner& learner)
-    : task_(task), data_(data), options_(options), learner_(learner) {
+    : task_(task), data_(data), options_(options), learner_(learner), probe_(task, data, options) {
+  facts_["release"] = source_digest();
+  for (const Tensor& tensor : probe_.rows()) facts_["probed_rows"] += fingerprint(tensor) + " ";
   for (const auto& [key, text] : options.checkpoints.description) facts_["description/" + key] = text;
   if (!std::holds_alternative<LBFGS>(options.optimizer)) {
     facts_["batch"] = std::to_string(std::min(options.batch, data.row_count()));
   }
-  describe_data("data", data);
-  describe_data("validation", options.validation);
+  describe_data("data", data, probe_.rows());
+  if (options.validation.row_count() > 0)
+    describe_data("validation", options.validation, options.validation.batch(Sizes{0}));
   const ModelFingerprint model = fingerprint(task);
   for (const auto& [op, count] : model.op_counts) facts_["ops/" + op] = std::to_string(count);
   facts_["constants"] = model.constants;
+  for (const auto& [kind, values] : model.weights) facts_["weights/" + kind] = values;
   facts_["structure"] = model.structure;
   for (const auto& [name, value] : learner.model().read()) {
     if (learner.updated().contains(name)) {
@@ -105,16 +121,17 @@ Provenance::Provenance(const Task& task, const Dataset& data, const FitOptions& 
   }
 }
 
-void Provenance::describe_data(const std::string& key, const Dataset& data) {
-  if (data.row_count() == 0) return;
+void Provenance::describe_data(const std::string& key, const Dataset& data, const std::vector<Tensor>& first_rows) {
   std::vector<std::string> types;
-  for (const Tensor& tensor : data.batch(Sizes{0})) {
+  for (const Tensor& tensor : first_rows) {
     types.push_back(to_string(TensorType{tensor.dtype(), Sizes(tensor.shape().begin() + 1, tensor.shape().end())}));
   }
   facts_[key + "/layout"] =
       message("{} rows of {}{}", data.row_count(), join(types, " and "), data.is_in_memory() ? "" : " from a source");
   if (data.is_in_memory()) facts_[key + "/values"] = fingerprint(data);
 }
+
+void Provenance::add_probe(NamedTensors& state) const { state[kProbedLoss] = Tensor::scalar(probe_.loss()); }
 
 NamedTensors Provenance::checkpoint_of(NamedTensors state) const {
   for (const auto& [key, text] : facts_) state[kFactsPrefix + key] = tensor_of_text(text);
@@ -135,16 +152,19 @@ NamedTensors Provenance::checkpoint_of(NamedTensors state) const {
 NamedTensors Provenance::admit(NamedTensors checkpoint) {
   require_same_settings(RunState::from_tensors(checkpoint));
   Facts first_values = texts_behind(kFirstValuesPrefix, checkpoint);
+  std::string respelling;
   if (checkpoint_version(checkpoint) == 1) {
     for (const std::string& name : upgrade_first_version(checkpoint, task_, data_, options_, learner_)) {
       if (first_values_.contains(name)) first_values[name] = first_values_.at(name);
     }
   } else {
-    require_same_facts(texts_behind(kFactsPrefix, checkpoint));
+    respelling = compare_facts(texts_behind(kFactsPrefix, checkpoint));
     add_base(checkpoint, first_values);
   }
   learner_.stored().require_fit(checkpoint, kValuesPrefix);
   settle_untrained_values(checkpoint, first_values);
+  if (!respelling.empty()) require_same_behavior(checkpoint, respelling);
+  learner_.model().note_trained(trained_earlier_);
   return checkpoint;
 }
 
@@ -165,19 +185,46 @@ void Provenance::require_same_settings(const RunState& saved) const {
   }
 }
 
-void Provenance::require_same_facts(const Facts& saved) const {
-  const auto value_in = [](const Facts& facts, const std::string& key) {
-    return facts.contains(key) ? facts.at(key) : std::string();
-  };
-  for (const auto& [start, complaint] : kFactKinds) {
+// Throws for a difference, unless another release may have spelled the model otherwise. Then it returns the first one.
+std::string Provenance::compare_facts(const Facts& saved) const {
+  const bool is_same_release = value_in(saved, "release") == facts_.at("release");
+  std::string respelling;
+  for (const FactKind& kind : kFactKinds) {
     for (const Facts* side : {&saved, &facts_}) {
       for (const auto& [key, text] : *side) {
-        if (!key.starts_with(start)) continue;
+        if (!key.starts_with(kind.key)) continue;
         const std::string then = value_in(saved, key);
         const std::string now = value_in(facts_, key);
-        if (then != now) fail(complaint, key.substr(start.size()), shown_beside(then, now), shown_beside(now, then));
+        if (then == now || (kind.is_optional && (then.empty() || now.empty()))) continue;
+        const std::string complaint =
+            message(kind.complaint, key.substr(kind.key.size()), shown_beside(then, now), shown_beside(now, then));
+        if (!kind.is_spelling || is_same_release) fail("{}", complaint);
+        if (respelling.empty()) respelling = complaint;
       }
     }
+  }
+  return respelling;
+}
+
+void Provenance::require_same_behavior(const NamedTensors& checkpoint, const std::string& difference) const {
+  const Facts saved = texts_behind(kFactsPrefix, checkpoint);
+  const auto probed = checkpoint.find(kProbedLoss);
+  if (probed == checkpoint.end()) {
+    const std::string counts = kFactsPrefix + "ops/";
+    const OpCounts now = texts_behind(counts, checkpoint_of({}));
+    if (!is_known_respelling(checkpoint_version(checkpoint), texts_behind(counts, checkpoint), now))
+      fail("{}", difference);
+  }
+  NamedTensors values = learner_.model().read();
+  for (auto& [name, value] : values) value = checkpoint.at(kValuesPrefix + name);
+  learner_.model().write(values);
+  // A batch source may give other rows each time.
+  if (probed == checkpoint.end() || !std::isfinite(probed->second.item<double>()) ||
+      value_in(saved, "probed_rows") != value_in(facts_, "probed_rows")) {
+    require_noted_losses(RunState::from_tensors(checkpoint), probe_, task_, data_, options_);
+  } else if (const double loss = probe_.loss(); !probe_.agree(loss, probed->second.item<double>())) {
+    fail("{}; its weights had a loss of {} on the first rows, and now have {}", difference,
+         probed->second.item<float>(), static_cast<float>(loss));
   }
 }
 
@@ -219,7 +266,6 @@ void Provenance::settle_untrained_values(NamedTensors& checkpoint, const Facts& 
     checkpoint[kValuesPrefix + name] = present.at(name);
     if (checkpoint.contains(kBestPrefix + name)) checkpoint[kBestPrefix + name] = present.at(name);
   }
-  learner_.model().note_trained(trained_earlier_);
 }
 
 }  // namespace dodiff::train

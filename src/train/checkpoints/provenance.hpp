@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "train/checkpoints/behavior.hpp"
 #include "train/checkpoints/run_state.hpp"
 #include "train/learners/learner.hpp"
 
@@ -15,18 +16,21 @@ class Provenance {
   // Before the run has changed any value.
   Provenance(const Task& task, const Dataset& data, const FitOptions& options, const Learner& learner);
 
+  // Adds to a state that has the model's present values what these compute.
+  void add_probe(NamedTensors& state) const;
   // What to save of a run's state: it gains this record, and loses the values that are still those of the base.
   NamedTensors checkpoint_of(NamedTensors state) const;
   // Throws, naming the difference, unless the checkpoint is of this run. Returns it in the present version, with the
-  // values that the run is to go on from.
+  // values that the run is to go on from. It may change the model's values, also if it throws.
   NamedTensors admit(NamedTensors checkpoint);
 
  private:
   using Facts = std::map<std::string, std::string>;
 
-  void describe_data(const std::string& key, const Dataset& data);
+  void describe_data(const std::string& key, const Dataset& data, const std::vector<Tensor>& first_rows);
   void require_same_settings(const RunState& saved) const;
-  void require_same_facts(const Facts& saved) const;
+  std::string compare_facts(const Facts& saved) const;
+  void require_same_behavior(const NamedTensors& checkpoint, const std::string& difference) const;
   void add_base(NamedTensors& checkpoint, Facts& saved) const;
   void settle_untrained_values(NamedTensors& checkpoint, const Facts& saved);
 
@@ -34,6 +38,7 @@ class Provenance {
   const Dataset& data_;
   const FitOptions& options_;
   const Learner& learner_;
+  LossProbe probe_;
   Facts facts_;
   // The fingerprints, at the start of the run, of the stored values that no step updates. A listener may change them.
   Facts first_values_;

@@ -220,7 +220,9 @@ class Run {
 
   NamedTensors checked_snapshot() const {
     require_finite(stored());
-    return snapshot();
+    NamedTensors tensors = snapshot();
+    if (provenance_) provenance_->add_probe(tensors);
+    return tensors;
   }
 
   void require_finite(const StoredValues& values) const {
