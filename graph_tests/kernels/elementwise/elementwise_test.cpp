@@ -248,8 +248,31 @@ TEST_CASE("loops follow row strides and repeats, and write nothing past a row", 
   });
 }
 
-// Only casts among float32, float64 and bool have conversions of their own. The rest share Tensor::cast's, so for them
-// this checks addressing.
+TEST_CASE("vector casts round every half, every tie and its neighbours as single casts do", "[elementwise]") {
+  constexpr std::int64_t kPatterns = 1 << 16;
+  const DType half = GENERATE(float16, bfloat16);
+  const Tensor halves = Tensor::empty(half, {kPatterns});
+  for (std::int64_t i = 0; i < kPatterns; ++i)
+    static_cast<std::uint16_t*>(halves.bytes())[i] = static_cast<std::uint16_t>(i);
+  const Tensor wide = halves.cast(float32);
+  const std::vector<float> values = wide.to_vector<float>();
+  std::vector<float> numbers{65519.99F, 65520, 1e30F, std::numeric_limits<float>::max(), -127.5F, 254.9F, -0.9F};
+  for (std::size_t i = 0; i + 1 < values.size(); ++i) {
+    const auto tie = static_cast<float>((double{values[i]} + double{values[i + 1]}) / 2);
+    numbers.insert(numbers.end(), {values[i], tie, std::nextafter(tie, values[i]), std::nextafter(tie, values[i + 1])});
+  }
+  const Tensor reals({std::ssize(numbers)}, numbers);
+  testing::for_each_instruction_set([&] {
+    CHECK(identical(run(cast_loop(half, float32), float32, {halves}), wide));
+    for (const DType narrow : {half, int8, uint8}) {
+      const Tensor rounded = reals.cast(narrow);
+      CHECK(identical(run(cast_loop(float32, narrow), narrow, {reals}), rounded));
+      CHECK(identical(run(cast_loop(narrow, float32), float32, {rounded}), rounded.cast(float32)));
+    }
+  });
+}
+
+// Most casts share Tensor::cast's conversion, so for them this checks addressing.
 TEST_CASE("every cast's loop agrees with Tensor::cast", "[elementwise]") {
   std::vector<double> numbers = special_values<double>();
   numbers.insert(numbers.end(), {300, -129, 65520, 1e10, -1e19, 1e39, 1e-40});

@@ -6,21 +6,10 @@
 
 #include "base/elements.hpp"
 #include "base/message.hpp"
+#include "kernels/elementwise/conversions.hpp"
 
 namespace dodiff::kernels {
 namespace {
-
-// convert_elements, with a vector loop for the sums of a product of bytes.
-void convert_run(DType from, const void* source, DType to, void* target, std::int64_t count) {
-  if (from == int32 && to == float32) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) {
-      static_cast<float*>(target)[i] = static_cast<float>(static_cast<const std::int32_t*>(source)[i]);
-    }
-  } else {
-    convert_elements(from, source, to, target, count);
-  }
-}
 
 // The parameters are the two types.
 void cast_any(const LoopOperand* operands, std::int64_t rows, std::int64_t columns,
@@ -33,7 +22,8 @@ void cast_any(const LoopOperand* operands, std::int64_t rows, std::int64_t colum
   for (std::int64_t row = 0; row < rows; ++row) {
     const auto* source = static_cast<const std::byte*>(operands[1].data) + (row * operands[1].row_stride * from_bytes);
     auto* target = static_cast<std::byte*>(operands[0].data) + (row * operands[0].row_stride * to_bytes);
-    convert_run(from, source, to, target, distinct);
+    const std::int64_t whole = convert_vectors(from, source, to, target, distinct);
+    convert_elements(from, source + (whole * from_bytes), to, target + (whole * to_bytes), distinct - whole);
     for (std::int64_t done = distinct; done < columns; done *= 2) {
       std::memcpy(target + (done * to_bytes), target,
                   static_cast<std::size_t>(std::min(done, columns - done) * to_bytes));
@@ -66,7 +56,7 @@ Loop cast_loop(DType from, DType to) {
   if (to == boolean && is_vectorised(from)) return elementwise_loop("to_bool", from);
   return {.function = cast_any,
           .parameters = {static_cast<double>(from), static_cast<double>(to)},
-          .cost = is_half(from) || is_half(to) ? 20 : 6};
+          .cost = (is_half(from) || is_half(to)) && from != float32 && to != float32 ? 20 : 6};
 }
 
 }  // namespace dodiff::kernels
