@@ -1,4 +1,4 @@
-"""Write one model with ONNX Runtime's own float ops, its inputs, and the results that ONNX Runtime gives for them.
+"""Write one model with ONNX Runtime's own ops, its inputs, and the results that ONNX Runtime gives for them.
 
     onnx_runtime_cases.py graph_tests/formats/samples
 
@@ -135,11 +135,36 @@ def add_group_query_attention(cases: Cases) -> None:
     add(2, [0], 0, smooth_softmax=1)
 
 
+def add_quantized(cases: Cases) -> None:
+    def codes(*shape: int, dtype: type = np.uint8) -> Array:
+        return RANDOM.integers(0, 120, shape).astype(dtype)
+
+    def scales(*shape: int) -> Array:
+        return RANDOM.uniform(0.005, 0.01, shape).astype(np.float32)
+
+    projection = [codes(2, 3, 8), codes(8, 24, dtype=np.int8), reals(24), scales()]
+    by_tensor = [scales(), ints([3, 2]), codes(), codes(dtype=np.int8)]
+    cases.add("QAttention", [*projection, *by_tensor], num_heads=2)
+    by_column = [scales(24), None, codes(), codes(24, dtype=np.int8), reals(2, 2, 2, 2, 4)]
+    cases.add("QAttention", [*projection, *by_column], (0, 1), num_heads=2, unidirectional=1)
+
+    tokens, flags = ints([[4, 0, 2], [1, 1, 3]]), ints([[1, 1, 1], [1, 0, 0]])
+    tables = [codes(5, 4), codes(6, 4), codes(2, 4), codes(4), codes(4)]
+    settings = [*(scales() for _ in tables), *(codes() for _ in tables)]
+    cases.add("QEmbedLayerNormalization", [tokens, flags, *tables, flags, *settings], (0, 1), epsilon=1e-3)
+
+    for kind, (rows, columns) in enumerate([(5, 7), (4, 16)]):
+        count = rows * columns
+        weights = [(np.arange((count + 1) // 2) * 31 % 256).astype(np.uint8), reals((count + 15) // 16)]
+        cases.add("MatMulBnb4", [reals(2, 3, columns), *weights], N=rows, K=columns, block_size=16, quant_type=kind)
+
+
 def main(folder: Path) -> None:
     cases = Cases()
     add_layers(cases)
     add_attention(cases)
     add_group_query_attention(cases)
+    add_quantized(cases)
     model = cases.model()
     results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, cases.inputs)
     onnx.save(model, folder / "contrib_ops.onnx")

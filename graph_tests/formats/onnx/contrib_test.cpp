@@ -1,4 +1,4 @@
-// The float ops that ONNX Runtime's optimisers write. tools/dev/onnx_runtime_cases.py records the results.
+// The fused ops that ONNX Runtime's tools write. tools/dev/onnx_runtime_cases.py records the results.
 #include "formats/onnx/imported.hpp"
 #include "support/paths.hpp"
 

@@ -63,9 +63,12 @@ constexpr auto kRoles = std::to_array<InputRoles>({
     {"com.microsoft.FusedGemm", "w"},
     {"com.microsoft.FusedMatMul", "w"},
     {"com.microsoft.GroupQueryAttention", "...ssssssssw"},
+    {"com.microsoft.MatMulBnb4", ".s"},
     {"com.microsoft.MatMulIntegerToFloat", "..ssssw"},
     {"com.microsoft.MatMulNBits", ".ssssw"},
     {"com.microsoft.MultiHeadAttention", "wwwws"},
+    {"com.microsoft.QAttention", "..ws"},
+    {"com.microsoft.QEmbedLayerNormalization", "..s"},
     {"com.microsoft.RotaryEmbedding", ".s"},
     {"com.microsoft.SkipLayerNormalization", "aaw"},
     {"com.microsoft.SkipSimplifiedLayerNormalization", "aaw"},
@@ -87,9 +90,9 @@ struct Survey {
     for (const NodeProto& node : graph.nodes) {
       Reader reader{.outputs = {node.outputs.begin(), node.outputs.end()}};
       if (node.op == "DynamicQuantizeLinear" && node.outputs.size() > 1) dynamic_scales.insert(node.outputs[1]);
-      const bool is_setting = node.stops_gradient || std::ranges::any_of(node.inputs, [&](const std::string& input) {
-                                return dynamic_scales.contains(input);
-                              });
+      const auto is_scale = [&](const std::string& input) { return dynamic_scales.contains(input); };
+      const bool is_setting =
+          node.stops_gradient || (node.op != "com.microsoft.QAttention" && std::ranges::any_of(node.inputs, is_scale));
       for (std::size_t input = 0; input < node.inputs.size(); ++input) {
         const std::optional<Role> role = is_setting ? Role::setting : role_of(kRoles, node.op, input);
         if (role && !node.inputs[input].empty()) reader.inputs.push_back({node.inputs[input], *role});

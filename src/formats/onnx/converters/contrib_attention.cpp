@@ -110,26 +110,8 @@ Variables split_projections(const Variable& x, const Size& query, const Size& ke
 }
 
 Values convert_projecting_attention(const Call& call) {
-  refuse_if(call.flag("past_present_share_buffer"), "attribute \"past_present_share_buffer\"");
-  refuse_if(call.flag("do_rotary"), "attribute \"do_rotary\"");
-  const std::int64_t count = head_count(call, "num_heads");
-  Variable projected = matmul(call.input(), call.input(1));
-  if (call.has_input(2)) projected += call.input(2);
-  const Sizes widths = call.integers("qkv_hidden_sizes");
-  const Variables parts = widths.empty() ? split(projected, 3, -1) : split_sizes(projected, widths, -1);
-  if (parts.size() != 3) fail("attribute \"qkv_hidden_sizes\" must have 3 sizes, not {}", parts.size());
-  Heads heads{split_heads(parts[0], count), split_heads(parts[1], count), split_heads(parts[2], count)};
-  const Variable past = call.optional_input(4);
-  Variable present;
-  if (past.defined() || call.wants(1)) {
-    present = stack({heads.key, heads.value});
-    if (past.defined()) present = concatenate({past, present}, 3);
-    heads.key = select(present, 0, 0);
-    heads.value = select(present, 0, 1);
-  }
-  return {attend_with_masks(call, heads, call.optional_input(3), call.optional_input(5),
-                            past.defined() ? Size(past, 3) : Size(0)),
-          present};
+  const Variable projected = matmul(call.input(), call.input(1));
+  return attend_to_projections(call, call.has_input(2) ? projected + call.input(2) : projected);
 }
 
 // A packed input is [batch, length, heads, 2 or 3, features]. Keys and values that are in heads have had their bias.
@@ -278,6 +260,27 @@ Values convert_group_query_attention(const Call& node) {
 }
 
 }  // namespace
+
+Values attend_to_projections(const Call& call, const Variable& projected) {
+  refuse_if(call.flag("past_present_share_buffer"), "attribute \"past_present_share_buffer\"");
+  refuse_if(call.flag("do_rotary"), "attribute \"do_rotary\"");
+  const std::int64_t count = head_count(call, "num_heads");
+  const Sizes widths = call.integers("qkv_hidden_sizes");
+  const Variables parts = widths.empty() ? split(projected, 3, -1) : split_sizes(projected, widths, -1);
+  if (parts.size() != 3) fail("attribute \"qkv_hidden_sizes\" must have 3 sizes, not {}", parts.size());
+  Heads heads{split_heads(parts[0], count), split_heads(parts[1], count), split_heads(parts[2], count)};
+  const Variable past = call.optional_input(4);
+  Variable present;
+  if (past.defined() || call.wants(1)) {
+    present = stack({heads.key, heads.value});
+    if (past.defined()) present = concatenate({past, present}, 3);
+    heads.key = select(present, 0, 0);
+    heads.value = select(present, 0, 1);
+  }
+  return {attend_with_masks(call, heads, call.optional_input(3), call.optional_input(5),
+                            past.defined() ? Size(past, 3) : Size(0)),
+          present};
+}
 
 Converters contrib_attention_converters() {
   return {{"com.microsoft.Attention", convert_projecting_attention},

@@ -4,7 +4,7 @@
 
 #include "formats/onnx/converters/converters.hpp"
 
-// What the standard's attention ops share with those of ONNX Runtime. attention.cpp defines these.
+// What the standard's attention ops share with those of ONNX Runtime.
 namespace dodiff::onnx {
 
 // [batch, length, heads * features] to [batch, heads, length, features], unless it is that already.
@@ -22,5 +22,8 @@ Variable for_each_head(const Call& call, const Variable& x, const Variable& quer
 Variable hidden_unless(const Call& call, const Variable& visible, const Variable& bias, DType dtype);
 // `bias`, with -inf for the keys after its end.
 Variable bias_for_all_keys(const Call& call, const Variable& bias, const Variable& key);
+
+// ONNX Runtime's Attention, from its queries, keys and values side by side. It ignores the call's first three inputs.
+Values attend_to_projections(const Call& call, const Variable& projected);
 
 }  // namespace dodiff::onnx

@@ -2,7 +2,8 @@
 #include "dodiff/ops/indexing.hpp"
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/quantization.hpp"
-#include "formats/onnx/converters/converters.hpp"
+#include "dodiff/ops/tiling.hpp"
+#include "formats/onnx/converters/heads.hpp"
 #include "formats/onnx/converters/quantization.hpp"
 #include "formats/onnx/packed.hpp"
 #include "formats/onnx/straight_through.hpp"
@@ -172,6 +173,57 @@ Values convert_qgemm(const Call& node) {
   return call.has_input(7) ? coded_result(call, y, 7) : Values{y};
 }
 
+// The inputs are the tokens, the weights, a bias, their scales, a mask, their zero points and the past.
+Values convert_quantized_attention(const Call& call) {
+  const Variable projected = convert_matmul_integer_to_float(call.with_inputs(
+      {call.value(0), call.value(1), call.value(3), call.value(4), call.value(6), call.value(7), call.value(2)}));
+  return attend_to_projections(call.with_inputs({{}, {}, {}, call.value(5), call.value(8)}), projected);
+}
+
+// The three tables, the scale and the bias are codes. Their scales follow the mask, and then come their zero points.
+Values convert_quantized_embedding_norm(const Call& call) {
+  constexpr std::size_t kTokenMask = 7;
+  Values inputs;
+  inputs.reserve(kTokenMask + 1);
+  for (std::size_t i = 0; i <= kTokenMask; ++i) {
+    const bool is_coded = i >= 2 && i < kTokenMask && call.has_input(i);
+    inputs.push_back(is_coded
+                         ? dequantized(call.with_inputs({call.value(i), call.value(i + 6), call.value(i + 11)}), 1, 0)
+                         : call.value(i));
+  }
+  Values results = (*converter_for("com.microsoft.EmbedLayerNormalization"))(call.with_inputs(std::move(inputs)));
+  results.resize(2);
+  return results;
+}
+
+// The formats FP4 and NF4 of bitsandbytes. Each code picks one of 16 levels, and the first of a byte has its high bits.
+// Blocks run through the whole matrix [N, K], across the ends of its rows.
+Variable convert_matmul_bnb4(const Call& call) {
+  const std::int64_t format = call.integer("quant_type");
+  if (format != 0 && format != 1) fail("attribute \"quant_type\" must be 0 or 1, not {}", format);
+  std::vector<float> levels{-1.0F,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
+                            -0.091050036F, 0.0F,        0.0795803F,   0.1609302F,  0.2461123F,   0.33791524F,
+                            0.44070983F,   0.562617F,   0.72295684F,  1.0F};
+  if (format == 0) {
+    levels = {0, 0.0625, 8, 12, 4, 6, 2, 3, 0, -0.0625, -8, -12, -4, -6, -2, -3};
+    for (float& level : levels) level /= 12;
+  }
+  std::vector<float> pairs;
+  for (const float first : levels) {
+    for (const float second : levels) pairs.insert(pairs.end(), {first, second});
+  }
+  if (call.input(1).dtype() != uint8) fail("the codes {} must be uint8", call.input(1));
+  const Sizes sizes{positive_size(call, "N"), positive_size(call, "K")};
+  const std::int64_t count = product(sizes);
+  const std::int64_t block = std::min(positive_size(call, "block_size"), count);
+  const Variable codes = cast(reshape(call.input(1), ceil_divide(count, 2)), int32);
+  const Variable values = reshape(gather(call.graph().constant(Tensor({256, 2}, pairs)), codes), -1);
+  const Variable scales = repeat(reshape(widened(call.input(2)), ceil_divide(count, block)), block, 0);
+  const Variable weights = reshape(slice(values, 0, count) * slice(scales, 0, count), sizes);
+  return cast(matmul(widened(call.input()), weights, {.transpose_b = call.integer("transB", 1) != 0}),
+              call.input().dtype());
+}
+
 // The weights are [directions, in, 4 * hidden], with settings for each direction or for each of its columns. The inputs
 // and states of the steps stay float32, where ONNX Runtime rounds them to bytes.
 Values convert_dynamic_quantize_lstm(const Call& call) {
@@ -196,8 +248,11 @@ Converters quantized_contrib_converters() {
       {"com.microsoft.DynamicQuantizeLSTM", convert_dynamic_quantize_lstm},
       {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_quantize_matmul},
       {"com.microsoft.GatherBlockQuantized", convert_gather_block_quantized},
+      {"com.microsoft.MatMulBnb4", convert_matmul_bnb4},
       {"com.microsoft.MatMulIntegerToFloat", convert_matmul_integer_to_float},
       {"com.microsoft.MatMulNBits", convert_matmul_n_bits},
+      {"com.microsoft.QAttention", convert_quantized_attention},
+      {"com.microsoft.QEmbedLayerNormalization", convert_quantized_embedding_norm},
       {"com.microsoft.QGemm", convert_qgemm},
       {"com.microsoft.QLinearAdd", convert_qlinear_binary},
       {"com.microsoft.QLinearAveragePool", convert_qlinear_unary},
