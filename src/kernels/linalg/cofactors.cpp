@@ -1,4 +1,4 @@
-#include "kernels/linalg/eigen_matrices.hpp"
+#include "kernels/linalg/eigen_panels.hpp"
 // After the header that configures Eigen.
 #include <Eigen/LU>
 #include <algorithm>
@@ -15,7 +15,7 @@ using Diagonal = Eigen::VectorXd;
 
 // The coefficient of t_1 ... t_j in the cofactors of diag(d) + sum(t_i directions_i), where no d is 0. A set of bits
 // numbers the product of those t.
-Dense at_regular_diagonal(const Diagonal& d, const std::vector<Dense>& directions) {
+Dense at_regular_diagonal(const MatrixSlot& slot, const Diagonal& d, const std::vector<Dense>& directions) {
   const std::size_t all = (std::size_t{1} << directions.size()) - 1;
   const Diagonal reciprocals = d.cwiseInverse();
   std::vector<Dense> inverse{reciprocals.asDiagonal()};
@@ -25,7 +25,7 @@ Dense at_regular_diagonal(const Diagonal& d, const std::vector<Dense>& direction
     for (std::size_t i = 0; i < directions.size(); ++i) {
       const std::size_t bit = std::size_t{1} << i;
       if (set == bit) sum -= directions[i] * reciprocals.asDiagonal();
-      if (set != bit && (set & bit) != 0) sum.noalias() -= directions[i] * inverse[set ^ bit];
+      if (set != bit && (set & bit) != 0) subtract_product(slot, directions[i], inverse[set ^ bit], sum);
     }
     inverse.emplace_back(reciprocals.asDiagonal() * sum);
 
@@ -45,10 +45,10 @@ Dense at_regular_diagonal(const Diagonal& d, const std::vector<Dense>& direction
 
 // The same for any d. The result is affine in each element, so it is the mean of its values on either side of one.
 // Each of its terms leaves out only `order` elements, so it is zero if there are more zeros than that.
-Dense at_diagonal(const Diagonal& d, const std::vector<Dense>& directions) {
+Dense at_diagonal(const MatrixSlot& slot, const Diagonal& d, const std::vector<Dense>& directions) {
   const std::size_t order = directions.size() + 1;
   const auto size = static_cast<std::size_t>(d.size());
-  if (size == order) return at_regular_diagonal(Diagonal::Ones(d.size()), directions);
+  if (size == order) return at_regular_diagonal(slot, Diagonal::Ones(d.size()), directions);
   Dense sum = Dense::Zero(d.size(), d.size());
   if (size < order) return sum;
   std::vector<Eigen::Index> rising(size);
@@ -60,17 +60,16 @@ Dense at_diagonal(const Diagonal& d, const std::vector<Dense>& directions) {
   for (std::size_t signs = 0; signs < corners; ++signs) {
     Diagonal moved = d;
     for (std::size_t i = 0; i < order; ++i) moved[rising[i]] += ((signs >> i) & 1U) != 0 ? shift : -shift;
-    sum += at_regular_diagonal(moved, directions);
+    sum += at_regular_diagonal(slot, moved, directions);
   }
   return sum / static_cast<double>(corners);
 }
 
-Dense product(const Dense& a, const Dense& b, const Dense& c) {
-  const Dense ab = a * b;
-  return ab * c;
+Dense product(const MatrixSlot& slot, const Dense& a, const Dense& b, const Dense& c) {
+  return block_product(slot, block_product(slot, a, b), c);
 }
 
-Dense at_any_matrix(const Dense& a, std::vector<Dense> directions) {
+Dense at_any_matrix(const MatrixSlot& slot, const Dense& a, std::vector<Dense> directions) {
   const auto is_zero = [](const Dense& direction) { return (direction.array() == 0).all(); };
   if (std::ranges::any_of(directions, is_zero)) return Dense::Zero(a.rows(), a.cols());
   const Eigen::FullPivLU<Dense> factors(a);
@@ -79,16 +78,17 @@ Dense at_any_matrix(const Dense& a, std::vector<Dense> directions) {
   Dense triangles = factors.matrixLU();
   for (Eigen::Index i = 0; i < d.size(); ++i) {
     if (d[i] != 0) triangles.row(i).tail(d.size() - i) /= d[i];
+    triangles(i, i) = 1;
   }
   // left a right = diag(d), and both have determinant 1 or -1.
   Dense left = factors.permutationP().toDenseMatrix().cast<double>();
-  triangles.triangularView<Eigen::UnitLower>().solveInPlace(left);
+  solve_in_panels<Eigen::UnitLower>(slot, triangles, left);
   Dense unpermuted = Dense::Identity(a.rows(), a.cols());
-  triangles.triangularView<Eigen::UnitUpper>().solveInPlace(unpermuted);
+  solve_in_panels<Eigen::Upper>(slot, triangles, unpermuted);
   const Dense right = factors.permutationQ() * unpermuted;
   const auto sign = static_cast<double>(factors.permutationP().determinant() * factors.permutationQ().determinant());
-  for (Dense& direction : directions) direction = product(left, direction, right);
-  return sign * product(left.transpose(), at_diagonal(d, directions), right.transpose());
+  for (Dense& direction : directions) direction = product(slot, left, direction, right);
+  return sign * product(slot, left.transpose(), at_diagonal(slot, d, directions), right.transpose());
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ Kernel cofactors(const Matrices& matrices, std::size_t directions) {
     if (result.size() == 0) {
       std::vector<Dense> along;
       for (std::size_t input = 1; input <= directions; ++input) along.push_back(read_matrix(slot, input));
-      result = at_any_matrix(a, std::move(along));
+      result = at_any_matrix(slot, a, std::move(along));
     }
     write_matrix(slot, 0, result);
   });
