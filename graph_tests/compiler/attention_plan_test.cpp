@@ -5,6 +5,8 @@
 
 #include "dodiff/compile.hpp"
 #include "dodiff/grad.hpp"
+#include "dodiff/layers.hpp"
+#include "dodiff/modes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/attention.hpp"
 #include "dodiff/ops/creation.hpp"
@@ -13,6 +15,7 @@
 #include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/matrices.hpp"
 #include "dodiff/ops/normalization.hpp"
+#include "dodiff/ops/random.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "dodiff/ops/tiling.hpp"
@@ -88,6 +91,12 @@ const std::vector<Masking>& structured_maskings() {
         const Variable lengths = expand_dims(sum(cast(m.padding, int64), 1), {1, 2, 3});
         return where(m.columns() < lengths + m.rows() - m.past(), s, kNever);
       },
+      // PyTorch's newer exporter starts from a column of ones.
+      [](M m, V s) {
+        const Variable ones = expand_dims(cast(broadcast_to(m.number(1), size_at(m.query, 2)), boolean), 1);
+        return s + m.bias(logical_and(logical_and(ones, m.causal()), m.unpadded()), kNever);
+      },
+      [](M m, V s) { return tanh(s * 3 / 2) * 2 + m.bias(logical_and(m.causal(), m.unpadded()), kLowest); },
       [](M m, V s) {
         const Variable sizes = concatenate({m.graph.constant(Tensor({2}, Sizes{2, 1})), m.matrix_sizes()});
         return s + (1 - cast(broadcast_to(m.unpadded(), sizes), s.dtype())) * kLowest;
@@ -148,7 +157,8 @@ TEST_CASE("masked attention keeps its values and gradients in a plan, also where
 
 TEST_CASE("attention is right on every instruction set", "[attention]") {
   for_each_instruction_set([] {
-    for (const Masking masking : {structured_maskings()[5], structured_maskings()[9], other_maskings()[1]}) {
+    for (const Masking masking :
+         {structured_maskings()[5], structured_maskings()[9], structured_maskings()[13], other_maskings()[1]}) {
       check_masking(masking, float32, 101, 130, true);
       check_masking(masking, float32, 1, 230, true);
     }
@@ -172,6 +182,61 @@ TEST_CASE("a causal or padding mask is never built in full", "[attention]") {
     CHECK(plan.find("attention(") == plan.rfind("attention("));
     CHECK_THAT(step.describe_plan(types), says("attention_bp"));
   }
+}
+
+TEST_CASE("attention drops the weights that a separate dropout would, and stores none", "[attention]") {
+  const auto [queries, keys, dtype] =
+      GENERATE(table<std::int64_t, std::int64_t, DType>({{333, 333, float32}, {70, 290, float64}, {1, 50, float32}}));
+  const std::size_t masking = GENERATE(0, 6, 9, 13);
+  const bool is_layer = masking != 9;
+  CAPTURE(queries, masking);
+  const AttentionModel m(dtype, masking == 0 ? Dim(queries) : Dim("queries"), masking == 0 ? Dim(keys) : Dim("keys"));
+  const Variable scores = matmul(m.query, repeat(m.key, 2, 1), {.transpose_b = true});
+  const Variable weights = softmax(structured_maskings()[masking](m, scores));
+  const Variable dropped = is_layer ? layers::dropout(weights, 0.3) : dropout(weights, 0.3);
+  const auto results_of = [&](V used) {
+    const Variable y = matmul(used, repeat(m.value, 2, 1));
+    Variables results = grad(y, {m.query, m.key, m.value}, cos(stop_gradient(y)));
+    results.push_back(y);
+    return results;
+  };
+  Variables both = results_of(dropped);
+  for (V result : results_of(-(-dropped))) both.push_back(result);
+  const std::vector<Tensor> values = m.values(queries, keys);
+  const Tensor state = m.graph["random_state"].value().clone();
+  for (const Variables& outputs : {both, training_mode(both)}) {
+    const auto run = [&](std::ptrdiff_t first, const CompileOptions& options) -> std::vector<Tensor> {
+      m.graph["random_state"].set_value(state);
+      return compile(m.inputs(), Variables(outputs.begin() + first, outputs.begin() + first + 4), {}, options)(values);
+    };
+    const std::vector<Tensor> expected = run(4, {.optimize = false});
+    const std::vector<Tensor> fused = run(0, {.threads = 2});
+    const double tolerance = dtype == float32 ? 2e-4 : 1e-6;
+    CHECK(close(fused, expected, tolerance));
+    CHECK(close(run(0, {.optimize = false}), expected, tolerance));
+    CHECK(same_bits(fused, run(0, {.threads = 1})));
+  }
+  const Function step = compile(m.inputs(), training_mode(results_of(dropped)), {}, {.threads = 1});
+  CHECK(!same_bits(step(values)[3], step(values)[3]));
+  if (masking == 0) return;
+  constexpr std::int64_t kLength = 16384;
+  CHECK(step.peak_memory({{dtype, {2, 4, kLength, 5}},
+                          {dtype, {2, 2, kLength, 5}},
+                          {dtype, {2, 2, kLength, 3}},
+                          {boolean, {2, kLength}}}) < std::size_t{kLength} * kLength / 2);
+}
+
+TEST_CASE("attention in a half type may have a float32 mask", "[attention]") {
+  const AttentionModel m(float16, 40, 40);
+  const Variable scores = cast(matmul(m.query, repeat(m.key, 2, 1), {.transpose_b = true}), float32);
+  const Variable mask = cast(logical_not(logical_and(m.causal(), m.unpadded())), float32) * -1e9;
+  const DType last = GENERATE(float16, float32);
+  const Variable y = matmul(cast(softmax(scores + mask), last), cast(repeat(m.value, 2, 1), last));
+  const std::vector<Tensor> values = m.values(40, 40);
+  const Function fused = compile(m.inputs(), {y});
+  CHECK(close(fused(values), compile(m.inputs(), {y}, {}, {.optimize = false})(values), 1e-2));
+  CHECK_THAT(fused.describe_plan({values[0].type(), values[1].type(), values[2].type(), values[3].type()}),
+             says("attention"));
 }
 
 TEST_CASE("a long head is divided among threads, with the same bits for any number", "[attention]") {

@@ -18,6 +18,8 @@ struct Problem {
   Line scale{};
   std::string alignment = "first_key";
   Tensor kept{};
+  double cap = 0;
+  Tensor factors{};
 
   std::int64_t queries() const { return query.end()[-2]; }
   std::int64_t shift() const {
@@ -47,14 +49,30 @@ Tensor multiplied(const Sizes& batch, const Tensor& a, bool swap_a, const Tensor
   });
 }
 
+// The last input before the factors, or an earlier one.
+const Tensor& last_mask(const Problem& p, const Tensors& in, int earlier = 0) {
+  return in.end()[(p.factors.defined() ? -2 : -1) - earlier];
+}
+
 Tensor where_kept(const Problem& p, const Tensors& in, const Tensor& x) {
-  return tabulate(x.shape(), [&](const Sizes& i) { return !p.kept.defined() || at(in.back(), i) != 0 ? at(x, i) : 0; });
+  return tabulate(x.shape(),
+                  [&](const Sizes& i) { return !p.kept.defined() || at(last_mask(p, in), i) != 0 ? at(x, i) : 0; });
+}
+
+Tensor with_factors(const Problem& p, const Tensors& in, const Tensor& x) {
+  return tabulate(x.shape(), [&](const Sizes& i) { return at(x, i) * (p.factors.defined() ? at(in.back(), i) : 1); });
+}
+
+Tensor capped_products(const Problem& p, const Tensors& in) {
+  const Tensor x = multiplied(p.batch, in[0], false, in[1], true, p.factor());
+  return tabulate(x.shape(),
+                  [&](const Sizes& i) { return p.cap == 0 ? at(x, i) : p.cap * std::tanh(at(x, i) / p.cap); });
 }
 
 Tensor weights_of(const Problem& p, const Tensors& in) {
-  const Tensor products = where_kept(p, in, multiplied(p.batch, in[0], false, in[1], true, p.factor()));
+  const Tensor products = where_kept(p, in, capped_products(p, in));
   const Tensor scores = tabulate(products.shape(), [&](const Sizes& i) {
-    const Tensor& mask = in.end()[p.kept.defined() ? -2 : -1];
+    const Tensor& mask = last_mask(p, in, p.kept.defined() ? 1 : 0);
     const bool flags = p.mask.defined() && p.mask.dtype() == boolean;
     if ((p.causal && i.back() > i.end()[-2] + p.shift()) || (flags && at(mask, i) == 0)) {
       return -std::numeric_limits<double>::infinity();
@@ -71,20 +89,29 @@ Tensors gradients_of(const Problem& p, const Tensors& in) {
     const double mean = dot(lines[0], lines[1]);
     for (std::size_t i = 0; i < result.size(); ++i) result[i] *= lines[1][i] - mean;
     return result;
-  })({weights, multiplied(p.batch, in[3], false, in[2], true)})[0];
-  const Tensor slopes = where_kept(p, in, at_scores);
+  })({weights, with_factors(p, in, multiplied(p.batch, in[3], false, in[2], true))})[0];
+  const Tensor products = capped_products(p, in);
+  const Tensor slopes =
+      where_kept(p, in, tabulate(at_scores.shape(), [&](const Sizes& i) {
+                   return at(at_scores, i) * (p.cap == 0 ? 1 : 1 - std::pow(at(products, i) / p.cap, 2));
+                 }));
   return {multiplied(p.batch, slopes, false, in[1], false, p.factor()),
           multiplied(p.batch, slopes, true, in[0], false, p.factor()),
-          multiplied(p.batch, weights, true, in[3], false)};
+          multiplied(p.batch, with_factors(p, in, weights), true, in[3], false)};
 }
 
 void add_problem(OpCases& cases, const Problem& p) {
-  const Attributes attributes{{"causal", p.causal}, {"scale", p.scale}, {"alignment", p.alignment}};
+  const Attributes attributes{{"causal", p.causal},
+                              {"scale", p.scale},
+                              {"alignment", p.alignment},
+                              {"cap", p.cap},
+                              {"has_factors", p.factors.defined()}};
   Tensors inputs{reals(p.query, -1, 1), reals(p.key, -1, 1), reals(p.value, -1, 1)};
   if (p.mask.defined()) inputs.push_back(p.mask);
   if (p.kept.defined()) inputs.push_back(p.kept);
+  if (p.factors.defined()) inputs.push_back(p.factors);
   cases.push_back({"attention", inputs, attributes, [p](const Tensors& in) -> Tensors {
-                     return {multiplied(p.batch, weights_of(p, in), false, in[2], false)};
+                     return {multiplied(p.batch, with_factors(p, in, weights_of(p, in)), false, in[2], false)};
                    }});
   inputs.insert(inputs.begin() + 3, reals(joined(p.batch, p.queries(), p.value.back()), -1, 1));
   cases.push_back({.op = "attention_bp",
@@ -134,6 +161,13 @@ OpCases attention_cases() {
       cases,
       {.batch = {2}, .query = {2, 3, 2}, .key = {7, 2}, .value = {7, 2}, .causal = true, .alignment = "last_key"});
   add_problem(cases, {.query = {4, 2}, .key = {2, 2}, .value = {2, 2}, .causal = true, .alignment = "last_key"});
+  add_problem(cases, {.batch = {2},
+                      .query = {2, 3, 2},
+                      .key = {4, 2},
+                      .value = {4, 2},
+                      .mask = reals({3, 4}, -1, 1),
+                      .cap = 0.5,
+                      .factors = reals({2, 1, 4}, -1, 1)});
   add_problem(cases, {.batch = {2},
                       .query = {2, 4, 2},
                       .key = {3, 2},

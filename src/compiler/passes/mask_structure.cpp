@@ -22,6 +22,10 @@ SplitMask unsplit(const Variable& x) { return {.inside = x, .outside = x}; }
 
 Variable flag_in(GraphData& graph, bool value) { return add_constant(graph, Tensor::scalar(value)); }
 
+bool is_pure_elementwise(const NodeData& node) {
+  return node.op->loop && !node.op->has(Trait::random) && !node.op->has(Trait::has_effect);
+}
+
 // A constant whose matrices all have one value up to a diagonal, and another after it.
 std::optional<SplitMask> split_triangle(const Variable& x, const Tensor& value) {
   if (size_or_one(x, -2) == 1 || value.element_count() == 0) return std::nullopt;
@@ -193,7 +197,37 @@ SplitMask split_slice(const Variable& x, const Dims& starts, const SplitMask& in
   return mask;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
+Variable one_number_in(const Variable& x, int depth) {
+  if (const Tensor value = Access::data(x).facts.value; value.defined()) {
+    if (value.rank() == 0 || value.element_count() == 0) return value.rank() == 0 ? x : Variable();
+    const Tensor first = Tensor::empty(x.dtype(), {});
+    const auto* bytes = static_cast<const char*>(value.bytes());
+    if (std::memcmp(bytes, bytes + first.byte_count(), value.byte_count() - first.byte_count()) != 0) return {};
+    std::memcpy(first.bytes(), bytes, first.byte_count());
+    return add_constant(Access::graph_of(x), first);
+  }
+  const NodeData* node = Access::graph_of(x).producer(x.id());
+  if (node == nullptr || depth == 0) return {};
+  if (node->is_any_of(builtin::broadcast_to, builtin::reshape, builtin::identity))
+    return one_number_in(operand_of(x), depth - 1);
+  if (!is_pure_elementwise(*node)) return {};
+  Variables operands;
+  while (operands.size() < node->operand_count) {
+    operands.push_back(one_number_in(operand_of(x, operands.size()), depth - 1));
+    if (!operands.back().defined()) return {};
+  }
+  const Variable result = recomputed(*node, operands);
+  return Access::data(result).facts.value.defined() ? result : Variable();
+}
+
 }  // namespace
+
+Variable as_one_number(const Variable& x) {
+  constexpr int kMostDepth = 6;
+  const Variable number = one_number_in(x, kMostDepth);
+  return number.defined() ? number : x;
+}
 
 bool is_constant_number(const Variable& x, double number) {
   const Tensor& value = Access::data(x).facts.value;
@@ -223,7 +257,7 @@ SplitMask MaskSplitter::operator()(const Variable& mask, Dim queries) {
 // NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
 SplitMask MaskSplitter::split(const Variable& x, int depth) {
   const bool is_small = size_or_one(x, -1) == 1 || (size_or_one(x, -2) == 1 && !has_one_query_);
-  if (is_small || depth == 0) return unsplit(x);
+  if (is_small || depth == 0) return unsplit(as_one_number(x));
   const std::pair key(x.id(), has_one_query_);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   SplitMask mask = unsplit(x);
@@ -247,7 +281,7 @@ SplitMask MaskSplitter::split_computed(const Variable& x, const NodeData& node, 
     if (!input.window && input.inside.id() == source.id()) return unsplit(x);
     return starts ? split_slice(x, *starts, input) : split_reshape(x, input);
   }
-  if (!node.op->loop || node.op->has(Trait::random) || node.op->has(Trait::has_effect)) return unsplit(x);
+  if (!is_pure_elementwise(node)) return unsplit(x);
   if (std::optional<SplitMask> compared = split_comparison(x, node)) return *compared;
   std::vector<SplitMask> operands;
   operands.reserve(node.operand_count);

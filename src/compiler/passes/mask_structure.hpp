@@ -50,6 +50,9 @@ class MaskSplitter {
   std::map<std::pair<Id, bool>, SplitMask> known_;
 };
 
+// A constant of one element if all of x's elements are that number, as those of a broadcast one are. Otherwise x.
+Variable as_one_number(const Variable& x);
+
 // Whether x is a constant of one element, which has this value.
 bool is_constant_number(const Variable& x, double number);
 

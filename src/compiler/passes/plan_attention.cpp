@@ -8,6 +8,7 @@
 #include "compiler/passes/positions.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/passes/shapes.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "graph/builder.hpp"
 #include "ops/nn/planned_attention.hpp"
@@ -114,6 +115,35 @@ ops::MaskParts mask_parts(MaskSplitter& splitter, const Variables& masks, Dim qu
   return parts;
 }
 
+// Puts the weights' factors among the parts. If they are dropout's, where(draws < rate, 0, factor), the kernel draws
+// them itself. Returns the attributes "stream" and "dropout".
+std::vector<Attribute> add_factors(const Variable& factors, const Shape& scores, ops::MaskParts& parts) {
+  std::vector<Attribute> none{std::int64_t{0}, std::vector{0.0, 1.0}};
+  if (!factors.defined() || is_constant_number(as_one_number(factors), 1)) return none;
+  parts[ops::kFactors] = factors;
+  if (computed_by(factors, builtin::where) == nullptr || computed_by(operand_of(factors), builtin::less) == nullptr)
+    return none;
+  const auto number = [](const Variable& x) { return Access::data(as_one_number(x)).facts.value; };
+  const Variable draws = operand_of(operand_of(factors));
+  const Tensor rate = number(operand_of(operand_of(factors), 1));
+  const Tensor factor = number(operand_of(factors, 2));
+  const NodeData* drawing = computed_by(draws, builtin::random_uniform);
+  const auto is_one = [](const Tensor& value) { return value.defined() && value.element_count() == 1; };
+  if (drawing == nullptr || draws.dtype() != float32 || draws.rank() < 2 || operand_of(draws).rank() != 1 ||
+      draws.shape()[-2] != scores[0] || draws.shape()[-1] != scores[1] || !is_one(rate) || !is_one(factor) ||
+      !is_constant_number(as_one_number(operand_of(factors, 1)), 0) ||
+      drawing->context().attribute("stream").kind() != AttributeKind::integer) {
+    return none;
+  }
+  Dims heads = draws.shape().dims();
+  heads.end()[-2] = heads.back() = 1;
+  const Attribute stream = drawing->context().attribute("stream");
+  parts[ops::kFactors] = {};
+  parts[ops::kDrawKey] = operand_of(draws);
+  parts[ops::kDrawHeads] = reshaped(arange(draws.graph(), Shape(heads).element_count()), heads);
+  return {stream, std::vector{rate.item<double>(), factor.item<double>()}};
+}
+
 // Grouped queries: if the keys and the values repeat each head equally often, an axis that is broadcast does that.
 // Returns the factors of the query and the key.
 std::vector<double> use_sources(Variables& inputs) {
@@ -147,8 +177,11 @@ Variables planned_attention(Rewriter& rewriter, const NodeData& node, const Vari
   Variables inputs(operands.begin(), masks);
   const Dim queries = inputs[0].shape()[-2];
   std::int64_t given = 0;
-  const ops::MaskParts parts =
-      mask_parts(splitter, {masks, operands.end()}, queries, node.context().attribute<bool>("causal"));
+  const bool has_factors = node.context().attribute<bool>("has_factors");
+  ops::MaskParts parts = mask_parts(splitter, {masks, operands.end() - (has_factors ? 1 : 0)}, queries,
+                                    node.context().attribute<bool>("causal"));
+  const std::vector<Attribute> dropout =
+      add_factors(has_factors ? operands.back() : Variable(), {queries, inputs[1].shape()[-2]}, parts);
   for (std::size_t part = 0; part < parts.size(); ++part) {
     if (!parts[part].defined()) continue;
     inputs.push_back(parts[part]);
@@ -160,6 +193,7 @@ Variables planned_attention(Rewriter& rewriter, const NodeData& node, const Vari
 
   std::vector<Attribute> attributes = node.attributes;
   attributes.insert(attributes.end(), {Attribute(given), Attribute(use_sources(inputs)), Attribute(with_statistics)});
+  attributes.insert(attributes.end(), dropout.begin(), dropout.end());
   Variables forward_inputs = inputs;
   if (is_backward) forward_inputs.erase(forward_inputs.begin() + 3);
   Variables results = build_outputs(rewriter.target(), ops::planned_attention_op(), forward_inputs, attributes);

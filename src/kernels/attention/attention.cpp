@@ -12,7 +12,7 @@ namespace {
 std::size_t input_count(const Attention& problem, const AttentionGradient& given) {
   std::size_t last = std::max({problem.query.input, problem.key.input, problem.value.input, given.gradient.input});
   for (const auto* operand : {&problem.starts, &problem.stops, &problem.inside.bias, &problem.inside.kept,
-                              &problem.outside.bias, &problem.outside.kept}) {
+                              &problem.outside.bias, &problem.outside.kept, &problem.factors}) {
     if (*operand) last = std::max(last, (*operand)->input);
   }
   return last + 1;
@@ -28,8 +28,9 @@ Sizes sizes_by_query(const Attention& problem, std::int64_t columns) {
 
 // The backward pass must find the very same scores again, so the statistics come from products like its own.
 Kernel attention(const Attention& problem, bool with_statistics) {
-  return !with_statistics && has_few_queries(problem) ? attention_by_rows(problem)
-                                                      : attention_by_panels(problem, with_statistics);
+  return !with_statistics && !problem.has_factors() && has_few_queries(problem)
+             ? attention_by_rows(problem)
+             : attention_by_panels(problem, with_statistics);
 }
 
 Kernel attention_bp(const Attention& problem, const AttentionGradient& given) {

@@ -5,6 +5,7 @@
 #include "base/elements.hpp"
 #include "kernels/attention/drivers.hpp"
 #include "kernels/attention/visibility.hpp"
+#include "kernels/attention/weight_factors.hpp"
 #include "kernels/common/blocks.hpp"
 #include "kernels/gemm/far_operands.hpp"
 
@@ -23,6 +24,7 @@ class PanelScores {
         call_(call),
         visibility_(problem, call, scratch),
         stride_(std::min(round_up(problem.queries, routines_.lanes), kPanelQueries)),
+        weight_factors_(problem, call, scratch, stride_),
         queries_(scratch.take<T>(problem.features * stride_)),
         scores_(scratch.take<T>(std::min(problem.keys, kBlockKeys) * stride_)),
         products_(scratch.take<std::byte>(product_bytes())) {}
@@ -33,6 +35,7 @@ class PanelScores {
     keys_ = problem_.template matrix<T>(call_, problem_.key, head);
     values_ = problem_.template matrix<T>(call_, problem_.value, head);
     visibility_.look_from(panel_);
+    weight_factors_.begin(panel_, visibility_);
   }
 
   void take_queries(const Matrix<const T>& rows) const {
@@ -67,7 +70,8 @@ class PanelScores {
                            products_, accumulate);
   }
 
-  ScoreTile<T> masked_scores(const KeyBlock<T>& block) const {
+  // With a cap, `cap_slopes` may take its derivatives.
+  ScoreTile<T> masked_scores(const KeyBlock<T>& block, T* cap_slopes = nullptr) const {
     // The products fetch the keys and values that follow, which in a long head have left the second cache.
     const std::int64_t next = block.first + block.count;
     if (next < problem_.keys && is_far<T>(problem_.keys, problem_.features + problem_.values)) {
@@ -76,8 +80,13 @@ class PanelScores {
     }
     const ScoreTile<T> scores = tile(scores_, block.count, block.first_query);
     multiply(keys_.from(block.first, 0), problem_.features, queries_, scores);
+    if (problem_.cap != 0) routines_.cap(scores, static_cast<T>(problem_.cap), cap_slopes);
     visibility_.mask(block, scores);
     return scores;
+  }
+
+  void apply_factors(const ScoreTile<T>& target, const T* factors) const {
+    if (factors != nullptr) routines_.multiply(target, factors);
   }
 
   bool is_negligible(const KeyBlock<T>& block, const T* greatest) const {
@@ -90,6 +99,7 @@ class PanelScores {
   const KernelCall& call_;
   Visibility<T> visibility_;
   std::int64_t stride_;
+  WeightFactors<T> weight_factors_;
   T* queries_;  // scaled
   T* scores_;
   std::byte* products_;
@@ -124,8 +134,10 @@ class ForwardPanels : PanelScores<T> {
       if (this->is_negligible(block, greatest.data())) continue;
       if (!has_sums) block.first_query = 0;
       const std::int64_t query = block.first_query;
-      this->routines_.weigh(this->masked_scores(block), {greatest.data() + query, totals.data() + query},
+      const ScoreTile<T> weights = this->masked_scores(block);
+      this->routines_.weigh(weights, {greatest.data() + query, totals.data() + query},
                             this->tile(sums_, has_sums ? problem.values : 0, query));
+      this->apply_factors(weights, this->weight_factors_.tile(block));
       this->multiply(this->values_.from(block.first, 0).transposed(), block.count, this->scores_,
                      this->tile(sums_, problem.values, query), has_sums);
       has_sums = true;
@@ -153,6 +165,7 @@ class BackwardPanels : PanelScores<T> {
       : PanelScores<T>(problem, call, scratch),
         given_(given),
         slopes_(scratch.take<T>(std::min(problem.keys, kBlockKeys) * this->stride_)),
+        cap_slopes_(scratch.take<T>(problem.cap != 0 ? kBlockKeys * this->stride_ : 0)),
         gradient_(scratch.take<T>(problem.values * this->stride_)),
         of_queries_(scratch.take<T>(std::max(problem.features, problem.values) * this->stride_)),
         query_rows_(scratch.take<T>(this->stride_ * problem.features)),
@@ -175,13 +188,18 @@ class BackwardPanels : PanelScores<T> {
       if (this->is_negligible(block, shifts_.data())) continue;
       if (!has_sums) block.first_query = 0;
       const std::int64_t query = block.first_query;
-      const ScoreTile<T> weights = this->masked_scores(block);
+      T* const cap_slopes = problem.cap != 0 ? cap_slopes_ + query : nullptr;
+      const T* const weight_factors = this->weight_factors_.tile(block);
+      const ScoreTile<T> weights = this->masked_scores(block, cap_slopes);
       const ScoreTile<T> slopes = this->tile(slopes_, block.count, query);
       this->multiply(this->values_.from(block.first, 0), problem.values, gradient_, slopes);
+      this->apply_factors(slopes, weight_factors);
       this->routines_.differentiate(
           weights, slopes.data,
           {shifts_.data() + query, factors_.data() + query, is_one_block ? nullptr : means_.data() + query});
       this->visibility_.clear_replaced(block, slopes);
+      this->apply_factors(slopes, cap_slopes);
+      this->apply_factors(weights, weight_factors);
       add_for_keys(block, weights, gradient_rows_, problem.values, of_values, accumulate);
       add_for_keys(block, slopes, query_rows_, problem.features, of_keys, accumulate);
       this->multiply(this->keys_.from(block.first, 0).transposed(), block.count, slopes_,
@@ -231,6 +249,7 @@ class BackwardPanels : PanelScores<T> {
 
   const AttentionGradient& given_;
   T* slopes_;
+  T* cap_slopes_;
   // These two have a column for each query, and the next two a row.
   T* gradient_;
   T* of_queries_;

@@ -30,6 +30,16 @@ struct Attention {
     // Bools. Where one is false, the product is replaced by 0.
     std::optional<Operand> kept{};
   };
+  // Factors that are 0 where a draw is below `rate`, and otherwise `factor`. The draws are those of random_kernel for
+  // [heads, queries, keys].
+  struct Dropout {
+    // int64[2], and the number of each head among those of the draws, as int64[..., 1, 1].
+    std::optional<Operand> key{};
+    std::optional<Operand> heads{};
+    std::int64_t stream = 0;
+    double rate = 0;
+    double factor = 1;
+  };
 
   DType dtype = float32;
   Sizes batch{};
@@ -38,6 +48,8 @@ struct Attention {
   std::int64_t features = 0;
   std::int64_t values = 0;
   double scale = 1;
+  // Unless it is 0, a scaled product p becomes cap * tanh(p / cap).
+  double cap = 0;
   // With `causal`, the window of query i ends with key i + earlier_keys at the latest. That number is never negative.
   bool causal = false;
   std::int64_t earlier_keys = 0;
@@ -52,6 +64,11 @@ struct Attention {
   std::optional<Operand> stops{};
   Mask inside{};
   Mask outside{};
+  // The weights are multiplied after the softmax by these, which are [..., queries, keys], or else by dropout's.
+  std::optional<Operand> factors{};
+  Dropout dropout{};
+
+  bool has_factors() const { return factors || dropout.key; }
 
   // One head of an operand, from row `first` on.
   template <class T>

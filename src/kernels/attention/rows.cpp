@@ -152,6 +152,10 @@ class RowAttention {
     } else {
       problem_.gemm.multiply(sizes, queries, keys.transposed(), {own.scores, kBlockKeys}, own.products);
     }
+    if (problem_.cap != 0) {
+      problem_.routines->cap({own.scores, rows_, round_up(block.count, problem_.routines->lanes), kBlockKeys},
+                             static_cast<T>(problem_.cap), nullptr);
+    }
     for (std::int64_t row = 0; row < rows_; ++row) {
       T* scores = own.scores + row * kBlockKeys;
       if (!block.is_plain) own.visibility.mask_row(block, row % problem_.queries, scores);

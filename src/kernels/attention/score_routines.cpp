@@ -182,9 +182,31 @@ void scale(T* data, std::int64_t count, T factor) {
 }
 
 template <class T>
+void multiply(const ScoreTile<T>& tile, const T* factors) {
+  const auto [data, rows, columns, stride] = tile;
+  for (std::int64_t row = 0; row < rows * stride; row += stride) {
+    for (std::int64_t at = row; at < row + columns; at += kLanes<T>) {
+      store(vector_chain<T>(load(data + at), load(factors + at)), data + at);
+    }
+  }
+}
+
+template <class T>
+void cap(const ScoreTile<T>& scores, T limit, T* slopes) {
+  const auto [data, rows, columns, stride] = scores;
+  for (std::int64_t row = 0; row < rows * stride; row += stride) {
+    for (std::int64_t at = row; at < row + columns; at += kLanes<T>) {
+      const Vector<T> share = vector_tanh<T>(load(data + at) * splat<T>(1 / limit));
+      store(share * splat(limit), data + at);
+      if (slopes != nullptr) store(hn::NegMulAdd(share, share, splat<T>(1)), slopes + at);
+    }
+  }
+}
+
+template <class T>
 constexpr ScoreRoutines<T> kScoreRoutines{kLanes<T>,    extremes<T>,  apply_mask<T, true>, apply_mask<T, false>,
                                           weigh<T>,     weigh_row<T>, differentiate<T>,    column_dots<T>,
-                                          normalize<T>, scale<T>};
+                                          normalize<T>, scale<T>,     multiply<T>,         cap<T>};
 
 const ScoreRoutines<float>* float_score_routines() { return &kScoreRoutines<float>; }
 const ScoreRoutines<double>* double_score_routines() { return &kScoreRoutines<double>; }

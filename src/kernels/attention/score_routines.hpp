@@ -76,6 +76,10 @@ struct ScoreRoutines {
   // `zeroes_nan` if it is NaN.
   void (*normalize)(const ScoreTile<T>& sums, T* totals, bool zeroes_nan);
   void (*scale)(T* data, std::int64_t count, T factor);
+  // Multiplies by a tile like it, with 0 where either is 0.
+  void (*multiply)(const ScoreTile<T>& tile, const T* factors);
+  // Turns each score s into limit * tanh(s / limit). Unless `slopes` is null, that tile gets the derivatives.
+  void (*cap)(const ScoreTile<T>& scores, T limit, T* slopes);
 };
 
 // Those of the instruction set in use.

@@ -156,7 +156,7 @@ namespace {
 
 // Elements [begin, end) of one key's row; `begin` starts a group.
 template <class T>
-void draw_row(const Draws& draws, const RandomWords& key, std::int64_t begin, std::int64_t end, T* row) {
+void draw_row(const Draws& draws, const RandomWords& key, std::int64_t begin, std::int64_t end, T* target) {
   constexpr std::int64_t kGroup = kGroupBytes / sizeof(T);
   constexpr std::int64_t kGroups = 8;
   const auto [own_key, nonce] = philox_once(key, static_cast<Word>(draws.stream));
@@ -164,14 +164,16 @@ void draw_row(const Draws& draws, const RandomWords& key, std::int64_t begin, st
   const auto make = draws.distribution == Distribution::normal ? make_normal<T> : make_uniform<T>;
   HWY_ALIGN Word words[kGroups * 2 * kGroupCounters];
   HWY_ALIGN T last[kGroups * kGroup];
-  for (; begin < end; begin += kGroups * kGroup) {
+  for (; begin < end;) {
     const std::int64_t count = std::min(end - begin, kGroups * kGroup);
     for (std::int64_t group = 0; group * kGroup < count; ++group) {
       fill_group(round_keys, nonce, (begin / kGroup) + group, words + (group * 2 * kGroupCounters));
     }
     const bool whole = count % kGroup == 0;
-    make(words, count, whole ? row + begin : last);
-    if (!whole) std::copy_n(last, count, row + begin);
+    make(words, count, whole ? target : last);
+    if (!whole) std::copy_n(last, count, target);
+    begin += count;
+    target += count;
   }
 }
 
@@ -189,7 +191,7 @@ Kernel bind_draws(const Draws& draws) {
         const std::int64_t start = row * row_groups;
         const Word* key = call.input<Word>(0) + (2 * row);
         draw_row(draws, {key[0], key[1]}, (group - start) * kGroup, std::min(draws.count, (end - start) * kGroup),
-                 call.output<T>() + (row * draws.count));
+                 call.output<T>() + (row * draws.count) + ((group - start) * kGroup));
         group = start + row_groups;
       }
     });
@@ -198,6 +200,11 @@ Kernel bind_draws(const Draws& draws) {
 }
 
 }  // namespace
+
+void draw_floats(const RandomWords& key, std::int64_t stream, std::int64_t first, std::int64_t count, float* target) {
+  static_assert(kFloatsInGroup * sizeof(float) == kGroupBytes);
+  draw_row({Distribution::uniform, float32, stream, 1, count}, key, first, first + count, target);
+}
 
 Kernel bind_random(const Draws& draws) {
   return with_real(draws.dtype, [&]<class T>(T) { return bind_draws<T>(draws); });
@@ -211,12 +218,18 @@ namespace dodiff::kernels {
 
 HWY_EXPORT(philox_once);
 HWY_EXPORT(bind_random);
+HWY_EXPORT(draw_floats);
 
 RandomWords philox(const RandomWords& counter, std::uint64_t key) {
   return HWY_DYNAMIC_DISPATCH(philox_once)(counter, key);
 }
 
 Kernel random_kernel(const Draws& draws) { return HWY_DYNAMIC_DISPATCH(bind_random)(draws); }
+
+void draw_uniform_floats(const RandomWords& key, std::int64_t stream, std::int64_t first, std::int64_t count,
+                         float* target) {
+  HWY_DYNAMIC_DISPATCH(draw_floats)(key, stream, first, count, target);
+}
 
 Kernel random_fold_kernel(std::int64_t keys, bool one_index) {
   return {.run = [=](const KernelCall& call) {

@@ -25,6 +25,11 @@ struct Draws {
 // Reads int64[keys, 2] and writes [keys, count]. An element depends on its key, the stream and its index alone.
 Kernel random_kernel(const Draws& draws);
 
+// Elements `first` to `first + count` of such a row of uniform float32 draws. Both are multiples of kFloatsInGroup.
+inline constexpr std::int64_t kFloatsInGroup = 64;
+void draw_uniform_floats(const RandomWords& key, std::int64_t stream, std::int64_t first, std::int64_t count,
+                         float* target);
+
 // Reads int64[keys, 2] and one index, or one for each key, and writes new keys.
 Kernel random_fold_kernel(std::int64_t keys, bool one_index);
 

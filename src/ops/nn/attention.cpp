@@ -25,9 +25,17 @@ namespace {
 
 enum Position : std::uint8_t { kQuery, kKey, kValue, kGradient };
 
-// Two inputs may be left out, and come last: the mask, and then bools that say which products are kept. Where one is
-// false, the score is the mask's element alone.
+// Three inputs may be left out, and come last: the mask, bools that say which products are kept, and with `has_factors`
+// those of the weights. Where a product is not kept, the score is the mask's element alone.
 std::size_t mask_position(const OpContext& op) { return op.op().inputs.least; }
+
+bool has_factors(const OpContext& op) { return op.attribute<bool>("has_factors"); }
+
+std::size_t mask_count(const OpContext& op, std::size_t inputs) {
+  const std::size_t first = mask_position(op) + (has_factors(op) ? 1 : 0);
+  if (inputs < first || inputs > first + 2) fail("it takes from {} to {} inputs, not {}", first, first + 2, inputs);
+  return inputs - first;
+}
 
 Dims leading_dims(const Shape& shape) { return {shape.dims().begin(), shape.dims().end() - std::min(2, shape.rank())}; }
 
@@ -37,7 +45,11 @@ Shape matrices(Dims batch, Dim rows, Dim columns) {
 }
 
 void check_mask(const InferContext& op, std::size_t mask) {
-  if (mask > mask_position(op)) require_dtype(op, mask, boolean);
+  if (mask == mask_position(op) + mask_count(op, op.input_count())) {
+    require_same_dtype(op, kQuery, mask);
+  } else if (mask > mask_position(op)) {
+    require_dtype(op, mask, boolean);
+  }
   if (op.dtype(mask) != boolean && op.dtype(mask) != op.dtype(kQuery)) {
     fail("the mask {} must be bool or have the type of {}", op.describe(mask), op.describe(kQuery));
   }
@@ -56,7 +68,11 @@ Dims checked_batch(const InferContext& op) {
   require_same_dtype(op, kQuery, kKey);
   require_same_dtype(op, kQuery, kValue);
   if (op.attribute<std::vector<double>>("scale").size() > 1) fail("the scale must be one number");
+  if (const double cap = op.attribute<double>("cap"); cap != 0 && !(cap > 1e-30 && cap < 1e30)) {
+    fail("the cap must be 0, or from 1e-30 to 1e30, but is {}", cap);
+  }
   kAlignment.of(op);
+  mask_count(op, op.input_count());
   Shape batch;
   for (const Position input : {kQuery, kKey, kValue}) {
     if (op.shape(input).rank() < 2) fail("{} must have an axis of time and one of features", op.describe(input));
@@ -98,20 +114,32 @@ Variable scaled(const BuildContext& op, const Variable& scores) {
 }
 
 Variable mask_of(const BuildContext& op) {
-  return op.inputs().size() > mask_position(op) ? op.input(mask_position(op)) : Variable();
+  return mask_count(op, op.inputs().size()) > 0 ? op.input(mask_position(op)) : Variable();
 }
 
 // x, but 0 for the products that are not kept.
 Variable where_kept(const BuildContext& op, const Variable& x) {
-  return op.inputs().size() == op.op().inputs.most ? where(op.inputs().back(), x, 0) : x;
+  return mask_count(op, op.inputs().size()) == 2 ? where(op.input(mask_position(op) + 1), x, 0) : x;
+}
+
+Variable with_factors(const BuildContext& op, const Variable& x) {
+  return has_factors(op) ? x * widened(op.inputs().back()) : x;
+}
+
+// The scaled products. With a cap, they are the shares of it.
+Variable products_of(const BuildContext& op) {
+  const Variable products =
+      scaled(op, matmul(widened(op.input(kQuery)), widened(op.input(kKey)), {.transpose_b = true}));
+  const double cap = op.attribute<double>("cap");
+  return cap == 0 ? products : tanh(products / cap);
 }
 
 // [..., queries, keys], widened.
 Variable weights_of(const BuildContext& op) {
   const Variable mask = mask_of(op);
   constexpr double kMasked = -std::numeric_limits<double>::infinity();
-  Variable scores = scaled(op, matmul(widened(op.input(kQuery)), widened(op.input(kKey)), {.transpose_b = true}));
-  scores = where_kept(op, scores);
+  const double cap = op.attribute<double>("cap");
+  Variable scores = where_kept(op, cap == 0 ? products_of(op) : products_of(op) * cap);
   if (mask.defined()) scores = mask.dtype() == boolean ? where(mask, scores, kMasked) : scores + widened(mask);
   if (op.attribute<bool>("causal")) {
     const auto times = [&](Position input) { return arange(op.graph(), size_at(op.input(input), -2)); };
@@ -125,19 +153,24 @@ Variable weights_of(const BuildContext& op) {
   return op.attribute<bool>("zeroes_nan") ? where(is_nan(weights), 0, weights) : weights;
 }
 
+Variable gradient_at_weights(const BuildContext& op, const Variable& gradient) {
+  return matmul(widened(gradient), widened(op.input(kValue)), {.transpose_b = true});
+}
+
 // The gradient at the scores, after their scaling and masking.
 Variable slopes_of(const BuildContext& op, const Variable& weights, const Variable& gradient) {
-  const Variable of_weights = matmul(widened(gradient), widened(op.input(kValue)), {.transpose_b = true});
+  const Variable of_weights = with_factors(op, gradient_at_weights(op, gradient));
   return apply_op("softmax_bp", {broadcast_to(weights, sizes_of(of_weights)), of_weights});
 }
 
 Variables decompose_attention_bp(const BuildContext& op) {
   const Variable weights = weights_of(op);
-  const Variable slopes = scaled(op, where_kept(op, slopes_of(op, weights, op.input(kGradient))));
+  Variable slopes = scaled(op, where_kept(op, slopes_of(op, weights, op.input(kGradient))));
+  if (op.attribute<double>("cap") != 0) slopes *= 1 - square(products_of(op));
   const DType dtype = op.input(kQuery).dtype();
   return {cast(matmul(slopes, widened(op.input(kKey))), dtype),
           cast(matmul(slopes, widened(op.input(kQuery)), {.transpose_a = true}), dtype),
-          cast(matmul(weights, widened(op.input(kGradient)), {.transpose_a = true}), dtype)};
+          cast(matmul(with_factors(op, weights), widened(op.input(kGradient)), {.transpose_a = true}), dtype)};
 }
 
 Gradients differentiate_attention(const DiffContext& op) {
@@ -146,6 +179,10 @@ Gradients differentiate_attention(const DiffContext& op) {
   Gradients gradients = add_node(op.graph(), "attention_bp", inputs, op.attributes());
   if (const Variable mask = mask_of(op); mask.defined() && op.wants(mask_position(op))) {
     gradients.push_back(cast(slopes_of(op, weights_of(op), op.gradient()), mask.dtype()));
+  }
+  if (has_factors(op) && op.wants(op.inputs().size() - 1)) {
+    gradients.resize(op.inputs().size());
+    gradients.back() = cast(weights_of(op) * gradient_at_weights(op, op.gradient()), op.inputs().back().dtype());
   }
   return gradients;
 }
@@ -176,7 +213,8 @@ bool has_elements(const InferContext& op) {
 }
 
 kernels::Attention problem_of(const KernelContext& op) {
-  return attention_problem(op, (std::int64_t{1} << (op.input_count() - mask_position(op))) - 1);
+  const std::int64_t masks = (std::int64_t{1} << mask_count(op, op.input_count())) - 1;
+  return attention_problem(op, has_factors(op) ? masks | (1 << kFactors) : masks);
 }
 
 // One plan serves all the steps of a generation if it assumes the usual case: a cache of a fixed size is large enough,
@@ -210,14 +248,18 @@ void add_attention_ops(OpDefs& all) {
   const std::vector<AttributeDef> attributes{{"causal", false},
                                              {"scale", std::vector<double>()},
                                              kAlignment.declared(CausalAlignment::first_key),
-                                             {"zeroes_nan", false}};
+                                             {"zeroes_nan", false},
+                                             {"cap", 0.0},
+                                             {"has_factors", false}};
   all.push_back({
       .name = "attention",
       .summary = "softmax(scale query key^T + mask) value. The default scale is 1 / sqrt(features). A fifth input "
-                 "is false for products that count as 0, and `zeroes_nan` replaces weights that are NaN by 0.",
+                 "is false for products that count as 0, and `zeroes_nan` replaces weights that are NaN by 0. A `cap` "
+                 "turns each scaled product p into cap tanh(p / cap). With `has_factors`, the last input multiplies "
+                 "the weights.",
       .onnx_name = "Attention",
       .samediff_names = {"SDNN.dotProductAttention"},
-      .inputs = {3, 5},
+      .inputs = {3, 6},
       .attributes = attributes,
       .traits = Trait::strided | Trait::infallible | Trait::costly,
       .infer = infer_attention,
@@ -226,7 +268,7 @@ void add_attention_ops(OpDefs& all) {
       .map_axis = map_leading_axes,
       .decompose = [](const BuildContext& op) -> Variables {
         const Variable& value = op.input(kValue);
-        return {cast(matmul(weights_of(op), widened(value)), value.dtype())};
+        return {cast(matmul(with_factors(op, weights_of(op)), widened(value)), value.dtype())};
       },
       .kernel = [](const KernelContext& op) { return kernels::attention(problem_of(op)); },
       .accepts = has_elements,
@@ -234,7 +276,7 @@ void add_attention_ops(OpDefs& all) {
   all.push_back({
       .name = "attention_bp",
       .summary = "attention's three gradients, with every batch axis, from (query, key, value, gradient, masks).",
-      .inputs = {4, 6},
+      .inputs = {4, 7},
       .outputs = 3,
       .attributes = attributes,
       .traits = Trait::strided | Trait::infallible | Trait::costly,

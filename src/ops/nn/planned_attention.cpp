@@ -32,6 +32,10 @@ TensorTypes infer_planned_bp(const InferContext& op) {
 Kernel planned_kernel(const KernelContext& op) {
   kernels::Attention problem = attention_problem(op, op.attribute<std::int64_t>("parts"));
   const auto& factors = op.attribute<std::vector<double>>("factors");
+  const auto& dropout = op.attribute<std::vector<double>>("dropout");
+  problem.dropout.stream = op.attribute<std::int64_t>("stream");
+  problem.dropout.rate = dropout[0];
+  problem.dropout.factor = dropout[1];
   const double scale = problem.scale;
   problem.scale *= factors[0] * factors[1];
   if (&op.op() == &planned_attention_op()) return kernels::attention(problem, op.attribute<bool>("statistics"));
@@ -52,7 +56,11 @@ OpDef planned_record(const BuiltinOp& original, std::size_t inputs, Arity output
            .infer = infer,
            .map_axis = map_leading_axes,
            .kernel = planned_kernel};
-  op.attributes.insert(op.attributes.end(), {{"parts", 0}, {"factors", std::vector{1.0, 1.0}}, {"statistics", false}});
+  op.attributes.insert(op.attributes.end(), {{"parts", 0},
+                                             {"factors", std::vector{1.0, 1.0}},
+                                             {"statistics", false},
+                                             {"stream", 0},
+                                             {"dropout", std::vector{0.0, 1.0}}});
   return op;
 }
 
@@ -89,6 +97,7 @@ kernels::Attention attention_problem(const KernelContext& op, std::int64_t parts
       .features = features,
       .values = op.shape(2)[-1].size(),
       .scale = scale.empty() ? 1 / std::sqrt(static_cast<double>(features)) : scale.front(),
+      .cap = op.attribute<double>("cap"),
       .causal = op.attribute<bool>("causal"),
       .earlier_keys = kAlignment.of(op) == CausalAlignment::last_key ? std::max<std::int64_t>(keys - queries, 0) : 0,
       .zeroes_nan = op.attribute<bool>("zeroes_nan"),
@@ -97,7 +106,8 @@ kernels::Attention attention_problem(const KernelContext& op, std::int64_t parts
       .value = attention_operand(op, 2),
   };
   const std::array places{&problem.inside.bias,  &problem.inside.kept, &problem.outside.bias,
-                          &problem.outside.kept, &problem.starts,      &problem.stops};
+                          &problem.outside.kept, &problem.starts,      &problem.stops,
+                          &problem.factors,      &problem.dropout.key, &problem.dropout.heads};
   std::size_t input = op.op().inputs.least;
   for (std::size_t part = 0; part < places.size(); ++part) {
     if ((parts >> part & 1) != 0) *places[part] = attention_operand(op, input++);

@@ -12,13 +12,26 @@
 namespace dodiff::ops {
 
 // The optional inputs, which come last and in this order. kernels::Attention says what they mean.
-enum MaskPart : std::uint8_t { kInsideBias, kInsideKept, kOutsideBias, kOutsideKept, kStarts, kStops, kMaskParts };
+enum MaskPart : std::uint8_t {
+  kInsideBias,
+  kInsideKept,
+  kOutsideBias,
+  kOutsideKept,
+  kStarts,
+  kStops,
+  kFactors,
+  kDrawKey,
+  kDrawHeads,
+  kMaskParts
+};
 using MaskParts = std::array<Variable, kMaskParts>;
 
 // From (query, key, value), where the query has every batch axis. Its attributes are attention's, and then:
 //   "parts"       a bit for each MaskPart that it has
 //   "factors"     two numbers, by which the query and the key are taken to be multiplied
 //   "statistics"  whether it has that second output
+//   "stream"      that of dropout's draws, and
+//   "dropout"     its rate and its factor
 const OpDef& planned_attention_op();
 // From (query, key, value, gradient, result, statistics), with the same attributes. It gives the gradients at the
 // multiplied query and key.

@@ -1,15 +1,20 @@
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 
 #include "base/elements.hpp"
 #include "base/sizes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
+#include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/logic.hpp"
+#include "dodiff/ops/matmul.hpp"
 #include "dodiff/ops/shape.hpp"
 #include "ops/support/shape_rules.hpp"
 #include "transforms/idioms/term.hpp"
 
-// matmul(softmax(scores), value), where the scores are a matmul, perhaps scaled, and then perhaps masked a few times.
+// matmul(softmax(scores), value), where the scores are a matmul, perhaps scaled, capped and then masked a few times,
+// and the weights may pass through dropout.
 // The masks and the operands are taken as they are: the compiler looks into them once it knows their sizes.
 namespace dodiff::idioms {
 namespace {
@@ -27,6 +32,7 @@ struct Masking {
 struct Scores {
   Term product;
   double scale = 1;
+  double cap = 0;
   // A scalar that is computed, as from the query's shape, and the op that applies it.
   std::optional<Term> factor{};
   std::string_view factor_op{};
@@ -56,20 +62,42 @@ Term without_conversions(Term term) {
   return term;
 }
 
-std::optional<Scores> scaled_by(const Term& product, const BuiltinOp& op, const Term& factor) {
-  if (!is_matrix_product(product) || !is_scalar_beside(factor, product)) return std::nullopt;
-  const std::optional<double> number = factor.number();
-  if (!number) return Scores{.product = product, .factor = factor, .factor_op = op.name()};
-  const double scale = &op == &builtin::divide ? 1 / *number : *number;
-  return std::isnormal(scale) && scale > 0 ? std::optional(Scores{.product = product, .scale = scale}) : std::nullopt;
+// `scores`, multiplied or divided by a scalar.
+std::optional<Scores> scaled_by(std::optional<Scores> scores, const BuiltinOp& op, const Term& factor) {
+  if (!scores || !is_scalar_beside(factor, scores->product)) return std::nullopt;
+  if (const std::optional<double> number = factor.number()) {
+    scores->scale = &op == &builtin::divide ? scores->scale / *number : scores->scale * *number;
+    return std::isnormal(scores->scale) && scores->scale > 0 ? scores : std::nullopt;
+  }
+  if (scores->factor) return std::nullopt;
+  scores->factor = factor;
+  scores->factor_op = op.name();
+  return scores;
 }
 
-std::optional<Scores> scaled_scores(const Term& term) {
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
+std::optional<Scores> scaled_scores(const Term& term, int depth = 2) {
   if (is_matrix_product(term)) return Scores{.product = term};
-  if (term.is(builtin::divide)) return scaled_by(term[0], builtin::divide, term[1]);
+  if (depth == 0) return std::nullopt;
+  if (term.is(builtin::divide)) return scaled_by(scaled_scores(term[0], depth - 1), builtin::divide, term[1]);
   if (!term.is(builtin::multiply)) return std::nullopt;
-  const std::optional<Scores> scores = scaled_by(term[0], builtin::multiply, term[1]);
-  return scores ? scores : scaled_by(term[1], builtin::multiply, term[0]);
+  for (const auto& [scores, factor] : term.either_order()) {
+    if (auto found = scaled_by(scaled_scores(scores, depth - 1), builtin::multiply, factor)) return found;
+  }
+  return std::nullopt;
+}
+
+// Scaled scores, or a number times their tanh.
+std::optional<Scores> unmasked_scores(const Term& term) {
+  if (std::optional<Scores> scores = scaled_scores(term); scores || !term.is(builtin::multiply)) return scores;
+  for (const auto& [share, limit] : term.either_order()) {
+    const double cap = limit.number().value_or(0);
+    if (!share.is(builtin::tanh) || !(cap > 1e-6 && cap < 1e6)) continue;
+    std::optional<Scores> scores = scaled_by(scaled_scores(share[0]), builtin::multiply, limit);
+    if (scores) scores->cap = cap;
+    return scores;
+  }
+  return std::nullopt;
 }
 
 // Whether the mask has several rows or columns where the product certainly has one.
@@ -97,9 +125,9 @@ std::vector<std::pair<Term, Masking>> readings_of(const Term& term) {
 
 // NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
 std::optional<Scores> masked_scores(const Term& term, int depth = 3) {
-  if (std::optional<Scores> scores = scaled_scores(term); scores || depth == 0) return scores;
+  if (std::optional<Scores> scores = unmasked_scores(term); scores || depth == 0) return scores;
   for (const auto& [unmasked, masking] : readings_of(term)) {
-    std::optional<Scores> scores = masked_scores(unmasked.without_identity(), depth - 1);
+    std::optional<Scores> scores = masked_scores(without_conversions(unmasked), depth - 1);
     const Term& mask = masking.mask;
     if (!scores || !mask.shape().has_rank() || widens(mask, scores->product)) continue;
     if (masking.kind == Masking::Kind::add && mask.type().dtype != unmasked.type().dtype) continue;
@@ -175,8 +203,50 @@ Variable with_rows_for(const Variable& x, const Variable& mask, int axis) {
   return broadcast_to(x, concatenate({ops::sizes_between(x, 0, x.rank() - 2), wanted, ops::size_along(x, -1)}));
 }
 
-// `in` has the product's operands and the value, and then the terms of `scores` in their order.
-Variable fused_attention(const Scores& scores, bool keys_are_rows, bool zeroes_nan, const Variables& in) {
+// The node that drops weights. The fused op gets what that node makes of ones.
+struct Dropping {
+  std::string_view op;
+  std::size_t other_operands;
+  Attributes attributes{};
+};
+
+std::optional<Dropping> dropping_in(const Term& term) {
+  if (term.is(builtin::dropout)) return Dropping{builtin::dropout.name(), 2};
+  if (!term.is(builtin::dropout_layer) || term.operand_count() != 2) return std::nullopt;
+  return Dropping{builtin::dropout_layer.name(),
+                  1,
+                  {{"rate", term.attribute<double>("rate")},
+                   {"training", term.attribute<bool>("training")},
+                   {"stream", term.attribute<std::int64_t>("stream")}}};
+}
+
+// The weights' factors, from the query, the key, the value and the masks. Only the shape of the scores is computed.
+Variable dropout_factors(const Dropping& dropping, const Variables& operands, Variables::const_iterator others) {
+  Variable scores = matmul(operands[0], operands[1], {.transpose_b = true});
+  if (operands.size() > 3) scores += cast(operands[3], scores.dtype());
+  Variables inputs{ones_like(scores)};
+  std::copy_n(others, dropping.other_operands, std::back_inserter(inputs));
+  return apply_op(dropping.op, inputs, dropping.attributes);
+}
+
+struct SpelledAttention {
+  Scores scores;
+  std::optional<Dropping> dropping;
+  bool keys_are_rows;
+  bool zeroes_nan;
+};
+
+// `in` has the product's operands and the value, the terms of the scores in their order, and dropout's other operands.
+Variable fused_attention(const SpelledAttention& spelled, Variables in) {
+  const auto& [scores, dropping, keys_are_rows, zeroes_nan] = spelled;
+  // Some parts may be in a half type and others in float32, which dropout's factors need too.
+  const DType dtype = in[2].dtype();
+  const auto own_end = in.end() - static_cast<std::ptrdiff_t>(dropping ? dropping->other_operands : 0);
+  if (dropping ||
+      std::any_of(in.begin(), own_end, [&](const Variable& x) { return x.dtype() != boolean && x.dtype() != dtype; })) {
+    std::transform(in.begin(), own_end, in.begin(),
+                   [](const Variable& x) { return is_half(x.dtype()) ? cast(x, float32) : x; });
+  }
   auto next = in.begin() + 3;
   Variables operands{scores.factor ? apply_op(scores.factor_op, {in[0], *next++}) : in[0],
                      keys_are_rows ? in[1] : move_axis(in[1], -1, -2), in[2]};
@@ -195,29 +265,36 @@ Variable fused_attention(const Scores& scores, bool keys_are_rows, bool zeroes_n
     operands = {with_rows_for(operands[0], mask, -2), with_rows_for(operands[1], mask, -1), in[2], mask};
   }
   if (masks.kept().defined()) operands.push_back(masks.kept());
-  return apply_op("attention", operands, {{"scale", scores.scale}, {"zeroes_nan", zeroes_nan}});
+  if (dropping) operands.push_back(dropout_factors(*dropping, operands, next));
+  const Variable result = apply_op("attention", operands,
+                                   {{"scale", scores.scale},
+                                    {"zeroes_nan", zeroes_nan},
+                                    {"cap", scores.cap},
+                                    {"has_factors", dropping.has_value()}});
+  return result.dtype() == dtype ? result : cast(result, dtype);
 }
 
 }  // namespace
 
 std::optional<Idiom> match_attention(const Term& term) {
   if (!is_matrix_product(term) || term.attribute<bool>("transpose_b")) return std::nullopt;
-  const Term guarded = without_conversions(term[0]);
+  const Term weights = without_conversions(term[0]);
+  const std::optional<Dropping> dropping = dropping_in(weights);
+  const Term guarded = dropping ? without_conversions(weights[0]) : weights;
   const bool zeroes_nan = is_nan_guard(guarded);
   const std::optional<Term> logits = logits_along_last_axis(zeroes_nan ? without_conversions(guarded[2]) : guarded);
   const std::optional<Scores> scores = logits ? masked_scores(without_conversions(*logits)) : std::nullopt;
-  if (!scores || scores->product.type().dtype != term.type().dtype) return std::nullopt;
+  if (!scores || computing_type(scores->product.type().dtype) != computing_type(term.type().dtype)) return std::nullopt;
   Ids inputs{scores->product[0].id(), scores->product[1].id(), term[1].id()};
   if (scores->factor) inputs.push_back(scores->factor->id());
   for (const Masking& masking : scores->maskings) {
     inputs.push_back(masking.mask.id());
     if (masking.fill) inputs.push_back(masking.fill->id());
   }
-  const bool keys_are_rows = scores->product.attribute<bool>("transpose_b");
+  for (std::size_t i = 1; dropping && i <= dropping->other_operands; ++i) inputs.push_back(weights[i].id());
+  const SpelledAttention spelled{*scores, dropping, scores->product.attribute<bool>("transpose_b"), zeroes_nan};
   return Idiom{.inputs = std::move(inputs),
-               .build = [scores = *scores, keys_are_rows, zeroes_nan](const Variables& in) {
-                 return fused_attention(scores, keys_are_rows, zeroes_nan, in);
-               }};
+               .build = [spelled](const Variables& in) { return fused_attention(spelled, in); }};
 }
 
 }  // namespace dodiff::idioms
