@@ -71,7 +71,7 @@ struct Whole {
 
 template <class Format>
 void widen(const void* source, void* target, std::int64_t count) {
-  using Stored = typename Format::Stored;
+  using Stored = Format::Stored;
   for (std::int64_t i = 0; i < count; i += kLanes<float>) {
     const auto stored = hn::LoadU(hn::Rebind<Stored, Tag<float>>(), static_cast<const Stored*>(source) + i);
     if constexpr (sizeof(Stored) == sizeof(float)) {
@@ -84,7 +84,7 @@ void widen(const void* source, void* target, std::int64_t count) {
 
 template <class Format>
 void narrow(const void* source, void* target, std::int64_t count) {
-  using Stored = typename Format::Stored;
+  using Stored = Format::Stored;
   const hn::Rebind<Stored, Tag<float>> tag;
   for (std::int64_t i = 0; i < count; i += kLanes<float>) {
     const Words bits = Format::narrowed(load(static_cast<const float*>(source) + i));

@@ -123,6 +123,7 @@ Provenance::Provenance(const Task& task, const Dataset& data, const FitOptions& 
 
 void Provenance::describe_data(const std::string& key, const Dataset& data, const std::vector<Tensor>& first_rows) {
   std::vector<std::string> types;
+  types.reserve(first_rows.size());
   for (const Tensor& tensor : first_rows) {
     types.push_back(to_string(TensorType{tensor.dtype(), Sizes(tensor.shape().begin() + 1, tensor.shape().end())}));
   }
