@@ -41,6 +41,9 @@ TEST_CASE("a profile's tables add up the events", "[function][profile]") {
         "       1.0   25.0      1      0.0     3.0  add\n"
         "       4.0  100.0      2      1.5     0.8  total\n");
   CHECK(profile.table_by_step().find("add \"a\"") < profile.table_by_step().find("matmul \"m\""));
+  // U+009B starts a terminal's control sequence, as ESC [ does.
+  const Profile hostile{.calls = 1, .events = {{.op = "add", .name = "\x1b\xc2\x9b", .signature = "()"}}};
+  CHECK_THAT(hostile.table_by_step(), says(R"(add "\x1b\xc2\x9b")"));
 }
 
 }  // namespace dodiff::testing

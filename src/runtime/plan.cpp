@@ -1,10 +1,10 @@
 #include "runtime/plan.hpp"
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "dodiff/io.hpp"
 
 namespace dodiff::runtime {
 namespace {
@@ -17,9 +17,7 @@ std::string list_of(const std::vector<Plan::Operand>& operands, const Text& text
   return join(texts);
 }
 
-std::string quoted(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string quoted(const std::string& text) { return message("\"{}\"", printable(text)); }
 
 std::string place_of(const Plan& plan, const Plan::Operand& operand) {
   constexpr std::array kRegions{"arena", "input", "output", "constant"};
