@@ -75,6 +75,8 @@ TEST_CASE("missing, unexpected and unfit weights are reported", "[weights]") {
     tensors["norm/scale"] = unfit;
     CHECK_THROWS_WITH(load_weights(model.graph, tensors, lenient), says("\"norm/scale\"") && says("needs float32[3]"));
   }
+  tensors["norm/scale"] = Tensor::full(float64, {3}, 1e39);
+  CHECK_THROWS_WITH(load_weights(model.graph, tensors, lenient), says("too large for float32"));
   CHECK(same_bits(model.result(), before));
 
   tensors["norm/scale"] = Tensor::full(float32, {3}, 2);

@@ -66,6 +66,16 @@ WeightsReport compare_names(const WeightsByName& weights, const NamedTensors& te
   return report;
 }
 
+// Converts a tensor, unless that would turn a finite number into an infinity.
+Tensor converted_value(const std::string& name, const Tensor& given, DType dtype) {
+  Tensor value = given.cast(dtype);
+  const auto infinities = [](const Tensor& tensor) { return run_op("is_inf", {tensor}).front(); };
+  const bool may_overflow = given.dtype() != dtype && size_of(given.dtype()) >= size_of(dtype);
+  if (may_overflow && !identical(infinities(value), infinities(given)))
+    fail("\"{}\" has an element that is too large for {}", name, dtype);
+  return value;
+}
+
 // The result shares no elements with a tensor that somebody else holds.
 Tensor fitted_value(const std::string& name, const NamedWeight& weight, const Tensor& given) {
   const DType dtype = weight.variable.dtype();
@@ -75,8 +85,9 @@ Tensor fitted_value(const std::string& name, const NamedWeight& weight, const Te
   if (given.shape() != shape || (given.dtype() != dtype && !(is_floating(dtype) && is_floating(given.dtype())))) {
     fail("\"{}\" is {}, but the model needs {}", name, given.type(), TensorType{dtype, shape});
   }
-  return weight.turned(given.dtype() == dtype && (weight.is_transposed || given.is_unique()) ? given
-                                                                                             : given.cast(dtype));
+  return weight.turned(given.dtype() == dtype && (weight.is_transposed || given.is_unique())
+                           ? given
+                           : converted_value(name, given, dtype));
 }
 
 // Gives each variable its new value, all or none. A constant is thawed for that, which tells the functions that have
