@@ -79,11 +79,12 @@ TEST_CASE("layer norm treats each row on its own, over the whole range", "[extre
 
 TEST_CASE("lrn is right where squares overflow", "[extremes]") {
   const Sizes shape = GENERATE(Sizes{3, 7, 1}, Sizes{3, 7, 2}, Sizes{2, 7, 40});
+  const DType dtype = GENERATE(float32, float64);
   const Graph graph;
-  const Variable x = stored(graph, Tensor::normal(float32, shape, 1));
-  const Variable cotangent = graph.constant(Tensor::normal(float32, shape, 2));
+  const Variable x = stored(graph, Tensor::normal(dtype, shape, 1));
+  const Variable cotangent = graph.constant(Tensor::normal(dtype, shape, 2));
   const Variable usual = lrn(x, {.radius = 1, .bias = 0, .axis = 1, .even = true});
-  const Variable extreme = lrn(x * 0x1p85, {.radius = 1, .axis = 1, .even = true});
+  const Variable extreme = lrn(x * (dtype == float32 ? 0x1p85 : 0x1p700), {.radius = 1, .axis = 1, .even = true});
   CHECK(comes_to(extreme, eval(usual).to_vector<double>(), 1e-5));
   CHECK(comes_to(grad(extreme, x, cotangent), eval(grad(usual, x, cotangent)).to_vector<double>(), 1e-4));
 }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <iostream>
 #include <limits>
 #include <numbers>
 
@@ -31,6 +32,10 @@ double worst_error(const Variable& x, const Variable& y, Wide (*exact)(Wide x, W
 TEST_CASE("the normal distribution's functions keep their relative accuracy in both tails", "[normal]") {
   const DType dtype = GENERATE(float32, float64);
   CAPTURE(to_string(dtype));
+  if (dtype == float64 && sizeof(Wide) == sizeof(double)) {
+    std::cout << "skipped: long double is too narrow for a reference of the normal distribution in float64\n";
+    return;
+  }
   const double reach = dtype == float64 ? 37 : 12.5;
   const Graph graph;
   const Variable x = stored(graph, Tensor::uniform(dtype, {2000}, 1, -reach, reach));

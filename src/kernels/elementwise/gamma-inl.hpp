@@ -40,8 +40,9 @@ constexpr auto lgamma_series(long double centre, long double slope) {
 inline constexpr long double kEuler = std::numbers::egamma_v<long double>;
 template <class T>
 inline constexpr auto kLgammaAtOne = lgamma_series<T>(1, -kEuler);
+// The slope is 2 - kEuler - 2 ln 2, which would cancel where long double is no wider than double.
 template <class T>
-inline constexpr auto kLgammaBetween = lgamma_series<T>(1.5, 2 - kEuler - 2 * std::numbers::ln2_v<long double>);
+inline constexpr auto kLgammaBetween = lgamma_series<T>(1.5, 0.036489973978576520559L);
 template <class T>
 inline constexpr auto kLgammaAtTwo = lgamma_series<T>(2, 1 - kEuler);
 

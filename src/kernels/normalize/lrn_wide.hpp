@@ -2,7 +2,7 @@
 
 #include "kernels/normalize/lrn_panels.hpp"
 
-// Slow loops in long double, for a panel of float or double whose squares may overflow.
+// Slow loops with a wider range, for a panel of float or double whose squares may overflow.
 namespace dodiff::kernels {
 
 template <class T>
