@@ -1,5 +1,6 @@
 #include "kernels/reduce/reduce_loops.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "base/elements.hpp"
@@ -59,7 +60,7 @@ struct Reduce {
     }
   }
 
-  static HWY_INLINE T row(const T* x, std::int64_t length) {
+  static HWY_INLINE T stretch(const T* x, std::int64_t length) {
     V a = identity();
     std::int64_t i = 0;
     if (length >= 4 * kN) {
@@ -77,6 +78,16 @@ struct Reduce {
     for (; i + kN <= length; i += kN) a = take(a, load(x + i));
     if (i < length) a = take(a, load_padded(x + i, length - i));
     return merge_lanes(a);
+  }
+
+  static HWY_INLINE T row(const T* x, std::int64_t length) {
+    if constexpr (kN > 1) return stretch(x, length);
+    // Without lanes to share them, the terms of a whole row would round too often in one total.
+    constexpr std::int64_t kLongest = 256;
+    V total = identity();
+    for (std::int64_t i = 0; i < length; i += kLongest)
+      total = merge(total, splat(stretch(x + i, std::min(kLongest, length - i))));
+    return hn::GetLane(total);
   }
 
   // Combines `rows` rows of `kCount` vectors into `target`, which holds nothing yet if `first`.
