@@ -102,6 +102,12 @@ TEST_CASE_METHOD(Saved, "a file is saved and loaded through a link") {
   CHECK(to_json(load(other.path("link.json"))) == to_json(model(2)));
 }
 
+TEST_CASE("the same weights get the same name on every platform") {
+  const ScratchFolder folder;
+  save(model(1), folder.path("m.json"));
+  CHECK(folder.names() == std::vector<std::string>{"m.6c1d214c8cbd4310.safetensors", "m.json"});
+}
+
 TEST_CASE("weights that are missing or do not fit are named") {
   const ScratchFolder folder;
   save_safetensors({{"shared", Tensor::full(float32, {2}, 4)}}, folder.path("w.safetensors"));

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "formats/file/descriptor.hpp"
 #include "formats/file/file.hpp"
@@ -102,13 +103,28 @@ std::vector<std::string> unshared_weights(std::vector<std::string> names, const 
   return names;
 }
 
+// Continues a hash. std::hash differs between platforms, and has only 32 bits on some.
+std::uint64_t hashed(std::uint64_t hash, std::string_view bytes) {
+  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15U;
+  // The shifts carry high bits down, or changes to two sign bits could cancel.
+  for (std::size_t at = 0; at <= bytes.size(); at += sizeof hash) {
+    std::uint64_t word = 0;
+    if (bytes.size() - at >= sizeof word) {
+      std::memcpy(&word, bytes.data() + at, sizeof word);
+    } else {
+      word = little_endian(bytes.substr(at));
+    }
+    word = (word ^ (word >> 32U)) * kOdd;
+    hash = (hash ^ (hash >> 29U) ^ word ^ (word >> 32U)) * kOdd;
+  }
+  return (hash ^ (hash >> 29U)) + bytes.size();
+}
+
 }  // namespace
 
 std::string weights_name(const std::string& model, const std::vector<std::string_view>& contents, WeightsKind kind) {
-  const std::hash<std::string_view> hash_of;
-  std::string summary;
-  for (const std::string_view part : contents) summary += message("{} {};", part.size(), hash_of(part));
-  const std::uint64_t hash = hash_of(summary);
+  std::uint64_t hash = 0;
+  for (const std::string_view part : contents) hash = hashed(hash, part);
   std::string name(file_name(model));
   if (FilePath(name).has_extension(kind == WeightsKind::onnx_data ? ".onnx" : ".json")) name.resize(name.rfind('.'));
   name += '.';
