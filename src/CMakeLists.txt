@@ -32,7 +32,7 @@ endif()
 target_include_directories(dodiff SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR})
 dodiff_use_openmp(dodiff)
 target_link_libraries(dodiff PRIVATE
-  hwy::hwy ZLIB::ZLIB
+  hwy::hwy ZLIB::ZLIB ${DODIFF_ATOMIC_LIBRARY}
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Code is optimised for size, unless it runs for each element, call, node or new shape. Kernels and the executor are

@@ -44,13 +44,13 @@ class TensorMap : public Eigen::Map<Matrix> {
 template <Number T>
 TensorMap<RowMajorMatrix<T>> as_matrix(const Tensor& tensor) {
   if (tensor.rank() != 2) throw Error("as_matrix: " + to_string(tensor.type()) + " does not have rank 2");
-  return {tensor, tensor.shape()[0], tensor.shape()[1]};
+  return {tensor, static_cast<Eigen::Index>(tensor.shape()[0]), static_cast<Eigen::Index>(tensor.shape()[1])};
 }
 
 /// Returns a vector view of a tensor of any rank, in row-major order. The elements are not copied.
 template <Number T>
 TensorMap<Eigen::Matrix<T, Eigen::Dynamic, 1>> as_vector(const Tensor& tensor) {
-  return {tensor, tensor.element_count(), 1};
+  return {tensor, static_cast<Eigen::Index>(tensor.element_count()), 1};
 }
 
 /// Returns a tensor that shares the memory of a column-major matrix, which is Eigen's default layout. The tensor is the

@@ -107,7 +107,7 @@ AroundAxis around_axis(const Sizes& sizes, std::int64_t axis) {
 }
 
 Sizes iota(std::int64_t count) {
-  Sizes result(static_cast<std::size_t>(std::max<std::int64_t>(count, 0)));
+  Sizes result(memory_for(std::max<std::int64_t>(count, 0), sizeof(count)) / sizeof(count));
   std::iota(result.begin(), result.end(), std::int64_t{0});
   return result;
 }

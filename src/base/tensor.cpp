@@ -67,7 +67,7 @@ std::int64_t checked_count(const Sizes& shape) {
 Tensor Tensor::empty(DType dtype, Sizes shape) {
   const std::int64_t count = checked_count(shape);
   void* data = nullptr;
-  const TrailingAllocator<Storage> allocator(static_cast<std::size_t>(count) * size_of(dtype), &data);
+  const TrailingAllocator<Storage> allocator(memory_for(count, size_of(dtype)), &data);
   std::shared_ptr<Storage> storage = std::allocate_shared<Storage>(allocator);
   *storage = {.dtype = dtype, .owns = true, .shape = std::move(shape), .count = count, .data = data, .owner = {}};
   Tensor result;
@@ -77,6 +77,8 @@ Tensor Tensor::empty(DType dtype, Sizes shape) {
 
 Tensor Tensor::borrow(DType dtype, Sizes shape, void* data, std::shared_ptr<const void> owner) {
   const std::int64_t count = checked_count(shape);
+  // Throws if no memory can be that long, so byte_count() never wraps.
+  memory_for(count, size_of(dtype));
   if (data == nullptr && count > 0) fail("cannot borrow a null pointer as {}{}", dtype, shape);
   if ((reinterpret_cast<std::uintptr_t>(data) & (size_of(dtype) - 1)) != 0) {
     fail("cannot borrow memory that is not aligned for {}", dtype);

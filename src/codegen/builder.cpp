@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/message.hpp"
+#include "base/sizes.hpp"
 #include "codegen/arithmetic.hpp"
 #include "codegen/prune.hpp"
 
@@ -184,7 +185,7 @@ Value Builder::cosine(Value a) { return sine(a) + 1; }
 
 std::int64_t Builder::reserve(std::size_t bytes, std::size_t alignment) {
   const std::size_t offset = (program_.frame_bytes + alignment - 1) / alignment * alignment;
-  program_.frame_bytes = offset + bytes;
+  program_.frame_bytes = sum_of_bytes({offset, bytes});
   return static_cast<std::int64_t>(offset);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/sizes.hpp"
 #include "compiler/pool.hpp"
 #include "dodiff/compile.hpp"
 #include "kernels/gemm/precision.hpp"
@@ -57,7 +58,8 @@ std::shared_ptr<const Segment> run_to_last_segment(runtime::Executor& executor, 
     if (++progress.next_stage == stages.size()) open.pop_back();
   }
   const runtime::Plan& last = segment->outline();
-  executor.limit_arena(std::max(plans.most_bytes(), 2 * (last.workspace_bytes + last.scratch_bytes)));
+  executor.limit_arena(
+      std::max(plans.most_bytes(), 2 * std::min(last.workspace_bytes + last.scratch_bytes, kMostMemory)));
   return segment;
 }
 

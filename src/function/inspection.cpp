@@ -6,10 +6,11 @@ namespace dodiff {
 std::size_t Function::peak_memory(const std::vector<TensorType>& inputs) const {
   const compiler::Segment segment = implementation().plan_for(inputs);
   const runtime::Plan& plan = segment.outline();
-  const auto threads = static_cast<std::size_t>(plan.parallel ? implementation().threads() : 1);
-  std::size_t bytes = plan.workspace_bytes + (aligned(plan.scratch_bytes) * threads);
+  const int threads = plan.parallel ? implementation().threads() : 1;
+  std::size_t bytes = sum_of_bytes({plan.workspace_bytes, memory_for(threads, aligned(plan.scratch_bytes))});
   const TensorTypes& outputs = segment.executable.outputs();
-  for (std::size_t i = 0; i < outputs.size(); ++i) bytes += plan.in_place[i] ? 0 : byte_count(outputs[i]);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    bytes = sum_of_bytes({bytes, plan.in_place[i] ? 0 : byte_count(outputs[i])});
   return bytes;
 }
 

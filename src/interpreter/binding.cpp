@@ -104,8 +104,15 @@ Kernel bind_kernel(Route route, const KernelContext& op) {
   if (route == Route::loop) return loop_kernel(op);
   if (route == Route::view) return copy_kernel(op.output_type(), view_of(op));
   if (route == Route::nothing) return {.run = [](const KernelCall& /*call*/) {}};
+  // A kernel may fill tables as long as its operands, so these must fit in memory. With 64 bits, every shape does.
+  if constexpr (sizeof(std::size_t) < 8) {
+    for (std::size_t i = 0; i < op.input_count(); ++i) byte_count(op.type(i));
+    for (std::size_t i = 0; i < op.output_count(); ++i) byte_count(op.output_type(i));
+  }
   Kernel kernel = op.op().kernel(op);
   if (!kernel.run) fail("its kernel has no function to run");
+  // Whoever lays out these two may then add to them.
+  sum_of_bytes({kernel.workspace_bytes, kernel.scratch_bytes});
   return kernel;
 }
 

@@ -46,7 +46,7 @@ class Team::State final : public Workers {
   void reserve_scratch(std::size_t bytes) {
     if (aligned(bytes) <= scratch_stride_) return;
     scratch_stride_ = 0;
-    scratch_.reserve(aligned(bytes) * static_cast<std::size_t>(threads_));
+    scratch_.reserve(memory_for(threads_, aligned(bytes)));
     scratch_stride_ = aligned(bytes);
   }
 

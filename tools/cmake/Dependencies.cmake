@@ -13,6 +13,20 @@ if(DODIFF_JIT AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_SIZEOF
   set(DODIFF_HAS_XBYAK ON)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC" AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID MATCHES "ARM64")
+  message(WARNING "Highway has no NEON for MSVC, so the kernels will be scalar and slow. Build with Clang instead.")
+endif()
+
+# ARMv6, which 32-bit Raspberry Pi OS compiles for, has 64-bit atomics only in a library.
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles("#include <atomic>\nstd::atomic<long long> count;\nint main() { return ++count != 1; }"
+    DODIFF_HAS_WIDE_ATOMICS)
+  if(NOT DODIFF_HAS_WIDE_ATOMICS)
+    set(DODIFF_ATOMIC_LIBRARY atomic)
+  endif()
+endif()
+
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_FOUND AND NOT CMAKE_DISABLE_FIND_PACKAGE_OpenMP)
   message(WARNING "OpenMP was not found, so dodiff will run on one thread. Clang needs libomp for it.")

@@ -110,7 +110,7 @@ bool PlanTemplate::lay_out(std::span<const std::int64_t> symbols, Executable::Re
     outline.scratch_bytes = std::max(outline.scratch_bytes, kernel.scratch_bytes);
   }
   for (const auto& [block, count, element_bytes] : sized_blocks_)
-    block_bytes_[block] = static_cast<std::size_t>(sizes_[count]) * element_bytes;
+    block_bytes_[block] = memory_for(sizes_[count], element_bytes);
   outline.workspace_bytes = stacking_->stack(block_bytes_);
   for (std::size_t i = 0; i < operand_blocks_.size(); ++i)
     schedule.operands[i].offset += static_cast<std::int64_t>(stacking_->offset(operand_blocks_[i]));

@@ -72,9 +72,10 @@ class Shards {
 
   Kernel kernel() && {
     const auto larger = static_cast<double>(units_ % shards_);
-    Kernel kernel{.scratch_bytes = scratch_start_ + std::max(bodies_[0].scratch_bytes, bodies_[1].scratch_bytes),
-                  .parallel = true,
-                  .flops = (bodies_[0].flops * (static_cast<double>(shards_) - larger)) + (bodies_[1].flops * larger)};
+    Kernel kernel{
+        .scratch_bytes = sum_of_bytes({scratch_start_, std::max(bodies_[0].scratch_bytes, bodies_[1].scratch_bytes)}),
+        .parallel = true,
+        .flops = (bodies_[0].flops * (static_cast<double>(shards_) - larger)) + (bodies_[1].flops * larger)};
     for (const Kernel& sum : sum_kernels_) {
       kernel.workspace_bytes = std::max(kernel.workspace_bytes, partial_bytes_ + sum.workspace_bytes);
       kernel.scratch_bytes = std::max(kernel.scratch_bytes, sum.scratch_bytes);
@@ -115,7 +116,7 @@ class Shards {
       sum_kernels_.push_back(
           kernels::reduce(kernels::Combine::sum, type.dtype, {shards_, type.shape.element_count().size()}, {0}));
     sums_.push_back({.output = output, .offset = partial_bytes_, .kernel = kernel});
-    partial_bytes_ += aligned(static_cast<std::size_t>(strides_.back().by_shard * shards_));
+    partial_bytes_ = aligned(sum_of_bytes({partial_bytes_, memory_for(strides_.back().by_shard * shards_)}));
   }
 
   void run_shard(const KernelCall& call, std::int64_t shard, std::byte* scratch) const {

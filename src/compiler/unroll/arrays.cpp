@@ -25,7 +25,7 @@ Array ArrayBuilder::at(DType dtype, Sizes sizes, const codegen::Address& start) 
 
 Array ArrayBuilder::fresh(DType dtype, Sizes sizes) {
   if (code_.lanes() > 1) throw CannotUnroll();
-  const std::size_t bytes = static_cast<std::size_t>(product(sizes)) * size_of(dtype);
+  const std::size_t bytes = memory_for(product(sizes), size_of(dtype));
   return at(dtype, std::move(sizes), {.offset = code_.reserve(bytes, bytes < kAlignment ? 8 : kAlignment)});
 }
 

@@ -132,8 +132,7 @@ Array Unroller::call_loop(Site& site, const Loop& loop, const std::vector<Sizes>
   // An operand in scratch memory, with all lanes of each element together.
   const auto in_scratch = [&](std::size_t part, DType dtype) {
     if (lanes > 1 && !is_floating(dtype)) throw CannotUnroll();
-    return ArrayBuilder::at(dtype, {count * lanes},
-                            arrays_.scratch(part, static_cast<std::size_t>(count * lanes) * size_of(dtype)));
+    return ArrayBuilder::at(dtype, {count * lanes}, arrays_.scratch(part, memory_for(count * lanes, size_of(dtype))));
   };
   const DType dtype = site.output_type().dtype;
   const bool stays_in_memory = lanes == 1 && count > tuning::kMostInlineElements;

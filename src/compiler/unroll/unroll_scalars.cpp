@@ -49,7 +49,7 @@ bool joins_scalars(const GraphData& graph, const NodeData& node, const std::vect
   if (node.is(builtin::concatenate))
     return std::ranges::all_of(node.inputs, tiny) &&
            unrolled_count(graph, node.first_output) <=
-               std::max(tuning::kMostUnrolledElements, 4 * std::ssize(node.inputs));
+               std::max<std::int64_t>(tuning::kMostUnrolledElements, 4 * std::ssize(node.inputs));
   if (!std::ranges::all_of(node.outputs(), tiny)) return false;
   if (op.loop) {
     return unrolled_count(graph, node.first_output) <= tuning::kMostInlineElements &&

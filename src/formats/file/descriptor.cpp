@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/message.hpp"
+#include "base/sizes.hpp"
 
 namespace dodiff {
 
@@ -46,7 +47,7 @@ std::size_t Descriptor::read(void* target, std::size_t count) const {
 
 std::string Descriptor::read_rest() const {
   std::string text;
-  text.reserve(size().value_or(0));
+  text.reserve(sum_of_bytes({size().value_or(0)}));
   std::array<char, 1 << 14> block{};
   while (const std::size_t count = read(block.data(), block.size())) text.append(block.data(), count);
   return text;

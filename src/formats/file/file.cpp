@@ -79,13 +79,13 @@ void InputFile::map(Mapping mapping) {
 
 std::string InputFile::read(std::uint64_t count, std::string_view what) {
   require(count, what);
-  std::string bytes(count, '\0');
+  std::string bytes(sum_of_bytes({count}), '\0');
   read_into(bytes.data(), count);
   return bytes;
 }
 
 Tensor InputFile::read_tensor(DType dtype, const Sizes& shape, std::string_view what) {
-  const std::size_t bytes = byte_count({dtype, shape});
+  const std::uint64_t bytes = nominal_bytes({dtype, shape});
   require(bytes, what);
   if (mapping_ && dtype != boolean && position_ % size_of(dtype) == 0) {
     void* const elements = static_cast<char*>(mapping_.get()) + std::exchange(position_, position_ + bytes);

@@ -1,6 +1,8 @@
 // The records are those of PKWARE's APPNOTE.TXT, section 4.3.
 #include "formats/file/zip_reader.hpp"
 
+#include "base/sizes.hpp"
+
 #include <zlib.h>
 
 #include <algorithm>
@@ -151,8 +153,8 @@ void ZipMember::unpack_to(std::string& bytes, std::size_t size) {
 }
 
 void ZipMember::unpack_all(std::string& bytes) {
-  if (!stream_) bytes.reserve(entry_.packed_size);
-  unpack_to(bytes, entry_.size);
+  if (!stream_) bytes.reserve(sum_of_bytes({entry_.packed_size}));
+  unpack_to(bytes, sum_of_bytes({entry_.size}));
   unpack_to(bytes, bytes.size() + 1);
   if (bytes.size() != entry_.size) fail("it is damaged: it does not unpack to its {} bytes", entry_.size);
   if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != entry_.checksum) {

@@ -6,9 +6,9 @@
 namespace dodiff {
 
 bool ExpansionBudget::try_take(const TensorType& type, std::size_t stored_bytes) {
-  const std::size_t bytes = byte_count(type) - stored_bytes;
+  const std::uint64_t bytes = nominal_bytes(type) - stored_bytes;
   if (bytes > kMostBytes - taken_) return false;
-  taken_ += bytes;
+  taken_ += static_cast<std::size_t>(bytes);
   return true;
 }
 
@@ -16,13 +16,13 @@ void ExpansionBudget::take(const TensorType& type, std::size_t stored_bytes) {
   if (try_take(type, stored_bytes)) return;
   fail(ErrorKind::unsupported,
        "{} takes {} bytes, but the tensors that are not stored in full may take {} together, and {} are left", type,
-       byte_count(type), kMostBytes, kMostBytes - taken_);
+       nominal_bytes(type), kMostBytes, kMostBytes - taken_);
 }
 
 void ExpansionBudget::take_from_file(const TensorType& type, const std::string& path, std::uint64_t file_bytes) {
   // Reading refuses a tensor that is longer than its file.
-  if (byte_count(type) > file_bytes) return;
-  bytes_read_[path] += byte_count(type);
+  if (nominal_bytes(type) > file_bytes) return;
+  bytes_read_[path] += nominal_bytes(type);
   if (bytes_read_[path] / 2 > file_bytes) take(type);
 }
 

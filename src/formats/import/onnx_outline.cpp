@@ -159,7 +159,7 @@ class OnnxOutline::Builder {
       bytes += window(start, end - start, end);
       return;
     }
-    bytes.resize(bytes.size() + (end - start));
+    bytes.resize(sum_of_bytes({bytes.size(), end - start}));
     outline_.file_->read_at(start, &bytes[bytes.size() - (end - start)], end - start);
   }
 
@@ -178,7 +178,8 @@ Tensor OnnxOutline::read_elements(std::int64_t number, const TensorType& type) {
     fail("it is damaged: a tensor has a field that ONNX does not define");
   }
   const LeftOut& elements = left_out_[number];
-  if (elements.size != byte_count(type)) fail("{} needs {} bytes, but has {}", type, byte_count(type), elements.size);
+  if (elements.size != nominal_bytes(type))
+    fail("{} needs {} bytes, but has {}", type, nominal_bytes(type), elements.size);
   // A bool must hold 0 or 1, and a file may have any byte.
   const Tensor tensor = Tensor::empty(type.dtype == boolean ? uint8 : type.dtype, type.shape.sizes());
   file_->read_at(elements.start, tensor.bytes(), elements.size);

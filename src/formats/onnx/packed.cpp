@@ -37,7 +37,7 @@ Variable settled(const Variable& x) {
     std::size_t given = 0;
     for (const Tensor& input : inputs) given += input.defined() ? input.byte_count() : 0;
     const TensorType& type = graph.type(node.first_output);
-    if (!type.shape.is_static() || byte_count(type) > given) return x;
+    if (!type.shape.is_static() || nominal_bytes(type) > given) return x;
     const std::vector<Tensor> results = run_early(graph, id, inputs);
     if (results.size() != 1) return x;
     values[node.first_output] = results.front();

@@ -91,8 +91,8 @@ Tensor read_external(TensorProto& tensor, const TensorType& type, const std::str
     const std::string path = external_file(location, model_path).string();
     InputFile file(path);
     if (format_of(file.head()).find("Git LFS") != std::string_view::npos) reject_format(file.head(), "tensor data");
-    const std::uint64_t length = byte_number(tensor.external["length"], byte_count(type));
-    if (length != byte_count(type)) fail("{} needs {} bytes, but is given {}", type, byte_count(type), length);
+    const std::uint64_t length = byte_number(tensor.external["length"], nominal_bytes(type));
+    if (length != nominal_bytes(type)) fail("{} needs {} bytes, but is given {}", type, nominal_bytes(type), length);
     std::error_code unknown_size;
     budget.take_from_file(type, path, fs::file_size(path, unknown_size));
     file.skip(byte_number(tensor.external["offset"], 0), "the offset");
@@ -101,7 +101,8 @@ Tensor read_external(TensorProto& tensor, const TensorType& type, const std::str
 }
 
 Tensor from_bytes(const TensorType& type, std::string_view bytes) {
-  if (bytes.size() != byte_count(type)) fail("{} needs {} bytes, but has {}", type, byte_count(type), bytes.size());
+  if (bytes.size() != nominal_bytes(type))
+    fail("{} needs {} bytes, but has {}", type, nominal_bytes(type), bytes.size());
   // A bool must hold 0 or 1, and a file may have any byte.
   const Tensor tensor = Tensor::empty(type.dtype == boolean ? uint8 : type.dtype, type.shape.sizes());
   std::ranges::copy(bytes, static_cast<char*>(tensor.bytes()));

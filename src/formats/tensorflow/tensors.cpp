@@ -82,12 +82,13 @@ Tensor read_tensor(std::string_view encoded, ExpansionBudget& budget) {
   const TensorProto proto(encoded);
   const TensorType type{.dtype = dtype_of_code(proto.code), .shape = proto.shape};
   if (!type.shape.is_static()) fail("a stored tensor cannot have the shape {}", type.shape);
-  const std::size_t total = byte_count(type);
+  const std::uint64_t total = nominal_bytes(type);
   if (!proto.content.empty() && proto.content.size() != total) {
     fail("{} takes {} bytes, but {} are stored", type, total, proto.content.size());
   }
   const Tensor listed = proto.listed(type.dtype);
-  const std::string_view given = (proto.content.empty() ? bytes_of(listed) : proto.content).substr(0, total);
+  const std::string_view stored = proto.content.empty() ? bytes_of(listed) : proto.content;
+  const std::string_view given = stored.size() > total ? stored.substr(0, byte_count(type)) : stored;
   if (given.size() < total) budget.take(type, given.size());
   if (given.empty()) return Tensor::zeros(type.dtype, type.shape.sizes());
 
@@ -97,7 +98,7 @@ Tensor read_tensor(std::string_view encoded, ExpansionBudget& budget) {
   std::ranges::copy(given, bytes);
   const std::size_t last = given.size() - size_of(type.dtype);
   for (std::size_t at = given.size(); at < total; at += at - last) {
-    std::memcpy(bytes + at, bytes + last, std::min(at - last, total - at));
+    std::memcpy(bytes + at, bytes + last, std::min(at - last, tensor.byte_count() - at));
   }
   return type.dtype == boolean ? tensor.cast(boolean) : tensor;
 }

@@ -39,8 +39,8 @@ Tensor load_idx(const FilePath& path) {
     const TensorType type{dtype, shape};
     // A large claim is refused without reading on. Deflate shrinks nothing more than 1032 times.
     const std::uint64_t most = readable.remaining() * (readable.head().starts_with("\x1f\x8b") ? 1032 : 1);
-    if (byte_count(type) > most + (1U << 20U))
-      fail("it is truncated: {} needs {} bytes, and the file has {}", type, byte_count(type), readable.remaining());
+    if (nominal_bytes(type) > most + (1U << 20U))
+      fail("it is truncated: {} needs {} bytes, and the file has {}", type, nominal_bytes(type), readable.remaining());
     const std::string elements = file.read(byte_count(type), to_string(type));
     if (!file.read_some(1).empty()) fail("more bytes follow its {}", type);
     Tensor tensor = Tensor::empty(dtype, shape);

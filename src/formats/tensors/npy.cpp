@@ -70,8 +70,8 @@ std::int64_t string_length(std::string_view code) {
 }  // namespace
 
 void NpyHeader::require_bytes(std::uint64_t bytes) const {
-  if (byte_count(type) > bytes) reject_truncated(to_string(type), byte_count(type), bytes);
-  if (byte_count(type) < bytes) fail("{} bytes follow its {}", bytes - byte_count(type), type);
+  if (nominal_bytes(type) > bytes) reject_truncated(to_string(type), nominal_bytes(type), bytes);
+  if (nominal_bytes(type) < bytes) fail("{} bytes follow its {}", bytes - nominal_bytes(type), type);
 }
 
 NpyHeader read_npy_header(InputFile& file) {

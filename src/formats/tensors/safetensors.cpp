@@ -40,8 +40,8 @@ Entry read_entry(const Json& member) {
   const std::int64_t begin = integer_of(offsets[0]);
   const std::int64_t end = integer_of(offsets[1]);
   const TensorType type{dtype, shape};
-  if (begin < 0 || end < begin || std::cmp_not_equal(end - begin, byte_count(type))) {
-    fail("{} has {} bytes, but its data_offsets are [{}, {}]", type, byte_count(type), begin, end);
+  if (begin < 0 || end < begin || std::cmp_not_equal(end - begin, nominal_bytes(type))) {
+    fail("{} has {} bytes, but its data_offsets are [{}, {}]", type, nominal_bytes(type), begin, end);
   }
   return {.name = member.key, .dtype = dtype, .shape = shape, .begin = begin, .end = end};
 }

@@ -57,7 +57,7 @@ Kernel attention_bp(const Attention& problem, const AttentionGradient& given) {
                   .workers = call.workers});
   };
   return {.run = run,
-          .workspace_bytes = own_bytes + backward.workspace_bytes,
+          .workspace_bytes = sum_of_bytes({own_bytes, backward.workspace_bytes}),
           .scratch_bytes = std::max(forward.scratch_bytes, backward.scratch_bytes),
           .parallel = forward.parallel || backward.parallel,
           .flops = forward.flops + backward.flops};

@@ -23,7 +23,7 @@ Kernel room_for_either(const Kernel& a, const Kernel& b) {
 // Adds a part to the kernel's workspace, and returns its offset.
 std::size_t reserve(Kernel& kernel, std::size_t bytes) {
   const std::size_t offset = aligned(kernel.workspace_bytes);
-  kernel.workspace_bytes = offset + bytes;
+  kernel.workspace_bytes = sum_of_bytes({offset, bytes});
   return offset;
 }
 
@@ -189,7 +189,7 @@ class SplitScan {
     const Kernel room = room_for_either(shorter_, longer_);
     workspace_ = aligned((parts.input_row_bytes.size() + parts.output_row_bytes.size()) * sizeof(void*));
     scratch_ = workspace_ + aligned(room.workspace_bytes);
-    outer.scratch_bytes = scratch_ + room.scratch_bytes;
+    outer.scratch_bytes = sum_of_bytes({scratch_, room.scratch_bytes});
     outer.flops = shorter_.flops * static_cast<double>(parts.rows) / static_cast<double>(fewest_rows());
   }
 

@@ -34,8 +34,8 @@ Kernel unpacked_kernel(DType dtype, const Convolution& convolution, bool transpo
   if (convolution.source(transposed).elements() == 0) return kernel;
   const PackedWeights weights(dtype, convolution, transposed);
   Kernel pack = weights.pack_kernel();
-  const std::size_t bytes = aligned(static_cast<std::size_t>(weights.size()) * size_of(dtype));
-  kernel.workspace_bytes += bytes;
+  const std::size_t bytes = aligned(memory_for(weights.size(), size_of(dtype)));
+  kernel.workspace_bytes = sum_of_bytes({kernel.workspace_bytes, bytes});
   kernel.scratch_bytes = std::max(kernel.scratch_bytes, pack.scratch_bytes);
   kernel.parallel = kernel.parallel || pack.parallel;
   kernel.run = [first = std::move(pack.run), second = std::move(kernel.run), bytes](const KernelCall& call) {

@@ -90,7 +90,7 @@ class Bands {
   }
 
   // A block's scratch starts with a position of zeros, and the pointers follow.
-  std::size_t scratch_bytes() const { return zero_bytes() + aligned(static_cast<std::size_t>(pointers_) * sizeof(T*)); }
+  std::size_t scratch_bytes() const { return zero_bytes() + aligned(memory_for(pointers_, sizeof(T*))); }
   void prepare(std::byte* scratch) const { std::fill_n(scratch, zero_bytes(), std::byte{}); }
 
   // Calls `visit(strip, part, offset of the strip's first result)` for all of a band. `image` is the result.
@@ -250,8 +250,8 @@ class GradientKernel {
   Kernel kernel() const {
     const std::size_t bytes = static_cast<std::size_t>(size_) * sizeof(T);
     return {.run = *this,
-            .workspace_bytes = static_cast<std::size_t>(blocks_.count()) * bytes,
-            .scratch_bytes = bands_.scratch_bytes() + 2 * bytes,
+            .workspace_bytes = memory_for(blocks_.count(), bytes),
+            .scratch_bytes = sum_of_bytes({bands_.scratch_bytes(), bytes, bytes}),
             .parallel = blocks_.parallel(),
             .flops = bands_.flops};
   }

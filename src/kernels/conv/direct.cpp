@@ -313,7 +313,7 @@ class WeightKernel {
   Kernel kernel() const {
     const GemmSizes sizes{depth_, product(products_.boxes.largest()), products_.columns};
     return {.run = *this,
-            .workspace_bytes = static_cast<std::size_t>(runs_ * run_stride()) * sizeof(T),
+            .workspace_bytes = memory_for(runs_ * run_stride(), sizeof(T)),
             .scratch_bytes = patches_.scratch_bytes() + products_.gemm.scratch_bytes(sizes),
             .parallel = runs_ * slices_ > 1 || last_blocks_.parallel(),
             .flops = products_.flops};

@@ -162,8 +162,9 @@ Patches::Patches(const Phase& phase, const Boxes& boxes, std::int64_t channels, 
     const std::int64_t copied = gathered ? counts[i] * axis.taps : reach(axis, counts[i]);
     stride = copies ? product(std::array{stride, copied}) : source_stride;
   }
-  list_bytes_ = aligned(static_cast<std::size_t>(product(counts)) * sizeof(std::int64_t));
-  copy_bytes_ = copies ? aligned(static_cast<std::size_t>(stride) * element_bytes) : 0;
+  list_bytes_ = aligned(memory_for(product(counts), sizeof(std::int64_t)));
+  copy_bytes_ = copies ? aligned(memory_for(stride, element_bytes)) : 0;
+  sum_of_bytes({list_bytes_, list_bytes_, copy_bytes_});  // checks scratch_bytes()
 }
 
 Sizes Patches::tap_offsets() const {

@@ -40,9 +40,7 @@ class WinogradKernel {
   }
 
   Kernel kernel() const {
-    const auto bytes = [](std::int64_t stride) {
-      return static_cast<std::size_t>(kWinogradPoints * stride) * sizeof(float);
-    };
+    const auto bytes = [](std::int64_t stride) { return memory_for(kWinogradPoints * stride, sizeof(float)); };
     return with_room_for(
         direct_, {.run = *this,
                   .workspace_bytes = check_.bytes() + bytes(shares_points_ ? slices_ * chunks_ * weight_stride_ : 0),

@@ -40,7 +40,7 @@ class WinogradGradient {
   }
 
   Kernel kernel() const {
-    const auto bytes = [](std::int64_t count) { return static_cast<std::size_t>(count) * sizeof(float); };
+    const auto bytes = [](std::int64_t count) { return memory_for(count, sizeof(float)); };
     const std::int64_t points = kWinogradPoints * (source_stride_ + gradient_stride_ + sum_stride_);
     return with_room_for(direct_, {.run = *this,
                                    .workspace_bytes = check_bytes() + bytes(runs_ > 1 ? runs_ * size_ : 0),

@@ -68,7 +68,7 @@ class Standalone {
   }
 
   bool parallel() const { return blocks_.parallel(); }
-  std::size_t workspace_bytes() const { return static_cast<std::size_t>(totals_ * blocks_.count()) * sizeof(double); }
+  std::size_t workspace_bytes() const { return memory_for(totals_ * blocks_.count(), sizeof(double)); }
 
   void run(const KernelCall& call) const {
     if (blocks_.parallel()) {

@@ -269,7 +269,7 @@ Kernel bind(const Fourier& problem, std::size_t result_bytes) {
     });
   };
   return {.run = run,
-          .scratch_bytes = 4 * static_cast<std::size_t>(groups.elements()) * sizeof(T),
+          .scratch_bytes = memory_for(4 * groups.elements(), sizeof(T)),
           .parallel = blocks.parallel(),
           .flops = flops};
 }

@@ -23,12 +23,11 @@ class AdamProduct {
         tiles_(tiles_down_ * ceil_divide(sizes.columns, columns_), flops() / kFlopsPerNanosecond) {}
 
   Kernel kernel() const {
-    return {
-        .run = *this,
-        .workspace_bytes = static_cast<std::size_t>(gemm_.packed_size(sizes_.depth, sizes_.columns)) * sizeof(float),
-        .scratch_bytes = tile_bytes() + gemm_.scratch_bytes({rows_, sizes_.depth, 1}),
-        .parallel = packing_.parallel() || tiles_.parallel(),
-        .flops = flops()};
+    return {.run = *this,
+            .workspace_bytes = memory_for(gemm_.packed_size(sizes_.depth, sizes_.columns), sizeof(float)),
+            .scratch_bytes = tile_bytes() + gemm_.scratch_bytes({rows_, sizes_.depth, 1}),
+            .parallel = packing_.parallel() || tiles_.parallel(),
+            .flops = flops()};
   }
 
   void operator()(const KernelCall& call) const {

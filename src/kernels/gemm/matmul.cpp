@@ -109,7 +109,7 @@ class RealMatmul {
     const std::int64_t parts = depths_.parts > 1 ? depths_.parts : 0;
     return {
         .run = *this,
-        .workspace_bytes = packed_bytes() + static_cast<std::size_t>(parts * elements()) * sizeof(T),
+        .workspace_bytes = packed_bytes() + memory_for(parts * elements(), sizeof(T)),
         .scratch_bytes = gemm_.scratch_bytes({rows_.longest(), depths_.longest(), columns_.longest()}, copies_left()),
         .parallel = blocks() > 1 || (right_ == Right::shared && packer_.parallel()),
         .flops = products_.flops()};
@@ -142,7 +142,7 @@ class RealMatmul {
   bool copies_left() const { return gemm_.copies_left(products_.sizes, products_.a.template at<T>(nullptr)); }
   std::size_t packed_bytes() const {
     if (right_ != Right::shared) return 0;
-    return aligned(static_cast<std::size_t>(gemm_.packed_size(depths_.size, columns_.size)) * sizeof(T));
+    return aligned(memory_for(gemm_.packed_size(depths_.size, columns_.size), sizeof(T)));
   }
 
   enum Axis : std::uint8_t { entries_axis, rows_axis, columns_axis, depths_axis };

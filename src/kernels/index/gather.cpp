@@ -76,8 +76,7 @@ class Picks {
   }
 
   std::size_t workspace_bytes() const {
-    return aligned(static_cast<std::size_t>(indices_ + (picked_sizes_.empty() ? 0 : slabs * picks)) *
-                   sizeof(std::int64_t));
+    return aligned(memory_for(indices_ + (picked_sizes_.empty() ? 0 : slabs * picks), sizeof(std::int64_t)));
   }
 
   // Lists the rows to pick, in the workspace if need be.
@@ -250,8 +249,8 @@ void add_long_sums(RowUpdates task, std::byte* scratch) {
 }
 
 std::size_t long_sum_bytes(const Picks& picks, std::int64_t task_rows) {
-  return aligned(static_cast<std::size_t>(picks.picks / kShortSum * (picks.row_elements + 1)) * sizeof(double) +
-                 static_cast<std::size_t>(task_rows) * sizeof(std::int32_t));
+  return aligned(memory_for(picks.picks / kShortSum * (picks.row_elements + 1), sizeof(double)) +
+                 memory_for(task_rows, sizeof(std::int32_t)));
 }
 
 template <class T>
@@ -295,7 +294,7 @@ Kernel check_indices(const Indexing& indexing) {
               [=, dtype = indexing.index_dtype](const KernelCall& call) {
                 resolve(dtype, call.inputs[1], {reinterpret_cast<std::int64_t*>(call.workspace), count}, size);
               },
-          .workspace_bytes = count * sizeof(std::int64_t)};
+          .workspace_bytes = memory_for(product(indexing.index_sizes), sizeof(std::int64_t))};
 }
 
 }  // namespace
@@ -402,7 +401,7 @@ Kernel ravel_index(DType index_dtype, std::int64_t count, const Sizes& sizes) {
                   call.output<std::int64_t>()[row] = position;
                 }
               },
-          .workspace_bytes = static_cast<std::size_t>(count) * sizes.size() * sizeof(std::int64_t)};
+          .workspace_bytes = memory_for(count, sizes.size() * sizeof(std::int64_t))};
 }
 
 Kernel invert_permutation(DType index_dtype, std::int64_t count, std::int64_t size) {
@@ -440,7 +439,7 @@ Kernel one_hot(DType index_dtype, std::int64_t count, std::int64_t depth, DType 
                   std::memcpy(row + static_cast<std::size_t>(positions[i]) * bytes, &one, bytes);
                 });
               },
-          .workspace_bytes = static_cast<std::size_t>(count) * sizeof(std::int64_t),
+          .workspace_bytes = memory_for(count, sizeof(std::int64_t)),
           .parallel = blocks.parallel()};
 }
 

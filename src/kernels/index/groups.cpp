@@ -199,9 +199,8 @@ Kernel group_indices(DType index_dtype, std::int64_t count, std::int64_t rows) {
         order[own[positions[i]]++] = i;
     });
   };
-  return {.run = run,
-          .workspace_bytes = static_cast<std::size_t>((blocks * rows) + count) * sizeof(std::int64_t),
-          .parallel = blocks > 1};
+  return {
+      .run = run, .workspace_bytes = memory_for((blocks * rows) + count, sizeof(std::int64_t)), .parallel = blocks > 1};
 }
 
 // Blocks have equal numbers of terms. Where they end depends on the indices, but no row's sum depends on that.
@@ -211,7 +210,7 @@ Kernel sum_groups(const GroupSums& sums) {
   const std::int64_t row_bytes = sums.width * element_bytes;
   const std::int64_t work = sums.rows + sums.terms;
   const Blocks blocks(work, static_cast<double>(work) * (2 + streaming_nanoseconds(static_cast<double>(row_bytes))));
-  const std::size_t wide_bytes = aligned(static_cast<std::size_t>(sums.width) * sizeof(double));
+  const std::size_t wide_bytes = aligned(memory_for(sums.width, sizeof(double)));
   const auto run = [=](const KernelCall& call) {
     const auto* const starts = call.input<std::int64_t>(1);
     const GroupTerms terms{.sums = sums,
@@ -233,7 +232,7 @@ Kernel sum_groups(const GroupSums& sums) {
     });
   };
   return {.run = run,
-          .workspace_bytes = static_cast<std::size_t>(sums.terms) * sizeof(std::int64_t),
+          .workspace_bytes = memory_for(sums.terms, sizeof(std::int64_t)),
           .scratch_bytes = 2 * wide_bytes,
           .parallel = blocks.parallel(),
           .flops = static_cast<double>(sums.terms * sums.width)};

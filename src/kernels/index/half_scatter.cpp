@@ -27,9 +27,9 @@ class HalfScatter {
       outer.scratch_bytes = std::max(outer.scratch_bytes, part->scratch_bytes);
       outer.parallel = outer.parallel || part->parallel;
     }
-    singles_ = halves_ + aligned(static_cast<std::size_t>(picked_) * size_of(dtype_));
-    table_ = singles_ + aligned(static_cast<std::size_t>(picked_) * sizeof(float));
-    outer.workspace_bytes = table_ + (static_cast<std::size_t>(product(indexing.sizes)) * sizeof(float));
+    singles_ = halves_ + aligned(memory_for(picked_, size_of(dtype_)));
+    table_ = aligned(sum_of_bytes({singles_, memory_for(picked_, sizeof(float))}));
+    outer.workspace_bytes = sum_of_bytes({table_, memory_for(product(indexing.sizes), sizeof(float))});
     outer.flops = combine_.flops;
   }
 

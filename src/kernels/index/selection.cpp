@@ -72,7 +72,7 @@ Kernel unique_inverse(const TensorType& type) {
                 }
                 *call.output<std::int64_t>(1) = distinct;
               },
-          .workspace_bytes = 2 * static_cast<std::size_t>(elements) * sizeof(Keyed)};
+          .workspace_bytes = memory_for(2 * elements, sizeof(Keyed))};
 }
 
 Kernel unique(const TensorType& type, std::int64_t count) {

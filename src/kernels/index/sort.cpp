@@ -109,7 +109,7 @@ Kernel argsort(DType dtype, const AroundAxis& around, std::int64_t count, bool d
                   sort_line(call, line, reinterpret_cast<Keyed*>(scratch));
                 });
               },
-          .scratch_bytes = 2 * static_cast<std::size_t>(size) * sizeof(Keyed),
+          .scratch_bytes = memory_for(2 * size, sizeof(Keyed)),
           .parallel = blocks.parallel()};
 }
 

@@ -65,9 +65,7 @@ Kernel non_max_suppression(const Suppression& problem) {
   const auto run = [=, one = with_real(problem.dtype, []<class T>(T) { return suppress<T>; })](const KernelCall& call) {
     blocks.for_each_item(call, [&](std::int64_t set, std::byte* scratch) { one(problem, call, set, scratch); });
   };
-  return {.run = run,
-          .scratch_bytes = static_cast<std::size_t>(problem.boxes) * sizeof(Box<double>),
-          .parallel = blocks.parallel()};
+  return {.run = run, .scratch_bytes = memory_for(problem.boxes, sizeof(Box<double>)), .parallel = blocks.parallel()};
 }
 
 }  // namespace dodiff::kernels

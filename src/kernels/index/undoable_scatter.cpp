@@ -29,8 +29,7 @@ UndoableKernel undoable_scatter(const Indexing& indexing, ScatterMode mode) {
         {.inputs = inputs.data(), .outputs = call.outputs, .workspace = call.workspace, .workers = call.workers});
   };
   return {.kernel = {.run = run,
-                     .workspace_bytes = elements + (static_cast<std::size_t>(product(indexing.picked_sizes)) *
-                                                    size_of(indexing.dtype)),
+                     .workspace_bytes = sum_of_bytes({elements, byte_count({indexing.dtype, indexing.picked_sizes})}),
                      .scratch_bytes = std::max({save.scratch_bytes, write.scratch_bytes, restore.scratch_bytes}),
                      .parallel = save.parallel || write.parallel || restore.parallel,
                      .flops = write.flops},

@@ -41,7 +41,7 @@ Kernel with_workspace(const Matrices& matrices, double cost, std::int64_t memory
   const WorkspaceLoops loops{column_loops(), orthogonal_loops(), secular_loops()};
   return for_each_matrix(
       matrices, cost, [loops, memory, work = std::move(work)](const MatrixSlot& slot) { work({slot, loops, memory}); },
-      static_cast<std::size_t>(memory) * sizeof(double));
+      memory_for(memory, sizeof(double)));
 }
 
 // Gemm is row-major, so it is given c^T = b^T a^T.

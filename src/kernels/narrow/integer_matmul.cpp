@@ -15,7 +15,7 @@ constexpr std::int64_t kMostRowsForBands = 2;
 // Sums wrap around, so they are unsigned here.
 using Sum = std::uint32_t;
 
-std::size_t bytes_of_words(std::int64_t count) { return aligned(static_cast<std::size_t>(count) * sizeof(Sum)); }
+std::size_t bytes_of_words(std::int64_t count) { return aligned(memory_for(count, sizeof(Sum))); }
 std::int32_t* as_signed(Sum* sums) { return reinterpret_cast<std::int32_t*>(sums); }
 
 // y = exact, or y += exact.
@@ -40,13 +40,13 @@ class IntegerMatmul {
   Kernel kernel() const {
     std::size_t scratch = bytes_of_words(4 * Bands::kMostColumns);
     if (!has_few_rows()) {
-      scratch = bytes_ != nullptr ? static_cast<std::size_t>(depth_ * kExactPanelColumns)
+      scratch = bytes_ != nullptr ? memory_for(depth_ * kExactPanelColumns)
                                   : exact_bytes() + multiplier_.scratch_bytes(kExactRows);
     }
     const bool parallel = has_few_rows() ? bands_.count() > 1 || totals_.parallel() : tiles_.count() > 1;
     return {.run = *this,
-            .workspace_bytes = a_bytes() + bytes_of_words(rows_) +
-                               (has_few_rows() ? bytes_of_words(bands_.bands() * rows_ * b_.columns) : 0),
+            .workspace_bytes = sum_of_bytes({a_bytes(), bytes_of_words(rows_),
+                                             has_few_rows() ? bytes_of_words(bands_.bands() * rows_ * b_.columns) : 0}),
             .scratch_bytes = scratch,
             .parallel = parallel || prepared_rows_.parallel(),
             .flops = 2 * static_cast<double>(rows_) * static_cast<double>(b_.rows * b_.columns)};

@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t kMostRowsForDots = 6;
 constexpr std::int64_t kMostRowsForBands = 4;
 
-std::size_t bytes_of_floats(std::int64_t count) { return aligned(static_cast<std::size_t>(count) * sizeof(float)); }
+std::size_t bytes_of_floats(std::int64_t count) { return aligned(memory_for(count, sizeof(float))); }
 float* floats_at(std::byte* memory, std::size_t offset = 0) { return reinterpret_cast<float*>(memory + offset); }
 
 // RowLoops::round for the rows of x.
@@ -194,7 +194,7 @@ class ScaledKernel {
         tiles_(product.rows, product.matrix.rows, kPanel, product_nanoseconds(product.matrix, product.rows) / 2) {}
 
   Kernel kernel() const {
-    const std::size_t packing = 2 * panel_bytes() + bytes_of_floats(4 * settings_);
+    const std::size_t packing = sum_of_bytes({panel_bytes(), panel_bytes(), bytes_of_floats(4 * settings_)});
     return {.run = *this,
             .workspace_bytes = level_bytes() + bytes_of_floats(2 * product_.rows * blocks_),
             .scratch_bytes = std::max(packing, rounder_.bytes()),
@@ -228,7 +228,7 @@ class ScaledKernel {
   static constexpr std::int64_t kPanel = kScaledPanelColumns;
 
   std::size_t level_bytes() const { return aligned(static_cast<std::size_t>(product_.rows * depth_)); }
-  std::size_t panel_bytes() const { return static_cast<std::size_t>(padded_depth_ * kPanel); }
+  std::size_t panel_bytes() const { return memory_for(padded_depth_ * kPanel); }
 
   // `scratch` holds the panel, the same before it is turned, its scales and zero points, and those before they are.
   void pack(const NarrowMatrix& matrix, std::int64_t first, std::int64_t count, std::byte* scratch) const {

@@ -127,8 +127,8 @@ Kernel sums_kernel(const BatchNorm& problem, void (*loop)(const ChannelRows<T>&,
     }
   };
   return {.run = run,
-          .workspace_bytes = static_cast<std::size_t>(parts > 1 ? problem.samples * parts * size : 0) * sizeof(double),
-          .scratch_bytes = static_cast<std::size_t>(2 * size) * sizeof(double),
+          .workspace_bytes = memory_for(parts > 1 ? problem.samples * parts * size : 0, sizeof(double)),
+          .scratch_bytes = memory_for(2 * size, sizeof(double)),
           .parallel = blocks.parallel()};
 }
 

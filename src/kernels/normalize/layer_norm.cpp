@@ -124,7 +124,7 @@ Kernel bind_backward(const LayerNorm& problem) {
   const std::int64_t parts = ceil_divide(problem.rows, part_rows);
   const Blocks blocks(parts, nanoseconds);
   const Reducer total(Combine::sum, problem.dtype, {parts, problem.columns}, {0});
-  const std::size_t sums_bytes = aligned(static_cast<std::size_t>(parts * problem.columns) * sizeof(T));
+  const std::size_t sums_bytes = aligned(memory_for(parts * problem.columns, sizeof(T)));
   const auto run = [=](const KernelCall& call) {
     T* scale_sums = reinterpret_cast<T*>(call.workspace);
     T* bias_sums = reinterpret_cast<T*>(call.workspace + sums_bytes);
@@ -138,7 +138,7 @@ Kernel bind_backward(const LayerNorm& problem) {
     if (problem.is_centered) total.run(call, bias_sums, call.outputs[2], call.workspace + 2 * sums_bytes);
   };
   return {.run = run,
-          .workspace_bytes = 2 * sums_bytes + total.workspace_bytes(),
+          .workspace_bytes = sum_of_bytes({sums_bytes, sums_bytes, total.workspace_bytes()}),
           .parallel = blocks.parallel() || total.parallel()};
 }
 

@@ -45,8 +45,8 @@ class Panels {
       full_.sheet_stride = round_up(full_.columns + reach * inner, loop.lanes);
       full_.shift = inner;
     }
-    margin_bytes_ = aligned(static_cast<std::size_t>(reach * full_.shift * bytes_));
-    sheet_bytes_ = aligned(static_cast<std::size_t>(full_.rows * full_.sheet_stride * bytes_)) + 2 * margin_bytes_;
+    margin_bytes_ = aligned(memory_for(reach * full_.shift * bytes_));
+    sheet_bytes_ = aligned(sum_of_bytes({memory_for(full_.rows * full_.sheet_stride * bytes_), 2 * margin_bytes_}));
     operations_ = static_cast<double>(slabs * size * inner) * static_cast<double>(full_.below + full_.above + 8) *
                   static_cast<double>(loop.inputs);
     blocks_ = Blocks(across_ ? slabs * cuts_ : ceil_divide(slabs, full_.rows),

@@ -141,7 +141,7 @@ class LineKernel {
   bool parallel() const { return blocks_.parallel(); }
   std::size_t scratch_bytes() const {
     const bool copies = !as_rows_ && (around_.inner == 1 || around_.inner % kLanes<T> != 0);
-    return copies ? 2 * static_cast<std::size_t>(around_.size * width_) * sizeof(T) : 0;
+    return copies ? memory_for(2 * around_.size * width_, sizeof(T)) : 0;
   }
 
   void operator()(const KernelCall& call) const {

@@ -82,12 +82,12 @@ class BandedPool {
     bands_ = ceil_divide(axis.output, band_outputs_);
     band_outputs_ = ceil_divide(axis.output, bands_);
 
-    offset_bytes_ = aligned(static_cast<std::size_t>(most_taps_) * sizeof(std::int64_t));
+    offset_bytes_ = aligned(memory_for(most_taps_, sizeof(std::int64_t)));
     if (staged_) {
       const std::int64_t outputs = std::min(axis.output, band_outputs_ + halo_);
       const std::int64_t inputs = std::min(axis.input, outputs * axis.stride + axis.span());
-      input_bytes_ = aligned(static_cast<std::size_t>(inputs * input_slice_ * group_ * bytes_));
-      output_bytes_ = aligned(static_cast<std::size_t>(outputs * output_slice_ * group_ * bytes_));
+      input_bytes_ = aligned(memory_for(inputs * input_slice_ * group_ * bytes_));
+      output_bytes_ = aligned(memory_for(outputs * output_slice_ * group_ * bytes_));
     }
     const double touched = operations() + static_cast<double>(planes_ * window.input_positions());
     const double passes = pooling.type == PoolType::pnorm ? 8 : 1;
@@ -96,15 +96,16 @@ class BandedPool {
   }
 
   Kernel kernel() const {
-    return {.run =
-                [self = *this](const KernelCall& call) {
-                  self.blocks_.for_each_item(call, [&](std::int64_t task, std::byte* scratch) {
-                    self.run(call, task / self.bands_ * self.group_, task % self.bands_, scratch);
-                  });
-                },
-            .scratch_bytes = offset_bytes_ + output_bytes_ + input_bytes_ * (backward_ || selects_ ? 2 : 1),
-            .parallel = blocks_.parallel(),
-            .flops = operations()};
+    return {
+        .run =
+            [self = *this](const KernelCall& call) {
+              self.blocks_.for_each_item(call, [&](std::int64_t task, std::byte* scratch) {
+                self.run(call, task / self.bands_ * self.group_, task % self.bands_, scratch);
+              });
+            },
+        .scratch_bytes = sum_of_bytes({offset_bytes_, output_bytes_, input_bytes_ * (backward_ || selects_ ? 2 : 1)}),
+        .parallel = blocks_.parallel(),
+        .flops = operations()};
   }
 
  private:

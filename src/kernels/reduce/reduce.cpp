@@ -151,7 +151,7 @@ void Reducer::add_steps(Combine combine, DType dtype, AroundAxis around) {
     if (!steps_.empty()) {
       const ReducePass& previous = steps_.back().pass;
       const std::int64_t partials = previous.outer * previous.parts * previous.width;
-      workspace_bytes_ += aligned(static_cast<std::size_t>(partials * element_bytes));
+      workspace_bytes_ = aligned(sum_of_bytes({workspace_bytes_, memory_for(partials * element_bytes)}));
       if (combine == Combine::sum_of_squares) combine = Combine::sum;
     }
     const auto elements = static_cast<double>(around.outer * around.size * around.inner);

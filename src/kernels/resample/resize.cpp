@@ -168,12 +168,11 @@ Kernel bind(const Resizing& resizing) {
     const AroundAxis around = around_axis(sizes, resizing.axes[i]);
     if (around.inner == 1) {
       const std::int64_t strip = std::min(kStrip, around.outer) * (resizing.sizes[axis] + resizing.counts[i]);
-      kernel.scratch_bytes = std::max(kernel.scratch_bytes, static_cast<std::size_t>(strip) * sizeof(T));
+      kernel.scratch_bytes = std::max(kernel.scratch_bytes, memory_for(strip, sizeof(T)));
     }
     sizes[axis] = resizing.adjoint ? resizing.sizes[axis] : resizing.counts[i];
     largest = std::max(largest, product(sizes));
-    if (i != order.back())
-      part_bytes = std::max(part_bytes, aligned(static_cast<std::size_t>(product(sizes)) * sizeof(T)));
+    if (i != order.back()) part_bytes = std::max(part_bytes, aligned(memory_for(product(sizes), sizeof(T))));
   }
   kernel.workspace_bytes = (order.size() > 2 ? 2 : 1) * part_bytes;
   kernel.parallel = Blocks::worthwhile(streaming_nanoseconds(3.0 * static_cast<double>(largest) * sizeof(T))) > 1;

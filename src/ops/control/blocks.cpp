@@ -181,8 +181,8 @@ std::vector<Batched> batch_counted_block(const BatchContext& op) {
 // As a kernel the block runs on one thread. Inlined it has them all, but cuts the plan around it.
 bool is_small_block(const InferContext& op) {
   constexpr std::size_t kMostBytes = std::size_t{64} << 10U;
-  std::size_t bytes = 0;
-  for (std::size_t i = 0; i < op.input_count(); ++i) bytes += byte_count(op.type(i));
+  std::uint64_t bytes = 0;
+  for (std::size_t i = 0; i < op.input_count(); ++i) bytes += nominal_bytes(op.type(i));
   return bytes <= kMostBytes;
 }
 

@@ -38,7 +38,7 @@ struct WhileSignature {
 
 TensorTypes infer_while(const InferContext& op) {
   const WhileSignature loop(op);
-  count_attribute(op, "segment", std::numeric_limits<std::int64_t>::max());
+  count_attribute(op, "segment", std::numeric_limits<std::ptrdiff_t>::max());
   const TensorTypes verdicts = types_of(infer_subgraph(loop.condition, loop.condition_arguments));
   if (verdicts.size() != 1) fail("the condition must give one result, not {}", verdicts.size());
   require_predicate(verdicts.front(), message("the condition's result, {},", verdicts.front()));

@@ -28,7 +28,7 @@ std::optional<Sizes> known_picks(const SparsityContext& op, bool elements) {
     for (std::size_t i = 0; i < picks.size(); ++i) picks[i] += indices[in_indices[i]] * inner;
     return picks;
   }
-  Sizes picks(product(picked));
+  Sizes picks(memory_for(product(picked)));
   const std::int64_t batches = product(std::span(indexing.sizes).first(indexing.batch_axes));
   const std::int64_t each = product(std::span(indexing.index_sizes).subspan(indexing.batch_axes));
   for (std::int64_t i = 0; i < std::ssize(picks); ++i) {

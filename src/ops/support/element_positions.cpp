@@ -5,7 +5,7 @@
 namespace dodiff::ops {
 
 Sizes element_positions(const Sizes& sizes, const Layout& layout) {
-  Sizes positions(product(sizes), layout.offset);
+  Sizes positions(memory_for(product(sizes)), layout.offset);
   if (positions.empty()) return positions;
   // Each axis repeats the block of positions that the later axes have made.
   std::int64_t block = 1;

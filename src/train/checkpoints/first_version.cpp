@@ -75,7 +75,7 @@ double loss_under(const NamedTensors& values, const Task& task, const Dataset& d
   const Sizes all = iota(data.row_count());
   double total = 0;
   for (std::span<const std::int64_t> left = all; !left.empty();) {
-    const std::span<const std::int64_t> rows = left.first(std::min(batch, std::ssize(left)));
+    const std::span<const std::int64_t> rows = left.first(std::min<std::int64_t>(batch, std::ssize(left)));
     left = left.subspan(rows.size());
     std::vector<Tensor> arguments = data.batch(rows);
     for (const auto& [name, value] : values) {

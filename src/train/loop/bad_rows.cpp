@@ -32,7 +32,7 @@ class RowSearch {
 
   std::optional<std::int64_t> first_bad_row(std::span<const std::int64_t> rows) const {
     for (std::span<const std::int64_t> part; !rows.empty(); rows = rows.subspan(part.size())) {
-      part = rows.first(std::min(failure_.batch, std::ssize(rows)));
+      part = rows.first(std::min<std::int64_t>(failure_.batch, std::ssize(rows)));
       if (std::isfinite(loss_of(part))) continue;
       while (part.size() > 1) {
         const std::span<const std::int64_t> half = part.first(part.size() / 2);

@@ -81,7 +81,7 @@ Evaluation Evaluator::operator()(const Dataset& data, std::int64_t batch, const 
   std::vector<Tensor> targets;
   std::vector<Tensor> weights;
   for (std::span<const std::int64_t> left = peers.part_of(all); !left.empty();) {
-    const std::span<const std::int64_t> rows = left.first(std::min(batch, std::ssize(left)));
+    const std::span<const std::int64_t> rows = left.first(std::min<std::int64_t>(batch, std::ssize(left)));
     left = left.subspan(rows.size());
     const std::vector<Tensor> results = (*function_)(data.batch(rows));
     formula_->measure(results, rows.size(), last);
@@ -116,7 +116,7 @@ Evaluation evaluate(const Task& task, const Dataset& data, const EvaluateOptions
   const train::Evaluator evaluator(task, options.compile);
   const auto blame = [&] {
     const Sizes rows = iota(data.row_count());
-    return train::name_bad_row(task, {data, "data", rows, std::min(options.batch, std::ssize(rows)), {}},
+    return train::name_bad_row(task, {data, "data", rows, std::min<std::int64_t>(options.batch, std::ssize(rows)), {}},
                                options.compile);
   };
   Evaluation evaluation;

@@ -247,9 +247,10 @@ class Run {
 
   std::string blame_validation() const {
     const Sizes rows = iota(options_.validation.row_count());
-    return name_bad_row(task_,
-                        {options_.validation, "validation data", rows, std::min(options_.batch, std::ssize(rows)), {}},
-                        options_.compile);
+    return name_bad_row(
+        task_,
+        {options_.validation, "validation data", rows, std::min<std::int64_t>(options_.batch, std::ssize(rows)), {}},
+        options_.compile);
   }
 
   // A row that would be left alone, where batch statistics need two, joins the batch before it.

@@ -98,7 +98,7 @@ class Stage {
   void enter(Id variable) {
     if (!varies_[variable] || in_summary_[variable]) return;
     in_summary_[variable] = true;
-    std::vector<Slot> slots(product(frame_.extent(variable)));
+    std::vector<Slot> slots(memory_for(product(frame_.extent(variable))));
     frame_.arrays[variable] = arrays_.numbered(std::ssize(slots_), std::ssize(slots));
     for (Slot& slot : slots) slot = new_slot();
     actions_.push_back({.kind = Action::Kind::enter, .id = variable, .slots = std::move(slots)});
@@ -108,7 +108,7 @@ class Stage {
   void leave(Id variable) {
     if (!in_summary_[variable] || in_steps_[variable]) return;
     in_steps_[variable] = true;
-    std::vector<Slot> slots(product(frame_.extent(variable)));
+    std::vector<Slot> slots(memory_for(product(frame_.extent(variable))));
     for (std::int64_t i = 0; i < std::ssize(slots); ++i) slots[i] = slot_for(arrays_.at(frame_.arrays[variable], i));
     actions_.push_back({.kind = Action::Kind::leave, .id = variable, .slots = std::move(slots)});
   }

@@ -53,7 +53,7 @@ SetArray SetArrays::filled(Set set, std::int64_t count) {
 }
 
 SetArray SetArrays::numbered(std::int64_t first, std::int64_t count) {
-  std::vector<Set> elements(count);
+  std::vector<Set> elements(memory_for(count));
   for (std::int64_t i = 0; i < count; ++i) elements[i] = sets.single(first + i);
   return make(elements);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error_parts.hpp"
+#include "base/sizes.hpp"
 #include "dodiff/interchange.hpp"
 #include "formats/file/file.hpp"
 #include "formats/file/paths.hpp"
@@ -71,7 +72,8 @@ void save_with_data(const Graph& graph, const std::string& path, std::int64_t ma
     return name = weights_name(path, data.parts(), WeightsKind::onnx_data);
   };
   const onnx_export::EncodedModel files = encode_graph(
-      graph, {.max_inline_bytes = static_cast<std::size_t>(max_inline_bytes), .location_for = location_for});
+      graph, {.max_inline_bytes = static_cast<std::size_t>(std::min<std::uint64_t>(max_inline_bytes, kMostMemory)),
+              .location_for = location_for});
   StagedFile model(path);
   std::optional<StagedFile> data;
   if (!name.empty()) {
