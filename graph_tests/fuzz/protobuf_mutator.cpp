@@ -2,20 +2,18 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
 #include <vector>
 
+#include "dodiff/error.hpp"
+#include "formats/import/protobuf.hpp"
 #include "fuzz/mutators.hpp"
 
 namespace dodiff::fuzz {
 namespace {
 
-using Wire = protozero::pbf_wire_type;
-
 struct Field {
   std::uint32_t number = 0;
-  Wire wire = Wire::length_delimited;
+  WireType wire = WireType::bytes;
   std::uint64_t bits = 0;
   // One of the two.
   std::string bytes{};
@@ -31,33 +29,33 @@ bool is_text(std::string_view bytes) {
 Fields parse(std::string_view bytes, int depth = 0) try {
   Fields fields;
   if (is_text(bytes) || depth > 32) return fields;
-  for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
-    if (reader.tag() > 31) return {};
-    Field& field = fields.emplace_back(Field{.number = reader.tag(), .wire = reader.wire_type()});
-    switch (field.wire) {
-      case Wire::varint: field.bits = reader.get_uint64(); break;
-      case Wire::fixed32: field.bits = reader.get_fixed32(); break;
-      case Wire::fixed64: field.bits = reader.get_fixed64(); break;
-      default:
-        field.bytes = reader.get_bytes();
-        field.fields = parse(field.bytes, depth + 1);
-        if (!field.fields.empty()) field.bytes.clear();
+  for (const dodiff::Field& read : fields_of(bytes)) {
+    if (read.number() > 31) return {};
+    Field& field = fields.emplace_back(Field{.number = read.number(), .wire = read.type()});
+    if (field.wire == WireType::varint) {
+      field.bits = static_cast<std::uint64_t>(read.integer());
+    } else if (field.wire != WireType::bytes) {
+      std::memcpy(&field.bits, read.contents().data(), read.contents().size());
+    } else {
+      field.fields = parse(read.bytes(), depth + 1);
+      if (field.fields.empty()) field.bytes = read.bytes();
     }
   }
   return fields;
-} catch (const protozero::exception&) {
+} catch (const Error&) {
   return {};
 }
 
 std::string encode(const Fields& fields) {
   std::string bytes;
-  protozero::pbf_writer writer(bytes);
   for (const Field& field : fields) {
-    switch (field.wire) {
-      case Wire::varint: writer.add_uint64(field.number, field.bits); break;
-      case Wire::fixed32: writer.add_fixed32(field.number, static_cast<std::uint32_t>(field.bits)); break;
-      case Wire::fixed64: writer.add_fixed64(field.number, field.bits); break;
-      default: writer.add_bytes(field.number, field.bytes + encode(field.fields));
+    if (field.wire == WireType::varint) {
+      append_integer(bytes, field.number, static_cast<std::int64_t>(field.bits));
+    } else if (field.wire != WireType::bytes) {
+      append_tag(bytes, field.number, field.wire);
+      bytes.append(reinterpret_cast<const char*>(&field.bits), field.wire == WireType::fixed32 ? 4 : 8);
+    } else {
+      append_bytes(bytes, field.number, field.bytes + encode(field.fields));
     }
   }
   return bytes;
@@ -88,7 +86,7 @@ void overwrite_element(std::string& bytes, T value, Dice& dice) {
 void change_bytes(std::string& bytes, Dice& dice) {
   if (bytes.size() % 4 != 0 || bytes.empty() || dice.one_in(8)) {
     std::string integer;
-    protozero::add_varint_to_buffer(&integer, static_cast<std::uint64_t>(dice.integer(0)));
+    append_varint(integer, static_cast<std::uint64_t>(dice.integer(0)));
     bytes.replace(dice.below(bytes.size() + 1), dice.one_in(4) ? 0 : 1, dice.one_in(8) ? "" : integer);
   } else if (dice.one_in(4)) {
     overwrite_element(bytes, static_cast<float>(dice.real()), dice);
@@ -109,14 +107,14 @@ class ProtobufMutator {
   void change() {
     const Place* place = &dice_.among(places_);
     // Most fields are names and messages, and most faults come from numbers.
-    for (int tries = 0; tries < 3 && place->field->wire != Wire::varint && is_text(place->field->bytes); ++tries) {
+    for (int tries = 0; tries < 3 && place->field->wire != WireType::varint && is_text(place->field->bytes); ++tries) {
       place = &dice_.among(places_);
     }
     if (dice_.one_in(5)) {
       rearrange(dice_.among(places_));
-    } else if (place->field->wire == Wire::varint) {
+    } else if (place->field->wire == WireType::varint) {
       change_integer(*place);
-    } else if (place->field->wire != Wire::length_delimited) {
+    } else if (place->field->wire != WireType::bytes) {
       place->field->bits = std::bit_cast<std::uint32_t>(static_cast<float>(dice_.real()));
     } else if (!is_text(place->field->bytes)) {
       change_bytes(place->field->bytes, dice_);

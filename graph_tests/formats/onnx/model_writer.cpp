@@ -1,8 +1,7 @@
 #include "formats/onnx/model_writer.hpp"
 
-#include <protozero/pbf_writer.hpp>
-
 #include "formats/file/file.hpp"
+#include "formats/import/protobuf.hpp"
 #include "formats/onnx/element_types.hpp"
 
 namespace dodiff::testing {
@@ -26,13 +25,13 @@ std::string tensor(const std::string& name, const Tensor& value) {
 
 std::string field(std::uint32_t number, const std::string& bytes) {
   std::string encoded;
-  protozero::pbf_writer(encoded).add_bytes(number, bytes);
+  append_bytes(encoded, number, bytes);
   return encoded;
 }
 
 std::string field(std::uint32_t number, std::int64_t integer) {
   std::string encoded;
-  protozero::pbf_writer(encoded).add_int64(number, integer);
+  append_integer(encoded, number, integer);
   return encoded;
 }
 
@@ -46,7 +45,7 @@ std::string integers(const std::string& name, const Sizes& values) {
 
 std::string real(const std::string& name, float value) {
   std::string encoded;
-  protozero::pbf_writer(encoded).add_float(2, value);
+  append_real(encoded, 2, value);
   return attribute(name, encoded);
 }
 

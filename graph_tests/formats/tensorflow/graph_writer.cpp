@@ -1,8 +1,7 @@
 #include "formats/tensorflow/graph_writer.hpp"
 
-#include <protozero/pbf_writer.hpp>
-
 #include "formats/file/file.hpp"
+#include "formats/import/protobuf.hpp"
 #include "formats/onnx/model_writer.hpp"
 #include "formats/tensorflow/tensors.hpp"
 #include "support/scratch.hpp"
@@ -23,9 +22,7 @@ std::string encoded(const Attribute& value) {
     case AttributeKind::integer: return field(3, value.as<std::int64_t>());
     case AttributeKind::flag: return field(5, std::int64_t{value.as<bool>() ? 1 : 0});
     case AttributeKind::type: return field(6, code_of(value.as<DType>()));
-    case AttributeKind::real:
-      protozero::pbf_writer(fields).add_float(4, static_cast<float>(value.as<double>()));
-      return fields;
+    case AttributeKind::real: append_real(fields, 4, static_cast<float>(value.as<double>())); return fields;
     default: break;
   }
   for (const std::int64_t integer : value.as<Sizes>()) fields += field(3, integer);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <protozero/pbf_writer.hpp>
-#include <protozero/varint.hpp>
 #include <utility>
 
 #include "base/message.hpp"
@@ -26,7 +24,7 @@ struct OnnxNesting {
 };
 
 // The kind of message in a field, if it leads to tensors.
-std::optional<OnnxMessage> nested_in(OnnxMessage outer, std::uint64_t field) {
+std::optional<OnnxMessage> nested_in(OnnxMessage outer, std::uint32_t field) {
   using enum OnnxMessage;
   static constexpr auto kNestings = std::to_array<OnnxNesting>({
       {model, 7, graph},
@@ -55,7 +53,7 @@ std::optional<OnnxMessage> nested_in(OnnxMessage outer, std::uint64_t field) {
 
 // Where a field lies in the file.
 struct FieldPlace {
-  std::uint64_t number = 0;
+  std::uint32_t number = 0;
   std::uint64_t start = 0;
   // For a field with a length, where its contents start. Otherwise its end.
   std::uint64_t contents = 0;
@@ -82,11 +80,10 @@ class OnnxOutline::Builder {
                depth <= 3 * (kMaxNesting + 2) ? field_at(start, end) : std::nullopt) {
       const std::optional<OnnxMessage> inner = field->is_large() ? nested_in(kind, field->number) : std::nullopt;
       if (field->start == elements) {
-        protozero::pbf_writer(bytes).add_uint64(kElementsField, outline_.left_out_.size());
+        append_integer(bytes, kElementsField, std::ssize(outline_.left_out_));
         outline_.left_out_.push_back({.start = field->contents, .size = field->end - field->contents});
       } else if (inner) {
-        const std::string nested = outline_of(*inner, field->contents, field->end, depth + 1);
-        protozero::pbf_writer(bytes).add_bytes(static_cast<std::uint32_t>(field->number), nested);
+        append_bytes(bytes, field->number, outline_of(*inner, field->contents, field->end, depth + 1));
       } else {
         append(field->start, field->end, bytes);
       }
@@ -101,7 +98,7 @@ class OnnxOutline::Builder {
 
   // The start of the field that holds all of a large tensor's elements, if it holds them as memory does.
   std::optional<std::uint64_t> find_elements(std::uint64_t start, std::uint64_t end) {
-    constexpr std::array<std::uint64_t, 7> kDataFields{4, 5, 6, 7, 9, 10, 11};
+    constexpr std::array<std::uint32_t, 7> kDataFields{4, 5, 6, 7, 9, 10, 11};
     std::optional<FieldPlace> data;
     std::uint64_t type = 0;
     while (const std::optional<FieldPlace> field = field_at(start, end)) {
@@ -116,32 +113,22 @@ class OnnxOutline::Builder {
   }
 
   // Nothing at the end of the message, or where it is damaged.
-  std::optional<FieldPlace> field_at(std::uint64_t start, std::uint64_t end) try {
-    const std::string_view head =
-        window(start, std::min<std::uint64_t>(end - start, 2 * protozero::max_varint_length), end);
-    if (head.empty()) return std::nullopt;
-    const char* next = head.data();
-    const std::uint64_t tag = protozero::decode_varint(&next, head.data() + head.size());
-    const auto encoding = static_cast<protozero::pbf_wire_type>(tag & 7U);
-    FieldPlace field{.number = tag >> 3U, .start = start};
-    std::uint64_t size = 0;
-    switch (encoding) {
-      case protozero::pbf_wire_type::varint:
-        field.integer = protozero::decode_varint(&next, head.data() + head.size());
-        break;
-      case protozero::pbf_wire_type::length_delimited:
-        size = protozero::decode_varint(&next, head.data() + head.size());
-        break;
-      case protozero::pbf_wire_type::fixed32: size = 4; break;
-      case protozero::pbf_wire_type::fixed64: size = 8; break;
-      default: return std::nullopt;
+  std::optional<FieldPlace> field_at(std::uint64_t start, std::uint64_t end) {
+    const std::string_view bytes = window(start, std::min<std::uint64_t>(end - start, FieldHead::kMostBytes), end);
+    if (bytes.empty()) return std::nullopt;
+    try {
+      std::string_view rest = bytes;
+      const FieldHead head = take_field_head(rest);
+      const std::uint64_t after = start + (bytes.size() - rest.size());
+      if (head.content_bytes > end - after) return std::nullopt;
+      return FieldPlace{.number = head.number,
+                        .start = start,
+                        .contents = after,
+                        .end = after + head.content_bytes,
+                        .integer = head.integer};
+    } catch (const Error&) {
+      return std::nullopt;
     }
-    field.contents = start + static_cast<std::uint64_t>(next - head.data());
-    if (size > end - field.contents) return std::nullopt;
-    field.end = field.contents + size;
-    return field;
-  } catch (const protozero::exception&) {
-    return std::nullopt;
   }
 
   // Bytes of the file, through a buffer that may be filled up to `limit`.

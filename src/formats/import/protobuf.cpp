@@ -1,8 +1,6 @@
 #include "formats/import/protobuf.hpp"
 
-#include <bit>
 #include <cstring>
-#include <protozero/pbf_reader.hpp>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
@@ -10,87 +8,94 @@
 namespace dodiff {
 namespace {
 
-template <class Action>
-void decoding(const Action& action) {
-  try {
-    action();
-  } catch (const protozero::end_of_buffer_exception&) {
-    fail("it is truncated: it ends in the middle of a field; was it copied or downloaded in full?");
-  } catch (const protozero::exception& error) {
-    fail("it is damaged, or in another format: it is not a protocol buffer ({})", error.what());
+[[noreturn]] void fail_as_truncated() {
+  fail("it is truncated: it ends in the middle of a field; was it copied or downloaded in full?");
+}
+
+[[noreturn]] void fail_as_foreign(const char* reason) {
+  fail("it is damaged, or in another format: it is no protocol buffer ({})", reason);
+}
+
+// Each byte has seven bits of the number, the lowest first, and its top bit says that more follow.
+std::uint64_t take_varint(std::string_view& rest) {
+  std::uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64; shift += 7) {
+    if (rest.empty()) fail_as_truncated();
+    const std::uint64_t byte = static_cast<unsigned char>(rest.front());
+    rest.remove_prefix(1);
+    value |= (byte & 0x7FU) << shift;
+    if (byte < 0x80U) return value;
   }
+  fail_as_foreign("an integer has more than ten bytes");
 }
 
 }  // namespace
 
-void Field::require(Encoding encoding) const {
-  if (encoding_ != encoding) fail("it is damaged, or in another format: field {} has the wrong encoding", number_);
+FieldHead take_field_head(std::string_view& rest) {
+  const std::uint64_t tag = take_varint(rest);
+  if (tag >> 3U == 0 || tag >> 32U != 0) fail_as_foreign("a field's number is out of range");
+  FieldHead head{.number = static_cast<std::uint32_t>(tag >> 3U), .type = static_cast<WireType>(tag & 7U)};
+  switch (head.type) {
+    case WireType::varint: head.integer = take_varint(rest); return head;
+    case WireType::bytes: head.content_bytes = take_varint(rest); return head;
+    case WireType::fixed32: head.content_bytes = 4; return head;
+    case WireType::fixed64: head.content_bytes = 8; return head;
+  }
+  fail_as_foreign("a field has an unknown encoding");
+}
+
+void Field::require(WireType type) const {
+  if (type_ != type) fail("it is damaged, or in another format: field {} has the wrong encoding", number_);
 }
 
 std::int64_t Field::integer() const {
-  require(Encoding::varint);
-  return static_cast<std::int64_t>(bits_);
+  require(WireType::varint);
+  return static_cast<std::int64_t>(integer_);
 }
 
 float Field::real() const {
-  require(Encoding::fixed32);
-  return std::bit_cast<float>(static_cast<std::uint32_t>(bits_));
+  require(WireType::fixed32);
+  float real = 0;
+  std::memcpy(&real, contents_.data(), sizeof real);
+  return real;
 }
 
 std::string_view Field::bytes() const {
-  require(Encoding::bytes);
-  return bytes_;
+  require(WireType::bytes);
+  return contents_;
 }
 
 void Field::append_to(Sizes& integers) const {
-  if (encoding_ != Encoding::bytes) {
+  if (type_ != WireType::bytes) {
     integers.push_back(integer());
     return;
   }
-  decoding([&] {
-    const char* const end = bytes_.data() + bytes_.size();
-    for (const char* next = bytes_.data(); next != end;) {
-      integers.push_back(static_cast<std::int64_t>(protozero::decode_varint(&next, end)));
-    }
-  });
+  for (std::string_view rest = contents_; !rest.empty();)
+    integers.push_back(static_cast<std::int64_t>(take_varint(rest)));
 }
 
 template <class Real>
 void Field::append_reals(std::vector<Real>& reals) const {
-  const bool packed = encoding_ == Encoding::bytes && bytes_.size() % sizeof(Real) == 0;
-  if (!packed) require(sizeof(Real) == 4 ? Encoding::fixed32 : Encoding::fixed64);
-  const std::size_t count = packed ? bytes_.size() / sizeof(Real) : 1;
+  const bool packed = type_ == WireType::bytes && contents_.size() % sizeof(Real) == 0;
+  if (!packed) require(sizeof(Real) == 4 ? WireType::fixed32 : WireType::fixed64);
+  const std::size_t count = contents_.size() / sizeof(Real);
   if (count == 0) return;
   reals.resize(reals.size() + count);
-  const void* source = packed ? static_cast<const void*>(bytes_.data()) : &bits_;
-  std::memcpy(&reals[reals.size() - count], source, count * sizeof(Real));
+  std::memcpy(&reals[reals.size() - count], contents_.data(), contents_.size());
 }
 
 void Field::append_to(std::vector<float>& reals) const { append_reals(reals); }
 void Field::append_to(std::vector<double>& reals) const { append_reals(reals); }
 
 std::vector<Field> fields_of(std::string_view message) {
-  using Wire = protozero::pbf_wire_type;
   std::vector<Field> fields;
-  decoding([&] {
-    for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
-      Field& field = fields.emplace_back();
-      field.number_ = reader.tag();
-      if (reader.wire_type() == Wire::varint) {
-        field.bits_ = reader.get_uint64();
-      } else if (reader.wire_type() == Wire::fixed32) {
-        field.encoding_ = Field::Encoding::fixed32;
-        field.bits_ = reader.get_fixed32();
-      } else if (reader.wire_type() == Wire::fixed64) {
-        field.encoding_ = Field::Encoding::fixed64;
-        field.bits_ = reader.get_fixed64();
-      } else {
-        const protozero::data_view view = reader.get_view();
-        field.encoding_ = Field::Encoding::bytes;
-        field.bytes_ = {view.data(), view.size()};
-      }
-    }
-  });
+  while (!message.empty()) {
+    const FieldHead head = take_field_head(message);
+    if (head.content_bytes > message.size()) fail_as_truncated();
+    const auto size = static_cast<std::size_t>(head.content_bytes);
+    fields.emplace_back(head, message.substr(0, size));
+    message.remove_prefix(size);
+  }
   return fields;
 }
 
@@ -101,6 +106,35 @@ std::pair<std::string, std::string> read_entry(std::string_view bytes) {
     if (field.number() == 2) entry.second = field.text();
   }
   return entry;
+}
+
+void append_varint(std::string& message, std::uint64_t value) {
+  for (; value >= 0x80U; value >>= 7U) message += static_cast<char>(value | 0x80U);
+  message += static_cast<char>(value);
+}
+
+void append_tag(std::string& message, std::uint32_t number, WireType type) {
+  append_varint(message, (number << 3U) | static_cast<std::uint32_t>(type));
+}
+
+void append_length(std::string& message, std::uint32_t number, std::uint64_t length) {
+  append_tag(message, number, WireType::bytes);
+  append_varint(message, length);
+}
+
+void append_integer(std::string& message, std::uint32_t number, std::int64_t integer) {
+  append_tag(message, number, WireType::varint);
+  append_varint(message, static_cast<std::uint64_t>(integer));
+}
+
+void append_real(std::string& message, std::uint32_t number, float real) {
+  append_tag(message, number, WireType::fixed32);
+  message.append(reinterpret_cast<const char*>(&real), sizeof real);
+}
+
+void append_bytes(std::string& message, std::uint32_t number, std::string_view bytes) {
+  append_length(message, number, bytes.size());
+  message += bytes;
 }
 
 }  // namespace dodiff

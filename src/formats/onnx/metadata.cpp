@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <protozero/pbf_writer.hpp>
 
 #include "formats/file/json.hpp"
 #include "formats/graph/table_constants.hpp"
+#include "formats/import/protobuf.hpp"
 #include "graph/builder.hpp"
 
 namespace dodiff::onnx {
@@ -70,10 +70,10 @@ void migrate_table_properties(Properties& properties, const Graph& graph) {
 std::string metadata_fields(const Metadata& metadata) {
   std::string bytes;
   const auto add = [&](const std::string& key, const std::string& text) {
-    protozero::pbf_writer model(bytes);
-    protozero::pbf_writer entry(model, kMetadataField);
-    entry.add_string(1, key);
-    entry.add_string(2, text);
+    std::string entry;
+    append_bytes(entry, 1, key);
+    append_bytes(entry, 2, text);
+    append_bytes(bytes, kMetadataField, entry);
   };
   Names plain;
   for (const auto& [key, value] : metadata) {

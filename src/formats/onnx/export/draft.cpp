@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <protozero/buffer_string.hpp>
-#include <protozero/pbf_writer.hpp>
-#include <protozero/varint.hpp>
 #include <ranges>
 #include <set>
 
 #include "base/message.hpp"
 #include "base/sizes.hpp"
+#include "formats/import/protobuf.hpp"
 #include "formats/onnx/element_types.hpp"
 
 // Field numbers are those of onnx.proto.
@@ -30,20 +28,20 @@ enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kTensor =
 class Message {
  public:
   Message& add(std::uint32_t field, std::int64_t integer) {
-    protozero::pbf_writer(bytes_.tail()).add_int64(field, integer);
+    append_integer(bytes_.tail(), field, integer);
     return *this;
   }
   Message& add(std::uint32_t field, std::string_view bytes) {
-    protozero::pbf_writer(bytes_.tail()).add_bytes(field, bytes.data(), bytes.size());
+    append_bytes(bytes_.tail(), field, bytes);
     return *this;
   }
   Message& add(std::uint32_t field, const Message& nested) {
-    start_field(field, nested.bytes_.size());
+    append_length(bytes_.tail(), field, nested.bytes_.size());
     bytes_.append(nested.bytes_);
     return *this;
   }
   Message& add_elements(std::uint32_t field, const Tensor& tensor) {
-    start_field(field, tensor.byte_count());
+    append_length(bytes_.tail(), field, tensor.byte_count());
     bytes_.append(tensor);
     return *this;
   }
@@ -52,18 +50,12 @@ class Message {
     return *this;
   }
   Message& add_real(std::uint32_t field, double real) {
-    protozero::pbf_writer(bytes_.tail()).add_float(field, static_cast<float>(real));
+    append_real(bytes_.tail(), field, static_cast<float>(real));
     return *this;
   }
   FileBytes release() { return std::move(bytes_); }
 
  private:
-  void start_field(std::uint32_t field, std::size_t size) {
-    constexpr auto kEncoding = static_cast<std::uint32_t>(protozero::pbf_wire_type::length_delimited);
-    protozero::add_varint_to_buffer(&bytes_.tail(), (field << 3U) | kEncoding);
-    protozero::add_varint_to_buffer(&bytes_.tail(), size);
-  }
-
   FileBytes bytes_;
 };
 
