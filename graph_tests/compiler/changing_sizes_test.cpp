@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <thread>
 
 #include "compiler/model.hpp"
 #include "dodiff/dodiff.hpp"
 #include "support/tensors.hpp"
+#include "support/threads.hpp"
 #include "transforms/random_graph.hpp"
 
 // Functions with named sizes are planned once for a class of sizes, and bound for each call.
@@ -238,14 +238,9 @@ TEST_CASE("threads bind one function to different sizes at once", "[sizes]") {
   const Function shared = compile({x}, outputs, {}, {.threads = 1});
   std::vector<Tensors> results(48);
   const auto input = [](std::size_t i) { return drawn({50 + static_cast<std::int64_t>(i), 8}); };
-  std::vector<std::jthread> threads;
-  threads.reserve(3);
-  for (std::size_t first = 0; first < 3; ++first) {
-    threads.emplace_back([&, first] {
-      for (std::size_t i = first; i < results.size(); i += 3) results[i] = shared(input(i));
-    });
-  }
-  threads.clear();
+  on_threads(3, [&](int first) {
+    for (std::size_t i = first; i < results.size(); i += 3) results[i] = shared(input(i));
+  });
   const Function alone = compile({x}, outputs, {}, {.threads = 1});
   for (std::size_t i = 0; i < results.size(); ++i) CHECK(same_bits(results[i], alone(input(i))));
 }

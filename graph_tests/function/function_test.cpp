@@ -1,6 +1,5 @@
 #include <atomic>
 #include <cfenv>
-#include <thread>
 
 #include "compiler/model.hpp"
 #include "dodiff/edit.hpp"
@@ -14,17 +13,9 @@
 #include "dodiff/optimizers.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
+#include "support/threads.hpp"
 
 namespace dodiff::testing {
-namespace {
-
-void on_threads(int count, const std::function<void(int)>& work) {
-  std::vector<std::jthread> threads;
-  threads.reserve(count);
-  for (int thread = 0; thread < count; ++thread) threads.emplace_back(work, thread);
-}
-
-}  // namespace
 
 TEST_CASE("the design's program trains, and saves what it has learnt", "[function]") {
   const Graph g;

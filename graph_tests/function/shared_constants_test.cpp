@@ -1,6 +1,5 @@
 #include <functional>
 #include <optional>
-#include <thread>
 
 #include "dodiff/compile.hpp"
 #include "dodiff/control_flow.hpp"
@@ -15,6 +14,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "function/allocations.hpp"
 #include "support/catch.hpp"
+#include "support/threads.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -103,11 +103,7 @@ TEST_CASE("a new shape does not pack weights again") {
 TEST_CASE("threads that plan at once get the same constants") {
   const Function function = compile_frozen(in_a_scan);
   std::vector<Tensor> results(4);
-  {
-    std::vector<std::jthread> threads(results.size());
-    for (std::size_t i = 0; i < results.size(); ++i)
-      threads[i] = std::jthread([&, i] { results[i] = function(batch_of(1 + i))[0]; });
-  }
+  on_threads(4, [&](int i) { results[i] = function(batch_of(1 + i))[0]; });
   for (std::size_t i = 0; i < results.size(); ++i)
     CHECK(identical(results[i], compile_frozen(in_a_scan)(batch_of(1 + i))[0]));
 }

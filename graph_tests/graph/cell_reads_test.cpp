@@ -1,4 +1,5 @@
-#include <thread>
+#include <future>
+#include <memory>
 
 #include "base/message.hpp"
 #include "dodiff/compile.hpp"
@@ -25,8 +26,11 @@ TEST_CASE("eval, copy and save see another thread's step whole or not at all", "
   graph.set_outputs({(max(all) - min(all)).named("spread")});
   const Function step = compile({}, {}, updates, {.threads = 1});
   step();
-  const std::jthread trainer([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) step();
+  // The trainer stops when this pointer is gone, also if a check throws.
+  std::future<void> trainer;
+  const auto checking = std::make_shared<bool>();
+  trainer = std::async(std::launch::async, [&, watched = std::weak_ptr(checking)] {
+    while (!watched.expired()) step();
   });
   const ScratchFolder scratch;
   for (int round = 0; round < 30; ++round) {

@@ -3,11 +3,11 @@
 #include <limits>
 #include <numeric>
 #include <sstream>
-#include <thread>
 
 #include "dodiff/dodiff.hpp"
 #include "support/catch.hpp"
 #include "support/tensors.hpp"
+#include "support/threads.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -130,15 +130,11 @@ TEST_CASE("literals are results, updates, cotangents and replacements", "[litera
 TEST_CASE("threads share a literal, each with its own graph and type", "[literals]") {
   const T third = T(1) / 3;
   std::array<Tensor, 2> results;
-  {
-    const auto work = [&](DType dtype, Tensor& result) {
-      Variable total = Graph().constant(Tensor::zeros(dtype, {}));
-      for (int i = 0; i < 24; ++i) total += third * 3;
-      result = eval(total * third);
-    };
-    const std::jthread first(work, float32, std::ref(results[0]));
-    const std::jthread second(work, float64, std::ref(results[1]));
-  }
+  on_threads(2, [&](int thread) {
+    Variable total = Graph().constant(Tensor::zeros(thread == 0 ? float32 : float64, {}));
+    for (int i = 0; i < 24; ++i) total += third * 3;
+    results[thread] = eval(total * third);
+  });
   CHECK(identical(results[0], Tensor::scalar(8.0F)));
   CHECK(identical(results[1], Tensor::scalar(8.0)));
   CHECK(third.is_same(1.0 / 3));

@@ -33,9 +33,9 @@ void for_each_block(Workers& workers, std::int64_t blocks, const Function& funct
 }
 
 bool runs_each_block_once(Workers& workers, std::int64_t blocks) {
-  std::vector<int> runs(static_cast<std::size_t>(blocks));
-  for_each_block(workers, blocks, [&](std::int64_t block, std::byte*) { ++std::atomic_ref(runs.at(block)); });
-  return std::ranges::count(runs, 1) == blocks;
+  std::vector<std::atomic<int>> runs(static_cast<std::size_t>(blocks));
+  for_each_block(workers, blocks, [&](std::int64_t block, std::byte*) { ++runs.at(block); });
+  return std::ranges::all_of(runs, [](const std::atomic<int>& count) { return count == 1; });
 }
 
 // Runs one block on each of `threads` threads, by holding every block until all have begun. False if they never do.

@@ -137,10 +137,12 @@ std::vector<Suspect> suspects_among(const std::vector<Flaws>& sources) {
   for (const Flaws& flaws : sources) count += flaws.size();
   std::vector<Suspect> suspects;
   for (const bool is_nan : {true, false}) {
-    for (const Flaw& flaw : sources | std::views::join) {
-      if (flaw.is_nan != is_nan || suspects.size() == kMostSuspects) continue;
-      if (std::ranges::any_of(suspects, [&](const Suspect& suspect) { return suspect.covers(flaw); })) continue;
-      suspects.push_back({.first = &flaw, .is_whole_event = count > kMostSuspects});
+    for (const Flaws& flaws : sources) {
+      for (const Flaw& flaw : flaws) {
+        if (flaw.is_nan != is_nan || suspects.size() == kMostSuspects) continue;
+        if (std::ranges::any_of(suspects, [&](const Suspect& suspect) { return suspect.covers(flaw); })) continue;
+        suspects.push_back({.first = &flaw, .is_whole_event = count > kMostSuspects});
+      }
     }
   }
   return suspects;

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <dodiff/error.hpp>
+#include <dodiff/parse.hpp>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,10 +16,8 @@ namespace dodiff::tools {
 namespace {
 
 std::optional<double> as_number(const std::string& text) {
-  double number = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  return error == std::errc{} && stop == end && std::isfinite(number) ? std::optional(number) : std::nullopt;
+  const std::optional<double> number = parse_double(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 // As in a table, "1.0" is the class "1".

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
+#include <cmath>
+#include <concepts>
 #include <dodiff/error.hpp>
+#include <dodiff/parse.hpp>
+#include <limits>
 
 namespace dodiff::tools {
 namespace {
@@ -17,10 +20,11 @@ std::vector<std::string> entry_of(const Metadata& metadata, std::string_view key
 
 template <class Number>
 Number number_in(const std::string& text, std::string_view key) {
-  Number number{};
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc{} && stop == end) return number;
+  const std::optional<double> number = parse_double(text);
+  const auto fits = [](double real) {
+    return real == std::trunc(real) && std::abs(real) <= std::numeric_limits<Number>::max();
+  };
+  if (number && (std::floating_point<Number> || fits(*number))) return static_cast<Number>(*number);
   throw Error(fmt::format(R"(the model's metadata "{}" must hold numbers, but has "{}")", key, text));
 }
 

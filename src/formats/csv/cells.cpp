@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <map>
 
 #include "base/message.hpp"
+#include "dodiff/parse.hpp"
 #include "formats/file/text.hpp"
 
 namespace dodiff::csv {
@@ -195,11 +195,7 @@ std::string plain_number(std::string_view cell, char decimal) {
 }
 
 std::optional<double> to_number(std::string_view cell, char decimal) {
-  const std::string plain = plain_number(cell, decimal);
-  double value = 0;
-  const char* const end = plain.data() + plain.size();
-  const auto [stop, error] = std::from_chars(plain.data(), end, value);
-  return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+  return parse_double(plain_number(cell, decimal));
 }
 
 bool is_number(std::string_view cell) { return to_number(cell, '.') || to_number(cell, ','); }

@@ -43,11 +43,12 @@ void reject_repeated_keys(const Json& object) {
   std::vector<const Json*> members;
   members.reserve(object.items.size());
   for (const Json& member : object.items) members.push_back(&member);
-  std::ranges::sort(members, {}, &Json::key);
+  std::ranges::sort(members, {},
+                    [](const Json* member) { return std::pair<std::string_view, const Json*>(member->key, member); });
   const auto repeated = std::ranges::adjacent_find(members, {}, &Json::key);
   if (repeated == members.end()) return;
-  const auto [first, second] = std::minmax(repeated[0], repeated[1]);
-  second->reject(message("the key \"{}\" is repeated; it is also on line {}", first->key, first->line));
+  const Json* const first = repeated[0];
+  repeated[1]->reject(message("the key \"{}\" is repeated; it is also on line {}", first->key, first->line));
 }
 
 // The parser's message without its code and its own idea of the place. It is only shown.

@@ -8,11 +8,12 @@
 #include <utility>
 
 #include "base/elements.hpp"
+#include "dodiff/parse.hpp"
 
 namespace dodiff {
 namespace {
 
-template <class T>
+template <std::integral T>
 bool parse(const std::string& digits, T& value) {
   const char* const end = digits.data() + digits.size();
   const auto [stop, error] = std::from_chars(digits.data(), end, value);
@@ -38,16 +39,14 @@ double read_double(const Json& value) {
   }
   if (value.kind != Json::Kind::number) value.reject_kind(R"(a number, "nan", "inf" or "-inf")");
   // The parser has rejected what overflows, so a number out of range is too near to zero.
-  double number = value.token.starts_with('-') ? -0.0 : 0.0;
-  parse(value.token, number);
-  return number;
+  return parse_double(value.token).value_or(value.token.starts_with('-') ? -0.0 : 0.0);
 }
 
 template <class T>
 T read_floating(const Json& value) {
   if constexpr (std::same_as<T, float>) {
     // Rounding to double first would move a few numbers to the wrong neighbour.
-    if (float number = 0; value.kind == Json::Kind::number && parse(value.token, number)) return number;
+    if (const auto number = parse_float(value.token); number && value.kind == Json::Kind::number) return *number;
   }
   const T number = convert<T>(read_double(value));
   if (value.kind == Json::Kind::number && std::isinf(convert<double>(number))) reject_range(value, dtype_of<T>);
@@ -84,8 +83,7 @@ std::string json_floating(T element) {
     return digits_of(element);
   } else {
     for (int precision = 1;; ++precision) {
-      double rounded = 0;
-      parse(digits_of(number, std::chars_format::general, precision), rounded);
+      const double rounded = parse_double(digits_of(number, std::chars_format::general, precision)).value_or(0);
       if (T(rounded).bits == element.bits) return digits_of(rounded);
     }
   }

@@ -66,7 +66,7 @@ std::vector<Entry> read_header(InputFile& file) {
       rethrow_within(message("tensor \"{}\"", member.key));
     }
   }
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end); });
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end, entry.name); });
   return entries;
 }
 

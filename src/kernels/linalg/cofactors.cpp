@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 // Derivatives of the determinant, of any order, that hold at singular matrices too. Full pivoting turns the matrix into
@@ -53,7 +54,7 @@ Dense at_diagonal(const MatrixSlot& slot, const Diagonal& d, const std::vector<D
   if (size < order) return sum;
   std::vector<Eigen::Index> rising(size);
   std::iota(rising.begin(), rising.end(), 0);
-  std::ranges::sort(rising, {}, [&](Eigen::Index i) { return std::abs(d[i]); });
+  std::ranges::sort(rising, {}, [&](Eigen::Index i) { return std::pair(std::abs(d[i]), i); });
   const double shift = 2 * std::abs(d[rising[order]]);
   if (shift == 0) return sum;
   const std::size_t corners = std::size_t{1} << order;

@@ -11,8 +11,10 @@
 #include <chrono>
 #include <dodiff/dodiff.hpp>
 #include <filesystem>
+#include <future>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <random>
 #include <thread>
@@ -232,9 +234,9 @@ double calls_a_second(int hosts, double seconds, const std::function<std::functi
   std::atomic<std::int64_t> made = 0;
   const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
   const double taken = least_seconds(1, 1, [&] {
-    std::vector<std::jthread> threads(calls.size());
+    std::vector<std::future<void>> threads(calls.size());  // their destructors wait
     std::ranges::transform(calls, threads.begin(), [&](const std::function<void()>& call) {
-      return std::jthread([&] {
+      return std::async(std::launch::async, [&] {
         for (; std::chrono::steady_clock::now() < end; ++made) call();
       });
     });
@@ -266,10 +268,11 @@ void measure_crowd(const Options& options) {
                            {.name = "busy", .spinners = 2 * cores},
                            {.name = "many_hosts", .hosts = 2 * cores},
                            {.name = "many_threads", .threads = 4 * cores}}) {
-    std::vector<std::jthread> spinners(static_cast<std::size_t>(load.spinners));
-    for (std::jthread& spinner : spinners) {
-      spinner = std::jthread([](const std::stop_token& stop) {
-        while (!stop.stop_requested()) {
+    std::vector<std::future<void>> spinners(static_cast<std::size_t>(load.spinners));
+    const auto measuring = std::make_shared<bool>();  // the spinners stop when it is gone
+    for (std::future<void>& spinner : spinners) {
+      spinner = std::async(std::launch::async, [watched = std::weak_ptr(measuring)] {
+        while (!watched.expired()) {
         }
       });
     }
