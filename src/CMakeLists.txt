@@ -29,7 +29,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   # As when it is installed, the consumer's warnings do not apply to our headers.
   set_target_properties(dodiff PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endif()
-target_include_directories(dodiff SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR})
+target_include_directories(dodiff SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR})
 dodiff_use_openmp(dodiff)
 target_link_libraries(dodiff PRIVATE
   hwy::hwy ZLIB::ZLIB ${DODIFF_ATOMIC_LIBRARY}
@@ -63,11 +63,10 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-target_link_libraries(dodiff PRIVATE ${UTF8PROC_LINK_LIBRARIES})
-set_property(SOURCE formats/file/text.cpp APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIRS})
-
+target_link_libraries(dodiff PRIVATE ${UTF8PROC_LIBRARY})
 file(GLOB c_api CONFIGURE_DEPENDS c_api/*.cpp)
-set_property(SOURCE ${c_api} APPEND PROPERTY INCLUDE_DIRECTORIES ${UTF8PROC_INCLUDE_DIRS})
+# Plain declarations suit both a static library and a DLL.
+set_property(SOURCE formats/file/text.cpp ${c_api} APPEND PROPERTY COMPILE_DEFINITIONS UTF8PROC_STATIC)
 set_property(SOURCE ${c_api} APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_VERSION="${PROJECT_VERSION}")
 
 if(DODIFF_HAS_XBYAK)

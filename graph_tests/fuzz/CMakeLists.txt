@@ -2,7 +2,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(findings_tests ${sources} ../formats/onnx/model_writer.cpp)
 dodiff_configure(findings_tests)
-target_include_directories(findings_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(findings_tests PRIVATE dodiff_test_support)
 add_test(NAME findings COMMAND findings_tests)
 
@@ -11,7 +10,6 @@ add_library(fuzz_harness OBJECT EXCLUDE_FROM_ALL
   allowance.cpp exercise.cpp json_mutator.cpp main.cpp protobuf_mutator.cpp ../support/scratch.cpp)
 dodiff_configure(fuzz_harness)
 target_include_directories(fuzz_harness PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(fuzz_harness SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(fuzz_harness PUBLIC dodiff_static)
 
 if(DODIFF_BUILD_FUZZER)

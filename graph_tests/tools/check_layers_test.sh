@@ -9,7 +9,7 @@ status=0
 # expect FILE HEADER [MESSAGE]: with no message the include is allowed.
 expect() {
   local tree output code=0
-  tree=$(mktemp -d -p "$scratch")
+  tree=$(mktemp -d "$scratch/XXXXXX")
   mkdir -p "$tree/$(dirname "$1")"
   printf '#pragma once\n#include %s\n' "$2" >"$tree/$1"
   output=$("$check" "$tree") || code=$?
@@ -52,7 +52,7 @@ expect src/platform/a.cpp '"base/message.hpp"' 'platform may not include base'
 expect_tree() {
   local message=$1 tree pair output code=0
   shift
-  tree=$(mktemp -d -p "$scratch")
+  tree=$(mktemp -d "$scratch/XXXXXX")
   for pair; do
     mkdir -p "$tree/src/$(dirname "${pair%:*}")"
     printf '#include "%s"\n' "${pair#*:}" >>"$tree/src/${pair%:*}"

@@ -1,13 +1,13 @@
-# What the library needs.
+# What the library needs. Each is found as Debian, conda-forge, Homebrew and vcpkg install it, with no pkg-config.
 find_package(hwy REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(UTF8PROC REQUIRED libutf8proc)
+# Only newer versions of utf8proc have a CMake package.
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY NAMES utf8proc utf8proc_static REQUIRED)
 if(DODIFF_JIT AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_SIZEOF_VOID_P EQUAL 8 AND NOT WIN32)
   find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
   set(DODIFF_HAS_XBYAK ON)
@@ -29,5 +29,6 @@ endif()
 
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_FOUND AND NOT CMAKE_DISABLE_FIND_PACKAGE_OpenMP)
-  message(WARNING "OpenMP was not found, so dodiff will run on one thread. Clang needs libomp for it.")
+  message(WARNING "OpenMP was not found, so dodiff will run on one thread. Clang needs libomp for it. "
+    "With Homebrew, install libomp and add -DOpenMP_ROOT=$(brew --prefix libomp).")
 endif()

@@ -38,7 +38,7 @@ set(dependency_flags)
 set(definitions)
 if(library_type STREQUAL "STATIC_LIBRARY")
   get_target_property(highway_library hwy::hwy LOCATION)
-  dodiff_link_flags(own_flags ${highway_library} ${UTF8PROC_LINK_LIBRARIES} ${ZLIB_LIBRARIES})
+  dodiff_link_flags(own_flags ${highway_library} ${UTF8PROC_LIBRARY} ${ZLIB_LIBRARIES})
   dodiff_link_flags(runtime_flags ${OpenMP_CXX_LIBRARIES})
   # A C compiler does not link the C++ library by itself.
   set(cxx_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})

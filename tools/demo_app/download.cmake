@@ -1,0 +1,25 @@
+# cmake -D FOLDER=PATH -P download.cmake
+# Downloads Fashion-MNIST from its authors, who publish these checksums. The folder appears only when it is complete.
+cmake_minimum_required(VERSION 3.22)
+if(NOT DEFINED SOURCE)
+  set(SOURCE http://fashion-mnist.s3-website.eu-central-1.amazonaws.com)
+endif()
+set(names train-images-idx3 train-labels-idx1 t10k-images-idx3 t10k-labels-idx1)
+set(checksums 8d4fb7e6c68d591d4c3dfef9ec88bf0d 25c81989df183df01b3e8a0aad5dffbe
+  bef4ecab320f06d8554ea6380940ec79 bb300cfdad3c16e7a12a480ee83cd310)
+
+message("Downloading Fashion-MNIST (31 MB) from ${SOURCE} to ${FOLDER}")
+foreach(name checksum IN ZIP_LISTS names checksums)
+  set(file "${FOLDER}.partial/${name}-ubyte.gz")
+  file(DOWNLOAD "${SOURCE}/${name}-ubyte.gz" "${file}" STATUS status TIMEOUT 600 INACTIVITY_TIMEOUT 30)
+  list(POP_FRONT status code)
+  file(MD5 "${file}" found)
+  if(code EQUAL 0 AND NOT found STREQUAL checksum)
+    set(status "its checksum is wrong")
+  endif()
+  if(NOT found STREQUAL checksum)
+    file(REMOVE_RECURSE "${FOLDER}.partial")
+    message(FATAL_ERROR "${name}-ubyte.gz could not be downloaded: ${status}")
+  endif()
+endforeach()
+file(RENAME "${FOLDER}.partial" "${FOLDER}")
