@@ -114,11 +114,15 @@ use_environment() {
       SDKROOT=${SDKROOT:-$(xcrun --show-sdk-path)} || return 1
       export SDKROOT
       ;;
-    *) export PATH=$environment/bin:$PATH CC=$environment/bin/gcc CXX=$environment/bin/g++ ;;
+    *)
+      # By the prefix of the compiler's name, CMake also finds the environment's ar and ranlib.
+      CC=$(echo "$environment"/bin/*-conda-linux-gnu-gcc)
+      export PATH=$environment/bin:$PATH CC CXX=${CC%gcc}g++
+      ;;
   esac
-  export CMAKE_PREFIX_PATH=$libraries PKG_CONFIG_LIBDIR=$libraries/lib/pkgconfig
-  # The system's MPI does not suit the environment's compiler.
-  cmake_options+=(-DDODIFF_MPI=OFF)
+  export CMAKE_PREFIX_PATH=$libraries
+  # The system's MPI does not suit the environment's compiler, nor does the Ipopt that pkg-config would find there.
+  cmake_options+=(-DDODIFF_MPI=OFF -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON)
 }
 
 # set_up [DEBIAN PACKAGE...] provides what a build needs. DODIFF_SETUP says from where: apt, conda, none, or auto.

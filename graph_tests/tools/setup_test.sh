@@ -45,11 +45,11 @@ stand_in conda "$creating; exit 1"
 expect conda true '*created*failed'
 stand_in conda "$creating"
 stand_in apt-get 'exit 100'
-expect auto true '*could not be installed*created with --override-channels --channel conda-forge *xbyak*used */environment-*/g++'
-expect auto true 'used */environment-*/g++'
+expect auto true '*could not be installed*created with --override-channels --channel conda-forge *xbyak*used */environment-*/bin/*g++'
+expect auto true 'used */environment-*/bin/*g++'
 
 echo '  - another' >>environment.yml
-expect auto false '*created with*another*used */g++'
+expect auto false '*created with*another*used */bin/*g++'
 stand_in uname 'echo aarch64'
-expect auto false '*created with*nlohmann_json zlib*used */g++'
+expect auto false '*created with*nlohmann_json zlib*used */bin/*g++'
 exit "$status"
