@@ -29,13 +29,14 @@ set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS DOD
 # Tests spend their time in the library, so they are built for a short compile.
 target_compile_options(dodiff_test_support PUBLIC ${DODIFF_OPTIMIZE_NONE})
 target_link_libraries(dodiff_test_support PUBLIC dodiff_static Catch2::Catch2)
+target_link_options(dodiff_test_support INTERFACE ${DODIFF_OWN_OPERATOR_NEW_FLAGS})
 
 # Under the sanitizers the compiler's tests take the longest, so they run in two parts.
 set(compiler_filter "~*random*")
 add_test(NAME compiler_random COMMAND compiler_tests "*random*")
 
 # One program for each folder.
-foreach(folder base kernels codegen runtime graph ops interpreter transforms compiler function solvers formats train cli)
+foreach(folder platform base kernels codegen runtime graph ops interpreter transforms compiler function solvers formats train cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/formats/(onnx|tensorflow)/[^/]*$")
   if(sources AND (DODIFF_BUILD_TOOLS OR NOT folder STREQUAL "cli"))
@@ -45,6 +46,12 @@ foreach(folder base kernels codegen runtime graph ops interpreter transforms com
     add_test(NAME ${folder} COMMAND ${folder}_tests ${${folder}_filter})
   endif()
 endforeach()
+
+add_executable(echo_input tools/echo_input.cpp)
+dodiff_configure(echo_input)
+target_link_libraries(echo_input PRIVATE dodiff_platform)
+add_dependencies(platform_tests echo_input)
+target_compile_definitions(platform_tests PRIVATE DODIFF_TEST_PROGRAMS="$<TARGET_FILE_DIR:echo_input>")
 
 dodiff_use_openmp(runtime_tests)
 target_sources(compiler_tests PRIVATE function/allocations.cpp transforms/random_graph.cpp)
@@ -142,7 +149,8 @@ foreach(source IN LISTS examples)
   endif()
   if(${name}_arguments)
     add_test(NAME example_${name}
-      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/in_corpus.sh $<TARGET_FILE:example_${name}> ${${name}_arguments})
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/in_corpus.sh ${CMAKE_CROSSCOMPILING_EMULATOR}
+        $<TARGET_FILE:example_${name}> ${${name}_arguments})
     set_tests_properties(example_${name} PROPERTIES SKIP_RETURN_CODE 77)
   else()
     add_test(NAME example_${name} COMMAND example_${name})
@@ -165,10 +173,14 @@ if(DODIFF_BUILD_TOOLS)
     dodiff_skip(images "libpng or libjpeg was not found")
   endif()
   add_dependencies(cli_tests dodiff_command dodiff_bench dodiff_demo)
-  add_test(NAME op_reference COMMAND ${PROJECT_SOURCE_DIR}/tools/dev/op_reference.py --check $<TARGET_FILE:dodiff_command>)
 endif()
 
-if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL)
+if(CMAKE_CROSSCOMPILING)
+  dodiff_skip(native "the op reference and the installed package are checked only in a native build")
+elseif(DODIFF_BUILD_TOOLS)
+  add_test(NAME op_reference COMMAND ${PROJECT_SOURCE_DIR}/tools/dev/op_reference.py --check $<TARGET_FILE:dodiff_command>)
+endif()
+if(DODIFF_BUILD_TOOLS AND DODIFF_INSTALL AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/install_test.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(install PROPERTIES
     ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};CMAKE_GENERATOR=${CMAKE_GENERATOR}")

@@ -5,9 +5,11 @@
 #include "cli/project.hpp"
 #include "dodiff/dodiff.hpp"
 #include "formats/onnx/model_writer.hpp"
+#include "platform/paths.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/paths.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -16,7 +18,7 @@ namespace fs = std::filesystem;
 
 TEST_CASE_METHOD(TableProject, "no subcommand writes over a file that it reads", "[destinations]") {
   save_network(600, false);
-  const std::string weights = fs::path(weights_files(folder.path("model.json")).at(0)).filename();
+  const std::string weights(platform::file_name(weights_files(folder.path("model.json")).at(0)));
   save_safetensors({{"x", Tensor::zeros(float32, {1, 2})}}, folder.path("x.safetensors"));
   folder.write("data.bin", std::string(8, '\0'));
   const std::string branch = external("c", "data.bin") + node("Identity", {"c"}, {"inner"}) + output("inner");
@@ -40,12 +42,13 @@ TEST_CASE_METHOD(TableProject, "no subcommand writes over a file that it reads",
       {kClassify + "-o out.json --report", weights},
       {kClassify + "-o out.json --report", "data.csv"},
   };
-  fs::create_directory_symlink(".", folder.path("here"));
+  const bool has_links = make_link(".", folder.path("here"));
   for (const auto& [command, victim] : cases) {
     const std::string before = folder.read(victim);
-    fs::create_symlink(victim, folder.path("soft"));
+    std::vector<std::string> names{victim, "./" + victim, "hard"};
+    if (has_links && make_link(victim, folder.path("soft"))) names.insert(names.end(), {"./here/" + victim, "soft"});
     fs::create_hard_link(folder.path(victim), folder.path("hard"));
-    for (const std::string& name : {victim, "./here/" + victim, std::string("soft"), std::string("hard")}) {
+    for (const std::string& name : names) {
       fails(1, message("{} {}", command, name), "that would overwrite");
     }
     CHECK(folder.read(victim) == before);
@@ -53,8 +56,9 @@ TEST_CASE_METHOD(TableProject, "no subcommand writes over a file that it reads",
     fs::remove(folder.path("hard"));
   }
   fails(1, "convert outer.onnx --output b -o outer.onnx", "overwrite the model with a part of it");
-  fs::create_symlink("out.json", folder.path("page.html"));
-  fails(1, kClassify + "-o out.json --report page.html", "overwrite a model");
+  if (make_link("out.json", folder.path("page.html"))) {
+    fails(1, kClassify + "-o out.json --report page.html", "overwrite a model");
+  }
   fails(1, kClassify + "-o out.json --checkpoint saved --report saved/checkpoint.safetensors",
         "overwrite the checkpoint");
   fails(1, kClassify + "-o saved --checkpoint saved/", "overwrite the checkpoint's folder");
@@ -68,6 +72,26 @@ TEST_CASE_METHOD(TableProject, "a model may be replaced by one that holds all of
   CHECK(same_bits(weights("model.json"), weights("other.json")));
   succeeds("grad model.json --of y --wrt x -o model.json");
   CHECK(load(folder.path("model.json")).outputs().size() == 2);
+}
+
+TEST_CASE_METHOD(TableProject, "arguments, files and messages may be outside ASCII", "[destinations]") {
+  save_network(600, false);
+  const std::string name = "ßя 数😀";
+  folder.write(name + ".csv", "größe,b,вид\n1,2,猫\n3,4,犬\n");
+  succeeds(message("convert model.json -o '{0}.json'", name));
+  succeeds(
+      message("train '{0}.json' --data '{0}.csv' --label вид --loss cross_entropy --epochs 1 --checkpoint '{0}' "
+              "--report '{0}.html' -o '{0}.onnx'",
+              name));
+  CHECK(succeeds(message("run '{0}.onnx' --data '{0}.csv'", name)).output.starts_with("class,y[犬],y[猫]\n"));
+  succeeds(message("show '{0}.onnx' -o '{0}.dot'", name));
+  save_npy(Tensor::zeros(float32, {1, 2}), folder.path(name + ".npy"));
+  succeeds(message("bench '{0}.onnx' --input 'x={0}.npy' --seconds 0 --trace '{0}.trace'", name));
+  for (const char* ending : {".html", ".dot", ".trace", "/checkpoint.safetensors"}) {
+    CHECK(!folder.read(name + ending).empty());
+  }
+  CHECK(folder.read(name + ".dot").find('\r') == std::string::npos);
+  fails(1, message("run '{0}.onnx' --data '{0}.csv' -o './{0}.csv'", name), name + ".csv: that would overwrite");
 }
 
 TEST_CASE_METHOD(TableProject, "an extension counts in any case", "[destinations]") {

@@ -30,6 +30,7 @@ TEST_CASE("a picture that would stall Graphviz is refused, but not as DOT", "[pi
 }
 
 TEST_CASE("a picture with long edges or a shared parameter is drawn", "[pictures]") {
+  if (lacks_graphviz()) return;
   CHECK_THAT(draw_chain(300, false).output, says("</svg>"));
   CHECK_THAT(draw_chain(80, true).output, says("</svg>"));
 }

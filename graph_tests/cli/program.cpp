@@ -1,19 +1,23 @@
 #include "cli/program.hpp"
 
-#include <sys/wait.h>
+#include <chrono>
 
-#include <cstdlib>
+#include "platform/paths.hpp"
+#include "platform/program.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 
-std::string program_path(const std::string& name) { return DODIFF_PROGRAMS "/" + name; }
+std::string program_path(const std::string& name) { return platform::resolved_path(DODIFF_PROGRAMS) + "/" + name; }
+
+bool lacks_graphviz() {
+  return skips(kIsWindows && platform::filter_through({"dot"}, "", std::chrono::minutes(1)).ending ==
+                                 platform::Filtered::Ending::not_found,
+               "Graphviz for Windows was not found");
+}
 
 Outcome run_line(const ScratchFolder& folder, const std::string& line) {
-  const std::string command = "cd '" + folder.path() + "' && { " + line + "; } >.output 2>.errors";
-  const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor): the lines are the tests' own
-  return {.code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
-          .output = folder.read(".output"),
-          .errors = folder.read(".errors")};
+  return {.code = run_to_end(folder, line), .output = folder.read(".output"), .errors = folder.read(".errors")};
 }
 
 Outcome run_program(const ScratchFolder& folder, const std::string& line) {

@@ -1,4 +1,6 @@
+#ifdef DODIFF_MPIEXEC
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <filesystem>

@@ -2,7 +2,9 @@
 #include "base/message.hpp"
 #include "cli/project.hpp"
 #include "dodiff/dodiff.hpp"
+#include "formats/file/gzip.hpp"
 #include "support/catch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -97,10 +99,12 @@ TEST_CASE_METHOD(LawProject, "an empty row keeps its place among the predictions
 
 TEST_CASE_METHOD(LawProject, "tables may be gzipped, and hold True and False", "[tables]") {
   folder.write("new.csv", "a,b,c,total\nTrue,False,True,True\nFalse,True,False,False\n");
-  REQUIRE(run_line(folder, "gzip -c new.csv > NEW.CSV.GZ").code == 0);
+  // Where there is a gzip, it is the judge.
+  folder.write("NEW.CSV.GZ", kIsWindows ? gzipped(folder.read("new.csv")) : run_line(folder, "gzip -c new.csv").output);
   CHECK(succeeds("run law.json --input x=NEW.CSV.GZ").output == "y[total]\n101\n10\n");
   succeeds("run law.json --data NEW.CSV.GZ -o y.csv.gz");
-  CHECK(run_line(folder, "gzip -dc y.csv.gz").output == "y[total]\n101\n10\n");
+  CHECK((kIsWindows ? ZippedFile(folder.path("y.csv.gz")).read_some(100)
+                    : run_line(folder, "gzip -dc y.csv.gz").output) == "y[total]\n101\n10\n");
   CHECK_THAT(succeeds("train law.json --data NEW.CSV.GZ --label total --loss mae --epochs 0 -o out.json").output,
              says("loss 55,"));
 }

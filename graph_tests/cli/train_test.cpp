@@ -1,12 +1,7 @@
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <csignal>
 #include <filesystem>
 #include <random>
 #include <thread>
@@ -22,46 +17,16 @@
 #include "dodiff/ops/reductions.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
 
 using namespace std::chrono_literals;
 
-// `dodiff` in the background.
-class Child {
- public:
-  Child(const TableProject& project, const std::string& arguments, rlim_t file_bytes = RLIM_INFINITY) {
-    const std::string line =
-        message("cd '{}' && exec {} {} >/dev/null 2>.errors", project.folder.path(), kProgram, arguments);
-    id_ = fork();
-    if (id_ != 0) return;
-    const rlimit limit{.rlim_cur = file_bytes, .rlim_max = file_bytes};
-    setrlimit(RLIMIT_FSIZE, &limit);
-    execl("/bin/sh", "sh", "-c", line.c_str(), nullptr);
-    _exit(127);
-  }
-
-  // Returns whether the condition held before the child ended.
-  bool wait_until(const std::function<bool()>& condition) const {
-    for (siginfo_t ended{}; !condition(); std::this_thread::sleep_for(50us)) {
-      if (waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) return false;
-    }
-    return true;
-  }
-  // The exit code, or minus the signal that ended it. Signal 0 does nothing.
-  int end(int signal = 0) const {
-    REQUIRE(id_ > 0);
-    kill(id_, signal);
-    int status = 0;
-    waitpid(id_, &status, 0);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
-  }
-  pid_t id() const { return id_; }
-
- private:
-  pid_t id_ = 0;
-};
+Child in_background(const TableProject& project, const std::string& arguments) {
+  return {project.folder, kProgram + " " + arguments};
+}
 
 }  // namespace
 
@@ -73,7 +38,7 @@ TEST_CASE("a trained classifier keeps its columns, scaling and classes", "[train
   CHECK_THAT(trained.output, says("validation (20 rows)"));
   CHECK_THAT(trained.errors, says("epoch 30/30"));
   CHECK_THAT(project.folder.read("run.html"), says("0: &#60;right&#62;"));
-  CHECK_THAT(project.folder.read("run.html"), says("data:image/svg+xml"));
+  if (!lacks_graphviz()) CHECK_THAT(project.folder.read("run.html"), says("data:image/svg+xml"));
   const Graph graph = load(project.folder.path("out.json"));
   CHECK(are_same(graph.placeholders(), {graph["x"]}));
   CHECK(are_same(graph.outputs(), {graph["y"]}));
@@ -247,9 +212,9 @@ TEST_CASE("Ctrl-C without a checkpoint keeps the work, and replaces no file", "[
   project.folder.write("out.json", "earlier");
   for (const std::string name : {"out.interrupted.json", "out.interrupted-2.json"}) {
     project.folder.write(".errors", "");
-    const Child child(project, kClassify + "--threads 1 --epochs 1000000000 -o out.json");
+    Child child = in_background(project, kClassify + "--threads 1 --epochs 1000000000 -o out.json");
     CHECK(child.wait_until([&] { return project.folder.read(".errors").find("epoch") != std::string::npos; }));
-    CHECK(child.end(SIGINT) == 130);
+    CHECK(child.interrupt() == 130);
     CHECK_THAT(project.folder.read(".errors"), says("saved in " + name));
     CHECK(!same_bits(project.weights(name)[0], project.weights("model.json")[0]));
     CHECK_THAT(project.succeeds("run " + name + " --data data.csv").output, says("class,y[<right>],y[left]"));
@@ -275,26 +240,32 @@ TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]
         });
   };
 
-  const Child interrupted(project, resume);
+  Child interrupted = in_background(project, resume);
   REQUIRE(after_a_save(interrupted));
-  CHECK(interrupted.end(SIGINT) == 130);
+  CHECK(interrupted.interrupt() == 130);
 
-  const std::string good = project.folder.read(checkpoint);
-  CHECK(Child(project, resume, 4096).end() == 1);
-  CHECK_THAT(project.folder.read(".errors"), says("checkpoint.safetensors: cannot write it"));
-  CHECK(project.folder.read(checkpoint) == good);
+  if (!skips(kIsWindows, "Windows has no limit on the size of files, to stand for a full disk")) {
+    const std::string good = project.folder.read(checkpoint);
+    Child limited = [&] {
+      const FileSizeLimit limit(4096);
+      return in_background(project, resume);
+    }();
+    CHECK(limited.wait() == 1);
+    CHECK_THAT(project.folder.read(".errors"), says("checkpoint.safetensors: cannot write it"));
+    CHECK(project.folder.read(checkpoint) == good);
+  }
 
   std::mt19937 random(1);
   int kills = 0;
   int kills_in_saves = 0;
   for (int round = 0; round < 12; ++round) {
-    const Child child(project, resume);
+    Child child = in_background(project, resume);
     if (round % 2 == 1) {
       child.wait_until([&] { return is_saving(child); });
     } else if (after_a_save(child)) {
       std::this_thread::sleep_for(1us * (random() % 3000));
     }
-    kills += child.end(SIGKILL) == -SIGKILL ? 1 : 0;
+    kills += child.kill() == Child::kKilled ? 1 : 0;
     kills_in_saves += is_saving(child) ? 1 : 0;
   }
   CAPTURE(kills, kills_in_saves);
@@ -307,9 +278,14 @@ TEST_CASE("kills, Ctrl-C and a full disk do not change a run's result", "[train]
 TEST_CASE("show draws a model", "[train]") {
   const TableProject project;
   project.save_model("model.json", [](const Variable& x) { return tanh(tanh(layers::dense(x, "<b>\"&amp;\\", 1))); });
+  if (lacks_graphviz()) {
+    project.fails(1, "show model.json --svg", "needs Graphviz");
+    return;
+  }
   project.succeeds("show model.json -o model.svg");
   CHECK_THAT(project.folder.read("model.svg"), says(">&lt;b&gt;&quot;&amp;amp;\\</text>"));
-  project.fails(1, "show model.json --svg", "needs Graphviz", "PATH=/nowhere " + kProgram);
+  // On Windows, the PATH also leads to the libraries.
+  if (!kIsWindows) project.fails(1, "show model.json --svg", "needs Graphviz", "PATH=/nowhere " + kProgram);
 }
 
 }  // namespace dodiff::testing

@@ -4,6 +4,7 @@
 #include "compiler/model.hpp"
 #include "dodiff/dodiff.hpp"
 #include "support/instruction_sets.hpp"
+#include "support/system.hpp"
 #include "support/tensors.hpp"
 
 namespace dodiff::testing {
@@ -58,9 +59,9 @@ TEST_CASE("under vmap, the lanes are samples", "[programs]") {
     model.plan_with_programs(outputs);
 
     const std::vector<Tensor> translated = compile(model.inputs, outputs)(model.values);
-    setenv("DODIFF_JIT", "0", 1);
+    set_variable("DODIFF_JIT", "0");
     const std::vector<Tensor> interpreted = compile(model.inputs, outputs)(model.values);
-    unsetenv("DODIFF_JIT");
+    set_variable("DODIFF_JIT", "");
     CHECK(same_bits(interpreted, translated));
   });
 }

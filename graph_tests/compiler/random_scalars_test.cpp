@@ -4,6 +4,7 @@
 
 #include "compiler/model.hpp"
 #include "dodiff/dodiff.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -124,9 +125,9 @@ TEST_CASE("register programs give the interpreter's results on random graphs") {
     CHECK(close(results, compile(model.inputs, outputs, {}, {.optimize = false, .threads = 1})(model.values), 1e-8));
     with_programs += occurrences(function.describe_plan(model.types()), "scalar_program") > 0 ? 1 : 0;
 
-    setenv("DODIFF_JIT", "0", 1);
+    set_variable("DODIFF_JIT", "0");
     const std::vector<Tensor> interpreted = compile(model.inputs, outputs, {}, {.threads = 1})(model.values);
-    unsetenv("DODIFF_JIT");
+    set_variable("DODIFF_JIT", "");
     CHECK(same_bits(interpreted, results));
   }
   CHECK(with_programs > kSeeds * 3 / 4);

@@ -1,10 +1,9 @@
 #include "function/allocations.hpp"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 #include "runtime/threads.hpp"
@@ -17,19 +16,31 @@ std::atomic<std::int64_t> live_bytes = 0;
 std::atomic<std::size_t> refused_from = 0;
 std::atomic<std::size_t> refused_until = 0;
 
+// It lies just before each block, since no portable call tells a block's size or frees an aligned one.
+struct alignas(std::max_align_t) Header {
+  void* start;
+  std::size_t bytes;
+};
+
 // NOLINTBEGIN(*-no-malloc, *-owning-memory)
-void* allocate_counted(std::size_t bytes, std::size_t alignment = alignof(std::max_align_t)) {
+void* allocate_counted(std::size_t bytes, std::size_t alignment = alignof(Header)) {
   if (const std::size_t number = allocation_count++; number >= refused_from && number < refused_until) return nullptr;
-  void* block = nullptr;
-  if (posix_memalign(&block, alignment, std::max<std::size_t>(bytes, 1)) != 0) return nullptr;
+  std::size_t room = bytes + std::max(alignment, alignof(Header)) - alignof(Header);
+  void* const start = bytes < SIZE_MAX / 2 ? std::malloc(sizeof(Header) + room) : nullptr;
+  if (start == nullptr) return nullptr;
+  void* block = static_cast<Header*>(start) + 1;
+  std::align(alignment, bytes, block, room);
+  static_cast<Header*>(block)[-1] = {.start = start, .bytes = bytes};
   allocated_bytes += bytes;
-  live_bytes += static_cast<std::int64_t>(malloc_usable_size(block));
+  live_bytes += static_cast<std::int64_t>(bytes);
   return block;
 }
 
 void free_counted(void* block) {
-  live_bytes -= static_cast<std::int64_t>(malloc_usable_size(block));
-  std::free(block);
+  if (block == nullptr) return;
+  const Header header = static_cast<Header*>(block)[-1];
+  live_bytes -= static_cast<std::int64_t>(header.bytes);
+  std::free(header.start);
 }
 // NOLINTEND(*-no-malloc, *-owning-memory)
 

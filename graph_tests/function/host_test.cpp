@@ -1,13 +1,13 @@
 // What the library does to, and needs of, the program around it.
+#ifndef _WIN32
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <atomic>
 #include <cfenv>
-#include <filesystem>
 #include <future>
-#include <set>
 
 #include "compiler/model.hpp"
 #include "dodiff/control_flow.hpp"
@@ -18,6 +18,7 @@
 #include "dodiff/ops/normalization.hpp"
 #include "dodiff/ops/reductions.hpp"
 #include "runtime/threads.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -41,18 +42,12 @@ struct WideModel {
   Tensor expected = function({.threads = 1})(batch)[0];
 };
 
-std::set<std::string> thread_ids() {
-  std::set<std::string> ids;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task")) ids.insert(entry.path());
-  return ids;
-}
-
 // On a new thread, for which OpenMP has no pool yet.
 bool starts_threads(const std::function<void()>& action) {
   const auto watched = [&] {
-    const std::set<std::string> before = thread_ids();
+    const std::set<std::int64_t> before = thread_ids().value();
     action();
-    return !std::ranges::includes(before, thread_ids());
+    return !std::ranges::includes(before, thread_ids().value());
   };
   return std::async(std::launch::async, watched).get();
 }
@@ -60,6 +55,7 @@ bool starts_threads(const std::function<void()>& action) {
 }  // namespace
 
 TEST_CASE("one thread means that none is started", "[host][threads]") {
+  if (!thread_ids()) return;
   const WideModel model;
   const Variable loss = mean(square(model.y));
   const CompileOptions one{.optimize = GENERATE(true, false), .threads = 1};
@@ -107,6 +103,7 @@ TEST_CASE("host threads that each have a team train shared parameters as one thr
   CHECK(same_bits(trained(kHosts, 2), trained(1, 1)));
 }
 
+#ifndef _WIN32
 TEST_CASE("a forked child can use what its parent has run on threads", "[host]") {
   const WideModel model;
   const Function function = model.function({.threads = 2});
@@ -124,6 +121,7 @@ TEST_CASE("a forked child can use what its parent has run on threads", "[host]")
   CHECK(status == 0);
   CHECK(same_bits(function(model.batch)[0], model.expected));
 }
+#endif
 
 #ifdef __GLIBC__
 TEST_CASE("a call goes on alone if the system refuses it threads", "[host]") {

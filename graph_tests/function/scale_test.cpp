@@ -1,9 +1,4 @@
 // Deep graphs, large models and large tensors. The cases tagged [heavy] run only when that tag is given.
-#include <pthread.h>
-#include <sys/mman.h>
-
-#include <fstream>
-#include <future>
 
 #include "compiler/model.hpp"
 #include "dodiff/control_flow.hpp"
@@ -19,25 +14,10 @@
 #include "dodiff/pictures.hpp"
 #include "function/allocations.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-void on_stack_of(std::size_t bytes, const std::function<void()>& action) {
-  std::packaged_task<void()> task(action);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, bytes);
-  const auto run = [](void* given) -> void* {
-    (*static_cast<std::packaged_task<void()>*>(given))();
-    return nullptr;
-  };
-  pthread_t thread{};
-  REQUIRE(pthread_create(&thread, &attributes, run, &task) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-  task.get_future().get();
-}
 
 // The whole life of a chain of this many nodes. Returns the bytes that were asked for on the way.
 std::size_t live_through_chain(int nodes) {
@@ -68,20 +48,8 @@ std::size_t live_through_chain(int nodes) {
 
 // Zeros that take no memory until they are written.
 Tensor untouched_zeros(DType dtype, std::int64_t count) {
-  const std::size_t bytes = static_cast<std::size_t>(count) * size_of(dtype);
-  void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  REQUIRE(pages != MAP_FAILED);
-  madvise(pages, bytes, MADV_HUGEPAGE);
-  return Tensor::borrow(dtype, {count}, pages,
-                        std::shared_ptr<void>(pages, [bytes](void* all) { munmap(all, bytes); }));
-}
-
-bool is_mapped(const ScratchFolder& folder) {
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    if (line.find(folder.path()) != std::string::npos) return true;
-  }
-  return false;
+  const std::shared_ptr<void> pages = untouched_pages(static_cast<std::size_t>(count) * size_of(dtype));
+  return Tensor::borrow(dtype, {count}, pages.get(), pages);
 }
 
 void check_large_model(std::int64_t count) {
@@ -103,7 +71,7 @@ void check_large_model(std::int64_t count) {
     CHECK(step()[0].item<float>() == 4003);
     CHECK(step()[0].item<float>() == 6003);
     CHECK(allocations().bytes - before < 1'000'000);
-    CHECK(is_mapped(folder));
+    CHECK(maps_file_in(folder).value_or(true));
     CHECK(eval(load(path).outputs())[0].item<float>() == 4003);
 
     // The file that is mapped goes away.
@@ -116,7 +84,7 @@ void check_large_model(std::int64_t count) {
     map_safetensors(weights).at("large").values<float>().back() = 9;
     CHECK(load_safetensors(weights).at("large").values<float>().back() == 3);
   }
-  CHECK(!is_mapped(folder));
+  CHECK(!maps_file_in(folder).value_or(false));
 }
 
 // Runs ops on `rows` rows of 65536 elements, which are zero but for a 1 in the first row and a 5 in the last.
@@ -207,9 +175,9 @@ TEST_CASE("subgraphs that nest to the limit work on a small stack, and one more 
 
 TEST_CASE("a chain of a million nodes lives on a stack of 1 MB", "[.][heavy]") {
   // The verifier would multiply its time, and has seen the shorter chain.
-  unsetenv("DODIFF_VERIFY");
+  set_variable("DODIFF_VERIFY", "");
   on_stack_of(std::size_t{1} << 20U, [] { live_through_chain(1'000'000); });
-  setenv("DODIFF_VERIFY", "1", 1);
+  set_variable("DODIFF_VERIFY", "1");
 }
 
 TEST_CASE("large weights may be mapped, and training leaves their file alone", "[scale]") {

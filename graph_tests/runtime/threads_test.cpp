@@ -7,7 +7,7 @@
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
-#ifdef _OPENMP
+#if defined(_OPENMP) && defined(__linux__)
 #include <omp.h>
 #include <sched.h>
 
@@ -74,7 +74,7 @@ TEST_CASE("the number of threads is checked") {
   CHECK(thread_count(1) == 1);
 }
 
-#ifdef _OPENMP
+#if defined(_OPENMP) && defined(__linux__)
 TEST_CASE("the default number of threads follows affinity, unless OMP_NUM_THREADS is set") {
   const char* const before = std::getenv("OMP_NUM_THREADS");
   const auto earlier = before == nullptr ? std::nullopt : std::optional<std::string>(before);
@@ -100,7 +100,7 @@ TEST_CASE("the default number of threads follows affinity, unless OMP_NUM_THREAD
   CHECK(thread_count(7) == 7);
   if (earlier) setenv("OMP_NUM_THREADS", earlier->c_str(), 1);
 }
-#else
+#elif !defined(_OPENMP)
 TEST_CASE("without OpenMP there is one thread") {
   CHECK(thread_count(0) == 1);
   CHECK(thread_count(7) == 1);

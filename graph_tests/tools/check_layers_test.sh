@@ -47,6 +47,10 @@ expect include/dodiff/dodiff.hpp '"dodiff/eigen.hpp"' 'opt-in'
 expect tools/cli/a.cpp '"base/message.hpp"' 'only the public API'
 expect docs/examples/a.cpp '"platform/paths.hpp"' 'only the public API'
 expect src/platform/a.cpp '"base/message.hpp"' 'platform may not include base'
+expect src/formats/a.cpp '<unistd.h>' "the operating system's headers"
+expect src/platform/a.hpp '<windows.h>' "the operating system's headers"
+expect tools/bench/a.cpp '<sys/resource.h>' "the operating system's headers"
+expect src/base/a.cpp '"platform/posix/calls.hpp"' "the operating system's headers"
 
 # expect_tree MESSAGE FILE:HEADER...: with an empty message the includes are allowed. Paths start inside src.
 expect_tree() {

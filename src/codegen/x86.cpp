@@ -1,4 +1,4 @@
-// Machine code for x86-64 with AVX2 or AVX-512, under the System V calling convention.
+// Machine code for x86-64 with AVX2 or AVX-512.
 #include "codegen/routine.hpp"
 
 #ifndef DODIFF_HAS_XBYAK
@@ -21,11 +21,19 @@ std::unique_ptr<Routine> translated(const Program& /*program*/) { return nullptr
 namespace dodiff::codegen {
 namespace {
 
+// On Windows the pages come from the heap, which would otherwise go on using the rest of the last one.
+std::size_t whole_pages(std::size_t bytes) {
+  constexpr std::size_t kPage = 4096;
+  return (bytes + kPage - 1) / kPage * kPage;
+}
+
 // Its pages are written once, and only then made executable.
 class MachineCode final : public Routine {
  public:
   MachineCode(const Program& program, X86Code code)
-      : hosts_(program.hosts), constants_(std::move(code.constants)), pages_(code.size, Xbyak::DontSetProtectRWE) {
+      : hosts_(program.hosts),
+        constants_(std::move(code.constants)),
+        pages_(whole_pages(code.size), Xbyak::DontSetProtectRWE) {
     lay_out(program, code.cells);
     pages_.db(code.bytes.get(), code.size);
     is_executable_ = pages_.setProtectModeRE(false);

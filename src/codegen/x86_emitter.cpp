@@ -21,7 +21,26 @@ constexpr std::array<int, 11> kIntegers{Operand::RBP, Operand::R12, Operand::R13
                                         Operand::RCX, Operand::RSI, Operand::RDI, Operand::R8,
                                         Operand::R9,  Operand::R10, Operand::R11};
 constexpr int kPreserved = 4;
+// The calling convention. Windows' also has a function keep rsi, rdi and the low parts of xmm6 to xmm15, and has its
+// caller leave 32 bytes free on the stack. An integer argument's register there also counts the reals before it.
+#ifdef XBYAK64_WIN
+constexpr std::array<int, 8> kSaved{Operand::RBX, Operand::RBP, Operand::R12, Operand::R13,
+                                    Operand::R14, Operand::R15, Operand::RSI, Operand::RDI};
+constexpr std::array<int, 2> kArguments{Operand::RCX, Operand::RDX};
+constexpr int kArgumentAfterReal = Operand::RDX;
+constexpr int kSavedReals = 10;
+constexpr int kShadowBytes = 32;
+#else
 constexpr std::array<int, 6> kSaved{Operand::RBX, Operand::RBP, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
+constexpr std::array<int, 2> kArguments{Operand::RDI, Operand::RSI};
+constexpr int kArgumentAfterReal = Operand::RDI;
+constexpr int kSavedReals = 0;
+constexpr int kShadowBytes = 0;
+#endif
+// The last 8 align the stack.
+constexpr int kStackBytes = kShadowBytes + (16 * kSavedReals) + 8;
+// Entering and leaving take no more bytes than this many moves.
+constexpr std::size_t kMovesAround = 2 + (kSavedReals / 5);
 // No move takes more bytes than this for each of its vectors, with its rare path.
 constexpr std::size_t kMostMoveBytes = 96;
 
@@ -49,14 +68,16 @@ class Emitter : Xbyak::CodeGenerator {
         code_(code),
         position_(all_.size()) {
     for (const int saved : kSaved) push(Reg64(saved));
-    sub(rsp, 8);
-    mov(rbx, rdi);
-    mov(r15, rsi);
+    sub(rsp, kStackBytes);
+    for (int i = 0; i < kSavedReals; ++i) vmovups(ptr[rsp + kShadowBytes + (16 * i)], Xmm(15 - i));
+    mov(rbx, Reg64(kArguments[0]));
+    mov(r15, Reg64(kArguments[1]));
     for (const Move& move : allocation.moves) emit(move);
     xor_(eax, eax);
     const std::uint8_t* const epilogue = getCurr();
     vzeroupper();
-    add(rsp, 8);
+    for (int i = 0; i < kSavedReals; ++i) vmovups(Xmm(15 - i), ptr[rsp + kShadowBytes + (16 * i)]);
+    add(rsp, kStackBytes);
     for (std::size_t i = kSaved.size(); i-- > 0;) pop(Reg64(kSaved[i]));
     ret();
     for (const RarePath& path : rare_paths_) emit_rare_path(path, epilogue);
@@ -459,7 +480,7 @@ class Emitter : Xbyak::CodeGenerator {
     if (instruction.b != kNone) copy(1, kScratch, instruction.b);
     auto address = static_cast<std::uint64_t>(instruction.immediate);
     if (instruction.op == Opcode::sine_cosine) {
-      lea(rdi, ptr[rbx + offsetof(Frame, cosine)]);
+      lea(Reg64(kArgumentAfterReal), ptr[rbx + offsetof(Frame, cosine)]);
       address = is_double(move.value) ? reinterpret_cast<std::uintptr_t>(sine_and_cosine<double>)
                                       : reinterpret_cast<std::uintptr_t>(sine_and_cosine<float>);
     }
@@ -476,8 +497,8 @@ class Emitter : Xbyak::CodeGenerator {
       case Opcode::cosine: load_real(real(move.result), ptr[rbx + offsetof(Frame, cosine)], move.value); break;
       case Opcode::host:
         if (has_lanes_) vzeroupper();
-        mov(rdi, rbx);
-        mov(esi, static_cast<std::uint32_t>(instruction.immediate));
+        mov(Reg64(kArguments[0]), rbx);
+        mov(Xbyak::Reg32(kArguments[1]), static_cast<std::uint32_t>(instruction.immediate));
         mov(rax, reinterpret_cast<std::uintptr_t>(call_host_));
         call(rax);
         test(al, al);
@@ -570,7 +591,7 @@ X86Code emit_x86(const Program& program, std::int64_t vector_bytes, HostCaller c
   const Allocation allocation =
       allocate(program, liveness,
                {.reals = ((bytes == 64 ? 32 : 16) / parts) - 1, .integers = kIntegers.size(), .preserved = kPreserved});
-  const std::size_t most = (allocation.moves.size() + 2) * kMostMoveBytes * static_cast<std::size_t>(parts);
+  const std::size_t most = (allocation.moves.size() + kMovesAround) * kMostMoveBytes * static_cast<std::size_t>(parts);
   X86Code code{.bytes = std::make_unique_for_overwrite<std::uint8_t[]>(most),  // NOLINT(modernize-avoid-c-arrays)
                .size = most};
   const Emitter emitter(program, liveness, allocation, bytes, parts, call_host, code);

@@ -1,14 +1,13 @@
 // Which other files a model needs.
-#include <filesystem>
 #include <set>
 
 #include "dodiff/interchange.hpp"
 #include "formats/file/descriptor.hpp"
 #include "formats/file/file.hpp"
-#include "formats/file/paths.hpp"
 #include "formats/graph/weights_files.hpp"
 #include "formats/import/model_kind.hpp"
 #include "formats/import/onnx_outline.hpp"
+#include "platform/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -32,9 +31,9 @@ std::vector<std::string> weights_files(const FilePath& model) {
   std::vector<std::string> files;
   for (const std::string& name : naming_file(model, [&] { return weights_names(path); })) {
     // A linked model's files may be beside the link, or beside what it leads to.
-    std::error_code ignored;
-    const std::string beside = path_beside(path, name);
-    files.push_back(std::filesystem::exists(beside, ignored) ? beside : path_beside(resolved_path(path), name));
+    const std::string beside = platform::path_beside(path, name);
+    const bool is_there = platform::kind_of(beside) != platform::FileKind::missing;
+    files.push_back(is_there ? beside : platform::path_beside(platform::resolved_path(path), name));
   }
   return files;
 }

@@ -8,6 +8,7 @@
 
 #include "dynamic/cases.hpp"
 #include "models.hpp"
+#include "platform/program.hpp"
 #include "timing.hpp"
 #include "workloads.hpp"
 
@@ -161,4 +162,7 @@ int run_all(int argc, char** argv) {
 }  // namespace
 }  // namespace dodiff::tools
 
-int main(int argc, char** argv) { return dodiff::tools::run_all(argc, argv); }
+int main(int argc, char** argv) {
+  dodiff::platform::set_up_program(argc, argv);
+  return dodiff::tools::run_all(argc, argv);
+}

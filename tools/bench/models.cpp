@@ -7,7 +7,8 @@
 #include <dodiff/edit.hpp>
 #include <dodiff/error.hpp>
 #include <dodiff/interchange.hpp>
-#include <filesystem>
+
+#include "platform/paths.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -25,11 +26,10 @@ void verify(const std::string& name, const Tensor& result, const Tensor& referen
 }  // namespace
 
 std::vector<std::string> model_names(const std::string& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (std::filesystem::exists(entry.path() / "model.onnx", error)) names.push_back(entry.path().filename());
-  }
+  std::vector<std::string> names = platform::names_in_folder(folder);
+  std::erase_if(names, [&](const std::string& name) {
+    return !platform::is_regular_file(platform::path_inside(folder, name + "/model.onnx"));
+  });
   std::ranges::sort(names);
   return names;
 }

@@ -1,26 +1,18 @@
 #include "graphviz.hpp"
 
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <csignal>
 #include <cstdint>
-#include <cstdio>
 #include <cstdlib>
 #include <dodiff/error.hpp>
 #include <map>
-#include <memory>
 #include <ranges>
 #include <sstream>
-#include <thread>
 #include <vector>
 
-extern "C" char** environ;  // NOLINT(readability-redundant-declaration): only some systems' unistd.h declares it
+#include "platform/program.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -76,25 +68,8 @@ std::int64_t layout_points(const std::string& dot) {
   return points;
 }
 
-void wait_for_layout(pid_t child) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestLayout;
-  int status = 0;
-  pid_t ended = 0;
-  while ((ended = waitpid(child, &status, WNOHANG)) == 0) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      kill(child, SIGKILL);
-      waitpid(child, &status, 0);
-      throw Error(
-          fmt::format("Graphviz did not lay the graph out in {} seconds; {}", kLongestLayout.count(), kSmallerPicture));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  if (ended != child || status != 0) throw Error("Graphviz's `dot` failed");
-}
-
 }  // namespace
 
-// Through files, since with pipes each side could wait for the other.
 std::string to_svg(const std::string& dot) {
   const std::int64_t points = layout_points(dot);
   if (points > kMostLayoutPoints) {
@@ -102,34 +77,21 @@ std::string to_svg(const std::string& dot) {
         fmt::format("the graph is too large to draw: it has about {} boxes and bends of edges, and the limit is {}; {}",
                     points, kMostLayoutPoints, kSmallerPicture));
   }
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> input(std::tmpfile());
-  const std::unique_ptr<std::FILE, decltype(close)> output(std::tmpfile());
-  if (!input || !output || std::fwrite(dot.data(), 1, dot.size(), input.get()) != dot.size() ||
-      std::fseek(input.get(), 0, SEEK_SET) != 0) {
-    throw Error("cannot write a temporary file for Graphviz");
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, fileno(input.get()), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, fileno(output.get()), STDOUT_FILENO);
   std::vector<std::string> words{"dot", "-Tsvg"};
   if (points > kManyLayoutPoints)
     words.insert(words.end(), {"-Gnslimit=0.2", "-Gnslimit1=1", "-Gmclimit=0.05", "-Gsplines=line"});
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  const int failure = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) throw Error("drawing needs Graphviz, but its program `dot` is not on the PATH");
-  wait_for_layout(child);
-
-  std::string svg;
-  std::fseek(output.get(), 0, SEEK_SET);
-  std::array<char, 1 << 14> block{};
-  while (const std::size_t count = std::fread(block.data(), 1, block.size(), output.get()))
-    svg.append(block.data(), count);
-  return svg;
+  using Ending = platform::Filtered::Ending;
+  platform::Filtered svg = platform::filter_through(words, dot, kLongestLayout);
+  switch (svg.ending) {
+    case Ending::succeeded: break;
+    case Ending::failed: throw Error("Graphviz's `dot` failed");
+    case Ending::not_found: throw Error("drawing needs Graphviz, but its program `dot` is not on the PATH");
+    case Ending::no_temporary_file: throw Error("cannot write a temporary file for Graphviz");
+    case Ending::too_slow:
+      throw Error(
+          fmt::format("Graphviz did not lay the graph out in {} seconds; {}", kLongestLayout.count(), kSmallerPicture));
+  }
+  return std::move(svg.output);
 }
 
 }  // namespace dodiff::tools

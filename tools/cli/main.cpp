@@ -14,6 +14,7 @@
 #include "commands.hpp"
 #include "dodiff/ops/print.hpp"
 #include "images/augmentation.hpp"
+#include "platform/program.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 #include "train.hpp"
@@ -322,4 +323,7 @@ int run_command(int argc, char** argv) {
 }  // namespace
 }  // namespace dodiff::tools
 
-int main(int argc, char** argv) { return dodiff::tools::run_command(argc, argv); }
+int main(int argc, char** argv) {
+  dodiff::platform::set_up_program(argc, argv);
+  return dodiff::tools::run_command(argc, argv);
+}

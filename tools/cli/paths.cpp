@@ -7,6 +7,9 @@
 #include <dodiff/interchange.hpp>
 #include <filesystem>
 
+#include "platform/paths.hpp"
+#include "platform/standard_path.hpp"
+
 namespace dodiff::tools {
 namespace {
 
@@ -16,7 +19,7 @@ namespace fs = std::filesystem;
 fs::path future_location(const std::string& name) {
   constexpr int kMostLinks = 40;
   std::error_code error;
-  fs::path path = fs::absolute(name, error);
+  fs::path path = fs::absolute(platform::to_path(name), error);
   for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links) {
     path = path.parent_path() / fs::read_symlink(path, error);
   }
@@ -38,8 +41,11 @@ bool is_arrays(const std::string& path) { return has_ending(path, {".npy", ".npz
 
 bool is_same_file(const std::string& first, const std::string& second) {
   if (first.empty() || second.empty()) return false;
-  std::error_code error;
-  if (fs::exists(first, error)) return !fs::is_other(first, error) && fs::equivalent(first, second, error);
+  if (const platform::FileKind kind = platform::kind_of(first); kind != platform::FileKind::missing) {
+    std::error_code error;
+    return kind != platform::FileKind::stream &&
+           fs::equivalent(platform::to_path(first), platform::to_path(second), error);
+  }
   const fs::path location = future_location(first);
   return !location.empty() && location == future_location(second);
 }
@@ -50,8 +56,7 @@ void refuse_to_overwrite(const std::string& destination, const std::string& othe
 
 void refuse_to_overwrite_weights(const std::string& destination, const std::string& model) {
   // A model that comes through a pipe can be read only once.
-  std::error_code error;
-  if (!fs::is_regular_file(destination, error) || !fs::is_regular_file(model, error)) return;
+  if (!platform::is_regular_file(destination) || !platform::is_regular_file(model)) return;
   for (const std::string& weights : weights_files(model)) {
     refuse_to_overwrite(destination, weights, "the weights of " + model);
   }

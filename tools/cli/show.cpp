@@ -13,6 +13,7 @@
 #include "images/preprocessing.hpp"
 #include "names.hpp"
 #include "paths.hpp"
+#include "platform/standard_path.hpp"
 #include "terminal.hpp"
 
 namespace dodiff::tools {
@@ -76,7 +77,7 @@ void draw(const Graph& graph, const ShowCommand& command) {
   const std::string picture = is_svg ? to_svg(dot) : dot;
   if (path.empty()) {
     print_result("{}", picture);
-  } else if (!(std::ofstream(path) << picture << std::flush)) {
+  } else if (!(std::ofstream(platform::to_path(path), std::ios::binary) << picture << std::flush)) {
     throw Error(fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno)));
   }
 }

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <dodiff/error.hpp>
 #include <dodiff/eval.hpp>
-#include <filesystem>
 #include <limits>
 #include <map>
 #include <set>
@@ -14,6 +13,7 @@
 
 #include "inputs.hpp"
 #include "names.hpp"
+#include "platform/paths.hpp"
 #include "terminal.hpp"
 #include "values.hpp"
 
@@ -202,8 +202,7 @@ std::string fault_in(const std::string& path, const CsvDialect& dialect, const C
 Table read_with_advice(const CsvFile& cells, const std::string& path, CsvDialect dialect, CsvSelection selection) try {
   return cells.read(selection);
 } catch (const Error& error) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) throw;
+  if (!platform::is_regular_file(path)) throw;
   const std::string cause = error.what();
   selection.drop_incomplete = !selection.drop_incomplete;
   if (fault_in(path, dialect, selection) != cause) {

@@ -4,6 +4,8 @@
 #include <dodiff/io.hpp>
 #include <string>
 
+#include "platform/terminal.hpp"
+
 namespace dodiff::tools {
 
 void print_text(std::FILE* stream, std::string_view text) {
@@ -15,7 +17,7 @@ void print_text(std::FILE* stream, std::string_view text) {
   }
   // An error then follows the results that were printed before it.
   if (stream != stdout) std::fflush(stdout);
-  std::fwrite(safe.data(), 1, safe.size(), stream);
+  platform::write_text(stream, safe);
 }
 
 }  // namespace dodiff::tools

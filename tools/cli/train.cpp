@@ -1,7 +1,6 @@
 #include "train.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <csignal>
@@ -11,11 +10,15 @@
 #include <dodiff/modes.hpp>
 #include <dodiff/pictures.hpp>
 #include <filesystem>
+#include <optional>
 
 #include "graphviz.hpp"
 #include "images/folder.hpp"
 #include "images/image_problem.hpp"
 #include "paths.hpp"
+#include "platform/interruption.hpp"
+#include "platform/paths.hpp"
+#include "platform/standard_path.hpp"
 #include "problem.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
@@ -36,23 +39,26 @@ Attributes optimizer_settings(const TrainCommand& command) {
 
 // Before the training, not after it.
 void check_destination(const std::string& path, const TrainCommand& command) {
-  std::error_code error;
   refuse_to_overwrite(path, command.data.path, "the data");
   refuse_to_overwrite_weights(path, command.model);
-  if (const std::string& checkpoints = command.fit.checkpoints.folder; !checkpoints.empty()) {
+  const std::string& checkpoints = command.fit.checkpoints.folder;
+  if (!checkpoints.empty()) {
     refuse_to_overwrite(path, checkpoints, "the checkpoint's folder");
-    refuse_to_overwrite(path, fs::path(checkpoints) / "checkpoint.safetensors", "the checkpoint");
+    refuse_to_overwrite(path, platform::path_inside(checkpoints, "checkpoint.safetensors"), "the checkpoint");
   }
-  if (fs::is_directory(path, error)) throw Error(path + ": it is a folder, not a file");
+  const platform::FileKind kind = platform::kind_of(path);
+  if (kind == platform::FileKind::folder) throw Error(path + ": it is a folder, not a file");
   // A pipe or a device is written to. A file is replaced, which takes its folder.
-  const bool exists = fs::exists(path, error);
-  if (exists && !fs::is_regular_file(path, error)) return;
-  const fs::path folder = (exists ? fs::canonical(path, error) : fs::absolute(path, error)).parent_path() / "";
-  const bool is_made_first =
-      !command.fit.checkpoints.folder.empty() &&
-      (fs::absolute(command.fit.checkpoints.folder, error) / "").string().starts_with(folder.string());
-  if (!is_made_first && access(folder.c_str(), W_OK) != 0) {
-    throw Error(fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno)));
+  if (kind == platform::FileKind::stream) return;
+  const auto absolute = [](const std::string& name) {
+    std::error_code ignored;
+    return fs::absolute(platform::to_path(name), ignored);
+  };
+  const std::string folder = platform::to_text(absolute(platform::resolved_path(path)).parent_path() / "");
+  // The checkpoints' folder and those above it are made first.
+  if (!checkpoints.empty() && platform::to_text(absolute(checkpoints) / "").starts_with(folder)) return;
+  if (const std::error_code error = platform::check_writable(folder)) {
+    throw Error(fmt::format("{}: cannot write it: {}", path, error.message()));
   }
 }
 
@@ -109,13 +115,13 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   }
   if (command.report.empty()) return;
 
-  Report report{.title = fmt::format("{} on {}", fs::path(command.model).filename().string(),
-                                     fs::path(command.data.path).filename().string()),
-                .history = history,
-                .evaluation = evaluation,
-                .evaluated_on = validates ? "validation data" : "training data",
-                .classes = problem.classes,
-                .graph = model};
+  Report report{
+      .title = fmt::format("{} on {}", platform::file_name(command.model), platform::file_name(command.data.path)),
+      .history = history,
+      .evaluation = evaluation,
+      .evaluated_on = validates ? "validation data" : "training data",
+      .classes = problem.classes,
+      .graph = model};
   try {
     report.graph_svg = to_svg(to_dot(model));
   } catch (const Error& error) {
@@ -124,25 +130,17 @@ void write_results(const TrainCommand& command, const Graph& model, const Proble
   save_html(report, command.report);
 }
 
-volatile std::sig_atomic_t stop_requested = 0;
-
-// Without a checkpoint, `fit` leaves the signals alone. A listener then ends the run after the step under way.
-void stop_on_signals(FitOptions& options) {
-  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { stop_requested = 1; });
-  options.on_step = [](Progress& progress) { progress.stop = stop_requested != 0; };
-}
-
 // A run that was cut short replaces nothing, not even the result of an earlier one that was.
-void save_unfinished(const Graph& model, const fs::path& destination) {
-  fs::path path;
+void save_unfinished(const Graph& model, const std::string& destination) {
+  const std::string extension = platform::to_text(platform::to_path(destination).extension());
+  const std::string stem = destination.substr(0, destination.size() - extension.size());
+  std::string path;
   std::error_code error;
-  for (int number = 1; number == 1 || fs::exists(fs::symlink_status(path, error)); ++number) {
-    path = destination.parent_path() / fmt::format("{}.interrupted{}{}", destination.stem().string(),
-                                                   number == 1 ? "" : fmt::format("-{}", number),
-                                                   destination.extension().string());
+  for (int number = 1; number == 1 || fs::exists(fs::symlink_status(platform::to_path(path), error)); ++number) {
+    path = fmt::format("{}.interrupted{}{}", stem, number == 1 ? "" : fmt::format("-{}", number), extension);
   }
   save(model, path);
-  print_note("interrupted; the model as trained so far is saved in {}", path.string());
+  print_note("interrupted; the model as trained so far is saved in {}", path);
 }
 
 // Returns whether it was interrupted.
@@ -166,8 +164,12 @@ bool train(const TrainCommand& command, const Ranks& ranks) {
   if (ranks.is_first()) check_export(model, command.output_file);
   options.validation = problem.validation;
   options.checkpoints.description = problem.description;
-  std::error_code error;
-  if (options.checkpoints.folder.empty() && !fs::is_other(command.output_file, error)) stop_on_signals(options);
+  // Without a checkpoint, `fit` leaves the signals alone. A listener then ends the run after the step under way.
+  std::optional<platform::Interruption> interruption;
+  if (options.checkpoints.folder.empty() && platform::kind_of(command.output_file) != platform::FileKind::stream) {
+    interruption.emplace();
+    options.on_step = [](Progress& progress) { progress.stop = platform::Interruption::is_requested(); };
+  }
   const History history = fit(problem.task, problem.training, options);
   const bool is_cut_short =
       history.ending == Ending::stopped_by_listener && std::ssize(history.epochs) < options.epochs;
@@ -208,8 +210,6 @@ std::optional<std::string> TrainCommand::conflict() const {
 }
 
 void TrainCommand::operator()() const {
-  // A limit on the size of files then fails a write, as a full disk does, rather than ending the process.
-  std::signal(SIGXFSZ, SIG_IGN);
   const Ranks ranks;
   bool interrupted = false;
   if (!ranks.all_succeed([&] { interrupted = train(*this, ranks); })) throw Exit(1);

@@ -10,6 +10,7 @@
 #   DODIFF_NO_WARNINGS, DODIFF_FATAL_WARNINGS
 #   DODIFF_SYSTEM_INCLUDE    precedes a folder of headers whose warnings are not ours
 #   DODIFF_FUZZER_LINK_FLAGS
+#   DODIFF_OWN_OPERATOR_NEW_FLAGS  for a program that replaces operator new
 #
 # A product and a sum are never fused unless the code says so, so that results do not depend on the compiler.
 
@@ -56,6 +57,8 @@ else()
     if(WIN32)
       # On Windows, GCC spills AVX vectors with aligned moves to a stack that it has not aligned.
       list(APPEND DODIFF_COMMON_FLAGS -Wa,-mbig-obj -Wa,-muse-unaligned-vector-move)
+      # A DLL keeps its own operator new, and the standard library's would allocate strings that the program frees.
+      set(DODIFF_OWN_OPERATOR_NEW_FLAGS -static-libstdc++)
     endif()
   endif()
   set(DODIFF_GUEST_FLAGS -fno-fast-math)

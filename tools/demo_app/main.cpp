@@ -5,6 +5,7 @@
 #include <dodiff/dodiff.hpp>
 
 #include "data.hpp"
+#include "platform/program.hpp"
 
 namespace demo {
 namespace {
@@ -106,4 +107,7 @@ int run(int argc, char** argv) {
 }  // namespace
 }  // namespace demo
 
-int main(int argc, char** argv) { return demo::run(argc, argv); }
+int main(int argc, char** argv) {
+  dodiff::platform::set_up_program(argc, argv);
+  return demo::run(argc, argv);
+}

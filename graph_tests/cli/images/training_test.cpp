@@ -13,6 +13,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -68,23 +69,25 @@ TEST_CASE_METHOD(ImageProject, "a folder's clutter is passed over, and its mista
   for (const char* name : {".DS_Store", "train/Thumbs.db", "train/._0.png", "train/0.txt"}) {
     write(message("data/{}", name), "clutter");
   }
+  // Windows allows no control characters in names.
+  const std::string odd = kIsWindows ? "train/a, [2J.Jpeg" : "train/a, \x1b[2J.Jpeg";
   for (const char* name : {"__MACOSX/a.png", ".ipynb_checkpoints/a.png", "train/.thumbnails/a.png", "train/old/A.PNG",
-                           "train/old/no ending", "train/a, \x1b[2J.Jpeg"}) {
+                           "train/old/no ending", odd.c_str()}) {
     write(message("data/{}", name), image);
   }
   fs::create_directory(folder.path("data/empty"));
-  fs::create_directory_symlink("../..", folder.path("data/train/up"));
-  fs::create_directory_symlink("../train", folder.path("data/=car/across"));
+  const bool has_links =
+      make_link("../..", folder.path("data/train/up")) && make_link("../train", folder.path("data/=car/across"));
   const Outcome outcome = succeeds(kUntrained);
   CHECK_THAT(outcome.output, says("training (15 rows)"));
-  CHECK_THAT(outcome.errors, says("\"cover.png\"") && says("data/empty: this folder has no images") &&
-                                 says("data/train/up: this link") && says("data/=car/across: this link"));
+  CHECK_THAT(outcome.errors, says("\"cover.png\"") && says("data/empty: this folder has no images"));
+  if (has_links) CHECK_THAT(outcome.errors, says("data/train/up: this link") && says("data/=car/across: this link"));
   CHECK(classes_of("out.json") == Names{"=car", "train"});
   CHECK_THAT(succeeds("run out.json --data data").output,
-             says("\n'=car/0.png,") && says("\ncover.png,") && says("\n\"train/a, \\x1b[2J.Jpeg\","));
+             says("\n'=car/0.png,") && says("\ncover.png,") && says("\n\"" + printable(odd) + "\","));
 
   write_classes("elsewhere", {"bus"});
-  fs::create_directory_symlink("../elsewhere/bus", folder.path("data/bus"));
+  if (!make_link("../elsewhere/bus", folder.path("data/bus"))) write_classes("data", {"bus"});
   fails(1, kUntrained, "has 3 classes (=car, bus, train), but the model has 2 outputs; pass --replace-head");
   fails(1, "train model.json --data elsewhere -o out.json", "its only class is \"bus\"");
   fails(2, kUntrained + "--label kind", "--label is for tables");

@@ -1,14 +1,11 @@
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <filesystem>
 
 #include "dodiff/error.hpp"
 #include "dodiff/io.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -31,25 +28,22 @@ struct Saved {
   std::string path = folder.path("model.json");
 };
 
-enum Ending : std::uint8_t { kSaved, kFailed, kKilled };
+constexpr int kSaved = 0;
+constexpr int kFailed = 1;
+constexpr int kKilled = Child::kKilled;
+
+template <bool kKills>
+int save_limited(const std::string& path, int bytes) try {
+  const FileSizeLimit limit(bytes, kKills);
+  save(model(2), path);
+  return kSaved;
+} catch (const Error&) {
+  return kFailed;
+}
 
 // Saves in a process that may not write a file of more than `bytes`.
-int save_within(const std::string& path, rlim_t bytes, Ending ending) {
-  const pid_t child = fork();
-  if (child == 0) {
-    const rlimit limit{.rlim_cur = bytes, .rlim_max = bytes};
-    setrlimit(RLIMIT_FSIZE, &limit);
-    std::signal(SIGXFSZ, ending == kKilled ? +[](int) { _exit(kKilled); } : SIG_IGN);
-    try {
-      save(model(2), path);
-    } catch (const Error&) {
-      _exit(kFailed);
-    }
-    _exit(kSaved);
-  }
-  int status = 0;
-  waitpid(child, &status, 0);
-  return WEXITSTATUS(status);
+int save_within(const std::string& path, int bytes, int ending) {
+  return Child(ending == kKilled ? save_limited<true> : save_limited<false>, path, bytes).wait();
 }
 
 TEST_CASE_METHOD(Saved, "large tensors go beside the JSON, and a later save removes the earlier ones") {
@@ -77,9 +71,10 @@ TEST_CASE_METHOD(Saved, "a save removes no weights but those of the file that it
 }
 
 TEST_CASE_METHOD(Saved, "a save that fails or is killed leaves the earlier file and its weights whole") {
+  if (skips(kIsWindows, "Windows has no limit on the size of files, to stand for a full disk")) return;
   const std::vector<std::string> before = folder.names();
-  for (const Ending ending : {kFailed, kKilled}) {
-    for (const rlim_t bytes : {0, 4000, 20000}) {
+  for (const int ending : {kFailed, kKilled}) {
+    for (const int bytes : {0, 4000, 20000}) {
       REQUIRE(save_within(path, bytes, ending) == ending);
       CHECK(holds(1));
       if (ending == kFailed) CHECK(folder.names() == before);
@@ -95,7 +90,7 @@ TEST_CASE_METHOD(Saved, "a save that fails or is killed leaves the earlier file 
 
 TEST_CASE_METHOD(Saved, "a file is saved and loaded through a link") {
   const ScratchFolder other;
-  fs::create_symlink(path, other.path("link.json"));
+  if (!make_link(path, other.path("link.json"))) return;
   save(model(2), other.path("link.json"));
   CHECK(other.names().size() == 1);
   CHECK(holds(2));

@@ -23,6 +23,7 @@
 #include "support/close.hpp"
 #include "support/paths.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -30,8 +31,6 @@ namespace {
 constexpr std::int64_t kLeast = std::numeric_limits<std::int64_t>::min();
 
 std::string sample(const std::string& name) { return source_path("graph_tests/formats/samples/" + name); }
-
-int shell(const std::string& line) { return std::system(line.c_str()); }  // NOLINT(bugprone-command-processor)
 
 Graph round_trip(const Graph& graph) {
   const std::string text = to_json(graph);
@@ -193,27 +192,40 @@ TEST_CASE("any expression of sizes, over any names, survives a round trip") {
 
 TEST_CASE("files do not depend on the locale") {
   const ScratchFolder folder;
-  REQUIRE(shell("localedef -i de_DE -f ISO-8859-1 '" + folder.path("comma") + "'") == 0);
   const Graph g = intricate();
   const std::string text = to_json(g);
-  setenv("LOCPATH", folder.path().c_str(), 1);
-  const std::locale earlier = std::locale::global(std::locale("comma"));
+  // glibc may have no such locale until it is made.
+#ifdef __GLIBC__
+  REQUIRE(run_to_end(folder, "localedef -i de_DE -f ISO-8859-1 ./comma") == 0);
+  set_variable("LOCPATH", folder.path());
+  const char* const name = "comma";
+#else
+  const char* const name = kIsWindows ? "German" : "de_DE";
+#endif
+  struct Comma : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+  };
+  const std::locale earlier = std::locale::global(std::locale(std::locale::classic(), new Comma));
+  const std::string earlier_name = std::setlocale(LC_ALL, nullptr);
+  std::setlocale(LC_ALL, name);
   CHECK(std::string(std::localeconv()->decimal_point) == ",");
   CHECK(to_json(g) == text);
   CHECK(to_json(from_json(text)) == text);
   std::locale::global(earlier);
-  unsetenv("LOCPATH");
+  std::setlocale(LC_ALL, earlier_name.c_str());
+  set_variable("LOCPATH", "");
 }
 
 TEST_CASE("saved files and the samples fit the schema, and a wrong file does not") {
+  if (skips(kIsWindows, "the schema is checked with jsonschema, which is not at hand on Windows")) return;
   const ScratchFolder folder;
   save(intricate(), folder.path("inline.json"));
   save(intricate(), folder.path("beside.json"), {.max_inline_elements = 1});
   folder.write("wrong.json", R"({"format": "dodiff", "version": 1, "ops": [{"op": "abs", "outputs": []}]})");
   const auto fits = [&](const std::vector<std::string>& files) {
-    const int status = shell("jsonschema -i '" + join(files, "' -i '") + "' '" + source_path("docs/graph.schema.json") +
-                             "' >'" + folder.path("log") + "' 2>&1");
-    UNSCOPED_INFO(folder.read("log"));
+    const int status = run_to_end(
+        folder, "jsonschema -i '" + join(files, "' -i '") + "' '" + source_path("docs/graph.schema.json") + "'");
+    UNSCOPED_INFO(folder.read(".errors"));
     return status == 0;
   };
   CHECK(fits({folder.path("inline.json"), folder.path("beside.json"), sample("minimal_v1.json"),

@@ -1,18 +1,19 @@
 // Saves and loads beside copies, other savers, and what killed savers have left.
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <csignal>
+#include <chrono>
 #include <filesystem>
+#include <list>
 #include <thread>
 
 #include "dodiff/error.hpp"
 #include "dodiff/io.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "formats/file/staging.hpp"
+#include "platform/process.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -34,6 +35,20 @@ double value_of(const Graph& graph) {
   return graph["large"].value().to_vector<double>().back() == value ? value : -1;
 }
 
+// Returns how many saves or loads failed. Few values are saved, so that savers often bring the same weights.
+int save_and_load(const std::string& path, int seed) {
+  int failures = 0;
+  for (int round = 0; round < 40; ++round) {
+    try {
+      if (seed > 0) save(model((seed + round) % 3), path, {.max_inline_elements = round % 7 == 6 ? 2000 : 1});
+      for (int again = 0; again < (seed > 0 ? 1 : 20); ++again) failures += value_of(load(path)) < 0 ? 1 : 0;
+    } catch (const Error&) {
+      ++failures;
+    }
+  }
+  return failures;
+}
+
 struct Shared {
   Shared() { save(model(1), path); }
 
@@ -42,20 +57,6 @@ struct Shared {
       if (name.ends_with(".safetensors")) return name;
     }
     return {};
-  }
-
-  // Returns how many saves or loads failed. Few values are saved, so that savers often bring the same weights.
-  int save_and_load(int seed) const {
-    int failures = 0;
-    for (int round = 0; round < 40; ++round) {
-      try {
-        if (seed > 0) save(model((seed + round) % 3), path, {.max_inline_elements = round % 7 == 6 ? 2000 : 1});
-        for (int again = 0; again < (seed > 0 ? 1 : 20); ++again) failures += value_of(load(path)) < 0 ? 1 : 0;
-      } catch (const Error&) {
-        ++failures;
-      }
-    }
-    return failures;
   }
 
   ScratchFolder folder;
@@ -79,7 +80,7 @@ TEST_CASE_METHOD(Shared, "a copy of a graph file keeps its weights, until it is 
 
 TEST_CASE_METHOD(Shared, "links, equal weights and other files do not keep replaced weights", "[saving]") {
   const std::string first = weights();
-  fs::create_symlink("model.json", folder.path("latest.json"));
+  make_link("model.json", folder.path("latest.json"));
   save(model(1), folder.path("twin.json"));
   folder.write("log.json", R"({"saved": ")" + first + "\"}");
   save(model(2), path);
@@ -102,37 +103,29 @@ TEST_CASE_METHOD(Shared, "threads save and load one file at once", "[saving]") {
   std::atomic<int> failures = 0;
   std::vector<std::thread> threads;
   threads.reserve(4);
-  for (int seed = 0; seed < 4; ++seed) threads.emplace_back([&, seed] { failures += save_and_load(seed); });
+  for (int seed = 0; seed < 4; ++seed) threads.emplace_back([&, seed] { failures += save_and_load(path, seed); });
   for (std::thread& thread : threads) thread.join();
   CHECK(failures == 0);
   CHECK(folder.names().size() == 2);
 }
 
 TEST_CASE_METHOD(Shared, "processes save and load one file at once", "[saving]") {
-  std::vector<pid_t> children;
-  for (int seed = 0; seed < 4; ++seed) {
-    children.push_back(fork());
-    if (children.back() == 0) _exit(save_and_load(seed) == 0 ? 0 : 1);
-  }
-  for (const pid_t child : children) {
-    int status = -1;
-    waitpid(child, &status, 0);
-    CHECK(status == 0);
-  }
+  std::list<Child> children;
+  for (int seed = 0; seed < 4; ++seed) children.emplace_back(save_and_load, path, seed);
+  for (Child& child : children) CHECK(child.wait() == 0);
   CHECK(folder.names().size() == 2);
 }
 
 TEST_CASE_METHOD(Shared, "what killed saves leave does not pile up", "[saving]") {
-  for (int round = 0; round < 40; ++round) {
-    const pid_t child = fork();
-    REQUIRE(child >= 0);
-    if (child == 0) {
-      for (int step = 0; step < 1000; ++step) save(model(1000 * round + step), path);
-      _exit(0);
-    }
-    usleep(3000 + 370 * round);
-    kill(child, SIGKILL);
-    waitpid(child, nullptr, 0);
+  const auto save_many = [](const std::string& target, int first) {
+    for (int step = 0; step < 1000; ++step) save(model(first + step), target);
+    return 0;
+  };
+  for (int round = 1; round <= 40; ++round) {
+    Child child(save_many, path, 1000 * round);
+    REQUIRE(child.wait_until([&] { return value_of(load(path)) >= 1000 * round; }));
+    std::this_thread::sleep_for(std::chrono::microseconds(370 * round));
+    child.kill();
     CHECK(value_of(load(path)) >= 0);
     CHECK(folder.names().size() <= 6);
   }
@@ -154,7 +147,7 @@ TEST_CASE("any save removes abandoned temporary files, but not those of a live w
   const ScratchFolder folder;
   StagedFile live(folder.path("live"));
   // Its process number is in use again, as it often is in a container.
-  folder.write(".dodiff-" + std::to_string(getpid()) + "-1.tmp", "");
+  folder.write(".dodiff-" + std::to_string(platform::process_id()) + "-1.tmp", "");
   save_npy(Tensor::scalar(1.0), folder.path("a.npy"));
   live.commit();
   CHECK(folder.names() == Names{"a.npy", "live"});

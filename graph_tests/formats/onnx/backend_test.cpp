@@ -1,6 +1,5 @@
 // ONNX's own conformance cases: Debian's, or those in the folder that DODIFF_ONNX_TESTS names. DODIFF_ONNX_CASE keeps
 // the cases whose names match a pattern.
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +13,7 @@
 #include "dodiff/interchange.hpp"
 #include "formats/file/file.hpp"
 #include "formats/onnx/model.hpp"
+#include "platform/standard_path.hpp"
 #include "support/catch.hpp"
 #include "support/paths.hpp"
 
@@ -27,8 +27,13 @@ std::string environment(const char* name, const char* otherwise) {
   return value != nullptr ? value : otherwise;
 }
 
-bool matches(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+// In the pattern, * stands for any text, and ? for any character.
+bool matches(std::string_view pattern, std::string_view name) {
+  if (pattern.empty()) return name.empty();
+  if (pattern[0] != '*') {
+    return !name.empty() && (pattern[0] == '?' || pattern[0] == name[0]) && matches(pattern.substr(1), name.substr(1));
+  }
+  return matches(pattern.substr(1), name) || (!name.empty() && matches(pattern, name.substr(1)));
 }
 
 // Whether the list gives a case an exception of this kind.
@@ -53,11 +58,11 @@ struct Case {
 
 // None unless its inputs and outputs are plain numeric tensors.
 std::optional<Case> read_case(const fs::path& folder) {
-  Case result{.name = folder.filename(), .model = folder / "model.onnx"};
+  Case result{.name = platform::to_text(folder.filename()), .model = platform::to_text(folder / "model.onnx")};
   const onnx::GraphProto graph = onnx::read_model(read_file(result.model), result.model).graph;
   const auto read = [&](const onnx::ValueInfo& info, const char* stem, std::vector<Tensor>& tensors) {
     const DType dtype = info.type().dtype;
-    const std::string path = folder / "test_data_set_0" / message("{}_{}.pb", stem, tensors.size());
+    const std::string path = platform::to_text(folder / "test_data_set_0" / message("{}_{}.pb", stem, tensors.size()));
     const Tensor stored = onnx::read_tensor(read_file(path), path).get();
     // Older cases store bfloat16 as uint16.
     tensors.push_back(dtype == bfloat16 ? Tensor::borrow(dtype, stored.shape(), stored.bytes()).clone() : stored);
@@ -176,7 +181,7 @@ TEST_CASE("ONNX's backend cases pass and differentiate, or are listed", "[backen
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root)) {
     const fs::path folder = entry.path().parent_path();
     if (entry.path().filename() != "model.onnx") continue;
-    if (matches(environment("DODIFF_ONNX_CASE", "*"), folder.filename())) folders.push_back(folder);
+    if (matches(environment("DODIFF_ONNX_CASE", "*"), platform::to_text(folder.filename()))) folders.push_back(folder);
   }
   std::ranges::sort(folders);
   Tally tally;

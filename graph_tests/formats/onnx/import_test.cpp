@@ -15,6 +15,7 @@
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -236,12 +237,14 @@ TEST_CASE("external data is read only from inside the model's folder") {
   const std::string data(bytes_of(reals({3}, {7, 8, 9})));
   folder.write("model/data/weights", data);
   folder.write("outside", data);
-  std::filesystem::create_symlink(folder.path("outside"), folder.path("model/link"));
+  Names outside{"../outside", "data/../../outside", folder.path("outside"), "/outside"};
+  if (make_link(folder.path("outside"), folder.path("model/link"))) outside.emplace_back("link");
+  if (kIsWindows) outside.insert(outside.end(), {"..\\outside", "\\outside", "C:outside", "NUL"});
   const auto reading = [&](const std::string& location, const std::string& offset = "4") {
     return load(folder.write("model/m.onnx", model(external("w", location, offset) + output("w"))))["w"].value();
   };
   CHECK(close(reading("data/weights"), reals({2}, {8, 9})));
-  for (const std::string& location : Names{"../outside", "data/../../outside", "link", folder.path("outside")}) {
+  for (const std::string& location : outside) {
     CHECK_THROWS_WITH(reading(location), says("inside the model's folder"));
   }
   CHECK_THROWS_WITH(reading("data/weights", "8"), says("truncated"));

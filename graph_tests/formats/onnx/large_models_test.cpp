@@ -4,6 +4,7 @@
 #include "dodiff/dodiff.hpp"
 #include "formats/file/descriptor.hpp"
 #include "formats/onnx/imported.hpp"
+#include "platform/paths.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -87,7 +88,7 @@ TEST_CASE("external data replaces that of the earlier save, and no other file") 
 
   save_onnx(weighty(7), path);
   CHECK(weights_files(path).empty());
-  CHECK(folder.names() == Names{"backup", fs::path(first).filename(), "model.onnx", "model.onnx.data"});
+  CHECK(folder.names() == Names{"backup", std::string(platform::file_name(first)), "model.onnx", "model.onnx.data"});
 }
 
 TEST_CASE("saving over a model leaves the external data that another tool wrote") {

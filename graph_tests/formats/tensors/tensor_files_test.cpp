@@ -1,12 +1,13 @@
-#include <zlib.h>
 
 #include <filesystem>
 
 #include "dodiff/data.hpp"
 #include "dodiff/io.hpp"
 #include "formats/file/file.hpp"
+#include "formats/file/gzip.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -22,10 +23,7 @@ std::string npy(const std::string& header, const std::string& data, char version
 }
 
 std::string write_gzipped(const ScratchFolder& folder, const std::string& name, const std::string& contents) {
-  gzFile file = gzopen(folder.path(name).c_str(), "wb");
-  gzwrite(file, contents.data(), static_cast<unsigned>(contents.size()));
-  gzclose(file);
-  return folder.path(name);
+  return folder.write(name, gzipped(contents));
 }
 
 const std::string kIdx = "\0\0\x0b\x02\0\0\0\x01\0\0\0\x02\x01\x02\xff\xfe"s;
@@ -192,10 +190,11 @@ TEST_CASE("a save keeps the file's permissions and a link to it") {
   namespace fs = std::filesystem;
   const ScratchFolder folder;
   fs::permissions(folder.write("real", "old"), fs::perms::owner_read | fs::perms::owner_write);
-  fs::create_symlink("real", folder.path("link"));
+  const fs::perms before = fs::status(folder.path("real")).permissions();
+  if (!make_link("real", folder.path("link"))) return;
   save_npy(Tensor::scalar(3), folder.path("link"));
   CHECK(load_npy(folder.path("real")).item<int>() == 3);
-  CHECK(fs::status(folder.path("real")).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(fs::status(folder.path("real")).permissions() == before);
   CHECK(folder.names() == std::vector<std::string>{"link", "real"});
   CHECK_THROWS_WITH(save_npy(Tensor::scalar(3), folder.path("absent/a.npy")), says("absent/a.npy: cannot write it"));
 }

@@ -1,10 +1,7 @@
 #include "formats/file/file.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <optional>
 #include <utility>
 
@@ -70,11 +67,10 @@ void InputFile::start(std::uint64_t size) {
 
 void InputFile::map(Mapping mapping) {
   if (!file_ || mapping == Mapping::none) return;
-  const int protection = mapping == Mapping::writable ? PROT_READ | PROT_WRITE : PROT_READ;
-  void* const start = ::mmap(nullptr, size_, protection, MAP_PRIVATE | MAP_NORESERVE, file_->number(), 0);
-  if (start == MAP_FAILED && errno == ENOMEM) fail("out of memory: cannot map its {} bytes", size_);
-  // Not every file system can map.
-  if (start != MAP_FAILED) mapping_.reset(start, [size = size_](void* pages) { ::munmap(pages, size); });
+  std::error_code error;
+  mapping_ = file_->map(size_, mapping == Mapping::writable, error);
+  // Any other error means that the file system cannot map.
+  if (error == std::errc::not_enough_memory) fail("out of memory: cannot map its {} bytes", size_);
 }
 
 std::string InputFile::read(std::uint64_t count, std::string_view what) {

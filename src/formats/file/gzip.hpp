@@ -5,9 +5,11 @@
 #include <string>
 #include <string_view>
 
-struct gzFile_s;
+struct z_stream_s;
 
 namespace dodiff {
+
+class Descriptor;
 
 // A file or a pipe that is unzipped as it is read, if it is gzipped.
 class ZippedFile {
@@ -21,7 +23,19 @@ class ZippedFile {
   std::string read(std::size_t count, std::string_view what);
 
  private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  // Whether another gzip stream starts at the next byte.
+  bool is_at_stream();
+  void read_block();
+  // Both return how many bytes they have written, which is fewer only at the end.
+  std::size_t copy_into(char* target, std::size_t count);
+  std::size_t inflate_into(char* target, std::size_t count);
+
+  std::shared_ptr<const Descriptor> file_;
+  std::string input_;
+  std::size_t taken_ = 0;  // of input_
+  bool is_all_read_ = false;
+  std::shared_ptr<z_stream_s> stream_;  // if it is gzipped
+  bool is_all_inflated_ = false;
 };
 
 // The contents of a gzip file.

@@ -4,11 +4,11 @@
 
 #include "dodiff/interchange.hpp"
 #include "formats/file/file.hpp"
-#include "formats/file/paths.hpp"
 #include "formats/file/staging.hpp"
 #include "formats/graph/graph_json.hpp"
 #include "formats/graph/weights_files.hpp"
 #include "formats/tensors/safetensors.hpp"
+#include "platform/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -22,7 +22,7 @@ void save_with_weights(const Graph& graph, const std::string& json, const SaveOp
   const std::string contents = write_graph(graph, options, [&](const NamedTensors& tensors) {
     const SafetensorsBytes bytes(tensors);
     name = weights_name(json, bytes.parts(), WeightsKind::safetensors);
-    weights.emplace(path_beside(json, name));
+    weights.emplace(platform::path_beside(json, name));
     weights->copy_permissions(json);
     weights->write(bytes.parts());
     return name;
@@ -32,11 +32,12 @@ void save_with_weights(const Graph& graph, const std::string& json, const SaveOp
 }
 
 NamedTensors weights_beside(const std::string& path, const std::string& name, bool map) {
-  if (name != file_name(name)) fail("\"{}\" must name a file beside this one, with no folder", name);
+  if (name != platform::file_name(name)) fail("\"{}\" must name a file beside this one, with no folder", name);
   // Of a linked graph file, the weights may be beside the link or beside what it leads to.
-  const std::string beside = path_beside(path, name);
-  return read_safetensors(is_regular_file(beside) ? beside : path_beside(resolved_path(path), name),
-                          map ? InputFile::Mapping::read_only : InputFile::Mapping::none);
+  const std::string beside = platform::path_beside(path, name);
+  return read_safetensors(
+      platform::is_regular_file(beside) ? beside : platform::path_beside(platform::resolved_path(path), name),
+      map ? InputFile::Mapping::read_only : InputFile::Mapping::none);
 }
 
 }  // namespace
@@ -47,10 +48,10 @@ void save(const Graph& graph, const FilePath& path, const SaveOptions& options) 
     return;
   }
   naming_file(path, [&] {
-    if (is_special_file(path.string())) {
+    if (platform::is_special_file(path.string())) {
       write_file(path.string(), {to_json(graph)});  // a pipe has nothing beside it
     } else {
-      save_with_weights(graph, resolved_path(path.string()), options);
+      save_with_weights(graph, platform::resolved_path(path.string()), options);
     }
   });
 }

@@ -1,17 +1,15 @@
 #include "formats/graph/weights_files.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "formats/file/descriptor.hpp"
 #include "formats/file/file.hpp"
 #include "formats/file/json.hpp"
-#include "formats/file/paths.hpp"
 #include "formats/graph/graph_json.hpp"
 #include "formats/import/model_kind.hpp"
 #include "formats/import/onnx_outline.hpp"
+#include "platform/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -36,7 +34,7 @@ bool starts_as_graph_file(std::string_view head) {
 
 // As much of a file as shows which weights it names, which is nothing unless it is a graph file.
 std::string text_that_names_weights(const std::string& path) {
-  if (!is_regular_file(path)) return {};
+  if (!platform::is_regular_file(path)) return {};
   const std::shared_ptr<const Descriptor> file = open_for_reading(path);
   std::string head(4096, '\0');
   head.resize(file->read(head.data(), head.size()));
@@ -57,14 +55,14 @@ std::string weights_in(const std::string& text) {
 // Whether a name has the form that weights_name gives. No other file is ever removed.
 bool is_weights_name(std::string_view name) {
   if (!name.ends_with(kWeightsEnding) && !name.ends_with(kOnnxDataEnding)) return false;
-  if (name != file_name(name) || name.find('\0') != std::string_view::npos) return false;
+  if (name != platform::file_name(name) || name.find('\0') != std::string_view::npos) return false;
   name = name.substr(0, name.rfind('.'));
   const std::size_t dot = name.find_last_not_of(kHexDigits);
   return dot != std::string_view::npos && name[dot] == '.' && name.size() - dot == kHashDigits + 1;
 }
 
 std::optional<OnnxOutline> outline_if_onnx(const std::string& path) {
-  if (!is_regular_file(path)) return std::nullopt;
+  if (!platform::is_regular_file(path)) return std::nullopt;
   const std::shared_ptr<const Descriptor> file = open_for_reading(path);
   return is_onnx_file(path, *file) ? std::optional(OnnxOutline(file)) : std::nullopt;
 }
@@ -84,7 +82,7 @@ void erase_used_by(const std::string& path, std::vector<std::string>& names) {
     });
   } catch (const Error&) {
     // A model that cannot be read might name any of them.
-    if (!is_regular_file(path)) return;
+    if (!platform::is_regular_file(path)) return;
     if (FilePath(path).has_extension(".json")) names.clear();
     if (FilePath(path).has_extension(".onnx")) std::erase_if(names, is_onnx_data);
   }
@@ -93,12 +91,14 @@ void erase_used_by(const std::string& path, std::vector<std::string>& names) {
 // Those of `names` that no model in the folder of `model` names, other than `model` itself.
 std::vector<std::string> unshared_weights(std::vector<std::string> names, const std::string& model) {
   if (names.empty()) return names;
-  const std::string own = resolved_path(model);
-  for (const std::string& other : names_in_folder(path_beside(model, "."))) {
+  const std::string own = platform::resolved_path(model);
+  for (const std::string& other : platform::names_in_folder(platform::path_beside(model, "."))) {
     // Temporary files are not models yet, and a saver that commits one brings its weights with it.
-    if (other.starts_with(".dodiff-") || other.ends_with(kWeightsEnding) || other.ends_with(kOnnxDataEnding)) continue;
-    const std::string path = path_beside(model, other);
-    if (resolved_path(path) != own) erase_used_by(path, names);
+    if (other.starts_with(platform::kTemporaryPrefix) || other.ends_with(kWeightsEnding) ||
+        other.ends_with(kOnnxDataEnding))
+      continue;
+    const std::string path = platform::path_beside(model, other);
+    if (platform::resolved_path(path) != own) erase_used_by(path, names);
   }
   return names;
 }
@@ -125,7 +125,7 @@ std::uint64_t hashed(std::uint64_t hash, std::string_view bytes) {
 std::string weights_name(const std::string& model, const std::vector<std::string_view>& contents, WeightsKind kind) {
   std::uint64_t hash = 0;
   for (const std::string_view part : contents) hash = hashed(hash, part);
-  std::string name(file_name(model));
+  std::string name(platform::file_name(model));
   if (FilePath(name).has_extension(kind == WeightsKind::onnx_data ? ".onnx" : ".json")) name.resize(name.rfind('.'));
   name += '.';
   for (std::size_t digit = 0; digit < kHashDigits; ++digit) name += kHexDigits[(hash >> (4 * digit)) & 15U];
@@ -145,18 +145,18 @@ std::string weights_named_by(const std::string& path) try {
 void commit_model(const std::string& model, StagedFile& text, const std::string& name, StagedFile* weights) {
   const FolderLock lock(model);
   const std::string earlier = weights_named_by(model);
-  const std::string earlier_path = path_beside(model, earlier);
-  const std::string new_path = path_beside(model, name);
+  const std::string earlier_path = platform::path_beside(model, earlier);
+  const std::string new_path = platform::path_beside(model, name);
 
   std::vector<std::string> unused = lock.noted_names();
   unused.push_back(earlier);
   std::erase_if(unused, [](const std::string& each) { return !is_weights_name(each); });
   unused = unshared_weights(unused, model);
   for (const std::string& leftover : unused) {
-    if (leftover != earlier) ::unlink(path_beside(model, leftover).c_str());
+    if (leftover != earlier) platform::remove_file(platform::path_beside(model, leftover));
   }
   const bool removes_earlier = earlier != name && std::ranges::count(unused, earlier) > 0;
-  const bool adds_weights = weights != nullptr && !is_regular_file(new_path);
+  const bool adds_weights = weights != nullptr && !platform::is_regular_file(new_path);
   lock.note({removes_earlier ? earlier : "", adds_weights ? name : ""});
 
   try {
@@ -166,11 +166,11 @@ void commit_model(const std::string& model, StagedFile& text, const std::string&
     }
     text.commit();
   } catch (...) {
-    if (adds_weights) ::unlink(new_path.c_str());
+    if (adds_weights) platform::remove_file(new_path);
     lock.clear();
     throw;
   }
-  if (removes_earlier) ::unlink(earlier_path.c_str());
+  if (removes_earlier) platform::remove_file(earlier_path);
   lock.clear();
 }
 

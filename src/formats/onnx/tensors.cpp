@@ -11,6 +11,8 @@
 #include "formats/file/file.hpp"
 #include "formats/import/protobuf.hpp"
 #include "formats/onnx/element_types.hpp"
+#include "platform/paths.hpp"
+#include "platform/standard_path.hpp"
 
 namespace dodiff::onnx {
 namespace {
@@ -60,18 +62,24 @@ bool lies_inside(const fs::path& file, const fs::path& folder) {
 
 // Links are followed, so that none can lead a model to read someone's other files. A download cache that links both
 // the model and its data into one store passes.
-fs::path external_file(const std::string& location, const std::string& model_path) {
-  std::error_code error;
-  const auto real = [&](const fs::path& path) { return fs::weakly_canonical(path, error); };
-  const fs::path model = fs::absolute(model_path, error);
-  const fs::path given(location);
-  fs::path file = real(model.parent_path() / given);
-  if (!fs::exists(file, error)) file = real(real(model).parent_path() / given);
-  if (given.is_absolute() || !lies_inside(("x" / given).lexically_normal(), "x") ||
-      !(lies_inside(file, real(model.parent_path())) || lies_inside(file, real(model).parent_path()))) {
-    fail("external data must lie inside the model's folder");
-  }
-  if (fs::exists(file, error) && !fs::is_regular_file(file, error)) fail("it is not a regular file");
+std::string external_file(const std::string& location, const std::string& model_path) {
+  constexpr std::string_view kOutside = "external data must lie inside the model's folder";
+  // This comes first, since on Windows merely looking at a path may connect to a server.
+  const fs::path given = platform::to_path(location);
+  if (given.has_root_path() || !lies_inside(("x" / given).lexically_normal(), "x")) fail(kOutside);
+
+  const std::string own = platform::resolved_path(platform::path_beside(model_path, "."));
+  const std::string linked = platform::resolved_path(platform::path_beside(platform::resolved_path(model_path), "."));
+  std::string file = platform::path_inside(own, location);
+  if (platform::kind_of(file) == platform::FileKind::missing) file = platform::path_inside(linked, location);
+  // Opening it will name the cause.
+  if (platform::kind_of(file) == platform::FileKind::missing) return file;
+  file = platform::real_path(file).value_or("");
+  const auto holds_file = [&](const std::string& folder) {
+    return lies_inside(platform::to_path(file), platform::to_path(folder));
+  };
+  if (!holds_file(own) && !holds_file(linked)) fail(kOutside);
+  if (platform::is_special_file(file)) fail("it is not a regular file");
   return file;
 }
 
@@ -88,13 +96,12 @@ Tensor read_external(TensorProto& tensor, const TensorType& type, const std::str
                      ExpansionBudget& budget) {
   const std::string& location = tensor.external["location"];
   return naming_file(location, [&] {
-    const std::string path = external_file(location, model_path).string();
+    const std::string path = external_file(location, model_path);
     InputFile file(path);
     if (format_of(file.head()).find("Git LFS") != std::string_view::npos) reject_format(file.head(), "tensor data");
     const std::uint64_t length = byte_number(tensor.external["length"], nominal_bytes(type));
     if (length != nominal_bytes(type)) fail("{} needs {} bytes, but is given {}", type, nominal_bytes(type), length);
-    std::error_code unknown_size;
-    budget.take_from_file(type, path, fs::file_size(path, unknown_size));
+    budget.take_from_file(type, path, file.size());
     file.skip(byte_number(tensor.external["offset"], 0), "the offset");
     return file.read_tensor(type.dtype, tensor.dims, "the tensor");
   });

@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "dodiff/data.hpp"
-#include "formats/file/paths.hpp"
 #include "formats/file/zip_reader.hpp"
 #include "formats/file/zip_writer.hpp"
 #include "formats/tensors/npy.hpp"
 #include "formats/tensors/safetensors.hpp"
+#include "platform/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -47,7 +47,7 @@ void read_member(InputFile& archive, const ZipEntry& entry, bool wants_texts, Ar
 
 // A pipe is read whole, since an archive's list of contents is at its end.
 InputFile open_arrays(const std::string& path) {
-  return is_regular_file(path) ? InputFile(path) : InputFile::of_bytes(read_file(path));
+  return platform::is_regular_file(path) ? InputFile(path) : InputFile::of_bytes(read_file(path));
 }
 
 bool is_zip(const InputFile& file) {

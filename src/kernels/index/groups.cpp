@@ -47,7 +47,11 @@ HWY_INLINE void add_columns(const GroupTerms& terms, std::int64_t begin, std::in
   const GroupSums::Weighting weighting = terms.sums.weighting;
   Vector<T> sums[kVectors];
   DODIFF_UNROLL(4)
-  for (int i = 0; i < kVectors; ++i) sums[i] = read(start, i);
+  for (int i = 0; i < kVectors; ++i) {
+    // GCC 12 for Windows crashes if a call's result goes straight into an array of one vector.
+    const Vector<T> first = read(start, i);
+    sums[i] = first;
+  }
   for (std::int64_t term = begin; term < end; ++term) {
     const T* const row = static_cast<const T*>(terms.table) + (terms.rows[term] * terms.sums.width);
     const auto weight = splat(weighting == GroupSums::Weighting::none

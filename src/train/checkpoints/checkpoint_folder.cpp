@@ -1,52 +1,49 @@
 #include "train/checkpoints/checkpoint_folder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <filesystem>
 
 #include "formats/file/file.hpp"
+#include "platform/paths.hpp"
+#include "platform/standard_path.hpp"
 
 namespace dodiff::train {
+namespace {
 
-namespace fs = std::filesystem;
-
-CheckpointFolder::Lock::Lock(const std::string& folder) {
+platform::FolderClaim make_and_claim(const std::string& folder) {
   std::error_code error;
-  fs::create_directories(folder, error);
+  std::filesystem::create_directories(platform::to_path(folder), error);
   if (error) fail(ErrorKind::file, "{}: cannot make the folder: {}", folder, error.message());
-  descriptor_ = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor_ < 0) fail(ErrorKind::file, "{}: cannot open it: {}", folder, std::generic_category().message(errno));
-  // Any other error means that the file system has no locks.
-  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-  ::close(descriptor_);
-  fail(ErrorKind::file, "{}: another run is saving its checkpoints there; give each run its own folder", folder);
+  return platform::FolderClaim(folder);
 }
 
-CheckpointFolder::Lock::~Lock() {
-  // A child that a listener has forked shares the descriptor, so closing it is not enough.
-  ::flock(descriptor_, LOCK_UN);
-  ::close(descriptor_);
+bool is_taken(const std::string& path) { return platform::kind_of(path) != platform::FileKind::missing; }
+
+void set_aside(const std::string& from, const std::string& to) {
+  if (const std::error_code error = platform::replace_file(from, to)) {
+    fail(ErrorKind::file, "{}: cannot set it aside: {}", from, error.message());
+  }
 }
+
+}  // namespace
 
 CheckpointFolder::CheckpointFolder(const Checkpoints& settings)
-    : settings_(settings), lock_(settings.folder), path_(fs::path(settings.folder) / "checkpoint.safetensors") {
-  remove_abandoned_writes(settings.folder);
-  std::error_code error;
-  if (settings.resume || !fs::exists(path_, error)) return;
-  const auto set_aside = [&](const std::string& from, const std::string& to) {
-    fs::rename(from, to, error);
-    if (error) fail(ErrorKind::file, "{}: cannot set it aside: {}", from, error.message());
-  };
+    : settings_(settings),
+      claim_(make_and_claim(settings.folder)),
+      path_(platform::path_inside(settings.folder, "checkpoint.safetensors")) {
+  const std::string& folder = settings.folder;
+  if (claim_.error() == std::errc::device_or_resource_busy) {
+    fail(ErrorKind::file, "{}: another run is saving its checkpoints there; give each run its own folder", folder);
+  }
+  if (claim_.error()) fail(ErrorKind::file, "{}: cannot open it: {}", folder, claim_.error().message());
+  remove_abandoned_writes(folder);
+  if (settings.resume || !is_taken(path_)) return;
   const auto numbered = [&](std::int64_t number) {
-    return fs::path(settings.folder) / message("previous-{}.safetensors", number);
+    return platform::path_inside(folder, message("previous-{}.safetensors", number));
   };
-  earlier_path_ = fs::path(settings.folder) / "previous.safetensors";
-  if (fs::exists(earlier_path_, error)) {
+  earlier_path_ = platform::path_inside(folder, "previous.safetensors");
+  if (is_taken(earlier_path_)) {
     std::int64_t number = 1;
-    while (fs::exists(numbered(number), error)) ++number;
+    while (is_taken(numbered(number))) ++number;
     set_aside(earlier_path_, numbered(number));
   }
   set_aside(path_, earlier_path_);
@@ -54,7 +51,7 @@ CheckpointFolder::CheckpointFolder(const Checkpoints& settings)
 
 NamedTensors CheckpointFolder::load() const {
   std::error_code error;
-  if (!fs::exists(path_, error) && !error) return {};
+  if (!std::filesystem::exists(platform::to_path(path_), error) && !error) return {};
   NamedTensors state = load_safetensors(path_);
   if (state.empty()) fail(ErrorKind::file, "{}: it is not a checkpoint", path_);
   return state;

@@ -4,6 +4,7 @@
 
 #include "dodiff/fit.hpp"
 #include "dodiff/io.hpp"
+#include "platform/file.hpp"
 #include "train/clock.hpp"
 
 namespace dodiff::train {
@@ -24,20 +25,8 @@ class CheckpointFolder {
   bool is_due(std::int64_t steps, bool ends_epoch) const;
 
  private:
-  // The system releases it if the process is killed.
-  class Lock {
-   public:
-    explicit Lock(const std::string& folder);
-    Lock(const Lock&) = delete;
-    Lock& operator=(const Lock&) = delete;
-    ~Lock();
-
-   private:
-    int descriptor_;
-  };
-
   Checkpoints settings_;
-  Lock lock_;
+  platform::FolderClaim claim_;
   std::string path_;
   std::string earlier_path_;
   Clock::time_point saved_at_ = Clock::now();

@@ -5,21 +5,13 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 #include <dodiff/dodiff.hpp>
-#include <fstream>
+
+#include "platform/process.hpp"
 
 namespace dodiff::tools {
 namespace {
 
-// The process's highest resident size. Unlike getrusage, this does not count the parent's memory from before `exec`.
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  double kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024 / 1e6;
-}
+double peak_megabytes() { return static_cast<double>(platform::peak_resident_bytes()) / 1e6; }
 
 void narrow(const std::string& folder, WeightFormat format) {
   const Graph graph = load(folder + "/model.onnx");

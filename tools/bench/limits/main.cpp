@@ -1,8 +1,6 @@
 // Measures what a step's time does not show: the cost of a graph for each sample, how evaluating and planning grow
 // with the graph, the least cost of a call, the most that a matmul reaches, and what long use and a crowded machine do.
 #include <fmt/format.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -18,6 +16,8 @@
 #include <optional>
 #include <random>
 #include <thread>
+
+#include "platform/process.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -45,11 +45,7 @@ void report(std::string_view name, double value) {
   fmt::print("{{\"measure\": \"{}\", \"value\": {:.5g}}}\n", name, value);
 }
 
-double peak_kib() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss);
-}
+double peak_kib() { return static_cast<double>(platform::peak_resident_bytes()) / 1024; }
 
 Tensor drawn(const Sizes& sizes) { return Tensor::uniform(float32, sizes, 1, -0.1, 0.1); }
 double node_count(const Graph& graph) { return static_cast<double>(graph.nodes().size()); }
@@ -170,7 +166,7 @@ void measure_depth(const Options& options) {
     report(fmt::format("depth.{}_seconds", name), least_seconds(1, 1, work));
   };
   const std::filesystem::path file =
-      std::filesystem::temp_directory_path() / fmt::format("dodiff-depth-{}.json", getpid());
+      std::filesystem::temp_directory_path() / fmt::format("dodiff-depth-{}.json", platform::process_id());
   const Tensor batch = drawn({options.rows, 16});
   Variable x = Graph().placeholder("x", float32, batch.shape());
   Variables results;

@@ -10,6 +10,8 @@
 #include <fstream>
 #include <optional>
 
+#include "platform/standard_path.hpp"
+
 namespace dodiff::tools {
 namespace {
 
@@ -32,7 +34,8 @@ std::string details_of(const Function& function, const std::vector<Tensor>& inpu
   const Profile profile =
       function.profile(inputs, static_cast<int>(std::clamp(options.seconds / step_seconds, 1.0, 100.0)));
   if (options.profile) text += (options.plan ? profile.table_by_step() : profile.table_by_op()) + '\n';
-  if (!options.trace.empty() && !(std::ofstream(options.trace) << profile.chrome_trace() << std::flush)) {
+  if (!options.trace.empty() &&
+      !(std::ofstream(platform::to_path(options.trace), std::ios::binary) << profile.chrome_trace() << std::flush)) {
     throw Error(options.trace + ": cannot write it");
   }
   return text;

@@ -1,7 +1,6 @@
 // Times a Llama-like model as it reads a prompt and then one token at a time, for peers/llama.py. It prints a JSON
 // line.
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
@@ -9,6 +8,7 @@
 
 #include "bandwidth.hpp"
 #include "decoders.hpp"
+#include "platform/process.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -38,10 +38,8 @@ void time_decoder(Decoder& decoder, const std::string& extra) {
     steps.push_back(rate(kTokens, start));
   }
   std::ranges::sort(steps);
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
   fmt::print("{{\"tokens\": {:.1f}, \"prompt\": {:.0f}, \"peak_mb\": {:.0f}}}\n", steps[kRounds / 2],
-             std::ranges::max(prompts), static_cast<double>(usage.ru_maxrss) * 1024 / 1e6);
+             std::ranges::max(prompts), static_cast<double>(platform::peak_resident_bytes()) / 1e6);
   if (extra == "--profile") {
     fmt::print(stderr, "{}\n", decoder.function.profile(decoder.inputs(position, position + 1)).table_by_op());
   } else if (!extra.empty()) {

@@ -14,6 +14,8 @@
 
 #include "images/decoder.hpp"
 #include "paths.hpp"
+#include "platform/paths.hpp"
+#include "platform/standard_path.hpp"
 #include "terminal.hpp"
 
 namespace dodiff::tools {
@@ -23,10 +25,8 @@ namespace fs = std::filesystem;
 
 constexpr std::uintmax_t kLargestImageFile = std::uintmax_t{1} << 30U;
 
-fs::path native_path(const std::string& text) { return std::u8string(text.begin(), text.end()); }
-
 std::string joined(const std::string& folder, const std::string& name) {
-  return folder.empty() || name.empty() || folder.ends_with('/') ? folder + name : folder + '/' + name;
+  return name.empty() ? folder : platform::path_inside(folder, name);
 }
 
 // Unicode's NFC. Text that is not UTF-8 gets escapes.
@@ -68,9 +68,9 @@ bool holds_image(const fs::path& path) {
 template <class Visit>
 void for_each_entry(const std::string& folder, const Visit& visit) {
   std::error_code error;
-  for (fs::directory_iterator entries(native_path(folder), error); !error && entries != fs::directory_iterator();
+  for (fs::directory_iterator entries(platform::to_path(folder), error); !error && entries != fs::directory_iterator();
        entries.increment(error)) {
-    const std::string name = FilePath(entries->path().filename()).string();
+    const std::string name = platform::to_text(entries->path().filename());
     if (!is_clutter(name)) visit(name, *entries);
   }
   if (error) throw Error(fmt::format("{}: cannot read the folder: {}", folder, error.message()), ErrorKind::file);
@@ -93,15 +93,15 @@ std::vector<std::string> images_below(const std::string& root, bool quiet) {
   std::set<fs::path> visited;
   std::error_code error;
   const auto location = [&](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path, error), error); };
-  const fs::path root_location = location(native_path(root));
+  const fs::path root_location = location(platform::to_path(root));
   // Links come last, so that images belong to the folder in which they really lie.
   std::set<std::pair<bool, std::string>> pending{{false, ""}};
   while (!pending.empty()) {
     const auto [is_link, folder] = pending.extract(pending.begin()).value();
     const std::string path = joined(root, folder);
-    const fs::path target = location(native_path(path));
-    const bool leads_up =
-        is_link && (is_within(root_location, target) || is_within(location(native_path(path).parent_path()), target));
+    const fs::path target = location(platform::to_path(path));
+    const bool leads_up = is_link && (is_within(root_location, target) ||
+                                      is_within(location(platform::to_path(path).parent_path()), target));
     if (leads_up || !visited.insert(target).second) {
       if (!quiet) print_note("{}: this link leads back to the data, and is passed over", path);
       continue;
@@ -163,16 +163,16 @@ ImageFiles images_in_classes(const std::string& folder, bool quiet) {
 
 bool is_images(const std::string& path) {
   std::error_code error;
-  return fs::is_directory(native_path(path), error) || has_image_ending(path);
+  return fs::is_directory(platform::to_path(path), error) || has_image_ending(path);
 }
 
 bool is_missing_folder(const std::string& path) {
   std::error_code error;
-  return !native_path(path).has_extension() && !fs::exists(native_path(path), error);
+  return !platform::to_path(path).has_extension() && !fs::exists(platform::to_path(path), error);
 }
 
 void refuse_to_overwrite_image(const std::string& destination) {
-  if (holds_image(native_path(destination))) throw Error(destination + ": that would overwrite an image");
+  if (holds_image(platform::to_path(destination))) throw Error(destination + ": that would overwrite an image");
 }
 
 std::string ImageFiles::path(std::int64_t index) const {
@@ -180,7 +180,7 @@ std::string ImageFiles::path(std::int64_t index) const {
 }
 
 std::string ImageFiles::read(std::int64_t index) const {
-  const fs::path location = native_path(path(index));
+  const fs::path location = platform::to_path(path(index));
   std::error_code error;
   const std::uintmax_t size = fs::file_size(location, error);
   if (error) throw Error("cannot read it: " + error.message());
@@ -196,7 +196,8 @@ std::string ImageFiles::read(std::int64_t index) const {
 
 ImageFiles find_images(const std::string& path, bool quiet) {
   std::error_code error;
-  if (has_image_ending(path) && !fs::is_directory(native_path(path), error)) return {.folder = "", .names = {path}};
+  if (has_image_ending(path) && !fs::is_directory(platform::to_path(path), error))
+    return {.folder = "", .names = {path}};
   ImageFiles files{.folder = path, .names = images_below(path, quiet)};
   if (files.names.empty()) throw Error(path + ": the folder has no PNG or JPEG images");
   return files;

@@ -7,12 +7,12 @@
 #include "base/sizes.hpp"
 #include "dodiff/interchange.hpp"
 #include "formats/file/file.hpp"
-#include "formats/file/paths.hpp"
 #include "formats/graph/weights_files.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "formats/onnx/metadata.hpp"
 #include "graph/cell_reads.hpp"
 #include "graph/replay.hpp"
+#include "platform/paths.hpp"
 
 namespace dodiff {
 namespace {
@@ -77,7 +77,7 @@ void save_with_data(const Graph& graph, const std::string& path, std::int64_t ma
   StagedFile model(path);
   std::optional<StagedFile> data;
   if (!name.empty()) {
-    data.emplace(path_beside(path, name));
+    data.emplace(platform::path_beside(path, name));
     data->copy_permissions(path);
     data->write(files.data.parts());
   }
@@ -100,10 +100,10 @@ void check_onnx_export(const Graph& graph) { draft_of(graph); }
 void save_onnx(const Graph& graph, const FilePath& path, const ExportOptions& options) {
   if (options.max_inline_bytes < 0) fail("save_onnx: max_inline_bytes cannot be {}", options.max_inline_bytes);
   naming_file(path, [&] {
-    if (is_special_file(path.string())) {
+    if (platform::is_special_file(path.string())) {
       write_file(path.string(), encode_graph(graph).model.parts());  // a pipe has nothing beside it
     } else {
-      save_with_data(graph, resolved_path(path.string()),
+      save_with_data(graph, platform::resolved_path(path.string()),
                      std::min(options.max_inline_bytes, ExportOptions().max_inline_bytes));
     }
   });

@@ -1,0 +1,20 @@
+# Cross-compiles for 64-bit Windows with MinGW-w64. The environment variable DODIFF_MINGW_LIBRARIES names a folder that
+# holds the other libraries, such as the one that tools/dev/mingw-libraries fills.
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc-posix)
+set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
+set(CMAKE_RC_COMPILER x86_64-w64-mingw32-windres)
+set(CMAKE_CROSSCOMPILING_EMULATOR wine)
+
+if(DEFINED ENV{DODIFF_MINGW_LIBRARIES})
+  list(APPEND CMAKE_FIND_ROOT_PATH $ENV{DODIFF_MINGW_LIBRARIES})
+endif()
+list(APPEND CMAKE_FIND_ROOT_PATH /usr/x86_64-w64-mingw32)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+list(TRANSFORM CMAKE_FIND_ROOT_PATH APPEND /lib/pkgconfig OUTPUT_VARIABLE pkg_config_folders)
+list(JOIN pkg_config_folders : pkg_config_folders)
+set(ENV{PKG_CONFIG_LIBDIR} ${pkg_config_folders})
