@@ -123,7 +123,7 @@ TEMPLATE_TEST_CASE("vector math is within 4 ulp over the whole range", "[element
   });
   check("sqrt", [](Wide x) { return std::sqrt(x); });
   check("rsqrt", [](Wide x) { return 1 / std::sqrt(x); });
-  check("sigmoid", [](Wide x) { return 1 / (1 + std::exp(-x)); });
+  check("sigmoid", [](Wide x) { return std::exp(std::min<Wide>(x, 0)) / (1 + std::exp(-std::abs(x))); });
   check("softplus", [](Wide x) { return x > 100 ? x : std::log1p(std::exp(x)); });
   check("abs", [](Wide x) { return std::abs(x); }, 0);
   check("floor", [](Wide x) { return std::floor(x); }, 0);
