@@ -28,6 +28,8 @@ TEST_CASE("models and weights are saved and opened from C") {
   const char* part = "hidden";
   CHECK(predict(s.make<dodiff_graph>(dodiff_graph_load_part, onnx.c_str(), &part, 1, options),
                 s.tensor({2, 2}, {1, 1, 2, 2})) == Numbers{2, 3, 4, 6});
+  const std::string own = folder.path("模型.json");
+  CHECK(predict(s.make<dodiff_graph>(dodiff_graph_load_part, own.c_str(), &part, 1, nullptr)) == Numbers{2, 30});
   const std::string json = Session::text(s.make<dodiff_text>(dodiff_graph_to_json, s.graph));
   CHECK(predict(s.make<dodiff_graph>(dodiff_graph_from_json, json.c_str())) == Numbers{-2, -30});
 
@@ -42,6 +44,23 @@ TEST_CASE("models and weights are saved and opened from C") {
   dodiff_graph* model = nullptr;
   refused(dodiff_graph_load(folder.write("broken.onnx", "\x08").c_str(), nullptr, &model), "broken.onnx", DODIFF_FILE);
   refused(dodiff_graph_load(onnx.c_str(), s.integer_option("lift_bach", 1), &model), R"(did you mean "lift_batch")");
+}
+
+TEST_CASE("a model's metadata is read from C") {
+  Session s;
+  auto* model = s.make<dodiff_graph>(dodiff_graph_from_json, R"({"format": "dodiff", "version": 1, "variables": [],
+      "ops": [], "metadata": {"classes": ["cat", "dog"], "note": "pets"}})");
+  const auto texts = [&](dodiff_list* list) {
+    std::int64_t size = 0;
+    ok(dodiff_list_size(list, &size));
+    std::string all;
+    for (std::int64_t i = 0; i < size; ++i) all += Session::text(s.make<dodiff_text>(dodiff_list_text, list, i)) + ";";
+    return all;
+  };
+  CHECK(texts(s.make<dodiff_list>(dodiff_graph_metadata_keys, model)) == "classes;note;");
+  CHECK(texts(s.make<dodiff_list>(dodiff_graph_metadata, model, "classes")) == "cat;dog;");
+  CHECK(texts(s.make<dodiff_list>(dodiff_graph_metadata, model, "note")) == "pets;");
+  CHECK(texts(s.make<dodiff_list>(dodiff_graph_metadata, model, "author")).empty());
 }
 
 }  // namespace dodiff::testing

@@ -14,7 +14,8 @@
 ///   never takes a handle from you, and keeps alive what it needs. So you may release handles in any order, on any
 ///   thread. A handle is a number, not an address.
 /// - **Errors.** A call returns DODIFF_OK or the kind of error, and dodiff_error_message() then names the cause. After
-///   an error, each result is NULL or 0. A handle that is NULL, released or of another type is an error.
+///   an error, each result is NULL or 0, so do not store a result over a handle that you still have to release. A
+///   handle that is NULL, released or of another type is an error.
 /// - **Arguments.** Text and paths are UTF-8, and end in a zero byte. An array may be NULL if its count is 0. Options
 ///   may be NULL for the defaults. A name may be NULL for a generated one.
 /// - **Threads.** Any number of threads may run one function. Only one thread at a time may use a graph and its
@@ -245,7 +246,8 @@ DODIFF_API dodiff_status dodiff_tensor_to_dlpack(dodiff_tensor* tensor, struct D
 DODIFF_API dodiff_status dodiff_graph_create(dodiff_graph** graph);
 /// Reads a graph file, an ONNX model or a frozen TensorFlow graph. The options are "lift_batch" and "map_weights".
 DODIFF_API dodiff_status dodiff_graph_load(const char* path, dodiff_options* options, dodiff_graph** graph);
-/// Reads only the part of an ONNX or TensorFlow model that computes the tensors named in `outputs`.
+/// Reads a model, and makes the named tensors its outputs. Of an ONNX or TensorFlow model, it reads only what they
+/// need.
 DODIFF_API dodiff_status dodiff_graph_load_part(const char* path, const char* const* outputs, int64_t output_count,
                                                 dodiff_options* options, dodiff_graph** graph);
 /// Writes a graph file, or an ONNX model if `path` ends in ".onnx". The save is atomic.
@@ -275,6 +277,10 @@ DODIFF_API dodiff_status dodiff_graph_find_weights(dodiff_graph* graph, const ch
 DODIFF_API dodiff_status dodiff_graph_outputs(dodiff_graph* graph, dodiff_list** outputs);
 /// Sets the variables that saved files have as their outputs.
 DODIFF_API dodiff_status dodiff_graph_set_outputs(dodiff_graph* graph, dodiff_variable* const* outputs, int64_t count);
+/// Lists the keys of the metadata, which holds such things as a trained model's class names.
+DODIFF_API dodiff_status dodiff_graph_metadata_keys(dodiff_graph* graph, dodiff_list** keys);
+/// Lists the strings that the metadata has under `key`. The list is empty if there is no such key.
+DODIFF_API dodiff_status dodiff_graph_metadata(dodiff_graph* graph, const char* key, dodiff_list** values);
 /// Restarts the graph's random numbers from this seed.
 DODIFF_API dodiff_status dodiff_graph_set_seed(dodiff_graph* graph, uint64_t seed);
 /// Lets the layers of a model that was exported in training mode choose their mode in the default way.

@@ -34,7 +34,12 @@ dodiff_status dodiff_graph_load_part(const char* path, const char* const* output
     for (const char* output : array_of(outputs, output_count, "outputs")) {
       part.outputs.emplace_back(text_of(output, {"outputs", std::ssize(part.outputs)}));
     }
-    return load(path_of(path), part);
+    Graph model = load(path_of(path), part);
+    Variables wanted;
+    wanted.reserve(part.outputs.size());
+    for (const std::string& name : part.outputs) wanted.push_back(model[name]);
+    if (!wanted.empty()) model.set_outputs(wanted);
+    return model;
   });
 }
 
@@ -92,6 +97,24 @@ dodiff_status dodiff_graph_outputs(dodiff_graph* graph, dodiff_list** outputs) {
 
 dodiff_status dodiff_graph_set_outputs(dodiff_graph* graph, dodiff_variable* const* outputs, int64_t count) {
   return guarded(__func__, [&] { get(graph, "graph").set_outputs(variables_of(outputs, count, "outputs")); });
+}
+
+dodiff_status dodiff_graph_metadata_keys(dodiff_graph* graph, dodiff_list** keys) {
+  return give(__func__, keys, [&] {
+    Texts all;
+    for (const auto& [key, value] : get(graph, "graph").metadata()) all.push_back(key);
+    return all;
+  });
+}
+
+dodiff_status dodiff_graph_metadata(dodiff_graph* graph, const char* key, dodiff_list** values) {
+  return give(__func__, values, [&] {
+    const Metadata metadata = get(graph, "graph").metadata();
+    const auto found = metadata.find(text_of(key, "key"));
+    if (found == metadata.end()) return Texts();
+    const auto* const text = std::get_if<std::string>(&found->second);
+    return text != nullptr ? Texts{*text} : std::get<Texts>(found->second);
+  });
 }
 
 dodiff_status dodiff_graph_set_seed(dodiff_graph* graph, uint64_t seed) {

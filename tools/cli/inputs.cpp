@@ -162,7 +162,7 @@ Model open_model(const std::string& path, const InputFiles& files, const ImportO
     if (model.graph.contains(name) || given.is_required) {
       model.feeds.push_back({model.graph[name], converted_for(model.graph[name], given.value, given.path)});
     } else {
-      print_note("{}: \"{}\" is no variable of the model, and is ignored", files.all, name);
+      print_note("{}: \"{}\" is not a variable of the model, and is ignored", files.all, name);
     }
   }
   return model;

@@ -241,7 +241,7 @@ void Scores::find_range(const Feeds& sample, const Tensor& present) {
   } else if (is_in_unit_range) {
     kind = Kind::probabilities;
   } else if (width == 1 && low * high >= -slack && std::min(std::abs(low), std::abs(high)) < 0.01 * (high - low)) {
-    fault_ = "never changes its sign, as a logit must, and is no probability";
+    fault_ = "never changes its sign, as a logit must, and is not a probability";
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 }
 
 [[noreturn]] void fail_as_foreign(const char* reason) {
-  fail("it is damaged, or in another format: it is no protocol buffer ({})", reason);
+  fail("it is damaged, or in another format: it is not a protocol buffer ({})", reason);
 }
 
 // Each byte has seven bits of the number, the lowest first, and its top bit says that more follow.

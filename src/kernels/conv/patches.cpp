@@ -58,8 +58,7 @@ std::vector<PatchAxis> adjoint_axes(const WindowAxis& axis) {
                     .dilation = axis.dilation / common,
                     .origin = origin,
                     .spacing = axis.stride,
-                    .first_tap = last,
-                    .tap_step = -period});
+                    .first_tap = last});
   }
   return axes;
 }

@@ -40,7 +40,7 @@ class Boxes {
 };
 
 // Along one axis, result position origin + q * spacing is a sum over t < taps: of source position
-// start + q * step + t * dilation, times the kernel's tap first_tap + t * tap_step.
+// start + q * step + t * dilation, times one of the kernel's taps. For t = 0 that is first_tap.
 struct PatchAxis {
   std::int64_t source_size = 1;
   std::int64_t result_size = 1;
@@ -52,7 +52,6 @@ struct PatchAxis {
   std::int64_t origin = 0;
   std::int64_t spacing = 1;
   std::int64_t first_tap = 0;
-  std::int64_t tap_step = 1;
 
   // The q of the results that lie in a range of positions.
   Interval results_within(const Interval& range) const;

@@ -68,6 +68,9 @@ std::uint64_t check_images(ImageFiles& files, const CheckOptions& options) {
     } catch (const Error& error) {
       const std::scoped_lock lock(mutex);
       faults.emplace(index, error.what());
+    } catch (const std::bad_alloc&) {
+      const std::scoped_lock lock(mutex);
+      faults.emplace(index, "there is not enough memory to decode it");
     }
   };
   parallel_for(files.count(), check, options.threads);

@@ -120,8 +120,8 @@ ImageInput::ImageInput(const Variables& outputs, const Feeds& feeds, const Image
       return setting.first != "--image-size" && setting.first != "--channels" && setting.first != "--layout";
     });
     throw Error(!shaping.empty()    ? fmt::format("{} does not take images with {}", input, as_options(shaping))
-                : sizes.size() == 1 ? input + " is no square image; give --image-size WIDTHxHEIGHT"
-                                    : input + " is no batch of images with 1 or 3 channels");
+                : sizes.size() == 1 ? input + " is not a square image; give --image-size WIDTHxHEIGHT"
+                                    : input + " is not a batch of images with 1 or 3 channels");
   }
   if (forms[0].width == 0 || forms[0].height == 0) {
     throw Error(input + " takes images of any size; choose one with --image-size, such as --image-size 224");

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <dodiff/error.hpp>
+#include <dodiff/parse.hpp>
 
 namespace dodiff::tools {
 namespace {
@@ -18,9 +18,9 @@ std::vector<double> numbers_in(const std::string& text, char separator) {
   std::vector<double> numbers;
   for (std::size_t start = 0; start <= text.size();) {
     const std::string part = text.substr(start, text.find(separator, start) - start);
-    char* end = nullptr;
-    numbers.push_back(std::strtod(part.c_str(), &end));
-    if (part.empty() || *end != '\0' || !std::isfinite(numbers.back())) return {};
+    const std::optional<double> number = parse_double(part.substr(std::min(part.find_first_not_of(' '), part.size())));
+    if (!number || !std::isfinite(*number)) return {};
+    numbers.push_back(*number);
     start += part.size() + 1;
   }
   return numbers;
