@@ -141,7 +141,13 @@ TEST_CASE_METHOD(TableProject, "a resumed run is the unbroken one, or is refused
 
 // dodiff 0.1.0 wrote the samples with this command: the checkpoint after 2 epochs, and trained.json after 4.
 TEST_CASE_METHOD(TableProject, "a checkpoint and a trained model of version 0.1.0 still work", "[resume]") {
-  fs::copy(source_path("graph_tests/cli/samples/v0.1.0"), folder.path(), fs::copy_options::recursive);
+  // MinGW's fs::copy copies nothing into a folder that exists.
+  const fs::path samples = source_path("graph_tests/cli/samples/v0.1.0");
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(samples)) {
+    const fs::path copy = folder.path() / entry.path().lexically_relative(samples);
+    fs::create_directories(copy.parent_path());
+    if (entry.is_regular_file()) fs::copy_file(entry, copy);
+  }
   const std::string command =
       "train model.json --data pets.csv --label kind --loss cross_entropy --standardize --lr 0.1";
   CHECK_THAT(succeeds(command + " --epochs 4 --checkpoint saved --resume -o out.json").errors,

@@ -16,6 +16,7 @@
 #include "dodiff/ops/activations.hpp"
 #include "dodiff/ops/pooling.hpp"
 #include "dodiff/ops/shape.hpp"
+#include "platform/standard_path.hpp"
 #include "support/catch.hpp"
 
 namespace dodiff::testing {
@@ -126,7 +127,7 @@ std::vector<int> repeated(const std::vector<int>& pixel, int count) {
 std::vector<int> noise(int count, int seed) { return Tensor::uniform(float64, {count}, seed, 0, 256).to_vector<int>(); }
 
 void ImageProject::write(const std::string& name, const std::string& bytes) const {
-  std::filesystem::create_directories(std::filesystem::path(folder.path(name)).parent_path());
+  std::filesystem::create_directories(platform::to_path(folder.path(name)).parent_path());
   folder.write(name, bytes);
 }
 

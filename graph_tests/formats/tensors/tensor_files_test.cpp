@@ -130,6 +130,7 @@ TEST_CASE("IDX is read plain and gzipped") {
 }
 
 TEST_CASE("a large file that claims too much is refused before it is read") {
+  if (skips(kIsWindows, "on Windows, a file that is made longer takes room on the disk")) return;
   const ScratchFolder folder;
   // The rest is a hole, which takes no room on the disk.
   const auto terabyte_starting = [&](const std::string& start) {

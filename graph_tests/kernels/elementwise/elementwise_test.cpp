@@ -10,11 +10,13 @@
 #include "dodiff/tensor.hpp"
 #include "support/catch.hpp"
 #include "support/instruction_sets.hpp"
+#include "support/system.hpp"
 
 namespace dodiff::kernels {
 namespace {
 
-using Wide = long double;
+// MinGW's functions of long double are less accurate than Windows' functions of double.
+using Wide = std::conditional_t<testing::kIsWindows, double, long double>;
 
 // Runs a loop on vectors of one length.
 Tensor run(const Loop& loop, DType result_type, const std::vector<Tensor>& inputs) {
