@@ -6,6 +6,7 @@
 #include "platform/cpu_quota.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
+#include "support/system.hpp"
 
 #if defined(_OPENMP) && defined(__linux__)
 #include <omp.h>
@@ -36,6 +37,7 @@ double quota_given(const std::string& groups, const std::map<std::string, std::s
 }  // namespace
 
 TEST_CASE("the CPU quota is the least of the groups that hold the process") {
+  if (testing::skips(testing::kIsWindows, "Windows has no cgroups, and allows no colon in a name")) return;
   CHECK(quota_given("0::/\n", {{"cpu.max", "150000 100000"}}) == 1.5);
   CHECK(quota_given("0::/\n", {{"cpu.max", "max 100000"}}) == 0);
   const std::map<std::string, std::string> nested{{"pods/cpu.max", "800000 100000"},
