@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Project, "run prints or writes any variable, from any that is f
 
   save_safetensors({{"x", x}, {"b", Tensor::scalar(-2.0f)}, {"typo", x}}, folder.path("more.safetensors"));
   check_near(results("model.json --inputs more.safetensors").at("loss"), {1});
-  CHECK_THAT(succeeds("run model.json --inputs more.safetensors").errors, says("\"typo\" is no variable"));
+  CHECK_THAT(succeeds("run model.json --inputs more.safetensors").errors, says("\"typo\" is not a variable"));
   check_near(results("model.json --input x=more.safetensors").at("loss"), {5});
 }
 

@@ -203,6 +203,7 @@ TEST_CASE("files do not depend on the locale") {
   const char* const name = kIsWindows ? "German" : "de_DE";
 #endif
   struct Comma : std::numpunct<char> {
+   protected:
     char do_decimal_point() const override { return ','; }
   };
   const std::locale earlier = std::locale::global(std::locale(std::locale::classic(), new Comma));

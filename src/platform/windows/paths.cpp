@@ -34,7 +34,8 @@ void discard(const WidePath& file, const std::string& neighbour) {
 
 // Replaces even a file that is open, but only on NTFS and ReFS.
 bool rename_as_posix_does(const WidePath& from, const WidePath& to) {
-  // MinGW does not declare these. The flags are FILE_RENAME_FLAG_REPLACE_IF_EXISTS and FILE_RENAME_FLAG_POSIX_SEMANTICS.
+  // MinGW does not declare these. The flags are FILE_RENAME_FLAG_REPLACE_IF_EXISTS and
+  // FILE_RENAME_FLAG_POSIX_SEMANTICS.
   constexpr auto kFileRenameInfoEx = static_cast<FILE_INFO_BY_HANDLE_CLASS>(22);
   constexpr DWORD kFlags = 1U | 2U;
   const auto name_bytes = static_cast<DWORD>(std::wcslen(to.c_str()) * sizeof(wchar_t));
