@@ -79,7 +79,7 @@ endif()
 # inlined. A static library gives a program whole objects, so what most programs never call is kept apart from the rest.
 dodiff_group_sources(dodiff
   ALONE "^(kernels|platform|runtime)/" "^formats/load" "^base/tensor_random" "^function/(inspection|profile)" "^graph/listing"
-    "^interpreter/run_op" "^ops/(index/subscripts|random/keys)" "^train/optimizers/"
+    "^interpreter/run_op" "^ops/(index/subscripts|linalg/linalg_status|random/keys)" "^train/optimizers/"
     "^transforms/(copier|copy|edit|gradient_check|jacobian|jvp|narrow_weights|pattern|transplant|vmap)\\."
   PARTS "^formats/(csv/|file/gzip|file/zip_|report/|tensors/(idx|np))" "^formats/onnx/(element_types|export/)"
     "^formats/tensorflow/")

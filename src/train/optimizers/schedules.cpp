@@ -20,23 +20,6 @@ void check_settings(std::string_view schedule, std::initializer_list<std::pair<c
 
 }  // namespace
 
-Rate::Rate(Variable variable) : variable_(std::move(variable)) {
-  if (!variable_.defined()) fail("the rate is an undefined variable");
-}
-
-Variable Rate::at(const Variable& t) const {
-  const Variable rate = schedule_ ? schedule_(cast(t, float64)) : variable_;
-  if (rate.is_literal()) {
-    check_setting("lr", rate.value().item<double>());
-    return t.graph().constant(rate.value());
-  }
-  if (rate.graph() != t.graph()) fail("the rate {} belongs to another graph", rate);
-  if (!is_floating(rate.dtype()) || provably_different(rate.shape(), Shape())) {
-    fail("the rate {} must be a floating scalar", rate);
-  }
-  return cast(rate.shape() == Shape() ? rate : reshape(rate, Shape()), float64);
-}
-
 Variable ExponentialDecay::operator()(const Variable& t) const {
   check_settings("ExponentialDecay", {{"start", start}, {"factor", factor}});
   check_count("ExponentialDecay's steps", steps);
