@@ -20,7 +20,7 @@ constexpr int kGzipWindow = MAX_WBITS + 16;
 
 ZippedFile::ZippedFile(const std::string& path) : file_(open_for_reading(path)) {
   if (!is_at_stream()) return;
-  stream_.reset(new z_stream{}, [](z_stream* stream) {
+  stream_ = std::shared_ptr<z_stream>(new z_stream{}, [](z_stream* stream) {
     inflateEnd(stream);
     delete stream;
   });
