@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <tuple>
 
 #include "platform/file.hpp"
 #include "platform/posix/calls.hpp"
@@ -50,6 +51,7 @@ std::error_code replace_file(const std::string& from, const std::string& to) {
   return error_if(std::rename(from.c_str(), to.c_str()) != 0);
 }
 
-void flush_folder(const std::string& folder) { File(folder, File::Mode::read).flush(); }
+// Some file systems cannot flush a folder, and the save has succeeded by now.
+void flush_folder(const std::string& folder) { std::ignore = File(folder, File::Mode::read).flush(); }
 
 }  // namespace dodiff::platform
