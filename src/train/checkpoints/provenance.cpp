@@ -11,6 +11,7 @@
 #include "graph/reserved_names.hpp"
 #include "train/checkpoints/fingerprint.hpp"
 #include "train/checkpoints/first_version.hpp"
+#include "train/text_tensor.hpp"
 
 namespace dodiff::train {
 namespace {
@@ -54,10 +55,6 @@ std::map<std::string, std::string> texts_behind(const std::string& prefix, const
     if (name.starts_with(prefix)) texts[name.substr(prefix.size())] = bytes_of(tensor);
   }
   return texts;
-}
-
-Tensor tensor_of_text(const std::string& text) {
-  return {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
 }
 
 std::string value_in(const std::map<std::string, std::string>& facts, const std::string& key) {
@@ -135,9 +132,9 @@ void Provenance::describe_data(const std::string& key, const Dataset& data, cons
 void Provenance::add_probe(NamedTensors& state) const { state[kProbedLoss] = Tensor::scalar(probe_.loss()); }
 
 NamedTensors Provenance::checkpoint_of(NamedTensors state) const {
-  for (const auto& [key, text] : facts_) state[kFactsPrefix + key] = tensor_of_text(text);
-  for (const auto& [name, text] : first_values_) state[kFirstValuesPrefix + name] = tensor_of_text(text);
-  for (const std::string& name : trained_earlier_) state[kTrainedEarlierPrefix + name] = tensor_of_text("yes");
+  for (const auto& [key, text] : facts_) state[kFactsPrefix + key] = text_tensor(text);
+  for (const auto& [name, text] : first_values_) state[kFirstValuesPrefix + name] = text_tensor(text);
+  for (const std::string& name : trained_earlier_) state[kTrainedEarlierPrefix + name] = text_tensor("yes");
   for (const auto& [name, base] : base_) {
     // Nothing writes over a tensor that is held, so one at the same address needs no comparison.
     const auto differs = [&state, &first = base](const std::string& key) {

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "base/message.hpp"
+#include "train/text_tensor.hpp"
 
 namespace dodiff {
 namespace train {
@@ -15,9 +16,6 @@ class SharedError : public Error {
   using Error::Error;
 };
 
-Tensor text_tensor(std::string_view text) {
-  return {{std::ssize(text)}, std::vector<std::uint8_t>(text.begin(), text.end())};
-}
 std::string text_of(const Tensor& tensor) { return {static_cast<const char*>(tensor.bytes()), tensor.byte_count()}; }
 
 }  // namespace
