@@ -70,9 +70,9 @@ set_property(SOURCE formats/file/text.cpp ${c_api} APPEND PROPERTY COMPILE_DEFIN
 set_property(SOURCE ${c_api} APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_VERSION="${PROJECT_VERSION}")
 
 if(DODIFF_HAS_XBYAK)
-  set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_HAS_XBYAK)
-  set_property(SOURCE codegen/x86.cpp codegen/x86_emitter.cpp APPEND PROPERTY COMPILE_OPTIONS
-    ${DODIFF_SYSTEM_INCLUDE}${XBYAK_INCLUDE_DIR}/xbyak)
+  set(x86_sources codegen/x86.cpp codegen/x86_arithmetic.cpp codegen/x86_emitter.cpp)
+  set_property(SOURCE ${x86_sources} APPEND PROPERTY COMPILE_DEFINITIONS DODIFF_HAS_XBYAK)
+  set_property(SOURCE ${x86_sources} APPEND PROPERTY COMPILE_OPTIONS ${DODIFF_SYSTEM_INCLUDE}${XBYAK_INCLUDE_DIR}/xbyak)
 endif()
 
 # Kernels stay alone: Highway includes a file once for each instruction set, and a neighbour would change what is
