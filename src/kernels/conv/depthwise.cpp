@@ -59,14 +59,8 @@ class Bands {
     down_ = std::min(height, down_ + (down_ > 1 ? count() % 2 : 0));
     is_far_ = bytes >= kFarImageBytes;
 
-    std::int64_t reached = 0;
-    for (const Phase& phase : convolution.phases(transposed)) {
-      add_part(phase);
-      std::int64_t own = 1;
-      for (const PatchAxis& axis : phase) own *= ceil_divide(axis.result_size - axis.origin, axis.spacing);
-      reached += own;
-    }
-    has_gaps = reached < result.positions();
+    for (const Phase& phase : convolution.phases(transposed)) add_part(phase);
+    has_gaps = leaves_gaps(convolution, transposed);
   }
 
   std::int64_t count() const { return result.sizes[0] * result.sizes[1] * down_ * across_; }

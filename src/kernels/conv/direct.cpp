@@ -121,17 +121,13 @@ class ImageKernel {
         blocks_(products_.boxes.count(), products_.nanoseconds),
         slices_(products_.slice_count(blocks_.count(), Blocks::worthwhile(products_.nanoseconds))),
         result_rows_(multiples(kMostRows, products_.result.channels)) {
-    std::int64_t reached = 0;
     for (const Phase& phase : convolution.phases(transposed)) {
       const Patches patches(phase, products_.boxes, products_.source.channels, sizeof(T));
       parts_.push_back(
           {patches, all_sums(patches.tap_offsets(), iota(products_.group_channels)), weights_.start_of(phase)});
       patch_bytes_ = std::max(patch_bytes_, patches.scratch_bytes());
-      std::int64_t positions = 1;
-      for (const PatchAxis& axis : phase) positions *= ceil_divide(axis.result_size - axis.origin, axis.spacing);
-      reached += positions;
     }
-    has_gaps_ = reached < products_.result.positions();
+    has_gaps_ = leaves_gaps(convolution, transposed);
     streams_ = products_.streams() && slices_ == 1 && weights_.size() <= kBlockElements;
   }
 

@@ -8,6 +8,17 @@
 // packed weights, and one for the weights' gradient. No image is empty.
 namespace dodiff::kernels {
 
+// Whether no tap reaches some positions of the result, as in a transpose whose stride is longer than its kernel.
+inline bool leaves_gaps(const Convolution& convolution, bool transposed) {
+  std::int64_t reached = 0;
+  for (const Phase& phase : convolution.phases(transposed)) {
+    std::int64_t positions = 1;
+    for (const PatchAxis& axis : phase) positions *= ceil_divide(axis.result_size - axis.origin, axis.spacing);
+    reached += positions;
+  }
+  return reached < convolution.result(transposed).positions();
+}
+
 // Matrix products of patches by weights. It takes any convolution whose groups are not narrow.
 Kernel direct_kernel(DType dtype, const Convolution& convolution, bool transposed);
 Kernel direct_gradient_kernel(DType dtype, const Convolution& convolution);

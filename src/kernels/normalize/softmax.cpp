@@ -13,7 +13,8 @@
 #define HWY_TARGET_INCLUDE "kernels/normalize/softmax.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/normalize/softmax-inl.hpp"
+#include "kernels/common/lines-inl.hpp"
+#include "kernels/common/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dodiff::kernels::HWY_NAMESPACE {
@@ -44,6 +45,31 @@ struct Operands {
   }
 };
 
+// What to subtract from a line before exponentiating it: its greatest element, if that is finite.
+template <class T, class Line>
+HWY_INLINE Vector<T> shift_of(Line line, const T* x) {
+  const Vector<T> greatest = line.greatest(x);
+  return hn::IfThenElseZero(hn::IsFinite(greatest), greatest);
+}
+
+// The exponentials add up to 0 only if the whole line is masked. Replacing that total with 1 avoids NaN.
+template <class T>
+HWY_INLINE Vector<T> unless_masked(Vector<T> total) {
+  return hn::IfThenElse(total == splat<T>(0), splat<T>(1), total);
+}
+
+// Writes exp(x - shift) to y, which may be x, and returns the reciprocal of their sum.
+template <class T, class Line>
+HWY_INLINE Vector<T> write_exponentials(Line line, const T* x, T* y) {
+  const Vector<T> shift = shift_of(line, x);
+  const Vector<T> total = line.sum([&](auto at) HWY_ATTR {
+    const Vector<T> term = vector_exp<T>(at.read(x) - shift);
+    at.write(term, y);
+    return term;
+  });
+  return splat<T>(1) / unless_masked<T>(total);
+}
+
 template <class T, class Line>
 HWY_INLINE Vector<T> log_of_total(Line line, const T* x, Vector<T> shift) {
   return vector_log<T>(unless_masked<T>(line.sum([&](auto at) HWY_ATTR { return vector_exp<T>(at.read(x) - shift); })));
@@ -51,12 +77,19 @@ HWY_INLINE Vector<T> log_of_total(Line line, const T* x, Vector<T> shift) {
 
 template <class T, class Line>
 HWY_FLATTEN void softmax(Line line, const Operands<T>& operands) {
-  softmax_line(line, operands.x, operands.y);
+  T* y = operands.y;
+  const Vector<T> factor = write_exponentials(line, operands.x, y);
+  line.each([&](auto at) HWY_ATTR { at.write(at.read(y) * factor, y); });
 }
 
 template <class T, class Line>
 HWY_FLATTEN void softmax_bp(Line line, const Operands<T>& operands) {
-  softmax_bp_line(line, operands.x, operands.gradient, operands.y, T{1});
+  const T* result = operands.x;
+  const T* gradient = operands.gradient;
+  T* y = operands.y;
+  const Vector<T> mean =
+      line.sum([&](auto at) HWY_ATTR { return vector_chain<T>(at.read(gradient), at.read(result)); });
+  line.each([&](auto at) HWY_ATTR { at.write(vector_chain<T>(at.read(gradient) - mean, at.read(result)), y); });
 }
 
 template <class T, class Line>
