@@ -85,7 +85,7 @@ Value Builder::real(Type type, double number) {
   return constant(type, converted(type, Type::f64, std::bit_cast<std::uint64_t>(number)));
 }
 
-// The stored type, which no other constant has, is its mark.
+// It is the only constant whose stored type is bool.
 Value Builder::absent(Type type) { return shared({.op = Opcode::constant, .type = type, .stored = boolean}); }
 
 bool Builder::is_absent(Value value) const { return at(value).op == Opcode::constant && at(value).stored == boolean; }
@@ -95,7 +95,7 @@ Value Builder::unary(Opcode op, Value a) {
   return shared({.op = op, .type = type(a), .a = a});
 }
 
-// Each of these returns what stands for the instruction, or nothing. A commutative one has any constant second.
+// Each of these returns a simpler value for the instruction, or kNone. If a commutative one has a constant, that is b.
 Value Builder::simplify_integer(Opcode op, Value a, Value b) const {
   const std::optional<std::uint64_t> known = bits(b);
   if (known == 0 && (op == Opcode::add || op == Opcode::subtract)) return a;
@@ -198,7 +198,7 @@ Value Builder::pointer(const Address& address, DType stored) {
   return binary(Opcode::add, sum, integer(address.offset));
 }
 
-// Leaves an offset that fits in an instruction.
+// An offset that is too large for an instruction is added to the base first.
 Instruction Builder::access(Opcode op, DType stored, Address address) {
   constexpr std::int64_t kFarthest = 1 << 30;
   if (address.index != kNone && bits(address.index)) {
@@ -239,7 +239,8 @@ Instruction Builder::testing(Opcode op, Value mask) {
   return {.op = op, .test = Opcode::not_equal, .a = mask_as(Type::i64, mask), .b = integer(0)};
 }
 
-// A test that has passed need not be repeated. A marker before it, which has no host, stands for it in the table.
+// A test that has passed need not be repeated. Each test has a different host, so the table cannot match two of them.
+// It holds a marker instead, which has no host and comes just before the test.
 Value Builder::append_once(Instruction instruction, Host failure) {
   Instruction marker = instruction;
   marker.immediate = static_cast<std::int64_t>(std::exchange(marker.op, Opcode::copy));

@@ -9,7 +9,7 @@
 namespace dodiff::codegen {
 namespace {
 
-// Machine code takes a page and two system calls, which a short program with no loop does not repay.
+// Machine code costs a page and two system calls, which is too much for a short program with no loop.
 constexpr std::size_t kFewestTranslated = 16;
 // Several vectors at once hide the latency of dependent instructions, but multiply the code and its memory.
 constexpr std::size_t kMostForFourVectors = 600;

@@ -21,7 +21,7 @@ std::unique_ptr<Routine> translated(const Program& /*program*/) { return nullptr
 namespace dodiff::codegen {
 namespace {
 
-// On Windows the pages come from the heap, which would otherwise go on using the rest of the last one.
+// On Windows the pages come from the heap, which must not put other data in the last one: it becomes read-only.
 std::size_t whole_pages(std::size_t bytes) {
   constexpr std::size_t kPage = 4096;
   return (bytes + kPage - 1) / kPage * kPage;

@@ -5,9 +5,9 @@
 
 namespace dodiff::runtime {
 
-// On a machine with no core to spare, opening and closing a region can cost more than its helpers save: OpenMP's
-// threads wait there for one that is not running. This keeps the account, and when it is overdrawn, runs stay on one
-// thread for a while. No bit of a result changes.
+// On a machine with no idle core, entering and leaving a parallel region can cost more than its helpers save, because
+// OpenMP's barriers wait for a thread that is not running. This class adds up the time saved minus the time lost. When
+// that balance is negative, runs use one thread for a while. Results do not change.
 class Crowding {
  public:
   using Clock = std::chrono::steady_clock;
@@ -24,7 +24,7 @@ class Crowding {
   }
 
  private:
-  // A few time slices, so that one delay on a quiet machine is forgiven.
+  // A few time slices, so that one delay on a quiet machine does not start a rest.
   static constexpr Clock::duration kMostCredit = std::chrono::milliseconds(10);
   // Enough to wake the helpers.
   static constexpr Clock::duration kCreditAfterRest = std::chrono::milliseconds(1);

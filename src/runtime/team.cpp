@@ -52,7 +52,7 @@ class Team::State final : public Workers {
 
   void lead(Mode mode, void (*leader)(const void*, Workers&), const void* closure) {
     using Clock = Crowding::Clock;
-    // It outlives a team, which may serve for a single op.
+    // It belongs to the thread, because a team may live for only one op.
     thread_local Crowding crowding;
     const int threads = mode.parallel && threads_ > 1 ? threads_at_hand(threads_) : 1;
     const Clock::time_point start = threads == 1 ? Clock::time_point() : Clock::now();
@@ -86,7 +86,7 @@ class Team::State final : public Workers {
       finished_.store(true);
       announce(job_.number.load(std::memory_order_relaxed) + 1);
     });
-    // Helpers are taken to save half of what their blocks would have cost at the leader's pace.
+    // This assumes that the helpers saved half of the time that the leader would have needed for their blocks.
     const std::int64_t helped = expected_ - helped_before;
     const Clock::time_point end = Clock::now();
     crowding.note_run(working / (2 * std::max<std::int64_t>(shared_ - helped, 1)) * helped, end - start - working, end);
@@ -183,7 +183,7 @@ class Team::State final : public Workers {
     }
   }
 
-  // Of several errors, the first block's is kept, as on one thread.
+  // If several blocks throw, it keeps the error of the lowest one, which is what a single thread would report.
   void run_block(std::int64_t block, int thread) {
     try {
       job_.task(job_.closure, block, scratch_.data() + (scratch_stride_ * static_cast<std::size_t>(thread)));

@@ -32,7 +32,7 @@ int default_thread_count() {
   const int usual = std::min(omp_get_max_threads(), kMaxThreads);
   const char* const asked = std::getenv("OMP_NUM_THREADS");
   if (asked != nullptr && *asked != '\0') return usual;
-  // Rounded down, since threads that outrun a quota are all stopped, the host's too, until its next period.
+  // The quota is rounded down, because exceeding it stops every thread of the process until the next period.
   static const int quota =
       static_cast<int>(std::clamp<double>(platform::cpu_quota().value_or(kMaxThreads), 1, kMaxThreads));
   return std::min({usual, omp_get_num_procs(), quota});
@@ -58,7 +58,7 @@ int threads_at_hand(int threads) {
 }
 
 void run_on_threads(int threads, Member member, const void* closure) {
-  // A new thread inherits its maker's mode, and stays in the pool that the host's own regions use.
+  // A new thread inherits its creator's floating-point mode, and the host's own parallel regions will use it too.
   const FloatMode inherited = FloatMode::of_host();
 #pragma omp parallel num_threads(threads)
   member(closure, omp_get_thread_num(), omp_get_num_threads());
