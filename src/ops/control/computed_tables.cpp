@@ -26,9 +26,9 @@ bool is_lookup(const NodeData& node) {
 // Whether the node may run although its loop has no steps, or its branch is not taken.
 bool may_run_early(const GraphData& graph, const NodeData& node) {
   if (node.op->has(Trait::has_effect | Trait::random)) return false;
-  return node.op->view || node.op->has(Trait::infallible) ||
-         node.is_any_of(builtin::shape_of, builtin::full, builtin::matmul, builtin::concatenate, builtin::stack,
-                        builtin::pad, builtin::sum, builtin::mean, builtin::norm2) ||
+  if (node.op->view || node.op->has(Trait::infallible)) return true;
+  // These cannot fail either, but their records do not say so.
+  return node.is_any_of(builtin::full, builtin::matmul, builtin::stack, builtin::pad) ||
          (node.is(builtin::divide) && is_floating(graph.type(node.first_output).dtype));
 }
 
