@@ -3,6 +3,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "compiler/attribute_hash.hpp"
 #include "compiler/hash.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rewriter.hpp"
@@ -12,16 +13,6 @@
 
 namespace dodiff::compiler {
 namespace {
-
-std::size_t hash_of(const Attribute& attribute) {
-  switch (attribute.kind()) {
-    case AttributeKind::integer: return static_cast<std::size_t>(attribute.as<std::int64_t>());
-    case AttributeKind::real: return std::hash<double>()(attribute.as<double>());
-    case AttributeKind::integers: return Hash().add(attribute.as<Sizes>()).value();
-    case AttributeKind::dims: return Hash().add(attribute.as<Dims>()).value();
-    default: return 0;
-  }
-}
 
 // Finds, for each variable, the first that is sure to have the same value. Two draws differ in their streams.
 class Equivalence {
@@ -86,7 +77,7 @@ class Equivalence {
       return;
     }
     if (try_merging(node, graph_.nodes[first_reader])) return;
-    for (const Attribute& attribute : node.attributes) hash.add(hash_of(attribute));
+    for (const Attribute& attribute : node.attributes) add_attribute(hash, attribute);
     for (auto [entry, end] = nodes_.equal_range(hash.value()); entry != end; ++entry) {
       if (try_merging(node, *entry->second)) return;
     }

@@ -4,23 +4,10 @@
 #include <cstring>
 
 #include "base/sizes.hpp"
+#include "compiler/attribute_hash.hpp"
 #include "graph/inference.hpp"
 
 namespace dodiff::compiler {
-namespace {
-
-void add_to_hash(Hash& hash, const Attribute& attribute) {
-  switch (attribute.kind()) {
-    case AttributeKind::integer: hash.add(static_cast<std::size_t>(attribute.as<std::int64_t>())); break;
-    case AttributeKind::real: hash.add(std::hash<double>()(attribute.as<double>())); break;
-    case AttributeKind::integers: hash.add(attribute.as<Sizes>()); break;
-    case AttributeKind::subgraph: hash.add(std::hash<const void*>()(&Access::data(attribute.as<Subgraph>()))); break;
-    case AttributeKind::dims: hash.add(attribute.as<Dims>()); break;
-    default: break;
-  }
-}
-
-}  // namespace
 
 SymbolSet symbols_in(const Facts& facts) {
   return symbols_in(facts.type.shape) | (facts.contents ? symbols_in(*facts.contents) : 0);
@@ -74,7 +61,11 @@ Signatures::Number Signatures::of(const Facts& facts, bool by_value) {
 Signatures::Number Signatures::of(const OpDef& op, std::span<const Attribute> attributes) {
   Hash hash;
   hash.add(std::hash<const OpDef*>()(&op));
-  for (const Attribute& attribute : attributes) add_to_hash(hash, attribute);
+  for (const Attribute& attribute : attributes) {
+    add_attribute(hash, attribute);
+    if (attribute.kind() == AttributeKind::subgraph)
+      hash.add(std::hash<const void*>()(&Access::data(attribute.as<Subgraph>())));
+  }
   for (auto [use, end] = uses_.equal_range(hash.value()); use != end; ++use) {
     if (use->second.op == &op && std::ranges::equal(use->second.attributes, attributes)) return use->second.number;
   }
