@@ -59,7 +59,7 @@ bool cut_at_dynamic_sizes(Compilation& compilation) {
 
 bool find_loops(Compilation& compilation) { return compilation.has_loops = specialize_loops(compilation.function); }
 
-// passes.hpp says what each does. One that runs again has a number after its name.
+// Each pass is described where it is declared, mostly in passes.hpp. A pass that runs again has a numbered name.
 constexpr std::array kPasses{
     Pass{"specialize", specialize_for_inputs},
     Pass{"fuse_idioms", on_function<fuse_idioms>},

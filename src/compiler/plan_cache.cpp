@@ -61,7 +61,7 @@ std::vector<Facts> symbolic_inputs(const SubgraphData& function, bool& has_relat
   return names.empty() ? std::vector<Facts>() : inputs;
 }
 
-// Roughly what keeping it costs.
+// Estimates the memory that a cached plan holds.
 std::size_t plan_bytes(const runtime::Plan& plan) {
   std::size_t bytes = sizeof(runtime::Executable) + (plan.steps.size() * tuning::kCachedBytesPerStep);
   for (const auto& [value] : plan.constants) bytes += claim_bytes(value);
@@ -137,7 +137,7 @@ std::shared_ptr<const Segment> PlanCache::find_or_plan(const std::shared_ptr<con
   return segment;
 }
 
-// Nothing if the family has no plans for arguments of these types. It leaves their errors to planning on numbers.
+// Returns nothing if the family has no plans for these types. Planning on numbers then reports any error.
 std::optional<Sizes> PlanCache::symbols_of(const Sizes& types) {
   if (!family_) return std::nullopt;
   Sizes sizes;

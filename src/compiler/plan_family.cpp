@@ -47,7 +47,7 @@ std::optional<Sizes> PlanFamily::read_symbols(std::span<const std::int64_t> oute
   return symbols;
 }
 
-// The magnitude is that of the input with the most elements for each of its static ones.
+// An input's volume is the product of its symbolic sizes. The largest volume decides the magnitude.
 PlanFamily::Class PlanFamily::class_of(const Sizes& symbols) const {
   Class sizes(symbols.size() + input_symbols_.size() + 1, kLeastSymbolicSize);
   for (std::size_t i = options_.typical_outer.size(); i < symbols.size(); ++i)

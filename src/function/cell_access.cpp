@@ -6,7 +6,8 @@
 namespace dodiff::compiler {
 namespace {
 
-// Unless another run has drawn since, whose draws would then come again.
+// Restores the random state after a failed call. It does not if another call has drawn since, as those draws would
+// repeat.
 void undo_run(Cell& cell, const Tensor& before) {
   const std::scoped_lock lock(cell.access);
   const auto* then = static_cast<const std::uint64_t*>(before.bytes());

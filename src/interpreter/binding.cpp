@@ -111,7 +111,7 @@ Kernel bind_kernel(Route route, const KernelContext& op) {
   }
   Kernel kernel = op.op().kernel(op);
   if (!kernel.run) fail("its kernel has no function to run");
-  // Whoever lays out these two may then add to them.
+  // This throws if the sizes are too large, so callers can add to them without overflow.
   sum_of_bytes({kernel.workspace_bytes, kernel.scratch_bytes});
   return kernel;
 }

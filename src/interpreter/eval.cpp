@@ -93,7 +93,7 @@ std::vector<Tensor> eval(const Variables& variables, const Feeds& feeds, const E
   auto memo = std::static_pointer_cast<Memo>(watched ? nullptr : std::exchange(graph.memo, nullptr));
   if (!memo) memo = std::make_shared<Memo>(graph);
   Ids order;
-  // If another thread's step overtakes what is remembered, an empty memo takes its place.
+  // If another thread's step makes a remembered value stale meanwhile, this starts again with an empty memo.
   for (;; memo = std::make_shared<Memo>(graph)) {
     memo->begin(fed, feeds);
     order = nodes_needed(graph, wanted, [&](Id variable) { return memo->find(variable) != nullptr; });

@@ -31,7 +31,7 @@ std::uintptr_t address_of(const Tensor& tensor, std::int64_t element = 0) {
          (static_cast<std::uintptr_t>(element) * size_of(tensor.dtype()));
 }
 
-// In rising order, and without their origins.
+// Returns the elements that are not finite, in ascending order and without their origins.
 Flaws find_flaws(const Tensor& tensor) {
   Flaws flaws;
   if (!is_floating(tensor.dtype())) return flaws;

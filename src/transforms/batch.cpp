@@ -196,7 +196,7 @@ BatchedValues batch_node(const Batch& batch, Place place, const BatchedValues& i
   }
 }
 
-// `results` as they are when `values` stand for `samples`, which were added at `since`.
+// Rebuilds `results` with the batched `values` in place of the placeholders `samples`, which were added at `since`.
 BatchedValues substitute(const Batch& batch, const Variables& results, const Variables& samples,
                          const Variables& values, Place since) {
   const Region region(results, samples, {.since = since});

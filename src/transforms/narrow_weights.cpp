@@ -103,7 +103,7 @@ bool reads_whole_rows(const NodeData& node, std::size_t input) {
   return node.is_any_of(builtin::gather, builtin::embedding, builtin::transpose);
 }
 
-// The variables that some node reads so, perhaps after a cast.
+// Marks the variables that some node reads by whole rows, perhaps after a cast.
 std::vector<bool> read_by_rows(const GraphData& graph) {
   std::vector<bool> marks(graph.variables.size());
   const Ids order = all_nodes(graph);

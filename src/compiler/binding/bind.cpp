@@ -75,7 +75,7 @@ std::shared_ptr<const PlanTemplate::Kernels> PlanTemplate::kernels_of(Part& part
       made->offsets.push_back(input->layout.offset * element_bytes);
     }
   }
-  // Whoever binds the template keeps what depends on every symbol.
+  // Kernels that depend on every symbol are not remembered here, since the caller caches the whole plan.
   if (key_.size() < symbols.size() && remembered_kernels_ + part.models.size() <= most_kernels_) {
     part.remembered.emplace(key_, made);
     remembered_kernels_ += part.models.size();

@@ -60,7 +60,7 @@ bool has_at_least(const TensorType& type, std::int64_t elements) {
   return type.shape.is_static() && type.shape.rank() == 2 && type.shape.element_count().size() >= elements;
 }
 
-// Those that a plan would otherwise have to widen.
+// Returns the narrow weights behind a matrix, if a plan would otherwise have to widen them.
 std::optional<NarrowWeights> widened_weights(const Variable& matrix, std::int64_t fewest_elements) {
   if (!has_at_least(Access::data(matrix).facts.type, fewest_elements)) return std::nullopt;
   std::optional<NarrowWeights> weights = ops::narrow_weights_of(matrix);

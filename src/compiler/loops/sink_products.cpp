@@ -72,7 +72,7 @@ class Sinker {
   struct Product {
     std::size_t result;
     const NodeData* node;
-    // What the body makes of it.
+    // The node's result after any linear ops that the body applies to it.
     Id term;
   };
   // An addition that has lost one of its operands.
@@ -123,7 +123,7 @@ class Sinker {
                                          tuning::kAccumulationPasses * typical_bytes(graph_.type(node.first_output))));
   }
 
-  // A bias's gradient sums what its weight's has had stacked.
+  // A bias's gradient is a sum of a value that the weight's gradient has already stacked.
   bool takes_sum(const NodeData& node) { return node.is(builtin::sum) && stack(node.inputs, 0); }
 
   // The tree of additions that gives a carry, root first, if one of its leaves is the carry and nothing else reads

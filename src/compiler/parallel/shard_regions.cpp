@@ -45,7 +45,7 @@ class Finder {
     std::size_t ready = 0;
   };
 
-  // It follows the input that is cut in the latest region.
+  // Proposes how to shard a node. It follows the input that is cut in the latest region.
   std::optional<AxisMap> propose(const NodeData& node) const {
     if (node.op == &gather_rows_op()) return axis_map_of(graph_, node, 1, 0);
     std::optional<std::size_t> leader;

@@ -28,7 +28,7 @@ constexpr std::int64_t kFewestNormChannels = 8;
 // Without "by_sample", the whole batch counts as one sample.
 Dim samples_of(const InferContext& op) { return op.attribute<bool>("by_sample") ? op.shape(0)[0] : Dim(1); }
 
-// Of the image that is the first input.
+// Describes the batch norm of the op's first input, which is an image.
 kernels::BatchNorm norm_problem(const KernelContext& op, std::int64_t samples, Rectifier rectifier = Rectifier::none) {
   const std::int64_t channels = op.shape(0)[-1].size();
   return {op.dtype(0), samples, op.shape(0).element_count().size() / (samples * channels), channels, rectifier};

@@ -63,7 +63,7 @@ std::optional<SplitMask> split_triangle(const Variable& x, const Tensor& value) 
   return SplitMask{scalar(corners[0]), scalar(corners[1]), KeyWindow{.stop = {.by_row = true, .offset = offset}}};
 }
 
-// The t for which a comparison of the two is one of the key's position with t, if `a` holds that position.
+// If `a` holds the keys' positions, returns the bound t such that comparing a with b compares each position with t.
 std::optional<KeyBound> threshold_of(const Variable& a, const Variable& b) {
   const std::optional<Positions> left = positions_in(a);
   if (!left) return std::nullopt;

@@ -125,7 +125,7 @@ bool is_packable_convolution(const GraphData& graph, const NodeData& node) {
          op.attribute("dilations").kind() == AttributeKind::integers;
 }
 
-// If the node adds a bias to a packed convolution's result or rectifies that sum, the convolution that does so itself.
+// Fuses a node into the packed convolution before it, if the node adds a bias or rectifies the biased result.
 Variables joined_with_convolution(GraphData& target, const NodeData& node, const Variables& operands) {
   const kernels::Rectifier rectifier = as_rectifier(&node);
   if (rectifier == kernels::Rectifier::none && !node.is(builtin::add)) return {};

@@ -135,7 +135,7 @@ Variable skip_broadcasts(const Site& site) {
   return result.shape() == site.shape() ? result : broadcast_to(result, site.shape());
 }
 
-// Only what holds for every value, signed zeros included.
+// Uses only identities that hold for every value, including signed zeros.
 Variable skip_neutral_operand(const Site& site) {
   const NodeData& node = site.node;
   if (node.is(builtin::cast)) return site.keeps_type(0) ? site.operands[0] : Variable();

@@ -51,7 +51,7 @@ class Fuser {
     std::size_t operands = 0;
   };
 
-  // kNoId unless it is one of these tasks.
+  // Returns the task that writes the view's buffer, or kNoId if no task of this part does.
   Id writer_of(const View& view) const {
     const Id writer = work_.buffers[view.buffer].writer;
     return writer == kEarlierTask ? kNoId : writer;
@@ -163,7 +163,7 @@ class Fuser {
     }
   }
 
-  // The latest first, whose result is still in cache.
+  // Tries the latest writer first, since its result is still in the cache.
   void join_writers(Id id, Task::Kind kind) {
     const Task& task = work_.tasks[id];
     if (task.kind != kind) return;

@@ -14,7 +14,8 @@ namespace {
 
 thread_local SymbolScope* current_scope = nullptr;
 
-// Whether the op's shape rule only compares sizes and does arithmetic on them, so that its assumptions say all.
+// Whether the op's shape rule only compares sizes and does arithmetic on them, so that the recorded assumptions cover
+// it. Such a rule need not run again for each call's sizes. An op that is missing here only costs that time.
 bool is_exact_on_symbols(const OpDef& op) {
   using namespace builtin;
   constexpr std::array kExact{&after,    &arange,  &broadcast_to,  &concatenate, &expand_dims, &full,      &gather,
@@ -66,7 +67,7 @@ void SymbolScope::assume_at_least(Dim dim, std::int64_t least) {
     assumptions_.at_least.emplace_back(dim, least);
 }
 
-// A shape rule goes on as if the sizes were equal. Anything else that asks has a way for both cases.
+// A shape rule continues as if the sizes were equal, so that is assumed. Any other caller handles both cases.
 void SymbolScope::note_possibly_equal(Dim a, Dim b) {
   if (!open_.empty()) assume_equal(a, b);
 }

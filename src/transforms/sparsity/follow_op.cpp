@@ -76,7 +76,7 @@ class NodeSparsityContext final : public SparsityContext {
     if (!by_function(function)) by_axis_map();
   }
 
-  // Tries the ways from the most exact to the least.
+  // Tries the most exact method first, and falls back to coarser ones.
   void follow(bool is_concrete) const {
     const OpDef& record = op();
     if (is_concrete && record.sparsity) {
