@@ -168,6 +168,26 @@ TEST_CASE("a resume with other early stopping ends as an unbroken run with it wo
   CHECK_THROWS_WITH(overfitting(5, 9).run(late), says("has not kept the weights of its best epoch, 1"));
 }
 
+TEST_CASE("a resume within an epoch does not depend on the order in which the loss was built", "[resume]") {
+  const auto with_two_terms = [](bool squares_first) {
+    Attempt run;
+    const Variable error = run.model.task.prediction - run.model.task.target;
+    Variable squares;
+    if (squares_first) squares = sum(square(error));
+    const Variable distance = mean(abs(error));
+    if (!squares_first) squares = sum(square(error));
+    run.model.task.loss = squares + 0.1 * distance;
+    return run;
+  };
+  const ScratchFolder folder;
+  Attempt first = with_two_terms(true);
+  first.options.on_step = stop_at_step(2);
+  CHECK(first.run(folder).epochs.empty());
+  const double resumed = with_two_terms(false).run(folder).epochs.at(0).loss;
+  const double unbroken = with_two_terms(true).run(ScratchFolder()).epochs.at(0).loss;
+  CHECK(resumed == Approx(unbroken).epsilon(1e-9));
+}
+
 TEST_CASE("no run destroys another's checkpoint", "[resume]") {
   const ScratchFolder folder;
   std::vector<std::string> saved;

@@ -23,6 +23,16 @@ std::int64_t checkpoint_version(const NamedTensors& tensors) {
   return version;
 }
 
+void RunState::arrange_tally(Sizes order) {
+  if (tally_order.size() == tally.size() && order.size() == tally.size()) {
+    const Tally saved = tally;
+    for (std::size_t at = 0; at < saved.size(); ++at) {
+      tally[static_cast<std::size_t>(order[at])] = saved[static_cast<std::size_t>(tally_order[at])];
+    }
+  }
+  tally_order = std::move(order);
+}
+
 NamedTensors RunState::to_tensors() const {
   std::vector<double> epochs;
   for (const Epoch& epoch : history.epochs) {
@@ -44,6 +54,7 @@ NamedTensors RunState::to_tensors() const {
                        {"fit/first_watched", Tensor::scalar(first_watched)},
                        {"fit/best_loss", Tensor::scalar(best_loss)},
                        {"fit/stale_epochs", Tensor::scalar(stale_epochs)}};
+  if (!tally.empty()) tensors["fit/tally_order"] = Tensor({std::ssize(tally_order)}, tally_order);
   for (const auto& [name, value] : best_values) tensors[kBestPrefix + name] = value;
   return tensors;
 }
@@ -76,6 +87,11 @@ RunState RunState::from_tensors(const NamedTensors& tensors) {
     state.graph_seed = field("graph_seed").item<std::uint64_t>();
     state.tally = field("tally").to_vector<double>();
     state.first_watched = count("first_watched");
+  }
+  if (tensors.contains("fit/tally_order")) state.tally_order = field("tally_order").to_vector<std::int64_t>();
+  for (const std::int64_t index : state.tally_order) {
+    if (index < 0 || index >= std::ssize(state.tally))
+      fail(ErrorKind::file, "it is damaged: its tally_order has the index {}", index);
   }
   const std::vector<double> epochs = field("epochs").to_vector<double>();
   for (std::size_t at = 0; at + kEpochFields <= epochs.size(); at += kEpochFields) {

@@ -28,12 +28,17 @@ struct RunState {
   std::int64_t rows_done = 0;
   double loss_sum = 0;
   Tally tally{};
+  // LossFormula::tally_order of the run that wrote the tally. It is empty if the checkpoint does not record it.
+  Sizes tally_order{};
   double seconds = 0;
   // For early stopping, which passes over the epochs before `first_watched`.
   std::int64_t first_watched = 0;
   double best_loss = std::numeric_limits<double>::infinity();
   std::int64_t stale_epochs = 0;
   NamedTensors best_values{};
+
+  // Rearranges the tally for a formula whose tally_order is `order`.
+  void arrange_tally(Sizes order);
 
   NamedTensors to_tensors() const;
   // Throws if the tensors are no checkpoint. Fields that version 1 lacks keep their defaults.

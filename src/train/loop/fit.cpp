@@ -148,6 +148,7 @@ class Run {
         if (!has_tally()) state_.tally.clear();
       });
     }
+    if (const LossFormula* formula = learner_->formula()) state_.arrange_tally(formula->tally_order());
     // Each rank has draws of its own, from a seed that a user would not pick for another run.
     shift_random_state(0x9e3779b97f4a7c15U * static_cast<std::uint64_t>(peers_.rank()), 0);
 

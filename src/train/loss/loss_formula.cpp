@@ -23,6 +23,25 @@ Variables LossFormula::placeholders() const {
   return all;
 }
 
+Sizes LossFormula::tally_order() const {
+  const Variables inputs = placeholders();
+  Sizes order;
+  std::unordered_set<std::uint32_t> seen;
+  for (Variables pending{loss_}; !pending.empty();) {
+    const Variable next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next.id()).second) continue;
+    if (next.kind() == VariableKind::result) {
+      for (const Variable& operand : next.node().inputs()) pending.push_back(operand);
+    } else if (const auto found = std::ranges::find(inputs, next.id(), &Variable::id); found != inputs.end()) {
+      const auto part = static_cast<std::size_t>(found - inputs.begin());
+      for (std::size_t at = offsets_[part]; at < offsets_[part + 1]; ++at)
+        order.push_back(static_cast<std::int64_t>(at));
+    }
+  }
+  return order;
+}
+
 void LossFormula::measure(std::span<const Tensor> outputs, std::size_t rows, Tally& tally) const {
   tally.resize(tally_size());
   auto output = outputs.begin();

@@ -30,6 +30,9 @@ class LossFormula {
 
   const std::vector<Part>& parts() const { return parts_; }
   std::size_t tally_size() const { return offsets_.back(); }
+  // Returns the indices of a tally in an order that depends only on the structure of the loss. The order of `parts`
+  // depends on when their nodes were added, which differs between compilers for a loss such as `f(x) + g(x)`.
+  Sizes tally_order() const;
 
   // From a batch's values of LossParts::outputs.
   void measure(std::span<const Tensor> outputs, std::size_t rows, Tally& tally) const;
