@@ -40,7 +40,7 @@ void tidy_now_and_then(const std::string& folder) {
 }  // namespace
 
 StagedFile::StagedFile(std::string target) : target_(std::move(target)), folder_(platform::path_beside(target_, ".")) {
-  if (platform::file_name(target_).empty()) fail("cannot write it: that is no file's name");
+  if (platform::file_name(target_).empty()) fail("cannot write it: the path does not end in a file name");
   tidy_now_and_then(folder_);
   // Until it is locked, another saver may take it for abandoned.
   do {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/message.hpp"
+#include "formats/file/text.hpp"
 #include "formats/import/model_kind.hpp"
 #include "formats/import/protobuf.hpp"
 #include "formats/onnx/element_types.hpp"
@@ -20,17 +21,17 @@ std::string qualified(const std::string& domain, const std::string& op, const st
 }
 
 // Exporters have several ways to say that a size is unknown. Two sizes that are called so need not be equal.
-bool is_anonymous(std::string name) {
+bool is_anonymous(std::string_view name) {
   constexpr auto kWords = std::to_array<std::string_view>({"any", "dynamic", "none", "null", "unk", "unknown"});
-  for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  const auto is_name = [&](std::string_view word) { return equal_in_any_case(name, word); };
   const bool is_negative = name.starts_with('-') && name.find_first_not_of("0123456789", 1) == std::string::npos;
-  return is_negative || name.find_first_not_of("*?_.-# ") == std::string::npos || std::ranges::count(kWords, name) > 0;
+  return is_negative || name.find_first_not_of("*?_.-# ") == std::string::npos || std::ranges::any_of(kWords, is_name);
 }
 
 Dim read_dim(std::string_view bytes) {
   for (const Field& field : fields_of(bytes)) {
     if (field.number() == 1 && field.integer() >= 0) return field.integer();
-    if (field.number() == 2 && !is_anonymous(field.text())) return field.text();
+    if (field.number() == 2 && !is_anonymous(field.bytes())) return field.text();
   }
   return Dim::unknown();
 }

@@ -78,7 +78,7 @@ void add_node(GraphDef& graph, std::string_view encoded) {
     }
   }
   if (node.name.empty() || node.op.empty()) {
-    fail("it is damaged, or no frozen TensorFlow graph: node {} has no name or no op", graph.nodes.size());
+    fail("it is damaged, or is not a frozen TensorFlow graph: node {} has no name or no op", graph.nodes.size());
   }
 }
 

@@ -1,7 +1,6 @@
 #include "formats/tensorflow/importer.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 
 #include "base/message.hpp"
@@ -32,7 +31,11 @@ ImportOptions normalized(ImportOptions options) {
 // TensorFlow does not say that two open sizes are equal, so each gets a name of its own.
 Shape with_named_sizes(const Shape& shape, std::string owner, bool& has_batch) {
   if (!shape.has_rank()) return shape;
-  std::ranges::replace_if(owner, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  // std::isalnum would depend on the locale.
+  const auto is_alphanumeric = [](char letter) {
+    return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
+  };
+  for (char& letter : owner) letter = is_alphanumeric(letter) ? letter : '_';
   Dims dims = shape.dims();
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
     if (!dims[axis].is_unknown()) continue;

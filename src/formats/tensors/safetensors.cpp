@@ -111,7 +111,7 @@ NamedTensors map_safetensors(const FilePath& path) { return read_safetensors(pat
 SafetensorsBytes::SafetensorsBytes(const NamedTensors& tensors) : parts_(1) {
   if (tensors.contains(kMetadata)) fail("the format reserves the name \"{}\"", kMetadata);
   std::vector<std::string> entries;
-  std::size_t position = 0;
+  std::uint64_t position = 0;
   // The widest elements come first, so that every tensor is aligned for a reader that maps the file.
   for (std::size_t width = 8; width > 0; width /= 2) {
     for (const auto& [name, tensor] : tensors) {

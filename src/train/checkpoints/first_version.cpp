@@ -7,6 +7,7 @@
 #include "base/sizes.hpp"
 #include "graph/builtin.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/producers.hpp"
 #include "graph/reserved_names.hpp"
 #include "graph/scaffold.hpp"
 #include "graph/traversal.hpp"
@@ -28,8 +29,7 @@ void add_running_statistics(NamedTensors& checkpoint, const Task& task, const Fi
   const RunState state = RunState::from_tensors(checkpoint);
   if (options.epochs <= std::ssize(state.history.epochs) || !state.best_values.empty()) return;
   for (const Variable& variable : dependencies({task.loss})) {
-    if (variable.kind() != VariableKind::result || &variable.node().op() != &builtin::batch_norm_layer.record())
-      continue;
+    if (computed_by(variable, builtin::batch_norm_layer) == nullptr) continue;
     for (const BatchNormInput input : {kNormMean, kNormVariance}) {
       const Variable statistic = variable.node().inputs()[input];
       if (statistic.kind() == VariableKind::state)

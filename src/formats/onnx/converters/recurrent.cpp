@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
+#include "formats/file/text.hpp"
 #include "formats/onnx/converters/converters.hpp"
 
 namespace dodiff::onnx {
@@ -48,9 +48,9 @@ std::vector<GateActivation> activations_of(const Call& call) {
   std::size_t alphas = 0;
   std::size_t betas = 0;
   std::vector<GateActivation> all;
-  for (std::string name : call.attribute("activations").texts) {
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    const auto found = std::ranges::find(kActivations, name, &ActivationName::onnx);
+  for (const std::string& name : call.attribute("activations").texts) {
+    const auto found = std::ranges::find_if(
+        kActivations, [&](const ActivationName& known) { return equal_in_any_case(name, known.onnx); });
     if (found == kActivations.end()) fail("the activation \"{}\" is unknown", name);
     all.push_back({.name = std::string(found->own),
                    .alpha = found->parameters > 0 ? next("activation_alpha", alphas, found->alpha) : found->alpha,

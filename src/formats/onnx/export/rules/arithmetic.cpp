@@ -123,7 +123,9 @@ Variable write_right_shift(const Export& op) {
 
 Variable write_rotate_left(const Export& op) {
   const Variable count = bitwise_and(cast(op.input(1), uint64), width_of(op) - 1);
-  return bitwise_or(shifted(op, op.input(0), count, "LEFT"), shifted(op, op.input(0), width_of(op) - count, "RIGHT"));
+  // Each shift writes an ONNX node, and compilers differ in which argument they evaluate first.
+  const Variable high = shifted(op, op.input(0), count, "LEFT");
+  return bitwise_or(high, shifted(op, op.input(0), width_of(op) - count, "RIGHT"));
 }
 
 // Adds neighbouring fields of 1, 2, 4 and more bits.

@@ -6,6 +6,7 @@
 #include "dodiff/ops/shape.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/producers.hpp"
 #include "ops/support/narrow_weights.hpp"
 #include "ops/support/rules.hpp"
 
@@ -29,9 +30,7 @@ Variable zero_points_for_n_bits(const ops::NarrowWeights& weights) {
   const Variable& zeros = weights.zero_points;
   if (!zeros.defined() || weights.layout.bits == 8) return zeros;
   Variable source = zeros;
-  while (source.kind() == VariableKind::result && &source.node().op() == &builtin::reshape.record()) {
-    source = source.node().inputs().front();
-  }
+  while (computed_by(source, builtin::reshape) != nullptr) source = operand_of(source);
   if (zeros.dtype() != uint8 || !constant_value(source).defined()) return cast(zeros, float32);
   const Elements<std::uint8_t> all = constant_value(source).values<std::uint8_t>();
   if (std::ranges::max(all) > 15) return cast(zeros, float32);

@@ -79,7 +79,8 @@ class Resizing {
     }
     const double fill = op_.attribute<double>("fill");
     if (adjoint_ || text("coordinates") != "crop" || fill == 0) return along_each_axis(x);
-    return where(along_each_axis(ones_like(x)) > 0.5, along_each_axis(x), fill);
+    const Variable is_inside = along_each_axis(ones_like(x)) > 0.5;
+    return where(is_inside, along_each_axis(x), fill);
   }
 
  private:
