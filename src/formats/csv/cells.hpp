@@ -16,7 +16,7 @@ using Row = std::span<const std::string_view>;
 // The rows of a text that are not blank.
 class Grid {
  public:
-  // Of the first `limit` rows. With no separator, the one is taken that gives the most rows the same width.
+  // Reads the first `limit` rows. If `separator` is 0, it picks the one that gives the most rows the same width.
   Grid(std::string text, char separator, std::size_t limit = -1);
   Grid(const Grid&) = delete;
   Grid& operator=(const Grid&) = delete;
@@ -56,7 +56,7 @@ bool is_missing(std::string_view cell);
 // A finite number with this decimal mark. Its whole part may be cut into threes by the other mark, by spaces or by
 // apostrophes.
 std::optional<double> to_number(std::string_view cell, char decimal);
-// With either mark.
+// Returns whether the cell is a number with either decimal mark.
 bool is_number(std::string_view cell);
 // The cell with a decimal point and no marks of thousands, or nothing if it cannot be a number.
 std::string plain_number(std::string_view cell, char decimal);

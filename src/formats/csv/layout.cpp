@@ -105,8 +105,9 @@ bool has_names(Row row, Row next, const std::vector<std::string>& wanted) {
   });
 }
 
-// Of the rows above the data: one that has the wanted names, else the fullest one of words that is as wide as the data.
-// Of two such, the first has the names and the second units, unless a blank row parts them.
+// Picks the header among the rows above the data. It prefers a row that has the wanted names, and then the fullest row
+// of words that is as wide as the data. If two rows fit equally, the second is taken to hold units, unless a blank row
+// separates them.
 std::optional<std::size_t> find_header_row(const Grid& grid, const Body& body, const std::vector<std::string>& wanted) {
   std::optional<std::size_t> header;
   std::tuple<bool, bool, std::size_t> best;

@@ -196,8 +196,8 @@ class TableReader {
       --least_width_;
   }
 
-  // That of most of a column's numbers that can be read in only one way, or if it has none, that of the other columns
-  // that are read as numbers. Classes may be codes, so they decide no mark but their own.
+  // Gives each column the decimal mark that most of its unambiguous numbers have. A column with no such numbers takes
+  // the mark of the other numeric columns. Classes may be codes, so they do not affect other columns.
   void find_decimal_marks() {
     const std::vector<bool> is_used = mask_of(used_);
     Sizes leads(layout_.width);  // of the comma over the point

@@ -30,7 +30,8 @@ std::size_t remove_unlocked_temporaries(const std::string& folder) {
   return names.size();
 }
 
-// After listing a large folder, the next saves list none, so that filling a folder with files takes linear time.
+// After a save has listed a large folder, the next saves skip the listing. So filling a folder with files takes linear
+// time.
 void tidy_now_and_then(const std::string& folder) {
   constexpr std::size_t kEntriesPerSave = 1000;
   static std::atomic<std::int64_t> saves_to_skip = 0;

@@ -216,7 +216,7 @@ class GraphReader {
     return names;
   }
 
-  // The file's order, but that an op comes after those which it reads.
+  // Adds the ops in the file's order, except that each comes after the ops that it reads.
   void add_ops_in_order() {
     std::vector<bool> entered(ops_.size());
     std::vector<Visit> path;

@@ -101,7 +101,7 @@ void read_nan_bits(const Json& list, const Tensor& tensor) {
   }
 }
 
-// Nothing, if "nan" reads back as each of them.
+// Returns an empty string if every NaN has the bits that "nan" is read as.
 std::string json_nan_bits_member(const Tensor& tensor) {
   const std::size_t width = size_of(tensor.dtype());
   const std::vector<char*> nans = nans_of(tensor);

@@ -32,7 +32,7 @@ bool starts_as_graph_file(std::string_view head) {
          std::ranges::any_of(graph_file_keys(), [&](const std::string& key) { return take(json_string(key)); });
 }
 
-// As much of a file as shows which weights it names, which is nothing unless it is a graph file.
+// Returns enough of a graph file to show which weights it names. For any other file it returns an empty string.
 std::string text_that_names_weights(const std::string& path) {
   if (!platform::is_regular_file(path)) return {};
   const std::shared_ptr<const Descriptor> file = open_for_reading(path);

@@ -26,7 +26,8 @@ std::optional<std::size_t> axis_at_place(std::int64_t place, std::int64_t baked,
   return std::nullopt;
 }
 
-// For a batch that is merged into an axis of `size` behind `before` elements: the one axis that has its size or that.
+// Handles a batch that is merged into an axis of `size`, with `before` elements in the axes before it. Returns the
+// target axis that has the batch size or that merged size, if exactly one does.
 std::optional<std::size_t> axis_by_size(std::int64_t before, std::int64_t size, std::int64_t baked,
                                         const Sizes& target) {
   std::vector<std::size_t> fitting;

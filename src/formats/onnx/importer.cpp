@@ -85,7 +85,7 @@ class Importer {
         fail(ErrorKind::unsupported, "\"{}\" is not a tensor, and sequences and optionals cannot be fetched", name);
       outputs.push_back(scope_[name].tensor);
     }
-    // Only the first is asked: others may well be statistics of the whole batch.
+    // Only the first output is checked, since the others may be statistics of the whole batch.
     if (options_.outputs.empty()) context_.batch.require_batch_kept(wanted_.front(), outputs.front().shape());
     context_.graph.set_outputs(outputs);
     return context_.graph;

@@ -30,7 +30,7 @@ Variable settled(const Variable& x) {
   const Ids wanted{x.id()};
   for (const Id id : nodes_needed(graph, wanted)) {
     const NodeData& node = graph.nodes[id];
-    // So a small file cannot ask for much memory.
+    // Only these ops are folded, so that a small file cannot ask for much memory.
     if (!node.op->view && !node.op->loop && !node.is(builtin::concatenate)) return x;
     std::vector<Tensor> inputs(node.inputs.size());
     std::ranges::transform(node.inputs, inputs.begin(), value_of);

@@ -24,8 +24,8 @@ bool is_uniform(const Tensor& value) {
   return bytes.substr(width) == bytes.substr(0, bytes.size() - width);
 }
 
-// Whether untrained parameters start so: zeros, or a vector of one number, as a norm's scales and PReLU's slopes do.
-// Parameters of any other value are not equal by chance.
+// Returns whether untrained parameters commonly start with this value: zeros, or a vector that repeats one number, as a
+// norm's scales and PReLU's slopes do. Parameters of any other value are not equal by chance.
 bool is_initial_value(const Tensor& value) {
   if (!is_uniform(value)) return false;
   const auto number = Tensor::borrow(value.dtype(), {}, value.bytes()).item<double>();

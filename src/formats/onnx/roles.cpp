@@ -130,7 +130,7 @@ std::set<std::string_view> running_statistics_of(const GraphProto& graph) {
 std::set<std::string_view> weights_of(const ModelProto& model) {
   Survey survey;
   survey.add(model.graph);
-  // Some exporters write every tensor as a Constant node. These two write none that they train so.
+  // Some exporters write every tensor as a Constant node. PyTorch and dodiff never write a trained tensor that way.
   const bool keeps_them_apart = model.producer == "pytorch" || model.producer == "dodiff";
   const bool are_all_literal = std::ranges::all_of(survey.stored, &StoredValue::doubtful);
   std::set<std::string_view> fixed;

@@ -37,7 +37,7 @@ svg text { font-size: 12px; fill: #4a5565; }
 </style>
 )";
 
-// Beyond these, a matrix cannot be read.
+// A confusion matrix of more classes is too large to read.
 constexpr std::size_t kMostMatrixClasses = 40;
 
 std::string section(std::string_view title, const std::string& body) {

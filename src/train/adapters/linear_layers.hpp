@@ -28,7 +28,7 @@ struct LinearLayer {
   Variable with_matrix(const Variable& operand) const;
 };
 
-// Those of the forward pass, outside branches and loops. An adapter's own products are not among them.
+// Returns the linear layers of the forward pass, outside branches and loops. An adapter's own products are left out.
 std::vector<LinearLayer> linear_layers(const Graph& graph);
 
 // A layer with an adapter, whose result is `layer.result + scale * input downᵀ upᵀ`.

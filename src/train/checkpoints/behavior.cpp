@@ -18,10 +18,12 @@
 namespace dodiff::train {
 namespace {
 
-// Since version 2, ONNX's attention, rotary embeddings and quantised products are imported as these ops.
+// The releases that wrote checkpoints of version 2 imported ONNX's attention, rotary embeddings and quantised products
+// as smaller ops. The importer now builds these ops instead.
 constexpr auto kRespelledOps =
     std::to_array<std::string_view>({"attention", "dequantize", "integer_matmul", "rotary_embedding"});
-// The other ops that either spelling of them has.
+// The ops whose counts may differ between those two imports. The list describes stored checkpoints, so it does not grow
+// when an op is added.
 constexpr auto kSpellingOps = std::to_array<std::string_view>(
     {"add",      "arange",      "cast",   "concatenate", "custom_gradient", "dequantize",
      "divide",   "expand_dims", "full",   "gather",      "floor_divide",    "integer_matmul",
@@ -77,7 +79,7 @@ double LossProbe::loss_of(const std::vector<Tensor>& batch) const {
   try {
     return (*function_)(batch)[0].item<double>();
   } catch (const Error&) {
-    // A bad row is for the step that takes it to report.
+    // The step that reads a bad row reports it.
     return kUnknown;
   }
 }

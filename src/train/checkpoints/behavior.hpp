@@ -12,7 +12,8 @@
 // the losses that it computes, and not by its ops.
 namespace dodiff::train {
 
-// A hash of the library's sources, which the build generates. Only runs that have the same one surely spell alike.
+// Returns a hash of the library's sources, which the build generates. Two runs with the same hash build the same ops
+// from the same model.
 std::string_view source_digest();
 
 // The loss of the first few rows under the model's present values, in training mode and with fixed random draws.
@@ -21,10 +22,10 @@ class LossProbe {
   LossProbe(const Task& task, const Dataset& data, const FitOptions& options);
 
   const std::vector<Tensor>& rows() const { return rows_; }
-  // NaN if it cannot be computed. It changes no stored value.
+  // Returns NaN if the loss cannot be computed. It changes no stored value.
   double loss() const { return loss_of(rows_); }
   double loss_of(const std::vector<Tensor>& batch) const;
-  // Whether two such losses differ by rounding at most.
+  // Returns whether two probed losses differ only by rounding.
   bool agree(double first, double second) const;
 
  private:
@@ -34,12 +35,13 @@ class LossProbe {
   double tolerance_;
 };
 
-// For checkpoints that have no probe. Whether a known change of the importers explains why a checkpoint of that version
-// counted the ops `then`, and the model has `now`.
+// Returns whether a known change of the importers explains why a checkpoint of that version counted the ops `then`,
+// while the model has `now`. It is used for checkpoints that have no probed loss.
 using OpCounts = std::map<std::string, std::string>;
 bool is_known_respelling(std::int64_t version, const OpCounts& then, const OpCounts& now);
 
-// Throws if the model's present values, which are those of the checkpoint, do not bear out the losses that it noted.
+// Throws if the model does not reproduce the losses that the checkpoint recorded. The model must hold the checkpoint's
+// values.
 void require_noted_losses(const RunState& saved, const LossProbe& probe, const Task& task, const Dataset& data,
                           const FitOptions& options);
 

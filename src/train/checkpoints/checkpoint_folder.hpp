@@ -19,7 +19,7 @@ class CheckpointFolder {
   const std::string& path() const { return path_; }
   // Where the earlier checkpoint was put, if one was set aside.
   const std::string& earlier_path() const { return earlier_path_; }
-  // Nothing, if there is no checkpoint.
+  // Returns no tensors if there is no checkpoint.
   NamedTensors load() const;
   void save(const NamedTensors& state);
   bool is_due(std::int64_t steps, bool ends_epoch) const;

@@ -10,7 +10,7 @@
 namespace dodiff::train {
 
 std::string fingerprint(const Tensor& tensor);
-// Of every row, so only for data that is in memory.
+// Reads every row, so use it only for data that is in memory.
 std::string fingerprint(const Dataset& data);
 
 struct ModelFingerprint {
@@ -18,8 +18,8 @@ struct ModelFingerprint {
   std::map<std::string, std::int64_t> op_counts;
   // The values of its constants.
   std::string constants;
-  // Those of the large ones alone, by their number and type, as in "3 of float32[64, 64]". Such constants are the
-  // user's weights, and no release makes them up.
+  // The fingerprints of the large constants, keyed by their count and type, as in "3 of float32[64, 64]". Such
+  // constants are the user's weights, so they are the same in every release.
   std::map<std::string, std::string> weights;
   // Its ops, their attributes and how they are connected. Parameters and state count by name and type, inputs by their
   // place. The names of results, the order in which nodes were added, and identities do not count.

@@ -18,7 +18,7 @@
 namespace dodiff::train {
 namespace {
 
-// State that version 1 lacks, and that is right at its first value.
+// Returns whether version 1 lacks this state. Such state resumes from its initial value.
 bool is_newer_state(const std::string& name) {
   return name == kRandomStateName || name.ends_with("/master") || name.ends_with("/counted") ||
          name.ends_with("/first_weight") || name.ends_with("/extra_weight");
@@ -86,7 +86,7 @@ double loss_under(const NamedTensors& values, const Task& task, const Dataset& d
   return total / static_cast<double>(data.row_count());
 }
 
-// The losses that a checkpoint has noted are all that can show a change of the loss or the data.
+// In version 1, only the recorded losses can show that the loss or the data has changed.
 void check_losses(RunState& state, const NamedTensors& last_values, const Task& task, const Dataset& data,
                   const FitOptions& options) {
   if (state.history.epochs.empty()) return;

@@ -23,8 +23,8 @@ const std::string kTrainedEarlierPrefix = "trained_earlier/";
 // This one is a number.
 const std::string kProbedLoss = "fit/probed_loss";
 
-// A kind of fact: what its keys start with, and the complaint when it differs. That is formatted with the rest of the
-// key, the checkpoint's value and the present one.
+// A kind of fact has a key prefix, and an error message for when the fact differs. The message is formatted with the
+// rest of the key, the saved value and the current value.
 struct FactKind {
   std::string_view key;
   std::string_view complaint;
@@ -183,7 +183,8 @@ void Provenance::require_same_settings(const RunState& saved) const {
   }
 }
 
-// Throws for a difference, unless another release may have spelled the model otherwise. Then it returns the first one.
+// Throws if a fact differs. If the checkpoint is from another release, a difference in how the model is built is not an
+// error, and the first such difference is returned as a message.
 std::string Provenance::compare_facts(const Facts& saved) const {
   const bool is_same_release = value_in(saved, "release") == facts_.at("release");
   std::string respelling;
@@ -241,9 +242,9 @@ void Provenance::add_base(NamedTensors& checkpoint, Facts& saved) const {
   }
 }
 
-// A value that no step updates is taken from the checkpoint if the model has it as the run had it at some time, or
-// still lacks the earlier training that the run built on. If the model has another, that is refused, or where the loss
-// does not read it, as with a learning rate, it is kept.
+// Decides where each value that no step updates comes from. The checkpoint's value is used if the model holds one that
+// the run had at some time, or if the model lacks the earlier training that produced it. Any other value in the model
+// is an error if the loss reads it. Otherwise it is kept, as a new learning rate is.
 void Provenance::settle_untrained_values(NamedTensors& checkpoint, const Facts& saved) {
   const std::set<std::string> read = names_read_by(task_.loss);
   const NamedTensors present = learner_.model().read();

@@ -13,12 +13,13 @@ namespace dodiff::train {
 // What a run is trained on. Its checkpoints record this, and it resumes only from those that agree.
 class Provenance {
  public:
-  // Before the run has changed any value.
+  // Construct it before the run changes any value.
   Provenance(const Task& task, const Dataset& data, const FitOptions& options, const Learner& learner);
 
-  // Adds to a state that has the model's present values what these compute.
+  // Adds the probed loss to `state`, which must hold the model's current values.
   void add_probe(NamedTensors& state) const;
-  // What to save of a run's state: it gains this record, and loses the values that are still those of the base.
+  // Returns the checkpoint for a run's state. It adds this record, and leaves out the untrained values that have not
+  // changed.
   NamedTensors checkpoint_of(NamedTensors state) const;
   // Throws, naming the difference, unless the checkpoint is of this run. Returns it in the present version, with the
   // values that the run is to go on from. It may change the model's values, also if it throws.
@@ -42,9 +43,9 @@ class Provenance {
   Facts facts_;
   // The fingerprints, at the start of the run, of the stored values that no step updates. A listener may change them.
   Facts first_values_;
-  // Those of them that earlier training produced. Nothing else may hold these, so checkpoints do.
+  // The names of those values that earlier training produced. No file may hold them, so checkpoints include them.
   std::set<std::string> trained_earlier_;
-  // The others, as long as they have those fingerprints. The user has them, so checkpoints leave them out.
+  // The other untrained values, while they match their fingerprints. The user has them, so checkpoints leave them out.
   NamedTensors base_;
 };
 

@@ -24,7 +24,7 @@ struct RunState {
   bool is_full_batch = false;
   // The seed that the graph's random state gets back at the end.
   std::uint64_t graph_seed = 0;
-  // Of the epoch under way. Without a tally, its loss is the mean by rows of its steps' losses.
+  // The progress of the current epoch. Without a tally, its loss is the mean of its steps' losses, weighted by rows.
   std::int64_t rows_done = 0;
   double loss_sum = 0;
   Tally tally{};
@@ -41,7 +41,7 @@ struct RunState {
   void arrange_tally(Sizes order);
 
   NamedTensors to_tensors() const;
-  // Throws if the tensors are no checkpoint. Fields that version 1 lacks keep their defaults.
+  // Throws if the tensors are not a checkpoint. Fields that version 1 lacks keep their defaults.
   static RunState from_tensors(const NamedTensors& tensors);
 };
 

@@ -42,7 +42,7 @@ double fan_of(const InitRequest& request, Fan fan) {
 }
 
 Tensor truncated_normal(const InitRequest& request, double deviation) {
-  // That of a standard normal distribution between -2 and 2.
+  // The standard deviation of a standard normal distribution that is truncated to [-2, 2].
   constexpr double kCutDeviation = 0.87962566103423978;
   const double width = deviation / kCutDeviation;
   // Rounding to the requested type must not carry a draw past the cut.

@@ -45,7 +45,7 @@ class Store {
   Variable weights(std::string_view role, const InitRequest& request, const Initializer& own) const {
     return stored(role, request, options_.init ? options_.init : own, VariableKind::parameter);
   }
-  // No variable if the options want none.
+  // Returns an undefined variable if the options ask for no bias.
   Variable bias(std::string_view role, const Sizes& shape, const Initializer& initializer = init::constant(0)) const {
     return options_.bias ? stored(role, {.shape = shape}, initializer, VariableKind::parameter) : Variable();
   }

@@ -27,7 +27,7 @@ namespace {
 // Large enough that a message's latency does not matter.
 constexpr std::size_t kBucketBytes = std::size_t{16} << 20U;
 
-// What the learners share that apply an optimiser's updates to each batch.
+// The base class of the learners that apply an optimiser's updates after each batch.
 class BatchLearner : public Learner {
  protected:
   BatchLearner(const Task& task, const Dataset& data) : Learner(task.loss.graph()), data_(data) {}
@@ -107,7 +107,7 @@ class LocalLearner : public BatchLearner {
     return all;
   }
 
-  // The loss of the last batch, if it is NaN only because no row counts.
+  // Returns the lenient loss of the last batch if its loss is NaN only because no row counts, and otherwise `loss`.
   double excused(double loss) const {
     return std::isnan(formula_->loss(tally_)) ? formula_->lenient_loss(tally_) : loss;
   }
@@ -257,7 +257,7 @@ class ParallelLearner : public BatchLearner {
   std::size_t part_count_ = 0;
   std::vector<TensorType> bucket_types_;
   bool draws_ = false;
-  // Of the last step.
+  // The slopes of the last step.
   std::vector<Tensor> slopes_;
 };
 

@@ -34,35 +34,35 @@ class Learner {
   Learner& operator=(const Learner&) = delete;
   virtual ~Learner() = default;
 
-  // What the data's source is told about the next steps.
+  // Sets the epoch and the seed that the next steps pass to the batch source.
   void set_epoch(std::int64_t epoch, std::uint64_t seed) {
     epoch_ = epoch;
     epoch_seed_ = seed;
   }
   // Learns from the whole batch of all ranks. Returns nothing once it can go no further.
   virtual std::optional<StepResult> step(Rows rows, Window window) = 0;
-  // After such a step, whether that is because it has reached a minimum.
+  // After `step` has returned nothing, tells whether it stopped at a minimum.
   virtual bool has_converged() const { return false; }
-  // Of this rank's work. It may change stored values.
+  // Profiles this rank's work. It may change stored values.
   virtual Profile profile(Rows rows) const = 0;
   // Applies any gradients that have accumulated. It runs a step on these rows, but learns nothing from them.
   void close_window(Rows rows);
 
-  // What it keeps outside `stored`.
+  // Returns the state that the learner keeps outside `stored`.
   virtual NamedTensors state() const { return {}; }
   virtual void restore(const NamedTensors& /*state*/) {}
 
   // Null if a step takes all rows.
   virtual const LossFormula* formula() const { return nullptr; }
-  // Of the last step, for that formula.
+  // Returns the tally of the last step, for `formula`.
   const Tally& tally() const { return tally_; }
 
-  // The model's values, and those with the optimiser's.
+  // `model` has the model's values. `stored` has those and the optimiser's state.
   const StoredValues& model() const { return model_; }
   const StoredValues& stored() const { return stored_; }
   // The names of the values that a step updates.
   const std::set<std::string>& updated() const { return updated_; }
-  // Batch statistics need two.
+  // Returns the smallest batch that a step accepts. Batch statistics need two rows.
   std::int64_t least_rows() const { return least_rows_; }
 
  protected:

@@ -10,7 +10,7 @@ namespace dodiff {
 namespace train {
 namespace {
 
-// One that every rank is throwing.
+// An error that every rank is already throwing.
 class SharedError : public Error {
  public:
   using Error::Error;

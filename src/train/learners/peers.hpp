@@ -23,12 +23,13 @@ class Peers {
   void together(const std::function<void()>& action) const;
   // Sums the tensors in place, and returns the sum of `number`.
   double sum(double number, std::span<const Tensor> tensors = {}) const;
-  // Every rank's `size` numbers. An empty list stands for zeros.
+  // Returns the `size` numbers of every rank. An empty `own` stands for zeros.
   std::vector<std::vector<double>> gather(const std::vector<double>& own, std::size_t size) const;
-  // Those of `root`.
+  // Broadcasts the tensors of `root` to every rank.
   NamedTensors share(const NamedTensors& tensors, int root = 0) const;
 
-  // A rank's part of some rows. Parts differ by at most one row; last ranks get none rather than any under `least`.
+  // Returns this rank's part of the rows. Parts differ by at most one row. If they would have fewer than `least` rows,
+  // the last ranks get none.
   std::span<const std::int64_t> part_of(std::span<const std::int64_t> rows, std::int64_t least = 1) const;
 
  private:

@@ -26,11 +26,12 @@ class StoredValues {
   StoredValues() = default;
   explicit StoredValues(const Graph& graph);
 
-  // Under their names behind `prefix`. Nothing is copied: a step writes to a spare tensor while the old one is held.
+  // Returns the values, with `prefix` before each name. Nothing is copied: a step writes to a spare tensor while the
+  // old one is held.
   NamedTensors read(const std::string& prefix = {}) const;
-  // Throws unless the tensors behind `prefix` are exactly these variables'.
+  // Throws unless the tensors whose names start with `prefix` have exactly these variables' names and types.
   void require_fit(const NamedTensors& tensors, const std::string& prefix = {}) const;
-  // Makes that check before it changes any.
+  // Calls `require_fit`, and then writes the values.
   void write(const NamedTensors& tensors, const std::string& prefix = {}) const;
 
   // As `read` and `write`, in a fixed order, and with no allocation once `values` has its size.
@@ -59,7 +60,7 @@ class StoredValues {
   std::shared_ptr<Cell> random_state_;
 };
 
-// At its end, puts a graph's random state back where it was.
+// Restores a graph's random state when it is destroyed.
 class SameDraws {
  public:
   explicit SameDraws(const Graph& graph);

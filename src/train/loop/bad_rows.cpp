@@ -44,7 +44,7 @@ class RowSearch {
     return {};
   }
 
-  // Such as `NaN in "x"`, or empty.
+  // Returns a description such as `NaN in "x"`, or an empty string if the row is finite.
   std::string bad_value_in(std::int64_t row) const {
     const std::vector<Tensor> tensors = failure_.data.batch(Sizes{row}, failure_.epoch, failure_.seed);
     for (std::size_t index = 0; index < std::min(tensors.size(), task_.inputs.size()); ++index) {
@@ -63,7 +63,8 @@ class RowSearch {
   }
 
  private:
-  // NaN if they fail in any way. They are repeated to fill a batch, which may be the only size that the graph takes.
+  // Returns NaN if the rows fail in any way. They are repeated to fill a batch, since the graph may take only that
+  // size.
   double loss_of(std::span<const std::int64_t> rows) const {
     Sizes filled(failure_.batch);
     for (std::size_t at = 0; at < filled.size(); ++at) filled[at] = rows[at % rows.size()];

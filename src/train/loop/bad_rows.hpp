@@ -17,9 +17,9 @@ struct Failure {
   // The rows that it ran on, and how many of them at a time.
   std::span<const std::int64_t> rows;
   std::int64_t batch;
-  // Those whose gradients must be finite too.
+  // The parameters whose gradients must be finite too.
   Variables parameters;
-  // What the data's source was told.
+  // The epoch and the seed that the batch source was given.
   std::int64_t epoch = 0;
   std::uint64_t seed = 0;
 };

@@ -127,7 +127,7 @@ class Run {
     }
   }
 
-  // From the checkpoint, or else from the values of rank 0.
+  // Starts from the checkpoint, or else from the values of rank 0.
   void start() {
     NamedTensors saved = folder_ && options_.checkpoints.resume ? folder_->load() : NamedTensors();
     const std::string checkpoint = "the checkpoint in " + options_.checkpoints.folder;

@@ -62,7 +62,7 @@ class LossExpander {
     return nodes;
   }
 
-  // Nothing, if the node stays as it is.
+  // Returns no variables if the node stays as it is.
   Variables spelled_out(const NodeData& node, Replay& replay) {
     const auto has_rows = [&](Id input) { return flow_[input].role == Role::rows; };
     if (std::ranges::none_of(node.operands(), has_rows) || flow_.counts_rows(node.first_output)) return {};

@@ -34,7 +34,7 @@ class LossFormula {
   // depends on when their nodes were added, which differs between compilers for a loss such as `f(x) + g(x)`.
   Sizes tally_order() const;
 
-  // From a batch's values of LossParts::outputs.
+  // Fills `tally` from a batch's values of LossParts::outputs.
   void measure(std::span<const Tensor> outputs, std::size_t rows, Tally& tally) const;
   void add(Tally& total, std::span<const double> more) const;
   Tally total(std::span<const Tally> tallies) const;

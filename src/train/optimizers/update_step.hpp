@@ -34,7 +34,7 @@ class Step {
   Step(Call& call, const OptimizerState::Group& group);
 
   const Variable& rate() const { return rate_; }
-  // Counts from 1.
+  // Returns the step's number, counted from 1.
   const Variable& number();
   // 1 - decay^number, without cancellation.
   Variable correction(double decay);

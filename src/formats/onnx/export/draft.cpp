@@ -20,7 +20,7 @@ constexpr std::size_t kLeastExternalBytes = 1024;
 // A runtime may map a large tensor, which needs an offset that suits every system's pages.
 constexpr std::size_t kMappedBytes = std::size_t{1} << 20U;
 constexpr std::size_t kMappedAlignment = std::size_t{1} << 16U;
-// That of ONNX Runtime's own ops, whose names in a draft start with it.
+// The domain of ONNX Runtime's own ops. In a draft, their names start with it.
 constexpr std::string_view kContribDomain = "com.microsoft";
 
 enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kGraph = 5, kInts = 7 };

@@ -17,7 +17,7 @@ Variable native_or(const Export& op) {
   return op.dtype() == float32 ? op.onnx(op.op().onnx_name, op.inputs()) : kFormula(op.input(0));
 }
 
-// float32's angle, and the tangent of its error, which is too small to differ from the error.
+// Computes the angle in float32, and adds the tangent of its error. The error is so small that it equals its tangent.
 Variable refined_atan(const Variable& x) {
   const Variable slope = clip(x, -1e30, 1e30);
   const Variable angle = cast(atan(cast(slope, float32)), float64);
