@@ -30,7 +30,8 @@ std::size_t remove_unlocked_temporaries(const std::string& folder) {
   return names.size();
 }
 
-// After listing a large folder, the next saves list none, so that filling a folder with files takes linear time.
+// After a save has listed a large folder, the next saves skip the listing. So filling a folder with files takes linear
+// time.
 void tidy_now_and_then(const std::string& folder) {
   constexpr std::size_t kEntriesPerSave = 1000;
   static std::atomic<std::int64_t> saves_to_skip = 0;
@@ -40,7 +41,7 @@ void tidy_now_and_then(const std::string& folder) {
 }  // namespace
 
 StagedFile::StagedFile(std::string target) : target_(std::move(target)), folder_(platform::path_beside(target_, ".")) {
-  if (platform::file_name(target_).empty()) fail("cannot write it: that is no file's name");
+  if (platform::file_name(target_).empty()) fail("cannot write it: the path does not end in a file name");
   tidy_now_and_then(folder_);
   // Until it is locked, another saver may take it for abandoned.
   do {

@@ -7,6 +7,7 @@
 #include "base/sizes.hpp"
 #include "graph/builtin.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/producers.hpp"
 #include "graph/reserved_names.hpp"
 #include "graph/scaffold.hpp"
 #include "graph/traversal.hpp"
@@ -17,7 +18,7 @@
 namespace dodiff::train {
 namespace {
 
-// State that version 1 lacks, and that is right at its first value.
+// Returns whether version 1 lacks this state. Such state resumes from its initial value.
 bool is_newer_state(const std::string& name) {
   return name == kRandomStateName || name.ends_with("/master") || name.ends_with("/counted") ||
          name.ends_with("/first_weight") || name.ends_with("/extra_weight");
@@ -28,8 +29,7 @@ void add_running_statistics(NamedTensors& checkpoint, const Task& task, const Fi
   const RunState state = RunState::from_tensors(checkpoint);
   if (options.epochs <= std::ssize(state.history.epochs) || !state.best_values.empty()) return;
   for (const Variable& variable : dependencies({task.loss})) {
-    if (variable.kind() != VariableKind::result || &variable.node().op() != &builtin::batch_norm_layer.record())
-      continue;
+    if (computed_by(variable, builtin::batch_norm_layer) == nullptr) continue;
     for (const BatchNormInput input : {kNormMean, kNormVariance}) {
       const Variable statistic = variable.node().inputs()[input];
       if (statistic.kind() == VariableKind::state)
@@ -86,7 +86,7 @@ double loss_under(const NamedTensors& values, const Task& task, const Dataset& d
   return total / static_cast<double>(data.row_count());
 }
 
-// The losses that a checkpoint has noted are all that can show a change of the loss or the data.
+// In version 1, only the recorded losses can show that the loss or the data has changed.
 void check_losses(RunState& state, const NamedTensors& last_values, const Task& task, const Dataset& data,
                   const FitOptions& options) {
   if (state.history.epochs.empty()) return;

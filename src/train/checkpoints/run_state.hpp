@@ -24,10 +24,12 @@ struct RunState {
   bool is_full_batch = false;
   // The seed that the graph's random state gets back at the end.
   std::uint64_t graph_seed = 0;
-  // Of the epoch under way. Without a tally, its loss is the mean by rows of its steps' losses.
+  // The progress of the current epoch. Without a tally, its loss is the mean of its steps' losses, weighted by rows.
   std::int64_t rows_done = 0;
   double loss_sum = 0;
   Tally tally{};
+  // LossFormula::tally_order of the run that wrote the tally. It is empty if the checkpoint does not record it.
+  Sizes tally_order{};
   double seconds = 0;
   // For early stopping, which passes over the epochs before `first_watched`.
   std::int64_t first_watched = 0;
@@ -35,8 +37,11 @@ struct RunState {
   std::int64_t stale_epochs = 0;
   NamedTensors best_values{};
 
+  // Rearranges the tally for a formula whose tally_order is `order`.
+  void arrange_tally(Sizes order);
+
   NamedTensors to_tensors() const;
-  // Throws if the tensors are no checkpoint. Fields that version 1 lacks keep their defaults.
+  // Throws if the tensors are not a checkpoint. Fields that version 1 lacks keep their defaults.
   static RunState from_tensors(const NamedTensors& tensors);
 };
 
