@@ -13,14 +13,15 @@ namespace dd = dodiff;
 
 namespace {
 
+using Path = std::filesystem::path;
 using Tokens = std::vector<std::int64_t>;
 
 constexpr std::int64_t kLength = 32;
 
-Tokens read_tokens(const std::string& path) {
-  if (path.ends_with(".npy")) return dd::load_npy(path).to_vector<std::int64_t>();
+Tokens read_tokens(const Path& path) {
+  if (path.extension() == ".npy") return dd::load_npy(path).to_vector<std::int64_t>();
   std::ifstream file(path, std::ios::binary);
-  if (!file) throw dd::Error(path + ": cannot open it");
+  if (!file) throw dd::Error(path.string() + ": cannot open it");
   Tokens tokens;
   for (int byte = file.get(); byte != EOF; byte = file.get()) tokens.push_back(byte);
   return tokens;
@@ -100,8 +101,8 @@ struct LanguageModel {
 };
 
 struct Job {
-  std::string model{};
-  std::string text{};
+  Path model{};
+  Path text{};
   std::string output{};
   dd::WeightFormat format = dd::WeightFormat::int4;
   std::vector<std::string> layers{"*_proj"};
@@ -137,7 +138,7 @@ bool fine_tune(const Job& job) {
 }
 
 // Writes sentences that take one word from each list.
-void write_sentences(const std::string& path, const std::vector<std::vector<std::string>>& words, int count) {
+void write_sentences(const Path& path, const std::vector<std::vector<std::string>>& words, int count) {
   std::ofstream file(path);
   std::minstd_rand random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp, bugprone-random-generator-seed): runs repeat
   for (int sentence = 0; sentence < count; ++sentence) {
@@ -161,7 +162,7 @@ dd::Variable transformer_block(dd::Variable h, const std::string& name) {
   return h + dense(gelu(dense(dd::layers::layer_norm(h, name + "mlp_norm"), "up_proj", 2 * width)), "down_proj", width);
 }
 
-void train_base(const std::string& text, const std::string& path) {
+void train_base(const Path& text, const Path& path) {
   constexpr std::int64_t kWidth = 64;
   const dd::Graph g;
   const auto tokens = g.placeholder("input_ids", dd::int64, {"batch", kLength});
@@ -178,7 +179,9 @@ void train_base(const std::string& text, const std::string& path) {
 bool demonstrate() {
   const auto folder = std::filesystem::temp_directory_path() / ("adapters-" + std::to_string(std::random_device()()));
   std::filesystem::create_directory(folder);
-  Job job{.model = folder / "base.onnx", .text = folder / "ships.txt", .output = folder / "tuned.onnx"};
+  Job job{.model = folder / "base.onnx",
+          .text = folder / "ships.txt",
+          .output = dd::FilePath(folder / "tuned.onnx").string()};
   write_sentences(folder / "animals.txt",
                   {{"the", "a"},
                    {"quick", "lazy", "brown", "wise"},
