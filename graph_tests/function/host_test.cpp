@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cfenv>
 #include <future>
+#include <limits>
 
 #include "compiler/model.hpp"
 #include "dodiff/control_flow.hpp"
@@ -19,6 +20,7 @@
 #include "dodiff/ops/reductions.hpp"
 #include "runtime/threads.hpp"
 #include "support/system.hpp"
+#include "support/threads.hpp"
 
 namespace dodiff::testing {
 namespace {
@@ -89,15 +91,12 @@ TEST_CASE("host threads that each have a team train shared parameters as one thr
     const Function step =
         compile({model.x}, {}, {{model.w, model.w - grad(mean(model.y), model.w)}}, {.threads = threads});
     const Function read = model.function({.threads = threads});
-    const auto train = [&] {
+    on_threads(hosts, [&](int /*host*/) {
       for (int call = 0; call < kHosts * kSteps / hosts; ++call) {
         step(model.batch);
         read(model.batch);
       }
-    };
-    std::vector<std::future<void>> running(static_cast<std::size_t>(hosts));
-    for (std::future<void>& host : running) host = std::async(std::launch::async, train);
-    for (std::future<void>& host : running) host.get();
+    });
     return model.w.value();
   };
   CHECK(same_bits(trained(kHosts, 2), trained(1, 1)));
@@ -133,7 +132,7 @@ TEST_CASE("a call goes on alone if the system refuses it threads", "[host]") {
     pthread_attr_t impossible;
     pthread_getattr_default_np(&usual);
     pthread_attr_init(&impossible);
-    pthread_attr_setstacksize(&impossible, std::size_t{1} << 60U);
+    pthread_attr_setstacksize(&impossible, std::numeric_limits<std::size_t>::max() / 64 * 63);
     pthread_setattr_default_np(&impossible);
     result = function(model.batch)[0];
     pthread_setattr_default_np(&usual);

@@ -47,7 +47,7 @@ TEST_CASE("every interruption is noted, and then the earlier handler returns") {
 TEST_CASE("peak memory is in bytes") {
   const std::string block(std::size_t{64} << 20U, 'x');
   CHECK(peak_resident_bytes() > std::ssize(block));
-  CHECK(peak_resident_bytes() < 64 * std::ssize(block));
+  CHECK(peak_resident_bytes() < std::int64_t{64} * std::ssize(block));
 }
 
 }  // namespace
