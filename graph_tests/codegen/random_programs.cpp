@@ -14,6 +14,7 @@ using enum Opcode;
 
 constexpr std::array kIntegerTypes{int8, int16, int32, int64, uint8, uint16, uint32, uint64};
 
+// No two arguments of a call draw numbers, since compilers evaluate them in different orders.
 class Generator {
  public:
   Generator(std::uint64_t seed, std::int64_t lanes, Type lane_type)
@@ -69,9 +70,11 @@ class Generator {
 
   Value some_mask(Type type) {
     const Opcode op = std::array{less, less_equal, equal, not_equal, Opcode::below}[below(type == Type::i64 ? 5 : 4)];
-    const Value mask = code_.binary(op, pick(type), below(4) == 0 ? some_constant(type) : pick(type));
+    const Value left = pick(type);
+    const Value mask = code_.binary(op, left, below(4) == 0 ? some_constant(type) : pick(type));
     if (below(4) != 0) return mask;
-    return code_.binary(std::array{bit_and, bit_or, bit_xor, bit_and_not}[below(4)], mask, some_mask(type));
+    const Opcode join = std::array{bit_and, bit_or, bit_xor, bit_and_not}[below(4)];
+    return code_.binary(join, mask, some_mask(type));
   }
 
   Value some_integer() {
@@ -161,7 +164,8 @@ class Generator {
         add_store(pick(type));
       } else if (choice < 15) {
         const Value mask = some_mask(has_lanes() ? type : some_type());
-        keep(code_.select(mask, pick(type), pick(type)));
+        const Value if_true = pick(type);
+        keep(code_.select(mask, if_true, pick(type)));
       } else if (choice < 18 && !has_lanes()) {
         keep(code_.convert(type, pick(some_type())));
       } else {

@@ -72,7 +72,10 @@ class RandomScalars {
         const Variables next = inside(given, depth);
         return {next, {below(2) == 0 ? carries[1] : next[1]}};
       };
-      const ScanResult loop = scan(body, state(), {table()}, {.reverse = below(2) == 0});
+      // As arguments, these would be drawn in an order that depends on the compiler.
+      const Variables initial = state();
+      const Variable rows = table();
+      const ScanResult loop = scan(body, initial, {rows}, {.reverse = below(2) == 0});
       scope_.tables.push_back(loop.outputs[0]);
       keep(loop.carries);
     } else {

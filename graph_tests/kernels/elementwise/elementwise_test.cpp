@@ -11,6 +11,7 @@
 #include "support/catch.hpp"
 #include "support/instruction_sets.hpp"
 #include "support/system.hpp"
+#include "train/seeds.hpp"
 
 namespace dodiff::kernels {
 namespace {
@@ -155,8 +156,8 @@ TEMPLATE_TEST_CASE("pow is within 4 ulp, also where the exponent magnifies the l
 
 TEMPLATE_TEST_CASE("atan2 is within 4 ulp, and quotients and remainders are exact", "[elementwise]", float, double) {
   std::vector<TestType> as = arguments<TestType>();
-  std::vector<TestType> bs = as;
-  std::ranges::shuffle(bs, std::mt19937(1));
+  std::vector<TestType> bs;
+  for (const std::int64_t index : train::shuffled_rows(std::ssize(as), 1)) bs.push_back(as[index]);
   for (const TestType a : special_values<TestType>()) {
     for (const TestType b : special_values<TestType>()) {
       // The second pair's quotient is next to a whole number.

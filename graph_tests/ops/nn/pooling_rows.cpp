@@ -1,23 +1,23 @@
 #include <algorithm>
-#include <numeric>
-#include <random>
 #include <utility>
 
 #include "ops/nn/pooling_reference.hpp"
 #include "ops/table/op_table.hpp"
+#include "train/seeds.hpp"
 
 namespace dodiff::testing {
 namespace {
 
 // Elements that stay apart from each other and from zero, even in float16.
 Tensor distinct(const Sizes& shape) {
-  Tensor x = Tensor::empty(float64, shape);
-  const Elements<double> values = x.values<double>();
-  const std::size_t half = values.size() / 2;
-  std::iota(values.begin(), values.end(), 0.5 - static_cast<double>(half));
-  for (double& value : values) value = value / 64 + (value < 0 ? -0.25 : 0.25);
-  std::ranges::shuffle(values, std::mt19937(static_cast<unsigned>(values.size())));
-  return x;
+  const std::int64_t count = product(shape);
+  const std::int64_t half = count / 2;
+  std::vector<double> values;
+  for (const std::int64_t rank : train::shuffled_rows(count, static_cast<std::uint64_t>(count))) {
+    const double centered = static_cast<double>(rank - half) + 0.5;
+    values.push_back(centered / 64 + (centered < 0 ? -0.25 : 0.25));
+  }
+  return {shape, values};
 }
 
 OpCase pool_case(const Tensor& x, const PoolReference& pool) {
