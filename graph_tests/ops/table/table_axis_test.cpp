@@ -2,6 +2,7 @@
 
 #include "dodiff/eval.hpp"
 #include "ops/table/op_trial.hpp"
+#include "ops/table/row_node.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 
@@ -49,17 +50,11 @@ TEST_CASE("an op computed in the parts that its axis map names gives the whole r
     const Tensors outputs = run_op(row.op, row.inputs, row.attributes);
     TensorTypes types;
     for (const Tensor& output : outputs) types.push_back(output.type());
-    std::vector<Facts> facts;
-    for (const Tensor& input : row.inputs) facts.push_back({.type = input.type()});
-    std::vector<const Facts*> pointers;
-    pointers.reserve(facts.size());
-    for (const Facts& input : facts) pointers.push_back(&input);
-    const std::vector<Attribute> attributes = declared_attributes(row);
-    const InferContext node(OpContext(op, attributes), pointers);
+    const RowNode node(row);
 
     for (std::size_t input = 0; input < row.inputs.size(); ++input) {
       for (int axis = 0; axis < row.inputs[input].rank(); ++axis) {
-        const std::optional<AxisMap> map = op.map_axis({node, types, input, axis});
+        const std::optional<AxisMap> map = op.map_axis({node.context(), types, input, axis});
         if (!map || !can_be_halved(row.inputs, map->inputs) || !can_be_halved(outputs, map->outputs)) continue;
         CAPTURE(input, axis);
         if (map->inputs[input] == axis) check_halves(row, outputs, *map);

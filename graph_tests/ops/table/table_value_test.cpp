@@ -3,6 +3,7 @@
 #include "base/message.hpp"
 #include "base/sizes.hpp"
 #include "ops/table/op_trial.hpp"
+#include "ops/table/row_node.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/instruction_sets.hpp"
@@ -223,14 +224,9 @@ TEST_CASE("permute rules agree with real transposes", "[table][permute]") {
     const auto has_rank = [rank](const Tensor& tensor) { return tensor.rank() == rank; };
     if (rank < 2 || !std::ranges::all_of(row.inputs, has_rank) || !std::ranges::all_of(outputs, has_rank)) return;
 
-    std::vector<Facts> facts;
-    for (const Tensor& input : row.inputs) facts.push_back({.type = input.type()});
-    std::vector<const Facts*> pointers;
-    pointers.reserve(facts.size());
-    for (const Facts& input : facts) pointers.push_back(&input);
-    const std::vector<Attribute> attributes = declared_attributes(row);
+    const RowNode node(row);
     for (const Sizes& axes : some_permutations(rank)) {
-      const std::optional<Attributes> changed = op.permute(InferContext(OpContext(op, attributes), pointers), axes);
+      const std::optional<Attributes> changed = op.permute(node.context(), axes);
       if (!changed) continue;
       INFO("axes " << Text(axes).value);
       CHECK(close(run_op(row.op, transposed(row.inputs, axes), *changed), transposed(outputs, axes)));

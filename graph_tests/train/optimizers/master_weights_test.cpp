@@ -1,15 +1,9 @@
 #include "dodiff/dodiff.hpp"
 #include "support/catch.hpp"
+#include "train/optimizers/steps.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-double number(const Variable& stored) { return stored.value().item<double>(); }
-
-void take_steps(int count, const Updates& updates) {
-  const Function step = compile({}, {}, updates);
-  for (int i = 0; i < count; ++i) step();
-}
 
 // A user's optimiser, which computes in its parameters' type.
 struct Descent {

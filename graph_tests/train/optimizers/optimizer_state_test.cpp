@@ -3,16 +3,10 @@
 #include "support/close.hpp"
 #include "support/paths.hpp"
 #include "support/tensors.hpp"
+#include "train/optimizers/steps.hpp"
 
 namespace dodiff::testing {
 namespace {
-
-double number(const Variable& stored) { return stored.value().item<double>(); }
-
-void take_steps(int count, const Updates& updates) {
-  const Function step = compile({}, {}, updates);
-  for (int i = 0; i < count; ++i) step();
-}
 
 Graph rising() {
   const Graph graph;
