@@ -10,7 +10,7 @@ status=0
 # expect FILE TEXT [CULPRIT]: with no culprit the text is allowed.
 expect() {
   local tree output code=0
-  tree=$(mktemp -d -p "$scratch")
+  tree=$(mktemp -d "$scratch/XXXXXX")
   mkdir -p "$tree/$(dirname "$1")"
   printf '%s\n' "$2" >"$tree/$1"
   output=$("$check" "$tree") || code=$?

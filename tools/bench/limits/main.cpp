@@ -72,8 +72,8 @@ class TreeNetwork {
  private:
   Tensor weights_ = drawn({16, 16});
   Tensor word_ = drawn({1, 16});
-  std::minstd_rand
-      engine_;  // NOLINT(cert-msc32-c, cert-msc51-cpp, *-random-generator-seed): every run has the same trees
+  // NOLINTNEXTLINE(cert-msc32-c, cert-msc51-cpp, *-random-generator-seed): every run has the same trees
+  std::minstd_rand engine_;
 };
 
 void measure_trees(const Options& options) {
@@ -329,4 +329,7 @@ int run_all(int argc, char** argv) {
 }  // namespace
 }  // namespace dodiff::tools
 
-int main(int argc, char** argv) { return dodiff::tools::run_all(argc, argv); }
+int main(int argc, char** argv) try { return dodiff::tools::run_all(argc, argv); } catch (const std::exception& error) {
+  fmt::print(stderr, "dodiff_limits: {}\n", error.what());
+  return 1;
+}

@@ -1,5 +1,5 @@
-// Times training steps of graph networks on large random graphs, for beside_torch.py. It prints a JSON line, and writes
-// the parameters and the inputs to a file so that PyTorch can do the same work.
+// Times training steps of graph networks on large random graphs, for networks_beside_torch.py. It prints a JSON line,
+// and writes the parameters and the inputs to a file so that PyTorch can do the same work.
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
