@@ -20,9 +20,24 @@ struct PrintState {
   std::shared_ptr<const PrintSink> sink;
 };
 
+// The state is never destroyed: a function may be called from a static destructor. Only the sink is dropped at exit,
+// since it may own a file that must be flushed.
+struct SinkAtExit {
+  ~SinkAtExit() {
+    std::shared_ptr<const PrintSink> last;
+    const std::scoped_lock lock(state->mutex);
+    state->sink.swap(last);
+  }
+
+  PrintState* state = new PrintState;
+};
+
 PrintState& print_state() {
-  static PrintState state;
-  return state;
+  static PrintState* const state = [] {
+    static const SinkAtExit owner;
+    return owner.state;
+  }();
+  return *state;
 }
 
 std::shared_ptr<const PrintSink> current_sink() {
