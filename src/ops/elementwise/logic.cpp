@@ -55,7 +55,7 @@ std::optional<Dims> cast_contents(const InferContext& op) {
 
 void add_cast(OpDefs& all) {
   OpDef& record =
-      add_elementwise(all, {"cast", "Converts the elements to the type `to`.", "Cast", "Cast", {"SDBaseOps.castTo"}},
+      add_elementwise(all, {"cast", "Converts the elements to the type `dtype`.", "Cast", "Cast", {"SDBaseOps.castTo"}},
                       Takes::anything, 1, [](const DiffContext& op) -> Gradients {
                         const DType from = op.input(0).dtype();
                         if (!is_floating(from) || !is_floating(op.attribute<DType>("dtype"))) return {};
