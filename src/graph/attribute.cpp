@@ -107,7 +107,7 @@ bool Attribute::operator==(const Attribute& other) const {
       return value == std::get<T>(other.value_);
     }
   };
-  return kind() == other.kind() && std::visit(equals, value_);
+  return std::visit(equals, value_);
 }
 
 std::string to_string(const Attribute& attribute) {

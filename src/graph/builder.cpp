@@ -108,7 +108,7 @@ void attach_attributes(GraphData& graph, NodeData& node) {
   }
 }
 
-// A graph knows the streams and the depth of everything inside it.
+// Updates the graph's next random stream and its nesting depth for a new node.
 void absorb(GraphData& graph, const NodeData& node) {
   for (const Attribute& attribute : node.attributes) {
     if (attribute.kind() != AttributeKind::subgraph) continue;

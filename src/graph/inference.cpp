@@ -73,7 +73,7 @@ std::optional<Dims> result_contents(const InferContext& op, const TensorType& ty
   return std::nullopt;
 }
 
-// A message that names none of the inputs gets them all.
+// Rethrows the error. If its message names none of the inputs, this appends a list of them.
 [[noreturn]] void rethrow_with_inputs(const InferContext& op, const Error& error) {
   const std::string_view text = error.what();
   std::vector<std::string> inputs;

@@ -88,7 +88,7 @@ struct TracedBranch {
     });
   }
 
-  // Those of the closed subgraph are only asked for their types.
+  // The variables among these belong to the closed subgraph, so only their types may be read.
   Variables results;
   Closure closure;
 };

@@ -16,6 +16,27 @@ bool is_part_of(Dim atom, const Shape& table) {
          });
 }
 
+// A rough number of elements, for comparing a value with a table. A size that is not static counts as large if the
+// table has it too.
+double rough_count(const Shape& shape, const Shape& table) {
+  constexpr double kTableSize = 1 << 20;
+  constexpr double kOtherSize = 64;
+  const auto rough_size = [&](Dim dim) {
+    if (dim.is_static()) return static_cast<double>(dim.size());
+    if (dim.is_unknown() || std::ranges::count(table.dims(), dim) > 0) return kTableSize;
+    double size = 0;
+    for (const DimTerm& term : terms_of(dim)) {
+      auto part = static_cast<double>(term.coefficient);
+      for (const Dim atom : term.atoms) part *= is_part_of(atom, table) ? kTableSize : kOtherSize;
+      size += part;
+    }
+    return std::max(size, 1.0);
+  };
+  double count = 1;
+  for (const Dim dim : shape.dims()) count *= rough_size(dim);
+  return count;
+}
+
 // What follows from one table.
 struct TableUses {
   Shape shape;
@@ -70,25 +91,6 @@ bool is_spared(const GraphData& graph, const TableUses& table, const Mask& neede
 }
 
 }  // namespace
-
-double rough_count(const Shape& shape, const Shape& table) {
-  constexpr double kTableSize = 1 << 20;
-  constexpr double kOtherSize = 64;
-  const auto rough_size = [&](Dim dim) {
-    if (dim.is_static()) return static_cast<double>(dim.size());
-    if (dim.is_unknown() || std::ranges::count(table.dims(), dim) > 0) return kTableSize;
-    double size = 0;
-    for (const DimTerm& term : terms_of(dim)) {
-      auto part = static_cast<double>(term.coefficient);
-      for (const Dim atom : term.atoms) part *= is_part_of(atom, table) ? kTableSize : kOtherSize;
-      size += part;
-    }
-    return std::max(size, 1.0);
-  };
-  double count = 1;
-  for (const Dim dim : shape.dims()) count *= rough_size(dim);
-  return count;
-}
 
 bool may_be_table(const Shape& shape) {
   constexpr double kFewestElements = 256;

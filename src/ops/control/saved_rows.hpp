@@ -6,9 +6,6 @@
 // step. It is cheaper to save the rows.
 namespace dodiff::ops {
 
-// A rough number of elements, for comparing a value with a table. A size that is not static counts as large if the
-// table has it too.
-double rough_count(const Shape& shape, const Shape& table);
 // Whether a tensor is so large that touching only some of it is worth the trouble.
 bool may_be_table(const Shape& shape);
 

@@ -17,7 +17,7 @@
 namespace dodiff::ops {
 namespace {
 
-// The variable itself, or the earlier one that branches and blocks only hand on as it.
+// Follows a variable back through the branches and blocks that return it unchanged.
 Id handed_on_from(const GraphData& graph, Id variable) {
   const NodeData* node = graph.producer(variable);
   for (; node != nullptr && node->is_any_of(builtin::cond, builtin::counted_block); node = graph.producer(variable)) {
@@ -127,11 +127,11 @@ class ScanGradient {
     const Mask varies = reached_from(body_, changes, Flow::elements);
     const auto copy_node = [&](Id id) {
       const NodeData& node = body_.graph->nodes[id];
-      const bool is_dear = node.op->has(Trait::costly | Trait::random);
+      const bool is_costly = node.op->has(Trait::costly | Trait::random);
       Id original = node.first_output;
       Variables copies = replay.copy_node(id);
       for (const Variable& copy : copies) {
-        if (is_dear && varies[original] && is_spelled_out(copy.shape())) mark_savable(copy.id());
+        if (is_costly && varies[original] && is_spelled_out(copy.shape())) mark_savable(copy.id());
         ++original;
       }
       return copies;
@@ -172,7 +172,7 @@ class ScanGradient {
     sizes_ = std::move(rows.sizes);
   }
 
-  // Goes back from the gradients as far as a value that is dear to compute again, and then takes the carries that are
+  // Goes back from the gradients as far as a value that is costly to recompute, and then takes the carries that are
   // still read, if only for their shapes.
   void choose_saved() {
     const SubgraphData& pullback = Access::data(pullback_);

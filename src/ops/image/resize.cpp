@@ -177,7 +177,7 @@ Variable scaled_count(const Variable& size, const Variable& scale, double offset
   return cast(where(is_whole, nearest, floor(count)), int64);
 }
 
-// Resizes to floor(size * scale + offset). Sizes stay known where they can.
+// Resizes to floor(size * scale + offset). The result has static sizes wherever that is possible.
 Variable add_rescale(const Variable& x, const Variable& scales, double offset, const ResizeOptions& options) {
   if (!is_floating(scales.dtype()) || !scales.shape().is_static() || scales.rank() != 1) {
     fail("the scales {} must be a floating vector of known length", scales);

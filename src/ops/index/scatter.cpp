@@ -129,7 +129,7 @@ Gradients multiply_gradients(const DiffContext& op) {
 Gradients extreme_gradients(const DiffContext& op) {
   const Variable kept = is_extreme(op.input(0), op.output());
   const Variable taken = is_extreme(op.input(2), picked(op, op.output()));
-  const DType counting = op.input(0).dtype() == float64 ? float64 : float32;
+  const DType counting = computing_type(op.input(0).dtype());
   const Variable ties = scattered(op, cast(kept, counting), cast(taken, counting), ScatterMode::add);
   const Variable share = divide_by_count(op.gradient(), maximum(ties, 1));
   return {where(kept, share, 0), {}, where(taken, picked(op, share), 0)};

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/elements.hpp"
 #include "dodiff/ops/arithmetic.hpp"
 #include "dodiff/ops/creation.hpp"
 #include "dodiff/ops/indexing.hpp"
@@ -60,7 +61,7 @@ Gradients share_within_segments(const DiffContext& op) {
   const Variable& x = op.input(0);
   const Variable& ids = op.input(1);
   const Variable wins = is_extreme(x, gather(op.output(), ids));
-  const DType counting = x.dtype() == float64 ? float64 : float32;
+  const DType counting = computing_type(x.dtype());
   const Variable winners = scatter_add(full(op.graph(), counting, sizes_of(op.output()), 0), ids, cast(wins, counting));
   return {where(wins, gather(divide_by_count(op.gradient(), maximum(winners, 1)), ids), 0)};
 }

@@ -25,8 +25,8 @@ namespace {
 
 enum Position : std::uint8_t { kQuery, kKey, kValue, kGradient };
 
-// Three inputs may be left out, and come last: the mask, bools that say which products are kept, and with `has_factors`
-// those of the weights. Where a product is not kept, the score is the mask's element alone.
+// Three optional inputs come last: the mask, bools that say which products are kept, and, with `has_factors`, factors
+// that multiply the weights. Where a product is not kept, the score is the mask's element alone.
 std::size_t mask_position(const OpContext& op) { return op.op().inputs.least; }
 
 bool has_factors(const OpContext& op) { return op.attribute<bool>("has_factors"); }

@@ -13,7 +13,7 @@
 #include "ops/support/reduction_rules.hpp"
 #include "ops/support/size.hpp"
 
-// The normalisations beside layer_norm.
+// Group norm, instance norm and batch norm.
 namespace dodiff {
 namespace ops {
 namespace {

@@ -34,7 +34,7 @@ Variable transformed(const BuildContext& op, std::string_view source,
                      Variable (*function)(const Variable& draws, const Variables& parameters)) {
   const DType dtype = op.attribute<DType>("dtype");
   if (!is_floating(dtype)) fail("the type must be floating, not {}", dtype);
-  const DType wide = dtype == float64 ? float64 : float32;
+  const DType wide = computing_type(dtype);
   const Variable drawn = draws(op, source, wide, op.attribute("shape"));
   Variables parameters;
   for (const Variable& parameter : std::span(op.inputs()).subspan(1))

@@ -109,7 +109,7 @@ Variable scaled_and_shifted(Variable draws, const Operand& scale, const Operand&
   return draws;
 }
 
-// A bound of uniform draws as a value of their type. A number has the same values of that type below it.
+// Rounds a bound of uniform draws up to a value of their type. The same values of that type lie below both.
 double held_bound(DType dtype, double bound) {
   const double held = least_at_or_above(dtype, bound);
   if (std::isinf(held) || std::isinf(greatest_at_or_below(dtype, bound)))

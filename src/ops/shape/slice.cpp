@@ -45,7 +45,7 @@ constexpr std::int64_t kFarInExports = 1'000'000'000;
 
 Dim clamped(Dim dim) { return dim.is_static() ? Dim(std::clamp(dim.size(), -kFar, kFar)) : dim; }
 
-// Whatever sizes the names stand for.
+// Whether the size is at least 0, whatever its names stand for.
 bool never_negative(Dim dim) {
   if (dim.is_static()) return dim.size() >= 0;
   return !dim.is_unknown() && std::ranges::all_of(terms_of(dim), [](const DimTerm& term) {

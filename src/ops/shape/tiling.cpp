@@ -29,7 +29,7 @@ void refuse_negative(const OpContext& op, std::string_view name) {
     fail("the {} {} must not be negative", name, known);
 }
 
-// For a tensor with too many axes to give each a new one beside it. `sizes` and `counts` are as long.
+// Tiles one axis at a time, for a tensor whose rank is too high for `tiled`. `sizes` and `counts` have the same length.
 Variable tiled_axis_by_axis(Variable x, SizeList sizes, const SizeList& counts) {
   Size inner = 1;
   while (!sizes.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dodiff/ops/shape.hpp"
+#include "graph/inference.hpp"
 
 namespace dodiff::ops {
 
@@ -135,11 +136,10 @@ Dims exact_contents(const Sizes& integers) {
 }
 
 std::optional<Dims> contents_of(const InferContext& op, std::size_t input) {
-  constexpr std::int64_t kLongest = std::int64_t{2} * kMaxRank;
   const Facts& facts = op.facts(input);
   if (facts.contents) return facts.contents;
   const Shape& shape = facts.type.shape;
-  if (!shape.is_static() || shape.rank() > 1 || shape.element_count().size() > kLongest) return std::nullopt;
+  if (!shape.is_static() || shape.rank() > 1 || shape.element_count().size() > kMaxContents) return std::nullopt;
   if (!facts.value.defined()) return unknown_dims(static_cast<std::size_t>(shape.element_count().size()));
   return exact_contents(facts.value.to_vector<std::int64_t>());
 }
