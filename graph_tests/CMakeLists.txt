@@ -97,6 +97,7 @@ elseif(NOT TARGET dodiff::mpi OR NOT MPIEXEC_EXECUTABLE)
   dodiff_skip(mpi "MPI was not found")
 endif()
 add_test(NAME report_skips COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/report_skips_test.sh)
+add_test(NAME source_digest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/source_digest_test.sh ${CMAKE_COMMAND})
 add_test(NAME setup COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/setup_test.sh)
 
 add_subdirectory(c_api)

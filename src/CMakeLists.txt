@@ -98,7 +98,9 @@ target_include_directories(dodiff_platform PUBLIC .)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.hpp ${PROJECT_SOURCE_DIR}/include/*.h*)
 set(digest ${CMAKE_CURRENT_BINARY_DIR}/source_digest.cpp)
 add_custom_command(OUTPUT ${digest} DEPENDS ${sources} ${headers} VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${digest} -P ${PROJECT_SOURCE_DIR}/tools/cmake/SourceDigest.cmake)
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${digest}
+    "-DTOOLCHAIN=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}"
+    -P ${PROJECT_SOURCE_DIR}/tools/cmake/SourceDigest.cmake)
 target_sources(dodiff PRIVATE ${digest})
 
 # dodiff::mpi is only the header mpi.hpp, so the library itself never links MPI.
