@@ -31,8 +31,8 @@ struct Layers {
   // A dense layer on each edge reads both of its ends.
   Variable mpnn(const Variable& h, const std::string& name) const {
     const Variable message = relu(dense(concatenate({gather(h, from), gather(h, to)}, 1), name + ".message", width));
-    return layer_norm(h + dense(scatter_add(zeros_like(h), to, message), name + ".update", width),
-                      h.graph().parameter(name + ".scale", Tensor::full(float32, {width}, 1)),
+    const Variable update = dense(scatter_add(zeros_like(h), to, message), name + ".update", width);
+    return layer_norm(h + update, h.graph().parameter(name + ".scale", Tensor::full(float32, {width}, 1)),
                       h.graph().parameter(name + ".shift", Tensor::zeros(float32, {width})));
   }
 
@@ -49,8 +49,9 @@ struct Layers {
   Variable gat(const Variable& h, const std::string& name) const {
     constexpr std::int64_t kHeads = 4;
     const Variable z = dense(h, name, width);
-    const Variable scores =
-        leaky_relu(gather(dense(z, name + ".from", kHeads), from) + gather(dense(z, name + ".to", kHeads), to), 0.2);
+    const Variable of_senders = dense(z, name + ".from", kHeads);
+    const Variable of_receivers = dense(z, name + ".to", kHeads);
+    const Variable scores = leaky_relu(gather(of_senders, from) + gather(of_receivers, to), 0.2);
     const Variable weights = exp(scores - gather(stop_gradient(segment_max(scores, to, nodes)), to));
     const Variable shares = weights / gather(segment_sum(weights, to, nodes), to);
     const Variable heads = gather(reshape(z, {-1, kHeads, width / kHeads}), from) * expand_dims(shares, 2);
