@@ -1,4 +1,5 @@
 #include <functional>
+#include <vector>
 
 #include "dodiff/dodiff.hpp"
 #include "support/catch.hpp"
@@ -10,10 +11,10 @@ namespace {
 // the test program fails as it exits.
 struct WorkAtExit {
   ~WorkAtExit() {
-    if (work) work();
+    for (const auto& job : jobs) job();
   }
 
-  std::function<void()> work;
+  std::vector<std::function<void()>> jobs;
 };
 WorkAtExit work_at_exit;
 
@@ -26,7 +27,17 @@ TEST_CASE("print and attention run in a static destructor", "[print]") {
   const PrintSink previous = set_print_sink({});
   CHECK(run(40).shape() == Sizes{2, 40, 64});
   set_print_sink(previous);
-  work_at_exit.work = [run] { run(50); };
+  work_at_exit.jobs.emplace_back([run] { run(50); });
+}
+
+TEST_CASE("a training step is planned for new sizes in a static destructor") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {"batch", 16, 8, 8});
+  const Variable loss = mean(square(relu(layers::batch_norm(layers::conv(x, "conv", 16, {3, 3}), "norm"))));
+  const Function step = compile({x}, {loss}, Adam{}.minimize(loss), {.threads = 1});
+  const auto run = [step](std::int64_t batch) { return step(Tensor::normal(float32, {batch, 16, 8, 8}, 1))[0]; };
+  CHECK(run(4).item<float>() > 0);
+  work_at_exit.jobs.emplace_back([run] { run(1); });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <map>
 #include <utility>
 
+#include "base/lasting.hpp"
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/plan_ops.hpp"
@@ -24,7 +25,7 @@ std::optional<AxisMap> map_packed_product(const AxisContext& op) {
 
 // The packed form belongs to an instruction set, so it exists only in plans.
 const OpDef& pack_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "pack_weights",
       .attributes = {{"transpose_b", false}},
       .traits = Trait::strided | Trait::infallible,
@@ -38,7 +39,7 @@ const OpDef& pack_op() {
             return kernels::pack_right_kernel(node.dtype(0),
                                               {node.sizes(0), node.strides(0), node.attribute<bool>("transpose_b")});
           },
-  };
+  });
   return op;
 }
 
@@ -101,7 +102,7 @@ bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
 }  // namespace
 
 const OpDef& packed_matmul_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "packed_matmul",
       .inputs = 2,
       .attributes = {{"transpose_a", false}, {"transpose_b", false}, {"sizes", AttributeKind::integers}},
@@ -122,7 +123,7 @@ const OpDef& packed_matmul_op() {
                 node.dtype(0), {node.sizes(0), node.strides(0), node.attribute<bool>("transpose_a")},
                 {node.attribute<Sizes>("sizes"), {}, node.attribute<bool>("transpose_b")});
           },
-  };
+  });
   return op;
 }
 

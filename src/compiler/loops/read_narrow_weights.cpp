@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "compiler/loops/loops.hpp"
 #include "compiler/passes/passes.hpp"
@@ -22,7 +23,7 @@ using ops::NarrowWeights;
 
 // x [..., depth] times the matrix in the other inputs.
 const OpDef& narrow_matmul_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "narrow_matmul",
       .inputs = {2, 4},
       .attributes = ops::chained(ops::layout_attributes(), {{"transposed", false}, {"rounds", false}}),
@@ -52,7 +53,7 @@ const OpDef& narrow_matmul_op() {
                                                   .transposed = node.attribute<bool>("transposed"),
                                                   .rounds = node.attribute<bool>("rounds")});
           },
-  };
+  });
   return op;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "compiler/parallel/shard_costs.hpp"
 #include "kernels/reduce/reduce.hpp"
@@ -192,7 +193,7 @@ Kernel bind_open_shards(const KernelContext& op) {
 
 const OpDef& shard_op() {
   using enum AttributeKind;
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "shards",
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},
@@ -205,13 +206,13 @@ const OpDef& shard_op() {
       .traits = Trait::any_dtype,
       .infer = infer_shards,
       .kernel = bind_shards,
-  };
+  });
   return op;
 }
 
 const OpDef& open_shard_op() {
   using enum AttributeKind;
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "shards",
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},
@@ -220,7 +221,7 @@ const OpDef& open_shard_op() {
       .traits = Trait::any_dtype,
       .infer = infer_open_shards,
       .kernel = bind_open_shards,
-  };
+  });
   return op;
 }
 

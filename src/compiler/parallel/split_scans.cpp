@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "compiler/loops/loops.hpp"
 #include "compiler/parallel/row_wise.hpp"
@@ -141,7 +142,7 @@ std::vector<Attribute> open_attributes(const NodeData& node, const ops::Scan& lo
 }  // namespace
 
 const OpDef& open_split_scan_op() {
-  static const OpDef op = [] {
+  static const OpDef& op = lasting([] {
     using enum AttributeKind;
     OpDef record = split_scan_op();
     record.attributes.insert(
@@ -149,17 +150,17 @@ const OpDef& open_split_scan_op() {
         {{"part", subgraph}, {"split_inputs", flags}, {"shared_bytes", integer}, {"row_nanoseconds", real}});
     record.kernel = bind_open_split_scan;
     return record;
-  }();
+  }());
   return op;
 }
 
 const OpDef& split_scan_op() {
-  static const OpDef op = [] {
+  static const OpDef& op = lasting([] {
     OpDef record = builtin::scan.record();
     record.name = "split_scan";
     record.kernel = bind_split_scan;
     return record;
-  }();
+  }());
   return op;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "compiler/passes/convolutions.hpp"
 #include "compiler/passes/rectifiers.hpp"
@@ -128,7 +129,7 @@ struct NormOps {
 };
 
 const NormOps& norm_ops() {
-  static const NormOps ops;
+  static const NormOps& ops = lasting(NormOps());
   return ops;
 }
 

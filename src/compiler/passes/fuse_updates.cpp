@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lasting.hpp"
 #include "compiler/passes/rewriter.hpp"
 #include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
@@ -16,7 +17,7 @@ constexpr std::size_t kGradientInput = 3;
 
 // adam_update, with the product's left operand in place of the gradient, and its right one as a last input.
 const OpDef& adam_product_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "matmul+adam_update",
       .inputs = 7,
       .outputs = 3,
@@ -31,7 +32,7 @@ const OpDef& adam_product_op() {
                                                  .beta2 = node.attribute<double>("beta2"),
                                                  .epsilon = node.attribute<double>("epsilon")});
           },
-  };
+  });
   return op;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/lasting.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/plan_ops.hpp"
 #include "compiler/passes/repeated_rows.hpp"
@@ -18,7 +19,7 @@ using Weighting = kernels::GroupSums::Weighting;
 
 // Its inputs are those of kernels::sum_groups. The base is a matrix or a scalar.
 const OpDef& sum_groups_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "sum_groups",
       .inputs = {4, 5},
       .attributes = {{"chain", false}},
@@ -40,7 +41,7 @@ const OpDef& sum_groups_op() {
                                         .weighting = has_weights ? weighting : Weighting::none,
                                         .parts = has_weights ? node.sizes(4)[1] : 1});
           },
-  };
+  });
   return op;
 }
 
@@ -114,12 +115,12 @@ Variables let_gather_start_shards(Rewriter& rewriter, const NodeData& node, cons
 }  // namespace
 
 const OpDef& gather_rows_op() {
-  static const OpDef op = [] {
+  static const OpDef& op = lasting([] {
     OpDef record = builtin::gather.record();
     record.name = "gather_rows";
     record.map_axis = map_picked_rows;
     return record;
-  }();
+  }());
   return op;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/lasting.hpp"
 #include "compiler/passes/convolutions.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/rectifiers.hpp"
@@ -36,13 +37,13 @@ kernels::PackedWeights packed_form(const InferContext& op) {
 }
 
 const OpDef& pack_filters_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "pack_filters",
       .attributes = {{"transposed", false}, {"groups", 1}, {"strides", Sizes{1}}, {"dilations", Sizes{1}}},
       .traits = Trait::infallible,
       .infer = [](const InferContext& node) -> TensorTypes { return {{node.dtype(0), {packed_form(node).size()}}}; },
       .kernel = [](const KernelContext& node) { return packed_form(node).pack_kernel(); },
-  };
+  });
   return op;
 }
 
@@ -93,13 +94,13 @@ OpDef packed_convolution(const OpDef& plain, bool transposed) {
 }
 
 const OpDef& packed_convolution_op(bool transposed) {
-  static const OpDef forward = packed_convolution(builtin::conv.record(), false);
-  static const OpDef backward = packed_convolution(builtin::conv_transpose.record(), true);
+  static const OpDef& forward = lasting(packed_convolution(builtin::conv.record(), false));
+  static const OpDef& backward = lasting(packed_convolution(builtin::conv_transpose.record(), true));
   return transposed ? backward : forward;
 }
 
 const OpDef& planned_weight_gradient_op() {
-  static const OpDef op = [] {
+  static const OpDef& op = lasting([] {
     OpDef record = builtin::conv_weight_bp.record();
     record.kernel = [](const KernelContext& node) {
       const Dims& sizes = node.output_type().shape.dims();
@@ -108,7 +109,7 @@ const OpDef& planned_weight_gradient_op() {
                                                      {window, sizes[0].size(), node.attribute<std::int64_t>("groups")});
     };
     return record;
-  }();
+  }());
   return op;
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/passes/repeated_rows.hpp"
 
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "compiler/sizes/symbol_scope.hpp"
 #include "compiler/tuning.hpp"
@@ -11,7 +12,7 @@ namespace dodiff::compiler {
 namespace {
 
 const OpDef& group_indices_op() {
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "group_indices",
       .outputs = 3,
       .attributes = {{"rows", AttributeKind::integer}},
@@ -24,7 +25,7 @@ const OpDef& group_indices_op() {
           [](const KernelContext& node) {
             return kernels::group_indices(node.dtype(0), product(node.sizes(0)), node.attribute<std::int64_t>("rows"));
           },
-  };
+  });
   return op;
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/elements.hpp"
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "codegen/arithmetic.hpp"
 #include "codegen/routine.hpp"
@@ -276,7 +277,7 @@ TensorTypes infer_lane_program(const InferContext& op) {
 
 const OpDef& lane_program_op() {
   using enum AttributeKind;
-  static const OpDef op{
+  static const OpDef& op = lasting(OpDef{
       .name = "lane_program",
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},
@@ -284,7 +285,7 @@ const OpDef& lane_program_op() {
       .traits = Trait::any_dtype | Trait::strided | Trait::infallible,
       .infer = infer_lane_program,
       .kernel = [](const KernelContext& node) { return LaneKernel(node).kernel(); },
-  };
+  });
   return op;
 }
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/lasting.hpp"
 #include "base/sizes.hpp"
 #include "codegen/routine.hpp"
 #include "compiler/passes/symbolic.hpp"
@@ -129,8 +130,8 @@ OpDef scalar_program_record(Trait more) {
 }  // namespace
 
 const OpDef& scalar_program_op(bool is_infallible) {
-  static const OpDef safe = scalar_program_record(Trait::infallible);
-  static const OpDef checking = scalar_program_record(Trait::checks_indices);
+  static const OpDef& safe = lasting(scalar_program_record(Trait::infallible));
+  static const OpDef& checking = lasting(scalar_program_record(Trait::checks_indices));
   return is_infallible ? safe : checking;
 }
 

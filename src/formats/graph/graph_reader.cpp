@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error_parts.hpp"
+#include "base/lasting.hpp"
 #include "formats/file/file.hpp"
 #include "formats/file/json_numbers.hpp"
 #include "formats/graph/graph_json.hpp"
@@ -135,7 +136,8 @@ class GraphReader {
   }
 
   static const std::vector<std::string>& variable_keys() {
-    static const std::vector<std::string> keys{"name", "kind", "dtype", "shape", "data", "nan_bits", "tensor", "sizes"};
+    static const auto& keys =
+        lasting(std::vector<std::string>{"name", "kind", "dtype", "shape", "data", "nan_bits", "tensor", "sizes"});
     return keys;
   }
 
@@ -183,7 +185,7 @@ class GraphReader {
   }
 
   void declare_op(std::size_t index) {
-    static const std::vector<std::string> keys{"op", "inputs", "outputs", "attrs", "origin"};
+    static const auto& keys = lasting(std::vector<std::string>{"op", "inputs", "outputs", "attrs", "origin"});
     const Json& op = ops_[index];
     op.allow_keys(keys);
     op.at("op").text();
@@ -381,8 +383,8 @@ Weights read_weights_early(std::string_view text, const std::function<NamedTenso
 }  // namespace
 
 const std::vector<std::string>& graph_file_keys() {
-  static const std::vector<std::string> keys{"format",    "version", "weights", "metadata",
-                                             "variables", "ops",     "outputs", "$schema"};
+  static const auto& keys = lasting(
+      std::vector<std::string>{"format", "version", "weights", "metadata", "variables", "ops", "outputs", "$schema"});
   return keys;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lasting.hpp"
 #include "graph/builtin.hpp"
 #include "ops/nn/attention_masks.hpp"
 #include "ops/support/axis_maps.hpp"
@@ -66,15 +67,14 @@ OpDef planned_record(const BuiltinOp& original, std::size_t inputs, Arity output
 
 }  // namespace
 
-// These records are never destroyed: a function may meet a new shape in a static destructor.
 const OpDef& planned_attention_op() {
-  static const auto* const op = new OpDef(planned_record(builtin::attention, 3, {1, 2}, infer_planned));
-  return *op;
+  static const OpDef& op = lasting(planned_record(builtin::attention, 3, {1, 2}, infer_planned));
+  return op;
 }
 
 const OpDef& planned_attention_bp_op() {
-  static const auto* const op = new OpDef(planned_record(builtin::attention_bp, 6, 3, infer_planned_bp));
-  return *op;
+  static const OpDef& op = lasting(planned_record(builtin::attention_bp, 6, 3, infer_planned_bp));
+  return op;
 }
 
 kernels::Attention::Operand attention_operand(const KernelContext& op, std::size_t input) {
