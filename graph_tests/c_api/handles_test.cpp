@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <set>
 #include <thread>
 
 #include "c_api/session.hpp"
@@ -95,6 +97,40 @@ TEST_CASE("threads run one function while it is released") {
   }
   for (std::thread& thread : threads) thread.join();
   CHECK(is_right == std::array{true, true, true});
+}
+
+TEST_CASE("handles from many threads are distinct, and other threads read and release them") {
+  // There are more threads than tables, and each makes its table grow several times.
+  constexpr std::size_t kThreads = 40;
+  constexpr std::size_t kEach = 100;
+  const auto on_all_threads = [](const auto& work) {
+    std::vector<std::thread> threads;
+    threads.reserve(kThreads);
+    for (std::size_t thread = 0; thread < kThreads; ++thread) threads.emplace_back(work, thread);
+    for (std::thread& thread : threads) thread.join();
+  };
+  const std::int64_t earlier = dodiff_handle_count();
+  std::vector<dodiff_tensor*> tensors(kThreads * kEach);
+  Counts numbers(tensors.size());
+  std::iota(numbers.begin(), numbers.end(), 1);
+  on_all_threads([&](std::size_t thread) {
+    for (std::size_t i = thread * kEach; i < (thread + 1) * kEach; ++i) {
+      dodiff_tensor_create(DODIFF_INT64, nullptr, 0, &numbers[i], 8, &tensors[i]);
+    }
+  });
+  CHECK(std::set(tensors.begin(), tensors.end()).size() == tensors.size());
+  CHECK(dodiff_handle_count() == earlier + std::ssize(tensors));
+
+  Counts read(tensors.size());
+  on_all_threads([&](std::size_t thread) {
+    for (std::size_t i = thread; i < tensors.size(); i += kThreads) {
+      dodiff_tensor_read(tensors[i], DODIFF_INT64, &read[i], 8);
+      dodiff_release(tensors[i]);
+    }
+  });
+  CHECK(read == numbers);
+  CHECK(dodiff_handle_count() == earlier);
+  CHECK(std::ranges::count(tensors, DODIFF_INVALID_ARGUMENT, dodiff_release) == std::ssize(tensors));
 }
 
 TEST_CASE("each thread has its own message, which a later success leaves alone") {

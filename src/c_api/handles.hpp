@@ -12,8 +12,9 @@
 #include "dodiff/lbfgs.hpp"
 #include "dodiff/optimizers.hpp"
 
-// A handle is the number of a slot in one table, and is never dereferenced. So a released or made-up handle is an
-// error, and a call that has copied its objects out of the table is safe from a release on another thread.
+// A handle is the number of a slot in a table, and is never dereferenced. So a released or made-up handle is an error,
+// and a call that has copied its objects out of their slots is safe from a release on another thread. Each slot has its
+// own lock.
 namespace dodiff::c_api {
 
 struct SharedTensor {
@@ -21,6 +22,7 @@ struct SharedTensor {
   bool read_only = false;
 };
 struct Runner;
+struct Slot;
 using Texts = std::vector<std::string>;
 using List = std::variant<Variables, Texts>;
 using AnyOptimizer = std::variant<Optimizer, LBFGS>;
@@ -79,7 +81,7 @@ class Reservation {
   void* add(Object object) noexcept;
 
  private:
-  std::int64_t left_ = 0;
+  Slot* first_ = nullptr;
 };
 
 }  // namespace dodiff::c_api
