@@ -127,6 +127,17 @@ TEST_CASE("sizes from C may be numbers, names, variables or unknown") {
   CHECK(dodiff_variable_size(any, 0, &size, nullptr) == DODIFF_NOT_YET_KNOWN);
 }
 
+TEST_CASE("sizes from C need no numbers if they all have names") {
+  Session s;
+  const std::array<const char*, 3> names{"rows", "columns", nullptr};
+  auto* x = s.make<dodiff_variable>(dodiff_placeholder, s.graph, "x", DODIFF_FLOAT64, nullptr, names.data(), 2);
+  std::int64_t size = 0;
+  CHECK(Session::text(s.make<dodiff_text>(dodiff_variable_size, x, 1, &size)) == "columns");
+  ok(dodiff_options_set_sizes(s.options(), "shape", nullptr, names.data(), 2));
+  refused(dodiff_options_set_sizes(s.options(), "shape", nullptr, names.data(), 3), R"("sizes" is null)");
+  refused(dodiff_options_set_sizes(s.options(), "shape", nullptr, names.data(), -1), "cannot have -1 items");
+}
+
 TEST_CASE("derivatives of any order from C") {
   Session s;
   dodiff_variable* x = s.parameter("x", {2}, {1, 2});

@@ -59,11 +59,15 @@ Attributes attributes_of(dodiff_options* options) {
 }
 
 Dims dims_of(const std::int64_t* sizes, const char* const* size_names, std::int64_t count) {
-  const std::span<const std::int64_t> numbers = array_of(sizes, count, "sizes");
-  Dims dims(numbers.begin(), numbers.end());
-  for (std::int64_t i = 0; size_names != nullptr && i < count; ++i) {
-    if (size_names[i] == nullptr) continue;
-    dims[static_cast<std::size_t>(i)] = std::string(text_of(size_names[i], {"size_names", i}));
+  require_array(sizes != nullptr || size_names != nullptr, count, "sizes");
+  Dims dims;
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (size_names != nullptr && size_names[i] != nullptr) {
+      dims.emplace_back(std::string(text_of(size_names[i], {"size_names", i})));
+    } else {
+      require_pointer(sizes != nullptr, "sizes");
+      dims.emplace_back(sizes[i]);
+    }
   }
   return dims;
 }

@@ -38,7 +38,7 @@ std::vector<Tensor> tensors_of(dodiff_tensor* const* tensors, std::int64_t count
 Tensor writable(dodiff_tensor* tensor, Name name);
 // Null is no options.
 Attributes attributes_of(dodiff_options* options);
-// Without `size_names`, or where one is null, the size is a number.
+// Without `size_names`, or where one is null, the size is a number. `sizes` may be null if every size is named.
 Dims dims_of(const std::int64_t* sizes, const char* const* size_names, std::int64_t count);
 
 // Reads the options of dodiff_compile, and `others` with them.
