@@ -94,6 +94,26 @@ TEST_CASE("a wrapped tensor shares its memory until the last holder is gone") {
   CHECK(deletions == 1);
 }
 
+TEST_CASE("a function holds an input only during the call, even one that it plans by") {
+  Session s;
+  const Counts sizes{2};
+  auto* shape = s.make<dodiff_variable>(dodiff_placeholder, s.graph, "shape", DODIFF_INT64, sizes.data(), nullptr, 1);
+  dodiff_options* attributes = s.options();
+  ok(dodiff_options_set_variable(attributes, "shape", shape));
+  dodiff_function* function = s.compile({shape}, {s.op("reshape", {s.parameter("w", {6}, {})}, attributes)});
+  Counts memory{2, 3};
+  int deletions = 0;
+  for (int call = 1; call <= 2; ++call, std::swap(memory[0], memory[1])) {
+    auto* input = Session::ask<dodiff_tensor*>(dodiff_tensor_wrap, DODIFF_INT64, sizes.data(), 1, memory.data(), 16, 0,
+                                               count_call, &deletions);
+    dodiff_tensor* output = nullptr;
+    ok(dodiff_function_run(function, &input, 1, &output, 1));
+    CHECK(Session::shape(s.keep(output)) == memory);
+    ok(dodiff_release(input));
+    CHECK(deletions == call);
+  }
+}
+
 TEST_CASE("a deleter may call the API") {
   Session s;
   double number = 0;

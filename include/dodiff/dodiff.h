@@ -17,7 +17,7 @@
 ///   an error, each result is NULL or 0, so do not store a result over a handle that you still have to release. A
 ///   handle that is NULL, released or of another type is an error.
 /// - **Arguments.** Text and paths are UTF-8, and end in a zero byte. An array may be NULL if its count is 0. Options
-///   may be NULL for the defaults. A name may be NULL for a generated one.
+///   may be NULL for the defaults. The name of a new variable may be NULL for a generated one.
 /// - **Threads.** Any number of threads may run one function. Only one thread at a time may use a graph and its
 ///   variables, or change a list, options or updates.
 
@@ -159,7 +159,8 @@ DODIFF_API dodiff_status dodiff_list_append(dodiff_list* list, dodiff_variable* 
 /// @}
 /// @name Options
 /// Each `set` function stores a copy of the value, and replaces any earlier one. The call that reads the options checks
-/// their names and kinds. An integer counts as a real, and a single value as a list of one.
+/// their names and kinds. An integer counts as a real, and a single value as a list of one. An integer does not count
+/// as a boolean or an element type.
 /// @{
 
 /// Creates an empty set of options.
@@ -190,7 +191,8 @@ DODIFF_API dodiff_status dodiff_options_set_dtypes(dodiff_options* options, cons
 DODIFF_API dodiff_status dodiff_options_set_subgraph(dodiff_options* options, const char* name, dodiff_subgraph* value);
 /// Sets a variable. An op takes one in place of an integer or a list of integers.
 DODIFF_API dodiff_status dodiff_options_set_variable(dodiff_options* options, const char* name, dodiff_variable* value);
-/// Sets a list of integers and named sizes. Item i is `size_names[i]`, or `sizes[i]` if that name is NULL.
+/// Sets a list of integers and named sizes. Item i is `size_names[i]`, or `sizes[i]` if that name is NULL. `sizes` may
+/// be NULL if every item has a name.
 DODIFF_API dodiff_status dodiff_options_set_sizes(dodiff_options* options, const char* name, const int64_t* sizes,
                                                   const char* const* size_names, int64_t count);
 
@@ -199,7 +201,8 @@ DODIFF_API dodiff_status dodiff_options_set_sizes(dodiff_options* options, const
 /// A `byte_count` must equal the size of the elements. dodiff writes to a tensor only in dodiff_function_run_into().
 /// @{
 
-/// Called once, on any thread, when dodiff no longer needs your memory.
+/// Called once, on any thread, when dodiff no longer needs your memory. For an empty tensor or a copy, that is before
+/// the call that takes the memory returns.
 typedef void (*dodiff_deleter)(void* context);
 
 /// Creates a tensor with a copy of `data`. If `data` is NULL and `byte_count` is 0, the tensor is filled with zeros.
@@ -291,7 +294,7 @@ DODIFF_API dodiff_status dodiff_graph_reset_modes(dodiff_graph* graph);
 /// @{
 
 /// Adds an input. Axis i has the named size `size_names[i]`, such as "batch". If that name or the whole array is NULL,
-/// it has the size `sizes[i]`. A size or the rank may be DODIFF_UNKNOWN.
+/// it has the size `sizes[i]`. A size or the rank may be DODIFF_UNKNOWN. `sizes` may be NULL if every axis has a name.
 DODIFF_API dodiff_status dodiff_placeholder(dodiff_graph* graph, const char* name, dodiff_dtype dtype,
                                             const int64_t* sizes, const char* const* size_names, int64_t rank,
                                             dodiff_variable** variable);
@@ -312,14 +315,16 @@ DODIFF_API dodiff_status dodiff_apply_op(dodiff_graph* graph, const char* op, do
 /// Adds any registered op, and lists all its outputs.
 DODIFF_API dodiff_status dodiff_add_node(dodiff_graph* graph, const char* op, dodiff_variable* const* inputs,
                                          int64_t input_count, dodiff_options* attributes, dodiff_list** outputs);
-/// Adds a layer, such as "dense" or "lstm", with its parameters in the scope `name`, and lists its results.
+/// Adds a layer, such as "dense" or "lstm", with its parameters in the scope `name`, and lists its results. Only a
+/// layer without parameters may have a NULL name.
 DODIFF_API dodiff_status dodiff_add_layer(const char* kind, const char* name, dodiff_variable* const* inputs,
                                           int64_t input_count, dodiff_options* settings, dodiff_list** outputs);
 /// Gives the first input and the attribute "stream" for one random op, so that it draws new numbers on each run.
 DODIFF_API dodiff_status dodiff_random_source(dodiff_graph* graph, dodiff_variable** key, int64_t* stream);
 
 /// Builds a branch or a loop body. It reads `arguments`, adds ops to the graph, appends to `results`, and returns
-/// DODIFF_OK. It runs only while the graph is built. The two lists are lent: dodiff releases them when it returns.
+/// DODIFF_OK. It runs only while the graph is built, but may run more than once. The two lists are lent: dodiff
+/// releases them when it returns.
 typedef dodiff_status (*dodiff_body)(void* context, dodiff_list* arguments, dodiff_list* results);
 
 /// Adds a branch, and lists the results of the body that `predicate` chooses. The bodies have no arguments.
@@ -470,7 +475,7 @@ DODIFF_API dodiff_status dodiff_lbfgs_minimize(dodiff_optimizer* optimizer, dodi
                                                int64_t* iterations, int32_t* converged);
 /// Trains with any optimiser on the rows of `data`, which has one tensor for each of `inputs`. So does `validation`,
 /// unless it is NULL. `losses` is a float64 `[epochs, 2]` of the training and the validation loss, and `ending` is one
-/// of dodiff_endings. Either may be NULL.
+/// of dodiff_endings. Either may be NULL. Without `validation`, the validation loss is NaN.
 ///
 /// The options are "epochs", "batch", "shuffle", "seed", "progress", "patience", "min_delta", "restore_best",
 /// "checkpoint_folder", "resume" and those of dodiff_compile().
