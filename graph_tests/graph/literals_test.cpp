@@ -35,6 +35,13 @@ Real statistic(const std::vector<Real>& xs) {
   return result + (moments[0] * moments[1] / count);
 }
 
+TEST_CASE("literals that are the choices of a where built by name take the type of what its condition compares") {
+  const Graph graph;
+  const Variable x = graph.placeholder("x", float32, {2});
+  CHECK(apply_op("where", {x > 0, Variable(1), Variable(0)}).dtype() == float32);
+  CHECK(apply_op("logical_and", {x > 0, Variable(1)}).dtype() == boolean);
+}
+
 }  // namespace
 
 TEST_CASE("templated code gives on variables what it gives on double", "[literals]") {

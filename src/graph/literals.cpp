@@ -26,6 +26,10 @@ std::vector<DType> types_to_try(GraphData& graph, const Variables& inputs) {
     }
   }
   if (types.empty()) add(floating_type_near(graph, {}));
+  // Several numbers beside a condition alone are choices, as in where(x > 0, 1, 0), and not truth values.
+  if (types == std::vector{boolean} && std::ranges::count_if(inputs, is_number) > 1) {
+    types = {floating_type_near(graph, inputs)};
+  }
   add(int64);
   add(boolean);
   return types;
