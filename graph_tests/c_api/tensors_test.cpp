@@ -214,6 +214,25 @@ TEST_CASE("memory that cannot be shared is copied only on request") {
   check({&bytes[1], {2}}, "not aligned", {4, 5});
 }
 
+TEST_CASE("a bool that is neither 0 nor 1 is refused where it would be used") {
+  Session s;
+  const Counts sizes{3};
+  std::array<std::uint8_t, 3> bytes{1, 0, 1};
+  const auto mask = [&] {
+    return s.make<dodiff_tensor>(dodiff_tensor_create, DODIFF_BOOL, sizes.data(), 1, bytes.data(), 3);
+  };
+  auto* condition = s.make<dodiff_variable>(dodiff_placeholder, s.graph, "c", DODIFF_BOOL, sizes.data(), nullptr, 1);
+  dodiff_function* choose = s.compile({condition}, {s.op("where", {condition, s.literal(1.5), s.literal(0)})});
+  CHECK(s.run(choose, {mask()}) == Numbers{1.5, 0, 1.5});
+
+  bytes[2] = 255;
+  dodiff_tensor* wrong = mask();
+  dodiff_tensor* result = nullptr;
+  refused(dodiff_function_run(choose, &wrong, 1, &result, 1), R"("inputs[0]" has a bool that is neither 0 nor 1)");
+  dodiff_variable* constant = nullptr;
+  refused(dodiff_constant(s.graph, "k", wrong, &constant), "neither 0 nor 1");
+}
+
 TEST_CASE("a DLPack tensor that dodiff cannot read stays with its owner") {
   Session s;
   double number = 0;

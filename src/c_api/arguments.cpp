@@ -2,6 +2,9 @@
 
 #include <utf8proc.h>
 
+#include <functional>
+#include <numeric>
+
 namespace dodiff::c_api {
 
 void require_pointer(bool is_given, Name name) {
@@ -39,10 +42,22 @@ Variables variables_of(dodiff_variable* const* variables, std::int64_t count, co
   return all;
 }
 
+Tensor readable(dodiff_tensor* tensor, Name name) {
+  Tensor elements = get(tensor, name).tensor;
+  if (elements.dtype() == boolean) {
+    // Other languages may store true as any byte but 0, and the kernels rely on 1.
+    const auto* const bytes = static_cast<const std::uint8_t*>(elements.bytes());
+    const auto bits =
+        std::reduce(bytes, bytes + elements.element_count(), std::uint8_t{0}, std::bit_or<std::uint8_t>());
+    if (bits > 1) throw Error(name.quoted() + " has a bool that is neither 0 nor 1");
+  }
+  return elements;
+}
+
 std::vector<Tensor> tensors_of(dodiff_tensor* const* tensors, std::int64_t count, const char* name) {
   std::vector<Tensor> all(array_of(tensors, count, name).size());
   for (std::int64_t i = 0; Tensor& tensor : all) {
-    tensor = get(tensors[i], {name, i}).tensor;
+    tensor = readable(tensors[i], {name, i});
     ++i;
   }
   return all;

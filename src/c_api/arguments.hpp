@@ -34,6 +34,8 @@ std::string_view name_of(const char* name);
 FilePath path_of(const char* path);
 
 Variables variables_of(dodiff_variable* const* variables, std::int64_t count, const char* name);
+// A tensor whose elements are about to be used.
+Tensor readable(dodiff_tensor* tensor, Name name);
 std::vector<Tensor> tensors_of(dodiff_tensor* const* tensors, std::int64_t count, const char* name);
 Tensor writable(dodiff_tensor* tensor, Name name);
 // Null is no options.

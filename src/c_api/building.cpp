@@ -33,16 +33,16 @@ dodiff_status dodiff_placeholder(dodiff_graph* graph, const char* name, dodiff_d
 dodiff_status dodiff_parameter(dodiff_graph* graph, const char* name, dodiff_tensor* value,
                                dodiff_variable** variable) {
   return give(__func__, variable,
-              [&] { return get(graph, "graph").parameter(name_of(name), get(value, "value").tensor); });
+              [&] { return get(graph, "graph").parameter(name_of(name), readable(value, "value")); });
 }
 
 dodiff_status dodiff_state(dodiff_graph* graph, const char* name, dodiff_tensor* value, dodiff_variable** variable) {
-  return give(__func__, variable, [&] { return get(graph, "graph").state(name_of(name), get(value, "value").tensor); });
+  return give(__func__, variable, [&] { return get(graph, "graph").state(name_of(name), readable(value, "value")); });
 }
 
 dodiff_status dodiff_constant(dodiff_graph* graph, const char* name, dodiff_tensor* value, dodiff_variable** variable) {
   return give(__func__, variable,
-              [&] { return get(graph, "graph").constant(name_of(name), get(value, "value").tensor); });
+              [&] { return get(graph, "graph").constant(name_of(name), readable(value, "value")); });
 }
 
 dodiff_status dodiff_literal(double number, dodiff_variable** variable) {

@@ -39,7 +39,7 @@ class CallTensors {
 
   void add_inputs(dodiff_tensor* const* inputs, std::int64_t count) {
     require_array(inputs != nullptr, count, "inputs");
-    for (std::int64_t i = 0; i < count; ++i) own_.front().push_back(get(inputs[i], {"inputs", i}).tensor);
+    for (std::int64_t i = 0; i < count; ++i) own_.front().push_back(readable(inputs[i], {"inputs", i}));
   }
   void add_outputs(dodiff_tensor* const* outputs, std::int64_t count) {
     require_array(outputs != nullptr, count, "outputs");

@@ -55,7 +55,7 @@ dodiff_status dodiff_variable_value(dodiff_variable* variable, dodiff_tensor** v
 }
 
 dodiff_status dodiff_variable_set_value(dodiff_variable* variable, dodiff_tensor* value) {
-  return guarded(__func__, [&] { get(variable, "variable").set_value(get(value, "value").tensor); });
+  return guarded(__func__, [&] { get(variable, "variable").set_value(readable(value, "value")); });
 }
 
 dodiff_status dodiff_variable_set_number(dodiff_variable* variable, double number) {
