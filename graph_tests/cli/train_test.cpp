@@ -161,7 +161,7 @@ TEST_CASE("train names what is wrong, and writes nothing", "[train]") {
   project.fails(1, start + "--label size --columns a,b --loss cross_entropy", "101 classes");
   project.fails(1, start + "--label kind --columns a,b --loss mse", "--loss cross_entropy");
   for (const std::string option : {"--lr", "--momentum", "--weight-decay", "--clip-norm", "--validation"}) {
-    for (const char* value : {"-1", "nan"}) {
+    for (const char* value : {"-1", "nan", "0,1"}) {
       project.fails(2, message("{}-o out.json --optimizer sgd {} {}", kClassify, option, value), option + ": must be");
     }
   }

@@ -15,16 +15,9 @@ namespace {
 
 // The gradient would pass through such a variable to parameters that have no part in its value.
 void refuse_fed_results(const Variable& loss, const Feeds& feeds) {
-  std::set<std::uint32_t> trained;
-  const auto is_trained = [&](const Variable& variable) { return trained.contains(variable.id()); };
-  for (const Variable& variable : dependencies({loss})) {
-    if (variable.kind() == VariableKind::parameter ||
-        (variable.kind() == VariableKind::result && std::ranges::any_of(variable.node().inputs(), is_trained))) {
-      trained.insert(variable.id());
-    }
-  }
+  const std::set<std::uint32_t> trained = ids_depending_on(VariableKind::parameter, {loss});
   for (const Feed& feed : feeds) {
-    if (!is_trained(feed.variable)) continue;
+    if (!trained.contains(feed.variable.id())) continue;
     throw Error(
         fmt::format("--train cannot feed {}, which is computed from parameters; feed the model's inputs instead",
                     to_string(feed.variable)));

@@ -133,6 +133,18 @@ Variables placeholders_behind(const Variables& outputs, const Feeds& feeds) {
   return placeholders;
 }
 
+std::set<std::uint32_t> ids_depending_on(VariableKind kind, const Variables& outputs) {
+  std::set<std::uint32_t> ids;
+  const auto depends = [&](const Variable& input) { return ids.contains(input.id()); };
+  for (const Variable& variable : dependencies(outputs)) {
+    if (variable.kind() == kind ||
+        (variable.kind() == VariableKind::result && std::ranges::any_of(variable.node().inputs(), depends))) {
+      ids.insert(variable.id());
+    }
+  }
+  return ids;
+}
+
 void InputFiles::protect_from(const std::string& destination) const {
   refuse_to_overwrite(destination, all, "the inputs");
   for (const std::string& assignment : each) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <dodiff/eval.hpp>
 #include <dodiff/interchange.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,8 @@ Variables outputs_named(const Graph& graph, const std::vector<std::string>& name
 // The placeholders that the outputs need and that are not fed, in the graph's order. What only a fed variable reads is
 // not needed.
 Variables placeholders_behind(const Variables& outputs, const Feeds& feeds = {});
+// Returns the ids of the variables behind `outputs` that are of this kind, or are computed from one that is.
+std::set<std::uint32_t> ids_depending_on(VariableKind kind, const Variables& outputs);
 
 struct InputFiles {
   // An npz or safetensors file, keyed by the variables' names.

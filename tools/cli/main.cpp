@@ -6,8 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <dodiff/by_name.hpp>
+#include <dodiff/parse.hpp>
 #include <limits>
 #include <new>
 
@@ -27,8 +27,9 @@ using Limits = std::numeric_limits<double>;
 // Unlike CLI::Range, it refuses NaN.
 CLI::Validator real_within(double least, double most, const std::string& wording) {
   const auto check = [=](const std::string& text) {
-    const double value = std::strtod(text.c_str(), nullptr);
-    return value >= least && value <= most ? std::string() : "must be " + wording + ", but is " + text;
+    const std::optional<double> value = parse_double(std::string_view(text).substr(text.starts_with('+') ? 1 : 0));
+    if (!value) return "must be a number such as 0.25, but is " + text;
+    return *value >= least && *value <= most ? std::string() : "must be " + wording + ", but is " + text;
   };
   return {check, ""};
 }

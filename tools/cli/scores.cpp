@@ -14,6 +14,8 @@
 #include <set>
 #include <span>
 
+#include "inputs.hpp"
+
 namespace dodiff::tools {
 namespace {
 
@@ -84,14 +86,7 @@ bool is_layer(const Node& node) {
 // weights that reach the output past them. A scalar parameter behind a layer is likely to be an epsilon that an
 // importer took for a bias, so it keeps its value.
 Variables head_inputs(const Variable& output) {
-  std::set<std::uint32_t> varying;
-  for (const Variable& variable : dependencies({output})) {
-    const auto varies = [&](const Variable& input) { return varying.contains(input.id()); };
-    if (variable.kind() == VariableKind::placeholder ||
-        (variable.kind() == VariableKind::result && std::ranges::any_of(variable.node().inputs(), varies))) {
-      varying.insert(variable.id());
-    }
-  }
+  const std::set<std::uint32_t> varying = ids_depending_on(VariableKind::placeholder, {output});
   Variables found;
   bool has_layer = false;
   std::set<std::uint32_t> seen;

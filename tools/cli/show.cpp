@@ -55,8 +55,7 @@ void print_ops(const Graph& graph) {
   for (const auto& [op, count] : counts) print_result("  {:>5}  {}\n", count, op);
 }
 
-// What `train` has left in the model.
-void print_memories(const Graph& graph) {
+void print_classes_and_preprocessing(const Graph& graph) {
   const std::vector<std::string> classes = TableNames(graph).classes;
   if (!classes.empty()) print_result("classes ({}):\n", classes.size());
   for (std::size_t index = 0; index < classes.size(); ++index) {
@@ -101,7 +100,7 @@ void ShowCommand::operator()() const {
   print_variables(with_total("parameters", graph.parameters()), graph.parameters());
   print_variables(with_total("state", state), state);
   print_variables("outputs", graph.outputs());
-  print_memories(graph);
+  print_classes_and_preprocessing(graph);
   print_ops(graph);
 }
 

@@ -13,6 +13,8 @@
 #include <set>
 #include <utility>
 
+#include "inputs.hpp"
+
 namespace dodiff::tools {
 namespace {
 
@@ -34,14 +36,8 @@ struct Layer {
 // The last layers before an output. There are several if the model adds up their scores.
 class LastLayers {
  public:
-  explicit LastLayers(const Variable& output) {
-    for (const Variable& variable : dependencies(output.graph().variables())) {
-      const auto is_varying = [&](const Variable& input) { return varies(input); };
-      if (variable.kind() == VariableKind::placeholder ||
-          (is_result(variable) && std::ranges::any_of(variable.node().inputs(), is_varying))) {
-        varying_.insert(variable.id());
-      }
-    }
+  explicit LastLayers(const Variable& output)
+      : varying_(ids_depending_on(VariableKind::placeholder, output.graph().variables())) {
     const std::string failure = fmt::format("the last layer before {} was not found", to_string(output));
     std::set<std::uint32_t> seen;
     for (Variables pending{output}; !pending.empty();) {
