@@ -54,6 +54,12 @@ std::string png_bytes(const PngImage& image) {
     png_write_chunk(png, reinterpret_cast<png_const_bytep>("eXIf"),
                     reinterpret_cast<png_const_bytep>(image.exif.data()), image.exif.size());
   };
+  auto [keyword, text] = image.text;
+  png_text entry{};
+  entry.compression = image.compresses_text ? PNG_TEXT_COMPRESSION_zTXt : PNG_TEXT_COMPRESSION_NONE;
+  entry.key = keyword.data();
+  entry.text = text.data();
+  if (!keyword.empty()) png_set_text(png, info, &entry, 1);
   png_write_info(png, info);
   write_exif(false);
   png_set_packing(png);

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cli/project.hpp"
@@ -21,6 +22,9 @@ struct PngImage {
   double gamma = 0;
   std::string exif{};
   bool has_exif_last = false;
+  // A keyword and its text.
+  std::pair<std::string, std::string> text{};
+  bool compresses_text = false;
 };
 std::string png_bytes(const PngImage& image);
 

@@ -106,6 +106,24 @@ TEST_CASE_METHOD(ImageProject, "images are turned upright as their EXIF data say
   CHECK(distance(cropped.to_vector<double>(), repeated({40, 80, 160, 200}, 35)) < 2);
 }
 
+TEST_CASE_METHOD(ImageProject, "a PNG's EXIF data may be stored as text", "[images]") {
+  // The orientation is 3, which is half a turn.
+  const std::string text = "\nexif\n      28\n4578696600004d4d002a00000008\n0001011200030000000100030000\n";
+  for (const bool compresses : {false, true}) {
+    const auto read = [&](const std::string& keyword, const std::string& value, const std::string& exif = {}) {
+      return samples_of(
+          png_bytes(
+              {.width = 2, .samples = {10, 20}, .exif = exif, .text = {keyword, value}, .compresses_text = compresses}),
+          2, 1);
+    };
+    CHECK(read("Raw profile type exif", text) == as_rgb({20, 10}));
+    CHECK(read("Raw profile type APP1", text + std::string(300'000, '0')) == as_rgb({20, 10}));
+    CHECK(read("Raw profile type exif", text, exif_bytes(1, true)) == as_rgb({10, 20}));
+    CHECK(read("Raw profile type exif", text.substr(0, 50)) == as_rgb({10, 20}));
+    CHECK(read("Comment", text) == as_rgb({10, 20}));
+  }
+}
+
 TEST_CASE_METHOD(ImageProject, "images are resized with antialiasing, and fitted as asked", "[images]") {
   const Samples stripes = samples_of(png_bytes({60, 4, repeated({0, 0, 255}, 80)}), 4, 1);
   CHECK(distance(stripes, as_rgb({85, 85, 85, 85})) < 5);

@@ -1,11 +1,16 @@
 #include <png.h>
+#include <zlib.h>
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
 #include <dodiff/error.hpp>
 #include <new>
+#include <optional>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -15,16 +20,55 @@
 namespace dodiff::tools {
 namespace {
 
-// The chunk may follow the pixels, where libpng would find it too late.
+// Returns the start of the text in a zTXt chunk, given the bytes that follow its keyword.
+std::string inflated_text(std::string_view data) {
+  // This holds 64 KiB of EXIF data, which is all that a JPEG file could have had.
+  std::string text(std::size_t{1} << 18U, '\0');
+  data.remove_prefix(std::min<std::size_t>(data.size(), 1));  // the compression method
+  auto size = static_cast<uLongf>(text.size());
+  const int status = uncompress(reinterpret_cast<Bytef*>(text.data()), &size,
+                                reinterpret_cast<const Bytef*>(data.data()), static_cast<uLong>(data.size()));
+  text.resize(status == Z_OK || status == Z_BUF_ERROR ? size : 0);
+  return text;
+}
+
+// ImageMagick and Exiv2 may store EXIF data as text: a name, a length, and then lines of hexadecimal digits.
+std::string exif_in_text(const std::string& text) {
+  std::istringstream words(text);
+  std::string exif;
+  std::string word;
+  for (words >> word >> word; words >> word;) {
+    for (std::size_t at = 0; at + 2 <= word.size(); at += 2) {
+      unsigned byte = 0;
+      std::from_chars(word.data() + at, word.data() + at + 2, byte, 16);
+      exif += static_cast<char>(byte);
+    }
+  }
+  return exif;
+}
+
+// The chunks may follow the pixels, where libpng would find them too late.
 int png_orientation(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  constexpr std::string_view kExifKeyword = "Raw profile type exif\0"sv;
+  constexpr std::string_view kOlderKeyword = "Raw profile type APP1\0"sv;
+  std::optional<std::string> text;
   // A chunk has a length, a type, its data and a checksum.
   for (std::uint64_t offset = 8; offset + 12 <= bytes.size();) {
     const std::string_view chunk = bytes.substr(static_cast<std::size_t>(offset));
     const std::uint32_t length = integer_at(chunk, 0, 4);
-    if (chunk.substr(4, 4) == "eXIf") return exif_orientation(chunk.substr(8, length));
+    const std::string_view type = chunk.substr(4, 4);
+    const std::string_view data = chunk.substr(8, length);
+    if (type == "eXIf") return exif_orientation(data);
+    const bool is_exif_text =
+        (type == "tEXt" || type == "zTXt") && (data.starts_with(kExifKeyword) || data.starts_with(kOlderKeyword));
+    if (is_exif_text && !text) {
+      const std::string_view rest = data.substr(data.find('\0') + 1);
+      text = type == "zTXt" ? inflated_text(rest) : std::string(rest);
+    }
     offset += std::uint64_t{length} + 12;
   }
-  return 1;
+  return text ? exif_orientation(exif_in_text(*text)) : 1;
 }
 
 class PngDecoder final : public Decoder {
