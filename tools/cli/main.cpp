@@ -156,7 +156,8 @@ void declare(CLI::App& app, TrainCommand& train) {
   app.add_option("--loss", train.loss, "Required for a file")
       ->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}));
   app.add_option("-o", train.output_file, "The trained model")->type_name("FILE")->required();
-  app.add_option("--output", train.output, "What to train; by default what was trained before, or the first output")
+  app.add_option("--output", train.output,
+                 "What to train; by default what was trained before, or the first real output")
       ->type_name("NAME");
   add_table(app, train.data);
   add_fine_tuning(app, train.images);

@@ -56,6 +56,12 @@ void add_regression(Task& task, const Variable& prediction, const std::string& l
                               : huber_loss(prediction, task.target);
 }
 
+// A classifier's first output may be the index of its class, which cannot be trained.
+Variable first_real_output(const Variables& outputs) {
+  const auto real = std::ranges::find_if(outputs, [](const Variable& output) { return is_floating(output.dtype()); });
+  return real == outputs.end() ? outputs[0] : *real;
+}
+
 // Arrays have no columns, so after them the model keeps its own.
 void take_names(TableNames& names, const Table& table, const TableFile& file, std::int64_t targets) {
   if (table.column_numbers.empty()) {
@@ -78,7 +84,7 @@ Variable output_to_train(const Graph& model, const TrainCommand& command, bool q
   const TableNames names(model);
   const std::string& trained = command.classifies() ? names.classifier : names.regressor;
   const std::string& name = command.output.empty() ? trained : command.output;
-  Variable output = name.empty() ? outputs_named(model, {})[0] : model[name];
+  Variable output = name.empty() ? first_real_output(outputs_named(model, {})) : model[name];
   const Variables outputs = model.outputs();
   if (command.output.empty() && (outputs.size() != 1 || !outputs[0].is_same(output)) && !quiet) {
     print_note("training the output \"{}\"; --output picks another", output.name());

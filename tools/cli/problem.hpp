@@ -31,7 +31,8 @@ Problem table_problem(const Graph& model, const TrainCommand& command, bool quie
 
 // The steps below serve every kind of data.
 
-// The variable that --output names, or else the one that was trained before, or else the first output.
+// The variable that --output names, or else the one that was trained before, or else the first floating-point
+// output.
 Variable output_to_train(const Graph& model, const TrainCommand& command, bool quiet);
 
 // The first rows, from the start again if there are too few.

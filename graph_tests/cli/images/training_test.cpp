@@ -164,6 +164,10 @@ TEST_CASE_METHOD(ImageProject, "--freeze trains only the head, and leaves batch 
   CHECK(changed("") == "hh");
   check_predictions("out.json");
   CHECK(changed("--thaw norm") == "nnnnhh");
+
+  // A wrong pattern is reported before the images are checked.
+  write("data/a/empty.png", "");
+  fails(1, kUntrained + "--replace-head --freeze --thaw nrom", "--thaw: ");
 }
 
 TEST_CASE_METHOD(ImageProject, "--replace-head fits every usual head to the classes", "[images]") {
@@ -220,6 +224,39 @@ TEST_CASE_METHOD(ImageProject, "--replace-head fits every usual head to the clas
 
   save_model("model.json", [](const Variable& x) { return global_avg_pool(x); }, {"batch", 3, 4, 4});
   fails(1, kUntrained + "--replace-head", "no matrix product or convolution");
+}
+
+TEST_CASE_METHOD(ImageProject, "--replace-head widens a vector of scores, and adds no dead class", "[images]") {
+  write_classes("data", {"a", "b", "c"});
+  const auto dense = [](const Variable& x, int width) { return layers::dense(global_avg_pool(x), "head", width); };
+  const std::vector<std::function<Variable(const Variable&)>> heads{
+      [&](const Variable& x) { return squeeze(dense(x, 1), {1}); },
+      [&](const Variable& x) { return reshape(sigmoid(dense(x, 1)), {-1}); },
+      [&](const Variable& x) { return prelu(dense(x, 7), x.graph().parameter("slope", Tensor::zeros(float32, {7}))); }};
+  for (const auto& head : heads) {
+    save_model("model.json", head, {"batch", 3, 4, 4});
+    succeeds(kTrain + "--replace-head --epochs 30 -o out.json");
+    check_predictions("out.json");
+  }
+  succeeds(kUntrained + "--replace-head");
+  CHECK(load(folder.path("out.json"))["slope"].value().to_vector<double>() == std::vector<double>(3, 1));
+}
+
+TEST_CASE_METHOD(ImageProject, "a classifier's scores need not be its first output", "[images]") {
+  write_classes("data", {"a", "b", "c"});
+  const Graph model;
+  const Variable image = model.placeholder("x", float32, {"batch", 3, 4, 4});
+  const Variable features = layers::dense(global_avg_pool(image), "body", 4).named("features");
+  const Variable scores = layers::dense(features, "head", 7).named("scores");
+  model.set_outputs({argmax(scores, 1).named("best"), scores});
+  save(model, folder.path("model.json"));
+  CHECK_THAT(succeeds(kUntrained + "--replace-head").errors, says("training the output \"scores\""));
+
+  model.set_outputs({features, scores});
+  save(model, folder.path("model.json"));
+  fails(1, kUntrained + "--replace-head", "name the scores with --output");
+  succeeds(kUntrained + "--replace-head --output scores");
+  CHECK_THAT(succeeds("run model.json --data data").errors, says("the classes come from the output \"features\""));
 }
 
 }  // namespace

@@ -158,16 +158,30 @@ class HeadBuilder {
         inputs[place] = present(old_inputs[place]);
       }
     }
-    if (node.op().name == "reshape" && inputs[0].shape() != old_inputs[0].shape()) {
+    std::string op = node.op().name;
+    if (drops_class_axis(node)) {
+      op = "reshape";
+      inputs.resize(1);
+      attributes = {{"shape", Sizes{-1, width_}}};
+    } else if (op == "reshape" && inputs[0].shape() != old_inputs[0].shape()) {
       adjust_shape(attributes.at("shape"), old_results[0].shape());
+    } else if (op == "relu" && inputs[0].shape().has_rank() && inputs[0].rank() > 2) {
+      // SqueezeNet rectifies its maps of scores. A new class whose map fell below 0 would never get a gradient again.
+      op = "identity";
     }
-    // SqueezeNet rectifies its maps of scores. A new class whose map fell below 0 would never get a gradient again.
-    const bool rectifies_maps = node.op().name == "relu" && inputs[0].shape().has_rank() && inputs[0].rank() > 2;
-    const Variables results = add_node(model_, rectifies_maps ? "identity" : node.op().name, inputs, attributes);
+    const Variables results = add_node(model_, op, inputs, attributes);
     for (std::size_t index = 0; index < results.size(); ++index) {
       rebuilt_.emplace(old_results[index].id(), results[index]);
       names_.emplace_back(results[index].name(), old_results[index].name());
     }
+  }
+
+  // Whether the node turns a column of single scores into a vector, which has no room for more classes.
+  bool drops_class_axis(const Node& node) const {
+    if (old_width_ != 1 || width_ == 1 || !node.op().view) return false;
+    const Shape before = node.inputs()[0].shape();
+    const Shape after = node.outputs()[0].shape();
+    return before.has_rank() && before.rank() > 1 && after.has_rank() && after.rank() == 1;
   }
 
   // The stored variable from which `operand` is computed, as by a transpose or a cast.
@@ -198,14 +212,14 @@ class HeadBuilder {
     return add_in_place_of(old, VariableKind::parameter, Tensor::uniform(old.dtype(), shape, seed, -bound, bound));
   }
 
-  // As a bias has, or a batch norm's statistics.
+  // A bias has one, and so do a batch norm's statistics.
   bool has_value_for_each_class(const Variable& operand) const {
     const Shape shape = operand.shape();
     return !last_.varies(operand) && !rebuilt_.contains(operand.id()) && is_floating(operand.dtype()) &&
            shape.is_static() && shape.rank() > 0 && shape.element_count() == old_width_;
   }
 
-  // The values leave the scores as they are.
+  // Returns a value for each new class that leaves its score unchanged.
   Variable new_class_values(const Node& node, std::size_t place, const Variable& scores) {
     const Variable old = node.inputs()[place];
     Sizes shape = old.shape().sizes();
@@ -217,12 +231,14 @@ class HeadBuilder {
     *axis = width_;
     const std::string& op = node.op().name;
     const bool is_norm = op.find("_norm") != std::string::npos;
-    const bool is_factor = op == "multiply" || op == "divide" || (is_norm && (place == 1 || place == 4));
+    // A norm's inputs are the scores, a scale, a bias, a mean and a variance.
+    const bool is_factor = op == "prelu" || (is_norm && (place == 1 || place == 4));
+    const double neutral = node.op().neutral_operand.value_or(is_factor ? 1 : 0);
     const VariableKind kind = is_norm && place >= 3 ? stored_behind(old).kind() : VariableKind::parameter;
-    return add_in_place_of(old, kind, Tensor::full(old.dtype(), shape, is_factor ? 1 : 0));
+    return add_in_place_of(old, kind, Tensor::full(old.dtype(), shape, neutral));
   }
 
-  // A shape that is computed may have the old number of classes anywhere in its making, so its result is taken.
+  // Puts the new number of classes into a reshape's target. A computed target is replaced by the shape that it gave.
   void adjust_shape(Attribute& target, const Shape& old_result) const {
     Sizes sizes;
     if (target.kind() == AttributeKind::integers) {
@@ -254,7 +270,12 @@ Variable replace_head(const Variable& output, std::int64_t classes, std::uint64_
   HeadBuilder builder(output, classes, seed);
   Variables kept = model.outputs();
   kept.push_back(output);
-  kept = builder.rebuild(kept);
+  try {
+    kept = builder.rebuild(kept);
+  } catch (const Error& error) {
+    if (kept.size() <= 2) throw;
+    throw Error("", error, "; name the scores with --output, or drop the other outputs with convert --output");
+  }
   Variable result = kept.back();
   model.set_outputs({kept.begin(), kept.end() - 1});
   for (const Variable& input : model.placeholders()) kept.push_back(input);

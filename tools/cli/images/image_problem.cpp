@@ -146,16 +146,18 @@ Prediction predict_images(const ImageInput& input, const Variable& output, const
   throw Error("", error, "; to free the model of its batch size, convert its original with --lift-batch");
 }
 
-// Only the copy that is trained gets constants, so the saved model can be trained in full later.
-void freeze_backbone(const Variable& output, const Graph& copy, const std::vector<std::string>& thawed) {
-  std::set<std::string> spared;
-  if (!thawed.empty()) {
-    for (const Variable& weight : find_parameters(output.graph(), thawed)) spared.insert(weight.name());
+// Returns the names of the parameters that --freeze and --thaw leave untrained.
+std::set<std::string> frozen_names(const Variable& output, const ImageOptions& options) {
+  std::set<std::string> names;
+  if (!options.freeze) return names;
+  for (const Variable& weight : backbone_parameters(output)) names.insert(weight.name());
+  if (options.thaw.empty()) return names;
+  try {
+    for (const Variable& weight : find_parameters(output.graph(), options.thaw)) names.erase(weight.name());
+  } catch (const Error& error) {
+    throw Error("--thaw: ", error);
   }
-  // A batch norm whose scale and bias are frozen leaves its statistics alone.
-  for (const Variable& weight : backbone_parameters(output)) {
-    if (!spared.contains(weight.name())) freeze(copy[weight.name()]);
-  }
+  return names;
 }
 
 void announce(const Problem& problem, const ImageInput& input) {
@@ -188,6 +190,7 @@ Problem image_problem(const Graph& model, const TrainCommand& command, int threa
                     "classes; name the scores with --output",
                     to_string(output), width, found.size()));
   }
+  const std::set<std::string> frozen = frozen_names(output, options);
   Problem problem;
   problem.classes = options.replace_head ? found : classes_for_head(found, names.classes, width, files, quiet);
   labels_of(validation_files, problem.classes);
@@ -212,7 +215,9 @@ Problem image_problem(const Graph& model, const TrainCommand& command, int threa
   }
 
   const Prediction prediction = predict_images(input, output, first_rows(problem.training, Prediction::kSampleRows)[0]);
-  if (options.freeze) freeze_backbone(output, prediction.result.graph(), options.thaw);
+  // Only the copy that is trained gets constants, so the saved model can be trained in full later. A batch norm whose
+  // scale and bias are frozen leaves its statistics alone.
+  for (const std::string& name : frozen) freeze(prediction.result.graph()[name]);
   problem.task = classification_task(prediction, names);
   prediction.result.graph().set_seed(command.fit.seed);
 

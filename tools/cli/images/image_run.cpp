@@ -12,6 +12,7 @@
 #include "names.hpp"
 #include "predictions.hpp"
 #include "scores.hpp"
+#include "terminal.hpp"
 
 namespace dodiff::tools {
 namespace {
@@ -118,6 +119,8 @@ std::vector<CsvColumn> ImageRun::columns() {
   if (!command_.outputs.empty() || !holds_scores(output, eval(output, sample, {.threads = 1}), names)) {
     table = result_columns(outputs_, results(), sample);
   } else {
+    if (outputs_.size() > 1)
+      print_note("the classes come from the output \"{}\"; --output prints another", output.name());
     outputs_ = {output};
     const Scores scores(output, sample);
     Sizes classes;
