@@ -192,6 +192,7 @@ TEST_CASE_METHOD(ImageProject, "images take the layout, type and range of the in
   refuses({"n", 4, 5, 5}, "", "not a batch of images with 1 or 3 channels");
   refuses({"n", 3, 2, 2}, "--mean 123", "add --normalize 0..255");
   fails(2, "run other.json --data data --std 0", "--std takes");
+  fails(2, "run other.json --data data --std -1", "--std takes");
   fails(2, "run other.json --data data.csv --resize crop", "--resize is for images");
 }
 

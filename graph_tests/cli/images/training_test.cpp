@@ -39,6 +39,8 @@ TEST_CASE_METHOD(ImageProject, "a model learns a folder's classes, and remembers
     CHECK(load(folder.path(name)).placeholders()[0].type() == TensorType{float32, {"batch", 3, 8, 8}});
   }
   CHECK_THAT(succeeds("run out.json --data data/cat/0.png").output, says("\ndata/cat/0.png,cat,0."));
+  write("download", folder.read("data/cat/0.png"));
+  CHECK_THAT(succeeds("run out.json --data download").output, says("\ndownload,cat,0."));
   CHECK_THAT(succeeds("run out.json --data data/cat --output y").output, says("file,class,y[Dog],y[cat],"));
   fails(1, "run out.json --data data --normalize 0..1", "was trained with --normalize imagenet");
   fails(1, "run out.json --data data -o data/cat/0.png", "would overwrite an image");
@@ -105,6 +107,14 @@ TEST_CASE_METHOD(ImageProject, "numbered folders, and those named train and val,
   CHECK_THAT(succeeds(kUntrained + "--validation 0.5").output, says("validation (9 rows)"));
   write_classes("data/val", {"b"});
   fails(1, kUntrained, "data/val: \"b\" is none of the training classes");
+
+  write_classes("parts/train", {"a", "b", "c"});
+  write_classes("parts/train_masks", {"a"});
+  const std::string on_parts = "train model.json --data parts --replace-head --epochs 0 -o out.json";
+  CHECK_THAT(succeeds(on_parts).errors, says("parts/train: this folder is taken as one class"));
+  write_classes("parts/val", {"a"});
+  succeeds(on_parts);
+  CHECK(classes_of("out.json") == Names{"a", "b", "c"});
 
   write_classes("digits", {"0", "2"});
   succeeds("train model.json --data digits --epochs 0 -o out.json");

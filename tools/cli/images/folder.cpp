@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <dodiff/error.hpp>
 #include <dodiff/io.hpp>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <set>
 
 #include "images/decoder.hpp"
@@ -163,7 +165,10 @@ ImageFiles images_in_classes(const std::string& folder, bool quiet) {
 
 bool is_images(const std::string& path) {
   std::error_code error;
-  return fs::is_directory(platform::to_path(path), error) || has_image_ending(path);
+  const fs::path location = platform::to_path(path);
+  if (fs::is_directory(location, error) || has_image_ending(path)) return true;
+  // On some systems, looking into a name such as /dev/stdin would use up the start of a table.
+  return !is_arrays(path) && !path.starts_with("/dev/") && holds_image(location);
 }
 
 bool is_missing_folder(const std::string& path) {
@@ -196,8 +201,7 @@ std::string ImageFiles::read(std::int64_t index) const {
 
 ImageFiles find_images(const std::string& path, bool quiet) {
   std::error_code error;
-  if (has_image_ending(path) && !fs::is_directory(platform::to_path(path), error))
-    return {.folder = "", .names = {path}};
+  if (!fs::is_directory(platform::to_path(path), error)) return {.folder = "", .names = {path}};
   ImageFiles files{.folder = path, .names = images_below(path, quiet)};
   if (files.names.empty()) throw Error(path + ": the folder has no PNG or JPEG images");
   return files;
@@ -211,13 +215,19 @@ ClassFolders find_class_folders(const std::string& path, bool wants_validation, 
                          [&](const std::string& name) { return part_named(name) == part; });
     return names;
   };
-  const std::vector<std::string> training = named(Part::training);
+  std::vector<std::string> training = named(Part::training);
+  // The plain name wins over others, such as "train_masks".
+  if (subfolders.contains("train")) training = {"train"};
   std::vector<std::string> validation = named(Part::validation);
   // "train" may be a class too, among other vehicles.
-  const bool has_only_parts = named(Part::none).empty();
+  const bool has_only_parts = named(Part::none).empty() && named(Part::training).size() == 1;
   const bool has_other_part = !validation.empty() || !named(Part::test).empty();
-  if (training.size() != 1 ||
-      !(has_only_parts || (has_other_part && !subfolders_of(joined(path, training[0])).empty()))) {
+  const bool may_hold_classes = training.size() == 1 && !subfolders_of(joined(path, training[0])).empty();
+  if (!has_only_parts && !(has_other_part && may_hold_classes)) {
+    if (may_hold_classes && !quiet) {
+      print_note("{}: this folder is taken as one class; if it holds the class folders, give it to --data",
+                 joined(path, training[0]));
+    }
     return {.training = images_in_classes(path, quiet), .validation = {}};
   }
   if (!wants_validation) validation.clear();

@@ -9,7 +9,7 @@ namespace dodiff::tools {
 
 // Whether --data names images: a folder, or one image.
 bool is_images(const std::string& path);
-// Whether nothing has this name, and it does not end as a file's does.
+// Whether the path does not exist and has no extension.
 bool is_missing_folder(const std::string& path);
 // Throws if `destination` holds an image, which may be one of the data.
 void refuse_to_overwrite_image(const std::string& destination);

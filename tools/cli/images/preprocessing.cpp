@@ -46,7 +46,8 @@ bool parse_setting(const ImageSetting& setting, const std::string& text, Preproc
   }
   if (option == "--mean" || option == "--std") {
     const std::vector<double>& numbers = (option == "--mean" ? result.mean : result.deviation) = numbers_in(text, ',');
-    return (numbers.size() == 1 || numbers.size() == 3) && std::ranges::count(result.deviation, 0) == 0;
+    return (numbers.size() == 1 || numbers.size() == 3) &&
+           std::ranges::all_of(result.deviation, [](double deviation) { return deviation > 0; });
   }
   std::string& choice = option == "--resize"     ? result.resize
                         : option == "--channels" ? result.channels
