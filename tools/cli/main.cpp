@@ -6,8 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <dodiff/by_name.hpp>
+#include <dodiff/parse.hpp>
 #include <limits>
 #include <new>
 
@@ -27,8 +27,9 @@ using Limits = std::numeric_limits<double>;
 // Unlike CLI::Range, it refuses NaN.
 CLI::Validator real_within(double least, double most, const std::string& wording) {
   const auto check = [=](const std::string& text) {
-    const double value = std::strtod(text.c_str(), nullptr);
-    return value >= least && value <= most ? std::string() : "must be " + wording + ", but is " + text;
+    const std::optional<double> value = parse_double(std::string_view(text).substr(text.starts_with('+') ? 1 : 0));
+    if (!value) return "must be a number such as 0.25, but is " + text;
+    return *value >= least && *value <= most ? std::string() : "must be " + wording + ", but is " + text;
   };
   return {check, ""};
 }
@@ -155,7 +156,8 @@ void declare(CLI::App& app, TrainCommand& train) {
   app.add_option("--loss", train.loss, "Required for a file")
       ->check(CLI::IsMember({"mse", "mae", "huber", "cross_entropy"}));
   app.add_option("-o", train.output_file, "The trained model")->type_name("FILE")->required();
-  app.add_option("--output", train.output, "What to train; by default what was trained before, or the first output")
+  app.add_option("--output", train.output,
+                 "What to train; by default what was trained before, or the first real output")
       ->type_name("NAME");
   add_table(app, train.data);
   add_fine_tuning(app, train.images);

@@ -39,6 +39,8 @@ TEST_CASE_METHOD(ImageProject, "a model learns a folder's classes, and remembers
     CHECK(load(folder.path(name)).placeholders()[0].type() == TensorType{float32, {"batch", 3, 8, 8}});
   }
   CHECK_THAT(succeeds("run out.json --data data/cat/0.png").output, says("\ndata/cat/0.png,cat,0."));
+  write("download", folder.read("data/cat/0.png"));
+  CHECK_THAT(succeeds("run out.json --data download").output, says("\ndownload,cat,0."));
   CHECK_THAT(succeeds("run out.json --data data/cat --output y").output, says("file,class,y[Dog],y[cat],"));
   fails(1, "run out.json --data data --normalize 0..1", "was trained with --normalize imagenet");
   fails(1, "run out.json --data data -o data/cat/0.png", "would overwrite an image");
@@ -106,6 +108,14 @@ TEST_CASE_METHOD(ImageProject, "numbered folders, and those named train and val,
   write_classes("data/val", {"b"});
   fails(1, kUntrained, "data/val: \"b\" is none of the training classes");
 
+  write_classes("parts/train", {"a", "b", "c"});
+  write_classes("parts/train_masks", {"a"});
+  const std::string on_parts = "train model.json --data parts --replace-head --epochs 0 -o out.json";
+  CHECK_THAT(succeeds(on_parts).errors, says("parts/train: this folder is taken as one class"));
+  write_classes("parts/val", {"a"});
+  succeeds(on_parts);
+  CHECK(classes_of("out.json") == Names{"a", "b", "c"});
+
   write_classes("digits", {"0", "2"});
   succeeds("train model.json --data digits --epochs 0 -o out.json");
   CHECK(classes_of("out.json") == Names{"0", "1", "2"});
@@ -164,6 +174,10 @@ TEST_CASE_METHOD(ImageProject, "--freeze trains only the head, and leaves batch 
   CHECK(changed("") == "hh");
   check_predictions("out.json");
   CHECK(changed("--thaw norm") == "nnnnhh");
+
+  // A wrong pattern is reported before the images are checked.
+  write("data/a/empty.png", "");
+  fails(1, kUntrained + "--replace-head --freeze --thaw nrom", "--thaw: ");
 }
 
 TEST_CASE_METHOD(ImageProject, "--replace-head fits every usual head to the classes", "[images]") {
@@ -220,6 +234,39 @@ TEST_CASE_METHOD(ImageProject, "--replace-head fits every usual head to the clas
 
   save_model("model.json", [](const Variable& x) { return global_avg_pool(x); }, {"batch", 3, 4, 4});
   fails(1, kUntrained + "--replace-head", "no matrix product or convolution");
+}
+
+TEST_CASE_METHOD(ImageProject, "--replace-head widens a vector of scores, and adds no dead class", "[images]") {
+  write_classes("data", {"a", "b", "c"});
+  const auto dense = [](const Variable& x, int width) { return layers::dense(global_avg_pool(x), "head", width); };
+  const std::vector<std::function<Variable(const Variable&)>> heads{
+      [&](const Variable& x) { return squeeze(dense(x, 1), {1}); },
+      [&](const Variable& x) { return reshape(sigmoid(dense(x, 1)), {-1}); },
+      [&](const Variable& x) { return prelu(dense(x, 7), x.graph().parameter("slope", Tensor::zeros(float32, {7}))); }};
+  for (const auto& head : heads) {
+    save_model("model.json", head, {"batch", 3, 4, 4});
+    succeeds(kTrain + "--replace-head --epochs 30 -o out.json");
+    check_predictions("out.json");
+  }
+  succeeds(kUntrained + "--replace-head");
+  CHECK(load(folder.path("out.json"))["slope"].value().to_vector<double>() == std::vector<double>(3, 1));
+}
+
+TEST_CASE_METHOD(ImageProject, "a classifier's scores need not be its first output", "[images]") {
+  write_classes("data", {"a", "b", "c"});
+  const Graph model;
+  const Variable image = model.placeholder("x", float32, {"batch", 3, 4, 4});
+  const Variable features = layers::dense(global_avg_pool(image), "body", 4).named("features");
+  const Variable scores = layers::dense(features, "head", 7).named("scores");
+  model.set_outputs({argmax(scores, 1).named("best"), scores});
+  save(model, folder.path("model.json"));
+  CHECK_THAT(succeeds(kUntrained + "--replace-head").errors, says("training the output \"scores\""));
+
+  model.set_outputs({features, scores});
+  save(model, folder.path("model.json"));
+  fails(1, kUntrained + "--replace-head", "name the scores with --output");
+  succeeds(kUntrained + "--replace-head --output scores");
+  CHECK_THAT(succeeds("run model.json --data data").errors, says("the classes come from the output \"features\""));
 }
 
 }  // namespace
