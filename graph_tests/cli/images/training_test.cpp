@@ -175,6 +175,10 @@ TEST_CASE_METHOD(ImageProject, "--freeze trains only the head, and leaves batch 
   check_predictions("out.json");
   CHECK(changed("--thaw norm") == "nnnnhh");
 
+  // The batch norm's scale is still a parameter in an ONNX file.
+  succeeds(kTrain + "--replace-head --freeze --epochs 1 -o out.onnx");
+  CHECK(load(folder.path("out.onnx")).parameters().size() == load(folder.path("out.json")).parameters().size());
+
   // A wrong pattern is reported before the images are checked.
   write("data/a/empty.png", "");
   fails(1, kUntrained + "--replace-head --freeze --thaw nrom", "--thaw: ");

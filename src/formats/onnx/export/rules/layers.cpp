@@ -120,6 +120,21 @@ Variable write_dropout_layer(const Export& op) {
   return op.carried("Dropout", {op.input(0), op.constant(carrier_of(op.dtype()), rate), op.constant(boolean, 1)});
 }
 
+// In the decomposition, an importer would take the scale for a constant. ONNX's epsilon is too coarse for float64.
+Variable write_batch_norm(const Export& op) {
+  const Variable& x = op.input(0);
+  if (op.dtype() == float64 || !x.shape().has_rank() || x.rank() < 2) return op.decomposed().front();
+  const auto axis = op.fixed<std::int64_t>("axis");
+  Variables inputs = op.inputs();
+  for (std::size_t place = 1; place < inputs.size(); ++place) {
+    const bool has_each_channel = provably_equal(inputs[place].shape(), Shape{x.shape()[static_cast<int>(axis)]});
+    if (!has_each_channel || inputs[place].dtype() != op.dtype()) return op.decomposed().front();
+  }
+  inputs[0] = move_axis(x, axis, 1);
+  const Attributes attributes{{"epsilon", op.attribute("epsilon")}};
+  return move_axis(op.carried(inputs[0].type(), "BatchNormalization", inputs, attributes), 1, axis);
+}
+
 // ONNX's running variance is biased. An unbiased one is computed apart.
 Variables write_batch_norm_layer(const Export& op) {
   const Variable& x = op.input(0);
@@ -143,6 +158,7 @@ Variables write_batch_norm_layer(const Export& op) {
 
 Rules layer_rules() {
   return {
+      {"batch_norm", write_batch_norm},
       {"batch_norm_layer", write_batch_norm_layer},
       "det",
       {"dropout_layer", write_dropout_layer},
