@@ -94,7 +94,10 @@ std::vector<std::string> images_below(const std::string& root, bool quiet) {
   std::vector<std::string> names;
   std::set<fs::path> visited;
   std::error_code error;
-  const auto location = [&](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path, error), error); };
+  // MinGW's <filesystem> does not know of links.
+  const auto location = [](const fs::path& path) {
+    return platform::to_path(platform::resolved_path(platform::to_text(path)));
+  };
   const fs::path root_location = location(platform::to_path(root));
   // Links come last, so that images belong to the folder in which they really lie.
   std::set<std::pair<bool, std::string>> pending{{false, ""}};
@@ -110,7 +113,7 @@ std::vector<std::string> images_below(const std::string& root, bool quiet) {
     }
     for_each_entry(path, [&, &parent = folder](const std::string& name, const fs::directory_entry& entry) {
       if (entry.is_directory(error)) {
-        pending.emplace(entry.is_symlink(error), joined(parent, name));
+        pending.emplace(location(entry.path()) != target / entry.path().filename(), joined(parent, name));
       } else if (has_image_ending(name) || holds_image(entry.path())) {
         names.push_back(joined(parent, name));
       } else if (!entry.exists(error) && !quiet) {

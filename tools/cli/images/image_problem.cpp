@@ -196,7 +196,8 @@ Problem image_problem(const Graph& model, const TrainCommand& command, int threa
   labels_of(validation_files, problem.classes);
 
   const CheckOptions check{.skips_unreadable = options.skip_unreadable, .threads = threads, .quiet = quiet};
-  const std::uint64_t digest = check_images(files, check) + 3 * check_images(validation_files, check);
+  const std::uint64_t training_digest = check_images(files, check);
+  const std::uint64_t digest = training_digest + 3 * check_images(validation_files, check);
   if (const ClassNames left = classes_in(files); left != found) {
     throw Error(fmt::format(R"({}: no image of the class "{}" can be read)", files.folder,
                             *std::ranges::mismatch(found, left).in1));
