@@ -88,7 +88,11 @@ const OpDef* find_op(std::string_view name) {
 const OpDef& op_with(std::string OpDef::* field, std::vector<std::string> OpDef::* others, std::string_view name,
                      std::string_view complaint) {
   std::vector<std::string> names;
-  for (const OpDef* op : registered_ops()) {
+  // A user's op never takes a name from a built-in one.
+  std::vector<const OpDef*> ops = registered_ops();
+  std::erase_if(ops, [](const OpDef* op) { return !is_builtin(*op); });
+  for (const OpDef* op : user_ops()) ops.push_back(op);
+  for (const OpDef* op : ops) {
     const auto first = static_cast<std::ptrdiff_t>(names.size());
     if (!(op->*field).empty()) names.push_back(op->*field);
     if (others != nullptr) names.insert(names.end(), (op->*others).begin(), (op->*others).end());

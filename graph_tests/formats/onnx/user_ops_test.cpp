@@ -17,11 +17,14 @@ TEST_CASE("a registered op's ONNX name imports it", "[user_ops]") {
   register_scaling("stretch_of_example", "com.example::Stretch", 3);
   register_scaling("swell_of_example", "com.example.Swell", 4);
   register_scaling("own_relu", "Relu", 5);
+  register_scaling("a_negation", "Neg", 5);
   CHECK(result_at_one(applying("Stretch")) == 2);
   CHECK(result_at_one(applying("org.other.Stretch")) == 2);
   CHECK(result_at_one(applying("com.example.Stretch")) == 3);
   CHECK(result_at_one(applying("com.example.Swell")) == 4);
   CHECK(result_at_one(applying("Relu")) == 1);
+  CHECK(result_at_one(applying("Neg")) == -1);
+  CHECK(op_for_onnx("Relu").name == "relu");
   CHECK(result_at_one(applying("Stretch", real("factor", 0.5F), {"x", ""})) == 0.5F);
   CHECK_THROWS_WITH(open(model(applying("org.other.Swell"))), says("unsupported ops: org.other.Swell"));
 
