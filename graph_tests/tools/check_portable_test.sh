@@ -37,6 +37,9 @@ expect graph_tests/a.cpp 'void f(float* __restrict x);' __restrict
 expect docs/examples/a.c 'unsigned __int128 x;' __int128
 expect docs/examples/a.cpp 'double x = 2 * M_PI' M_PI
 expect src/a.cpp 'ssize_t count;' ssize_t
+expect src/a.cpp 'wake.wait(lock, [&] { return done; }); child.wait();'
+expect src/a.cpp 'number.wait(seen);' 'wait(seen'
+expect graph_tests/a.cpp 'std::barrier barrier(2);' std::barrier
 
 expect tools/cmake/Compiler.cmake 'set(flags -O2 /W4)'
 expect tools/cmake/aarch64-linux-gnu.cmake 'set(CMAKE_CXX_FLAGS_INIT -march=armv8-a)'

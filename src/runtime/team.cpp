@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -134,7 +135,9 @@ class Team::State final : public Workers {
 
   void announce(std::uint32_t job) {
     job_.number.store(job);
-    if (sleepers_.load() > 0) job_.number.notify_all();
+    if (sleepers_.load() == 0) return;
+    const std::scoped_lock lock(sleep_lock_);
+    wake_.notify_all();
   }
 
   void help(int thread, int threads, std::uint32_t seen) {
@@ -155,8 +158,10 @@ class Team::State final : public Workers {
     while (true) {
       if (const std::uint32_t job = job_.number.load(std::memory_order_acquire); job != seen) return job;
       if (backoff.is_long()) {
+        // The atomic's own wait can miss its notification in libstdc++ 12, on systems other than Linux.
+        std::unique_lock lock(sleep_lock_);
         ++sleepers_;
-        job_.number.wait(seen);
+        wake_.wait(lock, [&] { return job_.number.load() != seen; });
         --sleepers_;
       } else {
         backoff.pause();
@@ -217,6 +222,8 @@ class Team::State final : public Workers {
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> failed_ = false;
+  std::mutex sleep_lock_;
+  std::condition_variable wake_;
   std::mutex error_lock_;
   std::exception_ptr error_;
   std::int64_t error_block_ = 0;

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <barrier>
+#include <condition_variable>
 #include <cstring>
+#include <mutex>
 #include <thread>
 
 #include "dodiff/dodiff.hpp"
@@ -45,10 +46,29 @@ inline FitListener stop_at_step(std::int64_t step) {
   return [step](Progress& progress) { progress.stop = progress.history.steps == step; };
 }
 
+// MinGW's std::barrier can miss a notification, and then waits for ever.
+class Barrier {
+ public:
+  explicit Barrier(int count) : count_(count) {}
+
+  void arrive_and_wait() {
+    std::unique_lock lock(mutex_);
+    const std::int64_t needed = (arrivals_++ / count_ + 1) * count_;
+    if (arrivals_ == needed) all_here_.notify_all();
+    all_here_.wait(lock, [&] { return arrivals_ >= needed; });
+  }
+
+ private:
+  int count_;
+  std::int64_t arrivals_ = 0;
+  std::mutex mutex_;
+  std::condition_variable all_here_;
+};
+
 // Ranks that are threads.
 class ThreadRank : public Communicator {
  public:
-  ThreadRank(int rank, Tensors& posted, std::barrier<>& barrier) : rank_(rank), posted_(posted), barrier_(barrier) {}
+  ThreadRank(int rank, Tensors& posted, Barrier& barrier) : rank_(rank), posted_(posted), barrier_(barrier) {}
   int rank() const override { return rank_; }
   int size() const override { return static_cast<int>(posted_.size()); }
   void sum(const Tensor& values) const override {
@@ -73,14 +93,14 @@ class ThreadRank : public Communicator {
 
   int rank_;
   Tensors& posted_;
-  std::barrier<>& barrier_;
+  Barrier& barrier_;
 };
 
 // Returns each rank's error.
 inline std::vector<std::string> on_ranks(int count, FitOptions options,
                                          const std::function<void(int, const FitOptions&)>& run) {
   Tensors posted(count);
-  std::barrier barrier(count);
+  Barrier barrier(count);
   std::vector<std::string> errors(count);
   options.compile.threads = 1;
   std::vector<std::thread> threads(count);
