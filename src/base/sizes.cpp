@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/address_limit.hpp"
 #include "base/message.hpp"
 #include "dodiff/compiler.h"
 
@@ -14,8 +15,7 @@ constexpr std::int64_t kMostElements = std::int64_t{1} << 48;
 
 void check_memory(double bytes) {
   if (bytes <= static_cast<double>(kMostMemory)) return;
-  fail(ErrorKind::out_of_memory, "out of memory: {} bytes are needed in one block, and a {}-bit program can have {}",
-       fixed(bytes, 0), 8 * sizeof(void*), kMostMemory);
+  fail_past_address_limit(bytes);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/address_limit.hpp"
 #include "compiler/binding/plan_template.hpp"
 #include "compiler/passes/symbolic.hpp"
 #include "compiler/pipeline.hpp"
@@ -96,8 +97,9 @@ std::shared_ptr<PlanTemplate> PlanFamily::plan(const Class& sizes) const {
                                           options_.updated, sized_body_planner(options_.most_bytes),
                                           options_.most_bytes);
   } catch (const Error& error) {
-    // Planning on numbers either does without what has failed, or gives the error that the user should see.
-    if (error.kind() == ErrorKind::out_of_memory) throw;
+    // Planning on numbers either does without what has failed, or gives the error that the user should see. The
+    // typical sizes may also need more than a 32-bit program can address, while the real ones do not.
+    if (error.kind() == ErrorKind::out_of_memory && !is_past_address_limit(error)) throw;
     return nullptr;
   }
 }
