@@ -25,7 +25,7 @@ std::optional<AxisMap> map_packed_product(const AxisContext& op) {
 
 // The packed form belongs to an instruction set, so it exists only in plans.
 const OpDef& pack_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "pack_weights",
       .attributes = {{"transpose_b", false}},
       .traits = Trait::strided | Trait::infallible,
@@ -102,7 +102,7 @@ bool is_packed_in_advance(const GraphData& graph, const Weights& weights) {
 }  // namespace
 
 const OpDef& packed_matmul_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "packed_matmul",
       .inputs = 2,
       .attributes = {{"transpose_a", false}, {"transpose_b", false}, {"sizes", AttributeKind::integers}},

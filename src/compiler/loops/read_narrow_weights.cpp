@@ -23,7 +23,7 @@ using ops::NarrowWeights;
 
 // x [..., depth] times the matrix in the other inputs.
 const OpDef& narrow_matmul_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "narrow_matmul",
       .inputs = {2, 4},
       .attributes = ops::chained(ops::layout_attributes(), {{"transposed", false}, {"rounds", false}}),

@@ -193,7 +193,7 @@ Kernel bind_open_shards(const KernelContext& op) {
 
 const OpDef& shard_op() {
   using enum AttributeKind;
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "shards",
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},
@@ -212,7 +212,7 @@ const OpDef& shard_op() {
 
 const OpDef& open_shard_op() {
   using enum AttributeKind;
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "shards",
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},

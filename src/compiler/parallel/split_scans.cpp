@@ -142,7 +142,7 @@ std::vector<Attribute> open_attributes(const NodeData& node, const ops::Scan& lo
 }  // namespace
 
 const OpDef& open_split_scan_op() {
-  static const OpDef& op = lasting([] {
+  static const OpDef& op = *lasting([] {
     using enum AttributeKind;
     OpDef record = split_scan_op();
     record.attributes.insert(
@@ -155,7 +155,7 @@ const OpDef& open_split_scan_op() {
 }
 
 const OpDef& split_scan_op() {
-  static const OpDef& op = lasting([] {
+  static const OpDef& op = *lasting([] {
     OpDef record = builtin::scan.record();
     record.name = "split_scan";
     record.kernel = bind_split_scan;

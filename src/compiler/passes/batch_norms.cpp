@@ -129,7 +129,7 @@ struct NormOps {
 };
 
 const NormOps& norm_ops() {
-  static const NormOps& ops = lasting(NormOps());
+  static const NormOps& ops = *lasting(NormOps());
   return ops;
 }
 

@@ -17,7 +17,7 @@ constexpr std::size_t kGradientInput = 3;
 
 // adam_update, with the product's left operand in place of the gradient, and its right one as a last input.
 const OpDef& adam_product_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "matmul+adam_update",
       .inputs = 7,
       .outputs = 3,

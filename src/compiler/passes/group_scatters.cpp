@@ -19,7 +19,7 @@ using Weighting = kernels::GroupSums::Weighting;
 
 // Its inputs are those of kernels::sum_groups. The base is a matrix or a scalar.
 const OpDef& sum_groups_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "sum_groups",
       .inputs = {4, 5},
       .attributes = {{"chain", false}},
@@ -115,7 +115,7 @@ Variables let_gather_start_shards(Rewriter& rewriter, const NodeData& node, cons
 }  // namespace
 
 const OpDef& gather_rows_op() {
-  static const OpDef& op = lasting([] {
+  static const OpDef& op = *lasting([] {
     OpDef record = builtin::gather.record();
     record.name = "gather_rows";
     record.map_axis = map_picked_rows;

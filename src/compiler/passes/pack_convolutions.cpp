@@ -37,7 +37,7 @@ kernels::PackedWeights packed_form(const InferContext& op) {
 }
 
 const OpDef& pack_filters_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "pack_filters",
       .attributes = {{"transposed", false}, {"groups", 1}, {"strides", Sizes{1}}, {"dilations", Sizes{1}}},
       .traits = Trait::infallible,
@@ -94,13 +94,13 @@ OpDef packed_convolution(const OpDef& plain, bool transposed) {
 }
 
 const OpDef& packed_convolution_op(bool transposed) {
-  static const OpDef& forward = lasting(packed_convolution(builtin::conv.record(), false));
-  static const OpDef& backward = lasting(packed_convolution(builtin::conv_transpose.record(), true));
+  static const OpDef& forward = *lasting(packed_convolution(builtin::conv.record(), false));
+  static const OpDef& backward = *lasting(packed_convolution(builtin::conv_transpose.record(), true));
   return transposed ? backward : forward;
 }
 
 const OpDef& planned_weight_gradient_op() {
-  static const OpDef& op = lasting([] {
+  static const OpDef& op = *lasting([] {
     OpDef record = builtin::conv_weight_bp.record();
     record.kernel = [](const KernelContext& node) {
       const Dims& sizes = node.output_type().shape.dims();

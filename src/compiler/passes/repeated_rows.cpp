@@ -12,7 +12,7 @@ namespace dodiff::compiler {
 namespace {
 
 const OpDef& group_indices_op() {
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "group_indices",
       .outputs = 3,
       .attributes = {{"rows", AttributeKind::integer}},

@@ -277,7 +277,7 @@ TensorTypes infer_lane_program(const InferContext& op) {
 
 const OpDef& lane_program_op() {
   using enum AttributeKind;
-  static const OpDef& op = lasting(OpDef{
+  static const OpDef& op = *lasting(OpDef{
       .name = "lane_program",
       .inputs = {1, Arity::kAny},
       .outputs = {1, Arity::kAny},

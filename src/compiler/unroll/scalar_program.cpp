@@ -130,8 +130,8 @@ OpDef scalar_program_record(Trait more) {
 }  // namespace
 
 const OpDef& scalar_program_op(bool is_infallible) {
-  static const OpDef& safe = lasting(scalar_program_record(Trait::infallible));
-  static const OpDef& checking = lasting(scalar_program_record(Trait::checks_indices));
+  static const OpDef& safe = *lasting(scalar_program_record(Trait::infallible));
+  static const OpDef& checking = *lasting(scalar_program_record(Trait::checks_indices));
   return is_infallible ? safe : checking;
 }
 

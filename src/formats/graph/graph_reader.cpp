@@ -137,7 +137,7 @@ class GraphReader {
 
   static const std::vector<std::string>& variable_keys() {
     static const auto& keys =
-        lasting(std::vector<std::string>{"name", "kind", "dtype", "shape", "data", "nan_bits", "tensor", "sizes"});
+        *lasting(std::vector<std::string>{"name", "kind", "dtype", "shape", "data", "nan_bits", "tensor", "sizes"});
     return keys;
   }
 
@@ -185,7 +185,7 @@ class GraphReader {
   }
 
   void declare_op(std::size_t index) {
-    static const auto& keys = lasting(std::vector<std::string>{"op", "inputs", "outputs", "attrs", "origin"});
+    static const auto& keys = *lasting(std::vector<std::string>{"op", "inputs", "outputs", "attrs", "origin"});
     const Json& op = ops_[index];
     op.allow_keys(keys);
     op.at("op").text();
@@ -383,7 +383,7 @@ Weights read_weights_early(std::string_view text, const std::function<NamedTenso
 }  // namespace
 
 const std::vector<std::string>& graph_file_keys() {
-  static const auto& keys = lasting(
+  static const auto& keys = *lasting(
       std::vector<std::string>{"format", "version", "weights", "metadata", "variables", "ops", "outputs", "$schema"});
   return keys;
 }

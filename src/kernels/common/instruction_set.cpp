@@ -27,8 +27,8 @@ HWY_EXPORT(compiled_target);
 // Read once, because use_instruction_set changes what Highway reports.
 const std::vector<std::int64_t>& targets() {
   // A lone target is the compiler's baseline, which always runs. Highway 1.0.3 would deny NEON where AES is missing.
-  static const auto& all = lasting(HWY_TARGETS == HWY_STATIC_TARGET ? std::vector<std::int64_t>{HWY_TARGETS}
-                                                                    : hwy::SupportedAndGeneratedTargets());
+  static const auto& all = *lasting(HWY_TARGETS == HWY_STATIC_TARGET ? std::vector<std::int64_t>{HWY_TARGETS}
+                                                                     : hwy::SupportedAndGeneratedTargets());
   return all;
 }
 

@@ -68,12 +68,12 @@ OpDef planned_record(const BuiltinOp& original, std::size_t inputs, Arity output
 }  // namespace
 
 const OpDef& planned_attention_op() {
-  static const OpDef& op = lasting(planned_record(builtin::attention, 3, {1, 2}, infer_planned));
+  static const OpDef& op = *lasting(planned_record(builtin::attention, 3, {1, 2}, infer_planned));
   return op;
 }
 
 const OpDef& planned_attention_bp_op() {
-  static const OpDef& op = lasting(planned_record(builtin::attention_bp, 6, 3, infer_planned_bp));
+  static const OpDef& op = *lasting(planned_record(builtin::attention_bp, 6, 3, infer_planned_bp));
   return op;
 }
 
