@@ -1,6 +1,7 @@
 #include "problem.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <dodiff/edit.hpp>
