@@ -57,6 +57,23 @@ TEST_CASE("a resize to no elements is exported") {
   CHECK(load(folder.path("model.onnx"))["y"].shape()[1] == 0);
 }
 
+TEST_CASE("the scale and the bias of a batch norm stay parameters") {
+  const DType dtype = GENERATE(float16, float32, float64);
+  const DType wide = dtype == float16 ? float32 : dtype;
+  const ScratchFolder folder;
+  const Graph graph;
+  const Variable x = graph.placeholder("x", dtype, {"batch", "channels"});
+  const auto values = [&](std::uint64_t seed) { return Tensor::uniform(wide, {3}, seed, 1, 2); };
+  const Variable y = batch_norm(x, graph.parameter("scale", values(1)), graph.parameter("bias", values(2)),
+                                graph.constant(values(3)), graph.constant(values(4)));
+  graph.set_outputs({y.named("y")});
+  save_onnx(graph, folder.path("model.onnx"));
+  const Graph loaded = load(folder.path("model.onnx"));
+  CHECK(loaded.parameters().size() == 2);
+  const Tensor batch = Tensor::uniform(dtype, {2, 3}, 5);
+  CHECK(close(eval(loaded["y"], {{loaded["x"], batch}}), eval(y, {{x, batch}})));
+}
+
 TEST_CASE("a long signal is exported with its resizing, and the gradient of that") {
   // A matrix from each sample to each result would take 150 GB.
   constexpr std::int64_t kSamples = 96000;

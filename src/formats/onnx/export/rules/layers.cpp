@@ -1,5 +1,6 @@
 // Products and normalisations.
 #include <limits>
+#include <utility>
 
 #include "base/sizes.hpp"
 #include "dodiff/ops/arithmetic.hpp"
@@ -120,19 +121,19 @@ Variable write_dropout_layer(const Export& op) {
   return op.carried("Dropout", {op.input(0), op.constant(carrier_of(op.dtype()), rate), op.constant(boolean, 1)});
 }
 
-// In the decomposition, an importer would take the scale for a constant. ONNX's epsilon is too coarse for float64.
+// In the decomposition, an importer would take the scale for a constant.
 Variable write_batch_norm(const Export& op) {
   const Variable& x = op.input(0);
-  if (op.dtype() == float64 || !x.shape().has_rank() || x.rank() < 2) return op.decomposed().front();
+  if (!x.shape().has_rank() || x.rank() < 2) return op.decomposed().front();
   const auto axis = op.fixed<std::int64_t>("axis");
   Variables inputs = op.inputs();
-  for (std::size_t place = 1; place < inputs.size(); ++place) {
-    const bool has_each_channel = provably_equal(inputs[place].shape(), Shape{x.shape()[static_cast<int>(axis)]});
-    if (!has_each_channel || inputs[place].dtype() != op.dtype()) return op.decomposed().front();
-  }
-  inputs[0] = move_axis(x, axis, 1);
-  const Attributes attributes{{"epsilon", op.attribute("epsilon")}};
-  return move_axis(op.carried(inputs[0].type(), "BatchNormalization", inputs, attributes), 1, axis);
+  for (Variable& input : inputs) input = cast(input, carrier_of(op.dtype()));
+  inputs[0] = move_axis(inputs[0], axis, 1);
+  auto epsilon = op.fixed<double>("epsilon");
+  // ONNX's attribute is a float32.
+  if (op.dtype() == float64) inputs[4] = inputs[4] + std::exchange(epsilon, 0.0);
+  const Variable y = op.onnx(inputs[0].type(), "BatchNormalization", inputs, {{"epsilon", epsilon}});
+  return cast(move_axis(y, 1, axis), op.dtype());
 }
 
 // ONNX's running variance is biased. An unbiased one is computed apart.
