@@ -109,7 +109,8 @@ TEST_CASE("memory stays flat from step to step", "[memory]") {
     }
     return allocations().live_bytes;
   };
-  const std::int64_t early = bytes_after(20);
+  // A queue in libc++ takes a second block when it has passed through its first 1,024 items, and then alternates.
+  const std::int64_t early = bytes_after(1100);
   CHECK(bytes_after(2000) - early < 1000);
 }
 

@@ -137,9 +137,13 @@ std::shared_ptr<void> untouched_pages(std::size_t bytes) {
 
 std::optional<std::set<std::int64_t>> thread_ids() {
   if (lacks_proc()) return std::nullopt;
-  std::set<std::int64_t> ids;
-  for (const std::string& name : platform::names_in_folder("/proc/self/task")) ids.insert(std::stoll(name));
-  return ids;
+  // The listing may skip threads while another one exits, so it is repeated until it stays the same.
+  for (std::set<std::int64_t> earlier;;) {
+    std::set<std::int64_t> ids;
+    for (const std::string& name : platform::names_in_folder("/proc/self/task")) ids.insert(std::stoll(name));
+    if (ids == earlier) return ids;
+    earlier = std::move(ids);
+  }
 }
 
 std::optional<bool> maps_file_in(const ScratchFolder& folder) {

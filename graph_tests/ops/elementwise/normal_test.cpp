@@ -1,7 +1,6 @@
 #include <cmath>
 #include <iostream>
 #include <limits>
-#include <numbers>
 
 #include "ops/support/both_ways.hpp"
 #include "support/catch.hpp"
@@ -9,11 +8,11 @@
 namespace dodiff::testing {
 namespace {
 
-// The references need more digits than double has.
+// The references need more digits than double has, which libc++'s <numbers> does not give.
 using Wide = long double;
 
-Wide wide_cdf(Wide x) { return std::erfc(-x / std::numbers::sqrt2_v<Wide>) / 2; }
-Wide wide_pdf(Wide x) { return std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi_v<Wide>); }
+Wide wide_cdf(Wide x) { return std::erfc(-x / std::sqrt(Wide{2})) / 2; }
+Wide wide_pdf(Wide x) { return std::exp(-x * x / 2) / std::sqrt(2 * std::acos(Wide{-1})); }
 
 // The greatest relative error of y, in units of its type's epsilon. `exact` is given x and y.
 double worst_error(const Variable& x, const Variable& y, Wide (*exact)(Wide x, Wide y)) {
