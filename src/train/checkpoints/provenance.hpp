@@ -43,7 +43,7 @@ class Provenance {
   Facts facts_;
   // The fingerprints, at the start of the run, of the stored values that no step updates. A listener may change them.
   Facts first_values_;
-  // The names of those values that earlier training produced. No file may hold them, so checkpoints include them.
+  // The names of those values that earlier training produced. They may be in no other file, so checkpoints have them.
   std::set<std::string> trained_earlier_;
   // The other untrained values, while they match their fingerprints. The user has them, so checkpoints leave them out.
   NamedTensors base_;

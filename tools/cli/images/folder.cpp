@@ -171,7 +171,8 @@ bool is_images(const std::string& path) {
   const fs::path location = platform::to_path(path);
   if (fs::is_directory(location, error) || has_image_ending(path)) return true;
   // On some systems, looking into a name such as /dev/stdin would use up the start of a table.
-  return !is_arrays(path) && !path.starts_with("/dev/") && holds_image(location);
+  const bool is_descriptor = path == "/dev/stdin" || path.starts_with("/dev/fd/");
+  return !is_arrays(path) && !is_descriptor && holds_image(location);
 }
 
 bool is_missing_folder(const std::string& path) {

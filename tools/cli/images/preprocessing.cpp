@@ -55,7 +55,7 @@ bool parse_setting(const ImageSetting& setting, const std::string& text, Preproc
                                                  : result.normalize;
   choice = text == "gray" ? "grey" : text;
   return choice.find('|') == std::string::npos &&
-         fmt::format("|{}|", setting.values).find('|' + choice + '|') != std::string::npos;
+         fmt::format("|{}|", setting.values).find(fmt::format("|{}|", choice)) != std::string::npos;
 }
 
 std::string text_in(const Metadata& metadata, std::string_view key) {
