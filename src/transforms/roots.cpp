@@ -98,8 +98,8 @@ const Roots::Product* Roots::product_of(const Variable& variable) const {
 }
 
 Roots::Product Roots::as_product(const Variable& variable) const {
-  const Product* product = product_of(variable);
-  return product != nullptr ? *product : Product{.factors = {{.base = variable}}};
+  if (const Product* product = product_of(variable)) return *product;
+  return {.factors = {{.base = variable}}};
 }
 
 // The degree of the variable's first root whose power is not smooth yet, or 0.
