@@ -2,9 +2,6 @@
 
 #include <utf8proc.h>
 
-#include <functional>
-#include <numeric>
-
 namespace dodiff::c_api {
 
 void require_pointer(bool is_given, Name name) {
@@ -46,9 +43,9 @@ Tensor readable(dodiff_tensor* tensor, Name name) {
   Tensor elements = get(tensor, name).tensor;
   if (elements.dtype() == boolean) {
     // Other languages may store true as any byte but 0, and the kernels rely on 1.
-    const auto* const bytes = static_cast<const std::uint8_t*>(elements.bytes());
-    const auto bits =
-        std::reduce(bytes, bytes + elements.element_count(), std::uint8_t{0}, std::bit_or<std::uint8_t>());
+    const std::span bytes(static_cast<const std::uint8_t*>(elements.bytes()), elements.byte_count());
+    unsigned bits = 0;
+    for (const std::uint8_t byte : bytes) bits |= byte;
     if (bits > 1) throw Error(name.quoted() + " has a bool that is neither 0 nor 1");
   }
   return elements;
