@@ -1,7 +1,6 @@
 #include "base/address_limit.hpp"
 
 #include "base/message.hpp"
-#include "base/sizes.hpp"
 
 namespace dodiff {
 namespace {
@@ -10,9 +9,9 @@ constexpr std::string_view kInOneBlock = "bytes are needed in one block";
 
 }  // namespace
 
-void fail_past_address_limit(double bytes) {
+void fail_past_address_limit(double bytes, std::uint64_t limit) {
   fail(ErrorKind::out_of_memory, "out of memory: {} {}, and a {}-bit program can have {}", fixed(bytes, 0), kInOneBlock,
-       8 * sizeof(void*), kMostMemory);
+       8 * sizeof(void*), limit);
 }
 
 bool is_past_address_limit(const Error& error) {

@@ -15,7 +15,7 @@ constexpr std::int64_t kMostElements = std::int64_t{1} << 48;
 
 void check_memory(double bytes) {
   if (bytes <= static_cast<double>(kMostMemory)) return;
-  fail_past_address_limit(bytes);
+  fail_past_address_limit(bytes, kMostMemory);
 }
 
 }  // namespace
